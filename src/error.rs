@@ -1,0 +1,168 @@
+//! Every way in which a call can be refused or fail.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentId, Limit, Status,
+    text::{listing, quote},
+};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused or failed. The text names the cause and, where there is one, the remedy.
+///
+/// A refused call has written nothing. After [`Error::Store`] or [`Error::Stopped`] a call has happened either
+/// whole or not at all; give it a key to make it safe to repeat.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text explains its fields")]
+pub enum Error {
+    /// The caller has no agent type of this name.
+    #[error("unknown agent type {}; the known types are: {}", quote(.name), listing(.known))]
+    #[non_exhaustive]
+    UnknownAgentType { name: String, known: Vec<String> },
+
+    /// No agent has this id or name.
+    #[error("no agent matches {}; the candidates are: {}", quote(.id), listing(.candidates))]
+    #[non_exhaustive]
+    UnknownAgent { id: String, candidates: Vec<String> },
+
+    /// More than one agent fits a name or a part of an id.
+    #[error("{} matches more than one agent; use one of these ids: {}", quote(.id), listing(.candidates))]
+    #[non_exhaustive]
+    AmbiguousAgent { id: String, candidates: Vec<String> },
+
+    /// The agent exists, but is not across one direct edge from the caller.
+    #[error(
+        "agent {id} is not a direct child of {caller}; an agent acts on its own children, and can also send to its own parent"
+    )]
+    #[non_exhaustive]
+    NotAChild { id: AgentId, caller: AgentId },
+
+    /// The agent, or its parent, has ended and cannot take this call.
+    #[error("agent {id} is {status}; {remedy}")]
+    #[non_exhaustive]
+    Ended { id: AgentId, status: Status, remedy: String },
+
+    /// The key was already used, by this caller, for another request.
+    #[error("the key {} was already used for a different request; repeat that request exactly, or use a new key", quote(.key))]
+    #[non_exhaustive]
+    KeyConflict { key: String },
+
+    /// The call would pass a limit.
+    #[error("{} would be {needed}, and the limit is {max}; {}", .limit.subject(), .limit.remedy())]
+    #[non_exhaustive]
+    OverLimit { limit: Limit, max: u64, needed: u64 },
+
+    /// The tree's budget is spent.
+    #[error("the tree's budget is spent; open its root with a larger budget to go on")]
+    BudgetExhausted,
+
+    /// The caller may not do this.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    NotAllowed { reason: String },
+
+    /// An argument or a spec is malformed.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Invalid { reason: String },
+
+    /// A result or an answer does not fit its JSON Schema.
+    #[error("the value does not fit its schema: {}", .faults.join("; "))]
+    #[non_exhaustive]
+    SchemaMismatch { faults: Vec<String> },
+
+    /// The calling turn has already ended, through a cancel, a deadline or `finish`.
+    #[error("this turn has ended, so its calls are refused; return from it")]
+    TurnEnded,
+
+    /// Another live process owns the tree.
+    #[error("another process owns the root {}; wait for it to end, or use another root", quote(.root))]
+    #[non_exhaustive]
+    Owned { root: String },
+
+    /// The Runtime has shut down.
+    #[error("the runtime has stopped; start a new one on the same store to carry on")]
+    Stopped,
+
+    /// A stored record cannot be read. Other trees are not affected.
+    #[error("record {number} in the journal of agent {agent} is damaged: {reason}")]
+    #[non_exhaustive]
+    Damaged { agent: AgentId, number: u64, reason: String },
+
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Error {
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::Invalid { reason: reason.into() }
+    }
+
+    pub(crate) fn not_allowed(reason: impl Into<String>) -> Self {
+        Self::NotAllowed { reason: reason.into() }
+    }
+
+    /// Whether the same call may succeed later with nothing changed by the caller.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Store(error) if error.kind() == StoreErrorKind::Unavailable)
+    }
+}
+
+/// A failure of a [`Store`](crate::store::Store).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{kind}: {detail}")]
+pub struct StoreError {
+    kind: StoreErrorKind,
+    detail: String,
+}
+
+impl StoreError {
+    /// An error of this kind. `detail` is shown to people, so it must hold no secret.
+    pub fn new(kind: StoreErrorKind, detail: impl fmt::Display) -> Self {
+        Self { kind, detail: detail.to_string() }
+    }
+
+    /// What kind of failure this is.
+    pub fn kind(&self) -> StoreErrorKind {
+        self.kind
+    }
+}
+
+/// The kinds of [`StoreError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum StoreErrorKind {
+    /// There is no store at this place.
+    #[strum(to_string = "the store does not exist")]
+    NotFound,
+    /// The file or schema belongs to something else.
+    #[strum(to_string = "not a subagents store")]
+    NotAStore,
+    /// A later release wrote the store.
+    #[strum(to_string = "the store has a newer format than this release reads")]
+    NewerFormat,
+    /// The store, or its folder, cannot be written.
+    #[strum(to_string = "the store is read-only")]
+    ReadOnly,
+    /// The disk is full.
+    #[strum(to_string = "the store's disk is full")]
+    Full,
+    /// The server refused the credentials.
+    #[strum(to_string = "the store refused the login")]
+    Denied,
+    /// The store cannot be reached, or is busy. It may come back.
+    #[strum(to_string = "the store is unavailable")]
+    Unavailable,
+    /// Stored data is not what was written.
+    #[strum(to_string = "the store is damaged")]
+    Corrupt,
+    /// Any other failure.
+    #[strum(to_string = "the store failed")]
+    Other,
+}

@@ -1,0 +1,101 @@
+//! Identifiers of agents, turns and workers.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::Error;
+
+macro_rules! uuid_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(Uuid);
+
+        impl $name {
+            /// A new id. Ids are time-ordered, which keeps a store's indexes compact.
+            pub fn generate() -> Self {
+                Self(Uuid::now_v7())
+            }
+
+            /// The id with these bytes.
+            pub fn from_bytes(bytes: [u8; 16]) -> Self {
+                Self(Uuid::from_bytes(bytes))
+            }
+
+            pub(crate) fn encode(self, buffer: &mut [u8; 36]) -> &str {
+                self.0.hyphenated().encode_lower(buffer)
+            }
+
+            /// The bytes of the UUID.
+            pub fn as_bytes(&self) -> &[u8; 16] {
+                self.0.as_bytes()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.encode(&mut [0; 36]))
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self, Error> {
+                Uuid::try_parse(text.trim())
+                    .map(Self)
+                    .map_err(|_| Error::invalid(format!("{} is not a UUID", crate::text::quote(text))))
+            }
+        }
+    };
+}
+
+uuid_id! {
+    /// The durable identity of an agent.
+    AgentId
+}
+
+uuid_id! {
+    /// One [`Runtime`](crate::Runtime)'s membership of a store. It ends with the process or its lease.
+    WorkerId
+}
+
+impl AgentId {
+    /// The last eight digits. Ids made close in time share their first digits, so the end tells them apart.
+    pub fn short(&self) -> String {
+        format!("{:08x}", self.0.as_u128() as u32)
+    }
+}
+
+/// Which of an agent's turns this is, from 1. It holds across suspension, retry and resume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TurnId(pub(crate) u32);
+
+impl TurnId {
+    /// The number of the turn.
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
+
+impl fmt::Display for TurnId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One start of a runner. Signals that carry an older one are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct RunId {
+    pub agent: AgentId,
+    /// The position of the record that started it.
+    pub start: u64,
+}

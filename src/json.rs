@@ -1,0 +1,46 @@
+//! What the crate needs of JSON beyond serde: canonical text, depth and schemas.
+
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+/// Deeper values could be written to a journal and then refused by the parser that reads it back.
+const MAX_DEPTH: usize = 64;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Compact text with sorted keys, whether or not another crate turned on serde_json's `preserve_order`.
+pub(crate) fn canonical(mut value: Value) -> String {
+    value.sort_all_objects();
+    value.to_string()
+}
+
+pub(crate) fn check_depth(what: &str, value: &Value) -> Result<()> {
+    fn fits(value: &Value, room: usize) -> bool {
+        match value {
+            Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
+            Value::Object(fields) => room > 0 && fields.values().all(|field| fits(field, room - 1)),
+            _ => true,
+        }
+    }
+    if fits(value, MAX_DEPTH) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{what} is nested more than {MAX_DEPTH} levels deep; flatten it")))
+}
+
+pub(crate) fn compile(schema: &Value) -> Result<jsonschema::Validator> {
+    check_depth("the JSON Schema", schema)?;
+    jsonschema::validator_for(schema).map_err(|error| Error::invalid(format!("the JSON Schema is not valid: {error}")))
+}
+
+pub(crate) fn check_schema(schema: &Value, value: &Value) -> Result<()> {
+    let faults: Vec<String> = compile(schema)?
+        .iter_errors(value)
+        .take(5)
+        .map(|error| format!("at \"{}\": {}", error.instance_path(), crate::text::head(&error.to_string(), 300)))
+        .collect();
+    if faults.is_empty() { Ok(()) } else { Err(Error::SchemaMismatch { faults }) }
+}

@@ -1,0 +1,166 @@
+//! One agent's share of the tree's state. What only some agents need is boxed, to keep a million of them small.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use foldhash::HashMap;
+
+use super::{Ending, Message, QueueReason, Status, queue::Seats};
+use crate::{AgentId, Text, Timestamp, TurnId, Usage, WorkerId};
+
+/// An agent's place in spawn order. The root is first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Index(pub u32);
+
+impl Index {
+    pub const ROOT: Self = Self(0);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Agent {
+    pub id: AgentId,
+    pub parent: Option<Index>,
+    pub profile: u32,
+    pub name: Option<Text>,
+    pub key: Option<Text>,
+    pub status: Status,
+    pub reason: Option<QueueReason>,
+    pub turn: TurnId,
+    /// The number of the last record in its journal.
+    pub journal: u64,
+    /// The time and position of the last record that set its status. The position is its ticket in the queue, and
+    /// names the notice of its ending.
+    pub since: Timestamp,
+    pub mark: u64,
+    pub timeout_ms: Option<u64>,
+    pub inbox: VecDeque<Message>,
+    pub last: Option<Arc<Ending>>,
+    /// Whether `last` is still in the parent's inbox.
+    pub unreported: bool,
+    pub usage: Option<Box<Usage>>,
+    pub work: Option<Box<Work>>,
+    pub run: Option<Box<Run>>,
+    pub family: Option<Box<Family>>,
+}
+
+/// A turn that has started and not ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Work {
+    /// What the runner has taken since it last returned. A repeat gets it again.
+    pub input: Vec<Message>,
+    pub deadline: Option<Timestamp>,
+    /// Time spent working, apart from the stretch that a running turn is in.
+    pub worked_ms: u64,
+    pub retry_at: Option<Timestamp>,
+    pub retries: u32,
+    pub resumes: u32,
+    pub delegations: usize,
+    pub usage: Usage,
+    pub said: Option<Text>,
+    /// The children that each keyed wait was given.
+    pub waits: BTreeMap<Text, Vec<Index>>,
+}
+
+/// A runner that exists. It outlasts its turn while it is being stopped.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Run {
+    pub start: u64,
+    pub worker: WorkerId,
+    pub started: Timestamp,
+    /// When its last record was written.
+    pub seen: Timestamp,
+    /// `None` while it is blocked in a wait.
+    pub working_since: Option<Timestamp>,
+}
+
+/// What an agent has as a parent, or as a user of keys.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Family {
+    pub children: Vec<Index>,
+    pub working: usize,
+    pub composed_working: usize,
+    /// Children that are at rest and whose last ending is in `notices`.
+    pub unreported: usize,
+    /// Unread endings by position. With the agent's messages they make up its inbox.
+    pub notices: BTreeMap<u64, (Index, Arc<Ending>)>,
+    /// For each key, the fingerprint of its request and the agent that it went to.
+    pub keys: HashMap<Text, (u64, Index)>,
+    pub seats: Seats,
+}
+
+/// Tells a repeated request from another with the same key. It is derived on each load, and never stored.
+pub(crate) fn fingerprint(request: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    request.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Agent {
+    pub fn new(id: AgentId, parent: Option<Index>, profile: u32) -> Self {
+        Self {
+            id,
+            parent,
+            profile,
+            name: None,
+            key: None,
+            status: Status::Completed,
+            reason: None,
+            turn: TurnId(0),
+            journal: 0,
+            since: Timestamp::default(),
+            mark: 0,
+            timeout_ms: None,
+            inbox: VecDeque::new(),
+            last: None,
+            unreported: false,
+            usage: None,
+            work: None,
+            run: None,
+            family: None,
+        }
+    }
+
+    pub fn is_working(&self) -> bool {
+        !self.status.is_terminal()
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        matches!(self.reason, Some(QueueReason::Children | QueueReason::Ask))
+    }
+
+    pub fn family_mut(&mut self) -> &mut Family {
+        self.family.get_or_insert_default()
+    }
+
+    pub fn children(&self) -> &[Index] {
+        self.family.as_ref().map_or(&[], |family| &family.children)
+    }
+
+    pub fn working_children(&self) -> usize {
+        self.family.as_ref().map_or(0, |family| family.working)
+    }
+
+    pub fn unreported_children(&self) -> usize {
+        self.family.as_ref().map_or(0, |family| family.unreported)
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = (u64, Index, &Arc<Ending>)> {
+        self.family.iter().flat_map(|family| &family.notices).map(|(&id, (child, ending))| (id, *child, ending))
+    }
+
+    /// The id of the oldest unread message or ending.
+    pub fn next_unread(&self) -> Option<u64> {
+        self.inbox.front().map(Message::id).into_iter().chain(self.notices().next().map(|(id, ..)| id)).min()
+    }
+
+    pub fn keyed(&self, key: &str) -> Option<(u64, Index)> {
+        self.family.as_ref()?.keys.get(key).copied()
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.usage.as_deref().copied().unwrap_or_default()
+    }
+}

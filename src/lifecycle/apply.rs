@@ -1,0 +1,329 @@
+//! `apply`: the only way in which a tree's state changes. Live decisions and recovery both go through it.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{
+    AskId, Ending, Event, Message, Origin, Record, Source, Status, TreeState,
+    agent::{Agent, Index, Run, Work, fingerprint},
+    footprint::Footprint,
+    profile::Profile,
+};
+use crate::{AgentId, Result, Text, Timestamp, TurnId, Version, spec::Pinned, time::millis};
+
+/// How many killed runners diagnostics remember.
+const KILLED_KEPT: usize = 16;
+
+/// The state that a tree's history, or any prefix of it, implies.
+///
+/// # Errors
+/// [`Error::Damaged`](crate::Error::Damaged) at the first record that cannot follow those before it.
+pub fn reconstruct<'a>(history: impl IntoIterator<Item = &'a Record>) -> Result<TreeState> {
+    let mut state = TreeState::default();
+    history.into_iter().try_for_each(|record| state.apply(record))?;
+    Ok(state)
+}
+
+/// The children of `parent` and their statuses, in spawn order, from that parent's journal alone.
+pub fn reconstruct_children<'a>(
+    parent: AgentId,
+    journal: impl IntoIterator<Item = &'a Record>,
+) -> Vec<(AgentId, Status)> {
+    let mut places = foldhash::HashMap::default();
+    let mut children: Vec<(AgentId, Status)> = Vec::new();
+    for record in journal.into_iter().filter(|record| record.parent() == Some(parent)) {
+        let Some(status) = record.event.status() else { continue };
+        let place = *places.entry(record.agent).or_insert(children.len());
+        match children.get_mut(place) {
+            Some(child) => child.1 = status,
+            None => children.push((record.agent, status)),
+        }
+    }
+    children
+}
+
+/// What a spawn's key is compared by. A composed child has no type, so its Version stands in.
+pub(super) fn spawn_print(pinned: &Pinned, origin: Origin, input: &str, name: Option<&str>) -> u64 {
+    let kind = if origin == Origin::Composed { pinned.version.as_str() } else { pinned.spec.name() };
+    fingerprint((kind, input, name))
+}
+
+pub(super) fn send_print(to: Index, text: &str) -> u64 {
+    fingerprint((to, text))
+}
+
+impl TreeState {
+    /// Applies the next record of the tree's history.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`](crate::Error::Damaged) if the record cannot follow this state. Discard the state then.
+    pub fn apply(&mut self, record: &Record) -> Result<()> {
+        self.apply_to(self.by_id.get(&record.agent).copied(), record).map(drop)
+    }
+
+    /// `known` is the record's agent, unless the record creates it.
+    pub(super) fn apply_to(&mut self, known: Option<Index>, record: &Record) -> Result<Index> {
+        if record.position != self.position + 1 {
+            return Err(record.damaged(format!("it is at position {}, after {}", record.position, self.position)));
+        }
+        let (index, before) = match known {
+            Some(index) => (index, self.footprint(index)),
+            None => (self.create(record)?, Footprint::default()),
+        };
+        self.number(index, record)?;
+        if let Some(status) = record.event.status() {
+            self.change_status(index, known.is_none(), status, record)?;
+        }
+        self.take_effect(index, record)?;
+        if let Event::Configured { limits } = &record.event {
+            self.configure(limits);
+        } else {
+            self.rebook(index, before);
+        }
+        self.position = record.position;
+        self.at = record.at;
+        Ok(index)
+    }
+
+    fn create(&mut self, record: &Record) -> Result<Index> {
+        let index = Index(u32::try_from(self.agents.len()).map_err(|_| record.damaged("too many agents"))?);
+        let agent = match (&record.event, record.parent().and_then(|parent| self.by_id.get(&parent).copied())) {
+            (Event::Opened { name, version, spec }, None) if index == Index::ROOT => {
+                let pinned = version.clone().zip(spec.clone()).map(|(version, spec)| Pinned { version, spec });
+                self.profiles.push(Arc::new(Profile::root(pinned)));
+                Agent { name: Some(name.clone()), ..Agent::new(record.agent, None, 0) }
+            }
+            (Event::Spawned { version, input, name, key, timeout_ms, origin }, Some(parent)) => {
+                let profile = self.intern(parent, version, *origin).ok_or_else(|| record.damaged("unknown Version"))?;
+                let pinned = self.profiles[profile as usize].pinned.as_ref();
+                let keyed = key.clone().zip(pinned);
+                let keyed =
+                    keyed.map(|(key, pinned)| (key, (spawn_print(pinned, *origin, input, name.as_deref()), index)));
+                let above = self.agent_mut(parent);
+                above.family_mut().children.push(index);
+                above.family_mut().keys.extend(keyed);
+                if let (Origin::Delegated, Some(work)) = (origin, &mut above.work) {
+                    work.delegations += 1;
+                }
+                Agent {
+                    name: name.clone(),
+                    key: key.clone(),
+                    timeout_ms: *timeout_ms,
+                    inbox: VecDeque::from([Message { id: record.position, source: Source::Task, text: input.clone() }]),
+                    ..Agent::new(record.agent, Some(parent), profile)
+                }
+            }
+            _ => return Err(record.damaged("the agent, or its parent, was never created")),
+        };
+        self.agents.push(agent);
+        self.by_id.insert(record.agent, index);
+        Ok(index)
+    }
+
+    fn intern(&mut self, parent: Index, version: &Version, origin: Origin) -> Option<u32> {
+        let key = (self[parent].profile, version.clone(), origin);
+        if let Some(&known) = self.profile_of.get(&key) {
+            return Some(known);
+        }
+        let pinned = Pinned { version: version.clone(), spec: self.versions.get(version)?.clone() };
+        let number = self.profiles.len() as u32;
+        self.profiles.push(Arc::new(self.profile(parent).child(pinned, origin)));
+        self.profile_of.insert(key, number);
+        Some(number)
+    }
+
+    /// Counts the record into the journals that hold it.
+    fn number(&mut self, index: Index, record: &Record) -> Result<()> {
+        let parent = self[index].parent.filter(|_| record.event.concerns_parent());
+        let expected = std::iter::once(index).chain(parent).map(|agent| (self[agent].id, self[agent].journal + 1));
+        if !record.journals().eq(expected) {
+            return Err(record.damaged("its number does not follow the one before"));
+        }
+        for agent in std::iter::once(index).chain(parent) {
+            self.agent_mut(agent).journal += 1;
+        }
+        Ok(())
+    }
+
+    fn change_status(&mut self, index: Index, is_new: bool, status: Status, record: &Record) -> Result<()> {
+        let agent = self.agent_mut(index);
+        let allowed = match record.event {
+            Event::Opened { .. } | Event::Spawned { .. } => is_new,
+            // Waking changes only what a queued agent waits for.
+            Event::Queued {} => agent.status != Status::Running && !agent.status.is_final(),
+            Event::Ended { .. } => agent.is_working() && status.is_terminal() && agent.status.can_become(status),
+            _ => agent.status.can_become(status),
+        };
+        if !allowed {
+            return Err(record.damaged(format!(
+                "`{}` cannot make a {} agent {status}",
+                record.event.name(),
+                agent.status
+            )));
+        }
+        if !agent.is_working() && !status.is_terminal() {
+            agent.turn = TurnId(agent.turn.0.saturating_add(1));
+        }
+        // Closing an agent that is at rest leaves its ending, and the notice of it, as they are.
+        if agent.is_working() || status != Status::Closed {
+            agent.mark = record.position;
+        }
+        agent.status = status;
+        agent.reason = record.event.queue_reason();
+        agent.since = record.at;
+        Ok(())
+    }
+
+    fn take_effect(&mut self, index: Index, record: &Record) -> Result<()> {
+        let (id, at) = (record.position, record.at);
+        let missing = || record.damaged("it names a message that is not in the inbox");
+        let agent = self.agent_mut(index);
+        match &record.event {
+            Event::Opened { .. } | Event::Spawned { .. } | Event::Configured { .. } => {}
+            Event::Pinned { version, spec } => drop(self.versions.insert(version.clone(), spec.clone())),
+            Event::Sent { text, key, timeout_ms } => {
+                agent.timeout_ms = timeout_ms.or(agent.timeout_ms);
+                let sender = agent.parent;
+                self.receive(index, Message { id, source: Source::Parent, text: text.clone() }, sender, key);
+            }
+            Event::Received { text, from, key } => {
+                // A person's keys are kept with the root's.
+                let sender = from.map_or(Some(index), |child| self.by_id.get(&child).copied());
+                let source = from.map_or(Source::Person, Source::Child);
+                self.receive(index, Message { id, source, text: text.clone() }, sender, key);
+            }
+            Event::Queued {} => agent.work.iter_mut().for_each(|work| work.retry_at = None),
+            Event::Suspended { .. } => {
+                agent.pause(at);
+                agent.run = None;
+                agent.work.iter_mut().for_each(|work| work.input = Vec::new());
+            }
+            Event::Retrying { until, .. } => {
+                agent.pause(at);
+                agent.run = None;
+                let work = agent.work.get_or_insert_default();
+                work.retries = work.retries.saturating_add(1);
+                work.retry_at = Some(*until);
+            }
+            Event::Interrupted { crashed } => {
+                // Nobody knows how much of the time since its start was work, so none of it is counted.
+                agent.run = None;
+                let work = agent.work.get_or_insert_default();
+                work.resumes = work.resumes.saturating_add(u32::from(*crashed));
+            }
+            Event::Started { worker, took, .. } => {
+                agent.run =
+                    Some(Box::new(Run { start: id, worker: *worker, started: at, seen: at, working_since: Some(at) }));
+                let timeout_ms = agent.timeout_ms.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms));
+                let deadline = timeout_ms.map(|timeout| at.plus(timeout));
+                let work =
+                    self.agent_mut(index).work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
+                work.retry_at = None;
+                self.take(index, took.as_slice()).ok_or_else(missing)?;
+            }
+            Event::Took { messages } => self.take(index, messages).ok_or_else(missing)?,
+            Event::Delivered { messages, key } => {
+                let mut children = Vec::new();
+                for &message in messages {
+                    children.extend(self.consume(index, message).ok_or_else(missing)?.filter(|_| key.is_some()));
+                }
+                if let (Some(key), Some(work)) = (key, &mut self.agent_mut(index).work) {
+                    work.waits.insert(key.clone(), children);
+                }
+            }
+            Event::Blocked {} => agent.pause(at),
+            Event::Unblocked {} => agent.run.iter_mut().for_each(|run| run.working_since = Some(at)),
+            Event::Said { text } => agent.work.iter_mut().for_each(|work| work.said = Some(text.clone())),
+            Event::Progressed { .. } | Event::Noted { .. } => {}
+            Event::Used { usage } => {
+                **agent.usage.get_or_insert_default() += **usage;
+                agent.work.iter_mut().for_each(|work| work.usage += **usage);
+                self.usage += **usage;
+            }
+            Event::Asked { ask } => drop(self.asks.insert(AskId(id), (**ask).clone())),
+            Event::Answered { ask, json } => {
+                agent.inbox.push_back(Message { id, source: Source::Answer(*ask), text: json.clone() });
+                self.asks.remove(ask);
+            }
+            Event::Ended { ending, stopping } => {
+                agent.run.take_if(|_| !stopping);
+                self.end(index, ending, id);
+            }
+            Event::Stopped { killed } => {
+                agent.run.take().ok_or_else(|| record.damaged("the agent has no runner to stop"))?;
+                self.killed.extend(killed.then_some((index, at)));
+                self.killed.drain(..self.killed.len().saturating_sub(KILLED_KEPT));
+            }
+            Event::Closed { ending } => ending.iter().for_each(|ending| self.end(index, ending, id)),
+        }
+        let is_own_doing =
+            !matches!(record.event, Event::Sent { .. } | Event::Received { .. } | Event::Configured { .. });
+        if let Some(run) = self.agent_mut(index).run.as_mut().filter(|_| is_own_doing) {
+            run.seen = at;
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, to: Index, message: Message, sender: Option<Index>, key: &Option<Text>) {
+        if let (Some(sender), Some(key)) = (sender, key) {
+            self.agent_mut(sender).family_mut().keys.insert(key.clone(), (send_print(to, &message.text), to));
+        }
+        self.agent_mut(to).inbox.push_back(message);
+    }
+
+    /// Moves messages from the inbox into the turn's input.
+    fn take(&mut self, index: Index, ids: &[u64]) -> Option<()> {
+        for &id in ids {
+            let message = self.unread(index, id)?;
+            self.consume(index, id)?;
+            self.agent_mut(index).work.as_mut()?.input.push(message);
+        }
+        Some(())
+    }
+
+    /// Removes a message from the inbox. For an ending, gives the child.
+    fn consume(&mut self, index: Index, id: u64) -> Option<Option<Index>> {
+        let agent = self.agent_mut(index);
+        if let Ok(place) = agent.inbox.binary_search_by_key(&id, Message::id) {
+            agent.inbox.remove(place);
+            if agent.inbox.is_empty() {
+                agent.inbox = VecDeque::new();
+            }
+            return Some(None);
+        }
+        let (child, ending) = agent.family.as_mut()?.notices.remove(&id)?;
+        if self[child].last.as_ref().is_some_and(|last| last.turn_id == ending.turn_id) {
+            let before = self.footprint(child);
+            self.agent_mut(child).unreported = false;
+            self.rebook(child, before);
+        }
+        Some(Some(child))
+    }
+
+    fn end(&mut self, index: Index, ending: &Arc<Ending>, position: u64) {
+        if !ending.keeps_inbox() {
+            self.agent_mut(index).inbox = VecDeque::new();
+            loop {
+                let Some((notice, ..)) = self[index].notices().next() else { break };
+                self.consume(index, notice);
+            }
+        }
+        let agent = self.agent_mut(index);
+        agent.work = None;
+        agent.last = Some(ending.clone());
+        agent.unreported = agent.parent.is_some();
+        match agent.parent {
+            Some(parent) => drop(self.agent_mut(parent).family_mut().notices.insert(position, (index, ending.clone()))),
+            None => self.asks.clear(),
+        }
+    }
+}
+
+impl Agent {
+    /// Stops the clock of the default deadline.
+    fn pause(&mut self, at: Timestamp) {
+        if let (Some(since), Some(work)) = (self.run.as_mut().and_then(|run| run.working_since.take()), &mut self.work)
+        {
+            work.worked_ms = work.worked_ms.saturating_add(millis(at.since(since)));
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! What goes into the core, and what comes out. All of it can be serialized, since a call may cross processes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Ask, AskId, Child, Input, Message, Record, Spawn, Status, StopReason, Wait, agent::Index, profile::Profile,
+    request::Patience,
+};
+use crate::{AgentId, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
+
+/// Pairs a command with its answer, which may come from a later decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CallId(pub u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    /// Creates the root if it is new, and sets the tree's limits.
+    Open {
+        root: AgentId,
+        name: Text,
+        pinned: Option<Pinned>,
+        limits: Option<Limits>,
+    },
+    /// Deals with the turns of workers that are gone.
+    Recover {
+        dead: Vec<WorkerId>,
+        crashed: bool,
+        detach_queued: bool,
+    },
+    /// Fires the timers that are due.
+    Tick,
+    /// Another worker offers to run turns. With no `runners` it can run any.
+    Claim {
+        worker: WorkerId,
+        runners: Option<Vec<Text>>,
+        count: usize,
+    },
+    /// A runner is gone.
+    Exit {
+        run: RunId,
+        exit: Exit,
+    },
+    /// Nobody awaits this blocked call any more.
+    Abandon(u64),
+    Act(Caller, Verb),
+}
+
+/// On whose behalf a verb is carried out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Caller {
+    /// Host code, as the root.
+    Host,
+    /// A turn, as its agent.
+    Turn(RunId),
+    /// An operator, who may name any agent of the tree.
+    Operator,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Verb {
+    /// `types` has those of the caller's registered types that the requests name.
+    Spawn {
+        requests: Vec<Spawn>,
+        types: Vec<Pinned>,
+    },
+    Send {
+        to: AgentId,
+        input: Input,
+    },
+    Cancel(AgentId),
+    Close(AgentId),
+    List,
+    Status(AgentId),
+    Wait(Wait),
+    Recv(Patience),
+    NextEnding,
+    /// Until the root is at rest or waits for an answer.
+    Settle(Patience),
+    Take,
+    Finish(Value),
+    Say(Text),
+    Progress(Text),
+    Note(Text),
+    Use(Usage),
+    CheckBudget,
+    Tell(Input),
+    Ask(Ask),
+    Asks,
+    Answer(AskId, Value),
+}
+
+impl Verb {
+    /// How long the verb may block, if it blocks at all.
+    pub fn patience(&self) -> Option<Patience> {
+        match self {
+            Self::Wait(wait) => Some(wait.patience),
+            Self::Recv(patience) | Self::Settle(patience) => Some(*patience),
+            Self::NextEnding => Some(Patience::Forever),
+            _ => None,
+        }
+    }
+}
+
+/// How a runner went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Exit {
+    Returned(Text),
+    Failed {
+        error: Text,
+        reason: StopReason,
+        transient: bool,
+        partial: Option<Text>,
+    },
+    /// It outlasted its grace period.
+    Killed,
+    /// Its actor or its Manager died.
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Done,
+    Ids(Vec<AgentId>),
+    Status(Status),
+    Children(Selection),
+    Messages(Vec<Message>),
+    Asks(Vec<(AskId, Ask)>),
+    Claimed(usize),
+    /// JSON that the shell made, and the core only carries.
+    Json(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    pub children: Vec<Child>,
+    pub interrupted: bool,
+    pub more_endings: usize,
+}
+
+impl From<Vec<Child>> for Reply {
+    fn from(children: Vec<Child>) -> Self {
+        Self::Children(Selection { children, ..Selection::default() })
+    }
+}
+
+/// All that a worker needs to run a turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub run: RunId,
+    pub parent: Option<AgentId>,
+    pub name: Option<Text>,
+    pub turn: TurnId,
+    pub attempt: u32,
+    pub queued_ms: u64,
+    pub profile: Arc<Profile>,
+    pub limits: Arc<Limits>,
+    pub input: Vec<Message>,
+}
+
+/// What to do once the records decided with it are durable.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Effect {
+    Answer(CallId, Result<Reply>),
+    Start(WorkerId, Box<Order>),
+    Stop(WorkerId, RunId),
+}
+
+/// What one or more commands came to.
+#[derive(Debug, Default)]
+pub(crate) struct Decision {
+    pub records: Vec<Record>,
+    /// The agents whose status or usage changed, with repeats.
+    pub changed: Vec<Index>,
+    pub effects: Vec<Effect>,
+}
+
+/// What the core is told of the world.
+pub(crate) struct Env<'a> {
+    pub now: Timestamp,
+    /// The worker that decides, and which turns it can start itself.
+    pub worker: WorkerId,
+    pub free_slots: usize,
+    pub can_run: &'a dyn Fn(&str) -> bool,
+    pub new_id: &'a dyn Fn() -> AgentId,
+}

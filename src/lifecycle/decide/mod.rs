@@ -1,0 +1,196 @@
+//! `decide`: from a state and a command to records and effects.
+//!
+//! Each verb checks everything before it emits anything, so a refusal writes nothing. Each record is applied as it
+//! is emitted, so the rest of the decision sees its result.
+
+mod end;
+mod recover;
+mod schedule;
+mod send;
+mod spawn;
+mod turn;
+mod wait;
+
+use std::num::NonZeroU64;
+
+use super::{
+    Event, Record, Status, TreeState,
+    agent::Index,
+    command::{CallId, Caller, Command, Decision, Effect, Env, Reply, Verb},
+    waiters::{Goal, Waiters},
+};
+use crate::{
+    AgentId, Error, Limit, Limits, Result, Text, Timestamp, WorkerId,
+    id::RunId,
+    spec::{Pinned, limits::check},
+};
+
+/// Decides `command`, and adds what it came to to `out`. Its answer, or its refusal, is among the effects.
+///
+/// An error means that the core contradicted itself. `out` and the state must then be thrown away.
+pub(crate) fn decide(
+    state: &mut TreeState,
+    waiters: &mut Waiters,
+    call: CallId,
+    command: Command,
+    env: &Env<'_>,
+    out: &mut Decision,
+) -> Result<()> {
+    let now = env.now.max(state.at);
+    let mut step =
+        Step { state, waiters, env, out, now, free_slots: env.free_slots, nudged: Vec::new(), dead: Vec::new() };
+    match step.command(call, command) {
+        Ok(None) => {}
+        Ok(Some(reply)) => step.answer(call, Ok(reply)),
+        Err(fault @ Error::Damaged { .. }) => return Err(fault),
+        Err(refusal) => step.answer(call, Err(refusal)),
+    }
+    step.wake()?;
+    // A turn whose wait is over takes its slot back before a queued one can have it.
+    step.settle()?;
+    step.schedule()
+}
+
+/// One decision in progress.
+struct Step<'a> {
+    state: &'a mut TreeState,
+    waiters: &'a mut Waiters,
+    env: &'a Env<'a>,
+    out: &'a mut Decision,
+    now: Timestamp,
+    free_slots: usize,
+    /// Agents that got a message or an ending. They wake last, since the same decision may yet end them.
+    nudged: Vec<Index>,
+    /// Workers that are known to be gone.
+    dead: Vec<WorkerId>,
+}
+
+impl Step<'_> {
+    /// `None` means that the call is blocked, or has been answered already.
+    fn command(&mut self, call: CallId, command: Command) -> Result<Option<Reply>> {
+        match command {
+            Command::Open { root, name, pinned, limits } => self.open(root, name, pinned, limits)?,
+            Command::Recover { dead, crashed, detach_queued } => self.recover(dead, crashed, detach_queued)?,
+            Command::Tick => self.tick()?,
+            Command::Claim { worker, runners, count } => return self.claim(worker, runners, count).map(Some),
+            Command::Exit { run, exit } => self.exit(run, exit)?,
+            Command::Abandon(blocked) => self.abandon(CallId(blocked))?,
+            Command::Act(caller, verb) => return self.act(call, caller, verb),
+        }
+        Ok(Some(Reply::Done))
+    }
+
+    fn act(&mut self, call: CallId, caller: Caller, verb: Verb) -> Result<Option<Reply>> {
+        let (me, run) = self.identify(caller)?;
+        let reply = match verb {
+            Verb::Spawn { requests, types } => Reply::Ids(self.spawn(me, requests, &types)?),
+            Verb::Send { to, input } => Reply::Status(self.send(me, caller, to, input)?),
+            Verb::Tell(input) => Reply::Status(self.tell(caller, input)?),
+            Verb::Cancel(id) => Reply::Status(self.cancel(self.target(me, caller, id)?)?),
+            Verb::Close(id) => Reply::Status(self.close(self.target(me, caller, id)?)?),
+            Verb::Status(id) => vec![self.state.detail(self.target(me, caller, id)?)].into(),
+            Verb::List => self.state.children(self.state[me].id).into(),
+            Verb::Wait(wait) => return self.wait(call, me, run, wait).map(|()| None),
+            Verb::Recv(patience) => {
+                return self.block(call, self.waiter(me, run, Goal::Message, patience)).map(|()| None);
+            }
+            Verb::NextEnding => {
+                let waiter = self.waiter(me, run, Goal::Ending, super::request::Patience::Forever);
+                return self.block(call, waiter).map(|()| None);
+            }
+            Verb::Settle(patience) => {
+                self.as_person(caller)?;
+                return self.block(call, self.waiter(me, None, Goal::Settled, patience)).map(|()| None);
+            }
+            Verb::Take => Reply::Messages(self.take(me, run, usize::MAX)?),
+            Verb::Finish(result) => self.finish(me, result).map(|()| Reply::Status(Status::Closed))?,
+            Verb::Say(text) => self.say(me, text).map(|()| Reply::Done)?,
+            Verb::Progress(text) => self.record_text(me, text, |text| Event::Progressed { text })?,
+            Verb::Note(json) => self.emit(me, Event::Noted { json }).map(|()| Reply::Done)?,
+            Verb::Use(usage) => self.emit(me, Event::Used { usage: Box::new(usage) }).map(|()| Reply::Done)?,
+            Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
+            Verb::CheckBudget => Reply::Done,
+            Verb::Ask(ask) => Reply::Asks(vec![(self.ask(me, &ask)?, ask)]),
+            Verb::Asks => Reply::Asks(self.state.asks.clone().into_iter().collect()),
+            Verb::Answer(ask, value) => self.answer_ask(caller, ask, value).map(|()| Reply::Done)?,
+        };
+        Ok(Some(reply))
+    }
+
+    fn identify(&self, caller: Caller) -> Result<(Index, Option<RunId>)> {
+        match caller {
+            Caller::Turn(run) => Ok((self.state.running(run).ok_or(Error::TurnEnded)?, Some(run))),
+            _ if self.state.agents.is_empty() => Err(Error::invalid("this root has no history yet; open it first")),
+            Caller::Host | Caller::Operator => Ok((Index::ROOT, None)),
+        }
+    }
+
+    fn target(&self, me: Index, caller: Caller, id: AgentId) -> Result<Index> {
+        if caller == Caller::Operator { self.state.find(id) } else { self.state.child_of(me, id) }
+    }
+
+    fn open(&mut self, root: AgentId, name: Text, pinned: Option<Pinned>, limits: Option<Limits>) -> Result<()> {
+        limits.iter().try_for_each(Limits::validate)?;
+        if self.state.agents.is_empty() {
+            let (version, spec) = pinned.map(|pinned| (pinned.version, pinned.spec)).unzip();
+            self.record(None, root, None, Event::Opened { name, version, spec })?;
+        } else if let Some(asked) = pinned.filter(|asked| Some(&asked.spec.name) != self.root_type()) {
+            let stored = self.state.profile(Index::ROOT).type_name();
+            return Err(Error::invalid(format!(
+                "the root `{name}` was created as a `{stored}`, not a `{}`; use another root name",
+                asked.spec.name
+            )));
+        }
+        match limits.filter(|limits| *limits != *self.state.limits) {
+            Some(limits) => self.emit(Index::ROOT, Event::Configured { limits }),
+            None => Ok(()),
+        }
+    }
+
+    fn root_type(&self) -> Option<&Text> {
+        self.state.profile(Index::ROOT).spec().map(|spec| &spec.name)
+    }
+
+    fn check_text(&self, agent: Index, text: &str) -> Result<()> {
+        check(Limit::MaxTextBytes, self.state.limit(agent, Limit::MaxTextBytes), text.len())
+    }
+
+    fn answer(&mut self, call: CallId, answer: Result<Reply>) {
+        self.out.effects.push(Effect::Answer(call, answer));
+    }
+
+    fn emit(&mut self, agent: Index, event: Event) -> Result<()> {
+        self.record(Some(agent), self.state[agent].id, self.state[agent].parent, event).map(drop)
+    }
+
+    /// Applies an event, writes it down, and tells those that wait on it. `known` is `None` for a new agent.
+    fn record(&mut self, known: Option<Index>, id: AgentId, parent: Option<Index>, event: Event) -> Result<Index> {
+        let in_parent = parent.filter(|_| event.concerns_parent()).map(|parent| &self.state[parent]);
+        let record = Record {
+            position: self.state.position + 1,
+            at: self.now,
+            agent: id,
+            number: known.map_or(0, |agent| self.state[agent].journal) + 1,
+            parent: in_parent.map(|parent| (parent.id, NonZeroU64::MIN.saturating_add(parent.journal))),
+            event,
+        };
+        let was_working = known.is_some_and(|agent| self.state[agent].is_working());
+        let agent = self.state.apply_to(known, &record)?;
+
+        let event = &record.event;
+        let is_message = matches!(event, Event::Sent { .. } | Event::Received { .. } | Event::Answered { .. });
+        if is_message || event.status().is_some() {
+            self.waiters.stir(agent);
+        }
+        if event.status().is_some() || matches!(event, Event::Used { .. }) {
+            self.out.changed.push(agent);
+        }
+        if let Some(parent) = parent.filter(|_| was_working != self.state[agent].is_working()) {
+            self.waiters.child_turned(parent, agent, was_working);
+        }
+        let got_mail = if is_message { Some(agent) } else { parent.filter(|_| event.ending().is_some()) };
+        self.nudged.extend(got_mail.filter(|&agent| self.state[agent].is_suspended()));
+        self.out.records.push(record);
+        Ok(agent)
+    }
+}

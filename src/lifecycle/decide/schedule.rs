@@ -1,0 +1,94 @@
+//! Waking suspended agents, and starting turns.
+
+use super::{Step, end::End};
+use crate::{
+    Error, Result, Status, StopReason, Text, WorkerId,
+    id::RunId,
+    lifecycle::{
+        Event,
+        agent::Index,
+        command::{Effect, Order, Reply},
+    },
+    time::millis,
+};
+
+impl Step<'_> {
+    pub(super) fn wake(&mut self) -> Result<()> {
+        loop {
+            for agent in std::mem::take(&mut self.nudged) {
+                if self.state[agent].is_suspended() && self.state[agent].next_unread().is_some() {
+                    self.start_or_queue(agent)?;
+                }
+            }
+            if self.state.startable == 0 || !self.state.budget_is_spent() {
+                return Ok(());
+            }
+            for agent in self.state.indexes() {
+                if self.state[agent].status == Status::Queued && !self.state[agent].is_suspended() {
+                    let error = Error::BudgetExhausted.to_string();
+                    self.end(agent, End::new(Status::Failed, StopReason::BudgetExhausted).error(error))?;
+                }
+            }
+        }
+    }
+
+    /// Starts the agent here if that passes nobody and fits every cap; otherwise puts it at the back of the queue.
+    pub(super) fn start_or_queue(&mut self, agent: Index) -> Result<()> {
+        let (state, parent) = (&*self.state, self.state[agent].parent);
+        let starts = state[agent].run.is_none()
+            && self.free_slots > 0
+            && state.has_free_slot()
+            && state.seats(parent).is_some_and(|seats| (seats.taken as u64) < state.seat_cap(parent))
+            && state.ready.next(self.env.can_run).is_none()
+            && (self.env.can_run)(&state.profile(agent).runner)
+            && !state.budget_is_spent();
+        if !starts {
+            return self.emit(agent, Event::Queued {});
+        }
+        self.free_slots -= 1;
+        self.start(agent, self.env.worker)
+    }
+
+    pub(super) fn schedule(&mut self) -> Result<()> {
+        self.start_ready(self.env.worker, self.free_slots, self.env.can_run).map(drop)
+    }
+
+    pub(super) fn claim(&mut self, worker: WorkerId, runners: Option<Vec<Text>>, count: usize) -> Result<Reply> {
+        let can_run = |runner: &str| runners.as_ref().is_none_or(|names| names.iter().any(|name| **name == *runner));
+        self.start_ready(worker, count, &can_run).map(Reply::Claimed)
+    }
+
+    fn start_ready(&mut self, worker: WorkerId, most: usize, can_run: &dyn Fn(&str) -> bool) -> Result<usize> {
+        let mut started = 0;
+        while started < most && self.state.has_free_slot() {
+            let Some(agent) = self.state.ready.next(can_run) else { break };
+            self.start(agent, worker)?;
+            started += 1;
+        }
+        Ok(started)
+    }
+
+    fn start(&mut self, index: Index, worker: WorkerId) -> Result<()> {
+        let agent = &self.state[index];
+        let is_repeat = agent.work.as_ref().is_some_and(|work| !work.input.is_empty());
+        let took = agent.next_unread().filter(|_| !is_repeat);
+        let turn_id = crate::TurnId(agent.turn.0.saturating_add(u32::from(!agent.is_working())));
+        let queued_ms = if self.state.awaits_slot(index) { millis(self.now.since(agent.since)) } else { 0 };
+        self.emit(index, Event::Started { turn_id, worker, took })?;
+
+        let agent = &self.state[index];
+        let order = Order {
+            run: RunId { agent: agent.id, start: self.state.position },
+            parent: agent.parent.map(|parent| self.state[parent].id),
+            name: agent.name.clone(),
+            turn: turn_id,
+            attempt: agent.work.as_ref().map_or(0, |work| work.retries.saturating_add(work.resumes)).saturating_add(1),
+            queued_ms,
+            profile: self.state.profile(index).clone(),
+            limits: self.state.limits.clone(),
+            input: agent.work.as_ref().map(|work| work.input.clone()).unwrap_or_default(),
+        };
+        self.out.effects.push(Effect::Start(worker, Box::new(order)));
+        Ok(())
+    }
+}

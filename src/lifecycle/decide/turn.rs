@@ -1,0 +1,126 @@
+//! What a runner says while it works, and what follows when it is gone.
+
+use serde_json::Value;
+
+use super::{Step, end::End};
+use crate::{
+    Error, Limit, Message, QueueReason, Result, Status, StopReason, Text,
+    id::RunId,
+    json,
+    lifecycle::{
+        Event,
+        agent::Index,
+        command::{Exit, Reply},
+    },
+    text::head,
+};
+
+/// An error goes into the parent's notice, which must stay small.
+const MAX_ERROR_BYTES: usize = 8 << 10;
+
+impl Step<'_> {
+    pub(super) fn exit(&mut self, run: RunId, exit: Exit) -> Result<()> {
+        let Some(agent) = self.state.holder(run) else { return Ok(()) };
+        self.waiters.announced.remove(&agent);
+        if self.state[agent].status != Status::Running {
+            return self.emit(agent, Event::Stopped { killed: exit == Exit::Killed });
+        }
+        match exit {
+            Exit::Returned(output) => self.returned(agent, output),
+            Exit::Failed { error, reason, transient, partial } => {
+                self.failed(agent, &error, reason, transient, partial)
+            }
+            Exit::Killed | Exit::Lost => self.lose(agent, true),
+        }
+    }
+
+    fn returned(&mut self, index: Index, output: Text) -> Result<()> {
+        if let Err(error) = self.check_text(index, &output) {
+            let error = format!("the output is too large: {error}");
+            return self.failed(index, &error, StopReason::OutputLimit, false, Some(output));
+        }
+        self.forward(index, &output)?;
+        let agent = &self.state[index];
+        let has_news = agent.notices().next().is_some() || !agent.inbox.iter().all(Message::is_from_above);
+        if index == Index::ROOT && !self.state.asks.is_empty() {
+            self.emit(index, Event::Suspended { reason: QueueReason::Ask, output })?;
+        } else if agent.working_children() > 0 || has_news {
+            self.emit(index, Event::Suspended { reason: QueueReason::Children, output })?;
+        } else {
+            self.end(index, End::new(Status::Completed, StopReason::EndTurn).output(output).runner_is_gone())?;
+        }
+        if self.state[index].next_unread().is_some() { self.start_or_queue(index) } else { Ok(()) }
+    }
+
+    fn failed(
+        &mut self,
+        agent: Index,
+        error: &str,
+        reason: StopReason,
+        transient: bool,
+        partial: Option<Text>,
+    ) -> Result<()> {
+        let kept = head(error, MAX_ERROR_BYTES);
+        let error: Text = if kept.len() < error.len() { format!("{kept}… (cut)").into() } else { kept.into() };
+        let retries = self.state[agent].work.as_ref().map_or(0, |work| work.retries);
+        let retry = self.state.profile(agent).spec().and_then(|spec| spec.retry);
+        if let Some(retry) = retry.filter(|retry| transient && retries.saturating_add(1) < retry.attempts) {
+            let until = self.now.plus(retry.pause_ms(retries, self.state.position));
+            return self.emit(agent, Event::Retrying { error, until });
+        }
+        let room = usize::try_from(self.state.limit(agent, Limit::MaxTextBytes)).unwrap_or(usize::MAX);
+        let partial = partial.map(|text| head(&text, room).into());
+        self.end(agent, End::new(Status::Failed, reason).error(error).partial(partial).runner_is_gone())
+    }
+
+    pub(super) fn finish(&mut self, me: Index, result: Value) -> Result<()> {
+        let agent = &self.state[me];
+        if agent.parent.is_none() {
+            return Err(Error::not_allowed("a root has no parent to finish for; just end the turn"));
+        }
+        if agent.working_children() > 0 {
+            return Err(Error::not_allowed(format!(
+                "cannot finish while {} of your children are queued or running; wait for them or close them first",
+                agent.working_children()
+            )));
+        }
+        if agent.inbox.iter().any(Message::is_from_above) {
+            return Err(Error::not_allowed("cannot finish with input from your parent unread; read it first"));
+        }
+        json::check_depth("the result", &result)?;
+        if let Some(schema) = self.state.profile(me).spec().and_then(|spec| spec.result_schema.as_ref()) {
+            json::check_schema(schema, &result)?;
+        }
+        let result = json::canonical(result);
+        self.check_text(me, &result)?;
+        self.end(me, End::new(Status::Completed, StopReason::Finished).output(result.into()))?;
+        self.close(me).map(drop)
+    }
+
+    pub(super) fn say(&mut self, me: Index, text: Text) -> Result<()> {
+        if let Some(parent) = self.listener(me) {
+            self.check_deliverable(parent, &text)?;
+        }
+        self.record_text(me, text.clone(), |text| Event::Said { text })?;
+        self.forward(me, &text)
+    }
+
+    pub(super) fn record_text(&mut self, me: Index, text: Text, event: fn(Text) -> Event) -> Result<Reply> {
+        self.check_text(me, &text)?;
+        self.emit(me, event(text)).map(|()| Reply::Done)
+    }
+
+    /// The parent, if it gets what this agent says.
+    fn listener(&self, agent: Index) -> Option<Index> {
+        self.state[agent].parent.filter(|_| self.state.profile(agent).forwards_replies())
+    }
+
+    fn forward(&mut self, agent: Index, text: &Text) -> Result<()> {
+        match self.listener(agent).filter(|_| !text.is_empty()) {
+            Some(parent) => {
+                self.emit(parent, Event::Received { text: text.clone(), from: Some(self.state[agent].id), key: None })
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Blocking calls: when they are over, and what they are given.
+
+use super::Step;
+use crate::{
+    Child, Error, Limit, Message, QueueReason, Result, Source, Status, Wait,
+    id::RunId,
+    lifecycle::{
+        Event,
+        agent::Index,
+        command::{CallId, Reply, Selection},
+        request::Patience,
+        waiters::{Goal, Waiter},
+    },
+};
+
+impl Step<'_> {
+    pub(super) fn wait(&mut self, call: CallId, me: Index, run: Option<RunId>, wait: Wait) -> Result<()> {
+        let replayed = wait.key.as_ref().and_then(|key| self.state[me].work.as_ref()?.waits.get(key));
+        let goal = match (wait.ids, wait.count, replayed) {
+            (Some(ids), count, _) => {
+                self.chosen(ids.into_iter().map(|id| self.state.child_of(me, id)).collect::<Result<_>>()?, count)
+            }
+            (None, None, _) => Goal::AllChildren,
+            (None, Some(_), Some(given)) => self.chosen(given.clone(), Some(0)),
+            (None, Some(count), None) => Goal::Unreported(count),
+        };
+        let key = wait.key.filter(|_| matches!(goal, Goal::Unreported(_)));
+        let heeds_messages = run.is_some() && !wait.ignores_messages;
+        self.block(call, Waiter { heeds_messages, key, ..self.waiter(me, run, goal, wait.patience) })
+    }
+
+    fn chosen(&self, mut children: Vec<Index>, count: Option<usize>) -> Goal {
+        children.sort_unstable();
+        children.dedup();
+        let ended = children.iter().filter(|&&child| !self.state[child].is_working()).count();
+        Goal::Chosen { needed: count.unwrap_or(usize::MAX).min(children.len()), ended, children }
+    }
+
+    pub(super) fn waiter(&self, agent: Index, run: Option<RunId>, goal: Goal, patience: Patience) -> Waiter {
+        let until = match patience {
+            Patience::Default => Some(self.now.plus(self.state.limit(agent, Limit::WaitTimeoutMs))),
+            Patience::Millis(millis) => Some(self.now.plus(millis)),
+            Patience::Forever => None,
+        };
+        Waiter { agent, run, until, goal, heeds_messages: false, key: None }
+    }
+
+    /// Answers the call if it can be answered now, and parks it if not.
+    pub(super) fn block(&mut self, call: CallId, waiter: Waiter) -> Result<()> {
+        if self.is_over(&waiter) {
+            return self.release(call, waiter);
+        }
+        if waiter.run.is_some() && self.state[waiter.agent].run.as_ref().is_some_and(|run| run.working_since.is_some())
+        {
+            self.emit(waiter.agent, Event::Blocked {})?;
+        }
+        self.waiters.insert(call, waiter);
+        Ok(())
+    }
+
+    pub(super) fn abandon(&mut self, call: CallId) -> Result<()> {
+        let Some(waiter) = self.waiters.remove(call) else { return Ok(()) };
+        self.answer(call, Ok(Reply::Done));
+        self.unblock(waiter.agent)
+    }
+
+    pub(super) fn settle(&mut self) -> Result<()> {
+        while let Some(call) = self.waiters.next_stirred() {
+            if self.waiters.get(call).is_some_and(|waiter| self.is_over(waiter))
+                && let Some(waiter) = self.waiters.remove(call)
+            {
+                self.release(call, waiter)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a live turn its slot back once none of its calls is blocked. It does not queue for it, or a wait could
+    /// outlast its timeout; nothing else starts until the tree is under its cap again.
+    pub(super) fn unblock(&mut self, index: Index) -> Result<()> {
+        let agent = &self.state[index];
+        let has_lent =
+            agent.status == Status::Running && agent.run.as_ref().is_some_and(|run| run.working_since.is_none());
+        if has_lent && self.state.run_id(index).is_some_and(|run| !self.waiters.is_blocking(index, run)) {
+            self.emit(index, Event::Unblocked {})?;
+        }
+        Ok(())
+    }
+
+    fn is_over(&self, waiter: &Waiter) -> bool {
+        self.is_met(waiter)
+            || waiter.until.is_some_and(|until| until <= self.now)
+            || self.is_orphaned(waiter)
+            || self.interruption(waiter).is_some()
+    }
+
+    fn is_orphaned(&self, waiter: &Waiter) -> bool {
+        waiter.run.is_some_and(|run| self.state.running(run).is_none())
+    }
+
+    fn is_met(&self, waiter: &Waiter) -> bool {
+        let agent = &self.state[waiter.agent];
+        match waiter.goal {
+            Goal::AllChildren => agent.working_children() == 0,
+            Goal::Unreported(count) => agent.unreported_children() >= count || agent.working_children() == 0,
+            Goal::Chosen { needed, ended, .. } => ended >= needed,
+            Goal::Message => agent.next_unread().is_some(),
+            Goal::Ending => agent.notices().next().is_some() || agent.working_children() == 0,
+            Goal::Settled => !agent.is_working() || agent.reason == Some(QueueReason::Ask),
+        }
+    }
+
+    /// The newest message that should cut this wait short.
+    fn interruption(&self, waiter: &Waiter) -> Option<u64> {
+        let start = waiter.run.filter(|_| waiter.heeds_messages)?.start;
+        let seen = self.waiters.announced.get(&waiter.agent).map_or(start, |&announced| announced.max(start));
+        let concerns = |message: &&Message| match (message.source, &waiter.goal) {
+            (Source::Child(id), Goal::Chosen { children, .. }) => {
+                self.state.find(id).is_ok_and(|child| children.binary_search(&child).is_ok())
+            }
+            _ => true,
+        };
+        self.state[waiter.agent]
+            .inbox
+            .iter()
+            .rev()
+            .take_while(|message| message.id > seen)
+            .find(concerns)
+            .map(Message::id)
+    }
+
+    fn release(&mut self, call: CallId, waiter: Waiter) -> Result<()> {
+        if self.is_orphaned(&waiter) {
+            self.answer(call, Err(Error::TurnEnded));
+            return Ok(());
+        }
+        let me = waiter.agent;
+        let reply = match waiter.goal {
+            Goal::Message => Reply::Messages(self.take(me, waiter.run, 1)?),
+            Goal::Settled => vec![self.state.detail(me)].into(),
+            Goal::Ending => self.next_ending(me)?.into(),
+            _ => Reply::Children(self.report(waiter)?),
+        };
+        self.answer(call, Ok(reply));
+        self.unblock(me)
+    }
+
+    fn next_ending(&mut self, me: Index) -> Result<Vec<Child>> {
+        let Some((id, child, ending)) = self.state[me].notices().next() else { return Ok(Vec::new()) };
+        let mut view = self.state.view(child);
+        if view.ending.as_ref() != Some(ending) {
+            view = Child { status: ending.outcome, reason: None, ending: Some(ending.clone()), ..view };
+        }
+        self.emit(me, Event::Delivered { messages: vec![id], key: None })?;
+        Ok(vec![view])
+    }
+
+    /// The selected children as they stand. The endings among them are delivered.
+    fn report(&mut self, waiter: Waiter) -> Result<Selection> {
+        let interruption = self.interruption(&waiter).filter(|_| !self.is_met(&waiter));
+        self.waiters.announced.extend(interruption.map(|message| (waiter.agent, message)));
+        let state = &*self.state;
+        let agent = &state[waiter.agent];
+        let is_unreported = |child: Index| state[child].unreported && !state[child].is_working();
+        let (selected, more_endings) = match waiter.goal {
+            Goal::Chosen { children, .. } => (children, 0),
+            Goal::Unreported(count) => {
+                let latest = agent.notices().filter(|&(id, child, _)| is_unreported(child) && state[child].mark == id);
+                let working = agent.children().iter().copied().filter(|&child| state[child].is_working());
+                let mut selected: Vec<Index> = latest.map(|(_, child, _)| child).take(count).collect();
+                selected.extend(working.take(agent.working_children()));
+                selected.sort_unstable();
+                (selected, agent.unreported_children().saturating_sub(count))
+            }
+            _ => (agent.children().to_vec(), 0),
+        };
+        let view = |&child: &Index| {
+            let no_runner = state.awaits_slot(child) && !(self.env.can_run)(&state.profile(child).runner);
+            Child { no_runner, ..state.view(child) }
+        };
+        let messages: Vec<u64> = selected.iter().filter(|&&c| is_unreported(c)).map(|&c| state[c].mark).collect();
+        let children = selected.iter().map(view).collect();
+        if !messages.is_empty() {
+            self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key })?;
+        }
+        Ok(Selection { children, interrupted: interruption.is_some(), more_endings })
+    }
+}

@@ -1,0 +1,254 @@
+//! What a journal holds. The serde names here are the stored format.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, AskId, Ending, QueueReason, Status};
+use crate::{AgentId, AgentSpec, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default};
+
+/// How a child came to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Origin {
+    /// Spawned from a roster or from the registered types.
+    #[default]
+    Spawned,
+    /// Spawned by a blocking delegation.
+    Delegated,
+    /// Spawned for a conversation, so its replies are forwarded.
+    Conversation,
+    /// Composed from a brief, within its parent's envelope.
+    Composed,
+}
+
+/// Something that happened to an agent.
+///
+/// A message is named by the [position](Record::position) of the record that brought it: a `Spawned`, `Sent`,
+/// `Received` or `Answered`, or a child's `Ended` or `Closed` with an ending.
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text explains its fields")]
+pub enum Event {
+    /// The root was created, with its spec if it has a runner. It starts idle, as `completed`.
+    #[non_exhaustive]
+    Opened {
+        name: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        version: Option<Version>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        spec: Option<Arc<AgentSpec>>,
+    },
+    /// The tree's limits were set.
+    #[non_exhaustive]
+    Configured { limits: Limits },
+    /// A Version was stored, before its first use in the tree.
+    #[non_exhaustive]
+    Pinned { version: Version, spec: Arc<AgentSpec> },
+    /// The agent was created, `queued`, with its task in its inbox.
+    #[non_exhaustive]
+    Spawned {
+        version: Version,
+        input: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        name: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        timeout_ms: Option<u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        origin: Origin,
+    },
+    /// Its parent sent it a message. `timeout_ms` replaces the timeout of turns that have not started.
+    #[serde(rename = "agent.subagent.message.send")]
+    #[strum(serialize = "agent.subagent.message.send")]
+    #[non_exhaustive]
+    Sent {
+        text: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        timeout_ms: Option<u64>,
+    },
+    /// A child, or with no `from` a person, sent it a message.
+    #[non_exhaustive]
+    Received {
+        text: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        from: Option<AgentId>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<Text>,
+    },
+    /// Its runner returned, and its turn stays open until a message, an ending or an answer wakes it.
+    #[non_exhaustive]
+    Suspended { reason: QueueReason, output: Text },
+    /// It joined the queue for a slot.
+    #[non_exhaustive]
+    Queued {},
+    /// Its runner met a transient error, and it will be tried again at `until`.
+    #[non_exhaustive]
+    Retrying { error: Text, until: Timestamp },
+    /// Its runner was lost, and it joined the queue again. Only a crash spends an attempt; a shutdown does not.
+    #[non_exhaustive]
+    Interrupted { crashed: bool },
+    /// Its runner started on `worker`, and took this message. A repeat takes none: it has the same input again.
+    #[non_exhaustive]
+    Started {
+        turn_id: TurnId,
+        worker: WorkerId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        took: Option<u64>,
+    },
+    /// Its running turn took these messages as more input.
+    #[non_exhaustive]
+    Took { messages: Vec<u64> },
+    /// It got these messages or endings as the answer to a call. `key` names a wait that may be replayed.
+    #[non_exhaustive]
+    Delivered {
+        messages: Vec<u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<Text>,
+    },
+    /// Its turn blocked in a wait, and lent its slot.
+    #[non_exhaustive]
+    Blocked {},
+    /// Its turn's last wait returned, and it took its slot back.
+    #[non_exhaustive]
+    Unblocked {},
+    /// It said something before the end of its turn.
+    #[non_exhaustive]
+    Said { text: Text },
+    /// It reported progress.
+    #[non_exhaustive]
+    Progressed { text: Text },
+    /// Its runner saved this JSON for later attempts and turns.
+    #[non_exhaustive]
+    Noted { json: Text },
+    /// It used a model.
+    #[non_exhaustive]
+    Used { usage: Box<Usage> },
+    /// The root asked a person. The ask's id is this record's position.
+    #[non_exhaustive]
+    Asked { ask: Box<Ask> },
+    /// A person answered, with this JSON.
+    #[non_exhaustive]
+    Answered { ask: AskId, json: Text },
+    /// Its turn ended. `stopping` says that a runner of the agent still exists, and has been asked to stop.
+    #[non_exhaustive]
+    Ended {
+        ending: Arc<Ending>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        stopping: bool,
+    },
+    /// The runner of a turn that had already ended is gone. `killed` says that it outlasted its grace period.
+    #[non_exhaustive]
+    Stopped {
+        #[serde(default, skip_serializing_if = "is_default")]
+        killed: bool,
+    },
+    /// It was closed. If it was queued, its turn has this ending.
+    #[non_exhaustive]
+    Closed {
+        #[serde(default, skip_serializing_if = "is_default")]
+        ending: Option<Arc<Ending>>,
+    },
+}
+
+impl Event {
+    /// The event's name, as it is stored.
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    /// The status in which the event leaves its agent, if it sets one.
+    pub fn status(&self) -> Option<Status> {
+        match self {
+            Self::Opened { .. } => Some(Status::Completed),
+            Self::Started { .. } => Some(Status::Running),
+            Self::Ended { ending, .. } => Some(ending.outcome),
+            Self::Closed { .. } => Some(Status::Closed),
+            _ => self.queue_reason().map(|_| Status::Queued),
+        }
+    }
+
+    /// What the agent waits for, if the event leaves it queued.
+    pub fn queue_reason(&self) -> Option<QueueReason> {
+        match self {
+            Self::Spawned { .. } | Self::Queued {} | Self::Interrupted { .. } => Some(QueueReason::Slot),
+            Self::Suspended { reason, .. } => Some(*reason),
+            Self::Retrying { .. } => Some(QueueReason::Retry),
+            _ => None,
+        }
+    }
+
+    /// The ending, if the event ends a turn.
+    pub fn ending(&self) -> Option<&Ending> {
+        match self {
+            Self::Ended { ending, .. } => Some(ending),
+            Self::Closed { ending } => ending.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether the event also belongs to the parent's journal.
+    pub(crate) fn concerns_parent(&self) -> bool {
+        self.status().is_some() || matches!(self, Self::Sent { .. })
+    }
+}
+
+/// An [`Event`] with its place in the tree's history.
+///
+/// It is in its agent's journal. One that changes a child's status, or sends it a message, is in the parent's too.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub(crate) position: u64,
+    pub(crate) at: Timestamp,
+    pub(crate) agent: AgentId,
+    pub(crate) number: u64,
+    pub(crate) parent: Option<(AgentId, std::num::NonZeroU64)>,
+    pub(crate) event: Event,
+}
+
+impl Record {
+    /// Its place among all the records of the tree, from 1.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// When it was decided.
+    pub fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    /// The agent that it is about.
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    /// That agent's parent, if the record is in the parent's journal too.
+    pub fn parent(&self) -> Option<AgentId> {
+        self.parent.map(|(parent, _)| parent)
+    }
+
+    /// Its number in the journal of `agent`, from 1, if it is in that journal.
+    pub fn number_in(&self, agent: AgentId) -> Option<u64> {
+        self.journals().find(|&(owner, _)| owner == agent).map(|(_, number)| number)
+    }
+
+    /// What happened.
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    /// The journals that hold it, with its number in each.
+    pub(crate) fn journals(&self) -> impl Iterator<Item = (AgentId, u64)> {
+        std::iter::once((self.agent, self.number)).chain(self.parent.map(|(parent, number)| (parent, number.get())))
+    }
+
+    pub(crate) fn damaged(&self, reason: impl Into<String>) -> crate::Error {
+        crate::Error::Damaged { agent: self.agent, number: self.number, reason: reason.into() }
+    }
+}

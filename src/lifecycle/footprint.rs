@@ -1,0 +1,98 @@
+//! Keeps the tree's counters, queue and timers in step with its agents.
+//!
+//! An agent's footprint is all that it contributes to them. `apply` takes it before and after each event and books
+//! the difference, so no event has bookkeeping of its own to forget.
+
+use super::{Origin, TreeState, agent::Index};
+use crate::Timestamp;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Footprint {
+    working: bool,
+    startable: bool,
+    open: bool,
+    unreported: bool,
+    has_run: bool,
+    has_slot: bool,
+    ticket: Option<u64>,
+    timer: Option<Timestamp>,
+}
+
+fn book(counter: &mut usize, before: bool, after: bool) {
+    *counter = *counter + usize::from(after) - usize::from(before);
+}
+
+impl TreeState {
+    pub(super) fn footprint(&self, index: Index) -> Footprint {
+        let agent = &self[index];
+        let retry_at = agent.work.as_ref().and_then(|work| work.retry_at);
+        Footprint {
+            working: agent.is_working(),
+            startable: agent.reason.is_some() && !agent.is_suspended(),
+            open: agent.parent.is_some() && !agent.status.is_final(),
+            unreported: agent.unreported && !agent.is_working(),
+            has_run: agent.run.is_some(),
+            has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
+            // The next turn waits until the runner before it is gone.
+            ticket: (self.awaits_slot(index) && agent.run.is_none()).then_some(agent.mark),
+            timer: self.deadline(index).into_iter().chain(retry_at).min(),
+        }
+    }
+
+    pub(super) fn rebook(&mut self, index: Index, before: Footprint) {
+        let after = self.footprint(index);
+        if after == before {
+            return;
+        }
+        book(&mut self.working, before.working, after.working);
+        book(&mut self.startable, before.startable, after.startable);
+        book(&mut self.open, before.open, after.open);
+        book(&mut self.slots_taken, before.has_slot, after.has_slot);
+        if before.timer != after.timer {
+            before.timer.map(|at| self.timers.remove(&(at, index)));
+            self.timers.extend(after.timer.map(|at| (at, index)));
+        }
+        match (before.has_run, after.has_run) {
+            (false, true) => drop(self.runs.insert(index)),
+            (true, false) => drop(self.runs.remove(&index)),
+            _ => {}
+        }
+
+        let parent = self[index].parent;
+        let cap = self.seat_cap(parent);
+        let profile = &self.profiles[self.agents[index.0 as usize].profile as usize];
+        let seats = match parent {
+            Some(parent) => {
+                let family = self.agents[parent.0 as usize].family_mut();
+                book(&mut family.working, before.working, after.working);
+                book(&mut family.unreported, before.unreported, after.unreported);
+                if profile.origin == Origin::Composed {
+                    book(&mut family.composed_working, before.working, after.working);
+                }
+                &mut family.seats
+            }
+            None => &mut self.root_seat,
+        };
+        book(&mut seats.taken, before.has_run, after.has_run);
+        if before.ticket != after.ticket {
+            before.ticket.inspect(|&ticket| seats.leave(&profile.runner, ticket));
+            after.ticket.inspect(|&ticket| seats.join(&profile.runner, ticket, index));
+        }
+        seats.relist(cap, &mut self.ready);
+    }
+
+    /// Sets the tree's limits, on which every timer and every parent's room depend.
+    pub(super) fn configure(&mut self, limits: &crate::Limits) {
+        let runs: Vec<(Index, Footprint)> = self.runs.iter().map(|&agent| (agent, self.footprint(agent))).collect();
+        self.limits = limits.clone().into();
+        for (agent, before) in runs {
+            self.rebook(agent, before);
+        }
+        for parent in self.indexes() {
+            let cap = self.seat_cap(Some(parent));
+            if let Some(family) = &mut self.agents[parent.0 as usize].family {
+                family.seats.relist(cap, &mut self.ready);
+            }
+        }
+    }
+}

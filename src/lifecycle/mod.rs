@@ -1,0 +1,38 @@
+//! The pure core: statuses, events, and the decisions that lead from one to the next.
+//!
+//! Nothing here reads a clock, touches a store or knows of tokio. A command and the time go in; records and effects
+//! come out. The state changes only by applying records, so [`reconstruct`] of a history is the live state.
+
+pub(crate) mod agent;
+mod apply;
+pub(crate) mod command;
+pub(crate) mod decide;
+mod ending;
+mod event;
+mod footprint;
+mod message;
+mod outcome;
+pub(crate) mod profile;
+mod queue;
+pub(crate) mod request;
+mod state;
+mod status;
+pub(crate) mod waiters;
+
+pub(crate) use self::public::*;
+pub use self::{
+    apply::{reconstruct, reconstruct_children},
+    event::{Event, Origin, Record},
+    state::TreeState,
+};
+
+/// What the crate's root exports.
+pub(crate) mod public {
+    pub use super::{
+        ending::{Ending, StopReason},
+        message::{Ask, AskId, Message, Source},
+        outcome::{Child, Outcome, OutcomeStatus, summarize},
+        request::{Input, Spawn, Wait},
+        status::{QueueReason, Status},
+    };
+}

@@ -1,0 +1,66 @@
+//! What follows from an agent's spec and its place in the tree. Siblings of one type share it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Origin;
+use crate::{Access, AgentSpec, Limits, Replies, Text, spec::Pinned};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Profile {
+    /// `None` for a root that host code drives.
+    pub pinned: Option<Pinned>,
+    /// The name under which its runner is registered.
+    pub runner: Text,
+    pub depth: usize,
+    pub access: Access,
+    /// What its own spec and its ancestors' set. The tree's limits bound these in turn.
+    pub limits: Limits,
+    /// Its own model, or the nearest ancestor's.
+    pub model: Option<String>,
+    pub origin: Origin,
+}
+
+impl Profile {
+    pub fn root(pinned: Option<Pinned>) -> Self {
+        let host = Self {
+            pinned: None,
+            runner: Text::default(),
+            depth: 0,
+            access: Access::full(),
+            limits: Limits::new(),
+            model: None,
+            origin: Origin::Spawned,
+        };
+        match pinned {
+            Some(pinned) => Self { depth: 0, ..host.child(pinned, Origin::Spawned) },
+            None => host,
+        }
+    }
+
+    pub fn child(&self, pinned: Pinned, origin: Origin) -> Self {
+        let spec = &pinned.spec;
+        Self {
+            runner: if origin == Origin::Composed { &self.runner } else { &spec.name }.clone(),
+            depth: self.depth + 1,
+            access: self.access.for_child(&spec.tools, &spec.permissions),
+            limits: self.limits.tightened(&spec.limits),
+            model: spec.model.clone().filter(|model| !model.eq_ignore_ascii_case("inherit")).or(self.model.clone()),
+            origin,
+            pinned: Some(pinned),
+        }
+    }
+
+    pub fn spec(&self) -> Option<&Arc<AgentSpec>> {
+        self.pinned.as_ref().map(|pinned| &pinned.spec)
+    }
+
+    pub fn type_name(&self) -> Text {
+        self.spec().map_or_else(|| "host".into(), |spec| spec.name.clone())
+    }
+
+    pub fn forwards_replies(&self) -> bool {
+        self.origin == Origin::Conversation || self.spec().is_some_and(|spec| spec.replies == Replies::Forward)
+    }
+}

@@ -1,0 +1,76 @@
+//! Who starts next.
+//!
+//! Each parent keeps one first-in, first-out lane per runner, so that a type which a worker cannot run does not hold
+//! up the others. The head of each lane whose parent has room is listed for the tree. Finding the next turn then
+//! costs the same however many agents are queued.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::agent::Index;
+use crate::Text;
+
+/// One parent's slots, and the children that wait for them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Seats {
+    pub taken: usize,
+    lanes: Vec<Lane>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Lane {
+    runner: Text,
+    tickets: BTreeMap<u64, Index>,
+    listed: Option<(u64, Index)>,
+}
+
+/// The lane heads that could start now, by runner.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Ready(BTreeMap<Text, BTreeSet<(u64, Index)>>);
+
+impl Seats {
+    pub fn join(&mut self, runner: &Text, ticket: u64, agent: Index) {
+        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.runner == *runner) {
+            lane.tickets.insert(ticket, agent);
+        } else {
+            self.lanes.push(Lane { runner: runner.clone(), tickets: BTreeMap::from([(ticket, agent)]), listed: None });
+        }
+    }
+
+    pub fn leave(&mut self, runner: &Text, ticket: u64) {
+        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.runner == *runner) {
+            lane.tickets.remove(&ticket);
+        }
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.tickets.len()).sum()
+    }
+
+    /// Brings this parent's entries in `ready` up to date.
+    pub fn relist(&mut self, cap: u64, ready: &mut Ready) {
+        let has_room = (self.taken as u64) < cap;
+        for lane in &mut self.lanes {
+            let head = lane.tickets.first_key_value().filter(|_| has_room).map(|(&ticket, &agent)| (ticket, agent));
+            if head != lane.listed {
+                let heads = ready.0.entry(lane.runner.clone()).or_default();
+                if let Some(old) = std::mem::replace(&mut lane.listed, head) {
+                    heads.remove(&old);
+                }
+                heads.extend(head);
+            }
+        }
+        self.lanes.retain(|lane| !lane.tickets.is_empty());
+    }
+}
+
+impl Ready {
+    /// The agent that has waited longest, among those whose runner passes `can_run`.
+    pub fn next(&self, can_run: impl Fn(&str) -> bool) -> Option<Index> {
+        let heads = self.0.iter().filter_map(|(runner, heads)| heads.first().filter(|_| can_run(runner)));
+        heads.min().map(|&(_, agent)| agent)
+    }
+
+    pub fn runners(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().filter(|(_, heads)| !heads.is_empty()).map(|(runner, _)| runner)
+    }
+}

@@ -1,0 +1,140 @@
+//! What a parent asks for: a spawn, more input, a wait.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Origin;
+use crate::{AgentId, Brief, Text, time::millis};
+
+/// A request for one child.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spawn {
+    pub(crate) agent: Text,
+    pub(crate) brief: Option<Box<Brief>>,
+    pub(crate) name: Option<Text>,
+    pub(crate) input: Input,
+    pub(crate) origin: Origin,
+}
+
+impl Spawn {
+    /// A child of the type `agent`, with `input` as its task.
+    pub fn new(agent: impl AsRef<str>, input: impl AsRef<str>) -> Self {
+        Self { agent: Text::new(agent), brief: None, name: None, input: Input::new(input), origin: Origin::Spawned }
+    }
+
+    /// A child composed from `brief`, within the caller's [`Envelope`](crate::Envelope). It shares the caller's runner.
+    pub fn composed(brief: Brief) -> Self {
+        let plain = Self::new("", &brief.task);
+        Self { brief: Some(Box::new(brief)), origin: Origin::Composed, ..plain }
+    }
+
+    /// A label to show. It is trimmed, and left out if blank.
+    #[must_use]
+    pub fn name(self, name: impl AsRef<str>) -> Self {
+        Self { name: Some(name.as_ref().trim()).filter(|name| !name.is_empty()).map(Text::new), ..self }
+    }
+
+    /// Makes the spawn safe to repeat: under one parent, the same key, type, input and name give the first child.
+    #[must_use]
+    pub fn key(self, key: impl AsRef<str>) -> Self {
+        Self { input: self.input.key(key), ..self }
+    }
+
+    /// A deadline for each of the child's turns, in place of its spec's. It counts from the turn's first start.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { input: self.input.timeout(timeout), ..self }
+    }
+}
+
+/// A message to send. Any string converts into one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    pub(crate) text: Text,
+    pub(crate) key: Option<Text>,
+    pub(crate) timeout_ms: Option<u64>,
+}
+
+impl Input {
+    /// A message with this text.
+    pub fn new(text: impl AsRef<str>) -> Self {
+        Self { text: Text::new(text), key: None, timeout_ms: None }
+    }
+
+    /// Makes the send safe to repeat: from one sender, the same key, receiver and text send nothing more.
+    #[must_use]
+    pub fn key(self, key: impl AsRef<str>) -> Self {
+        Self { key: Some(Text::new(key)), ..self }
+    }
+
+    /// A new deadline for those turns of the child that have not started.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout_ms: Some(millis(timeout)), ..self }
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Input {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
+}
+
+/// How long a blocking call may block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Patience {
+    Default,
+    Millis(u64),
+    Forever,
+}
+
+/// Which children to wait for, how many of them, and for how long.
+///
+/// Without [`ids`](Self::ids), [`all`](Self::all) selects every child. [`any`](Self::any) and
+/// [`count`](Self::count) then select the oldest endings that no wait has returned yet, along with the children
+/// still at work, and return at once if no more can come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    pub(crate) count: Option<usize>,
+    pub(crate) ids: Option<Vec<AgentId>>,
+    pub(crate) patience: Patience,
+    pub(crate) ignores_messages: bool,
+    /// Lets a resumed attempt get the endings that this wait had already taken.
+    pub(crate) key: Option<Text>,
+}
+
+impl Wait {
+    /// Until every selected child has ended.
+    pub fn all() -> Self {
+        Self { count: None, ids: None, patience: Patience::Default, ignores_messages: false, key: None }
+    }
+
+    /// Until one has ended.
+    pub fn any() -> Self {
+        Self::count(1)
+    }
+
+    /// Until this many have ended, or all of them if there are fewer.
+    pub fn count(endings: usize) -> Self {
+        Self { count: Some(endings), ..Self::all() }
+    }
+
+    /// Selects exactly these direct children.
+    #[must_use]
+    pub fn ids(self, ids: impl IntoIterator<Item = AgentId>) -> Self {
+        Self { ids: Some(ids.into_iter().collect()), ..self }
+    }
+
+    /// Returns after this long at the latest; zero polls. Default: [`Limits::wait_timeout`](crate::Limits::wait_timeout).
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { patience: Patience::Millis(millis(timeout)), ..self }
+    }
+
+    /// Sets no time limit. The children's own deadlines still apply.
+    #[must_use]
+    pub fn forever(self) -> Self {
+        Self { patience: Patience::Forever, ..self }
+    }
+}

@@ -1,0 +1,208 @@
+//! The state of one tree, and the questions that can be asked of it. Only `apply` changes it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    ops,
+    sync::Arc,
+};
+
+use foldhash::HashMap;
+
+use super::{
+    Ask, AskId, Child, Message, Origin, QueueReason, Source, Status,
+    agent::{Agent, Index},
+    profile::Profile,
+    queue::{Ready, Seats},
+};
+use crate::{AgentId, AgentSpec, Error, Limit, Limits, Result, Text, Timestamp, Usage, Version, id::RunId};
+
+/// Everything that a tree's history implies. [`reconstruct`](super::reconstruct) builds it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TreeState {
+    pub(crate) position: u64,
+    pub(crate) at: Timestamp,
+    pub(crate) limits: Arc<Limits>,
+    pub(crate) agents: Vec<Agent>,
+    pub(super) by_id: HashMap<AgentId, Index>,
+    pub(super) versions: HashMap<Version, Arc<AgentSpec>>,
+    pub(super) profiles: Vec<Arc<Profile>>,
+    pub(super) profile_of: HashMap<(u32, Version, Origin), u32>,
+    pub(crate) usage: Usage,
+    pub(crate) asks: BTreeMap<AskId, Ask>,
+    /// The latest runners that had to be killed, with when.
+    pub(crate) killed: VecDeque<(Index, Timestamp)>,
+
+    // The rest indexes the agents.
+    /// Where the root, which has no parent, queues.
+    pub(super) root_seat: Seats,
+    pub(super) ready: Ready,
+    pub(super) timers: BTreeSet<(Timestamp, Index)>,
+    /// The agents that have a runner, live or stopping.
+    pub(crate) runs: BTreeSet<Index>,
+    /// The runners that are not blocked in a wait.
+    pub(crate) slots_taken: usize,
+    /// The agents that count against `max_agents`.
+    pub(super) open: usize,
+    pub(crate) working: usize,
+    /// The queued agents that are not suspended.
+    pub(super) startable: usize,
+}
+
+impl ops::Index<Index> for TreeState {
+    type Output = Agent;
+
+    fn index(&self, index: Index) -> &Agent {
+        &self.agents[index.0 as usize]
+    }
+}
+
+impl TreeState {
+    /// How many records have been applied.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The agent with this id.
+    pub fn agent(&self, id: AgentId) -> Option<Child> {
+        self.by_id.get(&id).map(|&index| self.detail(index))
+    }
+
+    /// The direct children of `parent`, in spawn order.
+    pub fn children(&self, parent: AgentId) -> Vec<Child> {
+        let children = self.by_id.get(&parent).map_or(&[][..], |&parent| self[parent].children());
+        children.iter().map(|&child| self.detail(child)).collect()
+    }
+
+    /// What the whole tree has used.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    pub(super) fn agent_mut(&mut self, index: Index) -> &mut Agent {
+        &mut self.agents[index.0 as usize]
+    }
+
+    pub(crate) fn indexes(&self) -> impl DoubleEndedIterator<Item = Index> + use<> {
+        (0..self.agents.len() as u32).map(Index)
+    }
+
+    pub(crate) fn find(&self, id: AgentId) -> Result<Index> {
+        self.by_id.get(&id).copied().ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })
+    }
+
+    pub(crate) fn child_of(&self, parent: Index, id: AgentId) -> Result<Index> {
+        match self.by_id.get(&id) {
+            Some(&child) if self[child].parent == Some(parent) => Ok(child),
+            Some(_) => Err(Error::NotAChild { id, caller: self[parent].id }),
+            None => {
+                let newest = self[parent].children().iter().rev().take(20);
+                let candidates = newest.map(|&child| self[child].id.to_string()).collect();
+                Err(Error::UnknownAgent { id: id.to_string(), candidates })
+            }
+        }
+    }
+
+    pub(crate) fn profile(&self, agent: Index) -> &Arc<Profile> {
+        &self.profiles[self[agent].profile as usize]
+    }
+
+    pub(crate) fn limit(&self, agent: Index, limit: Limit) -> u64 {
+        self.limits.under(&self.profile(agent).limits, limit)
+    }
+
+    pub(crate) fn run_id(&self, agent: Index) -> Option<RunId> {
+        self[agent].run.as_ref().map(|run| RunId { agent: self[agent].id, start: run.start })
+    }
+
+    /// The agent whose runner this is, whether its turn is live or has ended under it.
+    pub(crate) fn holder(&self, run: RunId) -> Option<Index> {
+        self.by_id.get(&run.agent).copied().filter(|&agent| self.run_id(agent) == Some(run))
+    }
+
+    /// The agent whose live turn this is.
+    pub(crate) fn running(&self, run: RunId) -> Option<Index> {
+        self.holder(run).filter(|&agent| self[agent].status == Status::Running)
+    }
+
+    pub(crate) fn seats(&self, parent: Option<Index>) -> Option<&Seats> {
+        match parent {
+            Some(parent) => self[parent].family.as_ref().map(|family| &family.seats),
+            None => Some(&self.root_seat),
+        }
+    }
+
+    pub(super) fn seat_cap(&self, parent: Option<Index>) -> u64 {
+        parent.map_or(1, |parent| self.limit(parent, Limit::MaxRunning))
+    }
+
+    pub(crate) fn has_free_slot(&self) -> bool {
+        (self.slots_taken as u64) < self.limits.get(Limit::MaxTreeRunning)
+    }
+
+    /// The runners for which a turn could start now.
+    pub(crate) fn wanted(&self) -> Vec<Text> {
+        self.ready.runners().filter(|_| self.has_free_slot()).cloned().collect()
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first().map(|&(at, _)| at)
+    }
+
+    pub(crate) fn budget_is_spent(&self) -> bool {
+        self.usage.tokens() >= self.limits.get(Limit::BudgetTokens)
+            || self.usage.calls() >= self.limits.get(Limit::BudgetCalls)
+            || self.usage.nanodollars() >= self.limits.get(Limit::BudgetNanodollars)
+    }
+
+    /// When the agent's turn times out, as things stand. The default deadline runs only while it works.
+    pub(crate) fn deadline(&self, index: Index) -> Option<Timestamp> {
+        let agent = &self[index];
+        let work = agent.work.as_ref()?;
+        work.deadline.or_else(|| {
+            let since = agent.run.as_ref()?.working_since?;
+            Some(since.plus(self.limit(index, Limit::TurnTimeoutMs).saturating_sub(work.worked_ms)))
+        })
+    }
+
+    /// An unread message or ending of `agent`.
+    pub(super) fn unread(&self, agent: Index, id: u64) -> Option<Message> {
+        let inbox = &self[agent].inbox;
+        if let Ok(place) = inbox.binary_search_by_key(&id, Message::id) {
+            return inbox.get(place).cloned();
+        }
+        let (child, ending) = self[agent].family.as_ref()?.notices.get(&id)?;
+        let child = self[*child].id;
+        Some(Message { id, source: Source::Ending(child), text: ending.notice(child) })
+    }
+
+    /// The status to show. A root that host code drives has no turn, so it shows whether its children work.
+    pub(crate) fn shown_status(&self, index: Index) -> Status {
+        let agent = &self[index];
+        let is_busy_host = self.profile(index).pinned.is_none() && agent.working_children() > 0;
+        if is_busy_host { Status::Running } else { agent.status }
+    }
+
+    pub(crate) fn view(&self, index: Index) -> Child {
+        let agent = &self[index];
+        Child {
+            id: agent.id,
+            agent: self.profile(index).type_name(),
+            name: agent.name.clone(),
+            status: self.shown_status(index),
+            reason: agent.reason,
+            no_runner: false,
+            ending: agent.last.clone().filter(|_| !agent.is_working()),
+            key: None,
+            version: None,
+        }
+    }
+
+    pub(crate) fn detail(&self, index: Index) -> Child {
+        let version = self.profile(index).pinned.as_ref().map(|pinned| pinned.version.clone());
+        Child { key: self[index].key.clone(), version, ..self.view(index) }
+    }
+
+    pub(crate) fn awaits_slot(&self, index: Index) -> bool {
+        self[index].reason == Some(QueueReason::Slot)
+    }
+}

@@ -1,0 +1,120 @@
+//! Calls that are blocked on the tree, indexed so that a change looks only at those it can affect.
+//!
+//! They are not journaled. Their callers ask again after a reload.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{agent::Index, command::CallId};
+use crate::{Text, Timestamp, id::RunId};
+
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub agent: Index,
+    /// The turn that is blocked, unless host code is.
+    pub run: Option<RunId>,
+    pub until: Option<Timestamp>,
+    pub goal: Goal,
+    pub heeds_messages: bool,
+    pub key: Option<Text>,
+}
+
+#[derive(Debug)]
+pub(super) enum Goal {
+    AllChildren,
+    /// This many endings that the parent has not had.
+    Unreported(usize),
+    /// `needed` of these children, which are in spawn order and of which `ended` are at rest.
+    Chosen {
+        children: Vec<Index>,
+        needed: usize,
+        ended: usize,
+    },
+    Message,
+    Ending,
+    Settled,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Waiters {
+    all: BTreeMap<CallId, Waiter>,
+    by_agent: Calls,
+    /// Those that any child of the agent can satisfy.
+    by_parent: Calls,
+    by_child: Calls,
+    timeouts: BTreeSet<(Timestamp, CallId)>,
+    /// Those that must be looked at again.
+    stirred: BTreeSet<CallId>,
+    /// For each turn, the newest message that has cut a wait short. A message does so only once.
+    pub(super) announced: BTreeMap<Index, u64>,
+}
+
+type Calls = BTreeSet<(Index, CallId)>;
+
+fn calls_of(calls: &Calls, agent: Index) -> impl Iterator<Item = CallId> {
+    calls.range((agent, CallId(0))..=(agent, CallId(u64::MAX))).map(|&(_, call)| call)
+}
+
+impl Waiters {
+    pub fn next_timeout(&self) -> Option<Timestamp> {
+        self.timeouts.first().map(|&(at, _)| at)
+    }
+
+    pub fn count_of(&self, agent: Index) -> usize {
+        calls_of(&self.by_agent, agent).count()
+    }
+
+    pub(super) fn is_blocking(&self, agent: Index, run: RunId) -> bool {
+        calls_of(&self.by_agent, agent).any(|call| self.get(call).is_some_and(|waiter| waiter.run == Some(run)))
+    }
+
+    pub(super) fn get(&self, call: CallId) -> Option<&Waiter> {
+        self.all.get(&call)
+    }
+
+    pub(super) fn insert(&mut self, call: CallId, waiter: Waiter) {
+        self.by_agent.insert((waiter.agent, call));
+        self.timeouts.extend(waiter.until.map(|until| (until, call)));
+        match &waiter.goal {
+            Goal::Chosen { children, .. } => self.by_child.extend(children.iter().map(|&child| (child, call))),
+            _ => drop(self.by_parent.insert((waiter.agent, call))),
+        }
+        self.all.insert(call, waiter);
+    }
+
+    pub(super) fn remove(&mut self, call: CallId) -> Option<Waiter> {
+        let waiter = self.all.remove(&call)?;
+        self.by_agent.remove(&(waiter.agent, call));
+        self.by_parent.remove(&(waiter.agent, call));
+        waiter.until.map(|until| self.timeouts.remove(&(until, call)));
+        if let Goal::Chosen { children, .. } = &waiter.goal {
+            for &child in children {
+                self.by_child.remove(&(child, call));
+            }
+        }
+        Some(waiter)
+    }
+
+    /// The agent's own status or inbox changed.
+    pub(super) fn stir(&mut self, agent: Index) {
+        self.stirred.extend(calls_of(&self.by_agent, agent));
+    }
+
+    /// A child came to rest, or left it.
+    pub(super) fn child_turned(&mut self, parent: Index, child: Index, at_rest: bool) {
+        self.stirred.extend(calls_of(&self.by_parent, parent));
+        for call in calls_of(&self.by_child, child) {
+            if let Some(Waiter { goal: Goal::Chosen { ended, .. }, .. }) = self.all.get_mut(&call) {
+                *ended = if at_rest { *ended + 1 } else { ended.saturating_sub(1) };
+                self.stirred.insert(call);
+            }
+        }
+    }
+
+    pub(super) fn stir_due(&mut self, now: Timestamp) {
+        self.stirred.extend(self.timeouts.range(..=(now, CallId(u64::MAX))).map(|&(_, call)| call));
+    }
+
+    pub(super) fn next_stirred(&mut self) -> Option<CallId> {
+        self.stirred.pop_first()
+    }
+}

@@ -1,0 +1,219 @@
+//! Looking at trees from the store alone. Nothing here wakes an agent, and only `prune` writes.
+
+pub(crate) mod diagnose;
+mod diagnostics;
+mod report;
+mod status;
+mod timeline;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+
+use self::diagnose::{Facts, Owner};
+pub use self::{
+    diagnostics::{Diagnostics, Finding, FindingKind, QueueInfo, SlotInfo, TurnInfo, TurnState},
+    report::{Report, Totals},
+    status::{AgentStatus, TreeStatus},
+    timeline::{Phase, Stretch, Timeline},
+};
+use crate::{
+    AgentId, Error, Result, Timestamp,
+    lifecycle::{Record, TreeState},
+    store::{RootEntry, Store, read},
+    time::millis,
+};
+
+const POLL: Duration = Duration::from_millis(50);
+const CANDIDATES: usize = 20;
+
+/// Reads any tree of a store, whoever owns it. It sees only what is durable.
+///
+/// Its methods fail with [`Error::UnknownAgent`] for an id that the store does not have, with [`Error::Damaged`] for
+/// a record that cannot be read, and with [`Error::Store`]. All are cancel safe.
+#[derive(Clone)]
+pub struct Observer {
+    store: Arc<dyn Store>,
+}
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Observer").finish_non_exhaustive()
+    }
+}
+
+impl Observer {
+    /// A reader of this store.
+    pub fn new(store: impl Store) -> Self {
+        Self::shared(Arc::new(store))
+    }
+
+    /// Like [`new`](Self::new), for a store that is chosen at run time.
+    pub fn shared(store: Arc<dyn Store>) -> Self {
+        Self { store }
+    }
+
+    /// The time by the store's clock.
+    pub fn now(&self) -> Timestamp {
+        self.store.now()
+    }
+
+    /// All roots, oldest first.
+    pub async fn roots(&self) -> Result<Vec<RootEntry>> {
+        Ok(self.store.roots(None).await?)
+    }
+
+    /// The root of the tree that has this agent.
+    pub async fn root_of(&self, id: AgentId) -> Result<RootEntry> {
+        let found = self.store.search(&id.to_string().replace('-', ""), 1).await?;
+        let root = self.store.roots(Some(found.first().map_or(id, |&(root, _)| root))).await?.pop();
+        root.ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })
+    }
+
+    /// The agent that a person means: a root's name, an id, or the start or end of just one id.
+    ///
+    /// # Errors
+    /// [`Error::UnknownAgent`] or [`Error::AmbiguousAgent`], with the candidates.
+    pub async fn resolve(&self, text: &str) -> Result<AgentId> {
+        let roots = self.roots().await?;
+        if let Some(root) = roots.iter().find(|root| root.name == text) {
+            return Ok(root.id);
+        }
+        let digits = text.trim().replace('-', "").to_ascii_lowercase();
+        let is_id = (1..=32).contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let found = if is_id { self.store.search(&digits, CANDIDATES).await? } else { Vec::new() };
+        let id = crate::text::head(text, 200).to_owned();
+        match found[..] {
+            [(_, agent)] => Ok(agent),
+            [] => {
+                let newest = roots.iter().rev().take(CANDIDATES);
+                Err(Error::UnknownAgent {
+                    id,
+                    candidates: newest.map(|root| format!("{} ({})", root.name, root.id)).collect(),
+                })
+            }
+            _ => Err(Error::AmbiguousAgent {
+                id,
+                candidates: found.iter().map(|(_, agent)| agent.to_string()).collect(),
+            }),
+        }
+    }
+
+    /// The agent and all below it. This reads one status row per agent, and no journal.
+    pub async fn tree_status(&self, id: AgentId) -> Result<TreeStatus> {
+        let root = self.root_of(id).await?;
+        TreeStatus::from_rows(&root, id, self.store.rows(root.id).await?)
+    }
+
+    /// The direct children of `parent`, in spawn order.
+    pub async fn list(&self, parent: AgentId) -> Result<Vec<AgentStatus>> {
+        Ok(self.tree_status(parent).await?.children(parent).cloned().collect())
+    }
+
+    /// The tree now, and again whenever it has changed. A slow reader skips to the newest snapshot.
+    /// The stream ends only after an error.
+    pub fn watch_tree(&self, id: AgentId) -> BoxStream<'static, Result<TreeStatus>> {
+        stream::try_unfold((self.clone(), None), move |(observer, seen): (Self, Option<RootEntry>)| async move {
+            loop {
+                let root = observer.root_of(seen.as_ref().map_or(id, |root| root.id)).await?;
+                if seen.as_ref() != Some(&root) {
+                    return Ok(Some((observer.tree_status(id).await?, (observer, Some(root)))));
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        })
+        .boxed()
+    }
+
+    /// The agent's journal as it stands, after the record numbered `after`. Pass 0 for all of it.
+    pub async fn journal(&self, id: AgentId, after: u64) -> Result<Vec<Record>> {
+        read::journal(&*self.store, self.root_of(id).await?.id, id, after).await
+    }
+
+    /// The agent's journal after the record numbered `after`, and then each new record, with no gap or repeat.
+    /// The stream ends only after an error.
+    pub fn events(&self, id: AgentId, after: u64) -> BoxStream<'static, Result<Record>> {
+        let parts = stream::try_unfold((self.clone(), id, after), move |(observer, mut root, after)| async move {
+            loop {
+                // Asking each time also notices a tree that has been pruned.
+                root = observer.root_of(root).await?.id;
+                let part = read::journal_part(&*observer.store, root, id, after).await?;
+                if !part.is_empty() {
+                    let after = after + part.len() as u64;
+                    return Ok::<_, Error>(Some((stream::iter(part).map(Ok), (observer, root, after))));
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        });
+        parts.try_flatten().boxed()
+    }
+
+    /// Every record of the tree that has this agent, in order.
+    pub async fn history(&self, id: AgentId) -> Result<Vec<Record>> {
+        let mut history = Vec::new();
+        let keep = |record: Record| {
+            history.push(record);
+            Ok(())
+        };
+        read::replay(&*self.store, self.root_of(id).await?.id, 0, keep).await?;
+        Ok(history)
+    }
+
+    /// The state of the tree that has this agent, rebuilt from its history. It has each agent's last output.
+    pub async fn state(&self, id: AgentId) -> Result<TreeState> {
+        read::catch_up(&*self.store, self.root_of(id).await?.id, TreeState::default()).await
+    }
+
+    /// What the agent and its descendants have used, with `child_depth` levels of children shown.
+    pub async fn report(&self, id: AgentId, child_depth: usize) -> Result<Report> {
+        Ok(Report::of(&self.tree_status(id).await?, child_depth))
+    }
+
+    /// When each agent of the tree that has this agent was queued, running and suspended.
+    pub async fn timeline(&self, id: AgentId) -> Result<Timeline> {
+        let mut timeline = Timeline::default();
+        let add = |record: Record| {
+            timeline.add(&record);
+            Ok(())
+        };
+        read::replay(&*self.store, self.root_of(id).await?.id, 0, add).await?;
+        Ok(timeline)
+    }
+
+    /// The trees that [`prune`](Self::prune) would remove: at rest, with no owner, and unchanged for `age`.
+    pub async fn prunable(&self, age: Duration) -> Result<Vec<RootEntry>> {
+        let mut roots = self.roots().await?;
+        roots.retain(|root| root.at_rest && root.owner.is_none() && self.now().since(root.updated) >= age);
+        Ok(roots)
+    }
+
+    /// Removes whole trees for good, gives their space back, and says which. One that is used meanwhile is kept.
+    pub async fn prune(&self, age: Duration) -> Result<Vec<RootEntry>> {
+        let mut removed = Vec::new();
+        for root in self.prunable(age).await? {
+            if self.store.remove(root.id, root.position).await? {
+                removed.push(root);
+            }
+        }
+        if !removed.is_empty() {
+            self.store.compact().await?;
+        }
+        Ok(removed)
+    }
+
+    /// Diagnostics from the journal alone, for a tree whose owner is gone or does not answer.
+    pub(crate) async fn diagnostics(&self, parent: AgentId, silence: Duration) -> Result<Diagnostics> {
+        let state = self.state(parent).await?;
+        let owner = match self.root_of(parent).await?.owner {
+            Some(owner) => Owner::Silent(owner),
+            None => {
+                let workers = state.runs.iter().filter_map(|&agent| Some(state[agent].run.as_ref()?.worker));
+                Owner::Nobody { dead: self.store.dead(workers.collect()).await? }
+            }
+        };
+        diagnose::diagnose(&state, parent, &Facts::from_outside(self.now(), millis(silence), owner))
+    }
+}

@@ -1,0 +1,154 @@
+//! A snapshot of a tree's statuses.
+
+use foldhash::HashMap;
+use serde::{Serialize, Serializer};
+
+use crate::{
+    AgentId, Error, QueueReason, Result, Status, Text, Timestamp, Usage, WorkerId,
+    store::{RootEntry, row::Row},
+};
+
+/// One agent of a [`TreeStatus`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct AgentStatus {
+    /// Its id.
+    pub id: AgentId,
+    /// The name of its type. A root that host code drives has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Text>,
+    /// The start of its display name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Text>,
+    /// Where it stands. A root that host code drives shows `running` while a child is at work, else `completed`.
+    pub status: Status,
+    /// What it waits for, if it is queued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<QueueReason>,
+    /// The start of its last turn's error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Text>,
+    /// When it got its status.
+    pub since: Timestamp,
+    /// Its absolute depth.
+    pub depth: usize,
+    /// What its own turns have used.
+    pub usage: Usage,
+    /// How many agents are below it. In [`TreeStatus::agents`] they follow it directly.
+    #[serde(skip)]
+    pub descendants: usize,
+}
+
+/// An agent and all below it. It serializes nested, as `{id, status, …, children: […]}`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TreeStatus {
+    /// Never empty.
+    agents: Vec<AgentStatus>,
+    owner: Option<WorkerId>,
+}
+
+impl TreeStatus {
+    pub(super) fn from_rows(root: &RootEntry, top: AgentId, rows: Vec<(AgentId, Vec<u8>)>) -> Result<Self> {
+        let mut rows: Vec<Row> = rows.iter().map(|(id, body)| Row::decode(*id, body)).collect::<Result<_, _>>()?;
+        rows.sort_unstable_by_key(|row| row.n);
+        let mut children: HashMap<u32, Vec<&Row>> = HashMap::default();
+        for row in rows.iter().filter(|row| row.parent < row.n) {
+            children.entry(row.parent).or_default().push(row);
+        }
+
+        let mut agents: Vec<AgentStatus> = Vec::with_capacity(rows.len());
+        let mut parents: Vec<Option<usize>> = Vec::with_capacity(rows.len());
+        let mut stack: Vec<(&Row, Option<usize>)> = rows.first().map(|row| (row, None)).into_iter().collect();
+        while let Some((row, parent)) = stack.pop() {
+            let below = children.remove(&row.n).unwrap_or_default();
+            let is_busy_host = row.agent.is_none() && below.iter().any(|child| !child.status.is_terminal());
+            stack.extend(below.into_iter().rev().map(|child| (child, Some(agents.len()))));
+            parents.push(parent);
+            agents.push(AgentStatus {
+                id: row.id,
+                agent: row.agent.clone(),
+                name: row.name.clone(),
+                status: if is_busy_host { Status::Running } else { row.status },
+                reason: row.reason,
+                error: row.error.clone(),
+                since: row.since,
+                depth: parent.map_or(0, |parent| agents[parent].depth + 1),
+                usage: row.usage.as_deref().copied().unwrap_or_default(),
+                descendants: 0,
+            });
+        }
+        for (place, parent) in parents.into_iter().enumerate().rev() {
+            parent.into_iter().for_each(|parent| agents[parent].descendants += agents[place].descendants + 1);
+        }
+
+        let unknown = || Error::UnknownAgent { id: top.to_string(), candidates: Vec::new() };
+        let place = agents.iter().position(|agent| agent.id == top).ok_or_else(unknown)?;
+        agents.truncate(place + agents[place].descendants + 1);
+        agents.drain(..place);
+        Ok(Self { agents, owner: root.owner })
+    }
+
+    /// The agent that was asked for.
+    pub fn top(&self) -> &AgentStatus {
+        &self.agents[0]
+    }
+
+    /// All the agents, each followed by its descendants, siblings in spawn order.
+    pub fn agents(&self) -> &[AgentStatus] {
+        &self.agents
+    }
+
+    /// The direct children of `parent`, in spawn order.
+    pub fn children(&self, parent: AgentId) -> impl Iterator<Item = &AgentStatus> {
+        let place = self.agents.iter().position(|agent| agent.id == parent);
+        place.into_iter().flat_map(|place| Branch(&self.agents[place..]).children()).map(Branch::top)
+    }
+
+    /// The live worker that owns the tree. Without one, `running` may only be what the journal last said.
+    pub fn owner(&self) -> Option<WorkerId> {
+        self.owner
+    }
+
+    pub(super) fn branch(&self) -> Branch<'_> {
+        Branch(&self.agents)
+    }
+}
+
+/// The agents from one of them on.
+#[derive(Clone, Copy)]
+pub(super) struct Branch<'a>(&'a [AgentStatus]);
+
+impl<'a> Branch<'a> {
+    pub fn top(self) -> &'a AgentStatus {
+        &self.0[0]
+    }
+
+    /// Its top and all of that agent's descendants.
+    pub fn agents(self) -> &'a [AgentStatus] {
+        &self.0[..=self.top().descendants]
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        let first = Some(&self.agents()[1..]).filter(|rest| !rest.is_empty());
+        std::iter::successors(first, |rest| Some(&rest[rest[0].descendants + 1..]).filter(|rest| !rest.is_empty()))
+            .map(Branch)
+    }
+}
+
+impl Serialize for Branch<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Node<'a> {
+            #[serde(flatten)]
+            agent: &'a AgentStatus,
+            children: Vec<Branch<'a>>,
+        }
+        Node { agent: self.top(), children: self.children().collect() }.serialize(out)
+    }
+}
+
+impl Serialize for TreeStatus {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.branch().serialize(out)
+    }
+}

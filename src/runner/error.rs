@@ -1,0 +1,66 @@
+//! How a runner says that its turn failed.
+
+use std::fmt;
+
+use crate::{Error, StopReason, Text, lifecycle::command::Exit};
+
+/// A failed turn. Any standard error converts into one, so `?` works inside a runner.
+///
+/// Its text is stored, and shown to the parent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TurnError {
+    message: Text,
+    reason: StopReason,
+    transient: bool,
+    partial: Option<Text>,
+}
+
+impl TurnError {
+    /// An error that trying again would not mend.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string().into(), reason: StopReason::Error, transient: false, partial: None }
+    }
+
+    /// An error that may pass. The turn is tried again if its spec has a [`Retry`](crate::Retry).
+    pub fn transient(message: impl fmt::Display) -> Self {
+        Self { transient: true, ..Self::new(message) }
+    }
+
+    /// A more exact reason than [`StopReason::Error`], such as `MaxTokens` or `MaxSteps`.
+    #[must_use]
+    pub fn stop_reason(self, reason: StopReason) -> Self {
+        let is_success = matches!(reason, StopReason::EndTurn | StopReason::Finished);
+        Self { reason: if is_success { StopReason::Error } else { reason }, ..self }
+    }
+
+    /// What the turn had produced. It is kept as its output, marked as cut short.
+    #[must_use]
+    pub fn partial_output(self, output: impl AsRef<str>) -> Self {
+        Self { partial: Some(output.as_ref()).filter(|output| !output.is_empty()).map(Text::new), ..self }
+    }
+
+    pub(crate) fn into_exit(self) -> Exit {
+        Exit::Failed { error: self.message, reason: self.reason, transient: self.transient, partial: self.partial }
+    }
+}
+
+impl fmt::Display for TurnError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.message.fmt(f)
+    }
+}
+
+// `TurnError` is not itself a standard error, or this would overlap with `From<T> for T`.
+impl<E: std::error::Error + 'static> From<E> for TurnError {
+    fn from(error: E) -> Self {
+        let error: &dyn std::error::Error = &error;
+        let chain: Vec<String> =
+            std::iter::successors(Some(error), |error| error.source()).map(|e| e.to_string()).collect();
+        let plain = Self::new(chain.join(": "));
+        match error.downcast_ref::<Error>() {
+            Some(Error::BudgetExhausted) => plain.stop_reason(StopReason::BudgetExhausted),
+            Some(ours) => Self { transient: ours.is_transient(), ..plain },
+            None => plain,
+        }
+    }
+}

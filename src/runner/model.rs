@@ -1,0 +1,7 @@
+//! x
+/// x
+#[derive(Debug)]
+pub struct HostTool;
+/// x
+#[derive(Debug)]
+pub struct ModelRunner;

@@ -1,0 +1,223 @@
+//! All that a runner is given.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Access, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Session, Text, TurnId, Usage,
+    lifecycle::{Event, Record, command::Verb},
+    runtime::LiveTurn,
+    text::quote,
+};
+
+/// One run of an agent's [`Runner`](crate::Runner): its input, its pinned spec, and ways to act and to report.
+///
+/// The async methods are calls of the turn's [`Session`], and can fail as those do.
+#[derive(Clone)]
+pub struct Turn {
+    live: Arc<LiveTurn>,
+    session: Session,
+    spec: Arc<AgentSpec>,
+    message: Message,
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn").field("agent", &self.agent_id()).field("id", &self.id()).finish_non_exhaustive()
+    }
+}
+
+impl Turn {
+    /// `None` if the order has no spec or no input, which only a damaged journal can cause.
+    pub(crate) fn new(live: Arc<LiveTurn>, session: Session) -> Option<Self> {
+        Some(Self {
+            spec: live.order.profile.spec()?.clone(),
+            message: live.order.input.first()?.clone(),
+            live,
+            session,
+        })
+    }
+
+    /// The text of the message that started this run.
+    pub fn input(&self) -> &str {
+        self.message.text()
+    }
+
+    /// That message. Its [`source`](Message::source) tells a task from the notice that woke a suspended parent.
+    pub fn message(&self) -> &Message {
+        &self.message
+    }
+
+    /// The agent whose turn this is.
+    pub fn agent_id(&self) -> AgentId {
+        self.live.order.run.agent
+    }
+
+    /// The agent's display name.
+    pub fn name(&self) -> Option<&str> {
+        self.live.order.name.as_deref()
+    }
+
+    /// Which of the agent's turns this is.
+    pub fn id(&self) -> TurnId {
+        self.live.order.turn
+    }
+
+    /// 1, and one more for each retry and each crash. Waking from suspension is not an attempt.
+    pub fn attempt(&self) -> u32 {
+        self.live.order.attempt
+    }
+
+    /// The agent's depth. The root is 0.
+    pub fn depth(&self) -> usize {
+        self.live.order.profile.depth
+    }
+
+    /// The spec as it was when the agent was spawned.
+    pub fn spec(&self) -> &AgentSpec {
+        &self.spec
+    }
+
+    /// The spec's model, or else the nearest ancestor's.
+    pub fn model(&self) -> Option<&str> {
+        self.live.order.profile.model.as_deref()
+    }
+
+    /// The tools that the agent holds, and its permissions.
+    pub fn access(&self) -> &Access {
+        &self.live.order.profile.access
+    }
+
+    /// A limit, as it applies to this agent.
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.live.limit(limit)
+    }
+
+    /// The handle through which the agent acts on its children and writes to its parent.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Fires when the turn is to stop: on a cancel, a deadline, `finish` or a shutdown.
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.live.token
+    }
+
+    /// Completes when the turn is to stop. Cancel safe.
+    pub async fn cancelled(&self) {
+        self.live.token.cancelled().await;
+    }
+
+    /// Call this before running a tool. `Ask` comes only to a root, which should then [`ask`](Self::ask).
+    ///
+    /// # Errors
+    /// [`Error::NotAllowed`] if the agent does not hold the tool or is denied it.
+    pub fn check_tool(&self, tool: &str) -> Result<Permission> {
+        match self.access().permission(tool) {
+            Permission::Allow => Ok(Permission::Allow),
+            Permission::Ask if self.depth() == 0 => Ok(Permission::Ask),
+            _ => Err(Error::not_allowed(format!("this agent may not use the tool {}; work without it", quote(tool)))),
+        }
+    }
+
+    /// Takes all that is in the inbox now. Whatever a turn leaves there starts its next run.
+    ///
+    /// A repeated attempt first gets again what the lost one had taken.
+    pub async fn take_messages(&self) -> Result<Vec<Message>> {
+        let new = self.session.act(Verb::Take).await?.messages()?;
+        Ok(self.live.replay.lock().drain(..).chain(new).collect())
+    }
+
+    /// Records something that the agent says on the way. The last of these is kept as its output if it is cut short.
+    ///
+    /// # Errors
+    /// [`Error::OverLimit`] if the text is too long, or is forwarded to a full inbox.
+    pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
+        self.record(Verb::Say(Text::new(text))).await
+    }
+
+    /// Records a line of progress, for whoever watches.
+    pub async fn progress(&self, text: impl AsRef<str>) -> Result<()> {
+        self.record(Verb::Progress(Text::new(text))).await
+    }
+
+    /// Gives diagnostics a sign of life, and writes nothing.
+    pub fn heartbeat(&self) {
+        self.live.touch(self.session.now());
+    }
+
+    /// Saves a value in the agent's journal, for later attempts and turns to read with [`notes`](Self::notes).
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if it is not JSON that could be read back, or [`Error::OverLimit`] above four times
+    /// the limit on a text.
+    pub fn note<T: Serialize + ?Sized>(&self, value: &T) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
+        let value =
+            serde_json::to_value(value).map_err(|error| Error::invalid(format!("the note is not JSON: {error}")));
+        async move {
+            let value = value?;
+            crate::json::check_depth("the note", &value)?;
+            let json = value.to_string();
+            // A note may hold a message of the greatest size, with its escapes and more beside it.
+            crate::spec::limits::check(
+                Limit::MaxTextBytes,
+                self.limit(Limit::MaxTextBytes).saturating_mul(4),
+                json.len(),
+            )?;
+            self.record(Verb::Note(json.into())).await
+        }
+    }
+
+    /// The agent's notes that read as a `T`, oldest first, from all its turns.
+    pub async fn notes<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let journal = self.journal().await?;
+        let notes = journal.iter().filter_map(|record| match record.event() {
+            Event::Noted { json } => serde_json::from_str(json).ok(),
+            _ => None,
+        });
+        Ok(notes.collect())
+    }
+
+    /// The agent's whole journal so far.
+    pub async fn journal(&self) -> Result<Vec<Record>> {
+        self.session.journal().await
+    }
+
+    /// Call this before each model call.
+    ///
+    /// # Errors
+    /// [`Error::BudgetExhausted`], which `?` turns into an ending with that stop reason.
+    pub async fn check_budget(&self) -> Result<()> {
+        self.record(Verb::CheckBudget).await
+    }
+
+    /// Adds to what this turn, and so the tree, has used.
+    pub async fn record_usage(&self, usage: Usage) -> Result<()> {
+        self.record(Verb::Use(usage)).await
+    }
+
+    /// Stores a question for a person. Return after this: the root is suspended, and runs again with the answer.
+    ///
+    /// # Errors
+    /// [`Error::NotAllowed`] unless this is the root, or [`Error::Invalid`] for a bad schema.
+    pub async fn ask(&self, ask: Ask) -> Result<AskId> {
+        self.session.act(Verb::Ask(ask)).await?.ask()
+    }
+
+    /// Delivers `result` to the parent and closes this agent for good. What the runner returns afterwards is ignored.
+    ///
+    /// # Errors
+    /// [`Error::NotAllowed`] for a root, while a child is at work, or with input from the parent unread;
+    /// [`Error::SchemaMismatch`] if the result does not fit the spec's schema.
+    pub async fn finish(&self, result: Value) -> Result<()> {
+        crate::json::check_depth("the result", &result)?;
+        self.record(Verb::Finish(result)).await
+    }
+
+    async fn record(&self, verb: Verb) -> Result<()> {
+        self.session.act(verb).await.map(drop)
+    }
+}

@@ -1,0 +1,140 @@
+//! Acting on a tree from outside the program that runs it.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::{Runtime, RuntimeBuilder, shared::Role, tree::Tree};
+use crate::{
+    AgentId, Ask, AskId, Error, Input, Result, Status,
+    lifecycle::command::{Caller, Command, Reply, Verb},
+    observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
+    store::Store,
+    time::millis,
+};
+
+/// How long an owner has to give its diagnostics, before the journal alone is used.
+const DIAGNOSTICS_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Acts on any agent of any tree in a store, from any process.
+///
+/// A call goes through the store, and the tree's owner answers it. With no owner, that one call is recorded: the
+/// tree is not recovered, and no turn starts. A call whose future is dropped happens whole or not at all.
+pub struct Operator {
+    store: Arc<dyn Store>,
+    /// Joining a store writes to it, so it waits until a call needs it.
+    runtime: OnceCell<Runtime>,
+    silence: Duration,
+}
+
+impl fmt::Debug for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Operator").finish_non_exhaustive()
+    }
+}
+
+impl Operator {
+    /// An operator of this store.
+    pub fn new(store: impl Store) -> Self {
+        Self::shared(Arc::new(store))
+    }
+
+    /// Like [`new`](Self::new), for a store that is chosen at run time.
+    pub fn shared(store: Arc<dyn Store>) -> Self {
+        Self { store, runtime: OnceCell::new(), silence: DEFAULT_SILENCE }
+    }
+
+    /// How long a turn may be silent, or a queue stand still, before diagnostics name it. Default: a minute.
+    #[must_use]
+    pub fn silent_after(self, silence: Duration) -> Self {
+        Self { silence, ..self }
+    }
+
+    /// A reader of the same store.
+    pub fn observer(&self) -> Observer {
+        Observer::shared(self.store.clone())
+    }
+
+    /// Sends input to a child as if from its parent, or to a root from a person. Gives its status afterwards.
+    ///
+    /// # Errors
+    /// As for [`Session::send_input`](crate::Session::send_input).
+    pub async fn send(&self, to: AgentId, input: impl Into<Input>) -> Result<Status> {
+        self.act(to, Verb::Send { to, input: input.into() }).await?.status()
+    }
+
+    /// Cancels the agent's work and all work below it. Gives its status afterwards.
+    ///
+    /// # Errors
+    /// The id is unknown, or the store failed.
+    pub async fn cancel(&self, id: AgentId) -> Result<Status> {
+        self.act(id, Verb::Cancel(id)).await?.status()
+    }
+
+    /// Cancels a running agent, and closes any other. Gives its status afterwards.
+    ///
+    /// # Errors
+    /// The id is unknown, or the store failed.
+    pub async fn close(&self, id: AgentId) -> Result<Status> {
+        self.act(id, Verb::Close(id)).await?.status()
+    }
+
+    /// The root's open asks. This only reads.
+    ///
+    /// # Errors
+    /// The id is unknown, or the store failed.
+    pub async fn asks(&self, root: AgentId) -> Result<Vec<(AskId, Ask)>> {
+        Ok(self.observer().state(root).await?.asks.into_iter().collect())
+    }
+
+    /// Answers one of the root's open asks.
+    ///
+    /// # Errors
+    /// As for [`Session::answer`](crate::Session::answer).
+    pub async fn answer(&self, root: AgentId, ask: AskId, answer: Value) -> Result<()> {
+        self.act(root, Verb::Answer(ask, answer)).await.map(drop)
+    }
+
+    /// The owner's snapshot of `parent` and all below it. If there is no owner, or it does not answer within three
+    /// seconds, the snapshot is made from the journal and says so.
+    ///
+    /// # Errors
+    /// The id is unknown, or the store cannot be read.
+    pub async fn diagnostics(&self, parent: AgentId) -> Result<Diagnostics> {
+        let observer = self.observer();
+        let root = observer.root_of(parent).await?;
+        if root.owner.is_some() {
+            let ask = async { self.tree(root.id).await?.ask_owner(parent, millis(self.silence)).await };
+            if let Ok(Ok(snapshot)) = tokio::time::timeout(DIAGNOSTICS_PATIENCE, ask).await {
+                return Ok(snapshot);
+            }
+        }
+        observer.diagnostics(parent, self.silence).await
+    }
+
+    /// Leaves the store at once. Dropping does the same in the background, which an exiting process may cut short.
+    ///
+    /// # Errors
+    /// The store failed.
+    pub async fn leave(self) -> Result<()> {
+        match self.runtime.get() {
+            Some(runtime) => runtime.shutdown_within(Duration::ZERO).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn tree(&self, root: AgentId) -> Result<Arc<Tree>> {
+        let start = || {
+            let mut builder = RuntimeBuilder::default().shared_store(self.store.clone());
+            builder.role = Role::Operator;
+            builder.start()
+        };
+        Ok::<_, Error>(self.runtime.get_or_try_init(start).await?.shared.tree(root))
+    }
+
+    async fn act(&self, on: AgentId, verb: Verb) -> Result<Reply> {
+        let root = self.observer().root_of(on).await?;
+        self.tree(root.id).await?.call(Command::Act(Caller::Operator, verb)).await
+    }
+}

@@ -1,0 +1,88 @@
+//! Spans and metrics. Neither holds any text of an agent's.
+
+use std::time::Duration;
+
+use metrics::{counter, histogram};
+use tracing::{Span, field::Empty};
+
+use super::LiveTurn;
+use crate::{
+    AgentId, Status, Usage,
+    lifecycle::{
+        Event, Record,
+        command::{Exit, Order},
+    },
+};
+
+/// The attribute names are OpenTelemetry's, for GenAI agents.
+pub(super) fn turn_span(root: AgentId, order: &Order, above: Option<&Span>) -> Span {
+    histogram!("subagents_queue_seconds").record(Duration::from_millis(order.queued_ms));
+    tracing::info_span!(
+        parent: above.and_then(Span::id),
+        "invoke_agent",
+        otel.name = %format_args!("invoke_agent {}", order.profile.type_name()),
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.id = %order.run.agent,
+        gen_ai.agent.name = %order.profile.type_name(),
+        gen_ai.conversation.id = %root,
+        gen_ai.request.model = order.profile.model.as_deref(),
+        subagents.turn = order.turn.get(),
+        subagents.attempt = order.attempt,
+        subagents.depth = order.profile.depth,
+        "error.type" = Empty,
+    )
+}
+
+pub(super) fn turn_exited(turn: &LiveTurn, exit: &Exit, took: Duration) {
+    histogram!("subagents_turn_seconds").record(took);
+    match exit {
+        Exit::Returned(_) => &turn.span,
+        Exit::Failed { reason, .. } => turn.span.record("error.type", tracing::field::display(reason)),
+        Exit::Killed => turn.span.record("error.type", "killed"),
+        Exit::Lost => turn.span.record("error.type", "lost"),
+    };
+}
+
+/// What one commit holds. It is published only if the commit lands.
+#[derive(Default)]
+pub(super) struct Tally {
+    records: u32,
+    spawned: u64,
+    started: u64,
+    ended: [u64; 8],
+    usage: Usage,
+}
+
+impl Tally {
+    pub fn of<'a>(records: impl Iterator<Item = &'a Record>) -> Self {
+        let mut tally = Self::default();
+        for event in records.map(Record::event) {
+            tally.records = tally.records.saturating_add(1);
+            match event {
+                Event::Spawned { .. } => tally.spawned += 1,
+                Event::Started { .. } => tally.started += 1,
+                Event::Used { usage } => tally.usage += **usage,
+                _ => event.ending().into_iter().for_each(|ending| tally.ended[ending.outcome() as usize] += 1),
+            }
+        }
+        tally
+    }
+
+    pub fn publish(&self, landed: bool, took: Duration) {
+        histogram!("subagents_commit_seconds").record(took);
+        if !landed {
+            return counter!("subagents_commit_failures_total").increment(1);
+        }
+        histogram!("subagents_commit_records").record(self.records);
+        counter!("subagents_spawned_total").increment(self.spawned);
+        counter!("subagents_turns_started_total").increment(self.started);
+        for (outcome, count) in Status::ALL.into_iter().zip(self.ended).filter(|&(_, count)| count > 0) {
+            counter!("subagents_turns_ended_total", "outcome" => <&str>::from(outcome)).increment(count);
+        }
+        if self.usage != Usage::default() {
+            counter!("subagents_model_calls_total").increment(self.usage.calls());
+            counter!("subagents_tokens_total", "type" => "input").increment(self.usage.input_tokens());
+            counter!("subagents_tokens_total", "type" => "output").increment(self.usage.output_tokens());
+        }
+    }
+}

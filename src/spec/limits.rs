@@ -1,0 +1,244 @@
+//! Limits, their defaults, and how they tighten.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, time::millis, usage::nanodollars};
+
+/// One kind of limit. [`Limits`] sets them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// See [`Limits::max_depth`].
+    MaxDepth,
+    /// See [`Limits::max_running`].
+    MaxRunning,
+    /// See [`Limits::max_tree_running`].
+    MaxTreeRunning,
+    /// See [`Limits::max_agents`].
+    MaxAgents,
+    /// See [`Limits::turn_timeout`].
+    TurnTimeoutMs,
+    /// See [`Limits::grace`].
+    GraceMs,
+    /// See [`Limits::wait_timeout`].
+    WaitTimeoutMs,
+    /// See [`Limits::max_delegations`].
+    MaxDelegations,
+    /// See [`Limits::max_text_bytes`].
+    MaxTextBytes,
+    /// See [`Limits::max_unread`].
+    MaxUnread,
+    /// See [`Limits::max_tool_result_bytes`].
+    MaxToolResultBytes,
+    /// See [`Limits::budget_tokens`].
+    BudgetTokens,
+    /// See [`Limits::budget_calls`].
+    BudgetCalls,
+    /// See [`Limits::budget_usd`].
+    BudgetNanodollars,
+    /// See [`Envelope::max_alive`](crate::Envelope::max_alive).
+    MaxAlive,
+}
+
+impl Limit {
+    fn default_value(self) -> u64 {
+        match self {
+            Self::MaxDepth | Self::MaxAlive => 3,
+            Self::MaxRunning => 6,
+            Self::MaxTreeRunning => 32,
+            Self::MaxAgents | Self::MaxUnread => 10_000,
+            Self::TurnTimeoutMs => 600_000,
+            Self::GraceMs => 2_000,
+            Self::WaitTimeoutMs => 30_000,
+            Self::MaxDelegations => 4,
+            Self::MaxTextBytes => 4 << 20,
+            Self::MaxToolResultBytes => 16 << 10,
+            Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars => u64::MAX,
+        }
+    }
+
+    fn is_tree_wide(self) -> bool {
+        matches!(
+            self,
+            Self::MaxTreeRunning | Self::MaxAgents | Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars
+        )
+    }
+
+    pub(crate) fn subject(self) -> &'static str {
+        match self {
+            Self::MaxDepth => "the child's depth",
+            Self::MaxAgents => "the number of agents in the tree",
+            Self::MaxDelegations => "the number of blocking delegations in this turn",
+            Self::MaxTextBytes => "the text's size in bytes",
+            Self::MaxUnread => "the number of unread messages in the inbox",
+            Self::MaxAlive => "the number of composed children at work",
+            _ => "the value",
+        }
+    }
+
+    pub(crate) fn remedy(self) -> &'static str {
+        match self {
+            Self::MaxDepth => "do this work yourself, or raise `max_depth`",
+            Self::MaxAgents => "close children that are done, or raise `max_agents`",
+            Self::MaxDelegations => "finish with the results that you have, or raise `max_delegations`",
+            Self::MaxTextBytes => "pass a file's path instead of its content, or raise `max_text_bytes`",
+            Self::MaxUnread => "wait until the agent has read some, or raise `max_unread`",
+            Self::MaxAlive => "wait for one of them to end, or raise the envelope's `max_alive`",
+            _ => "raise the limit",
+        }
+    }
+}
+
+/// Limits for a tree, or for an agent and everything below it.
+///
+/// A tree's limits may be above or below the defaults. A spec's limits only tighten what it inherits, and may not
+/// include those that are shared by the whole tree.
+///
+/// ```
+/// # use subagents::{Limit, Limits};
+/// let limits = Limits::new().max_running(64).max_tree_running(64).budget_usd(5.0);
+/// assert_eq!((limits.get(Limit::MaxRunning), limits.get(Limit::MaxDepth)), (64, 3));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits(BTreeMap<Limit, u64>);
+
+impl Limits {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The greatest depth of an agent; the root is 0. Default: 3.
+    #[must_use]
+    pub fn max_depth(self, depth: usize) -> Self {
+        self.with(Limit::MaxDepth, depth as u64)
+    }
+
+    /// Running children per parent. Default: 6.
+    #[must_use]
+    pub fn max_running(self, children: usize) -> Self {
+        self.with(Limit::MaxRunning, children as u64)
+    }
+
+    /// Working turns per tree. A turn that is blocked in a wait does not count. Default: 32.
+    #[must_use]
+    pub fn max_tree_running(self, turns: usize) -> Self {
+        self.with(Limit::MaxTreeRunning, turns as u64)
+    }
+
+    /// Agents per tree, apart from the root and the closed and detached ones. Default: 10,000.
+    #[must_use]
+    pub fn max_agents(self, agents: usize) -> Self {
+        self.with(Limit::MaxAgents, agents as u64)
+    }
+
+    /// The working time of a turn that has no explicit timeout. Default: 10 minutes.
+    #[must_use]
+    pub fn turn_timeout(self, timeout: Duration) -> Self {
+        self.with(Limit::TurnTimeoutMs, millis(timeout))
+    }
+
+    /// The time from asking a turn to stop to killing it. Default: 2 seconds.
+    #[must_use]
+    pub fn grace(self, grace: Duration) -> Self {
+        self.with(Limit::GraceMs, millis(grace))
+    }
+
+    /// The timeout of a wait that names none. Default: 30 seconds.
+    #[must_use]
+    pub fn wait_timeout(self, timeout: Duration) -> Self {
+        self.with(Limit::WaitTimeoutMs, millis(timeout))
+    }
+
+    /// Blocking delegations per turn. Default: 4.
+    #[must_use]
+    pub fn max_delegations(self, delegations: usize) -> Self {
+        self.with(Limit::MaxDelegations, delegations as u64)
+    }
+
+    /// The size of one input, message or output. Default: 4 MiB.
+    #[must_use]
+    pub fn max_text_bytes(self, bytes: usize) -> Self {
+        self.with(Limit::MaxTextBytes, bytes as u64)
+    }
+
+    /// Unread messages per agent. An ending is never refused. Default: 10,000.
+    #[must_use]
+    pub fn max_unread(self, messages: usize) -> Self {
+        self.with(Limit::MaxUnread, messages as u64)
+    }
+
+    /// The text of one tool result that a model sees; at least 1 KiB. Default: 16 KiB.
+    #[must_use]
+    pub fn max_tool_result_bytes(self, bytes: usize) -> Self {
+        self.with(Limit::MaxToolResultBytes, bytes as u64)
+    }
+
+    /// Input and output tokens for the whole tree. Default: no limit.
+    #[must_use]
+    pub fn budget_tokens(self, tokens: u64) -> Self {
+        self.with(Limit::BudgetTokens, tokens)
+    }
+
+    /// Model calls for the whole tree. Default: no limit.
+    #[must_use]
+    pub fn budget_calls(self, calls: u64) -> Self {
+        self.with(Limit::BudgetCalls, calls)
+    }
+
+    /// The cost of the whole tree's priced calls, in US dollars. Default: no limit.
+    #[must_use]
+    pub fn budget_usd(self, usd: f64) -> Self {
+        self.with(Limit::BudgetNanodollars, nanodollars(usd))
+    }
+
+    /// The value that was set, or else the default.
+    pub fn get(&self, limit: Limit) -> u64 {
+        self.0.get(&limit).copied().unwrap_or_else(|| limit.default_value())
+    }
+
+    pub(crate) fn with(mut self, limit: Limit, value: u64) -> Self {
+        self.0.insert(limit, value);
+        self
+    }
+
+    /// The value for an agent whose chain of specs set `below`, in a tree with these limits.
+    pub(crate) fn under(&self, below: &Self, limit: Limit) -> u64 {
+        self.get(limit).min(below.0.get(&limit).copied().unwrap_or(u64::MAX))
+    }
+
+    /// The lower of each limit that either side sets.
+    pub(crate) fn tightened(&self, other: &Self) -> Self {
+        let mut merged = self.0.clone();
+        for (&limit, &value) in &other.0 {
+            merged.entry(limit).and_modify(|old| *old = value.min(*old)).or_insert(value);
+        }
+        Self(merged)
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let floors = [(Limit::MaxRunning, 1), (Limit::MaxTreeRunning, 1), (Limit::MaxToolResultBytes, 1024)];
+        match floors.into_iter().find(|&(limit, floor)| self.get(limit) < floor) {
+            Some((limit, floor)) => Err(Error::invalid(format!("`{limit}` must be at least {floor}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn validate_for_spec(&self) -> Result<()> {
+        match self.0.keys().find(|limit| limit.is_tree_wide()) {
+            Some(limit) => Err(Error::invalid(format!(
+                "`{limit}` is shared by the whole tree; set it on the runtime or the root, not in a spec"
+            ))),
+            None => self.validate(),
+        }
+    }
+}
+
+pub(crate) fn check(limit: Limit, max: u64, needed: usize) -> Result<()> {
+    let needed = needed as u64;
+    if needed > max { Err(Error::OverLimit { limit, max, needed }) } else { Ok(()) }
+}

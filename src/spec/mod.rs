@@ -1,0 +1,292 @@
+//! What an agent is: its spec, its Version, its access and its limits.
+
+mod access;
+mod envelope;
+pub mod files;
+pub(crate) mod limits;
+mod policy;
+mod version;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use self::version::Pinned;
+pub use self::{
+    access::{Access, Permission, Permissions, Tools, narrow},
+    envelope::{Brief, Envelope},
+    limits::{Limit, Limits},
+    policy::{OnCrash, Replies, Retry, ToolSet},
+    version::Version,
+};
+use crate::{
+    Error, Result, Text,
+    json::{self, is_default},
+    text::quote,
+    time::millis,
+};
+
+const MIN_DESCRIPTION: usize = 20;
+const MAX_NAME: usize = 100;
+
+/// A type of agent. Each spawn pins the spec as it then stands, and every later attempt runs on that.
+///
+/// Specs are stored in the journal, so they must hold no secret.
+///
+/// ```
+/// # use subagents::{AgentSpec, OnCrash};
+/// let reader = AgentSpec::new("reader", "Reads one file and sums it up").tools(["read"]);
+/// let lead = AgentSpec::new("lead", "Splits a review among its readers").member(reader).on_crash(OnCrash::Resume);
+/// assert!(lead.version().as_str().starts_with("sha256:"));
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// Every field but the first two is left out at its default, so that adding one moves no Version.
+pub struct AgentSpec {
+    pub(crate) name: Text,
+    pub(crate) description: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) instructions: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) model: Option<String>,
+    #[serde(default = "Tools::all", skip_serializing_if = "Tools::is_all")]
+    pub(crate) tools: Tools,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) toolsets: BTreeSet<ToolSet>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) permissions: Permissions,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) limits: Limits,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) roster: Vec<Arc<AgentSpec>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) envelope: Option<Envelope>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) on_crash: OnCrash,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) retry: Option<Retry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) replies: Replies,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) result_schema: Option<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) command: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) max_steps: Option<u32>,
+}
+
+impl AgentSpec {
+    /// A spec with every default. Models choose a child by its description, which needs 20 characters or more.
+    pub fn new(name: impl AsRef<str>, description: impl Into<String>) -> Self {
+        Self {
+            name: Text::new(name),
+            description: description.into(),
+            instructions: String::new(),
+            model: None,
+            tools: Tools::all(),
+            toolsets: BTreeSet::new(),
+            permissions: Permissions::new(),
+            limits: Limits::new(),
+            roster: Vec::new(),
+            envelope: None,
+            timeout_ms: None,
+            on_crash: OnCrash::Detach,
+            retry: None,
+            replies: Replies::Keep,
+            result_schema: None,
+            command: Vec::new(),
+            max_steps: None,
+        }
+    }
+
+    /// The system prompt.
+    #[must_use]
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        Self { instructions: instructions.into(), ..self }
+    }
+
+    /// The model, or an alias of one. Without it, or with `inherit`, the agent uses its parent's.
+    #[must_use]
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// The host's tools that the agent asks for. Without it, all that its parent holds; with an empty list, none.
+    #[must_use]
+    pub fn tools(self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { tools: Tools::only(patterns), ..self }
+    }
+
+    /// Adds a set of tools through which the agent's model runs children.
+    #[must_use]
+    pub fn toolset(mut self, set: ToolSet) -> Self {
+        self.toolsets.insert(set);
+        self
+    }
+
+    /// Rules for calls of tools, here and below.
+    #[must_use]
+    pub fn permissions(self, permissions: Permissions) -> Self {
+        Self { permissions, ..self }
+    }
+
+    /// Tighter limits, here and below.
+    #[must_use]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Adds a type to the roster. An agent with a roster spawns only those; one without spawns any registered type.
+    #[must_use]
+    pub fn member(mut self, spec: AgentSpec) -> Self {
+        self.roster.push(Arc::new(spec));
+        self
+    }
+
+    /// Lets the agent compose children from briefs, within these bounds.
+    #[must_use]
+    pub fn envelope(self, envelope: Envelope) -> Self {
+        Self { envelope: Some(envelope), ..self }
+    }
+
+    /// A deadline for each turn, from its first start. It runs on through suspension and restart.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout_ms: Some(millis(timeout)), ..self }
+    }
+
+    /// What becomes of a running turn in a crash.
+    #[must_use]
+    pub fn on_crash(self, on_crash: OnCrash) -> Self {
+        Self { on_crash, ..self }
+    }
+
+    /// Tries a turn again after a [transient](crate::TurnError::transient) error.
+    #[must_use]
+    pub fn retry(self, retry: Retry) -> Self {
+        Self { retry: Some(retry), ..self }
+    }
+
+    /// Whether what the agent says is also posted to its parent.
+    #[must_use]
+    pub fn replies(self, replies: Replies) -> Self {
+        Self { replies, ..self }
+    }
+
+    /// The JSON Schema that the result of `finish` must fit.
+    #[must_use]
+    pub fn result_schema(self, schema: Value) -> Self {
+        Self { result_schema: Some(schema), ..self }
+    }
+
+    /// The program and arguments that the process runner starts.
+    #[must_use]
+    pub fn command(self, words: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { command: words.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The most model calls that the model runner makes in one turn.
+    #[must_use]
+    pub fn max_steps(self, steps: u32) -> Self {
+        Self { max_steps: Some(steps), ..self }
+    }
+
+    /// The name of the type.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the agent is for.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// See [`instructions`](Self::instructions).
+    pub fn get_instructions(&self) -> &str {
+        &self.instructions
+    }
+
+    /// See [`model`](Self::model).
+    pub fn get_model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// The tools that the spec asks for. [`Turn::access`](crate::Turn::access) has those that an agent got.
+    pub fn get_tools(&self) -> &Tools {
+        &self.tools
+    }
+
+    /// See [`command`](Self::command). Empty if there is none.
+    pub fn get_command(&self) -> &[String] {
+        &self.command
+    }
+
+    /// See [`max_steps`](Self::max_steps).
+    pub fn get_max_steps(&self) -> Option<u32> {
+        self.max_steps
+    }
+
+    /// The types added by [`member`](Self::member).
+    pub fn roster(&self) -> impl Iterator<Item = &AgentSpec> {
+        self.roster.iter().map(|member| &**member)
+    }
+
+    /// The hash that pins this spec and its whole roster.
+    pub fn version(&self) -> Version {
+        Version::of(self)
+    }
+
+    /// Checks the spec and its roster, as the Runtime does at start.
+    ///
+    /// # Errors
+    /// The first fault, with the name of the spec that has it.
+    pub fn validate(&self) -> Result<()> {
+        json::check_depth("the spec", &self.to_json())?;
+        self.validate_with(&Access::full().for_child(&self.tools, &self.permissions))
+    }
+
+    fn validate_with(&self, access: &Access) -> Result<()> {
+        self.validate_fields().map_err(|error| Error::invalid(format!("agent {}: {error}", quote(&self.name))))?;
+        self.roster().try_for_each(|member| {
+            let access = access.for_child(&member.tools, &member.permissions);
+            member.validate_with(&access)?;
+            access.check_never_asks(&member.name)
+        })
+    }
+
+    pub(crate) fn validate_fields(&self) -> Result<()> {
+        let name = self.name();
+        if name.is_empty() || name.len() > MAX_NAME || name.trim() != name || name.contains(char::is_control) {
+            return Err(Error::invalid(format!(
+                "a name needs 1 to {MAX_NAME} bytes, with no control character and no space at either end"
+            )));
+        }
+        if self.description.trim().chars().count() < MIN_DESCRIPTION {
+            return Err(Error::invalid(format!(
+                "the description needs at least {MIN_DESCRIPTION} characters; say what the agent does and when to use it"
+            )));
+        }
+        let mut names = BTreeSet::new();
+        if let Some(twin) = self.roster().find(|member| !names.insert(member.name())) {
+            return Err(Error::invalid(format!("the roster has {} twice; rename or remove one", quote(twin.name()))));
+        }
+        if self.toolsets.contains(&ToolSet::Envelope) && self.envelope.is_none() {
+            return Err(Error::invalid("the `envelope` tool set needs an envelope; add one"));
+        }
+        if self.timeout_ms == Some(0) || self.max_steps == Some(0) {
+            return Err(Error::invalid("`timeout` and `max_steps` must be above zero; leave one out for its default"));
+        }
+        self.tools.validate()?;
+        self.permissions.validate()?;
+        self.limits.validate_for_spec()?;
+        self.envelope.iter().try_for_each(|envelope| envelope.ceiling().validate())?;
+        self.result_schema.iter().try_for_each(|schema| json::compile(schema).map(drop))
+    }
+
+    fn to_json(&self) -> Value {
+        // Every map in a spec has string keys, so this cannot fail.
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}

@@ -1,0 +1,58 @@
+//! The hash that pins a spec and everything in its roster.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::AgentSpec;
+use crate::{Text, json};
+
+/// `sha256:` and the hash of a spec's canonical JSON: keys and sets sorted, `\n` line endings, defaults left out.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Version(Text);
+
+impl Version {
+    pub(super) fn of(spec: &AgentSpec) -> Self {
+        let mut value = spec.to_json();
+        normalise(&mut value);
+        Self(format!("sha256:{:x}", Sha256::digest(json::canonical(value))).into())
+    }
+
+    /// The text, from `sha256:` on.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+fn normalise(spec: &mut Value) {
+    for field in ["description", "instructions"] {
+        if let Some(Value::String(prose)) = spec.get_mut(field) {
+            *prose = prose.replace("\r\n", "\n").replace('\r', "\n");
+        }
+    }
+    if let Some(Value::Array(roster)) = spec.get_mut("roster") {
+        roster.iter_mut().for_each(normalise);
+        roster.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+    }
+}
+
+/// A spec with its Version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pinned {
+    pub version: Version,
+    pub spec: Arc<AgentSpec>,
+}
+
+impl Pinned {
+    pub fn new(spec: Arc<AgentSpec>) -> Self {
+        Self { version: spec.version(), spec }
+    }
+}

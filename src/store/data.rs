@@ -1,0 +1,163 @@
+//! What passes between a Runtime and its store.
+
+use super::{codec, row::Row};
+use crate::{AgentId, Text, Timestamp, WorkerId, lifecycle::Record};
+
+/// A worker's hold on a tree. Every write carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lease {
+    /// The tree.
+    pub root: AgentId,
+    /// Its owner.
+    pub worker: WorkerId,
+    /// Higher than that of any earlier lease on the tree.
+    pub generation: u64,
+}
+
+impl Lease {
+    /// A lease with these fields.
+    pub fn new(root: AgentId, worker: WorkerId, generation: u64) -> Self {
+        Self { root, worker, generation }
+    }
+}
+
+/// What a store knows of a tree without reading it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RootEntry {
+    /// The root agent.
+    pub id: AgentId,
+    /// Its unique name.
+    pub name: String,
+    /// The live worker that has it.
+    pub owner: Option<WorkerId>,
+    /// [`Demand::position`] of its last write.
+    pub position: u64,
+    /// [`Demand::updated`] of its last write, or when it was created.
+    pub updated: Timestamp,
+    /// [`Demand::at_rest`] of its last write.
+    pub at_rest: bool,
+}
+
+impl RootEntry {
+    /// A root that has no owner and no record yet.
+    pub fn new(id: AgentId, name: impl Into<String>, created: Timestamp) -> Self {
+        Self { id, name: name.into(), owner: None, position: 0, updated: created, at_rest: true }
+    }
+}
+
+/// Where a tree stands after a write, and what it needs from workers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Demand {
+    /// The position of its last record.
+    pub position: u64,
+    /// The time of its last record.
+    pub updated: Timestamp,
+    /// Whether no agent is queued or running.
+    pub at_rest: bool,
+    /// From when it needs an owner.
+    pub wake_at: Option<Timestamp>,
+    /// The runners for which a turn could start now.
+    pub wanted: Vec<Text>,
+}
+
+/// Consecutive records of one tree, encoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Page {
+    /// The position of the first record.
+    pub first: u64,
+    /// The records.
+    pub body: Vec<u8>,
+}
+
+impl Page {
+    /// A page with these fields.
+    pub fn new(first: u64, body: Vec<u8>) -> Self {
+        Self { first, body }
+    }
+}
+
+/// One tree's part of a commit.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Write {
+    /// The lease that must still be current.
+    pub lease: Lease,
+    /// What to keep with the root.
+    pub demand: Demand,
+    /// The ids of the calls that this write answers. Delete them.
+    pub answered: Vec<u64>,
+    /// Letters to workers, to be delivered in this order.
+    pub letters: Vec<(WorkerId, Vec<u8>)>,
+    pub(crate) records: Vec<Record>,
+    pub(crate) rows: Vec<Row>,
+}
+
+impl Write {
+    /// The pages to append, encoded one at a time. With each come the journals that have records in it, and the
+    /// number of the last of them.
+    pub fn pages(&self) -> impl Iterator<Item = (Page, Vec<(AgentId, u64)>)> {
+        let mut rest = &self.records[..];
+        std::iter::from_fn(move || codec::next_page(&mut rest))
+    }
+
+    /// The status rows to insert or replace. An agent appears once.
+    pub fn rows(&self) -> impl Iterator<Item = (AgentId, Vec<u8>)> {
+        self.rows.iter().map(|row| (row.id, row.encode()))
+    }
+
+    /// The records that the pages encode.
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+}
+
+/// A stored call, or a stored letter to a worker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Letter {
+    /// Never used twice in the store, and higher for a later letter from the same writer.
+    pub id: u64,
+    /// The tree that it is about.
+    pub root: AgentId,
+    /// What it says.
+    pub body: Vec<u8>,
+}
+
+impl Letter {
+    /// A letter with these fields.
+    pub fn new(id: u64, root: AgentId, body: Vec<u8>) -> Self {
+        Self { id, root, body }
+    }
+}
+
+/// A worker's question to its store.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Poll {
+    /// Who asks.
+    pub worker: WorkerId,
+    /// The letters that it has read. Delete them.
+    pub read: Vec<u64>,
+    /// The calls that it has in hand. Leave them out.
+    pub in_hand: Vec<u64>,
+    /// The runners that it has, or `None` if it can run any.
+    pub runners: Option<Vec<Text>>,
+}
+
+/// The answer to a [`Poll`]. Only a store with a [lease](super::Store::lease) fills `orphans` and `hiring`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Mail {
+    /// Calls from live workers on the trees that this worker owns, by id.
+    pub calls: Vec<Letter>,
+    /// Letters to this worker, by id.
+    pub letters: Vec<Letter>,
+    /// Trees with no live owner that are due to wake, have a call waiting, or want one of this worker's runners.
+    pub orphans: Vec<AgentId>,
+    /// Trees of other live workers that want one of this worker's runners.
+    pub hiring: Vec<AgentId>,
+}

@@ -1,0 +1,259 @@
+//! The store that lives and dies with its process.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::SystemTime,
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::Instant};
+
+use super::{Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
+use crate::{AgentId, Timestamp, WorkerId, time::millis};
+
+/// A store in memory, for tests and for work that need not outlive its process.
+///
+/// Clones share their content, so a new Runtime on a clone recovers what an earlier one left. Its clock follows
+/// tokio's, so tests can pause it.
+#[derive(Clone)]
+pub struct MemoryStore {
+    data: Arc<Mutex<Data>>,
+    bell: watch::Sender<()>,
+    born: (Timestamp, Instant),
+}
+
+#[derive(Default)]
+struct Data {
+    workers: BTreeSet<WorkerId>,
+    names: HashMap<String, AgentId>,
+    trees: BTreeMap<AgentId, Tree>,
+    mail: BTreeMap<u64, (Route, Letter)>,
+    last_letter: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    From(WorkerId),
+    To(WorkerId),
+}
+
+struct Tree {
+    entry: RootEntry,
+    generation: u64,
+    pages: BTreeMap<u64, Vec<u8>>,
+    agents: HashMap<AgentId, Agent>,
+}
+
+#[derive(Default)]
+struct Agent {
+    row: Vec<u8>,
+    /// For each page with records of its journal: the last number there, and the page.
+    marks: Vec<(u64, u64)>,
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self { data: Arc::default(), bell: watch::Sender::new(()), born: (SystemTime::now().into(), Instant::now()) }
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStore").finish_non_exhaustive()
+    }
+}
+
+impl Data {
+    fn held(&mut self, lease: Lease) -> Option<&mut Tree> {
+        let tree = self.trees.get_mut(&lease.root)?;
+        (tree.entry.owner == Some(lease.worker) && tree.generation == lease.generation).then_some(tree)
+    }
+
+    fn send(&mut self, route: Route, root: AgentId, body: Vec<u8>) {
+        self.last_letter += 1;
+        self.mail.insert(self.last_letter, (route, Letter::new(self.last_letter, root, body)));
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn now(&self) -> Timestamp {
+        self.born.0.plus(millis(self.born.1.elapsed()))
+    }
+
+    fn doorbell(&self) -> Option<watch::Receiver<()>> {
+        Some(self.bell.subscribe())
+    }
+
+    async fn join(&self) -> StoreResult<WorkerId> {
+        let worker = WorkerId::generate();
+        self.data.lock().workers.insert(worker);
+        Ok(worker)
+    }
+
+    async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
+        let mut data = self.data.lock();
+        data.workers.remove(&worker);
+        data.mail.retain(|_, (route, _)| ![Route::From(worker), Route::To(worker)].contains(route));
+        for tree in data.trees.values_mut() {
+            tree.entry.owner.take_if(|owner| *owner == worker);
+        }
+        Ok(())
+    }
+
+    async fn dead(&self, mut workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
+        let data = self.data.lock();
+        workers.retain(|worker| !data.workers.contains(worker));
+        Ok(workers)
+    }
+
+    async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
+        let mut data = self.data.lock();
+        let id = *data.names.entry(name.into()).or_insert_with(AgentId::generate);
+        let entry = RootEntry::new(id, name, self.now());
+        data.trees.entry(id).or_insert(Tree {
+            entry,
+            generation: 0,
+            pages: BTreeMap::new(),
+            agents: HashMap::default(),
+        });
+        Ok(id)
+    }
+
+    async fn roots(&self, only: Option<AgentId>) -> StoreResult<Vec<RootEntry>> {
+        let data = self.data.lock();
+        let trees = only.map_or_else(|| data.trees.range(..), |id| data.trees.range(id..=id));
+        Ok(trees.map(|(_, tree)| tree.entry.clone()).collect())
+    }
+
+    async fn claim(&self, root: AgentId, worker: WorkerId) -> StoreResult<Option<Lease>> {
+        let mut data = self.data.lock();
+        let is_alive = data.workers.contains(&worker);
+        let tree = data.trees.get_mut(&root).ok_or_else(|| no_such_root(root))?;
+        if !is_alive || tree.entry.owner.is_some_and(|owner| owner != worker) {
+            return Ok(None);
+        }
+        tree.entry.owner = Some(worker);
+        tree.generation += 1;
+        Ok(Some(Lease::new(root, worker, tree.generation)))
+    }
+
+    async fn release(&self, lease: Lease) -> StoreResult<()> {
+        if let Some(tree) = self.data.lock().held(lease) {
+            tree.entry.owner = None;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
+        let mut data = self.data.lock();
+        let mut refused = Vec::new();
+        for write in writes {
+            let Some(tree) = data.held(write.lease) else {
+                refused.push(write.lease.root);
+                continue;
+            };
+            (tree.entry.position, tree.entry.updated) = (write.demand.position, write.demand.updated);
+            tree.entry.at_rest = write.demand.at_rest;
+            for (page, journals) in write.pages() {
+                for (agent, last) in journals {
+                    tree.agents.entry(agent).or_default().marks.push((last, page.first));
+                }
+                tree.pages.insert(page.first, page.body);
+            }
+            for (agent, row) in write.rows() {
+                tree.agents.entry(agent).or_default().row = row;
+            }
+            for id in &write.answered {
+                data.mail.remove(id);
+            }
+            for (worker, body) in write.letters {
+                data.send(Route::To(worker), write.lease.root, body);
+                self.bell.send_replace(());
+            }
+        }
+        Ok(refused)
+    }
+
+    async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        let data = self.data.lock();
+        let pages = data.trees.get(&root).into_iter().flat_map(|tree| tree.pages.range(after.saturating_add(1)..));
+        Ok(pages.take(limit).map(|(&first, body)| Page::new(first, body.clone())).collect())
+    }
+
+    async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        let data = self.data.lock();
+        let Some(tree) = data.trees.get(&root) else { return Ok(Vec::new()) };
+        let marks = tree.agents.get(&agent).map_or(&[][..], |agent| &agent.marks);
+        let later = marks[marks.partition_point(|&(last, _)| last <= after)..].iter().take(limit);
+        Ok(later.filter_map(|(_, first)| Some(Page::new(*first, tree.pages.get(first)?.clone()))).collect())
+    }
+
+    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let data = self.data.lock();
+        let agents = data.trees.get(&root).into_iter().flat_map(|tree| &tree.agents);
+        Ok(agents.map(|(&id, agent)| (id, agent.row.clone())).collect())
+    }
+
+    async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
+        let data = self.data.lock();
+        if let Ok(id) = digits.parse::<AgentId>() {
+            let holders = data.trees.iter().filter(|(_, tree)| tree.agents.contains_key(&id));
+            return Ok(holders.map(|(&root, _)| (root, id)).take(limit).collect());
+        }
+        let all = data.trees.iter().flat_map(|(&root, tree)| tree.agents.keys().map(move |&agent| (root, agent)));
+        let fits = |(_, agent): &(AgentId, AgentId)| {
+            let hex = agent.to_string().replace('-', "");
+            hex.starts_with(digits) || hex.ends_with(digits)
+        };
+        Ok(all.filter(fits).take(limit).collect())
+    }
+
+    async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
+        let mut data = self.data.lock();
+        if data.workers.contains(&from) {
+            calls.into_iter().for_each(|(root, body)| data.send(Route::From(from), root, body));
+            self.bell.send_replace(());
+        }
+        Ok(())
+    }
+
+    async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
+        let mut data = self.data.lock();
+        for id in &poll.read {
+            data.mail.remove(id);
+        }
+        let mut mail = Mail::default();
+        for (route, letter) in data.mail.values() {
+            let is_ours = data.trees.get(&letter.root).is_some_and(|tree| tree.entry.owner == Some(poll.worker));
+            match *route {
+                Route::To(worker) if worker == poll.worker => mail.letters.push(letter.clone()),
+                Route::From(_) if is_ours && !poll.in_hand.contains(&letter.id) => mail.calls.push(letter.clone()),
+                _ => {}
+            }
+        }
+        Ok(mail)
+    }
+
+    async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
+        let mut data = self.data.lock();
+        let entry = data.trees.get(&root).map(|tree| tree.entry.clone());
+        let Some(entry) = entry.filter(|entry| entry.owner.is_none() && entry.position == position) else {
+            return Ok(false);
+        };
+        data.trees.remove(&root);
+        data.names.remove(&entry.name);
+        data.mail.retain(|_, (_, letter)| letter.root != root);
+        Ok(true)
+    }
+}

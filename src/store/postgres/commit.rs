@@ -1,0 +1,55 @@
+//! A commit's writes, as the arrays that `commit.sql` takes.
+
+use tokio_postgres::types::ToSql;
+use uuid::Uuid;
+
+use super::{agent_uuid, worker_uuid};
+use crate::store::Write;
+
+#[derive(Default)]
+pub(super) struct Columns {
+    leases: (Vec<Uuid>, Vec<Uuid>, Vec<i64>),
+    demands: (Vec<i64>, Vec<i64>, Vec<bool>, Vec<Option<i64>>, Vec<String>),
+    pages: (Vec<Uuid>, Vec<i64>, Vec<Vec<u8>>),
+    marks: (Vec<Uuid>, Vec<Uuid>, Vec<i64>, Vec<i64>),
+    rows: (Vec<Uuid>, Vec<Uuid>, Vec<Vec<u8>>),
+    answered: Vec<i64>,
+    letters: (Vec<Uuid>, Vec<Uuid>, Vec<Vec<u8>>),
+}
+
+impl Columns {
+    pub fn add(&mut self, write: Write) {
+        let (root, demand) = (agent_uuid(write.lease.root), &write.demand);
+        self.leases.extend([(root, worker_uuid(write.lease.worker), write.lease.generation as i64)]);
+        self.demands.extend([(
+            demand.position as i64,
+            demand.updated.as_millis() as i64,
+            demand.at_rest,
+            demand.wake_at.map(|at| at.as_millis() as i64),
+            // A runner's name holds no control character.
+            demand.wanted.join("\n"),
+        )]);
+        for (page, journals) in write.pages() {
+            let first = page.first as i64;
+            self.marks.extend(journals.into_iter().map(|(agent, last)| (root, agent_uuid(agent), last as i64, first)));
+            self.pages.extend([(root, first, page.body)]);
+        }
+        self.rows.extend(write.rows().map(|(agent, row)| (root, agent_uuid(agent), row)));
+        self.answered.extend(write.answered.iter().map(|&id| id as i64));
+        self.letters.extend(write.letters.into_iter().map(|(worker, body)| (root, worker_uuid(worker), body)));
+    }
+
+    #[rustfmt::skip]
+    pub fn params(&self) -> [&(dyn ToSql + Sync); 22] {
+        let Self { leases, demands, pages, marks, rows, answered, letters } = self;
+        [
+            &leases.0, &leases.1, &leases.2,
+            &demands.0, &demands.1, &demands.2, &demands.3, &demands.4,
+            &pages.0, &pages.1, &pages.2,
+            &marks.0, &marks.1, &marks.2, &marks.3,
+            &rows.0, &rows.1, &rows.2,
+            answered,
+            &letters.0, &letters.1, &letters.2,
+        ]
+    }
+}

@@ -1,0 +1,67 @@
+//! Reading records back from a store.
+
+use super::{Store, codec};
+use crate::{
+    AgentId, Error, Result,
+    lifecycle::{Record, TreeState},
+};
+
+const PAGES_AT_ONCE: usize = 64;
+
+/// Passes each record of the tree after position `after` to `visit`. `after` must be the end of a commit.
+pub(crate) async fn replay(
+    store: &dyn Store,
+    root: AgentId,
+    mut after: u64,
+    mut visit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    loop {
+        let pages = store.pages(root, after, PAGES_AT_ONCE).await?;
+        for page in &pages {
+            codec::decode(root, page, None)?.into_iter().try_for_each(&mut visit)?;
+            after = page.first;
+        }
+        if pages.len() < PAGES_AT_ONCE {
+            return Ok(());
+        }
+    }
+}
+
+/// Brings `state`, which is empty or stood at the end of some commit, up to date.
+pub(crate) async fn catch_up(store: &dyn Store, root: AgentId, mut state: TreeState) -> Result<TreeState> {
+    let written = store.roots(Some(root)).await?.first().map_or(0, |entry| entry.position);
+    replay(store, root, state.position, |record| state.apply(&record)).await?;
+    if state.position < written {
+        let reason = format!("the tree's history stops before this position, and {written} records were written");
+        return Err(Error::Damaged { agent: root, number: state.position + 1, reason });
+    }
+    Ok(state)
+}
+
+/// The next records of an agent's journal after number `after`. None means that there are no more for now.
+pub(crate) async fn journal_part(store: &dyn Store, root: AgentId, agent: AgentId, after: u64) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    let pages = store.journal(root, agent, after, PAGES_AT_ONCE).await?;
+    for page in &pages {
+        let found = codec::decode(root, page, Some(agent))?;
+        records.extend(found.into_iter().filter(|record| record.number_in(agent) > Some(after)));
+    }
+    let in_order =
+        records.iter().zip(1..).take_while(|&(record, n)| record.number_in(agent) == after.checked_add(n)).count();
+    if in_order < records.len() || (records.is_empty() && !pages.is_empty()) {
+        return Err(Error::Damaged { agent, number: after + 1 + in_order as u64, reason: "it is missing".into() });
+    }
+    Ok(records)
+}
+
+/// All of an agent's journal after number `after`.
+pub(crate) async fn journal(store: &dyn Store, root: AgentId, agent: AgentId, after: u64) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    loop {
+        let part = journal_part(store, root, agent, after.saturating_add(records.len() as u64)).await?;
+        if part.is_empty() {
+            return Ok(records);
+        }
+        records.extend(part);
+    }
+}

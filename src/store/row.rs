@@ -1,0 +1,70 @@
+//! The status row: what a reader learns of an agent without its journal.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentId, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage,
+    json::is_default,
+    lifecycle::{TreeState, agent::Index},
+    text::head,
+};
+
+/// A row is rewritten at each change of status, so its texts are cut.
+const TEXT_BYTES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Row {
+    /// The row's key.
+    #[serde(skip, default = "unset")]
+    pub id: AgentId,
+    /// Its place in spawn order, and its parent's. The root has 0 for both.
+    pub n: u32,
+    pub parent: u32,
+    /// `None` for a root that host code drives.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<Text>,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<QueueReason>,
+    pub since: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Option<Box<Usage>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<Text>,
+}
+
+fn unset() -> AgentId {
+    AgentId::from_bytes([0; 16])
+}
+
+impl Row {
+    pub fn of(state: &TreeState, index: Index) -> Self {
+        let agent = &state[index];
+        let cut = |text: &Text| if text.len() > TEXT_BYTES { head(text, TEXT_BYTES).into() } else { text.clone() };
+        Self {
+            id: agent.id,
+            n: index.0,
+            parent: agent.parent.map_or(0, |parent| parent.0),
+            agent: state.profile(index).spec().map(|spec| spec.name.clone()),
+            name: agent.name.as_ref().map(cut),
+            status: agent.status,
+            reason: agent.reason,
+            since: agent.since,
+            usage: agent.usage.clone(),
+            error: agent.last.as_ref().filter(|_| !agent.is_working()).and_then(|last| last.error.as_ref()).map(cut),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        // Nothing in a row can fail to serialize.
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    pub fn decode(id: AgentId, body: &[u8]) -> Result<Self, StoreError> {
+        let damaged =
+            |error| StoreError::new(StoreErrorKind::Corrupt, format!("the status row of agent {id}: {error}"));
+        serde_json::from_slice(body).map(|row| Self { id, ..row }).map_err(damaged)
+    }
+}

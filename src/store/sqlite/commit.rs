@@ -1,0 +1,54 @@
+//! The statements of a commit.
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{locks::Locks, open::Fault};
+use crate::{AgentId, store::Write};
+
+/// Gives the roots whose writes were refused.
+pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Result<Vec<AgentId>, Fault> {
+    let mut advance = db.prepare_cached(
+        "UPDATE roots SET position = ?4, updated = ?5, at_rest = ?6 WHERE id = ?1 AND owner = ?2 AND generation = ?3",
+    )?;
+    let mut find = db.prepare_cached("SELECT tree FROM roots WHERE id = ?1")?;
+    let mut add_page = db.prepare_cached("INSERT INTO pages (tree, first, body) VALUES (?1, ?2, ?3)")?;
+    let mut add_mark = db.prepare_cached("INSERT INTO marks VALUES (?1, ?2, ?3, ?4)")?;
+    let mut set_row = db.prepare_cached("INSERT OR REPLACE INTO agents VALUES (?1, ?2, ?3)")?;
+    let mut refused = Vec::new();
+    for write in writes {
+        let (lease, demand, root) = (write.lease, &write.demand, write.lease.root.as_bytes());
+        let (generation, position, updated) =
+            (lease.generation as i64, demand.position as i64, demand.updated.as_millis() as i64);
+        let is_held = locks.is_alive(lease.worker)?
+            && advance.execute(params![
+                root,
+                lease.worker.as_bytes(),
+                generation,
+                position,
+                updated,
+                demand.at_rest
+            ])? == 1;
+        let Some(tree) = find.query_row([root], |row| row.get::<_, i64>(0)).optional()?.filter(|_| is_held) else {
+            refused.push(lease.root);
+            continue;
+        };
+        for (page, journals) in write.pages() {
+            let page = add_page.insert(params![tree, page.first as i64, page.body])?;
+            for (agent, last) in journals {
+                add_mark.execute(params![tree, agent.as_bytes(), last as i64, page])?;
+            }
+        }
+        for (agent, row) in write.rows() {
+            set_row.execute(params![tree, agent.as_bytes(), row])?;
+        }
+        for &id in &write.answered {
+            db.prepare_cached("DELETE FROM mail WHERE id = ?1")?.execute([id as i64])?;
+        }
+        for (worker, body) in &write.letters {
+            db.prepare_cached(ADD_MAIL)?.execute(params![root, worker.as_bytes(), false, body])?;
+        }
+    }
+    Ok(refused)
+}
+
+pub(super) const ADD_MAIL: &str = "INSERT INTO mail (root, worker, is_call, body) VALUES (?1, ?2, ?3, ?4)";

@@ -1,0 +1,317 @@
+//! The store in one SQLite file.
+
+mod commit;
+mod locks;
+mod open;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
+
+use self::{
+    locks::Locks,
+    open::{Fault, Mode},
+};
+use super::{Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
+use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId};
+
+/// A store in one SQLite file, in WAL mode with `synchronous=FULL`.
+///
+/// Any number of processes on one machine can share the file. Each tree has one owner among them, and a dead
+/// owner's trees are free at once. The file must not be on a network file system.
+#[derive(Clone, Debug)]
+pub struct SqliteStore(Arc<File>);
+
+#[derive(Debug)]
+struct File {
+    path: PathBuf,
+    // Dropped first, so that the writer is the last to close and can fold the log into the file.
+    reader: Mutex<Connection>,
+    writer: Mutex<Connection>,
+    locks: Locks,
+}
+
+impl SqliteStore {
+    /// Opens the store at `path`, and creates it if there is no such file.
+    ///
+    /// # Errors
+    /// The file is not a store or has a newer format, its folder is missing or read-only, or the disk is full.
+    /// The file is then left as it was.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Self::open_as(path.as_ref(), Mode::Create)
+    }
+
+    /// Like [`open`](Self::open), but a missing file is an error.
+    pub fn open_existing(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Self::open_as(path.as_ref(), Mode::Existing)
+    }
+
+    /// Opens an existing store for an [`Observer`](crate::observe::Observer). Every write fails.
+    pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Self::open_as(path.as_ref(), Mode::ReadOnly)
+    }
+
+    fn open_as(path: &Path, mode: Mode) -> StoreResult<Self> {
+        let open = || -> Result<File, Fault> {
+            let writer = Mutex::new(open::connect(path, mode)?);
+            let reader = Mutex::new(open::connect(path, Mode::ReadOnly)?);
+            Ok(File { path: path.into(), reader, writer, locks: Locks::beside(path)? })
+        };
+        open().map(|file| Self(Arc::new(file))).map_err(|fault| fault.at(path))
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&File) -> Result<T, Fault> + Send + 'static,
+    ) -> StoreResult<T> {
+        let file = self.0.clone();
+        let job = tokio::task::spawn_blocking(move || job(&file).map_err(|fault| fault.at(&file.path)));
+        job.await.map_err(|error| StoreError::new(StoreErrorKind::Other, error))?
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connection, &Locks) -> Result<T, Fault> + Send + 'static,
+    ) -> StoreResult<T> {
+        self.blocking(|file| job(&file.reader.lock(), &file.locks)).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connection, &Locks) -> Result<T, Fault> + Send + 'static,
+    ) -> StoreResult<T> {
+        self.blocking(|file| {
+            let mut db = file.writer.lock();
+            let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = job(&tx, &file.locks)?;
+            tx.commit()?;
+            Ok(result)
+        })
+        .await
+    }
+}
+
+fn select<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+) -> Result<Vec<T>, Fault> {
+    Ok(db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+}
+
+fn agent_at(row: &Row<'_>, column: usize) -> rusqlite::Result<AgentId> {
+    row.get(column).map(AgentId::from_bytes)
+}
+
+fn number_at(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
+
+fn page(row: &Row<'_>) -> rusqlite::Result<Page> {
+    Ok(Page::new(number_at(row, 0)?, row.get_ref(1)?.as_bytes()?.to_vec()))
+}
+
+fn bound(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn roots(db: &Connection, locks: &Locks, only: Option<AgentId>) -> Result<Vec<RootEntry>, Fault> {
+    let (low, high) = only.map_or(([0; 16], [0xff; 16]), |id| (*id.as_bytes(), *id.as_bytes()));
+    let sql = "SELECT id, name, owner, position, updated, at_rest FROM roots WHERE id BETWEEN ?1 AND ?2 ORDER BY tree";
+    let mut roots = select(db, sql, [low, high], |row| {
+        Ok(RootEntry {
+            id: agent_at(row, 0)?,
+            name: row.get(1)?,
+            owner: row.get::<_, Option<[u8; 16]>>(2)?.map(WorkerId::from_bytes),
+            position: number_at(row, 3)?,
+            updated: Timestamp::from_millis(number_at(row, 4)?),
+            at_rest: row.get(5)?,
+        })
+    })?;
+    for root in &mut roots {
+        if let Some(owner) = root.owner
+            && !locks.is_alive(owner)?
+        {
+            root.owner = None;
+        }
+    }
+    Ok(roots)
+}
+
+fn forget(db: &Connection, locks: &Locks, worker: WorkerId) -> Result<(), Fault> {
+    locks.remove(worker);
+    db.execute("DELETE FROM workers WHERE id = ?1", [worker.as_bytes()])?;
+    db.execute("DELETE FROM mail WHERE worker = ?1", [worker.as_bytes()])?;
+    Ok(())
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn join(&self) -> StoreResult<WorkerId> {
+        self.write(|db, locks| {
+            for other in select(db, "SELECT id FROM workers", [], |row| row.get(0).map(WorkerId::from_bytes))? {
+                if !locks.is_alive(other)? {
+                    forget(db, locks, other)?;
+                }
+            }
+            let worker = WorkerId::generate();
+            db.execute("INSERT INTO workers VALUES (?1)", [worker.as_bytes()])?;
+            locks.take(worker)?;
+            Ok(worker)
+        })
+        .await
+    }
+
+    async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
+        // The lock goes first: that frees the trees even if the database cannot be written.
+        self.0.locks.remove(worker);
+        self.write(move |db, locks| forget(db, locks, worker)).await
+    }
+
+    async fn dead(&self, workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
+        self.blocking(|file| {
+            let dead = workers.into_iter().map(|worker| Ok((!file.locks.is_alive(worker)?).then_some(worker)));
+            dead.filter_map(Result::transpose).collect()
+        })
+        .await
+    }
+
+    async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
+        let (name, now) = (name.to_owned(), bound(self.now().as_millis()));
+        self.write(move |db, _| {
+            let insert = "INSERT INTO roots (id, name, updated) VALUES (?1, ?2, ?3) ON CONFLICT (name) DO NOTHING";
+            db.prepare_cached(insert)?.execute(params![AgentId::generate().as_bytes(), name, now])?;
+            Ok(db.prepare_cached("SELECT id FROM roots WHERE name = ?1")?.query_row([name], |row| agent_at(row, 0))?)
+        })
+        .await
+    }
+
+    async fn roots(&self, only: Option<AgentId>) -> StoreResult<Vec<RootEntry>> {
+        self.read(move |db, locks| roots(db, locks, only)).await
+    }
+
+    async fn claim(&self, root: AgentId, worker: WorkerId) -> StoreResult<Option<Lease>> {
+        self.write(move |db, locks| {
+            let entry = roots(db, locks, Some(root))?.pop().ok_or_else(|| no_such_root(root))?;
+            if entry.owner.is_some_and(|owner| owner != worker) || !locks.is_alive(worker)? {
+                return Ok(None);
+            }
+            let sql = "UPDATE roots SET owner = ?2, generation = generation + 1 WHERE id = ?1 RETURNING generation";
+            let generation =
+                db.prepare_cached(sql)?.query_row([root.as_bytes(), worker.as_bytes()], |row| number_at(row, 0));
+            Ok(generation.optional()?.map(|generation| Lease::new(root, worker, generation)))
+        })
+        .await
+    }
+
+    async fn release(&self, lease: Lease) -> StoreResult<()> {
+        self.write(move |db, _| {
+            let sql = "UPDATE roots SET owner = NULL WHERE id = ?1 AND generation = ?2";
+            Ok(db.prepare_cached(sql)?.execute(params![lease.root.as_bytes(), bound(lease.generation)]).map(drop)?)
+        })
+        .await
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
+        self.write(move |db, locks| commit::write_all(db, locks, &writes)).await
+    }
+
+    async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        let sql = "SELECT first, body FROM pages WHERE tree = (SELECT tree FROM roots WHERE id = ?1) AND first > ?2
+                   ORDER BY first LIMIT ?3";
+        self.read(move |db, _| select(db, sql, params![root.as_bytes(), bound(after), bound(limit)], page)).await
+    }
+
+    async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        let sql = "SELECT first, body FROM marks JOIN pages USING (page)
+                   WHERE marks.tree = (SELECT tree FROM roots WHERE id = ?1) AND agent = ?2 AND last > ?3
+                   ORDER BY last LIMIT ?4";
+        self.read(move |db, _| {
+            select(db, sql, params![root.as_bytes(), agent.as_bytes(), bound(after), bound(limit)], page)
+        })
+        .await
+    }
+
+    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let sql = "SELECT agent, body FROM agents WHERE tree = (SELECT tree FROM roots WHERE id = ?1)";
+        self.read(move |db, _| select(db, sql, [root.as_bytes()], |row| Ok((agent_at(row, 0)?, row.get(1)?)))).await
+    }
+
+    async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
+        let sql = if digits.len() == 32 {
+            "SELECT id, agent FROM roots CROSS JOIN agents USING (tree) WHERE agent = unhex(?1) LIMIT ?2"
+        } else {
+            "SELECT id, agent FROM agents JOIN roots USING (tree)
+             WHERE ?1 IN (substr(hex(agent), 1, length(?1)), substr(hex(agent), -length(?1))) LIMIT ?2"
+        };
+        let digits = digits.to_ascii_uppercase();
+        self.read(move |db, _| {
+            select(db, sql, params![digits, bound(limit)], |row| Ok((agent_at(row, 0)?, agent_at(row, 1)?)))
+        })
+        .await
+    }
+
+    async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
+        self.write(move |db, _| {
+            let mut add = db.prepare_cached(commit::ADD_MAIL)?;
+            for (root, body) in calls {
+                add.execute(params![root.as_bytes(), from.as_bytes(), true, body])?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
+        let Poll { worker, read, in_hand, .. } = poll;
+        if !read.is_empty() {
+            let delete = move |db: &Connection, _: &Locks| {
+                read.iter()
+                    .try_for_each(|&id| Ok(db.execute("DELETE FROM mail WHERE id = ?1", [bound(id)]).map(drop)?))
+            };
+            self.write(delete).await?;
+        }
+        self.read(move |db, locks| {
+            let sql = "SELECT id, root, body, worker, is_call FROM mail
+                       WHERE ?1 = iif(is_call, (SELECT owner FROM roots WHERE roots.id = root), worker) ORDER BY id";
+            let found = select(db, sql, [worker.as_bytes()], |row| {
+                let letter = Letter::new(number_at(row, 0)?, agent_at(row, 1)?, row.get(2)?);
+                Ok((letter, WorkerId::from_bytes(row.get(3)?), row.get::<_, bool>(4)?))
+            })?;
+            let mut mail = Mail::default();
+            for (letter, sender, is_call) in found {
+                if !is_call {
+                    mail.letters.push(letter);
+                } else if !in_hand.contains(&letter.id) && locks.is_alive(sender)? {
+                    mail.calls.push(letter);
+                }
+            }
+            Ok(mail)
+        })
+        .await
+    }
+
+    async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
+        self.write(move |db, locks| {
+            if !roots(db, locks, Some(root))?.iter().any(|entry| entry.owner.is_none() && entry.position == position) {
+                return Ok(false);
+            }
+            for table in ["pages", "marks", "agents", "roots"] {
+                let sql = format!("DELETE FROM {table} WHERE tree = (SELECT tree FROM roots WHERE id = ?1)");
+                db.execute(&sql, [root.as_bytes()])?;
+            }
+            db.execute("DELETE FROM mail WHERE root = ?1", [root.as_bytes()])?;
+            Ok(true)
+        })
+        .await
+    }
+
+    async fn compact(&self) -> StoreResult<()> {
+        self.blocking(|file| Ok(file.writer.lock().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)).await
+    }
+}

@@ -1,0 +1,83 @@
+//! Shared immutable text, and cutting it safely.
+
+use std::{borrow::Borrow, fmt, ops::Deref};
+
+use arcstr::ArcStr;
+use serde::{Deserialize, Serialize};
+
+/// An immutable string that is cheap to clone. It dereferences to `str`.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Text(ArcStr);
+
+impl Text {
+    pub(crate) fn new(text: impl AsRef<str>) -> Self {
+        Self(ArcStr::from(text.as_ref()))
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, f)
+    }
+}
+
+/// The longest start of `text` that fits in `bytes` and ends on a character boundary.
+pub(crate) fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// Someone else's text, bounded and escaped, for use inside an error message.
+pub(crate) fn quote(text: &str) -> String {
+    let shown = head(text, 120);
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+/// A list for an error message: at most fifty items, and "none" if it is empty.
+pub(crate) fn listing<T: fmt::Display>(items: &[T]) -> String {
+    const SHOWN: usize = 50;
+    let mut words: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
+    match items.len() {
+        0 => words.push("none".into()),
+        n if n > SHOWN => words.push(format!("and {} more", n - SHOWN)),
+        _ => {}
+    }
+    words.join(", ")
+}

@@ -1,0 +1,98 @@
+//! What model calls have used.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+/// Tokens, cost and calls, for one model call or a sum of them.
+///
+/// ```
+/// # use subagents::Usage;
+/// let mut usage = Usage::call(1200, 80).cost(0.004);
+/// usage += Usage::call(300, 20); // no known price: counted, and not priced at zero
+/// assert_eq!((usage.calls(), usage.unpriced_calls(), usage.cost_usd()), (2, 1, 0.004));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    input_tokens: u64,
+    output_tokens: u64,
+    calls: u64,
+    unpriced_calls: u64,
+    /// Whole billionths, so that sums do not depend on their order.
+    #[serde(rename = "cost_usd", with = "dollars")]
+    nanodollars: u64,
+}
+
+impl Usage {
+    /// One model call, with no known price.
+    pub fn call(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, calls: 1, unpriced_calls: 1, nanodollars: 0 }
+    }
+
+    /// Gives these calls a price, in US dollars.
+    #[must_use]
+    pub fn cost(self, usd: f64) -> Self {
+        Self { unpriced_calls: 0, nanodollars: nanodollars(usd), ..self }
+    }
+
+    /// Tokens sent to models.
+    pub fn input_tokens(&self) -> u64 {
+        self.input_tokens
+    }
+
+    /// Tokens that models wrote.
+    pub fn output_tokens(&self) -> u64 {
+        self.output_tokens
+    }
+
+    /// Input and output tokens together.
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// All calls, priced or not.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// The calls that [`cost_usd`](Self::cost_usd) leaves out.
+    pub fn unpriced_calls(&self) -> u64 {
+        self.unpriced_calls
+    }
+
+    /// The cost of the calls that have a price.
+    pub fn cost_usd(&self) -> f64 {
+        self.nanodollars as f64 / 1e9
+    }
+
+    pub(crate) fn nanodollars(&self) -> u64 {
+        self.nanodollars
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.calls = self.calls.saturating_add(other.calls);
+        self.unpriced_calls = self.unpriced_calls.saturating_add(other.unpriced_calls);
+        self.nanodollars = self.nanodollars.saturating_add(other.nanodollars);
+    }
+}
+
+pub(crate) fn nanodollars(usd: f64) -> u64 {
+    (usd * 1e9).round() as u64
+}
+
+mod dollars {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(nanodollars: &u64, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_f64(*nanodollars as f64 / 1e9)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+        f64::deserialize(input).map(super::nanodollars)
+    }
+}
