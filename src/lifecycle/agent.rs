@@ -156,6 +156,11 @@ impl Agent {
         self.inbox.front().map(Message::id).into_iter().chain(self.notices().next().map(|(id, ..)| id)).min()
     }
 
+    /// Whether its turn is not over: something from below is unread, or is still to come.
+    pub fn expects_more(&self) -> bool {
+        self.working_children() > 0 || self.notices().next().is_some() || !self.inbox.iter().all(Message::is_from_above)
+    }
+
     pub fn keyed(&self, key: &str) -> Option<(u64, Index)> {
         self.family.as_ref()?.keys.get(key).copied()
     }

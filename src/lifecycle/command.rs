@@ -80,6 +80,8 @@ pub(crate) enum Verb {
     /// Until the root is at rest or waits for an answer.
     Settle(Patience),
     Take,
+    /// The status that a return would leave the turn in.
+    Prospect,
     Finish(Value),
     Say(Text),
     Progress(Text),

@@ -217,6 +217,11 @@ impl Turn {
         self.record(Verb::Finish(result)).await
     }
 
+    /// Whether a child is at work, or its message or ending is unread, so that returning now suspends the turn.
+    pub async fn will_wake(&self) -> Result<bool> {
+        Ok(self.session.act(Verb::Prospect).await?.status()? == crate::Status::Queued)
+    }
+
     async fn record(&self, verb: Verb) -> Result<()> {
         self.session.act(verb).await.map(drop)
     }

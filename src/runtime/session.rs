@@ -94,7 +94,7 @@ impl Session {
             let registry = self.registry();
             let named = requests.iter().filter_map(|request| registry.types.get_key_value(&request.agent));
             let mut types = BTreeMap::new();
-            named.for_each(|(name, pinned)| drop(types.insert(name, pinned)));
+            types.extend(named);
             let types = types.into_values().cloned().collect();
             match self.act(Verb::Spawn { requests, types }).await {
                 Ok(Reply::Ids(ids)) => Ok(ids),

@@ -103,6 +103,8 @@ impl Step<'_> {
                 return self.block(call, self.waiter(me, None, Goal::Settled, patience)).map(|()| None);
             }
             Verb::Take => Reply::Messages(self.take(me, run, usize::MAX)?),
+            Verb::Prospect if self.state[me].expects_more() => Reply::Status(Status::Queued),
+            Verb::Prospect => Reply::Status(Status::Completed),
             Verb::Finish(result) => self.finish(me, result).map(|()| Reply::Status(Status::Closed))?,
             Verb::Say(text) => self.say(me, text).map(|()| Reply::Done)?,
             Verb::Progress(text) => self.record_text(me, text, |text| Event::Progressed { text })?,

@@ -40,11 +40,9 @@ impl Step<'_> {
             return self.failed(index, &error, StopReason::OutputLimit, false, Some(output));
         }
         self.forward(index, &output)?;
-        let agent = &self.state[index];
-        let has_news = agent.notices().next().is_some() || !agent.inbox.iter().all(Message::is_from_above);
         if index == Index::ROOT && !self.state.asks.is_empty() {
             self.emit(index, Event::Suspended { reason: QueueReason::Ask, output })?;
-        } else if agent.working_children() > 0 || has_news {
+        } else if self.state[index].expects_more() {
             self.emit(index, Event::Suspended { reason: QueueReason::Children, output })?;
         } else {
             self.end(index, End::new(Status::Completed, StopReason::EndTurn).output(output).runner_is_gone())?;

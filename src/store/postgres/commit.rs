@@ -7,6 +7,7 @@ use super::{agent_uuid, worker_uuid};
 use crate::store::Write;
 
 #[derive(Default)]
+#[allow(clippy::type_complexity, reason = "a tuple of vectors can be extended a row at a time")]
 pub(super) struct Columns {
     leases: (Vec<Uuid>, Vec<Uuid>, Vec<i64>),
     demands: (Vec<i64>, Vec<i64>, Vec<bool>, Vec<Option<i64>>, Vec<String>),

@@ -1,7 +1,0 @@
-//! x
-/// x
-#[derive(Debug)]
-pub struct HostTool;
-/// x
-#[derive(Debug)]
-pub struct ModelRunner;

@@ -1,0 +1,155 @@
+//! A model agent's conversation, kept as notes in its journal. The serde names here are the stored format.
+
+use genai::chat::{ChatMessage, ContentPart, MessageContent, ToolCall, ToolResponse};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{AskId, Result, Turn, TurnId, json::is_default};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    /// The inbox message `id`, as the model sees it.
+    ModelInput {
+        id: u64,
+        text: String,
+    },
+    ModelReply(Reply),
+    /// The result of a call of the latest reply.
+    ToolResult {
+        call: usize,
+        text: String,
+    },
+    /// A person was asked to approve a call of the latest reply.
+    ToolAsked {
+        call: usize,
+        ask: AskId,
+    },
+    ToolAnswered {
+        id: u64,
+        ask: AskId,
+        allowed: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub turn: TurnId,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+    /// It stopped at the token limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cut: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Call {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which may not be JSON.
+    pub arguments: String,
+    /// What some providers want back with the call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signatures: Option<Vec<String>>,
+}
+
+pub(super) struct Transcript(Vec<Entry>);
+
+impl Transcript {
+    pub async fn load(turn: &Turn) -> Result<Self> {
+        turn.notes().await.map(Self)
+    }
+
+    pub async fn add(&mut self, turn: &Turn, entry: Entry) -> Result<()> {
+        turn.note(&entry).await.map(|()| self.0.push(entry))
+    }
+
+    /// Adds entries that are in the journal already.
+    pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        self.0.extend(entries);
+    }
+
+    pub fn has_message(&self, message: u64) -> bool {
+        self.0.iter().any(
+            |entry| matches!(entry, Entry::ModelInput { id, .. } | Entry::ToolAnswered { id, .. } if *id == message),
+        )
+    }
+
+    pub fn steps_in(&self, turn: TurnId) -> usize {
+        self.0.iter().filter(|entry| matches!(entry, Entry::ModelReply(reply) if reply.turn == turn)).count()
+    }
+
+    /// The latest reply, and all that came after it.
+    pub fn latest(&self) -> Option<Step<'_>> {
+        self.0.iter().enumerate().rev().find_map(|(place, _)| self.step_at(place))
+    }
+
+    fn step_at(&self, place: usize) -> Option<Step<'_>> {
+        let Entry::ModelReply(reply) = &self.0[place] else { return None };
+        let rest = &self.0[place + 1..];
+        let length = rest.iter().take_while(|entry| !matches!(entry, Entry::ModelReply(_))).count();
+        Some(Step { reply, after: &rest[..length] })
+    }
+
+    /// Each call is followed by its result, whatever arrived in between.
+    pub fn messages(&self) -> Vec<ChatMessage> {
+        let mut messages = Vec::new();
+        for (place, entry) in self.0.iter().enumerate() {
+            match (entry, self.step_at(place)) {
+                (Entry::ModelInput { text, .. }, _) => messages.push(ChatMessage::user(text)),
+                (_, Some(step)) => step.render(&mut messages),
+                _ => {}
+            }
+        }
+        messages
+    }
+}
+
+pub(super) struct Step<'a> {
+    pub reply: &'a Reply,
+    pub after: &'a [Entry],
+}
+
+impl Step<'_> {
+    pub fn result(&self, of: usize) -> Option<&str> {
+        self.after.iter().find_map(|entry| match entry {
+            Entry::ToolResult { call, text } if *call == of => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// `None` if nobody was asked about the call, and `Some(None)` if there is no answer yet.
+    pub fn approval(&self, of: usize) -> Option<Option<bool>> {
+        let asked = self.after.iter().find_map(|entry| match entry {
+            Entry::ToolAsked { call, ask } if *call == of => Some(ask),
+            _ => None,
+        })?;
+        Some(self.after.iter().find_map(|entry| match entry {
+            Entry::ToolAnswered { ask, allowed, .. } if ask == asked => Some(*allowed),
+            _ => None,
+        }))
+    }
+
+    fn render(&self, messages: &mut Vec<ChatMessage>) {
+        let Reply { text, calls, .. } = self.reply;
+        let signatures = calls.first().and_then(|call| call.signatures.clone()).unwrap_or_default();
+        let mut parts: Vec<ContentPart> = signatures.into_iter().map(ContentPart::ThoughtSignature).collect();
+        parts.extend((!text.trim().is_empty()).then(|| ContentPart::Text(text.clone())));
+        parts.extend(calls.iter().map(|call| {
+            // Servers refuse a history with malformed arguments. The call's result says what was wrong with them.
+            let arguments = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
+            ContentPart::ToolCall(ToolCall {
+                call_id: call.id.clone(),
+                fn_name: call.name.clone(),
+                fn_arguments: arguments.unwrap_or_else(|| json!({})),
+                thought_signatures: call.signatures.clone(),
+            })
+        }));
+        messages.extend((!parts.is_empty()).then(|| ChatMessage::assistant(MessageContent::from_parts(parts))));
+        for (place, call) in calls.iter().enumerate() {
+            let result = self.result(place).unwrap_or(r#"{"error":"the turn ended before this call returned"}"#);
+            messages.push(ToolResponse::new(&call.id, result).with_fn_name(&call.name).into());
+        }
+    }
+}
