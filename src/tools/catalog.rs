@@ -70,7 +70,9 @@ pub(super) fn entries(session: &Session, sets: &BTreeSet<ToolSet>) -> Vec<Entry>
             ToolSet::Actor => catalog.actor(spec(session).filter(|_| depth > 0)),
             ToolSet::Roster if spawns => catalog.roster(),
             ToolSet::Envelope => {
-                if let Some(bounds) = envelope.filter(|bounds| has_room && depth < bounds.depth_limit()) { catalog.envelope(bounds); }
+                if let Some(bounds) = envelope.filter(|bounds| has_room && depth < bounds.depth_limit()) {
+                    catalog.envelope(bounds);
+                }
             }
             _ => {}
         }

@@ -1,0 +1,72 @@
+//! The commands that change a tree from outside: `send`, `cancel`, `close`, `answer` and `prune`.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use subagents::{AskId, Error, Operator, Status, observe::Observer};
+
+use crate::{
+    Failure,
+    args::Options,
+    describe,
+    output::{self, brief},
+    setup::Mode,
+};
+
+pub enum Verb {
+    Send(String),
+    Cancel,
+    Close,
+}
+
+pub async fn on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), Failure> {
+    let operator = Operator::shared(options.open(Mode::Existing).await?);
+    let id = operator.observer().resolve(agent).await?;
+    let is_owned = operator.observer().root_of(id).await?.owner.is_some();
+    let status = match verb {
+        Verb::Send(input) => operator.send(id, input).await,
+        Verb::Cancel => operator.cancel(id).await,
+        Verb::Close => operator.close(id).await,
+    };
+    let _ = operator.leave().await;
+    let status = status?;
+    if status == Status::Queued && !is_owned && !options.is_postgres() {
+        output::note("no process owns this tree, so the turn starts when its root is next opened");
+    }
+    if options.json {
+        return Ok(output::json(&json!({"id": id, "status": status}))?);
+    }
+    Ok(output::lines([format!("{id} is {}", describe::status(status, None))])?)
+}
+
+/// The answer is JSON if it reads as JSON and fits, and otherwise a string.
+pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> Result<(), Failure> {
+    let operator = Operator::shared(options.open(Mode::Existing).await?);
+    let root = operator.observer().resolve(root).await?;
+    let answered = match serde_json::from_str::<Value>(&text) {
+        Ok(value) => match operator.answer(root, ask, value).await {
+            Err(first @ Error::SchemaMismatch { .. }) => operator.answer(root, ask, text.into()).await.or(Err(first)),
+            done => done,
+        },
+        Err(_) => operator.answer(root, ask, text.into()).await,
+    };
+    let _ = operator.leave().await;
+    answered?;
+    Ok(if options.json {
+        output::json(&json!({"answered": ask}))
+    } else {
+        output::lines([format!("ask {ask} is answered")])
+    }?)
+}
+
+pub async fn prune(options: &Options, age: Duration, dry_run: bool) -> Result<(), Failure> {
+    let observer = Observer::shared(options.open(if dry_run { Mode::ReadOnly } else { Mode::Existing }).await?);
+    let roots = if dry_run { observer.prunable(age).await? } else { observer.prune(age).await? };
+    if options.json {
+        let roots: Value = roots.iter().map(|root| json!({"id": root.id, "name": root.name})).collect();
+        return Ok(output::json(&json!({"dry_run": dry_run, "roots": roots}))?);
+    }
+    let verb = if dry_run { "would remove" } else { "removed" };
+    let lines = roots.iter().map(|root| format!("{verb} {} ({})", brief(&root.name, 200), root.id));
+    Ok(output::lines(lines.chain(roots.is_empty().then(|| "No tree at rest is that old.".into())))?)
+}

@@ -1,0 +1,208 @@
+//! The commands, their flags and their help.
+
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand};
+use humantime::parse_duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  subagents run shout hello world              One child for each input
+  ls *.rs | subagents run review --each - --root pr-42
+  subagents tree pr-42                         What became of each
+  subagents diagnostics pr-42                  What is stuck, and what helps
+
+ROOT is a root's name or an id. Any id may be a unique start or end of one.
+Exit codes: 0 success; 1 a child did not complete, or an agent file is bad; 2 a usage or set-up error.";
+
+/// Runs an AI agent's children, and always knows what became of each.
+#[derive(Parser)]
+#[command(name = "subagents", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Options {
+    /// A SQLite file, or a postgres:// URL
+    #[arg(long, global = true, value_name = "PATH|URL", default_value = "subagents.db")]
+    #[arg(env = "SUBAGENTS_STORE", hide_env_values = true)]
+    pub store: String,
+    /// The folder of agent files
+    #[arg(long, global = true, value_name = "DIR", default_value = "agents", env = "SUBAGENTS_AGENTS")]
+    pub agents: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// On PostgreSQL, how long this process may be silent before others take over its work
+    #[arg(long, global = true, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
+    pub lease: Duration,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run one child per input, wait for all, and print the outcome
+    #[command(after_help = "Examples:
+  subagents run shout hello world
+  subagents run review --each files.txt --root pr-42            Again after a crash, it carries on
+  subagents run review --each files.txt --root pr-42 --retry    Also restarts what did not complete")]
+    Run(Run),
+    /// Show a tree's agents, or with no ROOT the roots
+    #[command(after_help = "Example:\n  subagents tree pr-42 --json")]
+    Tree { root: Option<String> },
+    /// Show an agent's journal (with --json, one object per line)
+    #[command(after_help = "Example:\n  subagents events 7f3a9c21 --after 12 --follow")]
+    Events {
+        id: String,
+        /// Start after the event with this number
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        after: u64,
+        /// Keep printing new events
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Show what a tree has used
+    #[command(after_help = "Example:\n  subagents report pr-42 --html timeline.html")]
+    Report {
+        root: String,
+        /// The levels of children to show. Totals always cover the whole tree
+        #[arg(long, value_name = "N", default_value_t = 3)]
+        depth: usize,
+        /// Write a page with a timeline instead
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
+    /// Show what is running, what is stuck and what helps
+    #[command(after_help = "Example:\n  subagents diagnostics pr-42 --silent-after 10s")]
+    Diagnostics {
+        root: String,
+        /// Name a turn that is silent, or a queue that stands still, for this long
+        #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
+        silent_after: Duration,
+    },
+    /// Follow a tree live in the terminal
+    #[command(after_help = "Keys: arrows or j and k move, c cancels the selected agent, q quits.")]
+    Watch { root: String },
+    /// Send input to an agent, or a person's message to a root
+    #[command(after_help = "Example:\n  subagents send 7f3a9c21 'Check the tests too'")]
+    Send { id: String, input: String },
+    /// Cancel an agent's work and all work below it
+    #[command(after_help = "Example:\n  subagents cancel pr-42")]
+    Cancel { id: String },
+    /// Cancel a running agent, or close any other for good
+    #[command(after_help = "Example:\n  subagents close 7f3a9c21")]
+    Close { id: String },
+    /// List a root's questions to a person
+    #[command(after_help = "Example:\n  subagents asks pr-42")]
+    Asks { root: String },
+    /// Answer one of a root's questions, with JSON or plain text
+    #[command(after_help = "Example:\n  subagents answer pr-42 17 true", allow_negative_numbers = true)]
+    Answer { root: String, ask: u64, answer: String },
+    /// Remove whole trees that are at rest, and give their space back
+    #[command(after_help = "Example:\n  subagents prune --older-than 30d --dry-run")]
+    Prune {
+        /// Only trees that have not changed for this long
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        older_than: Duration,
+        /// Only list them
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// List and check the agent files
+    #[command(after_help = "Example:\n  subagents --agents .claude/agents agents")]
+    Agents,
+    /// Serve the manager tools to an MCP host, over stdin and stdout
+    #[command(after_help = "Example:\n  subagents --agents .claude/agents mcp --root my-project --model gpt-5")]
+    Mcp {
+        /// The root that keeps this server's children across restarts [default: a new one]
+        #[arg(long, value_name = "NAME")]
+        root: Option<String>,
+        /// The children that run at once [default: 6]
+        #[arg(long, value_name = "N")]
+        max_running: Option<NonZeroUsize>,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Run turns of any tree in a PostgreSQL store, until SIGTERM
+    #[command(after_help = "Example:\n  subagents --store postgres://db.internal/agents worker --capacity 16")]
+    Worker {
+        /// On SIGTERM, how long running turns have to end
+        #[arg(long, value_name = "TIME", default_value = "25s", value_parser = parse_duration)]
+        drain: Duration,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(subagents completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The type of agent
+    pub agent: String,
+    /// One input for each child
+    #[arg(value_name = "INPUT", required_unless_present = "each")]
+    pub inputs: Vec<String>,
+    /// One more child for each non-blank line of this file, or of stdin
+    #[arg(long, value_name = "FILE|-")]
+    pub each: Option<PathBuf>,
+    /// Run again with the same root and inputs, it carries on and repeats nothing [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    pub root: Option<String>,
+    /// Also restart the children that did not complete, and replace the detached ones
+    #[arg(long)]
+    pub retry: bool,
+    /// The children that run at once [default: 6]
+    #[arg(long, value_name = "N")]
+    pub max_running: Option<NonZeroUsize>,
+    /// Each child's deadline, from its start [default: its file's, or 10 minutes of work]
+    #[arg(long, value_name = "TIME", value_parser = above_zero)]
+    pub timeout: Option<Duration>,
+    #[command(flatten)]
+    pub work: Work,
+}
+
+/// What a process that runs turns needs to know.
+#[derive(Args)]
+#[command(next_help_heading = "Running turns")]
+pub struct Work {
+    /// The model of agents that name none, or only a class such as `sonnet`
+    #[arg(long, value_name = "NAME", env = "SUBAGENTS_MODEL")]
+    pub model: Option<String>,
+    /// The model for a name that agent files use, such as sonnet=claude-sonnet-4-5
+    #[arg(long, value_name = "NAME=MODEL", env = "SUBAGENTS_ALIASES", value_delimiter = ',', value_parser = alias)]
+    pub alias: Vec<(String, String)>,
+    /// A model's price, in US dollars per million input and output tokens
+    #[arg(long, value_name = "MODEL=IN/OUT", env = "SUBAGENTS_PRICES", value_delimiter = ',', value_parser = price)]
+    pub price: Vec<(String, f64, f64)>,
+    /// An OpenAI-style server for all model calls
+    #[arg(long, value_name = "URL", env = "OPENAI_BASE_URL", hide_env_values = true)]
+    pub base_url: Option<String>,
+    /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
+    #[arg(long, value_name = "N")]
+    pub capacity: Option<usize>,
+}
+
+fn above_zero(text: &str) -> Result<Duration, String> {
+    let time = parse_duration(text).map_err(|error| error.to_string())?;
+    if time.as_millis() == 0 { Err("it must be at least 1ms".into()) } else { Ok(time) }
+}
+
+fn alias(text: &str) -> Result<(String, String), &'static str> {
+    let (name, model) = text.split_once('=').ok_or("write NAME=MODEL")?;
+    Ok((name.trim().into(), model.trim().into()))
+}
+
+fn price(text: &str) -> Result<(String, f64, f64), &'static str> {
+    let dollars = |text: &str| text.trim().parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
+    let parsed = text.rsplit_once('=').and_then(|(model, prices)| {
+        let (input, output) = prices.split_once('/')?;
+        Some((model.trim().into(), dollars(input)?, dollars(output)?))
+    });
+    parsed.ok_or("write MODEL=IN/OUT, such as gpt-5=1.25/10")
+}

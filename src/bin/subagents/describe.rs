@@ -1,0 +1,100 @@
+//! Agents, times, costs and events in words, as every command shows them. All results are safe to print.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use console::{Color, style};
+use subagents::{
+    AgentId, QueueReason, Status, Usage,
+    lifecycle::{Event, Record},
+    observe::AgentStatus,
+};
+
+use crate::output::brief;
+
+pub fn colour(status: Status) -> Color {
+    match status {
+        Status::Running => Color::Cyan,
+        Status::Queued => Color::Blue,
+        Status::Completed => Color::Green,
+        Status::Failed | Status::Detached => Color::Red,
+        Status::TimedOut | Status::Cancelled => Color::Yellow,
+        Status::Closed => Color::Magenta,
+    }
+}
+
+pub fn plain_status(status: Status, reason: Option<QueueReason>) -> String {
+    reason.map_or_else(|| status.to_string(), |reason| format!("{status} ({reason})"))
+}
+
+pub fn status(status: Status, reason: Option<QueueReason>) -> String {
+    style(plain_status(status, reason)).fg(colour(status)).to_string()
+}
+
+/// The type and the display name, indented by depth.
+pub fn label(agent: Option<&str>, name: Option<&str>, depth: usize) -> String {
+    let words: Vec<String> = [agent, name].into_iter().flatten().map(|text| brief(text, 40)).collect();
+    format!("{}{}", "  ".repeat(depth), words.join(" "))
+}
+
+pub fn agent(agent: &AgentStatus, top: &AgentStatus) -> String {
+    label(agent.agent.as_deref(), agent.name.as_deref(), agent.depth - top.depth)
+}
+
+pub fn time(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{}ms", time.as_millis()),
+        seconds @ 1..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ 3600..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+pub fn cost(usage: Usage) -> String {
+    match usage.unpriced_calls() {
+        0 => format!("${:.4}", usage.cost_usd()),
+        all if all == usage.calls() => "unpriced".into(),
+        some => format!("${:.4} + {some} unpriced", usage.cost_usd()),
+    }
+}
+
+/// Empty if no model was called.
+pub fn usage(usage: Usage) -> String {
+    if usage.calls() == 0 { String::new() } else { format!("{} tokens, {}", usage.tokens(), cost(usage)) }
+}
+
+pub fn counts(counts: &BTreeMap<Status, usize>) -> String {
+    let parts = counts.iter().filter(|&(_, &count)| count > 0).map(|(status, count)| format!("{count} {status}"));
+    Some(parts.collect::<Vec<String>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("none".into())
+}
+
+/// One line of the journal of `owner`.
+pub fn event(record: &Record, owner: AgentId, width: usize) -> String {
+    let detail = match record.event() {
+        event if let Some(ending) = event.ending() => {
+            let text = ending.error().or(ending.output()).unwrap_or_default();
+            format!("{} ({}) {}", ending.outcome(), ending.stop_reason(), brief(text, width))
+        }
+        Event::Opened { name: text, .. }
+        | Event::Spawned { input: text, .. }
+        | Event::Sent { text, .. }
+        | Event::Received { text, .. }
+        | Event::Said { text, .. }
+        | Event::Progressed { text, .. }
+        | Event::Noted { json: text, .. }
+        | Event::Answered { json: text, .. }
+        | Event::Retrying { error: text, .. } => brief(text, width),
+        Event::Pinned { version, spec, .. } => brief(&format!("{} {version:.19}", spec.name()), width),
+        Event::Suspended { reason, output, .. } => format!("({reason}) {}", brief(output, width)),
+        Event::Started { turn_id, .. } => format!("turn {turn_id}"),
+        Event::Used { usage: used, .. } => usage(**used),
+        Event::Asked { ask, .. } => brief(ask.prompt(), width),
+        Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
+        Event::Took { messages, .. } | Event::Delivered { messages, .. } => {
+            format!("{} from its inbox", messages.len())
+        }
+        _ => String::new(),
+    };
+    let child = if record.agent() == owner { String::new() } else { format!("{} ", record.agent().short()) };
+    format!("{child}{} {detail}", record.event().name()).trim_end().into()
+}

@@ -1,0 +1,159 @@
+//! The commands that only read: `tree`, `events`, `report` and `asks`.
+
+use std::path::PathBuf;
+
+use futures_util::TryStreamExt;
+use serde_json::{Value, json};
+use subagents::{
+    AgentId, Operator, Status,
+    lifecycle::Record,
+    observe::{AgentStatus, Observer, Report, Totals},
+    store::RootEntry,
+};
+
+use crate::{
+    Failure,
+    args::Options,
+    describe, html,
+    output::{self, brief},
+    setup::Mode,
+};
+
+pub async fn roots(options: &Options) -> Result<(), Failure> {
+    let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
+    let (mut rows, mut values) = (Vec::new(), Vec::new());
+    // A root whose first commit never landed has no agent to show.
+    for root in observer.roots().await?.into_iter().filter(|root| root.position > 0) {
+        let tree = match observer.tree_status(root.id).await {
+            Ok(tree) => tree,
+            Err(error) => {
+                output::note(format_args!("error: the root {}: {error}", root.name));
+                continue;
+            }
+        };
+        let (top, below) = (tree.top(), Totals::of(&tree.agents()[1..]));
+        let usage = Totals::of(tree.agents()).usage;
+        values.push(json!({
+            "id": root.id, "name": root.name, "status": top.status, "owner": root.owner, "updated": root.updated,
+            "descendants": below.statuses, "usage": usage,
+        }));
+        rows.push([
+            root.id.short(),
+            brief(&root.name, 200),
+            describe::status(top.status, top.reason) + if is_orphan(&root) { ", no owner" } else { "" },
+            describe::time(observer.now().since(root.updated)),
+            describe::counts(&below.statuses),
+            describe::usage(usage),
+        ]);
+    }
+    let heading = ["ID", "ROOT", "STATUS", "IDLE", "AGENTS", "USED"];
+    Ok(if options.json { output::json(&values) } else { output::lines(output::table(heading, rows)) }?)
+}
+
+fn is_orphan(root: &RootEntry) -> bool {
+    root.owner.is_none() && !root.at_rest
+}
+
+pub async fn tree(options: &Options, agent: &str) -> Result<(), Failure> {
+    let (observer, id) = options.observe(agent).await?;
+    let (tree, now) = (observer.tree_status(id).await?, observer.now());
+    if options.json {
+        return Ok(output::json(&tree)?);
+    }
+    let row = |agent: &AgentStatus| {
+        [
+            agent.id.short(),
+            describe::agent(agent, tree.top()),
+            describe::status(agent.status, agent.reason),
+            describe::time(now.since(agent.since)),
+            describe::usage(agent.usage),
+            brief(agent.error.as_deref().unwrap_or_default(), 80),
+        ]
+    };
+    let mut lines = output::table(["ID", "AGENT", "STATUS", "FOR", "USED", "ERROR"], tree.agents().iter().map(row));
+    lines.push(format!("\nBelow it: {}.", describe::counts(&Totals::of(&tree.agents()[1..]).statuses)));
+    if tree.owner().is_none() && tree.agents().iter().any(|agent| agent.status == Status::Running) {
+        lines.push(format!("No process owns this tree, so nothing runs. See: subagents diagnostics {}", id.short()));
+    }
+    Ok(output::lines(lines)?)
+}
+
+pub async fn events(options: &Options, agent: &str, after: u64, follow: bool) -> Result<(), Failure> {
+    let (observer, id) = options.observe(agent).await?;
+    if !follow {
+        return observer.journal(id, after).await?.iter().try_for_each(|record| print_event(options, record, id));
+    }
+    let mut records = observer.events(id, after);
+    while let Some(record) = records.try_next().await? {
+        print_event(options, &record, id)?;
+    }
+    Ok(())
+}
+
+fn print_event(options: &Options, record: &Record, owner: AgentId) -> Result<(), Failure> {
+    let (number, name) = (record.number_in(owner).unwrap_or_default(), record.event().name());
+    if options.json {
+        let data = serde_json::to_value(record.event())?[name].take();
+        output::json(
+            &json!({"number": number, "at": record.at(), "agent": record.agent(), "event": name, "data": data}),
+        )?;
+    } else {
+        output::lines([format!("{number:>4}  {}  {}", record.at(), describe::event(record, owner, 120))])?;
+    }
+    Ok(())
+}
+
+pub async fn report(options: &Options, agent: &str, depth: usize, page: Option<PathBuf>) -> Result<(), Failure> {
+    let (observer, id) = options.observe(agent).await?;
+    if let Some(path) = &page {
+        let (tree, timeline) = (observer.tree_status(id).await?, observer.timeline(id).await?);
+        std::fs::write(path, html::page(&tree, &timeline, observer.now()))
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        output::note(format_args!("wrote {}", path.display()));
+    }
+    let report = observer.report(id, depth).await?;
+    if options.json {
+        output::json(&report)?;
+    } else if page.is_none() {
+        let mut rows = Vec::new();
+        report_rows(&report, 0, &mut rows);
+        let mut lines =
+            output::table(["ID", "AGENT", "STATUS", "AGENTS", "CALLS", "IN", "OUT", "COST", "ITSELF"], rows);
+        lines.push("\nEach row counts its agent and all below it. ITSELF is the agent alone.".into());
+        lines.extend(
+            report.truncated.then(|| "Deeper agents are counted and not shown; raise --depth to see them.".into()),
+        );
+        output::lines(lines)?;
+    }
+    Ok(())
+}
+
+fn report_rows(report: &Report, depth: usize, rows: &mut Vec<[String; 9]>) {
+    let used = report.subtree.usage;
+    rows.push([
+        report.id.short(),
+        describe::label(report.agent.as_deref(), report.name.as_deref(), depth),
+        describe::status(report.status, None),
+        report.subtree.agents.to_string(),
+        used.calls().to_string(),
+        used.input_tokens().to_string(),
+        used.output_tokens().to_string(),
+        describe::cost(used),
+        describe::usage(report.totals.usage),
+    ]);
+    report.children.iter().for_each(|child| report_rows(child, depth + 1, rows));
+}
+
+pub async fn asks(options: &Options, root: &str) -> Result<(), Failure> {
+    let operator = Operator::shared(options.open(Mode::ReadOnly).await?);
+    let asks = operator.asks(operator.observer().resolve(root).await?).await?;
+    if options.json {
+        let values = asks.iter().map(|(id, ask)| json!({"id": id, "prompt": ask.prompt(), "schema": ask.schema()}));
+        return Ok(output::json(&values.collect::<Value>())?);
+    }
+    // A person approves what they read here, so none of it is cut.
+    let blocks = asks
+        .iter()
+        .map(|(id, ask)| output::safe(&format!("Ask {id}: {}\n  Its answer must fit: {}", ask.prompt(), ask.schema())));
+    Ok(output::lines(blocks.chain(asks.is_empty().then(|| "No open asks.".into())))?)
+}

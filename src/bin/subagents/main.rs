@@ -1,0 +1,66 @@
+//! The command line. It uses only the library's public API.
+
+mod act;
+mod agents;
+mod args;
+mod describe;
+mod diagnostics;
+mod html;
+mod inspect;
+mod output;
+mod progress;
+mod run;
+mod serve;
+mod setup;
+mod watch;
+
+use std::io;
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Cli, Command};
+
+/// Whether all went well (exit code 0) or not (1). An error is exit code 2.
+type Verdict = Result<bool, Failure>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+#[tokio::main]
+async fn main() {
+    let code = match dispatch(Cli::parse()).await {
+        Ok(is_good) => i32::from(!is_good),
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(output::is_closed_pipe) => 0,
+        Err(error) => {
+            output::note(format_args!("error: {error}"));
+            2
+        }
+    };
+    // Returning would wait for threads that are blocked on stdin or on a store.
+    std::process::exit(code);
+}
+
+async fn dispatch(Cli { options, command }: Cli) -> Verdict {
+    match command {
+        Command::Run(run) => return run::run(&options, run).await,
+        Command::Agents => return agents::list(&options),
+        Command::Tree { root: None } => inspect::roots(&options).await?,
+        Command::Tree { root: Some(root) } => inspect::tree(&options, &root).await?,
+        Command::Events { id, after, follow } => inspect::events(&options, &id, after, follow).await?,
+        Command::Report { root, depth, html } => inspect::report(&options, &root, depth, html).await?,
+        Command::Asks { root } => inspect::asks(&options, &root).await?,
+        Command::Diagnostics { root, silent_after } => diagnostics::show(&options, &root, silent_after).await?,
+        Command::Watch { root } => watch::watch(&options, &root).await?,
+        Command::Send { id, input } => act::on_agent(&options, &id, act::Verb::Send(input)).await?,
+        Command::Cancel { id } => act::on_agent(&options, &id, act::Verb::Cancel).await?,
+        Command::Close { id } => act::on_agent(&options, &id, act::Verb::Close).await?,
+        Command::Answer { root, ask, answer } => act::answer(&options, &root, ask.into(), answer).await?,
+        Command::Prune { older_than, dry_run } => act::prune(&options, older_than, dry_run).await?,
+        Command::Mcp { root, max_running, work } => serve::mcp(&options, &work, root, max_running).await?,
+        Command::Worker { drain, work } => serve::worker(&options, &work, drain).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "subagents", &mut script);
+            output::lines([String::from_utf8(script)?])?;
+        }
+    }
+    Ok(true)
+}

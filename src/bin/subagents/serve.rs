@@ -1,0 +1,52 @@
+//! The commands that run until they are stopped: `mcp` and `worker`.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use subagents::{Root, tools::serve_mcp};
+
+use crate::{
+    Failure, agents,
+    args::{Options, Work},
+    output, setup,
+};
+
+/// A host that restarts its server may start the new one while the old one is still shutting down.
+const PREDECESSOR: Duration = Duration::from_secs(8);
+
+pub async fn mcp(
+    options: &Options,
+    work: &Work,
+    root: Option<String>,
+    max_running: Option<NonZeroUsize>,
+) -> Result<(), Failure> {
+    let folder = agents::load_some(options)?;
+    let stop = log_and_listen()?;
+    let runtime = options.start(&folder, work).await?;
+    let root = Root::new(root.unwrap_or_else(|| setup::new_root_name("mcp")));
+    let root = root.limits(setup::limits(max_running)).wait_for_owner(PREDECESSOR);
+    let served = stop.run_until_cancelled(async { serve_mcp(&runtime.session(root).await?).await }).await;
+    runtime.shutdown().await?;
+    Ok(served.unwrap_or(Ok(()))?)
+}
+
+pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(), Failure> {
+    if !options.is_postgres() {
+        return Err("a worker needs a store that machines share; give --store postgres://…".into());
+    }
+    let folder = agents::load_some(options)?;
+    let stop = log_and_listen()?;
+    let runtime = options.start(&folder, work).await?;
+    if options.json {
+        output::json(&serde_json::json!({"worker": runtime.worker()}))?;
+    } else {
+        output::note(format_args!("worker {} is ready, with {} agent types", runtime.worker(), folder.agents().len()));
+    }
+    stop.cancelled().await;
+    Ok(runtime.shutdown_within(drain).await?)
+}
+
+/// Warnings, such as a lost lease, go to stderr.
+fn log_and_listen() -> std::io::Result<tokio_util::sync::CancellationToken> {
+    tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(std::io::stderr).init();
+    setup::stop_signal()
+}

@@ -1,0 +1,115 @@
+//! From flags to a store, a Runtime, and the signals that stop it.
+
+use std::{io, num::NonZeroUsize, sync::Arc};
+
+use subagents::{
+    AgentId, Limits, ModelRunner, ProcessRunner, Runner, Runtime, SqliteStore, Turn, TurnResult, async_trait,
+    files::Folder,
+    observe::Observer,
+    store::{PostgresOptions, Store},
+};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Failure,
+    args::{Options, Work},
+    output,
+};
+
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Create,
+    Existing,
+    ReadOnly,
+}
+
+impl Options {
+    pub fn is_postgres(&self) -> bool {
+        self.store.starts_with("postgres://") || self.store.starts_with("postgresql://")
+    }
+
+    pub async fn open(&self, mode: Mode) -> Result<Arc<dyn Store>, Failure> {
+        let (place, postgres) = (&self.store, PostgresOptions::default().lease(self.lease));
+        Ok(match mode {
+            Mode::Create if self.is_postgres() => Arc::new(postgres.connect(place).await?),
+            Mode::Existing if self.is_postgres() => Arc::new(postgres.existing().connect(place).await?),
+            Mode::ReadOnly if self.is_postgres() => Arc::new(postgres.read_only().connect(place).await?),
+            // Taken for a path, it would be quoted with its password.
+            _ if place.contains("://") || place.contains("password=") => {
+                return Err("--store takes the path of a SQLite file, or a URL that starts with postgres://".into());
+            }
+            Mode::Create => Arc::new(SqliteStore::open(place)?),
+            Mode::Existing => Arc::new(SqliteStore::open_existing(place)?),
+            Mode::ReadOnly => Arc::new(SqliteStore::open_read_only(place)?),
+        })
+    }
+
+    /// A reader of the store, and the agent that a person named.
+    pub async fn observe(&self, agent: &str) -> Result<(Observer, AgentId), Failure> {
+        let observer = Observer::shared(self.open(Mode::ReadOnly).await?);
+        let id = observer.resolve(agent).await?;
+        Ok((observer, id))
+    }
+
+    pub async fn start(&self, folder: &Folder, work: &Work) -> Result<Runtime, Failure> {
+        let runner = BySpec(Arc::new(work.model_runner()?));
+        let mut builder = Runtime::builder().shared_store(self.open(Mode::Create).await?);
+        for file in folder.agents() {
+            builder = builder.agent(file.spec().clone(), runner.clone());
+        }
+        // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
+        if !self.is_postgres() {
+            builder = builder.default_runner(runner);
+        }
+        Ok(work.capacity.into_iter().fold(builder, |builder, turns| builder.capacity(turns)).start().await?)
+    }
+}
+
+impl Work {
+    fn model_runner(&self) -> subagents::Result<ModelRunner> {
+        let mut runner = ModelRunner::new()?;
+        runner = self.model.iter().filter(|model| !model.is_empty()).fold(runner, ModelRunner::default_model);
+        runner = self.base_url.iter().filter(|url| !url.is_empty()).fold(runner, ModelRunner::base_url);
+        runner = self.alias.iter().fold(runner, |runner, (alias, model)| runner.alias(alias, model));
+        Ok(self.price.iter().fold(runner, |runner, (model, input, output)| runner.price(model, *input, *output)))
+    }
+}
+
+/// Runs the pinned spec's command, or else its model.
+#[derive(Clone)]
+struct BySpec(Arc<ModelRunner>);
+
+#[async_trait]
+impl Runner for BySpec {
+    async fn run(&self, turn: Turn) -> TurnResult {
+        if turn.spec().get_command().is_empty() { self.0.run(turn).await } else { ProcessRunner::new().run(turn).await }
+    }
+}
+
+/// `--max-running` sets both caps.
+pub fn limits(max_running: Option<NonZeroUsize>) -> Limits {
+    max_running.map_or_else(Limits::new, |cap| Limits::new().max_running(cap.get()).max_tree_running(cap.get()))
+}
+
+pub fn new_root_name(command: &str) -> String {
+    format!("{command}-{}", AgentId::generate().short())
+}
+
+/// Fires on the first Ctrl-C or SIGTERM. A second one ends the process at once, which the store takes as a crash.
+pub fn stop_signal() -> io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = CancellationToken::new();
+    let fired = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            let code = tokio::select! { _ = interrupt.recv() => 130, _ = terminate.recv() => 143 };
+            if fired.is_cancelled() {
+                std::process::exit(code);
+            }
+            output::note("stopping; Ctrl-C again stops at once");
+            fired.cancel();
+        }
+    });
+    Ok(stop)
+}
