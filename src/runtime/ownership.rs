@@ -90,7 +90,7 @@ impl Tree {
         stopping.filter_map(|&agent| state.run_id(agent)).for_each(|run| self.stop_turn(run));
 
         let epoch = self.shared.next();
-        (inner.elsewhere_until, inner.trouble) = (None, None);
+        inner.elsewhere_until = None; let setback = inner.trouble.take().map(|error| (error, Instant::now()));
         inner.owned = Some(Box::new(Owned {
             lease,
             epoch,
@@ -99,7 +99,7 @@ impl Tree {
             waiters: Waiters::default(),
             callers: foldhash::HashMap::default(),
             open: Batch::default(),
-            in_flight: None,
+            in_flight: None, setback,
             alarm: None,
             is_hungry: false,
         }));
@@ -188,7 +188,7 @@ impl Tree {
     }
 
     fn may_release(&self, inner: &Inner) -> bool {
-        inner.owned.as_ref().is_some_and(|owned| match self.shared.role {
+        inner.owned.as_ref().filter(|_| inner.claimants == 0).is_some_and(|owned| match self.shared.role {
             Role::Operator => owned.is_committed() && owned.callers.is_empty(),
             Role::Worker if self.shared.is_clustered() => owned.is_idle() && inner.openings == 0,
             // Nobody else would come for its timers or its queue.

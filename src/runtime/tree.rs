@@ -51,6 +51,8 @@ pub(super) struct Inner {
     pub trouble: Option<Error>,
     pub holds: usize,
     pub openings: usize,
+/// The calls that are claiming the tree. It must not be released before they have been decided.
+pub claimants: usize,
 }
 
 /// A tree that this runtime owns. `state` runs ahead of the store by `open` and the commit in flight.
@@ -66,7 +68,9 @@ pub(super) struct Owned {
     pub in_flight: Option<Timestamp>,
     /// The position up to which the store has confirmed.
     pub durable: u64,
-    /// When the timer task will next wake by itself.
+    /// Why, and since when, the tree is on its second try: it was reloaded, and no commit has landed since.
+pub setback: Option<(Error, Instant)>,
+/// When the timer task will next wake by itself.
     pub alarm: Option<Timestamp>,
     pub is_hungry: bool,
 }
@@ -115,10 +119,10 @@ impl Tree {
     ///
     /// `slot` is freed at the moment when the same decision, or the same letter, can use it again.
     pub async fn call_freeing(self: &Arc<Self>, mut command: Command, mut slot: Option<Slot>) -> Result<Reply> {
-        loop {
-            let elsewhere_until = self.inner.lock().elsewhere_until;
+        let mut claimant: Option<Claimant<'_>> = None;
+loop { let elsewhere_until = self.inner.lock().elsewhere_until;
             if elsewhere_until.is_some_and(|until| Instant::now() < until) {
-                return courier::forward(self, Request::Command(command), slot).await;
+                drop(claimant); return courier::forward(self, Request::Command(command), slot).await;
             }
             if let Some(slot) = slot.take() {
                 slot.hand_over();
@@ -126,15 +130,14 @@ impl Tree {
             let may_block = matches!(&command, Command::Act(_, verb) if verb.patience().is_some());
             let (answer, answered) = oneshot::channel();
             command = match self.submit(command, Some(Asker::Local(answer))) {
-                Ok(call) => {
-                    let mut abandon = Abandon(may_block.then_some((self, call)));
+                Ok(call) => { drop(claimant); let mut abandon = Abandon(may_block.then_some((self, call)));
                     let reply = answered.await.unwrap_or(Err(Error::Stopped));
                     abandon.0 = None;
                     return reply;
                 }
                 Err(command) => *command,
             };
-            self.acquire(false).await?;
+            claimant = Some(Claimant::new(self)); self.acquire(false).await?;
         }
     }
 
@@ -237,6 +240,22 @@ impl Tree {
 impl Drop for Tree {
     fn drop(&mut self) {
         self.shared.forget_tree(self.root);
+    }
+}
+
+struct Claimant<'a>(&'a Tree);
+
+impl<'a> Claimant<'a> {
+    fn new(tree: &'a Tree) -> Self {
+        tree.inner.lock().claimants += 1;
+        Self(tree)
+    }
+}
+
+impl Drop for Claimant<'_> {
+    fn drop(&mut self) {
+        self.0.inner.lock().claimants -= 1;
+        self.0.stirred.notify_one();
     }
 }
 

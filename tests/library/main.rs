@@ -1,0 +1,29 @@
+//! The library, through its public API. Tests that involve time run on a paused clock.
+
+mod access;
+mod diagram;
+mod embedding;
+mod endings;
+mod files;
+#[cfg(feature = "sqlite")]
+mod fixture;
+mod messages;
+#[cfg(feature = "model")]
+mod model;
+#[cfg(feature = "model")]
+#[path = "../support/model_server.rs"]
+mod model_server;
+mod observing;
+#[cfg(all(feature = "process", unix))]
+mod process;
+mod recovery;
+mod rig;
+mod spawning;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod stuck;
+mod telemetry;
+mod tools;
+mod trees;
+mod versions;
+mod waiting;

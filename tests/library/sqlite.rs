@@ -1,0 +1,85 @@
+//! The SQLite store, on real files.
+
+use std::{fs, path::Path};
+
+use rusqlite::Connection;
+use subagents::{observe::Observer, testing::*, *};
+
+use crate::rig::*;
+
+async fn fill(path: &Path, root: &str, inputs: &[&str]) -> Vec<AgentId> {
+    let runtime = start(path).await;
+    let session = runtime.session(root).await.unwrap();
+    let ids = session.spawn_all(inputs.iter().copied().map(job)).await.unwrap();
+    assert!(session.wait_outcome(Wait::all().forever()).await.unwrap().is_complete());
+    runtime.shutdown().await.unwrap();
+    ids
+}
+
+async fn start(path: &Path) -> Runtime {
+    Runtime::builder().store(SqliteStore::open(path).unwrap()).agent(spec("worker"), scripted()).start().await.unwrap()
+}
+
+#[tokio::test]
+async fn it_conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    store_conformance(SqliteStore::open(folder.path().join("a.db")).unwrap()).await;
+}
+
+#[test]
+fn a_file_that_is_not_our_store_is_left_as_it_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let [text, foreign, newer] = ["notes.txt", "foreign.db", "newer.db"].map(|name| folder.path().join(name));
+    fs::write(&text, "Some notes that are not a database.\n").unwrap();
+    Connection::open(&foreign).unwrap().execute_batch("CREATE TABLE roots (x)").unwrap();
+    drop(SqliteStore::open(&newer).unwrap());
+    Connection::open(&newer).unwrap().pragma_update(None, "user_version", store::FORMAT + 1).unwrap();
+
+    for (path, kind) in [(text, StoreErrorKind::NotAStore), (foreign, StoreErrorKind::NotAStore), (newer, StoreErrorKind::NewerFormat)] {
+        let before = fs::read(&path).unwrap();
+        let error = SqliteStore::open(&path).unwrap_err();
+        assert_eq!(error.kind(), kind);
+        says(error, &[path.to_str().unwrap()]);
+        assert_eq!(fs::read(&path).unwrap(), before);
+    }
+    assert_eq!(SqliteStore::open(folder.path()).unwrap_err().kind(), StoreErrorKind::NotAStore);
+    assert_eq!(SqliteStore::open(folder.path().join("no/a.db")).unwrap_err().kind(), StoreErrorKind::NotFound);
+    assert_eq!(SqliteStore::open_read_only(folder.path().join("a.db")).unwrap_err().kind(), StoreErrorKind::NotFound);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+}
+
+#[tokio::test]
+async fn a_damaged_record_names_its_agent_and_number_and_spares_other_trees() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    let ids = fill(&path, "damaged", &["a", "needle"]).await;
+    fill(&path, "sound", &["b"]).await;
+    let spoil = r#"UPDATE pages SET body = CAST(replace(CAST(body AS TEXT), '"output":"needle"', '"output":"noodle"') AS BLOB)"#;
+    Connection::open(&path).unwrap().execute(spoil, []).unwrap();
+
+    let runtime = start(&path).await;
+    let error = runtime.session("damaged").await.unwrap_err();
+    assert!(matches!(error, Error::Damaged { agent, number: 3, .. } if agent == ids[1]), "{error}");
+    assert_eq!(runtime.observer().journal(ids[0], 0).await.unwrap().len(), 3);
+    assert_eq!(runtime.session("sound").await.unwrap().delegate(job("c")).await.unwrap().output(), Some("c"));
+}
+
+#[tokio::test]
+async fn a_lost_last_page_is_noticed() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    fill(&path, "test", &["a"]).await;
+    Connection::open(&path).unwrap().execute("DELETE FROM pages WHERE page = (SELECT max(page) FROM pages)", []).unwrap();
+    assert!(matches!(start(&path).await.session("test").await, Err(Error::Damaged { .. })));
+}
+
+#[tokio::test]
+async fn prune_gives_the_space_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    fill(&path, "test", &[&"x".repeat(2 << 20)]).await;
+    let size = || fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>();
+    assert!(size() > 4 << 20);
+    assert_eq!(Observer::new(SqliteStore::open(&path).unwrap()).prune(secs(0)).await.unwrap().len(), 1);
+    assert!(size() < 200_000, "{}", size());
+}

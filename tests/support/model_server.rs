@@ -1,0 +1,104 @@
+//! An OpenAI-style server on loopback, whose replies a test writes.
+
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use std::sync::Arc;
+
+use axum::{Json, Router, http::{HeaderMap, StatusCode}, response::{IntoResponse, Response}, routing::post};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub body: Value,
+    pub authorization: String,
+}
+
+impl Request {
+    pub fn messages(&self) -> &[Value] {
+        self.body["messages"].as_array().unwrap()
+    }
+
+    pub fn system(&self) -> &str {
+        Some(&self.messages()[0]).filter(|first| first["role"] == "system").map_or("", |first| first["content"].as_str().unwrap())
+    }
+
+    /// How many replies the model has given in this conversation.
+    pub fn step(&self) -> usize {
+        self.messages().iter().filter(|message| message["role"] == "assistant").count()
+    }
+
+    pub fn last(&self) -> &str {
+        self.messages().last().unwrap()["content"].as_str().unwrap()
+    }
+
+    /// The tool results so far.
+    pub fn results(&self) -> Vec<Value> {
+        let results = self.messages().iter().filter(|message| message["role"] == "tool").map(|message| &message["content"]);
+        results.map(|text| serde_json::from_str(text.as_str().unwrap()).unwrap_or(text.clone())).collect()
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        self.body["tools"].as_array().into_iter().flatten().map(|tool| tool["function"]["name"].as_str().unwrap()).collect()
+    }
+}
+
+pub enum Reply {
+    Message(Value, &'static str),
+    Error(u16, Option<&'static str>, String),
+    Never,
+}
+
+pub fn text(text: impl ToString) -> Reply {
+    Reply::Message(json!({"role": "assistant", "content": text.to_string()}), "stop")
+}
+
+/// Arguments that are a string are sent as they are. Every reply uses the same ids, as local servers do.
+pub fn calls<const N: usize>(calls: [(&str, Value); N]) -> Reply {
+    let call = |(place, (name, arguments)): (usize, (&str, Value))| {
+        let arguments = arguments.as_str().map_or(arguments.to_string(), Into::into);
+        json!({"id": format!("call_{place}"), "type": "function", "function": {"name": name, "arguments": arguments}})
+    };
+    let calls: Value = calls.into_iter().enumerate().map(call).collect();
+    Reply::Message(json!({"role": "assistant", "content": null, "tool_calls": calls}), "tool_calls")
+}
+
+pub struct ModelServer {
+    pub url: String,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl ModelServer {
+    pub async fn start(reply: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let (requests, reply) = (Arc::new(Mutex::new(Vec::new())), Arc::new(reply));
+        let log = requests.clone();
+        let handle = async move |headers: HeaderMap, Json(body): Json<Value>| {
+            let request = Request { body, authorization: headers["authorization"].to_str().unwrap().into() };
+            log.lock().push(request.clone());
+            respond(reply(&request)).await
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, Router::new().route("/v1/chat/completions", post(handle))).into_future());
+        Self { url, requests }
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().clone()
+    }
+}
+
+async fn respond(reply: Reply) -> Response {
+    match reply {
+        Reply::Message(message, reason) => Json(json!({
+            "id": "1", "object": "chat.completion", "model": "scripted",
+            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+            "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
+        }))
+        .into_response(),
+        Reply::Error(status, retry_after, body) => {
+            (StatusCode::from_u16(status).unwrap(), retry_after.map(|after| [("retry-after", after)]), body).into_response()
+        }
+        Reply::Never => std::future::pending().await,
+    }
+}
