@@ -146,7 +146,8 @@ fn land(flight: Flight, result: Result<()>) {
     let mut inner = tree.inner.lock();
     match (inner.owned_in(flight.epoch), result) {
         (Some(owned), Ok(())) => {
-            (owned.in_flight, owned.durable) = (None, flight.position); owned.setback.take_if(|_| flight.wrote);
+            (owned.in_flight, owned.durable) = (None, flight.position);
+            owned.setback.take_if(|_| flight.wrote);
             tree.carry_out(owned, flight.effects, flight.slots);
             tree.close_spans(&flight.ended);
         }

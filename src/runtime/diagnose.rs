@@ -1,6 +1,9 @@
 //! Gathers what only a live runtime knows, for a [`Diagnostics`] snapshot.
 
-use std::{sync::{Arc, atomic::Ordering::SeqCst}, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use ractor::ActorStatus;
 
@@ -24,8 +27,10 @@ const SETBACK_MEMORY: Duration = Duration::from_secs(3);
 impl Tree {
     pub fn diagnose_owned(&self, owned: &Owned, parent: AgentId, silent_ms: u64) -> Result<Diagnostics> {
         if let Some((error, _)) = owned.setback.as_ref().filter(|(_, since)| since.elapsed() < SETBACK_MEMORY) {
-return self.diagnose_state(&owned.state, parent, silent_ms, Owner::Reloading(error.clone())); }
-let now = self.shared.store.now(); let lag = owned.in_flight.or(owned.open.since).map(|since| now.since(since)).unwrap_or_default();
+            return self.diagnose_state(&owned.state, parent, silent_ms, Owner::Reloading(error.clone()));
+        }
+        let now = self.shared.store.now();
+        let lag = owned.in_flight.or(owned.open.since).map(|since| now.since(since)).unwrap_or_default();
         let waiters = owned.waiters.count_of(owned.state.find(parent)?);
         self.diagnose_state(&owned.state, parent, silent_ms, Owner::Here { durable: owned.durable, lag, waiters })
     }

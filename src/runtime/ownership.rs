@@ -90,7 +90,8 @@ impl Tree {
         stopping.filter_map(|&agent| state.run_id(agent)).for_each(|run| self.stop_turn(run));
 
         let epoch = self.shared.next();
-        inner.elsewhere_until = None; let setback = inner.trouble.take().map(|error| (error, Instant::now()));
+        inner.elsewhere_until = None;
+        let setback = inner.trouble.take().map(|error| (error, Instant::now()));
         inner.owned = Some(Box::new(Owned {
             lease,
             epoch,
@@ -99,7 +100,8 @@ impl Tree {
             waiters: Waiters::default(),
             callers: foldhash::HashMap::default(),
             open: Batch::default(),
-            in_flight: None, setback,
+            in_flight: None,
+            setback,
             alarm: None,
             is_hungry: false,
         }));

@@ -51,8 +51,8 @@ pub(super) struct Inner {
     pub trouble: Option<Error>,
     pub holds: usize,
     pub openings: usize,
-/// The calls that are claiming the tree. It must not be released before they have been decided.
-pub claimants: usize,
+    /// The calls that are claiming the tree. It must not be released before they have been decided.
+    pub claimants: usize,
 }
 
 /// A tree that this runtime owns. `state` runs ahead of the store by `open` and the commit in flight.
@@ -69,8 +69,8 @@ pub(super) struct Owned {
     /// The position up to which the store has confirmed.
     pub durable: u64,
     /// Why, and since when, the tree is on its second try: it was reloaded, and no commit has landed since.
-pub setback: Option<(Error, Instant)>,
-/// When the timer task will next wake by itself.
+    pub setback: Option<(Error, Instant)>,
+    /// When the timer task will next wake by itself.
     pub alarm: Option<Timestamp>,
     pub is_hungry: bool,
 }
@@ -120,9 +120,11 @@ impl Tree {
     /// `slot` is freed at the moment when the same decision, or the same letter, can use it again.
     pub async fn call_freeing(self: &Arc<Self>, mut command: Command, mut slot: Option<Slot>) -> Result<Reply> {
         let mut claimant: Option<Claimant<'_>> = None;
-loop { let elsewhere_until = self.inner.lock().elsewhere_until;
+        loop {
+            let elsewhere_until = self.inner.lock().elsewhere_until;
             if elsewhere_until.is_some_and(|until| Instant::now() < until) {
-                drop(claimant); return courier::forward(self, Request::Command(command), slot).await;
+                drop(claimant);
+                return courier::forward(self, Request::Command(command), slot).await;
             }
             if let Some(slot) = slot.take() {
                 slot.hand_over();
@@ -130,14 +132,17 @@ loop { let elsewhere_until = self.inner.lock().elsewhere_until;
             let may_block = matches!(&command, Command::Act(_, verb) if verb.patience().is_some());
             let (answer, answered) = oneshot::channel();
             command = match self.submit(command, Some(Asker::Local(answer))) {
-                Ok(call) => { drop(claimant); let mut abandon = Abandon(may_block.then_some((self, call)));
+                Ok(call) => {
+                    drop(claimant);
+                    let mut abandon = Abandon(may_block.then_some((self, call)));
                     let reply = answered.await.unwrap_or(Err(Error::Stopped));
                     abandon.0 = None;
                     return reply;
                 }
                 Err(command) => *command,
             };
-            claimant = Some(Claimant::new(self)); self.acquire(false).await?;
+            claimant = Some(Claimant::new(self));
+            self.acquire(false).await?;
         }
     }
 

@@ -23,7 +23,14 @@ async fn probed(specs: impl IntoIterator<Item = AgentSpec>, path: &str) -> Strin
 #[tokio::test(start_paused = true)]
 async fn a_child_holds_no_tool_that_its_parent_lacks() {
     let writer = spec("writer").tools(["read", "write"]);
-    let specs = || [spec("reader").tools(["read", "web_*"]), spec("lead").tools(["read"]).member(writer.clone()), writer.clone(), spec("mute").tools(["other"])];
+    let specs = || {
+        [
+            spec("reader").tools(["read", "web_*"]),
+            spec("lead").tools(["read"]).member(writer.clone()),
+            writer.clone(),
+            spec("mute").tools(["other"]),
+        ]
+    };
     assert_eq!(probed(specs(), "writer").await, r#"["read", "write"] 6 None"#);
     assert_eq!(probed(specs(), "reader writer").await, r#"["read"] 6 None"#);
     assert_eq!(probed(specs(), "lead writer").await, r#"["read"] 6 None"#);
@@ -34,8 +41,12 @@ async fn a_child_holds_no_tool_that_its_parent_lacks() {
 
 #[tokio::test(start_paused = true)]
 async fn denials_limits_and_the_model_are_inherited() {
-    let strict = spec("strict").permissions(Permissions::new().deny(["w*"])).limits(Limits::new().max_running(2)).model("big");
-    let loose = spec("loose").permissions(Permissions::new().allow(["write"])).limits(Limits::new().max_running(50)).model("inherit");
+    let strict =
+        spec("strict").permissions(Permissions::new().deny(["w*"])).limits(Limits::new().max_running(2)).model("big");
+    let loose = spec("loose")
+        .permissions(Permissions::new().allow(["write"]))
+        .limits(Limits::new().max_running(50))
+        .model("inherit");
     assert_eq!(probed([strict, loose.clone()], "strict loose").await, r#"["read"] 2 Some("big")"#);
     assert_eq!(probed([loose], "loose").await, r#"["read", "write", "web_get"] 6 None"#);
 }
@@ -121,7 +132,10 @@ async fn what_is_outside_the_envelope_is_refused_before_anything_is_written() {
     says(rig.refusal(rig.send_input(ids[0], "more")).await, &["allows no messages"]);
 
     let flat = composer(Envelope::new().max_depth(0)).await;
-    assert!(matches!(flat.refusal(flat.spawn(Spawn::composed(brief()))).await, Error::OverLimit { limit: Limit::MaxDepth, .. }));
+    assert!(matches!(
+        flat.refusal(flat.spawn(Spawn::composed(brief()))).await,
+        Error::OverLimit { limit: Limit::MaxDepth, .. }
+    ));
     let plain = Rig::new(scripted()).await;
     says(plain.refusal(plain.spawn(Spawn::composed(brief()))).await, &["no envelope"]);
 }
@@ -131,6 +145,9 @@ async fn reviving_a_composed_child_counts_against_max_alive() {
     let rig = composer(Envelope::new().max_alive(1).max_depth(1)).await;
     let first = rig.delegate(Spawn::composed(brief())).await.unwrap().id();
     let second = rig.spawn(Spawn::composed(brief())).await.unwrap();
-    assert!(matches!(rig.refusal(rig.send_input(first, "more")).await, Error::OverLimit { limit: Limit::MaxAlive, .. }));
+    assert!(matches!(
+        rig.refusal(rig.send_input(first, "more")).await,
+        Error::OverLimit { limit: Limit::MaxAlive, .. }
+    ));
     assert_eq!(rig.send_input(second, "more").await, Ok(Running));
 }

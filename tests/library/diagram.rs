@@ -4,7 +4,8 @@ use subagents::Status;
 
 #[test]
 fn the_table_is_as_documented() {
-    let row = |from: Status| format!("{from}:{}", from.successors().iter().map(|to| format!(" {to}")).collect::<String>());
+    let row =
+        |from: Status| format!("{from}:{}", from.successors().iter().map(|to| format!(" {to}")).collect::<String>());
     assert_eq!(
         Status::ALL.map(row),
         [

@@ -13,7 +13,12 @@ struct Host(mpsc::UnboundedSender<ractor::ActorId>);
 
 #[ractor::actor(message = ())]
 impl Host {
-    async fn handle_supervisor_evt(&self, _: ActorRef<()>, event: SupervisionEvent, _: &mut ()) -> Result<(), ActorProcessingErr> {
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<()>,
+        event: SupervisionEvent,
+        _: &mut (),
+    ) -> Result<(), ActorProcessingErr> {
         if let SupervisionEvent::ActorTerminated(child, ..) = event {
             self.0.send(child.get_id())?;
         }
@@ -26,7 +31,9 @@ async fn a_linked_runtime_outlives_its_handles_and_is_tied_to_its_host() {
     let (gone, mut deaths) = mpsc::unbounded_channel();
     let (host, _) = ActorRuntime::spawn(None, Host(gone), ()).await.unwrap();
     let store = MemoryStore::new();
-    let start = || Runtime::builder().store(store.clone()).agent(spec("worker"), scripted()).supervisor(host.get_cell()).start();
+    let start = || {
+        Runtime::builder().store(store.clone()).agent(spec("worker"), scripted()).supervisor(host.get_cell()).start()
+    };
 
     let runtime = start().await.unwrap();
     let id = runtime.session("test").await.unwrap().spawn(job("slow")).await.unwrap();

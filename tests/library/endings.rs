@@ -82,7 +82,13 @@ async fn output_that_was_cut_short_is_marked() {
     let rig = Rig::limited(runner, Limits::new().max_text_bytes(101).turn_timeout(secs(1))).await;
     rig.jobs(["talks", "floods", "whole", "rants"]).await;
     let children = rig.all().await;
-    let seen = |n: usize| (children[n].stop_reason().unwrap(), children[n].output().unwrap(), children[n].ending().unwrap().is_truncated());
+    let seen = |n: usize| {
+        (
+            children[n].stop_reason().unwrap(),
+            children[n].output().unwrap(),
+            children[n].ending().unwrap().is_truncated(),
+        )
+    };
     assert_eq!(seen(0), (StopReason::Deadline, "so far", true));
     assert_eq!(seen(1), (StopReason::OutputLimit, &*"é".repeat(50), true));
     assert_eq!(seen(2), (StopReason::EndTurn, "whole", false));
@@ -143,7 +149,10 @@ async fn only_a_transient_error_is_retried_and_only_if_the_spec_asks() {
         _ => None,
     };
     let pauses: Vec<_> = rig.history().await.iter().filter_map(pause).collect();
-    assert!(pauses[..2].iter().all(|pause| (secs(5)..=secs(10)).contains(pause)) && pauses[0] != pauses[1], "{pauses:?}");
+    assert!(
+        pauses[..2].iter().all(|pause| (secs(5)..=secs(10)).contains(pause)) && pauses[0] != pauses[1],
+        "{pauses:?}"
+    );
     assert!(pauses[2..].iter().all(|pause| (ms(7500)..=secs(15)).contains(pause)), "{pauses:?}");
 }
 

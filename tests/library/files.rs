@@ -24,14 +24,23 @@ fn real_files_load_as_expected_however_they_were_saved() {
     for expected in expected {
         let path = corpus.join(expected["file"].as_str().unwrap());
         let folder = load(path.parent().unwrap()).unwrap();
-        let file = folder.agents().iter().find(|file| file.path() == path).unwrap_or_else(|| panic!("{:?}", folder.problems()));
+        let file = folder
+            .agents()
+            .iter()
+            .find(|file| file.path() == path)
+            .unwrap_or_else(|| panic!("{:?}", folder.problems()));
         let spec = file.spec();
-        assert_eq!(json!([spec.name(), file.tools(), spec.get_model()]), json!([expected["name"], expected["tools"], expected["model"]]));
+        assert_eq!(
+            json!([spec.name(), file.tools(), spec.get_model()]),
+            json!([expected["name"], expected["tools"], expected["model"]])
+        );
         assert!(spec.description().starts_with(expected["description_starts"].as_str().unwrap()), "{path:?}");
         assert!(spec.get_instructions().starts_with(expected["instructions_start"].as_str().unwrap()), "{path:?}");
 
         let text = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
-        for saved in [text.replace('\n', "\r\n"), format!("\u{feff}{text}"), format!("\n\n{text}\n\n"), text.trim_end().into()] {
+        for saved in
+            [text.replace('\n', "\r\n"), format!("\u{feff}{text}"), format!("\n\n{text}\n\n"), text.trim_end().into()]
+        {
             assert_eq!(parse([(&path, saved)]).agents()[0].spec().version(), spec.version(), "{path:?}");
         }
     }
@@ -41,14 +50,29 @@ fn real_files_load_as_expected_however_they_were_saved() {
 fn no_tools_key_means_all_and_an_empty_list_means_none() {
     let tools = |keys: &str| markdown(keys).agents()[0].spec().get_tools().clone();
     assert_eq!([tools(""), tools("tools: []"), tools("tools: *")], [Tools::all(), Tools::none(), Tools::all()]);
-    for keys in ["tools: Read, Grep", "Tools: [Read, 'Grep']", "tools:\n  - Read\n  - Grep", "tools:\n- Read\n- Grep", "allowed-tools:Read,Grep,"] {
+    for keys in [
+        "tools: Read, Grep",
+        "Tools: [Read, 'Grep']",
+        "tools:\n  - Read\n  - Grep",
+        "tools:\n- Read\n- Grep",
+        "allowed-tools:Read,Grep,",
+    ] {
         assert_eq!(tools(keys), Tools::only(["Read", "Grep"]), "{keys}");
     }
 }
 
 #[test]
 fn a_tools_line_that_cannot_be_understood_refuses_the_file() {
-    for line in ["tools: [Read, Grep", "tools: {read: true}", "tools:", "tools Read", "tools = Read", "tools: Read Grep", "  tools: Read", "tools: 5"] {
+    for line in [
+        "tools: [Read, Grep",
+        "tools: {read: true}",
+        "tools:",
+        "tools Read",
+        "tools = Read",
+        "tools: Read Grep",
+        "  tools: Read",
+        "tools: 5",
+    ] {
         let folder = markdown(line);
         assert!(folder.agents().is_empty(), "{line}");
         assert!(folder.problems()[0].to_string().starts_with("a.md:3: "), "{}", folder.problems()[0]);
@@ -59,7 +83,11 @@ fn a_tools_line_that_cannot_be_understood_refuses_the_file() {
 fn a_restriction_that_cannot_be_enforced_gets_a_warning() {
     for keys in ["sandbox_mode: read-only", "permissionMode: plan", "tools: Read, Bash(git:*)", "tols: Read"] {
         let folder = markdown(keys);
-        assert_eq!((folder.agents().len(), folder.problems()[0].line, folder.problems()[0].is_error), (1, 3, false), "{keys}");
+        assert_eq!(
+            (folder.agents().len(), folder.problems()[0].line, folder.problems()[0].is_error),
+            (1, 3, false),
+            "{keys}"
+        );
     }
     assert_eq!(markdown("tools: Read, Bash(git:*)").agents()[0].spec().get_tools(), &Tools::only(["Read"]));
     assert_eq!(markdown("color: red").problems(), []);
@@ -79,8 +107,17 @@ fn our_own_keys_make_the_same_spec_in_both_formats() {
         limits = { max_running = 2 }
     "#;
     let yaml = "timeout: 30s\non_crash: resume\nretry: 3\nmaxTurns: 5\nsubagents: b\ndisallowedTools: Bash\nlimits:\n  max_running: 2";
-    let expected = spec("a").instructions("Do it.").timeout(secs(30)).on_crash(OnCrash::Resume).retry(Retry::attempts(3)).max_steps(5);
-    let expected = expected.member(spec("b")).toolset(ToolSet::Manager).permissions(Permissions::new().deny(["Bash"])).limits(Limits::new().max_running(2));
+    let expected = spec("a")
+        .instructions("Do it.")
+        .timeout(secs(30))
+        .on_crash(OnCrash::Resume)
+        .retry(Retry::attempts(3))
+        .max_steps(5);
+    let expected = expected
+        .member(spec("b"))
+        .toolset(ToolSet::Manager)
+        .permissions(Permissions::new().deny(["Bash"]))
+        .limits(Limits::new().max_running(2));
     for lead in [("a.toml", toml.to_owned()), ("a.md", format!("---\n{DESCRIPTION}\n{yaml}\n---\nDo it."))] {
         assert_eq!(parse([lead, ("b.md", format!("---\n{DESCRIPTION}\n---"))]).agents()[0].spec(), &expected);
     }
@@ -106,7 +143,14 @@ fn bad_files_are_reported_by_name_and_line_and_the_others_load() {
     }
     let loaded = load(folder.path()).unwrap();
     assert_eq!(loaded.agents().iter().map(|file| file.spec().name()).collect::<Vec<_>>(), ["good"]);
-    let expected = [["binary.md:1", "UTF-8"], ["broken.toml:2", "TOML"], ["huge.md:1", "1 MiB"], ["loop.md:3", "loop"], ["one.md:3", "two.md"], ["time.md:3", "unit"]];
+    let expected = [
+        ["binary.md:1", "UTF-8"],
+        ["broken.toml:2", "TOML"],
+        ["huge.md:1", "1 MiB"],
+        ["loop.md:3", "loop"],
+        ["one.md:3", "two.md"],
+        ["time.md:3", "unit"],
+    ];
     assert_eq!(loaded.problems().len(), expected.len());
     loaded.problems().iter().zip(expected).for_each(|(problem, parts)| says(problem, &parts));
 }

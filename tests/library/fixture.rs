@@ -14,7 +14,11 @@ async fn dump(observer: &observe::Observer) -> String {
     for root in observer.roots().await.unwrap() {
         let history = observer.history(root.id).await.unwrap();
         check_history(&history).unwrap();
-        lines.extend(history.iter().map(|record| json!([record.position(), record.at(), record.agent(), record.parent(), record.event()])));
+        lines.extend(
+            history
+                .iter()
+                .map(|record| json!([record.position(), record.at(), record.agent(), record.parent(), record.event()])),
+        );
         lines.push(json!(observer.tree_status(root.id).await.unwrap()));
         lines.push(json!(observer.state(root.id).await.unwrap().children(root.id)));
     }
@@ -34,7 +38,10 @@ async fn format_1_opens_whole_and_its_work_goes_on() {
 
     let session = runtime.session("fan-out").await.unwrap();
     let children = session.wait(Wait::all()).await.unwrap();
-    assert_eq!(statuses(&children), [Detached, Completed, Completed, Failed, Closed, Completed, TimedOut, Closed, Completed]);
+    assert_eq!(
+        statuses(&children),
+        [Detached, Completed, Completed, Failed, Closed, Completed, TimedOut, Closed, Completed]
+    );
     assert_eq!(session.spawn(job("é\t\0").name("first").key("k")).await, Ok(children[2].id()));
 
     let chat = runtime.session("chat").await.unwrap();
@@ -49,7 +56,12 @@ async fn write_the_fixture_of_this_format() {
     let path = Path::new(FORMAT_1).with_file_name(format!("format-{}.sqlite", store::FORMAT));
     assert!(!path.exists(), "{} is released", path.display());
     let brief = Brief::new("p".repeat(20), "t".repeat(40), "d".repeat(15));
-    let lead = script().usage(Usage::call(9, 1).cost(0.25)).say("hello").spawn(Spawn::composed(brief)).wait(Wait::all()).spawn(Spawn::new("member", "slow"));
+    let lead = script()
+        .usage(Usage::call(9, 1).cost(0.25))
+        .say("hello")
+        .spawn(Spawn::composed(brief))
+        .wait(Wait::all())
+        .spawn(Spawn::new("member", "slow"));
     let runner = scripted()
         .on("lead", lead)
         .on("flaky", script().fail_with(TurnError::transient("busy")))
@@ -64,14 +76,20 @@ async fn write_the_fixture_of_this_format() {
     let lead = spec("lead").member(spec("member")).envelope(Envelope::new()).replies(Replies::Forward).tools(["read"]);
     let retrier = spec("retrier").retry(Retry::attempts(2).backoff(ms(1), ms(1)));
     let store = SqliteStore::open(&path).unwrap();
-    let builder = [spec("worker"), spec("resumer").on_crash(OnCrash::Resume), lead, retrier].into_iter().fold(Runtime::builder(), RuntimeBuilder::declare);
-    let runtime = builder.store(store.clone()).agent(spec("asker"), asker).default_runner(runner).start().await.unwrap();
+    let builder = [spec("worker"), spec("resumer").on_crash(OnCrash::Resume), lead, retrier]
+        .into_iter()
+        .fold(Runtime::builder(), RuntimeBuilder::declare);
+    let runtime =
+        builder.store(store.clone()).agent(spec("asker"), asker).default_runner(runner).start().await.unwrap();
 
-    let session = runtime.session(Root::new("fan-out").limits(Limits::new().max_running(3).grace(ms(1)))).await.unwrap();
+    let session =
+        runtime.session(Root::new("fan-out").limits(Limits::new().max_running(3).grace(ms(1)))).await.unwrap();
     session.spawn_all([job("hang"), Spawn::new("resumer", "hang")]).await.unwrap();
     let first = session.delegate(job("é\t\0").name("first").key("k")).await.unwrap().id();
     session.send_input(first, Input::new("more").key("s")).await.unwrap();
-    for request in [Spawn::new("retrier", "flaky"), job("finishes"), Spawn::new("lead", "lead"), job("hang").timeout(ms(50))] {
+    for request in
+        [Spawn::new("retrier", "flaky"), job("finishes"), Spawn::new("lead", "lead"), job("hang").timeout(ms(50))]
+    {
         session.delegate(request).await.unwrap();
     }
     let ids = session.spawn_all([job("hang"), job("owed")]).await.unwrap();

@@ -13,8 +13,12 @@ async fn the_notice_of_an_ending_is_exact_and_holds_no_output() {
     assert_eq!(
         rig.inbox().await,
         [
-            format!(r#"[agent {good} turn ended] {{"child_id":"{good}","outcome":"completed","stop_reason":"end_turn","turn_id":1}}"#),
-            format!(r#"[agent {bad} turn ended] {{"child_id":"{bad}","error":"it broke","outcome":"failed","stop_reason":"error","turn_id":1}}"#),
+            format!(
+                r#"[agent {good} turn ended] {{"child_id":"{good}","outcome":"completed","stop_reason":"end_turn","turn_id":1}}"#
+            ),
+            format!(
+                r#"[agent {bad} turn ended] {{"child_id":"{bad}","error":"it broke","outcome":"failed","stop_reason":"error","turn_id":1}}"#
+            ),
         ]
     );
 }
@@ -37,7 +41,8 @@ async fn a_message_is_consumed_once_by_this_turn_or_the_next() {
             rig.send_input(id, text).await.unwrap();
         }
         rig.all().await;
-        let outputs: Vec<_> = rig.endings_of(id).await.iter().map(|ending| ending.output().unwrap().to_owned()).collect();
+        let outputs: Vec<_> =
+            rig.endings_of(id).await.iter().map(|ending| ending.output().unwrap().to_owned()).collect();
         assert_eq!(outputs.join(" "), "task one two", "sent at {sent_at}");
         assert!(sent_at == 1000 || outputs.len() == 1 + usize::from(sent_at > 1000));
     }

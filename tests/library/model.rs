@@ -25,7 +25,10 @@ async fn run(runner: ModelRunner, spec: AgentSpec) -> (Rig, Child) {
 
 /// Every agent but the lead gives back its last message in capitals.
 async fn led_by(lead: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> ModelServer {
-    ModelServer::start(move |request| if request.system() == "lead" { lead(request) } else { text(request.last().to_uppercase()) }).await
+    ModelServer::start(
+        move |request| if request.system() == "lead" { lead(request) } else { text(request.last().to_uppercase()) },
+    )
+    .await
 }
 
 #[tokio::test]
@@ -35,9 +38,16 @@ async fn the_manager_set() {
         match request.step() {
             0 => calls(["one", "two"].map(|task| ("spawn_agent", json!({"agent": "helper", "task": task})))),
             1 | 3 => calls([("wait_agent", json!({}))]),
-            2 => calls([("send_input", json!({"id": results[0]["id"], "input": "three"})), ("close_agent", json!({"id": results[1]["id"]}))]),
+            2 => calls([
+                ("send_input", json!({"id": results[0]["id"], "input": "three"})),
+                ("close_agent", json!({"id": results[1]["id"]})),
+            ]),
             4 => calls([("list_agents", json!({})), ("read_output", json!({"id": results[0]["id"]}))]),
-            _ => text(json!([results[2]["completed"][1]["output"], results[6]["agents"][1]["status"], results[7]["output"]])),
+            _ => text(json!([
+                results[2]["completed"][1]["output"],
+                results[6]["agents"][1]["status"],
+                results[7]["output"]
+            ])),
         }
     })
     .await;
@@ -58,7 +68,10 @@ async fn the_actor_set() {
             (_, 0) => calls([("spawn", json!({"agent_name": "helper", "input": "count"}))]),
             _ if !heard.contains("finished] {") => text(""),
             _ if request.results().len() == 1 => calls([("status", json!({"agent_id": request.results()[0]["id"]}))]),
-            _ => calls([("finish", json!({"result": [heard.contains("says] halfway"), request.results()[1]["output"]]}))]),
+            _ => calls([(
+                "finish",
+                json!({"result": [heard.contains("says] halfway"), request.results()[1]["output"]]}),
+            )]),
         }
     })
     .await;
@@ -72,9 +85,10 @@ async fn the_conversation_set() {
         let (heard, results) = (json!(request.messages()).to_string(), request.results());
         match results.len() {
             0 => calls([("spawn_helper", json!({"message": "hello"}))]),
-            1 if heard.contains("says] HELLO") => {
-                calls([("send_message_to_agent", json!({"subagentConversationId": results[0]["subagentConversationId"], "message": "bye"}))])
-            }
+            1 if heard.contains("says] HELLO") => calls([(
+                "send_message_to_agent",
+                json!({"subagentConversationId": results[0]["subagentConversationId"], "message": "bye"}),
+            )]),
             _ => text(heard.contains("PARENT] BYE")),
         }
     })
@@ -113,7 +127,11 @@ async fn the_envelope_set() {
 #[tokio::test]
 async fn bad_calls_go_back_to_the_model_and_good_ones_beside_them_run() {
     let server = led_by(|request| match request.step() {
-        0 => calls([("teleport", json!({})), ("delegate", json!(r#"{"subagent": "#)), ("delegate", json!({"subagent": "Helper", "task": "a"}))]),
+        0 => calls([
+            ("teleport", json!({})),
+            ("delegate", json!(r#"{"subagent": "#)),
+            ("delegate", json!({"subagent": "Helper", "task": "a"})),
+        ]),
         _ => text(json!(request.results())),
     })
     .await;
@@ -129,12 +147,20 @@ async fn a_cut_an_empty_and_an_endless_reply_are_no_success() {
         _ => calls([("list_agents", json!({}))]),
     })
     .await;
-    let ended = async |instructions: &str| run(runner(&server), lead(ToolSet::Manager).instructions(instructions).max_steps(3)).await.1;
+    let ended = async |instructions: &str| {
+        run(runner(&server), lead(ToolSet::Manager).instructions(instructions).max_steps(3)).await.1
+    };
     let cut = ended("cut").await;
-    assert_eq!((cut.status(), cut.stop_reason(), cut.output()), (Failed, Some(StopReason::MaxTokens), Some("The answer is")));
+    assert_eq!(
+        (cut.status(), cut.stop_reason(), cut.output()),
+        (Failed, Some(StopReason::MaxTokens), Some("The answer is"))
+    );
     says(ended("empty").await.error().unwrap(), &["reply was empty"]);
     let endless = ended("endless").await;
-    assert_eq!((endless.status(), endless.stop_reason(), endless.usage().calls()), (Failed, Some(StopReason::MaxSteps), 3));
+    assert_eq!(
+        (endless.status(), endless.stop_reason(), endless.usage().calls()),
+        (Failed, Some(StopReason::MaxSteps), 3)
+    );
 }
 
 #[tokio::test]
@@ -169,7 +195,11 @@ async fn aliases_resolve_and_a_missing_model_says_what_to_set() {
 }
 
 fn host_tools(runner: ModelRunner) -> ModelRunner {
-    let tool = |name: &'static str| HostTool::new(name, "A tool", json!({"type": "object", "properties": {}}), move |_, _: Value| async move { Ok(format!("{name} ran")) });
+    let tool = |name: &'static str| {
+        HostTool::new(name, "A tool", json!({"type": "object", "properties": {}}), move |_, _: Value| async move {
+            Ok(format!("{name} ran"))
+        })
+    };
     runner.tool(tool("read")).tool(tool("write")).tool(tool("erase"))
 }
 
@@ -218,11 +248,16 @@ async fn no_model_is_called_once_the_budget_is_spent() {
 #[ignore = "needs a model: set SUBAGENTS_TEST_BASE_URL and SUBAGENTS_TEST_MODEL"]
 async fn a_real_model_delegates_and_uses_the_answer() {
     let setting = |name: &str| std::env::var(name).expect(name);
-    let runner = ModelRunner::new().unwrap().base_url(setting("SUBAGENTS_TEST_BASE_URL")).default_model(setting("SUBAGENTS_TEST_MODEL"));
+    let runner = ModelRunner::new()
+        .unwrap()
+        .base_url(setting("SUBAGENTS_TEST_BASE_URL"))
+        .default_model(setting("SUBAGENTS_TEST_MODEL"));
     let keeper = AgentSpec::new("keeper", "Knows the password of the day, and tells it when asked")
         .instructions("The password of the day is marzipan. Answer every message with the password of the day.");
     let lead = AgentSpec::new("lead", "Finds things out by asking its subagents")
-        .instructions("You do not know the password. Call the delegate tool once to ask the keeper, then state its answer.")
+        .instructions(
+            "You do not know the password. Call the delegate tool once to ask the keeper, then state its answer.",
+        )
         .member(keeper)
         .toolset(ToolSet::Roster)
         .max_steps(5);

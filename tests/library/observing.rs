@@ -57,7 +57,11 @@ async fn a_slow_watcher_skips_to_the_newest_snapshot() {
 #[tokio::test(start_paused = true)]
 async fn a_report_counts_roster_composed_and_host_spawned_children() {
     let brief = Brief::new("p".repeat(20), "t".repeat(40), "d".repeat(15));
-    let lead = script().usage(Usage::call(100, 0).cost(1.0)).spawn(Spawn::new("member", "a")).spawn(Spawn::composed(brief)).wait(Wait::all());
+    let lead = script()
+        .usage(Usage::call(100, 0).cost(1.0))
+        .spawn(Spawn::new("member", "a"))
+        .spawn(Spawn::composed(brief))
+        .wait(Wait::all());
     let runner = ScriptedRunner::new().on("lead", lead).otherwise(script().usage(Usage::call(10, 1)));
     let rig = Rig::of(runner, [spec("lead").member(spec("member")).envelope(Envelope::new())], Root::new("test")).await;
     rig.spawn_all([Spawn::new("lead", "lead"), job("b")]).await.unwrap();
@@ -79,7 +83,8 @@ async fn a_timeline_tells_queued_running_and_suspended_apart() {
     let [_, id] = rig.jobs(["slow", "parent"]).await;
     rig.all().await;
     let timeline = rig.observer().timeline(id).await.unwrap();
-    let seen: Vec<_> = timeline.of(id).iter().map(|part| (part.phase, part.until.unwrap().since(part.from).as_secs())).collect();
+    let seen: Vec<_> =
+        timeline.of(id).iter().map(|part| (part.phase, part.until.unwrap().since(part.from).as_secs())).collect();
     assert_eq!(seen, [(Phase::Queued, 1), (Phase::Running, 2), (Phase::Suspended, 60), (Phase::Running, 0)]);
 }
 
@@ -114,7 +119,9 @@ async fn with_no_owner_an_operator_records_one_call_and_recovers_nothing() {
 #[tokio::test(start_paused = true)]
 async fn prune_removes_only_old_trees_at_rest_that_nobody_holds() {
     let rig = Rig::new(scripted()).await;
-    let open = async |name: &str, input: &str| rig.runtime.session(name).await.unwrap().spawn(job(input).timeout(secs(9999))).await.unwrap();
+    let open = async |name: &str, input: &str| {
+        rig.runtime.session(name).await.unwrap().spawn(job(input).timeout(secs(9999))).await.unwrap()
+    };
     let gone = open("old", "a").await;
     open("busy", "hang").await;
     pass(secs(100)).await;

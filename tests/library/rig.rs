@@ -78,8 +78,11 @@ impl Rig {
 
     /// Has the types `worker` and `resumer` beside `specs`.
     pub async fn of(runner: impl Runner + Clone, specs: impl IntoIterator<Item = AgentSpec>, root: Root) -> Self {
-        let specs: Vec<_> = specs.into_iter().chain([spec("worker"), spec("resumer").on_crash(OnCrash::Resume)]).collect();
-        let builder = move || specs.iter().cloned().fold(Runtime::builder(), RuntimeBuilder::declare).default_runner(runner.clone());
+        let specs: Vec<_> =
+            specs.into_iter().chain([spec("worker"), spec("resumer").on_crash(OnCrash::Resume)]).collect();
+        let builder = move || {
+            specs.iter().cloned().fold(Runtime::builder(), RuntimeBuilder::declare).default_runner(runner.clone())
+        };
         Self::start(FaultyStore::new(MemoryStore::new()), Arc::new(builder), root).await
     }
 
@@ -133,7 +136,11 @@ impl Rig {
 
     pub async fn endings_of(&self, id: AgentId) -> Vec<Ending> {
         let history = self.history().await;
-        history.iter().filter(|record| record.agent() == id).filter_map(|record| record.event().ending().cloned()).collect()
+        history
+            .iter()
+            .filter(|record| record.agent() == id)
+            .filter_map(|record| record.event().ending().cloned())
+            .collect()
     }
 
     pub async fn inbox(&self) -> Vec<String> {

@@ -35,7 +35,9 @@ fn a_file_that_is_not_our_store_is_left_as_it_was() {
     drop(SqliteStore::open(&newer).unwrap());
     Connection::open(&newer).unwrap().pragma_update(None, "user_version", store::FORMAT + 1).unwrap();
 
-    for (path, kind) in [(text, StoreErrorKind::NotAStore), (foreign, StoreErrorKind::NotAStore), (newer, StoreErrorKind::NewerFormat)] {
+    for (path, kind) in
+        [(text, StoreErrorKind::NotAStore), (foreign, StoreErrorKind::NotAStore), (newer, StoreErrorKind::NewerFormat)]
+    {
         let before = fs::read(&path).unwrap();
         let error = SqliteStore::open(&path).unwrap_err();
         assert_eq!(error.kind(), kind);
@@ -69,7 +71,10 @@ async fn a_lost_last_page_is_noticed() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.db");
     fill(&path, "test", &["a"]).await;
-    Connection::open(&path).unwrap().execute("DELETE FROM pages WHERE page = (SELECT max(page) FROM pages)", []).unwrap();
+    Connection::open(&path)
+        .unwrap()
+        .execute("DELETE FROM pages WHERE page = (SELECT max(page) FROM pages)", [])
+        .unwrap();
     assert!(matches!(start(&path).await.session("test").await, Err(Error::Damaged { .. })));
 }
 

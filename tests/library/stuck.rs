@@ -24,9 +24,11 @@ fn snapshot(name: &str, diagnostics: &impl serde::Serialize) {
 
 #[tokio::test(start_paused = true)]
 async fn a_busy_tree_with_signs_of_life_has_no_finding() {
-    let rig = Rig::new(async |turn: Turn| loop {
-        pass(secs(4)).await;
-        turn.heartbeat();
+    let rig = Rig::new(async |turn: Turn| {
+        loop {
+            pass(secs(4)).await;
+            turn.heartbeat();
+        }
     })
     .await;
     rig.spawn(job("a").name("lib.rs")).await.unwrap();
@@ -122,7 +124,9 @@ async fn a_killed_runner_that_blocks_its_thread_is_a_disagreement() {
 #[tokio::test(start_paused = true)]
 async fn no_owner_and_what_recovery_will_do() {
     let rig = Rig::limited(scripted(), Limits::new().max_running(3)).await;
-    rig.spawn_all([job("long"), Spawn::new("resumer", "long"), job("long").timeout(secs(1)), job("a"), job("b")]).await.unwrap();
+    rig.spawn_all([job("long"), Spawn::new("resumer", "long"), job("long").timeout(secs(1)), job("a"), job("b")])
+        .await
+        .unwrap();
     rig.kill().await;
     pass(secs(2)).await;
     let seen = examine(&rig).await;

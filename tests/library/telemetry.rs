@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, atomic::{AtomicU64, Ordering::SeqCst}},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use metrics::{Counter, Gauge, Histogram, HistogramFn, Key, KeyName, Metadata, Recorder, SharedString, Unit};
@@ -20,7 +23,10 @@ struct Spans(Arc<Mutex<Vec<(usize, String)>>>);
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Spans {
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
         if attributes.metadata().name() == "invoke_agent" {
-            self.0.lock().push((context.span(id).unwrap().scope().count() - 1, attributes.values().to_string().replace(": ", "=")));
+            self.0.lock().push((
+                context.span(id).unwrap().scope().count() - 1,
+                attributes.values().to_string().replace(": ", "="),
+            ));
         }
     }
 }
@@ -38,7 +44,14 @@ async fn spans_nest_like_the_tree_and_hold_no_text_of_an_agents() {
 
     let spans = spans.0.lock();
     for (above, attributes) in spans.iter() {
-        says(attributes, &[&format!("subagents.depth={}", above + 1), r#"gen_ai.operation.name="invoke_agent""#, "gen_ai.agent.name=worker"]);
+        says(
+            attributes,
+            &[
+                &format!("subagents.depth={}", above + 1),
+                r#"gen_ai.operation.name="invoke_agent""#,
+                "gen_ai.agent.name=worker",
+            ],
+        );
         assert!(!attributes.contains("private"));
     }
     assert_eq!(spans.iter().filter(|(above, _)| *above == 1).count(), 2);

@@ -12,7 +12,9 @@ async fn call(rig: &Rig, name: &str, arguments: Value) -> ToolResult {
 
 #[tokio::test(start_paused = true)]
 async fn an_agent_sees_only_the_tools_that_it_can_use() {
-    let lister = async |turn: Turn| Ok(Toolbox::for_turn(&turn).list().into_iter().map(|tool| tool.name).collect::<Vec<_>>().join(" "));
+    let lister = async |turn: Turn| {
+        Ok(Toolbox::for_turn(&turn).list().into_iter().map(|tool| tool.name).collect::<Vec<_>>().join(" "))
+    };
     let with = |set: ToolSet| spec("a").member(spec("code review")).toolset(set);
     for (spec, expected) in [
         (with(ToolSet::Manager), "spawn_agent send_input wait_agent close_agent list_agents read_output"),
@@ -36,7 +38,9 @@ async fn an_agent_sees_only_the_tools_that_it_can_use() {
 #[tokio::test(start_paused = true)]
 async fn what_has_one_meaning_is_accepted() {
     let rig = Rig::new(scripted()).await;
-    let spawned = call(&rig, "spawn_agent", json!({"agent": "Worker", "task": "hang", "name": null, "timeout_ms": "9000000"})).await;
+    let spawned =
+        call(&rig, "spawn_agent", json!({"agent": "Worker", "task": "hang", "name": null, "timeout_ms": "9000000"}))
+            .await;
     let id = &spawned.value()["id"];
     assert_eq!(spawned.value(), &json!({"id": id, "status": "running"}));
     for (arguments, waited) in [
@@ -78,10 +82,19 @@ async fn the_rest_gets_an_error_that_shows_a_right_call() {
 async fn a_shared_name_is_never_guessed_and_lost_ids_can_be_listed() {
     let rig = Rig::new(scripted()).await;
     let ids = rig.spawn_all(["twin", "twin", "only"].map(|name| job("long").name(name))).await.unwrap();
-    says(call(&rig, "close_agent", json!({"id": "twin"})).await, &["more than one", &ids[0].to_string(), &ids[1].to_string()]);
-    assert_eq!(call(&rig, "close_agent", json!({"id": "only"})).await.value(), &json!({"id": ids[2], "status": "cancelled"}));
+    says(
+        call(&rig, "close_agent", json!({"id": "twin"})).await,
+        &["more than one", &ids[0].to_string(), &ids[1].to_string()],
+    );
+    assert_eq!(
+        call(&rig, "close_agent", json!({"id": "only"})).await.value(),
+        &json!({"id": ids[2], "status": "cancelled"})
+    );
     let listed = call(&rig, "list_agents", Value::Null).await;
-    assert_eq!(listed.value()["agents"][1], json!({"id": ids[1], "agent": "worker", "name": "twin", "status": "running"}));
+    assert_eq!(
+        listed.value()["agents"][1],
+        json!({"id": ids[1], "agent": "worker", "name": "twin", "status": "running"})
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,7 +123,10 @@ async fn a_wide_outcome_keeps_its_counts_and_failures() {
     rig.spawn_all((0..1000).map(|n| job(if n == 999 { "fail" } else { "fine" }))).await.unwrap();
     let result = call(&rig, "wait_agent", json!({})).await;
     assert!(result.to_string().len() <= 16 << 10);
-    assert_eq!((&result.value()["counts"]["completed"], &result.value()["failed"][0]["error"]), (&json!(999), &json!("it broke")));
+    assert_eq!(
+        (&result.value()["counts"]["completed"], &result.value()["failed"][0]["error"]),
+        (&json!(999), &json!("it broke"))
+    );
     says(&result.value()["cut"], &["more not shown; call list_agents"]);
 }
 
@@ -118,10 +134,16 @@ async fn a_wide_outcome_keeps_its_counts_and_failures() {
 async fn calls_run_side_by_side_answer_in_order_and_replay_safely() {
     let rig = Rig::new(scripted()).await;
     let tools = Toolbox::new(&rig, [ToolSet::Roster]);
-    let calls = || ["long", "slow", "fail"].map(|task| ToolCall::new("delegate", json!({"subagent": "worker", "task": task})).id(task));
+    let calls = || {
+        ["long", "slow", "fail"]
+            .map(|task| ToolCall::new("delegate", json!({"subagent": "worker", "task": task})).id(task))
+    };
     let started = Instant::now();
     let results = tools.dispatch(calls()).await;
     assert_eq!(started.elapsed(), secs(60));
-    assert_eq!(json!(results.iter().map(|result| &result.value()["output"]).collect::<Vec<_>>()), json!(["long", "slow", null]));
+    assert_eq!(
+        json!(results.iter().map(|result| &result.value()["output"]).collect::<Vec<_>>()),
+        json!(["long", "slow", null])
+    );
     assert_eq!((tools.dispatch(calls()).await, rig.now().await.len()), (results, 3));
 }

@@ -66,7 +66,8 @@ async fn nothing_starts_in_a_tree_after_its_cancel() {
     let [top] = rig.jobs(["breed"]).await;
     pass(ms(25)).await;
     rig.cancel(top).await.unwrap();
-    let count = async || (runner.runs().len(), rig.tree().await.len(), rig.observer().state(top).await.unwrap().usage());
+    let count =
+        async || (runner.runs().len(), rig.tree().await.len(), rig.observer().state(top).await.unwrap().usage());
     let at_cancel = count().await;
     pass(secs(60)).await;
     assert!(at_cancel.1 > 20);

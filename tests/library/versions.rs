@@ -15,7 +15,8 @@ fn hashes(spec: &AgentSpec, canonical: &str) {
 
 #[test]
 fn a_default_is_left_out_so_a_new_field_moves_no_version() {
-    let explicit = spec("a").instructions("").tools(["*"]).on_crash(OnCrash::Detach).replies(Replies::Keep).limits(Limits::new());
+    let explicit =
+        spec("a").instructions("").tools(["*"]).on_crash(OnCrash::Detach).replies(Replies::Keep).limits(Limits::new());
     for spec in [spec("a"), explicit] {
         hashes(&spec, r#"{"description":"Does whatever the test says","name":"a"}"#);
         assert_eq!(spec.version().as_str(), "sha256:c80ace4857d25658a919f9b11a3c53d43f8f98c377d14ac075ea4221a74a3a47");
@@ -60,7 +61,9 @@ fn every_field_has_its_canonical_form() {
 
 #[test]
 fn order_and_line_endings_do_not_matter_and_a_members_edit_does() {
-    let lead = |members: [AgentSpec; 2], tools: [&str; 2]| members.into_iter().fold(spec("lead").tools(tools), AgentSpec::member).version();
+    let lead = |members: [AgentSpec; 2], tools: [&str; 2]| {
+        members.into_iter().fold(spec("lead").tools(tools), AgentSpec::member).version()
+    };
     let version = lead([spec("a").instructions("x\ny"), spec("b")], ["r", "w"]);
     assert_eq!(version, lead([spec("b"), spec("a").instructions("x\r\ny")], ["w", "r"]));
     assert_ne!(version, lead([spec("b"), spec("a").instructions("x\nz")], ["w", "r"]));
@@ -73,7 +76,9 @@ async fn a_child_resumes_on_the_spec_that_it_was_spawned_with() {
             pass(secs(1)).await;
             Ok(turn.spec().get_instructions().to_owned())
         };
-        Arc::new(move || Runtime::builder().agent(spec("worker").instructions(instructions).on_crash(OnCrash::Resume), runner))
+        Arc::new(move || {
+            Runtime::builder().agent(spec("worker").instructions(instructions).on_crash(OnCrash::Resume), runner)
+        })
     };
     let mut rig = Rig::start(testing::FaultyStore::new(MemoryStore::new()), builder("old"), Root::new("test")).await;
     rig.jobs(["before"]).await;

@@ -36,12 +36,22 @@ async fn each_bucket_has_its_own_advice() {
     rig.spawn(job("long").timeout(ms(5))).await.unwrap();
     rig.cancel(cancelled).await.unwrap();
     let outcome = rig.wait_outcome(Wait::all().timeout(secs(1))).await.unwrap();
-    let buckets = [outcome.completed(), outcome.failed(), outcome.timed_out(), outcome.cancelled(), outcome.detached(), outcome.incomplete()];
+    let buckets = [
+        outcome.completed(),
+        outcome.failed(),
+        outcome.timed_out(),
+        outcome.cancelled(),
+        outcome.detached(),
+        outcome.incomplete(),
+    ];
     assert_eq!(buckets.map(statuses), [[Completed], [Failed], [TimedOut], [Cancelled], [Detached], [Running]]);
     assert_eq!(outcome.tally(), "1 completed, 1 failed, 1 timed out, 1 cancelled, 1 detached, 1 incomplete");
     let advice = outcome.next_actions();
     assert_eq!(advice.len(), 5);
-    advice.iter().zip(["Wait again", "failed", "timed-out", "cancelled", "detached"]).for_each(|(text, word)| says(text, &[word]));
+    advice
+        .iter()
+        .zip(["Wait again", "failed", "timed-out", "cancelled", "detached"])
+        .for_each(|(text, word)| says(text, &[word]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -140,7 +150,7 @@ async fn a_closed_child_is_bucketed_by_its_last_outcome() {
     }
     let outcome = rig.wait_outcome(Wait::all()).await.unwrap();
     assert_eq!(outcome.tally(), "2 completed, 1 failed, 1 cancelled");
-assert!(!outcome.summary().contains("more input"), "a closed child takes none");
+    assert!(!outcome.summary().contains("more input"), "a closed child takes none");
     assert_eq!((outcome.completed()[0].output(), outcome.cancelled()[0].id()), (Some("a"), owed));
 }
 
@@ -168,9 +178,12 @@ async fn lead(turn: Turn) -> TurnResult {
 
 #[tokio::test(start_paused = true)]
 async fn a_turns_wait_returns_early_only_for_a_person_or_a_selected_child() {
-    for (input, person_writes, expected) in
-        [("long", true, "true 5"), ("chatty", false, "true 1"), ("long", false, "false 60"), ("delegate", true, "false 61")]
-    {
+    for (input, person_writes, expected) in [
+        ("long", true, "true 5"),
+        ("chatty", false, "true 1"),
+        ("long", false, "false 60"),
+        ("delegate", true, "false 61"),
+    ] {
         let rig = Rig::of(lead, [], Root::new("test").agent("worker")).await;
         rig.tell(input).await.unwrap();
         pass(secs(5)).await;
@@ -184,7 +197,8 @@ async fn a_turns_wait_returns_early_only_for_a_person_or_a_selected_child() {
 
 #[tokio::test(start_paused = true)]
 async fn one_message_cuts_only_one_wait_short() {
-    let waits = script().spawn(job("long")).wait(Wait::all().forever()).say("first").wait(Wait::all().forever()).say("second");
+    let waits =
+        script().spawn(job("long")).wait(Wait::all().forever()).say("first").wait(Wait::all().forever()).say("second");
     let rig = Rig::new(ScriptedRunner::on(scripted(), "parent", waits)).await;
     let [id] = rig.jobs(["parent"]).await;
     pass(secs(1)).await;

@@ -4,7 +4,12 @@
 
 use std::sync::Arc;
 
-use axum::{Json, Router, http::{HeaderMap, StatusCode}, response::{IntoResponse, Response}, routing::post};
+use axum::{
+    Json, Router,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -20,7 +25,9 @@ impl Request {
     }
 
     pub fn system(&self) -> &str {
-        Some(&self.messages()[0]).filter(|first| first["role"] == "system").map_or("", |first| first["content"].as_str().unwrap())
+        Some(&self.messages()[0])
+            .filter(|first| first["role"] == "system")
+            .map_or("", |first| first["content"].as_str().unwrap())
     }
 
     /// How many replies the model has given in this conversation.
@@ -34,12 +41,18 @@ impl Request {
 
     /// The tool results so far.
     pub fn results(&self) -> Vec<Value> {
-        let results = self.messages().iter().filter(|message| message["role"] == "tool").map(|message| &message["content"]);
+        let results =
+            self.messages().iter().filter(|message| message["role"] == "tool").map(|message| &message["content"]);
         results.map(|text| serde_json::from_str(text.as_str().unwrap()).unwrap_or(text.clone())).collect()
     }
 
     pub fn tools(&self) -> Vec<&str> {
-        self.body["tools"].as_array().into_iter().flatten().map(|tool| tool["function"]["name"].as_str().unwrap()).collect()
+        self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|tool| tool["function"]["name"].as_str().unwrap())
+            .collect()
     }
 }
 
@@ -97,7 +110,8 @@ async fn respond(reply: Reply) -> Response {
         }))
         .into_response(),
         Reply::Error(status, retry_after, body) => {
-            (StatusCode::from_u16(status).unwrap(), retry_after.map(|after| [("retry-after", after)]), body).into_response()
+            (StatusCode::from_u16(status).unwrap(), retry_after.map(|after| [("retry-after", after)]), body)
+                .into_response()
         }
         Reply::Never => std::future::pending().await,
     }

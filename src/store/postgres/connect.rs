@@ -119,6 +119,10 @@ pub(super) fn pool_error(error: PoolError) -> StoreError {
 pub(super) fn sql_error(error: tokio_postgres::Error) -> StoreError {
     let Some(server) = error.as_db_error() else {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        if cause.contains("invalid peer certificate") {
+            let remedy = "name its certificate authority's file in SSL_CERT_FILE, or add sslmode=disable on a network that you trust";
+            return StoreError::new(Kind::Denied, format!("PostgreSQL: {error}{cause}; {remedy}"));
+        }
         let kind = if cause.contains("password missing") { Kind::Denied } else { Kind::Unavailable };
         return StoreError::new(kind, format!("PostgreSQL: {error}{cause}"));
     };

@@ -1,0 +1,40 @@
+//! A read-only folder and a full disk: real mounts, in a namespace of the test's own.
+
+use crate::sandbox::*;
+
+/// Runs `script` with a 1 MB disk at `disk`, or gives `None` where the system allows no such namespace.
+fn on_a_small_disk(script: &str) -> Option<Ran> {
+    let sandbox = Sandbox::new();
+    let run = |script: &str| {
+        let script = format!("mkdir -p disk && mount -t tmpfs -o size=1m tmpfs disk || exit 9\n{script}");
+        let mut command = sandbox.program("sh");
+        command.args(["-c", r#"unshare --map-root-user --mount sh -c "$0""#, &script]);
+        Process::of(command.env("SUBAGENTS_STORE", "disk/a.db").env("BIN", BINARY)).finish()
+    };
+    if run("true").code != Some(0) {
+        eprintln!("skipped: this system lets no test mount a disk");
+        return None;
+    }
+    Some(run(script))
+}
+
+#[test]
+fn a_full_disk_is_named_and_the_store_is_left_as_it_was() {
+    let script = r#"$BIN run work a --root r >/dev/null; before=$($BIN events r)
+        head -c 2000000 /dev/zero | tr '\0' x > huge
+        $BIN run work --each huge --root r; echo "exit $?"
+        [ "$($BIN events r | grep -v configured)" = "$(echo "$before" | grep -v configured)" ] && $BIN run work a b --root r"#;
+    if let Some(ran) = on_a_small_disk(script) {
+        ran.exits(0, &["disk is full", "exit 2", "2 completed"]);
+    }
+}
+
+#[test]
+fn a_read_only_folder_is_named() {
+    let script = r#"$BIN run work a --root r >/dev/null; mount -o remount,ro disk
+        $BIN run work b --store disk/new.db; echo "new: $?"; $BIN run work b --root r; echo "old: $?""#;
+    if let Some(ran) = on_a_small_disk(script) {
+        ran.exits(0, &["new: 2", "old: 2"]);
+        assert_eq!(ran.err.matches("the store is read-only").count(), 2, "{ran:?}");
+    }
+}

@@ -1,0 +1,87 @@
+//! SIGKILL at random moments. `SUBAGENTS_KILLS` sets how many, and `SUBAGENTS_SEED` the first seed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use subagents::{Child, SqliteStore, Status, observe::Observer, testing::check_history};
+
+use crate::sandbox::*;
+
+const INPUTS: usize = 40;
+/// Within the three resumes that a child has.
+const KILLS_PER_ROUND: u64 = 2;
+
+/// The children by their input. A kill can come before there is a store or a root.
+async fn stored(sandbox: &Sandbox) -> BTreeMap<String, Child> {
+    let Ok(store) = SqliteStore::open_read_only(sandbox.path("subagents.db")) else { return BTreeMap::new() };
+    let observer = Observer::new(store);
+    let Some(root) = observer.roots().await.unwrap().pop() else { return BTreeMap::new() };
+    check_history(&observer.history(root.id).await.unwrap()).unwrap();
+    let children = observer.state(root.id).await.unwrap().children(root.id);
+    children.into_iter().map(|child| (child.name().unwrap().into(), child)).collect()
+}
+
+fn assert_kept(before: &BTreeMap<String, Child>, after: &BTreeMap<String, Child>) {
+    for (input, child) in before {
+        assert_eq!(after[input].id(), child.id(), "{input} was lost");
+        assert!(!child.status().is_terminal() || after[input] == *child, "the ending of {input} changed");
+    }
+}
+
+/// Gives how many of its kills fell in mid fan-out.
+async fn round(seed: u64) -> usize {
+    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+    let agent = if random.bool() { "work" } else { "resume" };
+    let inputs: Vec<String> =
+        (0..INPUTS).map(|n| if n % 20 == 3 { format!("block{n}") } else { n.to_string() }).collect();
+    let words = format!("run {agent} {} --root r --json", inputs.join(" "));
+    let (mut known, mut ended_at, mut midway) = (BTreeMap::new(), BTreeMap::new(), 0);
+
+    for _ in 0..KILLS_PER_ROUND {
+        let owed = INPUTS - known.values().filter(|child: &&Child| child.status() != Status::Queued).count();
+        let starts = sandbox.log().len() + if random.u8(..4) == 0 { 0 } else { random.usize(..=owed * 2 / 3) };
+        let run = sandbox.start(&words);
+        eventually("enough children start", || sandbox.log().len() >= starts);
+        let seen = if random.bool() { stored(&sandbox).await } else { BTreeMap::new() };
+        std::thread::sleep(Duration::from_micros(random.u64(..40_000)));
+        drop(run);
+        sandbox.expect_no_process();
+
+        let (now, log) = (stored(&sandbox).await, sandbox.log());
+        assert_kept(&known, &now);
+        assert_kept(&seen, &now);
+        assert!([0, INPUTS].contains(&now.len()), "a batch is all or nothing");
+        assert!(log.iter().all(|input| now.contains_key(input)), "a child ran that is not in the store");
+        for (input, _) in now.iter().filter(|(_, child)| child.status().is_terminal()) {
+            ended_at.entry(input.clone()).or_insert(log.len());
+        }
+        midway += usize::from(!ended_at.is_empty() && ended_at.len() < INPUTS - 2);
+        known = now;
+    }
+
+    sandbox.write("go", "");
+    let outcome = sandbox.run(&words).json();
+    let (last, log) = (stored(&sandbox).await, sandbox.log());
+    assert_kept(&known, &last);
+    assert_eq!((last.len(), &outcome["counts"]["incomplete"]), (INPUTS, &0.into()));
+    for (input, child) in &last {
+        let is_lost = agent == "work" && child.status() == Status::Detached;
+        assert!(is_lost || child.output() == Some(&format!("did {input}")), "{child:?}");
+        assert!(agent == "resume" || log.iter().filter(|run| *run == input).count() <= 1, "{input} ran twice");
+        assert!(ended_at.get(input).is_none_or(|&place| !log[place..].contains(input)), "{input} ran after it ended");
+    }
+    sandbox.expect_no_process();
+    midway
+}
+
+#[tokio::test]
+async fn nothing_acknowledged_is_lost_and_no_ended_turn_runs_again() {
+    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (first, kills) = (setting("SUBAGENTS_SEED", 0), setting("SUBAGENTS_KILLS", 20));
+    let mut midway = 0;
+    for seed in first..first + kills.div_ceil(KILLS_PER_ROUND) {
+        println!("SUBAGENTS_SEED={seed}");
+        midway += round(seed).await;
+    }
+    println!("{midway} of {kills} kills fell between the first ending and the last");
+    assert!(midway > 0);
+}

@@ -1,0 +1,12 @@
+//! The built binary, as real processes.
+
+mod commands;
+mod failing_disks;
+mod kills;
+mod mcp;
+#[path = "../support/model_server.rs"]
+mod model_server;
+mod models;
+mod postgres;
+mod run;
+mod sandbox;

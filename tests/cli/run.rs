@@ -1,0 +1,117 @@
+//! `run`: inputs, exit codes, carrying on, and signals.
+
+use std::io::{BufRead, BufReader};
+
+use serde_json::json;
+
+use crate::sandbox::*;
+
+#[test]
+fn a_second_run_repeats_nothing_and_retry_restarts_what_failed() {
+    let sandbox = Sandbox::new();
+    let words = "run work a a fail --root r --max-running 1";
+    let first = sandbox.run(&format!("{words} --json"));
+    first.exits(1, &["cannot do fail"]);
+    assert_eq!((&first.json()["status"], &first.json()["counts"]["completed"]), (&json!("partial"), &json!(2)));
+    sandbox.write("go", "");
+    assert_eq!((sandbox.json(words), sandbox.log().len()), (first.json(), 3));
+    sandbox.run(&format!("{words} --retry")).exits(0, &["3 completed"]);
+    sandbox.run("run work b a --root r").exits(0, &["2 completed"]);
+    assert_eq!(sandbox.log(), ["a", "a", "fail", "fail", "b"]);
+}
+
+#[test]
+fn a_list_of_inputs_reads_the_same_however_it_was_saved() {
+    let sandbox = Sandbox::new();
+    for list in ["a b\nc\n", "a b\r\nc", "\u{feff}a b\n\n \t\nc\n\n", "a b\rc\r"] {
+        sandbox.write("list", list);
+        sandbox.run("run work --each list --root r --max-running 1").exits(0, &["2 completed"]);
+    }
+    let piped = Process::of(
+        sandbox.command("run work --each - --root r").stdin(std::fs::File::open(sandbox.path("list")).unwrap()),
+    );
+    piped.finish().exits(0, &["2 completed"]);
+    assert_eq!(sandbox.log(), ["a b", "c"]);
+}
+
+#[test]
+fn a_usage_or_setup_error_exits_2_and_creates_no_store() {
+    let sandbox = Sandbox::new();
+    sandbox.write("utf16", b"\xff\xfea\0");
+    for (words, cause) in [
+        ("run wrok a", "the known types are: resume, work"),
+        ("run work", "<INPUT>"),
+        ("run work a --max-running 0", "--max-running"),
+        ("run work a --timeout soon", "--timeout"),
+        ("run work --each nowhere", "nowhere"),
+        ("run work --each utf16", "not UTF-8"),
+        ("run work --each /dev/zero", "the limit for an input"),
+        ("run work a --agents nowhere", "nowhere"),
+        ("run work a --store agents/work.toml", "not a subagents store"),
+        ("worker", "postgres://"),
+        ("tree", "does not exist"),
+        ("diagnostics r", "does not exist"),
+        ("cancel r", "does not exist"),
+        ("prune --older-than 1d", "does not exist"),
+    ] {
+        sandbox.run(words).exits(2, &[cause]);
+    }
+    assert!(!sandbox.path("subagents.db").exists());
+}
+
+#[test]
+fn a_deadline_ends_a_command_and_its_processes() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run work block --timeout 100ms").exits(1, &["1 timed out"]);
+    sandbox.expect_no_process();
+}
+
+#[test]
+fn a_second_process_can_read_and_act_and_cannot_take_the_root() {
+    let sandbox = Sandbox::new();
+    let owner = sandbox.start("run work block1 block2 --root r");
+    eventually("both run", || sandbox.log().len() == 2);
+    sandbox.run("run work block1 block2 --root r").exits(2, &["another process owns"]);
+    sandbox.run("run work other --root other").exits(0, &[]);
+    assert_eq!(sandbox.children("r", "status"), ["running", "running"]);
+    assert_eq!(sandbox.json("diagnostics r")["live"], true);
+
+    let ids = sandbox.children("r", "id");
+    let mut follower = sandbox.start(&format!("events {} --after 2 --follow", ids[0]));
+    sandbox.run(&format!("cancel {}", &ids[0][28..])).exits(0, &["is cancelled"]);
+    let line = BufReader::new(follower.child().stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    assert!(line.trim().starts_with("3 ") && line.ends_with("ended cancelled (cancelled)"), "{line}");
+    sandbox.run(&format!("send {} again", ids[0])).exits(0, &[]);
+    sandbox.run(&format!("close {}", ids[1])).exits(0, &["is cancelled"]);
+    owner.finish().exits(1, &["did again", "1 completed, 1 cancelled"]);
+}
+
+#[test]
+fn ctrl_c_is_a_graceful_shutdown() {
+    let sandbox = Sandbox::new();
+    let words = "run resume block queued --root r --max-running 1";
+    let mut run = sandbox.start(words);
+    eventually("it runs", || sandbox.log().len() == 1);
+    run.signal("INT");
+    run.finish().exits(1, &["2 incomplete", "--root r"]);
+    assert_eq!(sandbox.children("r", "status"), ["queued", "queued"]);
+    sandbox.expect_no_process();
+    sandbox.write("go", "");
+    sandbox.run(words).exits(0, &["2 completed"]);
+}
+
+#[test]
+fn a_second_ctrl_c_stops_at_once() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.start("run work block --root r");
+    eventually("it runs", || sandbox.log().len() == 1);
+    run.signal("INT");
+    let mut notes = BufReader::new(run.child().stderr.take().unwrap()).lines();
+    assert!(notes.next().unwrap().unwrap().starts_with("stopping"));
+    run.signal("INT");
+    run.finish().exits(130, &[]);
+    sandbox.expect_no_process();
+    sandbox.write("go", "");
+    sandbox.run("run work block --root r").exits(1, &["1 detached"]);
+    sandbox.run("run work block --root r --retry").exits(0, &["1 completed"]);
+}

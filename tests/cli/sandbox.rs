@@ -1,0 +1,167 @@
+//! A folder with agent files and a store, and the binary run inside it.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Child, Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_subagents");
+
+/// Logs its input. `fail…` fails and `block…` sleeps, until the file `go` exists.
+const WORK: &str = r#"input=$(cat); echo "$input" >> log
+case $input in
+    fail*) [ -e go ] || { echo "cannot do $input" >&2; exit 3; } ;;
+    block*) until [ -e go ]; do sleep 0.05; done ;;
+    nap*) sleep 0.1 ;;
+esac
+printf 'did %s' "$input""#;
+
+pub struct Sandbox {
+    folder: tempfile::TempDir,
+    pub store: String,
+}
+
+impl Sandbox {
+    /// Has the agents `work` and `resume`, which differ in their crash policy.
+    pub fn new() -> Self {
+        let sandbox = Self { folder: tempfile::tempdir().unwrap(), store: "subagents.db".into() };
+        fs::create_dir(sandbox.path("agents")).unwrap();
+        for (name, policy) in [("work", "detach"), ("resume", "resume")] {
+            let keys = format!(
+                "description = 'Does as its input says'\non_crash = '{policy}'\ncommand = ['sh', '-c', '''{WORK}''']"
+            );
+            sandbox.write(&format!("agents/{name}.toml"), keys);
+        }
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// The input of each command that has started.
+    pub fn log(&self) -> Vec<String> {
+        fs::read_to_string(self.path("log"))
+            .unwrap_or_default()
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(Into::into)
+            .collect()
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).env_clear().env("PATH", std::env::var("PATH").unwrap());
+        command.env("SUBAGENTS_STORE", &self.store).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// The words are split at spaces.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = self.program(BINARY);
+        command.args(words.split(' '));
+        command
+    }
+
+    pub fn start(&self, words: &str) -> Process {
+        Process::of(&mut self.command(words))
+    }
+
+    pub fn run(&self, words: &str) -> Ran {
+        self.start(words).finish()
+    }
+
+    #[track_caller]
+    pub fn json(&self, words: &str) -> Value {
+        self.run(&format!("{words} --json")).json()
+    }
+
+    /// One field of each child of the root.
+    #[track_caller]
+    pub fn children(&self, root: &str, field: &str) -> Vec<String> {
+        let tree = self.json(&format!("tree {root}"));
+        tree["children"].as_array().unwrap().iter().map(|child| child[field].as_str().unwrap().into()).collect()
+    }
+
+    /// Waits until no process has this folder as its working directory.
+    #[track_caller]
+    pub fn expect_no_process(&self) {
+        let ours = self.folder.path().canonicalize().unwrap();
+        let is_ours = |entry: fs::DirEntry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd == ours);
+        eventually("every child process is gone", || {
+            !fs::read_dir("/proc").into_iter().flatten().flatten().any(is_ours)
+        });
+    }
+}
+
+/// Killed when it is dropped.
+pub struct Process(Option<Child>);
+
+impl Process {
+    pub fn of(command: &mut Command) -> Self {
+        Self(Some(command.spawn().unwrap()))
+    }
+
+    pub fn child(&mut self) -> &mut Child {
+        self.0.as_mut().unwrap()
+    }
+
+    pub fn signal(&mut self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.child().id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn finish(mut self) -> Ran {
+        let Output { status, stdout, stderr } = self.0.take().unwrap().wait_with_output().unwrap();
+        Ran { code: status.code(), out: String::from_utf8(stdout).unwrap(), err: String::from_utf8(stderr).unwrap() }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+
+    /// Checks the exit code, and that each part was printed.
+    #[track_caller]
+    pub fn exits(&self, code: i32, parts: &[&str]) {
+        assert_eq!(self.code, Some(code), "{self:?}");
+        for part in parts {
+            assert!(self.out.contains(part) || self.err.contains(part), "{part:?} is not in {self:?}");
+        }
+    }
+}
+
+/// Waits for another process to get somewhere.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "it never came about that {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
