@@ -66,6 +66,14 @@ pub enum Error {
     #[non_exhaustive]
     NotAllowed { reason: String },
 
+    /// The root may call this tool once a person allows it.
+    #[error("a person has to approve each call of {}; ask first", quote(.tool))]
+    #[non_exhaustive]
+    NeedsApproval { tool: String },
+    /// Something that the call needs around it is missing or does not fit, such as a folder, a client or a peer.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Setup { reason: String },
     /// An argument or a spec is malformed.
     #[error("{reason}")]
     #[non_exhaustive]
@@ -102,6 +110,14 @@ pub enum Error {
 impl Error {
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid { reason: reason.into() }
+    }
+
+    pub(crate) fn setup(reason: impl Into<String>) -> Self {
+        Self::Setup { reason: reason.into() }
+    }
+
+    pub(crate) fn unknown_word(word: &str) -> Self {
+        Self::invalid(format!("{} is not one of the choices", quote(word)))
     }
 
     pub(crate) fn not_allowed(reason: impl Into<String>) -> Self {

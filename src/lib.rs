@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod error;
+mod feed;
 mod id;
 mod json;
 pub mod lifecycle;
@@ -32,7 +33,8 @@ pub use self::store::PostgresStore;
 pub use self::store::SqliteStore;
 pub use self::{
     error::{Error, Result, StoreError, StoreErrorKind},
-    id::{AgentId, TurnId, WorkerId},
+    feed::Feed,
+    id::{AgentId, Cursor, TurnId, WorkerId},
     lifecycle::public::*,
     runner::{Runner, Turn, TurnError, TurnResult},
     runtime::{Operator, Root, Runtime, RuntimeBuilder, Session},

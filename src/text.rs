@@ -13,6 +13,17 @@ impl Text {
     pub(crate) fn new(text: impl AsRef<str>) -> Self {
         Self(ArcStr::from(text.as_ref()))
     }
+
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        self
+    }
+}
+
+impl PartialEq<&str> for Text {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
 }
 
 impl Deref for Text {

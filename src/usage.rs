@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// # use subagents::Usage;
 /// let mut usage = Usage::call(1200, 80).cost(0.004);
 /// usage += Usage::call(300, 20); // no known price: counted, and not priced at zero
+/// assert_eq!(Usage::call(1, 1).cost(f64::NAN).unpriced_calls(), 1);
 /// assert_eq!((usage.calls(), usage.unpriced_calls(), usage.cost_usd()), (2, 1, 0.004));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,10 +31,14 @@ impl Usage {
         Self { input_tokens, output_tokens, calls: 1, unpriced_calls: 1, nanodollars: 0 }
     }
 
-    /// Gives these calls a price, in US dollars.
+    /// Gives these calls a price, in US dollars. One that is negative or not finite leaves them as they are.
     #[must_use]
     pub fn cost(self, usd: f64) -> Self {
-        Self { unpriced_calls: 0, nanodollars: nanodollars(usd), ..self }
+        if usd.is_finite() && usd >= 0.0 {
+            Self { unpriced_calls: 0, nanodollars: nanodollars(usd), ..self }
+        } else {
+            self
+        }
     }
 
     /// Tokens sent to models.

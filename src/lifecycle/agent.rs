@@ -89,6 +89,21 @@ pub(crate) struct Family {
     /// For each key, the fingerprint of its request and the agent that it went to.
     pub keys: HashMap<Text, (u64, Index)>,
     pub seats: Seats,
+    /// What its latest consuming calls were given, by receipt.
+    pub receipts: VecDeque<(u64, Vec<Mail>)>,
+}
+
+/// One item of an inbox. An ending's notice is put into words only when it is read as a message.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Mail {
+    Message(Message),
+    Ending(u64, Index, Arc<Ending>),
+}
+
+impl Mail {
+    pub fn child(&self) -> Option<Index> {
+        if let Self::Ending(_, child, _) = self { Some(*child) } else { None }
+    }
 }
 
 /// Tells a repeated request from another with the same key. It is derived on each load, and never stored.
@@ -159,6 +174,12 @@ impl Agent {
     /// Whether its turn is not over: something from below is unread, or is still to come.
     pub fn expects_more(&self) -> bool {
         self.working_children() > 0 || self.notices().next().is_some() || !self.inbox.iter().all(Message::is_from_above)
+    }
+
+    /// What the call with this receipt was given.
+    pub fn given(&self, receipt: Option<u64>) -> Option<&[Mail]> {
+        let receipts = &self.family.as_ref()?.receipts;
+        receipts.iter().find(|&&(known, _)| Some(known) == receipt).map(|(_, mail)| &mail[..])
     }
 
     pub fn keyed(&self, key: &str) -> Option<(u64, Index)> {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     AskId, Ending, Event, Message, Origin, Record, Source, Status, TreeState,
-    agent::{Agent, Index, Run, Work, fingerprint},
+    agent::{Agent, Index, Mail, Run, Work, fingerprint},
     footprint::Footprint,
     profile::Profile,
 };
@@ -12,6 +12,8 @@ use crate::{AgentId, Result, Text, Timestamp, TurnId, Version, spec::Pinned, tim
 
 /// How many killed runners diagnostics remember.
 const KILLED_KEPT: usize = 16;
+/// How many of an agent's deliveries can be given again.
+const RECEIPTS_KEPT: usize = 64;
 
 /// The state that a tree's history, or any prefix of it, implies.
 ///
@@ -170,6 +172,10 @@ impl TreeState {
         agent.status = status;
         agent.reason = record.event.queue_reason();
         agent.since = record.at;
+        // A child's receipts are its runner's. The root's may be the host's.
+        if let Some(family) = agent.family.as_mut().filter(|_| agent.parent.is_some()) {
+            family.receipts = VecDeque::new();
+        }
         Ok(())
     }
 
@@ -218,22 +224,24 @@ impl TreeState {
                 let work =
                     self.agent_mut(index).work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
                 work.retry_at = None;
-                self.take(index, took.as_slice()).ok_or_else(missing)?;
+                self.take(index, took.as_slice(), None).ok_or_else(missing)?;
             }
-            Event::Took { messages } => self.take(index, messages).ok_or_else(missing)?,
-            Event::Delivered { messages, key } => {
-                let mut children = Vec::new();
+            Event::Took { messages, receipt } => self.take(index, messages, *receipt).ok_or_else(missing)?,
+            Event::Delivered { messages, key, receipt } => {
+                let mut given = Vec::new();
                 for &message in messages {
-                    children.extend(self.consume(index, message).ok_or_else(missing)?.filter(|_| key.is_some()));
+                    let mail = self.consume(index, message).ok_or_else(missing)?;
+                    given.extend((key.is_some() || receipt.is_some()).then_some(mail));
                 }
                 if let (Some(key), Some(work)) = (key, &mut self.agent_mut(index).work) {
-                    work.waits.insert(key.clone(), children);
+                    work.waits.insert(key.clone(), given.iter().filter_map(Mail::child).collect());
                 }
+                self.keep_receipt(index, *receipt, given);
             }
             Event::Blocked {} => agent.pause(at),
             Event::Unblocked {} => agent.run.iter_mut().for_each(|run| run.working_since = Some(at)),
             Event::Said { text } => agent.work.iter_mut().for_each(|work| work.said = Some(text.clone())),
-            Event::Progressed { .. } | Event::Noted { .. } => {}
+            Event::Progressed { .. } | Event::Noted { .. } | Event::Transcribed { .. } => {}
             Event::Used { usage } => {
                 **agent.usage.get_or_insert_default() += **usage;
                 agent.work.iter_mut().for_each(|work| work.usage += **usage);
@@ -271,24 +279,35 @@ impl TreeState {
     }
 
     /// Moves messages from the inbox into the turn's input.
-    fn take(&mut self, index: Index, ids: &[u64]) -> Option<()> {
+    fn take(&mut self, index: Index, ids: &[u64], receipt: Option<u64>) -> Option<()> {
+        let mut given = Vec::new();
         for &id in ids {
-            let message = self.unread(index, id)?;
-            self.consume(index, id)?;
+            let mail = self.consume(index, id)?;
+            let message = self.read(&mail);
             self.agent_mut(index).work.as_mut()?.input.push(message);
+            given.extend(receipt.map(|_| mail));
         }
+        self.keep_receipt(index, receipt, given);
         Some(())
     }
 
-    /// Removes a message from the inbox. For an ending, gives the child.
-    fn consume(&mut self, index: Index, id: u64) -> Option<Option<Index>> {
+    fn keep_receipt(&mut self, index: Index, receipt: Option<u64>, given: Vec<Mail>) {
+        if let Some(receipt) = receipt {
+            let receipts = &mut self.agent_mut(index).family_mut().receipts;
+            receipts.truncate(RECEIPTS_KEPT - 1);
+            receipts.push_front((receipt, given));
+        }
+    }
+
+    /// Removes a message or an ending from the inbox.
+    fn consume(&mut self, index: Index, id: u64) -> Option<Mail> {
         let agent = self.agent_mut(index);
         if let Ok(place) = agent.inbox.binary_search_by_key(&id, Message::id) {
-            agent.inbox.remove(place);
+            let message = agent.inbox.remove(place);
             if agent.inbox.is_empty() {
                 agent.inbox = VecDeque::new();
             }
-            return Some(None);
+            return message.map(Mail::Message);
         }
         let (child, ending) = agent.family.as_mut()?.notices.remove(&id)?;
         if self[child].last.as_ref().is_some_and(|last| last.turn_id == ending.turn_id) {
@@ -296,7 +315,7 @@ impl TreeState {
             self.agent_mut(child).unreported = false;
             self.rebook(child, before);
         }
-        Some(Some(child))
+        Some(Mail::Ending(id, child, ending))
     }
 
     fn end(&mut self, index: Index, ending: &Arc<Ending>, position: u64) {

@@ -48,6 +48,9 @@ pub(crate) enum Command {
     Act(Caller, Verb),
 }
 
+/// Names a call that consumes messages or endings. A call with the same one is given the same again.
+pub(crate) type Receipt = Option<u64>;
+
 /// On whose behalf a verb is carried out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Caller {
@@ -74,18 +77,19 @@ pub(crate) enum Verb {
     Close(AgentId),
     List,
     Status(AgentId),
-    Wait(Wait),
-    Recv(Patience),
-    NextEnding,
+    Wait(Wait, Receipt),
+    Recv(Patience, Receipt),
+    NextEnding(Receipt),
     /// Until the root is at rest or waits for an answer.
     Settle(Patience),
-    Take,
+    Take(Receipt),
     /// The status that a return would leave the turn in.
     Prospect,
     Finish(Value),
     Say(Text),
     Progress(Text),
     Note(Text),
+    Transcribe(Text),
     Use(Usage),
     CheckBudget,
     Tell(Input),
@@ -98,9 +102,18 @@ impl Verb {
     /// How long the verb may block, if it blocks at all.
     pub fn patience(&self) -> Option<Patience> {
         match self {
-            Self::Wait(wait) => Some(wait.patience),
-            Self::Recv(patience) | Self::Settle(patience) => Some(*patience),
-            Self::NextEnding => Some(Patience::Forever),
+            Self::Wait(wait, _) => Some(wait.patience),
+            Self::Recv(patience, _) | Self::Settle(patience) => Some(*patience),
+            Self::NextEnding(_) => Some(Patience::Forever),
+            _ => None,
+        }
+    }
+
+    /// Where its receipt goes, if a repeat of the verb would not give the same again by itself.
+    pub fn receipt_mut(&mut self) -> Option<&mut Receipt> {
+        match self {
+            Self::Wait(wait, receipt) if wait.ids.is_none() && wait.count.is_some() => Some(receipt),
+            Self::Recv(_, receipt) | Self::NextEnding(receipt) | Self::Take(receipt) => Some(receipt),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, AskId, Ending, QueueReason, Status};
-use crate::{AgentId, AgentSpec, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default};
+use crate::{AgentId, AgentSpec, Cursor, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default};
 
 /// How a child came to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -102,15 +102,21 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         took: Option<u64>,
     },
-    /// Its running turn took these messages as more input.
+    /// Its running turn took these messages as more input. `receipt` names the call, in case its answer is lost.
     #[non_exhaustive]
-    Took { messages: Vec<u64> },
+    Took {
+        messages: Vec<u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        receipt: Option<u64>,
+    },
     /// It got these messages or endings as the answer to a call. `key` names a wait that may be replayed.
     #[non_exhaustive]
     Delivered {
         messages: Vec<u64>,
         #[serde(default, skip_serializing_if = "is_default")]
         key: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        receipt: Option<u64>,
     },
     /// Its turn blocked in a wait, and lent its slot.
     #[non_exhaustive]
@@ -127,6 +133,9 @@ pub enum Event {
     /// Its runner saved this JSON for later attempts and turns.
     #[non_exhaustive]
     Noted { json: Text },
+    /// The model runner added this entry to its conversation.
+    #[non_exhaustive]
+    Transcribed { json: Text },
     /// It used a model.
     #[non_exhaustive]
     Used { usage: Box<Usage> },
@@ -234,8 +243,8 @@ impl Record {
     }
 
     /// Its number in the journal of `agent`, from 1, if it is in that journal.
-    pub fn number_in(&self, agent: AgentId) -> Option<u64> {
-        self.journals().find(|&(owner, _)| owner == agent).map(|(_, number)| number)
+    pub fn number_in(&self, agent: AgentId) -> Option<Cursor> {
+        self.journals().find(|&(owner, _)| owner == agent).map(|(_, number)| Cursor::from(number))
     }
 
     /// What happened.

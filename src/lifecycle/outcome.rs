@@ -19,12 +19,19 @@ pub struct Child {
     pub(crate) reason: Option<QueueReason>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) no_runner: bool,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "whole_or_absent")]
     pub(crate) ending: Option<Arc<Ending>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) key: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) version: Option<Version>,
+}
+
+/// By itself, a flattened `Option` reads an ending that it cannot parse as no ending.
+fn whole_or_absent<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Arc<Ending>>, D::Error> {
+    let fields = serde_json::Map::deserialize(input)?;
+    let ending = fields.contains_key("outcome").then(|| serde_json::from_value(fields.into()));
+    ending.transpose().map_err(serde::de::Error::custom)
 }
 
 impl Child {

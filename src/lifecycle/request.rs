@@ -68,7 +68,7 @@ impl Input {
         Self { key: Some(Text::new(key)), ..self }
     }
 
-    /// A new deadline for those turns of the child that have not started.
+    /// A new deadline for those turns of the child that have not started. A message to a parent or a root has none.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout_ms: Some(millis(timeout)), ..self }

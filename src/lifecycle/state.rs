@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::{
     Ask, AskId, Child, Message, Origin, QueueReason, Source, Status,
-    agent::{Agent, Index},
+    agent::{Agent, Index, Mail},
     profile::Profile,
     queue::{Ready, Seats},
 };
@@ -165,14 +165,23 @@ impl TreeState {
     }
 
     /// An unread message or ending of `agent`.
-    pub(super) fn unread(&self, agent: Index, id: u64) -> Option<Message> {
+    pub(super) fn unread(&self, agent: Index, id: u64) -> Option<Mail> {
         let inbox = &self[agent].inbox;
         if let Ok(place) = inbox.binary_search_by_key(&id, Message::id) {
-            return inbox.get(place).cloned();
+            return inbox.get(place).cloned().map(Mail::Message);
         }
         let (child, ending) = self[agent].family.as_ref()?.notices.get(&id)?;
-        let child = self[*child].id;
-        Some(Message { id, source: Source::Ending(child), text: ending.notice(child) })
+        Some(Mail::Ending(id, *child, ending.clone()))
+    }
+
+    pub(super) fn read(&self, mail: &Mail) -> Message {
+        match mail {
+            Mail::Message(message) => message.clone(),
+            Mail::Ending(id, child, ending) => {
+                let child = self[*child].id;
+                Message { id: *id, source: Source::Ending(child), text: ending.notice(child) }
+            }
+        }
     }
 
     /// The status to show. A root that host code drives has no turn, so it shows whether its children work.

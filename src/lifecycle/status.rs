@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
     Deserialize,
 )]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = crate::Error, parse_err_fn = crate::Error::unknown_word)]
 pub enum Status {
     /// Work is owed and no turn exists. A [`QueueReason`] says why.
     Queued,

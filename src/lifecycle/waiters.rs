@@ -16,6 +16,7 @@ pub(super) struct Waiter {
     pub goal: Goal,
     pub heeds_messages: bool,
     pub key: Option<Text>,
+    pub receipt: super::command::Receipt,
 }
 
 #[derive(Debug)]

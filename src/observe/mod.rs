@@ -1,4 +1,4 @@
-//! Looking at trees from the store alone. Nothing here wakes an agent, and only `prune` writes.
+//! Looking at trees from the store alone. Nothing here writes, or wakes an agent.
 
 pub(crate) mod diagnose;
 mod diagnostics;
@@ -8,10 +8,7 @@ mod timeline;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use futures_util::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use self::diagnose::{Facts, Owner};
 pub use self::{
@@ -21,7 +18,7 @@ pub use self::{
     timeline::{Phase, Stretch, Timeline},
 };
 use crate::{
-    AgentId, Error, Result, Timestamp,
+    AgentId, Cursor, Error, Feed, Result, Timestamp,
     lifecycle::{Record, TreeState},
     store::{RootEntry, Store, read},
     time::millis,
@@ -114,41 +111,44 @@ impl Observer {
     }
 
     /// The tree now, and again whenever it has changed. A slow reader skips to the newest snapshot.
-    /// The stream ends only after an error.
-    pub fn watch_tree(&self, id: AgentId) -> BoxStream<'static, Result<TreeStatus>> {
-        stream::try_unfold((self.clone(), None), move |(observer, seen): (Self, Option<RootEntry>)| async move {
-            loop {
-                let root = observer.root_of(seen.as_ref().map_or(id, |root| root.id)).await?;
-                if seen.as_ref() != Some(&root) {
-                    return Ok(Some((observer.tree_status(id).await?, (observer, Some(root)))));
+    /// The feed ends only after an error.
+    pub fn watch_tree(&self, id: AgentId) -> Feed<TreeStatus> {
+        Feed::new(stream::try_unfold(
+            (self.clone(), None),
+            move |(observer, seen): (Self, Option<RootEntry>)| async move {
+                loop {
+                    let root = observer.root_of(seen.as_ref().map_or(id, |root| root.id)).await?;
+                    if seen.as_ref() != Some(&root) {
+                        return Ok(Some((observer.tree_status(id).await?, (observer, Some(root)))));
+                    }
+                    tokio::time::sleep(POLL).await;
                 }
-                tokio::time::sleep(POLL).await;
-            }
-        })
-        .boxed()
+            },
+        ))
     }
 
-    /// The agent's journal as it stands, after the record numbered `after`. Pass 0 for all of it.
-    pub async fn journal(&self, id: AgentId, after: u64) -> Result<Vec<Record>> {
-        read::journal(&*self.store, self.root_of(id).await?.id, id, after).await
+    /// The agent's journal as it stands, after the record numbered `after`. [`Cursor::START`] gives all of it.
+    pub async fn journal(&self, id: AgentId, after: Cursor) -> Result<Vec<Record>> {
+        read::journal(&*self.store, self.root_of(id).await?.id, id, after.get()).await
     }
 
     /// The agent's journal after the record numbered `after`, and then each new record, with no gap or repeat.
-    /// The stream ends only after an error.
-    pub fn events(&self, id: AgentId, after: u64) -> BoxStream<'static, Result<Record>> {
-        let parts = stream::try_unfold((self.clone(), id, after), move |(observer, mut root, after)| async move {
-            loop {
-                // Asking each time also notices a tree that has been pruned.
-                root = observer.root_of(root).await?.id;
-                let part = read::journal_part(&*observer.store, root, id, after).await?;
-                if !part.is_empty() {
-                    let after = after + part.len() as u64;
-                    return Ok::<_, Error>(Some((stream::iter(part).map(Ok), (observer, root, after))));
+    /// The feed ends only after an error.
+    pub fn events(&self, id: AgentId, after: Cursor) -> Feed<Record> {
+        let parts =
+            stream::try_unfold((self.clone(), id, after.get()), move |(observer, mut root, after)| async move {
+                loop {
+                    // Asking each time also notices a tree that has been pruned.
+                    root = observer.root_of(root).await?.id;
+                    let part = read::journal_part(&*observer.store, root, id, after).await?;
+                    if !part.is_empty() {
+                        let after = after + part.len() as u64;
+                        return Ok::<_, Error>(Some((stream::iter(part).map(Ok), (observer, root, after))));
+                    }
+                    tokio::time::sleep(POLL).await;
                 }
-                tokio::time::sleep(POLL).await;
-            }
-        });
-        parts.try_flatten().boxed()
+            });
+        Feed::new(parts.try_flatten())
     }
 
     /// Every record of the tree that has this agent, in order.
@@ -183,25 +183,11 @@ impl Observer {
         Ok(timeline)
     }
 
-    /// The trees that [`prune`](Self::prune) would remove: at rest, with no owner, and unchanged for `age`.
+    /// The trees that [`Operator::prune`](crate::Operator::prune) would remove: at rest, with no owner, and unchanged for `age`.
     pub async fn prunable(&self, age: Duration) -> Result<Vec<RootEntry>> {
         let mut roots = self.roots().await?;
         roots.retain(|root| root.at_rest && root.owner.is_none() && self.now().since(root.updated) >= age);
         Ok(roots)
-    }
-
-    /// Removes whole trees for good, gives their space back, and says which. One that is used meanwhile is kept.
-    pub async fn prune(&self, age: Duration) -> Result<Vec<RootEntry>> {
-        let mut removed = Vec::new();
-        for root in self.prunable(age).await? {
-            if self.store.remove(root.id, root.position).await? {
-                removed.push(root);
-            }
-        }
-        if !removed.is_empty() {
-            self.store.compact().await?;
-        }
-        Ok(removed)
     }
 
     /// Diagnostics from the journal alone, for a tree whose owner is gone or does not answer.

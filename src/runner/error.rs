@@ -6,7 +6,7 @@ use crate::{Error, StopReason, Text, lifecycle::command::Exit};
 
 /// A failed turn. Any standard error converts into one, so `?` works inside a runner.
 ///
-/// Its text is stored, and shown to the parent.
+/// For a `Box<dyn Error>` or an `anyhow::Error`, write `.map_err(TurnError::new)?`. Its text is stored, and shown to the parent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TurnError {
     message: Text,
@@ -26,11 +26,16 @@ impl TurnError {
         Self { transient: true, ..Self::new(message) }
     }
 
-    /// A more exact reason than [`StopReason::Error`], such as `MaxTokens` or `MaxSteps`.
+    /// A more exact reason than [`StopReason::Error`]: `MaxTokens`, `MaxSteps`, `OutputLimit` or `BudgetExhausted`.
+    /// The others are the runtime's to give, and are ignored.
     #[must_use]
     pub fn stop_reason(self, reason: StopReason) -> Self {
-        let is_success = matches!(reason, StopReason::EndTurn | StopReason::Finished);
-        Self { reason: if is_success { StopReason::Error } else { reason }, ..self }
+        use StopReason::{BudgetExhausted, MaxSteps, MaxTokens, OutputLimit};
+        if matches!(reason, MaxTokens | MaxSteps | OutputLimit | BudgetExhausted) {
+            Self { reason, ..self }
+        } else {
+            self
+        }
     }
 
     /// What the turn had produced. It is kept as its output, marked as cut short.

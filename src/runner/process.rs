@@ -24,14 +24,14 @@ const WARDEN: &str = "trap '' TERM INT HUP; while read -r line; do kill -s TERM 
 /// The input goes to its stdin, and its stdout is the output. A non-zero exit fails the turn with the end of stderr;
 /// exit code 75 (`EX_TEMPFAIL`) marks the error as transient. The command has a process group of its own, which gets
 /// SIGTERM on a cancel or deadline, and SIGKILL when the command exits, after the grace period, or if the host dies.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct ProcessRunner;
+pub struct ProcessRunner {}
 
 impl ProcessRunner {
     /// A runner whose commands inherit this process's environment and working directory.
     pub fn new() -> Self {
-        Self
+        Self {}
     }
 }
 

@@ -111,23 +111,24 @@ impl Turn {
         self.live.token.cancelled().await;
     }
 
-    /// Call this before running a tool. `Ask` comes only to a root, which should then [`ask`](Self::ask).
+    /// Call this before running a tool.
     ///
     /// # Errors
-    /// [`Error::NotAllowed`] if the agent does not hold the tool or is denied it.
-    pub fn check_tool(&self, tool: &str) -> Result<Permission> {
+    /// [`Error::NotAllowed`] if the agent does not hold the tool or is denied it. [`Error::NeedsApproval`] comes only
+    /// to a root, which should then [`ask`](Self::ask).
+    pub fn check_tool(&self, tool: &str) -> Result<()> {
         match self.access().permission(tool) {
-            Permission::Allow => Ok(Permission::Allow),
-            Permission::Ask if self.depth() == 0 => Ok(Permission::Ask),
+            Permission::Allow => Ok(()),
+            Permission::Ask if self.depth() == 0 => Err(Error::NeedsApproval { tool: tool.into() }),
             _ => Err(Error::not_allowed(format!("this agent may not use the tool {}; work without it", quote(tool)))),
         }
     }
 
     /// Takes all that is in the inbox now. Whatever a turn leaves there starts its next run.
     ///
-    /// A repeated attempt first gets again what the lost one had taken.
+    /// A repeated attempt first gets again what the lost one had taken. Cancel safe.
     pub async fn take_messages(&self) -> Result<Vec<Message>> {
-        let new = self.session.act(Verb::Take).await?.messages()?;
+        let new = self.session.block(Verb::Take(None)).await?.messages()?;
         Ok(self.live.replay.lock().drain(..).chain(new).collect())
     }
 
@@ -140,6 +141,9 @@ impl Turn {
     }
 
     /// Records a line of progress, for whoever watches.
+    ///
+    /// # Errors
+    /// [`Error::OverLimit`] if the text is too long.
     pub async fn progress(&self, text: impl AsRef<str>) -> Result<()> {
         self.record(Verb::Progress(Text::new(text))).await
     }
@@ -155,6 +159,14 @@ impl Turn {
     /// [`Error::Invalid`] if it is not JSON that could be read back, or [`Error::OverLimit`] above four times
     /// the limit on a text.
     pub fn note<T: Serialize + ?Sized>(&self, value: &T) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
+        self.save(value, Verb::Note)
+    }
+
+    pub(crate) fn save<T: Serialize + ?Sized>(
+        &self,
+        value: &T,
+        verb: fn(Text) -> Verb,
+    ) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
         let value =
             serde_json::to_value(value).map_err(|error| Error::invalid(format!("the note is not JSON: {error}")));
         async move {
@@ -167,7 +179,7 @@ impl Turn {
                 self.limit(Limit::MaxTextBytes).saturating_mul(4),
                 json.len(),
             )?;
-            self.record(Verb::Note(json.into())).await
+            self.record(verb(json.into())).await
         }
     }
 
@@ -211,7 +223,8 @@ impl Turn {
     ///
     /// # Errors
     /// [`Error::NotAllowed`] for a root, while a child is at work, or with input from the parent unread;
-    /// [`Error::SchemaMismatch`] if the result does not fit the spec's schema.
+    /// [`Error::SchemaMismatch`] if the result does not fit the spec's schema; [`Error::Invalid`] or
+    /// [`Error::OverLimit`] if it is too deep or too long.
     pub async fn finish(&self, result: Value) -> Result<()> {
         crate::json::check_depth("the result", &result)?;
         self.record(Verb::Finish(result)).await

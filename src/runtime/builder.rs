@@ -14,6 +14,7 @@ use crate::{AgentSpec, Error, Limits, Result, Runner, Text, spec::Pinned, store:
 
 /// The turns that one worker of a shared store runs at once, unless it is told otherwise.
 const WORKER_CAPACITY: usize = 32;
+const LONGEST_LEASE: std::time::Duration = std::time::Duration::from_secs(86_400);
 
 /// Gathers a [`Runtime`]'s store, agent types and limits.
 #[derive(Default)]
@@ -56,7 +57,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Registers only a runner, for a type that is in a roster or is declared elsewhere.
+    /// Registers only a runner, for a type that is in a roster or is declared elsewhere. It replaces an earlier one.
     pub fn runner(mut self, agent: &str, runner: impl Runner) -> Self {
         self.registry.runners.insert(Text::new(agent), Arc::new(runner));
         self
@@ -74,6 +75,7 @@ impl RuntimeBuilder {
     }
 
     /// The turns that this runtime works on at once, over all trees. Default: 32 on PostgreSQL, else no limit.
+    /// With 0 it only makes calls, and leaves every turn to other workers.
     pub fn capacity(self, turns: usize) -> Self {
         Self { capacity: Some(turns), ..self }
     }
@@ -83,7 +85,8 @@ impl RuntimeBuilder {
         Self { supervisor: Some(supervisor), ..self }
     }
 
-    /// Checks the specs, joins the store and starts the runtime. It must be called inside a tokio runtime.
+    /// Checks the specs, joins the store and starts the runtime. It needs a tokio runtime with timers enabled.
+    /// Dropping the future starts nothing.
     ///
     /// # Errors
     /// There is no store, a spec or a limit is not valid, a type is registered twice, or the store failed.
@@ -96,7 +99,10 @@ impl RuntimeBuilder {
                 return Err(Error::invalid(format!("the agent type {} is registered twice", quote(twin.spec.name()))));
             }
         }
-        let handle = tokio::runtime::Handle::try_current().map_err(|error| Error::invalid(error.to_string()))?;
+        let handle = tokio::runtime::Handle::try_current().map_err(|error| Error::setup(error.to_string()))?;
+        if store.lease().is_some_and(|term| term.is_zero() || term > LONGEST_LEASE) {
+            return Err(Error::setup("the store's lease must be above zero and at most a day"));
+        }
         let capacity = self.capacity.or(store.lease().map(|_| WORKER_CAPACITY));
         let joined = tokio::time::Instant::now();
         let worker = store.join().await?;
@@ -108,7 +114,7 @@ impl RuntimeBuilder {
             Some(host) => ActorRuntime::spawn_linked(None, supervisor, (), host).await,
             None => ActorRuntime::spawn(None, supervisor, ()).await,
         };
-        let actor = started.map_err(|error| Error::invalid(format!("the runtime cannot start: {error}")))?.0.get_cell();
+        let actor = started.map_err(|error| Error::setup(format!("the runtime cannot start: {error}")))?.0.get_cell();
         shared.actor.get_or_init(|| actor.clone());
 
         shared.background(commit::run(shared.clone()));

@@ -110,7 +110,7 @@ fn demand(state: &TreeState) -> Demand {
     Demand {
         position: state.position,
         updated: state.at,
-        at_rest: state.working == 0 && state.runs.is_empty(),
+        at_rest: state.working == 0,
         // A tree with a runner anywhere needs an owner at all times.
         wake_at: if state.runs.is_empty() { state.next_timer() } else { Some(Timestamp::default()) },
         wanted: state.wanted(),

@@ -278,7 +278,7 @@ fn take_call(shared: &Arc<Shared>, letter: Letter, began: u64) {
             let snapshot = tree.diagnose_owned(owned, parent, silent_ms);
             Err(snapshot.map(|snapshot| Reply::Json(serde_json::to_string(&snapshot).unwrap_or_default())))
         }
-        Err(error) => Err(Err(Error::invalid(format!("the tree's owner cannot read this call; is it older? {error}")))),
+        Err(error) => Err(Err(Error::setup(format!("the tree's owner cannot read this call; is it older? {error}")))),
     };
     match command {
         Ok(command) => drop(tree.submit_locked(&mut inner, command, Some(asker))),

@@ -84,7 +84,7 @@ impl Tree {
     }
 
     pub async fn ask_owner(self: &Arc<Self>, parent: AgentId, silent_ms: u64) -> Result<Diagnostics> {
-        let unreadable = |why: String| Error::invalid(format!("the owner's diagnostics cannot be read: {why}"));
+        let unreadable = |why: String| Error::setup(format!("the owner's diagnostics cannot be read: {why}"));
         match courier::forward(self, Request::Diagnose { parent, silent_ms }, None).await? {
             Reply::Json(json) => serde_json::from_str(&json).map_err(|error| unreadable(error.to_string())),
             _ => Err(unreadable("it gave another answer".into())),

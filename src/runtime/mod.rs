@@ -12,6 +12,7 @@ mod lease;
 mod manager;
 mod operator;
 mod ownership;
+mod receipts;
 pub(crate) mod registry;
 mod root;
 mod session;

@@ -10,7 +10,7 @@ use crate::{
     AgentId, Ask, AskId, Error, Input, Result, Status,
     lifecycle::command::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
-    store::Store,
+    store::{RootEntry, Store},
     time::millis,
 };
 
@@ -60,7 +60,7 @@ impl Operator {
     ///
     /// # Errors
     /// As for [`Session::send_input`](crate::Session::send_input).
-    pub async fn send(&self, to: AgentId, input: impl Into<Input>) -> Result<Status> {
+    pub async fn send_input(&self, to: AgentId, input: impl Into<Input>) -> Result<Status> {
         self.act(to, Verb::Send { to, input: input.into() }).await?.status()
     }
 
@@ -111,6 +111,24 @@ impl Operator {
             }
         }
         observer.diagnostics(parent, self.silence).await
+    }
+
+    /// Removes the [prunable](Observer::prunable) trees for good, gives their space back, and says which they were.
+    /// One that is used meanwhile is kept.
+    ///
+    /// # Errors
+    /// The store failed.
+    pub async fn prune(&self, age: Duration) -> Result<Vec<RootEntry>> {
+        let mut removed = Vec::new();
+        for root in self.observer().prunable(age).await? {
+            if self.store.remove(root.id, root.position).await? {
+                removed.push(root);
+            }
+        }
+        if !removed.is_empty() {
+            self.store.compact().await?;
+        }
+        Ok(removed)
     }
 
     /// Leaves the store at once. Dropping does the same in the background, which an exiting process may cut short.

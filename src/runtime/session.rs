@@ -7,19 +7,20 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
     LiveTurn,
     ownership::backoff,
+    receipts::Receipts,
     registry::Registry,
     shared::KeepAlive,
     tree::{Hold, Tree},
 };
 use crate::{
-    AgentId, Ask, AskId, Child, Error, Input, Limit, Limits, Message, Outcome, Result, Spawn, Status, Timestamp, Wait,
+    AgentId, Ask, AskId, Child, Error, Feed, Input, Limit, Limits, Message, Outcome, Result, Spawn, Status, Timestamp,
+    Wait,
     lifecycle::{
         Origin, Record,
         command::{Caller, Command, Reply, Selection, Verb},
@@ -34,6 +35,7 @@ use crate::{
 /// Acts as one agent, on its direct children. Host code holds a root's; a [`Turn`](crate::Turn) holds its own.
 ///
 /// Every call returns only once what it did is durable. A call whose future is dropped happens whole or not at all.
+/// If it had taken messages or endings, the next call of its kind on this Session or a clone gives them again.
 /// Dropping a Session stops no child.
 ///
 /// Any call can fail with [`Error::Store`] or [`Error::Stopped`], and one from a turn that has ended fails with
@@ -42,6 +44,7 @@ use crate::{
 pub struct Session {
     tree: Arc<Tree>,
     identity: Identity,
+    receipts: Arc<Receipts>,
 }
 
 #[derive(Clone)]
@@ -106,6 +109,7 @@ impl Session {
     }
 
     /// Spawns a child and waits, with no time limit, for it to end. Messages do not cut this short.
+    /// Dropping the future leaves the child at work.
     ///
     /// # Errors
     /// As for [`spawn`](Self::spawn). A turn may delegate [only so often](Limits::max_delegations).
@@ -161,13 +165,12 @@ impl Session {
     /// Waits, and gives the selected children in spawn order. A timeout is no error, and changes no child.
     ///
     /// Inside a turn, the wait lends the turn's slot, and returns early on a new message from the parent, a person
-    /// or a selected child. If the future is dropped just as the wait ends, the endings count as delivered; a wait
-    /// for [all](Wait::all), or by id, still gives them.
+    /// or a selected child.
     ///
     /// # Errors
     /// [`Error::UnknownAgent`] or [`Error::NotAChild`].
     pub async fn wait(&self, wait: Wait) -> Result<Vec<Child>> {
-        Ok(self.block(Verb::Wait(wait)).await?.selection()?.children)
+        Ok(self.block(Verb::Wait(wait, None)).await?.selection()?.children)
     }
 
     /// Like [`wait`](Self::wait), with the children sorted into an [`Outcome`].
@@ -175,20 +178,19 @@ impl Session {
     /// # Errors
     /// As for `wait`.
     pub async fn wait_outcome(&self, wait: Wait) -> Result<Outcome> {
-        let Selection { children, interrupted, more_endings } = self.block(Verb::Wait(wait)).await?.selection()?;
+        let Selection { children, interrupted, more_endings } =
+            self.block(Verb::Wait(wait, None)).await?.selection()?;
         let mut outcome = summarize(children);
         (outcome.interrupted, outcome.more_endings) = (interrupted, more_endings);
         Ok(outcome)
     }
 
-    /// Each ending that has not been delivered, in the order in which they came. The stream ends when no child is
-    /// at work, or after an error. Dropping a `next()` loses nothing as long as the stream is kept.
-    pub fn endings(&self) -> BoxStream<'static, Result<Child>> {
-        futures_util::stream::try_unfold(self.clone(), async |session: Session| {
-            let ended = session.block(Verb::NextEnding).await?.selection()?.children.pop();
+    /// Each ending that has not been delivered, in the order in which they came. The feed ends when no child is at work.
+    pub fn endings(&self) -> Feed<Child> {
+        Feed::new(futures_util::stream::try_unfold(self.clone(), async |session: Session| {
+            let ended = session.block(Verb::NextEnding(None)).await?.selection()?.children.pop();
             Ok(ended.map(|child| (child, session)))
-        })
-        .boxed()
+        }))
     }
 
     /// The next message or notice in this agent's inbox, or `None` if none comes in time. It is delivered once.
@@ -199,7 +201,7 @@ impl Session {
         });
         match replayed {
             Some(message) => Ok(Some(message)),
-            None => Ok(self.block(Verb::Recv(Patience::Millis(millis(timeout)))).await?.messages()?.pop()),
+            None => Ok(self.block(Verb::Recv(Patience::Millis(millis(timeout)), None)).await?.messages()?.pop()),
         }
     }
 
@@ -245,11 +247,11 @@ impl Session {
 
 impl Session {
     pub(super) fn host(hold: Hold, keep_alive: Arc<KeepAlive>) -> Self {
-        Self { tree: hold.clone(), identity: Identity::Host(Arc::new((hold, keep_alive))) }
+        Self { tree: hold.clone(), identity: Identity::Host(Arc::new((hold, keep_alive))), receipts: Arc::default() }
     }
 
     pub(super) fn in_turn(tree: Arc<Tree>, turn: Arc<LiveTurn>) -> Self {
-        Self { tree, identity: Identity::Turn(turn) }
+        Self { tree, identity: Identity::Turn(turn), receipts: Arc::default() }
     }
 
     pub(crate) fn turn(&self) -> Option<&Arc<LiveTurn>> {
@@ -290,15 +292,17 @@ impl Session {
         self.tree.call(Command::Act(caller, verb)).await
     }
 
-    /// A call that may block. It rides out a store that is away, for as long as its own timeout allows.
-    async fn block(&self, mut verb: Verb) -> Result<Reply> {
+    /// A call that may block or consume. It rides out a store that is away, for as long as its own timeout allows.
+    pub(crate) async fn block(&self, mut verb: Verb) -> Result<Reply> {
         let started = Instant::now();
         let total = match verb.patience() {
             Some(Patience::Millis(millis)) => Some(millis),
-            Some(Patience::Default) => Some(self.limit(Limit::WaitTimeoutMs)),
-            _ => None,
+            Some(Patience::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
+            Some(Patience::Forever) => None,
         };
-        let _lent = self.turn().filter(|_| total != Some(0)).map(|turn| turn.lend(&self.tree));
+        let may_block = verb.patience().is_some() && total != Some(0);
+        let _lent = self.turn().filter(|_| may_block).map(|turn| turn.lend(&self.tree));
+        let receipt = self.receipts.stamp(&mut verb);
         let mut pauses = backoff();
         loop {
             let answer = match self.turn() {
@@ -307,14 +311,20 @@ impl Session {
                 }
                 None => self.act(verb.clone()).await,
             };
+            if answer.is_ok() {
+                receipt.confirm();
+                return answer;
+            }
             let pause = pauses.next().unwrap_or_default();
             let left = total.map(|total| total.saturating_sub(millis(started.elapsed() + pause)));
             if left == Some(0) || !answer.as_ref().is_err_and(Error::is_transient) {
                 return answer;
             }
             tokio::time::sleep(pause).await;
-            if let (Some(left), Verb::Wait(Wait { patience, .. }) | Verb::Recv(patience) | Verb::Settle(patience)) =
-                (left, &mut verb)
+            if let (
+                Some(left),
+                Verb::Wait(Wait { patience, .. }, _) | Verb::Recv(patience, _) | Verb::Settle(patience),
+            ) = (left, &mut verb)
             {
                 *patience = Patience::Millis(left);
             }
@@ -323,7 +333,7 @@ impl Session {
 }
 
 fn mismatch() -> Error {
-    Error::invalid("the tree's owner gave an answer that does not fit the call; do all workers run the same release?")
+    Error::setup("the tree's owner gave an answer that does not fit the call; do all workers run the same release?")
 }
 
 impl Reply {

@@ -96,7 +96,7 @@ pub fn narrow(asked: &Tools, ceiling: &Tools, held: &Tools) -> Tools {
     asked.intersection(ceiling).intersection(held)
 }
 
-/// Whether a call of a tool may go ahead. Later variants are stricter.
+/// Whether a call of a tool may go ahead. Later variants are stricter, and there will be no others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {

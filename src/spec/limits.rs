@@ -190,7 +190,7 @@ impl Limits {
         self.with(Limit::BudgetCalls, calls)
     }
 
-    /// The cost of the whole tree's priced calls, in US dollars. Default: no limit.
+    /// The cost of the whole tree's priced calls, in US dollars. Below zero, or NaN, counts as zero. Default: no limit.
     #[must_use]
     pub fn budget_usd(self, usd: f64) -> Self {
         self.with(Limit::BudgetNanodollars, nanodollars(usd))

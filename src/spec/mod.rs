@@ -41,6 +41,8 @@ const MAX_NAME: usize = 100;
 /// assert!(lead.version().as_str().starts_with("sha256:"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// A field of a later release may be a restriction, so an earlier one must not run the agent without it.
+#[serde(deny_unknown_fields)]
 // Every field but the first two is left out at its default, so that adding one moves no Version.
 pub struct AgentSpec {
     pub(crate) name: Text,
@@ -226,6 +228,11 @@ impl AgentSpec {
     /// See [`max_steps`](Self::max_steps).
     pub fn get_max_steps(&self) -> Option<u32> {
         self.max_steps
+    }
+
+    /// See [`result_schema`](Self::result_schema).
+    pub fn get_result_schema(&self) -> Option<&Value> {
+        self.result_schema.as_ref()
     }
 
     /// The types added by [`member`](Self::member).

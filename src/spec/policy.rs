@@ -9,7 +9,7 @@ use crate::time::millis;
 /// What becomes of a child that was running when its process or Manager died.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(ascii_case_insensitive)]
+#[strum(ascii_case_insensitive, parse_err_ty = crate::Error, parse_err_fn = crate::Error::unknown_word)]
 #[non_exhaustive]
 pub enum OnCrash {
     /// It becomes `detached`, since nobody knows what its turn did.
@@ -22,7 +22,7 @@ pub enum OnCrash {
 /// Where the things that a child says go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(ascii_case_insensitive)]
+#[strum(ascii_case_insensitive, parse_err_ty = crate::Error, parse_err_fn = crate::Error::unknown_word)]
 #[non_exhaustive]
 pub enum Replies {
     /// To its own journal only.
@@ -37,7 +37,7 @@ pub enum Replies {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString, Serialize, Deserialize,
 )]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive, parse_err_ty = crate::Error, parse_err_fn = crate::Error::unknown_word)]
 #[non_exhaustive]
 // A Version hashes a spec's sets in this order, so a new variant goes last.
 pub enum ToolSet {

@@ -74,7 +74,7 @@ fn parse(line: &str, position: u64) -> Result<Record, String> {
         Some((agent, number, parent, Timestamp::from_millis(fields.next()?.parse().ok()?), fields.next()?))
     };
     let (agent, number, parent, at, json) = header().ok_or("its header is malformed")?;
-    let event = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    let event = serde_json::from_str(json).map_err(|error| format!("{error}; did a later release write it?"))?;
     Ok(Record { position, at, agent, number, parent, event })
 }
 

@@ -109,8 +109,7 @@ impl Write {
         self.rows.iter().map(|row| (row.id, row.encode()))
     }
 
-    /// The records that the pages encode.
-    pub fn records(&self) -> &[Record] {
+    pub(crate) fn records(&self) -> &[Record] {
         &self.records
     }
 }

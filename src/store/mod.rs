@@ -15,7 +15,7 @@ mod sqlite;
 
 use std::time::{Duration, SystemTime};
 
-pub use async_trait::async_trait;
+use async_trait::async_trait;
 use tokio::sync::watch;
 
 #[cfg(feature = "postgres")]

@@ -44,10 +44,13 @@ pub(crate) async fn journal_part(store: &dyn Store, root: AgentId, agent: AgentI
     let pages = store.journal(root, agent, after, PAGES_AT_ONCE).await?;
     for page in &pages {
         let found = codec::decode(root, page, Some(agent))?;
-        records.extend(found.into_iter().filter(|record| record.number_in(agent) > Some(after)));
+        records.extend(found.into_iter().filter(|record| record.number_in(agent) > Some(after.into())));
     }
-    let in_order =
-        records.iter().zip(1..).take_while(|&(record, n)| record.number_in(agent) == after.checked_add(n)).count();
+    let in_order = records
+        .iter()
+        .zip(1..)
+        .take_while(|&(record, n)| record.number_in(agent) == after.checked_add(n).map(Into::into))
+        .count();
     if in_order < records.len() || (records.is_empty() && !pages.is_empty()) {
         return Err(Error::Damaged { agent, number: after + 1 + in_order as u64, reason: "it is missing".into() });
     }

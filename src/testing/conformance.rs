@@ -129,6 +129,7 @@ async fn journals(store: &(impl Store + Clone)) {
     assert!(stored.iter().zip(&live).all(|(stored, live)| stored.ending() == live.ending()), "history gives the state");
     assert!(stored.iter().filter_map(|child| child.output()).eq(&inputs), "text is stored whole");
     for (agent, after) in [(root, 0), (root, 100), (ids[0], 0), (ids[79], 1), (ids[79], 1000)] {
+        let after = crate::Cursor::from(after);
         let expected = history.iter().filter(|record| record.number_in(agent) > Some(after));
         assert!(ok(observer.journal(agent, after).await).iter().eq(expected), "a journal is its part of the history");
     }

@@ -111,7 +111,7 @@ impl Books {
                 self.check_parent_lives(id)?;
                 self.check_start(id)?;
             }
-            Event::Took { messages } => messages.iter().try_for_each(|&message| account.take(message))?,
+            Event::Took { messages, .. } => messages.iter().try_for_each(|&message| account.take(message))?,
             Event::Delivered { messages, .. } => {
                 for &message in messages {
                     if !account.notices.remove(&message) {

@@ -27,7 +27,7 @@ pub async fn serve_mcp(session: &Session) -> Result<()> {
     match Server(Toolbox::new(session, [ToolSet::Manager])).serve(rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|_| Error::Stopped),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(Error::invalid(format!("the MCP client's greeting failed: {error}"))),
+        Err(error) => Err(Error::setup(format!("the MCP client's greeting failed: {error}"))),
     }
 }
 

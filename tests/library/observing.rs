@@ -26,9 +26,9 @@ async fn events_have_no_gap_or_repeat_between_stored_and_live() {
     let rig = Rig::new(scripted().on("talks", talks)).await;
     let [id] = rig.jobs(["talks"]).await;
     pass(ms(700)).await;
-    let followed: Vec<_> = rig.observer().events(id, 3).take(200).try_collect().await.unwrap();
-    assert!(followed.iter().map(|record| record.number_in(id).unwrap()).eq(4..=203));
-    assert_eq!(followed, rig.observer().journal(id, 3).await.unwrap());
+    let followed: Vec<_> = rig.observer().events(id, 3.into()).take(200).try_collect().await.unwrap();
+    assert!(followed.iter().map(|record| record.number_in(id).unwrap().get()).eq(4..=203));
+    assert_eq!(followed, rig.observer().journal(id, 3.into()).await.unwrap());
 }
 
 #[tokio::test(start_paused = true)]
@@ -36,7 +36,7 @@ async fn one_parents_journal_gives_its_children_and_none_of_their_transcripts() 
     let rig = Rig::new(scripted().on("talks", script().say("aside").spawn(job("below")).wait(Wait::all()))).await;
     rig.jobs(["talks", "fail", "long"]).await;
     pass(secs(1)).await;
-    let journal = rig.observer().journal(rig.id(), 0).await.unwrap();
+    let journal = rig.observer().journal(rig.id(), Cursor::START).await.unwrap();
     let live: Vec<_> = rig.list().await.unwrap().iter().map(|child| (child.id(), child.status())).collect();
     assert_eq!(lifecycle::reconstruct_children(rig.id(), &journal), live);
     assert!(journal.iter().all(|record| record.event().name() != "said"));
@@ -95,9 +95,9 @@ async fn the_owner_answers_an_operator() {
     let operator = Operator::new(rig.store.clone());
     let (waited, cancelled) = tokio::join!(rig.all(), operator.cancel(id));
     assert_eq!((statuses(&waited), cancelled), (vec![Cancelled], Ok(Cancelled)));
-    operator.send(id, "again").await.unwrap();
+    operator.send_input(id, "again").await.unwrap();
     assert_eq!(rig.all().await[0].output(), Some("again"));
-    operator.send(rig.id(), "from a person").await.unwrap();
+    operator.send_input(rig.id(), "from a person").await.unwrap();
     assert_eq!(rig.inbox().await.pop().unwrap(), "from a person");
 }
 
@@ -109,7 +109,7 @@ async fn with_no_owner_an_operator_records_one_call_and_recovers_nothing() {
     pass(ms(1)).await;
     rig.kill().await;
     let operator = Operator::new(rig.store.clone());
-    assert_eq!([operator.send(done, "more").await, operator.cancel(doomed).await], [Ok(Queued), Ok(Cancelled)]);
+    assert_eq!([operator.send_input(done, "more").await, operator.cancel(doomed).await], [Ok(Queued), Ok(Cancelled)]);
     pass(secs(3600)).await;
     assert_eq!((rig.tree().await, runner.runs().len()), (vec![Queued, Cancelled, Running], 3));
     rig.restart().await;
@@ -129,8 +129,8 @@ async fn prune_removes_only_old_trees_at_rest_that_nobody_holds() {
     pass(secs(1)).await;
     let names = |roots: Vec<store::RootEntry>| roots.into_iter().map(|root| root.name).collect::<Vec<_>>();
     assert_eq!(names(rig.observer().prunable(secs(50)).await.unwrap()), ["old"]);
-    assert_eq!(names(rig.observer().prune(secs(50)).await.unwrap()), ["old"]);
+    assert_eq!(names(Operator::new(rig.store.clone()).prune(secs(50)).await.unwrap()), ["old"]);
     assert_eq!(names(rig.observer().roots().await.unwrap()), ["test", "busy", "young"]);
-    assert!(matches!(rig.observer().journal(gone, 0).await, Err(Error::UnknownAgent { .. })));
+    assert!(matches!(rig.observer().journal(gone, Cursor::START).await, Err(Error::UnknownAgent { .. })));
     assert_eq!(rig.runtime.session("old").await.unwrap().list().await, Ok(vec![]));
 }

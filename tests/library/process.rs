@@ -61,6 +61,6 @@ async fn a_cancel_ends_the_whole_group_though_it_ignores_sigterm() {
     let pipe = std::fs::File::open(pipe).unwrap();
     rig.cancel(id).await.unwrap();
     assert_eq!(std::io::read_to_string(pipe).unwrap(), "");
-    let mut events = rig.observer().events(id, 3);
+    let mut events = rig.observer().events(id, 3.into());
     assert_eq!(events.try_next().await.unwrap().unwrap().event().name(), "stopped");
 }

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use rusqlite::Connection;
-use subagents::{observe::Observer, testing::*, *};
+use subagents::{testing::*, *};
 
 use crate::rig::*;
 
@@ -62,7 +62,7 @@ async fn a_damaged_record_names_its_agent_and_number_and_spares_other_trees() {
     let runtime = start(&path).await;
     let error = runtime.session("damaged").await.unwrap_err();
     assert!(matches!(error, Error::Damaged { agent, number: 3, .. } if agent == ids[1]), "{error}");
-    assert_eq!(runtime.observer().journal(ids[0], 0).await.unwrap().len(), 3);
+    assert_eq!(runtime.observer().journal(ids[0], Cursor::START).await.unwrap().len(), 3);
     assert_eq!(runtime.session("sound").await.unwrap().delegate(job("c")).await.unwrap().output(), Some("c"));
 }
 
@@ -85,6 +85,6 @@ async fn prune_gives_the_space_back() {
     fill(&path, "test", &[&"x".repeat(2 << 20)]).await;
     let size = || fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>();
     assert!(size() > 4 << 20);
-    assert_eq!(Observer::new(SqliteStore::open(&path).unwrap()).prune(secs(0)).await.unwrap().len(), 1);
+    assert_eq!(Operator::new(SqliteStore::open(&path).unwrap()).prune(secs(0)).await.unwrap().len(), 1);
     assert!(size() < 200_000, "{}", size());
 }

@@ -113,7 +113,7 @@ async fn a_killed_runner_that_blocks_its_thread_is_a_disagreement() {
     let [id] = rig.jobs(["a"]).await;
     barrier.wait();
     rig.cancel(id).await.unwrap();
-    let mut events = rig.observer().events(id, 0);
+    let mut events = rig.observer().events(id, Cursor::START);
     while futures_util::TryStreamExt::try_next(&mut events).await.unwrap().unwrap().event().name() != "stopped" {}
     let seen = examine(&rig).await;
     barrier.wait();

@@ -88,7 +88,7 @@ async fn a_failure_cancels_what_works_below_and_only_input_from_above_revives() 
     let middle = rig.observer().list(top).await.unwrap()[0].id;
     assert_eq!(rig.endings_of(middle).await[0].stop_reason(), StopReason::ParentEnded);
     pass(secs(1)).await;
-    says(rig.refusal(Operator::new(rig.store.clone()).send(middle, "more")).await, &["nothing starts below"]);
+    says(rig.refusal(Operator::new(rig.store.clone()).send_input(middle, "more")).await, &["nothing starts below"]);
     rig.close(top).await.unwrap();
     assert_eq!(rig.tree().await, [Closed; 4]);
 }

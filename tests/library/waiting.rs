@@ -207,3 +207,63 @@ async fn one_message_cuts_only_one_wait_short() {
     rig.cancel(id).await.unwrap();
     assert_eq!(rig.all().await[0].output(), Some("first"));
 }
+
+#[derive(Clone, Copy, Debug)]
+enum Taker {
+    Recv,
+    Any,
+    Stream,
+}
+
+impl Taker {
+    /// Whether the call gave the ending of `id`.
+    async fn gets(self, session: &Session, id: AgentId) -> bool {
+        match self {
+            Self::Recv => session.recv(secs(5)).await.unwrap().is_some_and(|m| m.source() == Source::Ending(id)),
+            Self::Any => session.wait(Wait::any()).await.unwrap().iter().any(|child| child.id() == id),
+            Self::Stream => session.endings().next().await.is_some_and(|child| child.unwrap().id() == id),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_whose_answer_was_lost_or_dropped_is_given_once_all_the_same() {
+    for (taker, is_dropped) in
+        [Taker::Recv, Taker::Any, Taker::Stream].into_iter().flat_map(|t| [(t, false), (t, true)])
+    {
+        let rig = Rig::new(scripted()).await;
+        let [id] = rig.jobs(["done"]).await;
+        pass(ms(5)).await;
+        rig.store.cue(0, if is_dropped { testing::Fault::Delay(ms(10)) } else { testing::Fault::LoseAnswer });
+        if is_dropped {
+            tokio::time::timeout(ms(1), taker.gets(&rig, id)).await.unwrap_err();
+        }
+        assert!(taker.gets(&rig, id).await, "{taker:?} lost it");
+        assert!(!taker.gets(&rig, id).await, "{taker:?} gave it twice");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_gets_the_messages_whose_commit_lost_its_answer() {
+    let rig = Rig::new(async |turn: Turn| {
+        pass(secs(1)).await;
+        Ok(turn.take_messages().await?.iter().map(Message::text).collect())
+    })
+    .await;
+    let [id] = rig.jobs(["task"]).await;
+    rig.send_input(id, "steer").await.unwrap();
+    rig.store.cue(0, testing::Fault::LoseAnswer);
+    assert_eq!(rig.all().await[0].output(), Some("steer"));
+}
+
+#[test]
+fn a_child_with_an_ending_that_cannot_be_read_is_an_error() {
+    let child = |reason: &str| {
+        serde_json::from_value::<Child>(serde_json::json!({
+            "id": AgentId::generate(), "agent": "a", "status": "closed",
+            "turn_id": 1, "outcome": "completed", "stop_reason": reason,
+        }))
+    };
+    assert_eq!(child("finished").unwrap().stop_reason(), Some(StopReason::Finished));
+    says(child("of_a_later_release").unwrap_err(), &["of_a_later_release"]);
+}

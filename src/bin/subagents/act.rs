@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use subagents::{AskId, Error, Operator, Status, observe::Observer};
+use subagents::{AskId, Error, Operator, Status};
 
 use crate::{
     Failure,
@@ -24,7 +24,7 @@ pub async fn on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), 
     let id = operator.observer().resolve(agent).await?;
     let is_owned = operator.observer().root_of(id).await?.owner.is_some();
     let status = match verb {
-        Verb::Send(input) => operator.send(id, input).await,
+        Verb::Send(input) => operator.send_input(id, input).await,
         Verb::Cancel => operator.cancel(id).await,
         Verb::Close => operator.close(id).await,
     };
@@ -60,8 +60,8 @@ pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> 
 }
 
 pub async fn prune(options: &Options, age: Duration, dry_run: bool) -> Result<(), Failure> {
-    let observer = Observer::shared(options.open(if dry_run { Mode::ReadOnly } else { Mode::Existing }).await?);
-    let roots = if dry_run { observer.prunable(age).await? } else { observer.prune(age).await? };
+    let operator = Operator::shared(options.open(if dry_run { Mode::ReadOnly } else { Mode::Existing }).await?);
+    let roots = if dry_run { operator.observer().prunable(age).await? } else { operator.prune(age).await? };
     if options.json {
         let roots: Value = roots.iter().map(|root| json!({"id": root.id, "name": root.name})).collect();
         return Ok(output::json(&json!({"dry_run": dry_run, "roots": roots}))?);

@@ -82,6 +82,7 @@ pub fn event(record: &Record, owner: AgentId, width: usize) -> String {
         | Event::Said { text, .. }
         | Event::Progressed { text, .. }
         | Event::Noted { json: text, .. }
+        | Event::Transcribed { json: text, .. }
         | Event::Answered { json: text, .. }
         | Event::Retrying { error: text, .. } => brief(text, width),
         Event::Pinned { version, spec, .. } => brief(&format!("{} {version:.19}", spec.name()), width),

@@ -81,9 +81,13 @@ pub async fn tree(options: &Options, agent: &str) -> Result<(), Failure> {
 pub async fn events(options: &Options, agent: &str, after: u64, follow: bool) -> Result<(), Failure> {
     let (observer, id) = options.observe(agent).await?;
     if !follow {
-        return observer.journal(id, after).await?.iter().try_for_each(|record| print_event(options, record, id));
+        return observer
+            .journal(id, after.into())
+            .await?
+            .iter()
+            .try_for_each(|record| print_event(options, record, id));
     }
-    let mut records = observer.events(id, after);
+    let mut records = observer.events(id, after.into());
     while let Some(record) = records.try_next().await? {
         print_event(options, &record, id)?;
     }

@@ -5,7 +5,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use subagents::{
     AgentId, QueueReason, Session,

@@ -17,7 +17,8 @@ use super::{
     Event, Record, Status, TreeState,
     agent::Index,
     command::{CallId, Caller, Command, Decision, Effect, Env, Reply, Verb},
-    waiters::{Goal, Waiters},
+    request::Patience,
+    waiters::{Goal, Waiter, Waiters},
 };
 use crate::{
     AgentId, Error, Limit, Limits, Result, Text, Timestamp, WorkerId,
@@ -90,25 +91,27 @@ impl Step<'_> {
             Verb::Close(id) => Reply::Status(self.close(self.target(me, caller, id)?)?),
             Verb::Status(id) => vec![self.state.detail(self.target(me, caller, id)?)].into(),
             Verb::List => self.state.children(self.state[me].id).into(),
-            Verb::Wait(wait) => return self.wait(call, me, run, wait).map(|()| None),
-            Verb::Recv(patience) => {
-                return self.block(call, self.waiter(me, run, Goal::Message, patience)).map(|()| None);
+            Verb::Wait(wait, receipt) => return self.wait(call, me, run, wait, receipt).map(|()| None),
+            Verb::Recv(patience, receipt) => {
+                let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Message, patience) };
+                return self.block(call, waiter).map(|()| None);
             }
-            Verb::NextEnding => {
-                let waiter = self.waiter(me, run, Goal::Ending, super::request::Patience::Forever);
+            Verb::NextEnding(receipt) => {
+                let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Ending, Patience::Forever) };
                 return self.block(call, waiter).map(|()| None);
             }
             Verb::Settle(patience) => {
                 self.as_person(caller)?;
                 return self.block(call, self.waiter(me, None, Goal::Settled, patience)).map(|()| None);
             }
-            Verb::Take => Reply::Messages(self.take(me, run, usize::MAX)?),
+            Verb::Take(receipt) => Reply::Messages(self.take(me, run, usize::MAX, receipt)?),
             Verb::Prospect if self.state[me].expects_more() => Reply::Status(Status::Queued),
             Verb::Prospect => Reply::Status(Status::Completed),
             Verb::Finish(result) => self.finish(me, result).map(|()| Reply::Status(Status::Closed))?,
             Verb::Say(text) => self.say(me, text).map(|()| Reply::Done)?,
             Verb::Progress(text) => self.record_text(me, text, |text| Event::Progressed { text })?,
             Verb::Note(json) => self.emit(me, Event::Noted { json }).map(|()| Reply::Done)?,
+            Verb::Transcribe(json) => self.emit(me, Event::Transcribed { json }).map(|()| Reply::Done)?,
             Verb::Use(usage) => self.emit(me, Event::Used { usage: Box::new(usage) }).map(|()| Reply::Done)?,
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
             Verb::CheckBudget => Reply::Done,

@@ -7,7 +7,12 @@ use crate::{
     AgentId, Ask, AskId, Error, Input, Limit, Message, Result, Status,
     id::RunId,
     json,
-    lifecycle::{Event, Origin, agent::Index, apply::send_print, command::Caller},
+    lifecycle::{
+        Event, Origin,
+        agent::Index,
+        apply::send_print,
+        command::{Caller, Receipt},
+    },
     spec::limits::check,
     text::listing,
 };
@@ -97,17 +102,27 @@ impl Step<'_> {
     }
 
     /// Takes the oldest unread messages and endings, at most `most`.
-    pub(super) fn take(&mut self, agent: Index, run: Option<RunId>, most: usize) -> Result<Vec<Message>> {
+    pub(super) fn take(
+        &mut self,
+        agent: Index,
+        run: Option<RunId>,
+        most: usize,
+        receipt: Receipt,
+    ) -> Result<Vec<Message>> {
         let inbox = &self.state[agent];
+        if let Some(given) = inbox.given(receipt) {
+            return Ok(given.iter().map(|mail| self.state.read(mail)).collect());
+        }
         let notices = inbox.notices().map(|(id, ..)| id).take(most);
         let mut ids: Vec<u64> = inbox.inbox.iter().map(Message::id).take(most).chain(notices).collect();
         ids.sort_unstable();
         ids.truncate(most);
-        let taken = ids.iter().filter_map(|&id| self.state.unread(agent, id)).collect();
+        let taken =
+            ids.iter().filter_map(|&id| self.state.unread(agent, id)).map(|mail| self.state.read(&mail)).collect();
         match run {
             _ if ids.is_empty() => {}
-            Some(_) => self.emit(agent, Event::Took { messages: ids })?,
-            None => self.emit(agent, Event::Delivered { messages: ids, key: None })?,
+            Some(_) => self.emit(agent, Event::Took { messages: ids, receipt })?,
+            None => self.emit(agent, Event::Delivered { messages: ids, key: None, receipt })?,
         }
         Ok(taken)
     }

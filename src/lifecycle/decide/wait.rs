@@ -6,27 +6,36 @@ use crate::{
     id::RunId,
     lifecycle::{
         Event,
-        agent::Index,
-        command::{CallId, Reply, Selection},
+        agent::{Index, Mail},
+        command::{CallId, Receipt, Reply, Selection},
         request::Patience,
         waiters::{Goal, Waiter},
     },
 };
 
 impl Step<'_> {
-    pub(super) fn wait(&mut self, call: CallId, me: Index, run: Option<RunId>, wait: Wait) -> Result<()> {
-        let replayed = wait.key.as_ref().and_then(|key| self.state[me].work.as_ref()?.waits.get(key));
+    pub(super) fn wait(
+        &mut self,
+        call: CallId,
+        me: Index,
+        run: Option<RunId>,
+        wait: Wait,
+        receipt: Receipt,
+    ) -> Result<()> {
+        let agent = &self.state[me];
+        let replayed = wait.key.as_ref().and_then(|key| agent.work.as_ref()?.waits.get(key).cloned());
+        let replayed = replayed.or_else(|| Some(agent.given(receipt)?.iter().filter_map(Mail::child).collect()));
         let goal = match (wait.ids, wait.count, replayed) {
             (Some(ids), count, _) => {
                 self.chosen(ids.into_iter().map(|id| self.state.child_of(me, id)).collect::<Result<_>>()?, count)
             }
             (None, None, _) => Goal::AllChildren,
-            (None, Some(_), Some(given)) => self.chosen(given.clone(), Some(0)),
+            (None, Some(_), Some(given)) => self.chosen(given, Some(0)),
             (None, Some(count), None) => Goal::Unreported(count),
         };
-        let key = wait.key.filter(|_| matches!(goal, Goal::Unreported(_)));
+        let (key, receipt) = if matches!(goal, Goal::Unreported(_)) { (wait.key, receipt) } else { (None, None) };
         let heeds_messages = run.is_some() && !wait.ignores_messages;
-        self.block(call, Waiter { heeds_messages, key, ..self.waiter(me, run, goal, wait.patience) })
+        self.block(call, Waiter { heeds_messages, key, receipt, ..self.waiter(me, run, goal, wait.patience) })
     }
 
     fn chosen(&self, mut children: Vec<Index>, count: Option<usize>) -> Goal {
@@ -42,7 +51,7 @@ impl Step<'_> {
             Patience::Millis(millis) => Some(self.now.plus(millis)),
             Patience::Forever => None,
         };
-        Waiter { agent, run, until, goal, heeds_messages: false, key: None }
+        Waiter { agent, run, until, goal, heeds_messages: false, key: None, receipt: None }
     }
 
     /// Answers the call if it can be answered now, and parks it if not.
@@ -101,6 +110,7 @@ impl Step<'_> {
     fn is_met(&self, waiter: &Waiter) -> bool {
         let agent = &self.state[waiter.agent];
         match waiter.goal {
+            _ if agent.given(waiter.receipt).is_some() => true,
             Goal::AllChildren => agent.working_children() == 0,
             Goal::Unreported(count) => agent.unreported_children() >= count || agent.working_children() == 0,
             Goal::Chosen { needed, ended, .. } => ended >= needed,
@@ -136,22 +146,29 @@ impl Step<'_> {
         }
         let me = waiter.agent;
         let reply = match waiter.goal {
-            Goal::Message => Reply::Messages(self.take(me, waiter.run, 1)?),
+            Goal::Message => Reply::Messages(self.take(me, waiter.run, 1, waiter.receipt)?),
             Goal::Settled => vec![self.state.detail(me)].into(),
-            Goal::Ending => self.next_ending(me)?.into(),
+            Goal::Ending => self.next_ending(me, waiter.receipt)?.into(),
             _ => Reply::Children(self.report(waiter)?),
         };
         self.answer(call, Ok(reply));
         self.unblock(me)
     }
 
-    fn next_ending(&mut self, me: Index) -> Result<Vec<Child>> {
-        let Some((id, child, ending)) = self.state[me].notices().next() else { return Ok(Vec::new()) };
+    fn next_ending(&mut self, me: Index, receipt: Receipt) -> Result<Vec<Child>> {
+        let agent = &self.state[me];
+        let (unread, child, ending) = match (agent.given(receipt), agent.notices().next()) {
+            (Some([Mail::Ending(_, child, ending)]), _) => (None, *child, ending),
+            (_, Some((id, child, ending))) => (Some(id), child, ending),
+            _ => return Ok(Vec::new()),
+        };
         let mut view = self.state.view(child);
         if view.ending.as_ref() != Some(ending) {
             view = Child { status: ending.outcome, reason: None, ending: Some(ending.clone()), ..view };
         }
-        self.emit(me, Event::Delivered { messages: vec![id], key: None })?;
+        if let Some(id) = unread {
+            self.emit(me, Event::Delivered { messages: vec![id], key: None, receipt })?;
+        }
         Ok(vec![view])
     }
 
@@ -181,7 +198,7 @@ impl Step<'_> {
         let messages: Vec<u64> = selected.iter().filter(|&&c| is_unreported(c)).map(|&c| state[c].mark).collect();
         let children = selected.iter().map(view).collect();
         if !messages.is_empty() {
-            self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key })?;
+            self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key, receipt: waiter.receipt })?;
         }
         Ok(Selection { children, interrupted: interruption.is_some(), more_endings })
     }

@@ -51,7 +51,7 @@ impl ModelRunner {
     /// The HTTP client cannot be built.
     pub fn new() -> Result<Self> {
         Ok(Self {
-            client: genai::Client::new().map_err(|error| Error::invalid(format!("no HTTP client: {error}")))?,
+            client: genai::Client::new().map_err(|error| Error::setup(format!("no HTTP client: {error}")))?,
             base_url: None,
             default_model: None,
             aliases: BTreeMap::new(),

@@ -8,7 +8,7 @@ use super::{
     transcript::{Call, Entry, Reply, Transcript},
 };
 use crate::{
-    Ask, Message, Permission, Result, Source, StopReason, Turn, TurnError, TurnResult,
+    Ask, Error, Message, Permission, Result, Source, StopReason, Turn, TurnError, TurnResult,
     text::head,
     tools::{self, Tool, ToolCall, ToolResult, Toolbox, lenient},
 };
@@ -17,7 +17,10 @@ const DEFAULT_MAX_STEPS: u32 = 50;
 
 pub(super) async fn run(runner: &ModelRunner, turn: &Turn) -> TurnResult {
     let toolbox = Toolbox::for_turn(turn);
-    let is_held = |host: &&HostTool| turn.check_tool(&host.tool.name).is_ok() && !toolbox.contains(&host.tool.name);
+    let is_held = |host: &&HostTool| {
+        matches!(turn.check_tool(&host.tool.name), Ok(()) | Err(Error::NeedsApproval { .. }))
+            && !toolbox.contains(&host.tool.name)
+    };
     let hosted = runner.tools.iter().filter(is_held).collect();
     let model = runner.model(turn)?;
     let mut steps = Steps { runner, turn, toolbox, hosted, transcript: Transcript::load(turn).await? };
@@ -55,7 +58,7 @@ impl Steps<'_> {
     async fn hear(&mut self, mut messages: Vec<Message>) -> Result<()> {
         messages.retain(|message| !self.transcript.has_message(message.id()));
         let entries: Vec<Entry> = messages.iter().map(|message| self.entry_for(message)).collect();
-        try_join_all(entries.iter().map(|entry| self.turn.note(entry))).await?;
+        try_join_all(entries.iter().map(|entry| entry.save(self.turn))).await?;
         self.transcript.extend(entries);
         Ok(())
     }
@@ -148,7 +151,7 @@ impl Steps<'_> {
         let (turn, room) = (self.turn, self.toolbox.room());
         let host = lenient::pick(&call.name, &self.hosted, |host| &host.tool.name);
         let must_ask = match host {
-            Some(host) => turn.check_tool(&host.tool.name)? == Permission::Ask,
+            Some(host) => turn.access().permission(&host.tool.name) == Permission::Ask,
             None => self.toolbox.needs_approval(&call.name),
         };
         let text = match (approval, host) {
@@ -156,7 +159,7 @@ impl Steps<'_> {
             (None, _) if must_ask => {
                 let prompt = format!("Allow call {step}.{place}: {}({})?", call.name, call.arguments);
                 let entry = Entry::ToolAsked { call: place, ask: turn.ask(Ask::confirm(prompt)).await? };
-                return turn.note(&entry).await.map(|()| Some(entry));
+                return entry.save(turn).await.map(|()| Some(entry));
             }
             (Some(Some(false)), _) => ToolResult::error("the person refused this call", room).to_string(),
             (_, Some(host)) => host.call(turn, call.arguments.as_str().into(), room).await,
@@ -171,6 +174,6 @@ impl Steps<'_> {
             }
         };
         let entry = Entry::ToolResult { call: place, text };
-        turn.note(&entry).await.map(|()| Some(entry))
+        entry.save(turn).await.map(|()| Some(entry))
     }
 }

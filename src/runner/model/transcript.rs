@@ -1,10 +1,14 @@
-//! A model agent's conversation, kept as notes in its journal. The serde names here are the stored format.
+//! A model agent's conversation, kept in its journal. The serde names here are the stored format.
 
 use genai::chat::{ChatMessage, ContentPart, MessageContent, ToolCall, ToolResponse};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{AskId, Result, Turn, TurnId, json::is_default};
+use crate::{
+    AskId, Result, Turn, TurnId,
+    json::is_default,
+    lifecycle::{Event, Record, command::Verb},
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,15 +58,28 @@ pub(super) struct Call {
     pub signatures: Option<Vec<String>>,
 }
 
+impl Entry {
+    pub async fn save(&self, turn: &Turn) -> Result<()> {
+        turn.save(self, Verb::Transcribe).await
+    }
+}
+
 pub(super) struct Transcript(Vec<Entry>);
 
 impl Transcript {
     pub async fn load(turn: &Turn) -> Result<Self> {
-        turn.notes().await.map(Self)
+        // An entry that was skipped could have a finished call made again.
+        let read = |record: &Record| match record.event() {
+            Event::Transcribed { json } => {
+                Some(serde_json::from_str(json).map_err(|error| record.damaged(error.to_string())))
+            }
+            _ => None,
+        };
+        turn.journal().await?.iter().filter_map(read).collect::<Result<_>>().map(Self)
     }
 
     pub async fn add(&mut self, turn: &Turn, entry: Entry) -> Result<()> {
-        turn.note(&entry).await.map(|()| self.0.push(entry))
+        entry.save(turn).await.map(|()| self.0.push(entry))
     }
 
     /// Adds entries that are in the journal already.

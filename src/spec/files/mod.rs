@@ -100,7 +100,7 @@ fn problem(path: &Path, is_error: bool, (line, message): Remark) -> Problem {
 pub fn load(folder: impl AsRef<Path>) -> Result<Folder> {
     let folder = folder.as_ref();
     fs::read_dir(folder)
-        .map_err(|error| Error::invalid(format!("cannot read the folder of agents {}: {error}", folder.display())))?;
+        .map_err(|error| Error::setup(format!("cannot read the folder of agents {}: {error}", folder.display())))?;
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0
             || entry.file_type().is_dir() && entry.file_name() != ".git"

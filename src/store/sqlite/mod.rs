@@ -45,12 +45,18 @@ impl SqliteStore {
         Self::open_as(path.as_ref(), Mode::Create)
     }
 
-    /// Like [`open`](Self::open), but a missing file is an error.
+    /// Like [`open`](Self::open), but does not create the store.
+    ///
+    /// # Errors
+    /// As for `open`, or the file is missing.
     pub fn open_existing(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         Self::open_as(path.as_ref(), Mode::Existing)
     }
 
     /// Opens an existing store for an [`Observer`](crate::observe::Observer). Every write fails.
+    ///
+    /// # Errors
+    /// The file is missing, is not a store, or has a newer format.
     pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         Self::open_as(path.as_ref(), Mode::ReadOnly)
     }

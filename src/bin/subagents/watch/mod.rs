@@ -54,7 +54,7 @@ pub async fn watch(options: &Options, agent: &str) -> Result<(), Failure> {
 fn snapshots(observer: &Observer, id: AgentId) -> BoxStream<'static, subagents::Result<TreeStatus>> {
     let spaced = futures_util::stream::unfold(
         (observer.watch_tree(id), 0),
-        async |(mut trees, size): (BoxStream<'static, _>, u64)| {
+        async |(mut trees, size): (subagents::Feed<TreeStatus>, u64)| {
             tokio::time::sleep(Duration::from_micros(100_000 + 30 * size)).await;
             let tree: subagents::Result<TreeStatus> = trees.next().await?;
             let size = tree.as_ref().map_or(0, |tree| tree.agents().len() as u64);
@@ -91,7 +91,7 @@ impl View {
         let (mut keys, mut trees) = (keyboard(), snapshots(observer, self.tree.top().id));
         let mut cancels = futures_util::stream::FuturesUnordered::new();
         let mut followed = self.agent().id;
-        let mut events = observer.events(followed, 0).try_ready_chunks(4096);
+        let mut events = observer.events(followed, subagents::Cursor::START).try_ready_chunks(4096);
         let mut drawn = Instant::now() - Duration::from_secs(1);
         loop {
             if keys.is_empty() || drawn.elapsed() > Duration::from_millis(100) {
@@ -121,7 +121,7 @@ impl View {
             }
             if self.agent().id != followed {
                 followed = self.agent().id;
-                events = observer.events(followed, 0).try_ready_chunks(4096);
+                events = observer.events(followed, subagents::Cursor::START).try_ready_chunks(4096);
                 self.events.clear();
             }
         }
