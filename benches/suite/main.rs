@@ -1,0 +1,64 @@
+//! Every benchmark, beside its target. docs/benchmarks.md has the method.
+//!
+//!     cargo bench -- [--peer 'COMMAND {}'] [--chart FILE] [GROUP…]
+//!
+//! Each measurement runs in a process of its own, which is this program with `--measure`, so that its peak memory
+//! is its own.
+
+mod baselines;
+mod chart;
+mod fan_out;
+mod growth;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod rig;
+mod targets;
+
+use serde_json::Value;
+
+type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+fn main() -> Fallible<()> {
+    let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
+    let (mut suite, mut groups, mut chart) = (targets::Suite::default(), Vec::new(), None);
+    while let Some(word) = words.next() {
+        let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
+        match word.as_str() {
+            "--measure" => {
+                let (name, size) = (value()?, value()?.parse()?);
+                println!("{}", tokio::runtime::Runtime::new()?.block_on(measure(&name, size))?);
+                return Ok(());
+            }
+            "--peer" => suite.peer = Some(value()?),
+            "--chart" => chart = Some(value()?),
+            _ => groups.push(word),
+        }
+    }
+    if groups.is_empty() {
+        groups = targets::DEFAULT_GROUPS.map(String::from).into();
+    }
+    groups.iter().try_for_each(|group| suite.run(group))?;
+    Ok(chart.map_or(Ok(()), |path| std::fs::write(path, chart::bars(&suite.rates)))?)
+}
+
+async fn measure(name: &str, size: usize) -> Fallible<Value> {
+    match name {
+        "sqlite" => fan_out::on_sqlite(size).await,
+        "floor" => fan_out::with_floor(size).await,
+        "reopen" => fan_out::with_reopening(size).await,
+        "parents" => fan_out::under_parents(size).await,
+        "memory" => fan_out::in_memory(size).await,
+        "wake" => fan_out::waking(size).await,
+        "actors" => tokio::spawn(baselines::actors(size)).await?,
+        "suspended" => growth::suspended(size).await,
+        "churn" => growth::churn(size).await,
+        "limits" => growth::refusals(size).await,
+        #[cfg(feature = "postgres")]
+        "postgres" => postgres::instant(size).await,
+        #[cfg(feature = "postgres")]
+        "workers" => postgres::spread(size).await,
+        #[cfg(feature = "postgres")]
+        "worker" => postgres::worker(size).await,
+        _ => Err(format!("this build has no measurement named {name}").into()),
+    }
+}

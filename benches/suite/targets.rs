@@ -1,0 +1,199 @@
+//! Which measurements are compared, and what each comparison should come to.
+
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::{
+    Fallible,
+    rig::{measurement, median},
+};
+
+/// `churn` takes an hour, so it runs only when it is named.
+pub const DEFAULT_GROUPS: [&str; 9] =
+    ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "limits", "postgres"];
+const RATE: &str = "children_per_second";
+
+#[derive(Default)]
+pub struct Suite {
+    /// A shell command that prints a line of JSON with `children_per_second`. `{}` stands for N.
+    pub peer: Option<String>,
+    /// For the chart.
+    pub rates: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+    None,
+}
+
+/// The JSON lines of some runs of one command.
+struct Runs(Vec<Value>);
+
+impl Runs {
+    fn of(times: usize, mut command: Command) -> Fallible<Self> {
+        let mut once = || -> Fallible<Value> {
+            let output = command.stderr(Stdio::inherit()).output()?;
+            let text = String::from_utf8(output.stdout)?;
+            let line = text.lines().last().filter(|_| output.status.success());
+            Ok(serde_json::from_str(line.ok_or_else(|| format!("{command:?} failed"))?)?)
+        };
+        (0..times).map(|_| once()).collect::<Fallible<_>>().map(Self)
+    }
+
+    fn ours(times: usize, name: &str, size: usize) -> Fallible<Self> {
+        Self::of(times, measurement(name, size)?)
+    }
+
+    fn median(&self, field: &str) -> f64 {
+        median(self.0.iter().map(|run| run[field].as_f64().unwrap_or(f64::NAN)).collect())
+    }
+}
+
+fn show(what: &str, figure: f64, target: Target) {
+    let verdict = |is_met: bool| if is_met { "met" } else { "MISSED" };
+    let target = match target {
+        Target::AtLeast(least) => format!("at least {least}: {}", verdict(figure >= least)),
+        Target::AtMost(most) => format!("at most {most}: {}", verdict(figure <= most)),
+        Target::None => String::new(),
+    };
+    let digits = if figure >= 100.0 { 0 } else if figure >= 0.2 { 2 } else { 3 };
+    println!("{what:<62}{figure:>10.digits$}  {target}");
+}
+
+fn shell(line: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", line]);
+    command
+}
+
+impl Suite {
+    pub fn run(&mut self, group: &str) -> Fallible<()> {
+        println!("\n{group}");
+        match group {
+            "peer" => self.beside_the_peer(),
+            "floor" => floor(),
+            "scale" => self.scale(),
+            "wake" => wake(),
+            "reopen" => reopen(),
+            "memory" => memory(),
+            "suspended" => suspended(),
+            "limits" => limits(),
+            "postgres" => self.postgres(),
+            "churn" => churn(),
+            _ => Err(format!("the groups are churn, {}", DEFAULT_GROUPS.join(", ")).into()),
+        }
+    }
+
+    fn rate(&mut self, label: &str, runs: &Runs) -> f64 {
+        show(&format!("{label} (children/s)"), runs.median(RATE), Target::None);
+        if self.rates.iter().all(|(known, _)| known != label) {
+            self.rates.push((label.into(), runs.median(RATE)));
+        }
+        runs.median(RATE)
+    }
+
+    fn beside_the_peer(&mut self) -> Fallible<()> {
+        for (children, size, peer_runs, times) in [(1000, "1,000", 5, 20.0), (10_000, "10,000", 1, 60.0)] {
+            let ours = self.rate(&format!("SQLite, N = {size}"), &Runs::ours(9, "sqlite", children)?);
+            let Some(peer) = &self.peer else { continue };
+            let runs = Runs::of(peer_runs, shell(&peer.replace("{}", &children.to_string())))?;
+            let theirs = self.rate(&format!("{}, N = {size}", runs.0[0]["peer"].as_str().unwrap_or("peer")), &runs);
+            show("  times the peer", ours / theirs, Target::AtLeast(times));
+        }
+        Ok(())
+    }
+
+    fn scale(&mut self) -> Fallible<()> {
+        let small = self.rate("SQLite, N = 10,000", &Runs::ours(9, "sqlite", 10_000)?);
+        let runs = Runs::ours(3, "sqlite", 100_000)?;
+        let one_parent = self.rate("SQLite, N = 100,000", &runs);
+        show("  peak memory (MiB)", runs.median("peak"), Target::AtMost(150.0));
+        let many = self.rate("SQLite, 1,000 parents of 100", &Runs::ours(3, "parents", 1000)?);
+        show("  share of one parent's rate", many / one_parent, Target::AtLeast(0.7));
+        let runs = Runs::ours(1, "sqlite", 1_000_000)?;
+        let large = self.rate("SQLite, N = 1,000,000", &runs);
+        show("  share of the rate at 10,000", large / small, Target::AtLeast(0.7));
+        show("  peak memory (MiB)", runs.median("peak"), Target::AtMost(600.0));
+        Ok(())
+    }
+
+    fn postgres(&mut self) -> Fallible<()> {
+        if !cfg!(feature = "postgres") {
+            println!("skipped: run scripts/bench, which starts a server");
+            return Ok(());
+        }
+        let sqlite = self.rate("SQLite, N = 10,000", &Runs::ours(5, "sqlite", 10_000)?);
+        let runs = Runs::ours(5, "postgres", 10_000)?;
+        show("  share of SQLite's rate", self.rate("PostgreSQL, N = 10,000", &runs) / sqlite, Target::AtLeast(0.25));
+        show("  commits per child", runs.median("commits_per_child"), Target::None);
+        let (one, four) = (Runs::ours(1, "workers", 1)?, Runs::ours(3, "workers", 4)?);
+        for (workers, runs) in [("one worker", &one), ("four workers", &four)] {
+            show(&format!("100 ms children, {workers} of 16 slots (children/s)"), runs.median(RATE), Target::None);
+            show("  commits per child", runs.median("commits_per_child"), Target::None);
+        }
+        show("  four workers, times one", four.median(RATE) / one.median(RATE), Target::AtLeast(3.5));
+        Ok(())
+    }
+}
+
+fn floor() -> Fallible<()> {
+    let runs = Runs::ours(9, "floor", 10_000)?;
+    show("SQLite, N = 10,000 (children/s)", runs.median(RATE), Target::None);
+    show("its rows alone, 1,000 children a transaction (children/s)", runs.median("floor"), Target::None);
+    show("  share of that floor", runs.median(RATE) / runs.median("floor"), Target::AtLeast(0.7));
+    show("its rows alone, 64 children a transaction (children/s)", runs.median("floor_at_cap"), Target::None);
+    show("  share of that", runs.median(RATE) / runs.median("floor_at_cap"), Target::None);
+    Ok(())
+}
+
+fn wake() -> Fallible<()> {
+    let runs = Runs::ours(3, "wake", 500)?;
+    show("from a turn's return to its waiter's waking (µs)", runs.median("wake") * 1e6, Target::None);
+    show("one bare commit (µs)", runs.median("commit") * 1e6, Target::None);
+    show("  times a bare commit", runs.median("wake") / runs.median("commit"), Target::AtMost(2.0));
+    Ok(())
+}
+
+fn reopen() -> Fallible<()> {
+    let runs = Runs::ours(3, "reopen", 100_000)?;
+    show("reopening 100,000 ended children (ms)", runs.median("reopen") * 1e3, Target::None);
+    show("  share of the time to run them", runs.median("reopen") / runs.median("run"), Target::AtMost(0.1));
+    Ok(())
+}
+
+fn memory() -> Fallible<()> {
+    let (ours, bare) = (Runs::ours(5, "memory", 100_000)?.median(RATE), Runs::ours(5, "actors", 100_000)?.median(RATE));
+    show("memory store, N = 100,000 (children/s)", ours, Target::None);
+    show("bare ractor actors (actors/s)", bare, Target::None);
+    show("  share of that", ours / bare, Target::AtLeast(0.25));
+    Ok(())
+}
+
+fn suspended() -> Fallible<()> {
+    let runs = Runs::ours(3, "suspended", 10_000)?;
+    show("10,000 suspended parents (bytes each, with its child)", runs.median("bytes_each"), Target::AtMost(4000.0));
+    show("  actors", runs.median("actors"), Target::AtMost(0.0));
+    show("tree_status of those 20,001 agents (ms)", runs.median("seconds") * 1e3, Target::None);
+    show("  journal reads", runs.median("journal_reads"), Target::AtMost(0.0));
+    Ok(())
+}
+
+fn limits() -> Fallible<()> {
+    let mut capped = shell(&format!("ulimit -d {} && exec \"$0\" --measure limits {}", 400 << 10, 64 << 20));
+    capped.arg(std::env::current_exe()?);
+    let runs = Runs::of(1, capped)?;
+    show("the slowest refusal, with memory capped at 400 MiB (ms)", runs.median("slowest") * 1e3, Target::None);
+    show("  peak memory (MiB)", runs.median("peak"), Target::None);
+    Ok(())
+}
+
+fn churn() -> Fallible<()> {
+    let runs = Runs::ours(1, "churn", 60)?;
+    show("trees run and pruned", runs.median("trees"), Target::None);
+    show("memory, the most of the first five minutes (MiB)", runs.median("early"), Target::None);
+    show("memory after an hour (MiB)", runs.median("last"), Target::None);
+    Ok(())
+}
