@@ -6,6 +6,9 @@ mod id;
 mod json;
 pub mod lifecycle;
 pub mod observe;
+#[cfg(test)]
+#[path = "../proptests/mod.rs"]
+mod proptests;
 mod runner;
 mod runtime;
 mod spec;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 use subagents::{
-    Brief, Envelope, Error, Limit, Limits, Operator, QueueReason, Root, Runtime, Spawn, SqliteStore, Turn, TurnError, Wait, files,
-    testing::FaultyStore,
+    Brief, Envelope, Error, Limit, Limits, Operator, QueueReason, Root, Runtime, Spawn, SqliteStore, Turn, TurnError,
+    Wait, files, testing::FaultyStore,
 };
 
 use crate::{
@@ -70,7 +70,8 @@ pub async fn churn(minutes: usize) -> Fallible<Value> {
 async fn one_tree(runtime: &Runtime, name: String) -> Fallible<()> {
     let session = runtime.session(name).await?;
     let inputs = ["hang", "hang", "ok", "fail", "panic", "nest"].into_iter().cycle().take(48);
-    let ids = session.spawn_all(inputs.map(|input| Spawn::new("mixed", input).timeout(Duration::from_millis(50)))).await?;
+    let ids =
+        session.spawn_all(inputs.map(|input| Spawn::new("mixed", input).timeout(Duration::from_millis(50)))).await?;
     session.cancel(ids[0]).await?;
     session.send_input(ids[2], "again").await?;
     session.wait(Wait::all().timeout(Duration::from_millis(1))).await?;
@@ -107,9 +108,15 @@ pub async fn refusals(bytes: usize) -> Fallible<Value> {
         refused(Limit::MaxTextBytes, async { session.spawn(Spawn::new("echo", &huge)).await }).await,
         refused(Limit::MaxTextBytes, async { session.send_input(idle, &huge).await }).await,
         refused(Limit::MaxUnread, session.send_input(idle, "")).await,
-        refused(Limit::MaxAgents, async { session.spawn_all((0..1_000_000).map(|_| Spawn::new("echo", ""))).await }).await,
+        refused(Limit::MaxAgents, async { session.spawn_all((0..1_000_000).map(|_| Spawn::new("echo", ""))).await })
+            .await,
         refused(Limit::MaxDepth, shallow.spawn(Spawn::new("echo", ""))).await,
-        session.delegate(Spawn::new("greedy", "")).await?.output().ok_or("a limit inside a turn did not refuse")?.parse()?,
+        session
+            .delegate(Spawn::new("greedy", ""))
+            .await?
+            .output()
+            .ok_or("a limit inside a turn did not refuse")?
+            .parse()?,
     ];
     std::fs::File::create(folder.path().join("huge.md"))?.set_len(1 << 36)?;
     let started = Instant::now();

@@ -59,7 +59,13 @@ fn show(what: &str, figure: f64, target: Target) {
         Target::AtMost(most) => format!("at most {most}: {}", verdict(figure <= most)),
         Target::None => String::new(),
     };
-    let digits = if figure >= 100.0 { 0 } else if figure >= 0.2 { 2 } else { 3 };
+    let digits = if figure >= 100.0 {
+        0
+    } else if figure >= 0.2 {
+        2
+    } else {
+        3
+    };
     println!("{what:<62}{figure:>10.digits$}  {target}");
 }
 

@@ -109,3 +109,14 @@ impl Runtime {
         result
     }
 }
+
+#[cfg(test)]
+impl Runtime {
+    /// The slots, turns and unanswered calls that it holds.
+    pub(crate) fn leftovers(&self) -> usize {
+        let calls = |tree: &Arc<tree::Tree>| tree.inner.lock().owned.as_ref().map_or(0, |owned| owned.callers.len());
+        self.shared.slots.used()
+            + *self.shared.live_turns.borrow()
+            + self.shared.trees().iter().map(calls).sum::<usize>()
+    }
+}

@@ -98,7 +98,7 @@ impl Tree {
             durable: state.position,
             state,
             waiters: Waiters::default(),
-            callers: foldhash::HashMap::default(),
+            callers: Default::default(),
             open: Batch::default(),
             in_flight: None,
             setback,

@@ -1,8 +1,7 @@
 //! One tree as this runtime sees it, and the path of a call into the core.
 
-use std::{ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
@@ -62,7 +61,7 @@ pub(super) struct Owned {
     pub epoch: u64,
     pub state: TreeState,
     pub waiters: Waiters,
-    pub callers: HashMap<CallId, Asker>,
+    pub callers: BTreeMap<CallId, Asker>,
     pub open: Batch,
     /// When the oldest decision of the commit in flight was made.
     pub in_flight: Option<Timestamp>,

@@ -21,7 +21,6 @@ use crate::{AgentId, Timestamp, WorkerId, time::millis};
 #[derive(Clone)]
 pub struct MemoryStore {
     data: Arc<Mutex<Data>>,
-    bell: watch::Sender<()>,
     born: (Timestamp, Instant),
 }
 
@@ -32,6 +31,8 @@ struct Data {
     trees: BTreeMap<AgentId, Tree>,
     mail: BTreeMap<u64, (Route, Letter)>,
     last_letter: u64,
+    /// One each, since a shared one wakes its listeners in a random order, and a seeded test could not be replayed.
+    bells: Vec<watch::Sender<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +58,7 @@ struct Agent {
 impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
-        Self { data: Arc::default(), bell: watch::Sender::new(()), born: (SystemTime::now().into(), Instant::now()) }
+        Self { data: Arc::default(), born: (SystemTime::now().into(), Instant::now()) }
     }
 }
 
@@ -82,6 +83,7 @@ impl Data {
     fn send(&mut self, route: Route, root: AgentId, body: Vec<u8>) {
         self.last_letter += 1;
         self.mail.insert(self.last_letter, (route, Letter::new(self.last_letter, root, body)));
+        self.bells.iter().for_each(|bell| bell.send_replace(()));
     }
 }
 
@@ -92,7 +94,9 @@ impl Store for MemoryStore {
     }
 
     fn doorbell(&self) -> Option<watch::Receiver<()>> {
-        Some(self.bell.subscribe())
+        let mut data = self.data.lock();
+        data.bells.retain(|bell| !bell.is_closed());
+        Some(data.bells.push_mut(watch::Sender::new(())).subscribe())
     }
 
     async fn join(&self) -> StoreResult<WorkerId> {
@@ -179,7 +183,6 @@ impl Store for MemoryStore {
             }
             for (worker, body) in write.letters {
                 data.send(Route::To(worker), write.lease.root, body);
-                self.bell.send_replace(());
             }
         }
         Ok(refused)
@@ -223,7 +226,6 @@ impl Store for MemoryStore {
         let mut data = self.data.lock();
         if data.workers.contains(&from) {
             calls.into_iter().for_each(|(root, body)| data.send(Route::From(from), root, body));
-            self.bell.send_replace(());
         }
         Ok(())
     }

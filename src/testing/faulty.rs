@@ -22,6 +22,8 @@ pub enum Fault {
     Delay(Duration),
     /// Waits, before it writes, for [`mend`](FaultyStore::mend). Kill the runtime then, for a crash at this commit.
     Stall,
+    /// Like `Stall`, but after it has written: the crash comes between a commit and its effects.
+    StallAnswer,
 }
 
 #[derive(Debug, Default)]
@@ -90,13 +92,18 @@ impl Store for FaultyStore {
         self.plan.send_modify(|plan| {
             fault = plan.cues.remove(&plan.commits).or(plan.always);
             plan.commits += 1;
-            plan.is_stalled |= fault == Some(Fault::Stall);
+            plan.is_stalled |= matches!(fault, Some(Fault::Stall | Fault::StallAnswer));
         });
         match fault {
             Some(Fault::Refuse(kind)) => return Err(StoreError::new(kind, "the test refused this commit")),
             Some(Fault::LoseAnswer) => {
                 self.inner.commit(writes).await?;
                 return Err(StoreError::new(StoreErrorKind::Unavailable, "the test lost this commit's answer"));
+            }
+            Some(Fault::StallAnswer) => {
+                let answer = self.inner.commit(writes).await;
+                drop(self.plan.subscribe().wait_for(|plan| !plan.is_stalled).await);
+                return answer;
             }
             Some(Fault::Delay(time)) => tokio::time::sleep(time).await,
             Some(Fault::Stall) => drop(self.plan.subscribe().wait_for(|plan| !plan.is_stalled).await),

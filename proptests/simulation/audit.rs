@@ -1,0 +1,73 @@
+//! What must hold once a run has come to rest.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use tokio::time::sleep;
+
+use super::World;
+use crate::{
+    AgentId, Runtime, Session,
+    lifecycle::{Event, Record, reconstruct},
+    testing::check_history,
+};
+
+/// `host_read_all` says that the host has emptied the root's inbox, and was never killed inside a `recv`.
+pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_all: bool) -> Vec<String> {
+    sleep(Duration::from_secs(10)).await;
+    let (root, observer) = (session.id(), session.observer());
+    let history = observer.history(root).await.unwrap();
+    check_history(&history).unwrap();
+    let state = reconstruct(&history).unwrap();
+    assert!(state.agents.iter().all(|agent| agent.status.is_terminal() && agent.run.is_none()), "work is left");
+    assert_eq!(session.list().await.unwrap(), state.children(root), "the live state is not the history's");
+    for row in observer.tree_status(root).await.unwrap().agents() {
+        assert_eq!(row.status, state.agent(row.id).unwrap().status(), "a status row is stale");
+    }
+    let live = session.diagnostics().await.unwrap();
+    assert_eq!((live.waiters, live.slots.running, live.slots.tree_running), (0, 0, 0), "a waiter or a slot is left");
+    assert_eq!(runtime.leftovers(), 0, "a call or a share of the capacity is left");
+    assert_eq!((runtime.actor().get_children().len(), world.ledger.lock().runners), (0, 0), "an actor is left");
+    against_the_ledger(world, &history, host_read_all);
+
+    let _ = runtime.shutdown().await;
+    drop((runtime, session));
+    sleep(Duration::from_secs(10)).await;
+    assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0, "a task is left");
+    let line = |record: &Record| {
+        let since = record.at().since(history[0].at());
+        format!("{since:?} {:?} {}", state.find(record.agent()).unwrap(), record.event().name())
+    };
+    history.iter().map(line).collect()
+}
+
+fn against_the_ledger(world: &World, history: &[Record], host_read_all: bool) {
+    let (ledger, root) = (world.ledger.lock(), history[0].agent());
+    let mut texts: BTreeMap<&str, usize> = BTreeMap::new();
+    let (mut spawned, mut received, mut unread): (Vec<AgentId>, Vec<u64>, Vec<u64>) = Default::default();
+    for record in history {
+        match record.event() {
+            Event::Spawned { .. } => spawned.push(record.agent()),
+            Event::Sent { text, .. } | Event::Received { text, .. } => *texts.entry(text).or_default() += 1,
+            Event::Delivered { messages, receipt, .. } if record.agent() == root => {
+                received.extend(messages.iter().filter(|_| receipt.is_some()));
+                unread.retain(|ending| !messages.contains(ending));
+            }
+            event if event.ending().is_some() && record.parent() == Some(root) => unread.push(record.position()),
+            _ => {}
+        }
+    }
+    assert!(
+        ledger.spawned.iter().chain(ledger.held.keys()).all(|id| *id == root || spawned.contains(id)),
+        "a child was lost"
+    );
+    assert!(ledger.sent.iter().all(|text| texts.contains_key(&**text)), "an accepted message was lost");
+    assert!(texts.values().all(|&count| count == 1), "a message was sent twice");
+    if host_read_all {
+        assert_eq!(ledger.received, received, "the host did not get each delivery once");
+        assert!(unread.is_empty(), "an ending never reached the host");
+    }
+    for (parent, tools) in ledger.held.values() {
+        let above = parent.and_then(|parent| ledger.held.get(&parent));
+        assert!(above.is_none_or(|(_, held)| tools.is_subset(held)), "an agent held a tool that its parent lacks");
+    }
+}

@@ -1,0 +1,168 @@
+//! The program that embeds the Runtime, and all that befalls it.
+
+use std::time::Duration;
+
+use ractor::ActorCell;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{Weather, World, audit, runner::specs};
+use crate::{
+    Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind,
+    testing::{Fault, FaultyStore},
+};
+
+struct Host {
+    world: World,
+    store: FaultyStore,
+    root: Root,
+    /// Whether the root has a runner.
+    is_agent: bool,
+    capacity: Option<usize>,
+}
+
+pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
+    let limits = Limits::new()
+        .max_running(1 + world.below(4))
+        .max_tree_running(1 + world.below(6))
+        .turn_timeout(Duration::from_secs(3))
+        .grace(world.time())
+        .budget_calls(2 + world.below(12) as u64);
+    let (is_agent, capacity) = (world.below(3) == 0, world.pick([None, None, Some(1), Some(3)]).flatten());
+    let root = Root::new("simulation").limits(limits);
+    let root = if is_agent { root.agent("resumes") } else { root };
+    let host = Host { world, store: FaultyStore::new(MemoryStore::new()), root, is_agent, capacity };
+
+    let (mut runtime, mut session) = host.start().await;
+    let before = host.store.commits();
+    if let Weather::Calm(Some((commit, fault))) = weather {
+        host.store.cue(commit, fault);
+    }
+    let play = async {
+        for _ in 0..20 {
+            if matches!(weather, Weather::Stormy) && host.storm(&runtime).await {
+                (runtime, session) = host.start().await;
+            }
+            let _ = host.act(&session).await;
+        }
+        host.wind_down(&session).await;
+    };
+    let has_stalled = tokio::select! { biased; () = host.store.stalled() => true, () = play => false };
+    if has_stalled {
+        kill(&runtime.actor());
+        sleep(Duration::from_millis(1)).await;
+        host.store.mend();
+        (runtime, session) = host.start().await;
+        host.wind_down(&session).await;
+    }
+    let commits = host.store.commits() - before;
+    (commits, audit::audit(&host.world, runtime, session, !host.is_agent && !has_stalled).await)
+}
+
+fn children(actor: &ActorCell) -> Vec<ActorCell> {
+    let mut children = actor.get_children();
+    children.sort_by_key(|child| child.get_id().pid());
+    children
+}
+
+/// ractor would kill the descendants itself, but in an order that no seed decides.
+fn kill(actor: &ActorCell) {
+    actor.kill();
+    children(actor).iter().for_each(kill);
+}
+
+impl Host {
+    async fn start(&self) -> (Runtime, Session) {
+        let builder = Runtime::builder().store(self.store.clone()).default_runner(self.world.clone());
+        let builder = self.capacity.into_iter().fold(builder, RuntimeBuilder::capacity);
+        let runtime = specs().into_iter().fold(builder, RuntimeBuilder::declare).start().await.unwrap();
+        loop {
+            match runtime.session(self.root.clone()).await {
+                Ok(session) => return (runtime, session),
+                Err(error) => assert!(matches!(error, crate::Error::Store(_) | crate::Error::Owned { .. }), "{error}"),
+            }
+        }
+    }
+
+    /// Says whether it stopped the runtime.
+    async fn storm(&self, runtime: &Runtime) -> bool {
+        let (world, store) = (&self.world, &self.store);
+        let fault = match world.below(20) {
+            0 => Fault::Refuse(StoreErrorKind::Unavailable),
+            1 => Fault::Refuse(StoreErrorKind::Full),
+            2 | 3 => Fault::LoseAnswer,
+            4 | 5 => Fault::Delay(world.time()),
+            6 | 7 => {
+                world.pick(children(&runtime.actor())).inspect(kill);
+                return false;
+            }
+            8 => {
+                kill(&runtime.actor());
+                return runtime.actor().wait(None).await.is_ok();
+            }
+            9 if world.below(2) == 0 => {
+                let _ = runtime.shutdown_within(world.time()).await;
+                return true;
+            }
+            _ => return false,
+        };
+        (0..=world.below(2)).for_each(|_| store.cue(world.below(4) as u64, fault));
+        false
+    }
+
+    async fn act(&self, session: &Session) -> Result<()> {
+        let world = &self.world;
+        match world.below(10) {
+            0 | 1 => sleep(world.time()).await,
+            2 => {
+                let tree = session.observer().tree_status(session.id()).await?;
+                let Some(agent) = world.pick(&tree.agents()[1..]) else { return Ok(()) };
+                let (operator, text) = (Operator::new(self.store.clone()), world.text());
+                if world.below(2) == 0 {
+                    operator.cancel(agent.id).await?;
+                } else {
+                    operator.send_input(agent.id, &text).await?;
+                    world.ledger.lock().sent.push(text);
+                }
+            }
+            3..=5 if self.is_agent => {
+                let text = world.text();
+                session.tell(&text).await?;
+                world.ledger.lock().sent.push(text);
+            }
+            3 | 4 => drop(self.receive(session, world.time()).await),
+            _ if self.is_agent => self.answer(session).await?,
+            _ => world.verb(session).await?,
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, session: &Session) -> Result<()> {
+        for (ask, _) in session.asks().await? {
+            session.answer(ask, json!(true)).await?;
+        }
+        sleep(Duration::from_millis(20)).await;
+        Ok(())
+    }
+
+    /// Tries until it has an answer, and says whether that was a message.
+    async fn receive(&self, session: &Session, patience: Duration) -> bool {
+        loop {
+            if let Ok(message) = session.recv(patience).await {
+                self.world.ledger.lock().received.extend(message.as_ref().map(|message| message.id()));
+                return message.is_some();
+            }
+        }
+    }
+
+    /// Waits, with no help but answers to asks, until the whole tree is at rest.
+    async fn wind_down(&self, session: &Session) {
+        while !session.observer().root_of(session.id()).await.unwrap().at_rest
+            || session.diagnostics().await.is_ok_and(|now| !now.turns.is_empty() || now.commit_lag_ms > 0)
+        {
+            let _ = self.answer(session).await;
+            sleep(Duration::from_millis(500)).await;
+        }
+        while !self.is_agent && self.receive(session, Duration::ZERO).await {}
+    }
+}

@@ -1,0 +1,109 @@
+//! The real Runtime on a paused clock, with random trees, verbs and faults. A seed decides all of them.
+
+mod audit;
+mod host;
+mod runner;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::catch_unwind,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::{first_seed, paused, setting};
+use crate::{AgentId, testing::Fault};
+
+#[derive(Clone, Copy, Debug)]
+enum Weather {
+    /// Commits fail, Managers die and the process restarts, all at random.
+    Stormy,
+    /// Nothing goes wrong but, if it is given, one crash at this commit.
+    Calm(Option<(u64, Fault)>),
+}
+
+/// What the host and the runners have been told, for the audit to hold against the journal.
+#[derive(Default)]
+struct Ledger {
+    /// The steps that runners may still take. It makes every run end.
+    fuel: u32,
+    texts: u32,
+    spawned: BTreeSet<AgentId>,
+    sent: Vec<String>,
+    /// The ids of the messages that the host got from `recv`.
+    received: Vec<u64>,
+    /// The parent of each agent that ran, and the tools that it held.
+    held: BTreeMap<AgentId, (Option<AgentId>, BTreeSet<&'static str>)>,
+    runners: usize,
+}
+
+#[derive(Clone)]
+struct World {
+    random: Arc<Mutex<fastrand::Rng>>,
+    ledger: Arc<Mutex<Ledger>>,
+}
+
+impl World {
+    fn below(&self, bound: usize) -> usize {
+        self.random.lock().usize(..bound)
+    }
+
+    fn pick<T>(&self, items: impl IntoIterator<Item = T>) -> Option<T> {
+        self.random.lock().choice(Vec::from_iter(items))
+    }
+
+    /// Few values, so that timers often fall together.
+    fn time(&self) -> Duration {
+        Duration::from_millis([0, 1, 10, 10, 100, 100, 500, 2000][self.below(8)])
+    }
+
+    fn text(&self) -> String {
+        let mut ledger = self.ledger.lock();
+        ledger.texts += 1;
+        format!("text {}", ledger.texts)
+    }
+}
+
+/// Gives the number of commits, and the history without its ids.
+fn run(seed: u64, weather: Weather) -> (u64, Vec<String>) {
+    let ledger = Ledger { fuel: 100, ..Ledger::default() };
+    let world = World { random: Mutex::new(fastrand::Rng::with_seed(seed)).into(), ledger: Mutex::new(ledger).into() };
+    let run =
+        async { tokio::time::timeout(Duration::from_secs(3600), host::live(world, weather)).await.expect("it hung") };
+    let run = std::panic::AssertUnwindSafe(|| paused(run));
+    catch_unwind(run).unwrap_or_else(|_| panic!("replay {weather:?} with SUBAGENTS_SEED={seed}"))
+}
+
+#[test]
+fn every_promise_holds_in_a_storm() {
+    let (started, seconds) = (Instant::now(), setting("SUBAGENTS_SECONDS"));
+    let most = setting("SUBAGENTS_SEEDS").unwrap_or(if seconds.is_some() { u64::MAX } else { 200 });
+    let seeds = (first_seed()..).take(most as usize);
+    let seeds = seeds.take_while(|_| seconds.is_none_or(|seconds| started.elapsed().as_secs() < seconds));
+    let (seeds, records) =
+        seeds.fold((0, 0), |(n, records), seed| (n + 1, records + run(seed, Weather::Stormy).1.len()));
+    println!("{seeds} seeds, {records} records");
+    assert!(records > seeds * 20, "the runs did next to nothing");
+}
+
+#[test]
+fn every_promise_holds_after_a_crash_at_any_commit() {
+    for seed in (first_seed()..).take(4) {
+        for commit in 0..run(seed, Weather::Calm(None)).0 {
+            for fault in [Fault::Stall, Fault::StallAnswer] {
+                run(seed, Weather::Calm(Some((commit, fault))));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    for seed in (first_seed()..).take(40) {
+        let (first, second) = (run(seed, Weather::Stormy).1, run(seed, Weather::Stormy).1);
+        let same = first.iter().zip(&second).take_while(|(first, second)| first == second).count();
+        assert_eq!(first[same..], second[same..], "seed {seed}, after {:?}", &first[same.saturating_sub(5)..same]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Agents that do anything, and the verbs that they share with the host.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::World;
+use crate::{
+    AgentSpec, Ask, Brief, Envelope, Input, OnCrash, Replies, Result, Retry, Runner, Session, Spawn, Turn, TurnError,
+    TurnResult, Usage, Wait, async_trait,
+};
+
+const TOOLS: [&str; 4] = ["read", "read_web", "write", "shell"];
+
+pub fn specs() -> [AgentSpec; 4] {
+    let spec =
+        |name: &str| AgentSpec::new(name, "Does whatever the seed says").envelope(Envelope::new().tools(["read*"]));
+    let pause = Duration::from_millis(100);
+    [
+        spec("plain").tools(["read", "write"]),
+        spec("resumes").on_crash(OnCrash::Resume),
+        spec("retries")
+            .on_crash(OnCrash::Resume)
+            .retry(Retry::attempts(3).backoff(pause, pause))
+            .tools(["write", "shell"]),
+        spec("forwards").replies(Replies::Forward).tools(["read*", "shell"]),
+    ]
+}
+
+impl World {
+    fn request(&self) -> Spawn {
+        let request = match self.pick(["plain", "resumes", "resumes", "retries", "forwards", ""]).unwrap() {
+            "" => Spawn::composed(Brief::new("p".repeat(20), "t".repeat(40), "d".repeat(15))),
+            agent => Spawn::new(agent, self.text()),
+        };
+        if self.below(4) == 0 { request.timeout(self.time()) } else { request }
+    }
+
+    /// One verb of a parent. A refusal is as good an answer as any.
+    pub async fn verb(&self, session: &Session) -> Result<()> {
+        let child = self.pick(session.list().await?).map(|child| child.id());
+        match (self.below(10), child) {
+            (0..=2, _) | (_, None) => {
+                let ids = session.spawn_all((0..=self.below(3)).map(|_| self.request())).await?;
+                self.ledger.lock().spawned.extend(ids);
+            }
+            (3..=5, Some(child)) => {
+                let (to, text) = (session.parent().filter(|_| self.below(3) == 0).unwrap_or(child), self.text());
+                let input = Input::new(&text).key(&text);
+                if session.send_input(to, input.clone()).await.is_err() {
+                    session.send_input(to, input).await?;
+                }
+                self.ledger.lock().sent.push(text);
+            }
+            (6, Some(child)) => drop(session.cancel(child).await?),
+            (7, Some(child)) => drop(session.close(child).await?),
+            (8, Some(child)) => drop(timeout(self.time(), session.wait(Wait::all().ids([child]).forever())).await),
+            _ => drop(session.wait(Wait::all().timeout(self.time())).await?),
+        }
+        Ok(())
+    }
+
+    async fn step(&self, turn: &Turn) -> Result<()> {
+        let session = turn.session();
+        match self.below(18) {
+            0..=2 => sleep(self.time()).await,
+            3 => drop(session.wait(Wait::count(1 + self.below(2)).forever()).await?),
+            4 => drop(session.recv(self.time()).await?),
+            5 => drop(turn.take_messages().await?),
+            6 => drop(timeout(self.time(), session.endings().next()).await),
+            7 => turn.record_usage(Usage::call(1, 1)).await?,
+            8 => turn.say(self.text()).await?,
+            9 => turn.finish(json!(1)).await?,
+            10 => drop(turn.ask(Ask::confirm(self.text())).await?),
+            11 => drop(session.delegate(self.request()).await?),
+            12 => drop(tokio::join!(self.verb(session), self.verb(session))),
+            _ => self.verb(session).await?,
+        }
+        Ok(())
+    }
+
+    fn burn_fuel(&self) -> bool {
+        let mut ledger = self.ledger.lock();
+        ledger.fuel.checked_sub(1).map(|left| ledger.fuel = left).is_some()
+    }
+}
+
+struct Counted<'a>(&'a World);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.ledger.lock().runners -= 1;
+    }
+}
+
+#[async_trait]
+impl Runner for World {
+    async fn run(&self, turn: Turn) -> TurnResult {
+        let held = TOOLS.into_iter().filter(|tool| turn.check_tool(tool).is_ok()).collect();
+        self.ledger.lock().held.insert(turn.agent_id(), (turn.session().parent(), held));
+        self.ledger.lock().runners += 1;
+        let _counted = Counted(self);
+        for _ in 0..self.below(6) {
+            if self.burn_fuel() {
+                let _ = self.step(&turn).await;
+            }
+        }
+        match self.below(16) {
+            0 => Err(TurnError::new("it broke")),
+            1 | 2 => Err(TurnError::transient("it is busy")),
+            3 => std::panic::resume_unwind(Box::new("it blew up")),
+            4 => std::future::pending().await,
+            5 => {
+                turn.cancelled().await;
+                Ok("too late".into())
+            }
+            _ => Ok(self.text()),
+        }
+    }
+}
