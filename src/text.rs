@@ -2,16 +2,17 @@
 
 use std::{borrow::Borrow, fmt, ops::Deref};
 
-use arcstr::ArcStr;
+use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
 /// An immutable string that is cheap to clone. It dereferences to `str`.
+// A short one is inline. Small allocations that outlive their turn would fragment the heap between the actors'.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Text(ArcStr);
+pub struct Text(LeanString);
 
 impl Text {
     pub(crate) fn new(text: impl AsRef<str>) -> Self {
-        Self(ArcStr::from(text.as_ref()))
+        Self(LeanString::from(text.as_ref()))
     }
 
     /// The text.

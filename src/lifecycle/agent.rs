@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
 };
 
 use foldhash::HashMap;
@@ -24,8 +23,7 @@ pub(crate) struct Agent {
     pub id: AgentId,
     pub parent: Option<Index>,
     pub profile: u32,
-    pub name: Option<Text>,
-    pub key: Option<Text>,
+    pub options: Option<Box<Options>>,
     pub status: Status,
     pub reason: Option<QueueReason>,
     pub turn: TurnId,
@@ -35,15 +33,22 @@ pub(crate) struct Agent {
     /// names the notice of its ending.
     pub since: Timestamp,
     pub mark: u64,
-    pub timeout_ms: Option<u64>,
     pub inbox: VecDeque<Message>,
-    pub last: Option<Arc<Ending>>,
+    pub last: Option<Ending>,
     /// Whether `last` is still in the parent's inbox.
     pub unreported: bool,
     pub usage: Option<Box<Usage>>,
     pub work: Option<Box<Work>>,
     pub run: Option<Box<Run>>,
     pub family: Option<Box<Family>>,
+}
+
+/// What a spawn may set.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Options {
+    pub name: Option<Text>,
+    pub key: Option<Text>,
+    pub timeout_ms: Option<u64>,
 }
 
 /// A turn that has started and not ended.
@@ -85,7 +90,9 @@ pub(crate) struct Family {
     /// Children that are at rest and whose last ending is in `notices`.
     pub unreported: usize,
     /// Unread endings by position. With the agent's messages they make up its inbox.
-    pub notices: BTreeMap<u64, (Index, Arc<Ending>)>,
+    pub notices: BTreeMap<u64, (Index, TurnId)>,
+    /// Those of them that are no longer their child's `last`.
+    pub superseded: BTreeMap<(Index, TurnId), Ending>,
     /// For each key, the fingerprint of its request and the agent that it went to.
     pub keys: HashMap<Text, (u64, Index)>,
     pub seats: Seats,
@@ -97,7 +104,7 @@ pub(crate) struct Family {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Mail {
     Message(Message),
-    Ending(u64, Index, Arc<Ending>),
+    Ending(u64, Index, Ending),
 }
 
 impl Mail {
@@ -119,15 +126,13 @@ impl Agent {
             id,
             parent,
             profile,
-            name: None,
-            key: None,
+            options: None,
             status: Status::Completed,
             reason: None,
             turn: TurnId(0),
             journal: 0,
             since: Timestamp::default(),
             mark: 0,
-            timeout_ms: None,
             inbox: VecDeque::new(),
             last: None,
             unreported: false,
@@ -136,6 +141,10 @@ impl Agent {
             run: None,
             family: None,
         }
+    }
+
+    pub fn name(&self) -> Option<&Text> {
+        self.options.as_ref()?.name.as_ref()
     }
 
     pub fn is_working(&self) -> bool {
@@ -162,8 +171,8 @@ impl Agent {
         self.family.as_ref().map_or(0, |family| family.unreported)
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = (u64, Index, &Arc<Ending>)> {
-        self.family.iter().flat_map(|family| &family.notices).map(|(&id, (child, ending))| (id, *child, ending))
+    pub fn notices(&self) -> impl Iterator<Item = (u64, Index)> {
+        self.family.iter().flat_map(|family| &family.notices).map(|(&id, &(child, _))| (id, child))
     }
 
     /// The id of the oldest unread message or ending.

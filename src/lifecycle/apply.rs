@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     AskId, Ending, Event, Message, Origin, Record, Source, Status, TreeState,
-    agent::{Agent, Index, Mail, Run, Work, fingerprint},
+    agent::{Agent, Index, Mail, Options, Run, Work, fingerprint},
     footprint::Footprint,
     profile::Profile,
 };
@@ -92,7 +92,8 @@ impl TreeState {
             (Event::Opened { name, version, spec }, None) if index == Index::ROOT => {
                 let pinned = version.clone().zip(spec.clone()).map(|(version, spec)| Pinned { version, spec });
                 self.profiles.push(Arc::new(Profile::root(pinned)));
-                Agent { name: Some(name.clone()), ..Agent::new(record.agent, None, 0) }
+                let options = Some(Box::new(Options { name: Some(name.clone()), ..Options::default() }));
+                Agent { options, ..Agent::new(record.agent, None, 0) }
             }
             (Event::Spawned { version, input, name, key, timeout_ms, origin }, Some(parent)) => {
                 let profile = self.intern(parent, version, *origin).ok_or_else(|| record.damaged("unknown Version"))?;
@@ -106,10 +107,9 @@ impl TreeState {
                 if let (Origin::Delegated, Some(work)) = (origin, &mut above.work) {
                     work.delegations += 1;
                 }
+                let options = Options { name: name.clone(), key: key.clone(), timeout_ms: *timeout_ms };
                 Agent {
-                    name: name.clone(),
-                    key: key.clone(),
-                    timeout_ms: *timeout_ms,
+                    options: (options != Options::default()).then(|| Box::new(options)),
                     inbox: VecDeque::from([Message { id: record.position, source: Source::Task, text: input.clone() }]),
                     ..Agent::new(record.agent, Some(parent), profile)
                 }
@@ -187,7 +187,9 @@ impl TreeState {
             Event::Opened { .. } | Event::Spawned { .. } | Event::Configured { .. } => {}
             Event::Pinned { version, spec } => drop(self.versions.insert(version.clone(), spec.clone())),
             Event::Sent { text, key, timeout_ms } => {
-                agent.timeout_ms = timeout_ms.or(agent.timeout_ms);
+                if timeout_ms.is_some() {
+                    agent.options.get_or_insert_default().timeout_ms = *timeout_ms;
+                }
                 let sender = agent.parent;
                 self.receive(index, Message { id, source: Source::Parent, text: text.clone() }, sender, key);
             }
@@ -219,7 +221,8 @@ impl TreeState {
             Event::Started { worker, took, .. } => {
                 agent.run =
                     Some(Box::new(Run { start: id, worker: *worker, started: at, seen: at, working_since: Some(at) }));
-                let timeout_ms = agent.timeout_ms.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms));
+                let timeout_ms = agent.options.as_ref().and_then(|options| options.timeout_ms);
+                let timeout_ms = timeout_ms.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms));
                 let deadline = timeout_ms.map(|timeout| at.plus(timeout));
                 let work =
                     self.agent_mut(index).work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
@@ -309,16 +312,18 @@ impl TreeState {
             }
             return message.map(Mail::Message);
         }
-        let (child, ending) = agent.family.as_mut()?.notices.remove(&id)?;
-        if self[child].last.as_ref().is_some_and(|last| last.turn_id == ending.turn_id) {
-            let before = self.footprint(child);
-            self.agent_mut(child).unreported = false;
-            self.rebook(child, before);
+        let family = agent.family.as_mut()?;
+        let (child, turn) = family.notices.remove(&id)?;
+        if let Some(ending) = family.superseded.remove(&(child, turn)) {
+            return Some(Mail::Ending(id, child, ending));
         }
-        Some(Mail::Ending(id, child, ending))
+        let before = self.footprint(child);
+        self.agent_mut(child).unreported = false;
+        self.rebook(child, before);
+        Some(Mail::Ending(id, child, self[child].last.clone()?))
     }
 
-    fn end(&mut self, index: Index, ending: &Arc<Ending>, position: u64) {
+    fn end(&mut self, index: Index, ending: &Ending, position: u64) {
         if !ending.keeps_inbox() {
             self.agent_mut(index).inbox = VecDeque::new();
             loop {
@@ -328,12 +333,12 @@ impl TreeState {
         }
         let agent = self.agent_mut(index);
         agent.work = None;
-        agent.last = Some(ending.clone());
+        let unread = agent.last.replace(ending.clone()).filter(|_| agent.unreported);
         agent.unreported = agent.parent.is_some();
-        match agent.parent {
-            Some(parent) => drop(self.agent_mut(parent).family_mut().notices.insert(position, (index, ending.clone()))),
-            None => self.asks.clear(),
-        }
+        let Some(parent) = agent.parent else { return self.asks.clear() };
+        let family = self.agent_mut(parent).family_mut();
+        family.notices.insert(position, (index, ending.turn_id));
+        family.superseded.extend(unread.map(|earlier| ((index, earlier.turn_id), earlier)));
     }
 }
 

@@ -148,7 +148,7 @@ pub enum Event {
     /// Its turn ended. `stopping` says that a runner of the agent still exists, and has been asked to stop.
     #[non_exhaustive]
     Ended {
-        ending: Arc<Ending>,
+        ending: Ending,
         #[serde(default, skip_serializing_if = "is_default")]
         stopping: bool,
     },
@@ -162,7 +162,7 @@ pub enum Event {
     #[non_exhaustive]
     Closed {
         #[serde(default, skip_serializing_if = "is_default")]
-        ending: Option<Arc<Ending>>,
+        ending: Option<Ending>,
     },
 }
 
@@ -197,7 +197,7 @@ impl Event {
     pub fn ending(&self) -> Option<&Ending> {
         match self {
             Self::Ended { ending, .. } => Some(ending),
-            Self::Closed { ending } => ending.as_deref(),
+            Self::Closed { ending } => ending.as_ref(),
             _ => None,
         }
     }

@@ -1,6 +1,6 @@
 //! What a wait returns: children, sorted into buckets, with what to do next.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
 
@@ -20,7 +20,7 @@ pub struct Child {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) no_runner: bool,
     #[serde(flatten, deserialize_with = "whole_or_absent")]
-    pub(crate) ending: Option<Arc<Ending>>,
+    pub(crate) ending: Option<Ending>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) key: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -28,7 +28,7 @@ pub struct Child {
 }
 
 /// By itself, a flattened `Option` reads an ending that it cannot parse as no ending.
-fn whole_or_absent<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Arc<Ending>>, D::Error> {
+fn whole_or_absent<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Ending>, D::Error> {
     let fields = serde_json::Map::deserialize(input)?;
     let ending = fields.contains_key("outcome").then(|| serde_json::from_value(fields.into()));
     ending.transpose().map_err(serde::de::Error::custom)
@@ -72,7 +72,7 @@ impl Child {
 
     /// How its last turn ended. `None` while it is queued or running.
     pub fn ending(&self) -> Option<&Ending> {
-        self.ending.as_deref()
+        self.ending.as_ref()
     }
 
     /// The output of its ending.

@@ -170,8 +170,10 @@ impl TreeState {
         if let Ok(place) = inbox.binary_search_by_key(&id, Message::id) {
             return inbox.get(place).cloned().map(Mail::Message);
         }
-        let (child, ending) = self[agent].family.as_ref()?.notices.get(&id)?;
-        Some(Mail::Ending(id, *child, ending.clone()))
+        let family = self[agent].family.as_ref()?;
+        let &(child, turn) = family.notices.get(&id)?;
+        let ending = family.superseded.get(&(child, turn)).or(self[child].last.as_ref())?;
+        Some(Mail::Ending(id, child, ending.clone()))
     }
 
     pub(super) fn read(&self, mail: &Mail) -> Message {
@@ -196,7 +198,7 @@ impl TreeState {
         Child {
             id: agent.id,
             agent: self.profile(index).type_name(),
-            name: agent.name.clone(),
+            name: agent.name().cloned(),
             status: self.shown_status(index),
             reason: agent.reason,
             no_runner: false,
@@ -208,7 +210,7 @@ impl TreeState {
 
     pub(crate) fn detail(&self, index: Index) -> Child {
         let version = self.profile(index).pinned.as_ref().map(|pinned| pinned.version.clone());
-        Child { key: self[index].key.clone(), version, ..self.view(index) }
+        Child { key: self[index].options.as_ref().and_then(|options| options.key.clone()), version, ..self.view(index) }
     }
 
     pub(crate) fn awaits_slot(&self, index: Index) -> bool {

@@ -233,7 +233,7 @@ impl Exam<'_> {
         let info = TurnInfo {
             id: agent.id,
             agent: state.profile(index).type_name(),
-            name: agent.name.clone(),
+            name: agent.name().cloned(),
             state: match run.working_since {
                 _ if agent.status != Status::Running => TurnState::Stopping,
                 Some(_) => TurnState::Working,

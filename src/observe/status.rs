@@ -67,10 +67,10 @@ impl TreeStatus {
             agents.push(AgentStatus {
                 id: row.id,
                 agent: row.agent.clone(),
-                name: row.name.clone(),
+                name: row.name.as_deref().cloned(),
                 status: if is_busy_host { Status::Running } else { row.status },
                 reason: row.reason,
-                error: row.error.clone(),
+                error: row.error.as_deref().cloned(),
                 since: row.since,
                 depth: parent.map_or(0, |parent| agents[parent].depth + 1),
                 usage: row.usage.as_deref().copied().unwrap_or_default(),

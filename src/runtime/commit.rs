@@ -55,19 +55,23 @@ struct Flight {
 }
 
 pub(super) async fn run(shared: Arc<Shared>) {
+    let mut durable: Vec<Flight> = Vec::new();
     loop {
-        shared.committer.bell.notified().await;
+        if durable.is_empty() {
+            shared.committer.bell.notified().await;
+        }
         let mut writes = Vec::new();
         let flights: Vec<Flight> =
             shared.committer.take().into_iter().filter_map(|tree| take_off(tree, &mut writes)).collect();
-        let refused = commit(&shared, writes).await;
+        // The store is the bottleneck, so it gets the next group before the last one's effects are carried out.
+        let effects = async { durable.drain(..).for_each(|flight| land(flight, Ok(()))) };
+        let (refused, ()) = tokio::join!(biased; commit(&shared, writes), effects);
         for flight in flights {
-            let result = match &refused {
-                Err(error) if flight.wrote => Err(error.clone()),
-                Ok(roots) if roots.contains(&flight.tree.root) => Err(lease::lost()),
-                _ => Ok(()),
-            };
-            land(flight, result);
+            match &refused {
+                Err(error) if flight.wrote => land(flight, Err(error.clone())),
+                Ok(roots) if roots.contains(&flight.tree.root) => land(flight, Err(lease::lost())),
+                _ => durable.push(flight),
+            }
         }
     }
 }
@@ -88,7 +92,7 @@ fn take_off(tree: Arc<Tree>, writes: &mut Vec<Write>) -> Option<Flight> {
     let mut inner = tree.inner.lock();
     let owned = inner.owned.as_deref_mut().filter(|owned| owned.open.since.is_some())?;
     let Batch { decision: Decision { records, mut changed, effects }, slots, since } = std::mem::take(&mut owned.open);
-    owned.in_flight = since;
+    owned.in_flight.extend(since);
     changed.sort_unstable();
     changed.dedup();
     let state = &owned.state;
@@ -146,7 +150,8 @@ fn land(flight: Flight, result: Result<()>) {
     let mut inner = tree.inner.lock();
     match (inner.owned_in(flight.epoch), result) {
         (Some(owned), Ok(())) => {
-            (owned.in_flight, owned.durable) = (None, flight.position);
+            owned.in_flight.pop_front();
+            owned.durable = flight.position;
             owned.setback.take_if(|_| flight.wrote);
             tree.carry_out(owned, flight.effects, flight.slots);
             tree.close_spans(&flight.ended);

@@ -21,7 +21,7 @@ use super::{
     ownership::backoff,
     slots::Slot,
     telemetry,
-    tree::Tree,
+    tree::{Asker, Tree},
 };
 use crate::{
     AgentId, Error, Limit, Message, Timestamp,
@@ -145,14 +145,26 @@ impl Tree {
             return;
         }
         telemetry::turn_exited(turn, &exit, turn.started.elapsed());
-        let (tree, turn) = (self.clone(), turn.clone());
-        let slot = turn.slot.lock().0.take();
-        let counts = !turn.is_disowned.load(SeqCst);
-        self.shared.background(async move {
-            if counts {
-                tree.keep_span(&turn);
-                tree.clone().report(turn.order.run, exit, slot).await;
+        let mut slot = turn.slot.lock().0.take();
+        if turn.is_disowned.load(SeqCst) {
+            return self.dismiss(turn);
+        }
+        self.keep_span(turn);
+        if self.inner.lock().owned.is_some() {
+            slot.take().into_iter().for_each(Slot::hand_over);
+            let command = Command::Exit { run: turn.order.run, exit: exit.clone() };
+            if self.submit(command, Some(Asker::Exiting(turn.clone(), exit.clone()))).is_ok() {
+                return;
             }
+        }
+        self.report_and_dismiss(turn.clone(), exit, slot);
+    }
+
+    /// The slow way, for a tree that is another worker's or is being reloaded.
+    pub fn report_and_dismiss(self: &Arc<Self>, turn: Arc<LiveTurn>, exit: Exit, slot: Option<Slot>) {
+        let tree = self.clone();
+        self.shared.background(async move {
+            tree.clone().report(turn.order.run, exit, slot).await;
             tree.dismiss(&turn);
         });
     }
@@ -169,7 +181,7 @@ impl Tree {
         }
     }
 
-    fn dismiss(&self, turn: &LiveTurn) {
+    pub fn dismiss(&self, turn: &LiveTurn) {
         let mut crew = self.crew.lock();
         if let Some((_, desk)) = crew.turns.remove(&turn.order.run) {
             crew.release_desk(turn.order.parent, &desk);

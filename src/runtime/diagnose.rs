@@ -30,7 +30,8 @@ impl Tree {
             return self.diagnose_state(&owned.state, parent, silent_ms, Owner::Reloading(error.clone()));
         }
         let now = self.shared.store.now();
-        let lag = owned.in_flight.or(owned.open.since).map(|since| now.since(since)).unwrap_or_default();
+        let lag =
+            owned.in_flight.front().copied().or(owned.open.since).map(|since| now.since(since)).unwrap_or_default();
         let waiters = owned.waiters.count_of(owned.state.find(parent)?);
         self.diagnose_state(&owned.state, parent, silent_ms, Owner::Here { durable: owned.durable, lag, waiters })
     }

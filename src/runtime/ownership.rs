@@ -100,7 +100,7 @@ impl Tree {
             waiters: Waiters::default(),
             callers: Default::default(),
             open: Batch::default(),
-            in_flight: None,
+            in_flight: Default::default(),
             setback,
             alarm: None,
             is_hungry: false,
@@ -118,8 +118,10 @@ impl Tree {
         let Some(owned) = inner.owned.take() else { return };
         tracing::warn!(root = %self.root, %error, "reloading a tree");
         for asker in owned.callers.into_values() {
-            if let Asker::Local(caller) = asker {
-                let _ = caller.send(Err(error.clone()));
+            match asker {
+                Asker::Local(caller) => drop(caller.send(Err(error.clone()))),
+                Asker::Exiting(turn, exit) => self.report_and_dismiss(turn, exit, None),
+                Asker::Remote(_) => {}
             }
         }
         inner.trouble = Some(error);
@@ -248,7 +250,7 @@ impl Inner {
 impl Asker {
     fn worker(&self) -> Option<WorkerId> {
         match self {
-            Self::Local(_) => None,
+            Self::Local(_) | Self::Exiting(..) => None,
             Self::Remote(call) => Some(call.from),
         }
     }

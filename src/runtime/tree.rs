@@ -1,6 +1,10 @@
 //! One tree as this runtime sees it, and the path of a call into the core.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Deref,
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -10,7 +14,7 @@ use tokio::{
 
 use super::{
     courier::{self, Forwarded, Request},
-    crew::Crew,
+    crew::{Crew, LiveTurn},
     shared::Shared,
     slots::Slot,
 };
@@ -18,7 +22,7 @@ use crate::{
     AgentId, Error, Result, Timestamp,
     lifecycle::{
         TreeState,
-        command::{CallId, Command, Decision, Effect, Env, Order, Reply},
+        command::{CallId, Command, Decision, Effect, Env, Exit, Order, Reply},
         decide::decide,
         waiters::Waiters,
     },
@@ -63,8 +67,8 @@ pub(super) struct Owned {
     pub waiters: Waiters,
     pub callers: BTreeMap<CallId, Asker>,
     pub open: Batch,
-    /// When the oldest decision of the commit in flight was made.
-    pub in_flight: Option<Timestamp>,
+    /// When the oldest decision was made of each commit whose effects are still to come.
+    pub in_flight: VecDeque<Timestamp>,
     /// The position up to which the store has confirmed.
     pub durable: u64,
     /// Why, and since when, the tree is on its second try: it was reloaded, and no commit has landed since.
@@ -87,6 +91,8 @@ pub(super) struct Batch {
 pub(super) enum Asker {
     Local(oneshot::Sender<Result<Reply>>),
     Remote(Forwarded),
+    /// A turn that ran here, and that is dismissed once its exit is recorded.
+    Exiting(Arc<LiveTurn>, Exit),
 }
 
 impl Owned {
@@ -95,7 +101,7 @@ impl Owned {
     }
 
     pub fn is_committed(&self) -> bool {
-        self.open.since.is_none() && self.in_flight.is_none()
+        self.open.since.is_none() && self.in_flight.is_empty()
     }
 
     /// Whether no turn, caller or commit depends on this runtime keeping the tree.
@@ -210,17 +216,20 @@ impl Tree {
 
     /// Carries out effects whose records are durable.
     pub fn carry_out(self: &Arc<Self>, owned: &mut Owned, effects: Vec<Effect>, mut slots: Vec<Slot>) {
+        let mut exited = Vec::new();
         for effect in effects {
             match effect {
-                Effect::Answer(call, answer) => {
-                    if let Some(Asker::Local(caller)) = owned.callers.remove(&call) {
-                        let _ = caller.send(answer);
-                    }
-                }
+                Effect::Answer(call, answer) => match owned.callers.remove(&call) {
+                    Some(Asker::Local(caller)) => drop(caller.send(answer)),
+                    Some(Asker::Exiting(turn, _)) => exited.push(turn),
+                    _ => {}
+                },
                 Effect::Start(_, order) => self.start_turn(*order, slots.pop()),
                 Effect::Stop(_, run) => self.stop_turn(run),
             }
         }
+        // After the starts, so that a Manager with more to do is not stopped in between.
+        exited.iter().for_each(|turn| self.dismiss(turn));
         if owned.is_idle() {
             self.stirred.notify_one();
         }

@@ -50,38 +50,57 @@ fn encode(record: &Record, out: &mut Vec<u8>) {
 /// The records of a page of the tree `root`: all of them, or those in the journal of `only`.
 pub(crate) fn decode(root: AgentId, page: &Page, only: Option<AgentId>) -> Result<Vec<Record>> {
     let only = only.map(|agent| agent.to_string());
-    // Bytes that are not UTF-8 become other bytes, and so fail the checksum of their own line.
-    let text = String::from_utf8_lossy(&page.body);
-    let lines = text.split_terminator('\n').zip(0..).map(|(line, offset)| (line, page.first.saturating_add(offset)));
-    lines
-        .filter(|(line, _)| only.as_deref().is_none_or(|id| line.split('\t').take(3).any(|field| field == id)))
-        .map(|(line, position)| parse(line, position).map_err(|reason| blame(root, line, position, reason)))
-        .collect()
+    let (mut records, mut rest, mut position) = (Vec::with_capacity(page.body.len() / 200), &page.body[..], page.first);
+    while !rest.is_empty() {
+        let line = cut(&mut rest, b'\n');
+        if only.as_deref().is_none_or(|id| fields(line).take(3).any(|field| field == id.as_bytes())) {
+            records.push(parse(line, position).map_err(|reason| blame(root, line, position, reason))?);
+        }
+        position = position.saturating_add(1);
+    }
+    Ok(records)
 }
 
-fn parse(line: &str, position: u64) -> Result<Record, String> {
-    let (content, checksum) = line.rsplit_once('\t').unwrap_or_default();
-    if checksum.parse() != Ok(crc32fast::hash(content.as_bytes())) {
+/// Takes from `rest` all up to the next `separator`.
+fn cut<'a>(rest: &mut &'a [u8], separator: u8) -> &'a [u8] {
+    let (part, after) = rest.split_at(memchr::memchr(separator, rest).unwrap_or(rest.len()));
+    *rest = after.get(1..).unwrap_or_default();
+    part
+}
+
+fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|&byte| byte == b'\t')
+}
+
+fn id(field: &[u8]) -> Option<AgentId> {
+    uuid::Uuid::try_parse_ascii(field).ok().map(|id| AgentId::from_bytes(id.into_bytes()))
+}
+
+fn number(field: &[u8]) -> Option<u64> {
+    let digit = |sum: u64, &byte: &u8| sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into());
+    field.iter().try_fold(0, digit).filter(|_| !field.is_empty())
+}
+
+fn parse(line: &[u8], position: u64) -> Result<Record, String> {
+    let (mut content, checksum) = line.split_at(memchr::memrchr(b'\t', line).unwrap_or(0));
+    if checksum.get(1..).and_then(number) != Some(crc32fast::hash(content).into()) {
         return Err("its checksum does not match".into());
     }
-    let mut fields = content.splitn(6, '\t');
-    let mut header = || {
-        let (agent, number) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        let parent = match (fields.next()?, fields.next()?) {
-            ("", "") => None,
-            (parent, number) => Some((parent.parse().ok()?, number.parse::<NonZeroU64>().ok()?)),
-        };
-        Some((agent, number, parent, Timestamp::from_millis(fields.next()?.parse().ok()?), fields.next()?))
+    let [agent, own, parent, in_parent, at] = [(); 5].map(|()| cut(&mut content, b'\t'));
+    let header = || {
+        let parent = if parent.is_empty() { None } else { Some((id(parent)?, NonZeroU64::new(number(in_parent)?)?)) };
+        Some((id(agent)?, number(own)?, parent, Timestamp::from_millis(number(at)?)))
     };
-    let (agent, number, parent, at, json) = header().ok_or("its header is malformed")?;
+    let (agent, number, parent, at) = header().ok_or("its header is malformed")?;
+    let json = str::from_utf8(content).map_err(|error| error.to_string())?;
     let event = serde_json::from_str(json).map_err(|error| format!("{error}; did a later release write it?"))?;
     Ok(Record { position, at, agent, number, parent, event })
 }
 
 /// Names a damaged line by its agent and number, or by its tree and position if those are what is damaged.
-fn blame(root: AgentId, line: &str, position: u64, reason: String) -> Error {
-    let mut fields = line.split('\t');
-    match fields.next().and_then(|id| id.parse().ok()).zip(fields.next().and_then(|number| number.parse().ok())) {
+fn blame(root: AgentId, line: &[u8], position: u64, reason: String) -> Error {
+    let mut fields = fields(line);
+    match fields.next().and_then(id).zip(fields.next().and_then(number)) {
         Some((agent, number)) => Error::Damaged { agent, number, reason },
         None => Error::Damaged {
             agent: root,

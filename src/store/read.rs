@@ -1,12 +1,15 @@
 //! Reading records back from a store.
 
+use std::collections::VecDeque;
+
 use super::{Store, codec};
 use crate::{
     AgentId, Error, Result,
     lifecycle::{Record, TreeState},
 };
 
-const PAGES_AT_ONCE: usize = 64;
+const PAGES_AT_ONCE: usize = 32;
+const STEPS_AHEAD: usize = 4;
 
 /// Passes each record of the tree after position `after` to `visit`. `after` must be the end of a commit.
 pub(crate) async fn replay(
@@ -15,14 +18,20 @@ pub(crate) async fn replay(
     mut after: u64,
     mut visit: impl FnMut(Record) -> Result<()>,
 ) -> Result<()> {
+    // Decoding is the larger part of the work, so other tasks do it, a few steps ahead.
+    let mut decoding = VecDeque::new();
+    let mut has_more = true;
     loop {
-        let pages = store.pages(root, after, PAGES_AT_ONCE).await?;
-        for page in &pages {
-            codec::decode(root, page, None)?.into_iter().try_for_each(&mut visit)?;
-            after = page.first;
+        while has_more && decoding.len() < STEPS_AHEAD {
+            let pages = store.pages(root, after, PAGES_AT_ONCE).await?;
+            has_more = pages.len() == PAGES_AT_ONCE;
+            after = pages.last().map_or(after, |page| page.first);
+            let decode = move || Vec::from_iter(pages.iter().map(|page| codec::decode(root, page, None)));
+            decoding.push_back(tokio::spawn(async move { decode() }));
         }
-        if pages.len() < PAGES_AT_ONCE {
-            return Ok(());
+        let Some(step) = decoding.pop_front() else { return Ok(()) };
+        for records in step.await.map_err(|_| Error::Stopped)? {
+            records?.into_iter().try_for_each(&mut visit)?;
         }
     }
 }

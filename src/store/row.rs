@@ -12,6 +12,7 @@ use crate::{
 /// A row is rewritten at each change of status, so its texts are cut.
 const TEXT_BYTES: usize = 200;
 
+/// What is often absent is boxed, since one commit can hold a million rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Row {
     /// The row's key.
@@ -24,7 +25,7 @@ pub(crate) struct Row {
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub name: Option<Text>,
+    pub name: Option<Box<Text>>,
     pub status: Status,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<QueueReason>,
@@ -32,7 +33,7 @@ pub(crate) struct Row {
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Box<Usage>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub error: Option<Text>,
+    pub error: Option<Box<Text>>,
 }
 
 fn unset() -> AgentId {
@@ -48,12 +49,18 @@ impl Row {
             n: index.0,
             parent: agent.parent.map_or(0, |parent| parent.0),
             agent: state.profile(index).spec().map(|spec| spec.name.clone()),
-            name: agent.name.as_ref().map(cut),
+            name: agent.name().map(cut).map(Box::new),
             status: agent.status,
             reason: agent.reason,
             since: agent.since,
             usage: agent.usage.clone(),
-            error: agent.last.as_ref().filter(|_| !agent.is_working()).and_then(|last| last.error.as_ref()).map(cut),
+            error: agent
+                .last
+                .as_ref()
+                .filter(|_| !agent.is_working())
+                .and_then(|last| last.error.as_ref())
+                .map(cut)
+                .map(Box::new),
         }
     }
 

@@ -1,7 +1,5 @@
 //! Ending a turn, and all that ends with it.
 
-use std::sync::Arc;
-
 use super::Step;
 use crate::{
     Ending, Result, Status, StopReason, Text,
@@ -109,7 +107,7 @@ impl Step<'_> {
         self.emit(agent, Event::Ended { ending, stopping })
     }
 
-    fn ending(&self, index: Index, end: End) -> Arc<Ending> {
+    fn ending(&self, index: Index, end: End) -> Ending {
         let agent = &self.state[index];
         let work = agent.work.as_deref();
         let partial = end.partial.or_else(|| work?.said.clone()).filter(|_| end.output.is_none());
@@ -126,6 +124,6 @@ impl Step<'_> {
         if !ending.keeps_inbox() {
             ending.discarded = u32::try_from(agent.inbox.len()).unwrap_or(u32::MAX);
         }
-        Arc::new(ending)
+        ending
     }
 }

@@ -80,7 +80,7 @@ impl Step<'_> {
         let order = Order {
             run: RunId { agent: agent.id, start: self.state.position },
             parent: agent.parent.map(|parent| self.state[parent].id),
-            name: agent.name.clone(),
+            name: agent.name().cloned(),
             turn: turn_id,
             attempt: agent.work.as_ref().map_or(0, |work| work.retries.saturating_add(work.resumes)).saturating_add(1),
             queued_ms,

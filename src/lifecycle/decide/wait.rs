@@ -157,16 +157,15 @@ impl Step<'_> {
 
     fn next_ending(&mut self, me: Index, receipt: Receipt) -> Result<Vec<Child>> {
         let agent = &self.state[me];
-        let (unread, child, ending) = match (agent.given(receipt), agent.notices().next()) {
-            (Some([Mail::Ending(_, child, ending)]), _) => (None, *child, ending),
-            (_, Some((id, child, ending))) => (Some(id), child, ending),
-            _ => return Ok(Vec::new()),
-        };
+        let given = agent.given(receipt).and_then(<[Mail]>::first).cloned();
+        let is_new = given.is_none();
+        let next = given.or_else(|| self.state.unread(me, agent.notices().next()?.0));
+        let Some(Mail::Ending(id, child, ending)) = next else { return Ok(Vec::new()) };
         let mut view = self.state.view(child);
-        if view.ending.as_ref() != Some(ending) {
-            view = Child { status: ending.outcome, reason: None, ending: Some(ending.clone()), ..view };
+        if view.ending.as_ref() != Some(&ending) {
+            view = Child { status: ending.outcome, reason: None, ending: Some(ending), ..view };
         }
-        if let Some(id) = unread {
+        if is_new {
             self.emit(me, Event::Delivered { messages: vec![id], key: None, receipt })?;
         }
         Ok(vec![view])
@@ -182,9 +181,9 @@ impl Step<'_> {
         let (selected, more_endings) = match waiter.goal {
             Goal::Chosen { children, .. } => (children, 0),
             Goal::Unreported(count) => {
-                let latest = agent.notices().filter(|&(id, child, _)| is_unreported(child) && state[child].mark == id);
+                let latest = agent.notices().filter(|&(id, child)| is_unreported(child) && state[child].mark == id);
                 let working = agent.children().iter().copied().filter(|&child| state[child].is_working());
-                let mut selected: Vec<Index> = latest.map(|(_, child, _)| child).take(count).collect();
+                let mut selected: Vec<Index> = latest.map(|(_, child)| child).take(count).collect();
                 selected.extend(working.take(agent.working_children()));
                 selected.sort_unstable();
                 (selected, agent.unreported_children().saturating_sub(count))

@@ -13,7 +13,8 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
     let mut find = db.prepare_cached("SELECT tree FROM roots WHERE id = ?1")?;
     let mut add_page = db.prepare_cached("INSERT INTO pages (tree, first, body) VALUES (?1, ?2, ?3)")?;
     let mut add_mark = db.prepare_cached("INSERT INTO marks VALUES (?1, ?2, ?3, ?4)")?;
-    let mut set_row = db.prepare_cached("INSERT OR REPLACE INTO agents VALUES (?1, ?2, ?3)")?;
+    let mut set_row =
+        db.prepare_cached("INSERT INTO agents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET body = excluded.body")?;
     let mut refused = Vec::new();
     for write in writes {
         let (lease, demand, root) = (write.lease, &write.demand, write.lease.root.as_bytes());
