@@ -1,6 +1,6 @@
 //! A store of each released format, which every later release must open whole.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{fs, path::Path};
 
 use serde_json::json;
 use subagents::{Status::*, testing::*, *};
@@ -8,6 +8,13 @@ use subagents::{Status::*, testing::*, *};
 use crate::rig::*;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.sqlite");
+
+fn copy_of(fixture: &str) -> (tempfile::TempDir, SqliteStore) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("copy.db");
+    fs::write(&path, fs::read(fixture).unwrap()).unwrap();
+    (folder, SqliteStore::open(path).unwrap())
+}
 
 async fn dump(observer: &observe::Observer) -> String {
     let mut lines = Vec::new();
@@ -28,10 +35,8 @@ async fn dump(observer: &observe::Observer) -> String {
 
 #[tokio::test]
 async fn format_1_opens_whole_and_its_work_goes_on() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("copy.db");
-    fs::write(&path, fs::read(FORMAT_1).unwrap()).unwrap();
-    let builder = Runtime::builder().store(SqliteStore::open(&path).unwrap()).declare(spec("worker"));
+    let (_folder, store) = copy_of(FORMAT_1);
+    let builder = Runtime::builder().store(store).declare(spec("worker"));
     let runtime = builder.default_runner(ScriptedRunner::new()).start().await.unwrap();
     let read = dump(&runtime.observer()).await;
     assert_eq!(read, fs::read_to_string(Path::new(FORMAT_1).with_extension("jsonl")).unwrap());
@@ -49,10 +54,35 @@ async fn format_1_opens_whole_and_its_work_goes_on() {
     assert_eq!(chat.settled(secs(30)).await.unwrap().output(), Some("false"));
 }
 
+#[cfg(feature = "model")]
+#[tokio::test]
+async fn a_conversation_of_format_1_goes_on() {
+    use crate::model_server::{ModelServer, text};
+
+    let server = ModelServer::start(|request| text(json!([request.step(), request.results()]))).await;
+    let (_folder, store) = copy_of(FORMAT_1);
+    let model = ModelRunner::new().unwrap().base_url(&server.url).default_model("m");
+    let runtime = Runtime::builder().store(store).runner("talker", model).start().await.unwrap();
+    let talk = runtime.session("talk").await.unwrap();
+    talk.tell("go on").await.unwrap();
+    assert_eq!(talk.settled(secs(30)).await.unwrap().output(), Some(r#"[2,["written"]]"#));
+}
+
 /// Writes a store with every kind of event. A released fixture is never written again.
+#[cfg(feature = "model")]
 #[tokio::test]
 #[ignore = "run once for each new format"]
 async fn write_the_fixture_of_this_format() {
+    use crate::model_server::{ModelServer, calls, text};
+
+    let server = ModelServer::start(|request| match request.step() {
+        0 => calls([("write", json!({}))]),
+        _ => text(request.last()),
+    })
+    .await;
+    let write = HostTool::new("write", "Writes", json!({"type": "object"}), async |_, _| Ok("written".into()));
+    let model = ModelRunner::new().unwrap().base_url(&server.url).default_model("m").tool(write);
+    let talker = spec("talker").permissions(Permissions::new().ask(["write"]));
     let path = Path::new(FORMAT_1).with_file_name(format!("format-{}.sqlite", store::FORMAT));
     assert!(!path.exists(), "{} is released", path.display());
     let brief = Brief::new("p".repeat(20), "t".repeat(40), "d".repeat(15));
@@ -79,8 +109,8 @@ async fn write_the_fixture_of_this_format() {
     let builder = [spec("worker"), spec("resumer").on_crash(OnCrash::Resume), lead, retrier]
         .into_iter()
         .fold(Runtime::builder(), RuntimeBuilder::declare);
-    let runtime =
-        builder.store(store.clone()).agent(spec("asker"), asker).default_runner(runner).start().await.unwrap();
+    let builder = builder.store(store.clone()).agent(spec("asker"), asker).agent(talker, model);
+    let runtime = builder.default_runner(runner).start().await.unwrap();
 
     let session =
         runtime.session(Root::new("fan-out").limits(Limits::new().max_running(3).grace(ms(1)))).await.unwrap();
@@ -93,12 +123,18 @@ async fn write_the_fixture_of_this_format() {
         session.delegate(request).await.unwrap();
     }
     let ids = session.spawn_all([job("hang"), job("owed")]).await.unwrap();
+    session.send_input(first, "last").await.unwrap();
     let chat = runtime.session(Root::new("chat").agent("asker")).await.unwrap();
     let (started, steered) = tokio::join!(chat.tell("start"), chat.tell("steer"));
     started.and(steered).unwrap();
     chat.settled(secs(30)).await.unwrap();
     chat.answer(chat.asks().await.unwrap()[0].0, json!(true)).await.unwrap();
     chat.settled(secs(30)).await.unwrap();
+    let talk = runtime.session(Root::new("talk").agent("talker")).await.unwrap();
+    talk.tell("write it").await.unwrap();
+    talk.settled(secs(30)).await.unwrap();
+    talk.answer(talk.asks().await.unwrap()[0].0, json!(true)).await.unwrap();
+    talk.settled(secs(30)).await.unwrap();
     let shutdown = runtime.shutdown_within(secs(1));
     let (stopped, _) = tokio::join!(shutdown, async {
         pass(ms(200)).await;
@@ -107,11 +143,11 @@ async fn write_the_fixture_of_this_format() {
     stopped.unwrap();
 
     let text = dump(&runtime.observer()).await;
-    let mut names = BTreeSet::new();
-    for root in [session.id(), chat.id()] {
+    let mut names = std::collections::BTreeSet::new();
+    for root in [session.id(), chat.id(), talk.id()] {
         names.extend(runtime.observer().history(root).await.unwrap().iter().map(|record| record.event().name()));
     }
-    assert_eq!(names.len(), 24, "{names:?}");
+    assert_eq!(names.len(), 25, "{names:?}");
     fs::write(path.with_extension("jsonl"), text).unwrap();
     store::Store::compact(&store).await.unwrap();
 }
