@@ -1,0 +1,56 @@
+"""Writes a first corpus for each target, from the example agents and the format's fixture."""
+
+import json
+import re
+import sqlite3
+from pathlib import Path
+
+HERE = Path(__file__).parent
+BRIEF = {"purpose": "p" * 20, "task": "t" * 40, "deliverable": "d" * 15}
+CALLS: dict[str, dict[str, object]] = {
+    "spawn_agent": {"agent": "Echo", "task": "a", "name": "first", "timeout_ms": "185", "key": "k"},
+    "send_input": {"id": "$", "input": "a", "key": None},
+    "wait_agent": {"ids": '["$"]', "mode": "any", "timeout_ms": 120000.0},
+    "close_agent": {"id": "first"},
+    "list_agents": {"offset": 1},
+    "read_output": {"id": "$", "offset": 3},
+    "spawn": {"agent_name": "echo", "input": "a"},
+    "send": {"agent_id": "parent", "input": "a"},
+    "status": {"agent_id": "$"},
+    "finish": {"result": {"n": [1.5]}},
+    "spawn_echo": {"message": "a"},
+    "send_message_to_agent": {"subagentConversationId": "$", "message": "a"},
+    "delegate": {"subagent": "echo", "task": "a"},
+    "spawn_subagent": {**BRIEF, "tools": ["re*"], "model": ""},
+    "check_subagent": {"id": "$", "timeout_ms": 5},
+    "message_subagent": {"id": "$", "message": "a"},
+}
+OUR_KEYS = b"""description = 'Has the keys that the examples lack'
+disallowedTools = 'Bash(git:*), Write'
+permissions = { allow = ['re*'], ask = [], deny = 'x' }
+limits = { max_depth = 2, grace = '1s' }
+envelope = { tools = ['*'], models = ['m'], max_alive = 2 }
+result_schema = { type = 'object', properties = { n = { type = 'number', minimum = 0.5 } } }
+retry = 3
+max_steps = 5
+replies = 'forward'
+"""
+
+
+def write(target: str, seeds: list[bytes]) -> None:
+    folder = HERE / "corpus" / target
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)
+
+
+def history(db: sqlite3.Connection, tree: int) -> bytes:
+    pages = db.execute("SELECT body FROM pages WHERE tree = ? ORDER BY first", [tree])
+    return re.sub(rb"\t\d+\n", b"\t\n", b"".join(body for (body,) in pages))
+
+
+agents = [path.read_bytes() for path in sorted((HERE / "../examples/agents").iterdir())]
+write("agent_files", [*agents, b"\f".join(agents), OUR_KEYS])
+write("tool_arguments", [f"wait_agent\n{name} {json.dumps(call)}".encode() for name, call in CALLS.items()])
+fixture = sqlite3.connect(f"file:{HERE}/../tests/fixtures/format-1.sqlite?immutable=1", uri=True)
+write("journal_records", [history(fixture, tree) for (tree,) in fixture.execute("SELECT tree FROM roots").fetchall()])
