@@ -23,7 +23,7 @@ fn a_second_run_repeats_nothing_and_retry_restarts_what_failed() {
 #[test]
 fn a_list_of_inputs_reads_the_same_however_it_was_saved() {
     let sandbox = Sandbox::new();
-    for list in ["a b\nc\n", "a b\r\nc", "\u{feff}a b\n\n \t\nc\n\n", "a b\rc\r"] {
+    for list in ["a b\nc\n", "a b\r\nc", "\u{feff}a b\n\n \t\nc\n\n", "a b\rc\r", "a b  \nc\t\n"] {
         sandbox.write("list", list);
         sandbox.run("run work --each list --root r --max-running 1").exits(0, &["2 completed"]);
     }

@@ -53,10 +53,14 @@ pub enum Command {
     Run(Run),
     /// Show a tree's agents, or with no ROOT the roots
     #[command(after_help = "Example:\n  subagents tree pr-42 --json")]
-    Tree { root: Option<String> },
+    Tree {
+        /// A root's name or id
+        root: Option<String>,
+    },
     /// Show an agent's journal (with --json, one object per line)
     #[command(after_help = "Example:\n  subagents events 7f3a9c21 --after 12 --follow")]
     Events {
+        /// An agent's id, a unique start or end of one, or a root's name
         id: String,
         /// Start after the event with this number
         #[arg(long, value_name = "N", default_value_t = 0)]
@@ -68,6 +72,7 @@ pub enum Command {
     /// Show what a tree has used
     #[command(after_help = "Example:\n  subagents report pr-42 --html timeline.html")]
     Report {
+        /// A root's name or id
         root: String,
         /// The levels of children to show. Totals always cover the whole tree
         #[arg(long, value_name = "N", default_value_t = 3)]
@@ -79,6 +84,7 @@ pub enum Command {
     /// Show what is running, what is stuck and what helps
     #[command(after_help = "Example:\n  subagents diagnostics pr-42 --silent-after 10s")]
     Diagnostics {
+        /// A root's name or id
         root: String,
         /// Name a turn that is silent, or a queue that stands still, for this long
         #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
@@ -86,22 +92,46 @@ pub enum Command {
     },
     /// Follow a tree live in the terminal
     #[command(after_help = "Keys: arrows or j and k move, c cancels the selected agent, q quits.")]
-    Watch { root: String },
+    Watch {
+        /// A root's name or id
+        root: String,
+    },
     /// Send input to an agent, or a person's message to a root
     #[command(after_help = "Example:\n  subagents send 7f3a9c21 'Check the tests too'")]
-    Send { id: String, input: String },
+    Send {
+        /// An agent's id, a unique start or end of one, or a root's name
+        id: String,
+        /// The text to send
+        input: String,
+    },
     /// Cancel an agent's work and all work below it
     #[command(after_help = "Example:\n  subagents cancel pr-42")]
-    Cancel { id: String },
+    Cancel {
+        /// An agent's id, a unique start or end of one, or a root's name
+        id: String,
+    },
     /// Cancel a running agent, or close any other for good
     #[command(after_help = "Example:\n  subagents close 7f3a9c21")]
-    Close { id: String },
+    Close {
+        /// An agent's id, a unique start or end of one, or a root's name
+        id: String,
+    },
     /// List a root's questions to a person
     #[command(after_help = "Example:\n  subagents asks pr-42")]
-    Asks { root: String },
+    Asks {
+        /// A root's name or id
+        root: String,
+    },
     /// Answer one of a root's questions, with JSON or plain text
     #[command(after_help = "Example:\n  subagents answer pr-42 17 true", allow_negative_numbers = true)]
-    Answer { root: String, ask: u64, answer: String },
+    Answer {
+        /// A root's name or id
+        root: String,
+        /// The number that `asks` shows
+        ask: u64,
+        /// The answer
+        answer: String,
+    },
     /// Remove whole trees that are at rest, and give their space back
     #[command(after_help = "Example:\n  subagents prune --older-than 30d --dry-run")]
     Prune {

@@ -47,7 +47,7 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         let wait = session.wait_outcome(Wait::all().ids(ids.iter().copied()).forever());
         progress::during(&session, &ids, wait).await
     };
-    let ended = stop.run_until_cancelled(work).await.transpose();
+    let ended = setup::until_stopped(&stop, work).await.transpose();
     let stopped = runtime.shutdown().await;
     let outcome = match ended? {
         Some(outcome) => outcome,
@@ -89,7 +89,7 @@ fn read_lines(path: &Path) -> io::Result<Vec<String>> {
         }
         let text = String::from_utf8(bytes).map_err(|_| refuse("is not UTF-8; save the file as UTF-8".into()))?;
         let parts = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-        lines.extend(parts.filter(|line| !line.trim().is_empty()).map(String::from));
+        lines.extend(parts.map(str::trim_end).filter(|line| !line.is_empty()).map(String::from));
     }
     Ok(lines)
 }

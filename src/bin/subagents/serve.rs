@@ -24,7 +24,7 @@ pub async fn mcp(
     let runtime = options.start(&folder, work).await?;
     let root = Root::new(root.unwrap_or_else(|| setup::new_root_name("mcp")));
     let root = root.limits(setup::limits(max_running)).wait_for_owner(PREDECESSOR);
-    let served = stop.run_until_cancelled(async { serve_mcp(&runtime.session(root).await?).await }).await;
+    let served = setup::until_stopped(&stop, async { serve_mcp(&runtime.session(root).await?).await }).await;
     runtime.shutdown().await?;
     Ok(served.unwrap_or(Ok(()))?)
 }
@@ -41,7 +41,7 @@ pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(
     } else {
         output::note(format_args!("worker {} is ready, with {} agent types", runtime.worker(), folder.agents().len()));
     }
-    stop.cancelled().await;
+    setup::until_stopped(&stop, std::future::pending::<()>()).await;
     Ok(runtime.shutdown_within(drain).await?)
 }
 

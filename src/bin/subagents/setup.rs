@@ -107,9 +107,17 @@ pub fn stop_signal() -> io::Result<CancellationToken> {
             if fired.is_cancelled() {
                 std::process::exit(code);
             }
-            output::note("stopping; Ctrl-C again stops at once");
             fired.cancel();
         }
     });
     Ok(stop)
+}
+
+/// `None` if `stop` fired first. That is said only once `work` is gone, or its progress bar would draw over it.
+pub async fn until_stopped<T>(stop: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
+    let done = stop.run_until_cancelled(work).await;
+    if done.is_none() {
+        output::note("stopping; Ctrl-C again stops at once");
+    }
+    done
 }
