@@ -45,7 +45,8 @@ struct Tree {
     entry: RootEntry,
     generation: u64,
     pages: BTreeMap<u64, Vec<u8>>,
-    agents: HashMap<AgentId, Agent>,
+    /// Ids grow with time, so the agents that one commit touches lie together.
+    agents: BTreeMap<AgentId, Agent>,
 }
 
 #[derive(Default)]
@@ -125,12 +126,7 @@ impl Store for MemoryStore {
         let mut data = self.data.lock();
         let id = *data.names.entry(name.into()).or_insert_with(AgentId::generate);
         let entry = RootEntry::new(id, name, self.now());
-        data.trees.entry(id).or_insert(Tree {
-            entry,
-            generation: 0,
-            pages: BTreeMap::new(),
-            agents: HashMap::default(),
-        });
+        data.trees.entry(id).or_insert(Tree { entry, generation: 0, pages: BTreeMap::new(), agents: BTreeMap::new() });
         Ok(id)
     }
 
