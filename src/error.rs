@@ -16,7 +16,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// A refused call has written nothing. After [`Error::Store`] or [`Error::Stopped`] a call has happened either
 /// whole or not at all; give it a key to make it safe to repeat.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text explains its fields")]
 pub enum Error {
@@ -70,10 +70,12 @@ pub enum Error {
     #[error("a person has to approve each call of {}; ask first", quote(.tool))]
     #[non_exhaustive]
     NeedsApproval { tool: String },
+
     /// Something that the call needs around it is missing or does not fit, such as a folder, a client or a peer.
     #[error("{reason}")]
     #[non_exhaustive]
     Setup { reason: String },
+
     /// An argument or a spec is malformed.
     #[error("{reason}")]
     #[non_exhaustive]
@@ -105,6 +107,13 @@ pub enum Error {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+/// The same text as `Display`, since this is what `unwrap`, and `?` in `main`, show to a person.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

@@ -1,4 +1,34 @@
-#![doc = include_str!("../README.md")]
+//! Runs an AI agent's children and always knows what became of each. You bring the code that does a turn. This crate
+//! brings supervision, queueing, deadlines, messages, crash recovery and the tools that a model calls.
+//!
+//! ```
+//! use subagents::{AgentSpec, MemoryStore, Runtime, Spawn, Turn, Wait};
+//!
+//! # #[tokio::main] async fn main() -> subagents::Result<()> {
+//! let spec = AgentSpec::new("doubler", "Doubles one whole number");
+//! let double = async |turn: Turn| Ok((turn.input().parse::<i64>()? * 2).to_string());
+//! let runtime = Runtime::builder().store(MemoryStore::new()).agent(spec, double).start().await?;
+//!
+//! let session = runtime.session("demo").await?; // creates the root, or recovers it
+//! session.spawn_all(["1", "2", "three"].map(|text| Spawn::new("doubler", text).key(text))).await?;
+//! let outcome = session.wait_outcome(Wait::all().forever()).await?;
+//! assert_eq!(outcome.tally(), "2 completed, 1 failed");
+//! runtime.shutdown().await
+//! # }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | describe an agent, in code or in a file | [`AgentSpec`], [`Limits`], [`files`] |
+//! | do its turns | [`Runner`], [`Turn`]; `ProcessRunner` and `ModelRunner`, with the features `process` and `model` |
+//! | spawn, send, cancel and wait | [`Session`], [`Spawn`], [`Wait`], [`Outcome`] |
+//! | let an agent spawn its own children | [Runners that spawn](Runner#runners-that-spawn) |
+//! | survive a crash | [`store`], [`OnCrash`], [`Spawn::key`], [`Turn::note`] |
+//! | give a model the tools | [`tools`] |
+//! | look in, or act from another process | [`observe`], [`Operator`] |
+//! | test your harness | [`testing`] |
+//!
+//! The manual is the folder `docs` of the crate's source.
 
 mod error;
 mod feed;
@@ -18,6 +48,10 @@ mod text;
 mod time;
 pub mod tools;
 mod usage;
+
+#[cfg(all(doctest, feature = "sqlite"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 pub use async_trait::async_trait;
 pub use ractor;

@@ -1,6 +1,6 @@
 //! What model calls have used.
 
-use std::ops::AddAssign;
+use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 ///
 /// ```
 /// # use subagents::Usage;
-/// let mut usage = Usage::call(1200, 80).cost(0.004);
-/// usage += Usage::call(300, 20); // no known price: counted, and not priced at zero
+/// // The second call has no known price: it is counted, and not priced at zero.
+/// let usage = Usage::call(1200, 80).cost(0.004) + Usage::call(300, 20);
 /// assert_eq!(Usage::call(1, 1).cost(f64::NAN).unpriced_calls(), 1);
 /// assert_eq!((usage.calls(), usage.unpriced_calls(), usage.cost_usd()), (2, 1, 0.004));
 /// ```
@@ -73,6 +73,15 @@ impl Usage {
 
     pub(crate) fn nanodollars(&self) -> u64 {
         self.nanodollars
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
     }
 }
 

@@ -56,6 +56,8 @@ pub(crate) struct Options {
 pub(crate) struct Work {
     /// What the runner has taken since it last returned. A repeat gets it again.
     pub input: Vec<Message>,
+    /// Likewise the endings that it has taken, as they came, with no key to ask for them by.
+    pub endings: Vec<Mail>,
     pub deadline: Option<Timestamp>,
     /// Time spent working, apart from the stretch that a running turn is in.
     pub worked_ms: u64,

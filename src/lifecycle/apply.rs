@@ -203,7 +203,7 @@ impl TreeState {
             Event::Suspended { .. } => {
                 agent.pause(at);
                 agent.run = None;
-                agent.work.iter_mut().for_each(|work| work.input = Vec::new());
+                agent.work.iter_mut().for_each(|work| (work.input, work.endings) = (Vec::new(), Vec::new()));
             }
             Event::Retrying { until, .. } => {
                 agent.pause(at);
@@ -236,8 +236,12 @@ impl TreeState {
                     let mail = self.consume(index, message).ok_or_else(missing)?;
                     given.extend((key.is_some() || receipt.is_some()).then_some(mail));
                 }
-                if let (Some(key), Some(work)) = (key, &mut self.agent_mut(index).work) {
-                    work.waits.insert(key.clone(), given.iter().filter_map(Mail::child).collect());
+                match (key, &mut self.agent_mut(index).work) {
+                    (Some(key), Some(work)) => {
+                        work.waits.insert(key.clone(), given.iter().filter_map(Mail::child).collect());
+                    }
+                    (None, Some(work)) => work.endings.extend(given.iter().cloned()),
+                    (_, None) => {}
                 }
                 self.keep_receipt(index, *receipt, given);
             }

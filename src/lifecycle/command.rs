@@ -173,6 +173,8 @@ pub(crate) struct Order {
     pub profile: Arc<Profile>,
     pub limits: Arc<Limits>,
     pub input: Vec<Message>,
+    /// The endings that earlier attempts took.
+    pub endings: Vec<crate::Child>,
 }
 
 /// What to do once the records decided with it are durable.

@@ -50,12 +50,12 @@ impl Child {
         self.name.as_deref()
     }
 
-    /// The key that it was spawned with. Only `list` and `status` give it.
+    /// The key that it was spawned with. A wait leaves it out.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }
 
-    /// The Version that it is pinned to. Only `list` and `status` give it.
+    /// The Version that it is pinned to. A wait leaves it out.
     pub fn version(&self) -> Option<&Version> {
         self.version.as_ref()
     }
@@ -235,8 +235,6 @@ impl Outcome {
         let discarded: usize = self.children.iter().filter_map(Child::ending).map(Ending::discarded).sum();
         let advice = [
             (usize::from(self.interrupted), "A message arrived, so the wait returned early: read it.".into()),
-            (self.incomplete().len(), format!("Wait again for the {} still at work.", self.incomplete().len())),
-            (self.more_endings, format!("Wait again to get {} more that ended.", self.more_endings)),
             (
                 stranded.len(),
                 format!(
@@ -244,6 +242,8 @@ impl Outcome {
                     listing(&Vec::from_iter(&stranded))
                 ),
             ),
+            (self.incomplete().len(), format!("Wait again for the {} still at work.", self.incomplete().len())),
+            (self.more_endings, format!("Wait again to get {} more that ended.", self.more_endings)),
             (open(self.failed()), "Read each failed child's error, then send it more input or close it.".into()),
             (open(self.timed_out()), "Give each timed-out child a smaller task or a longer timeout.".into()),
             (open(self.cancelled()), "Send a cancelled child more input if its work is still wanted.".into()),

@@ -36,6 +36,7 @@ impl Spawn {
     }
 
     /// Makes the spawn safe to repeat: under one parent, the same key, type, input and name give the first child.
+    /// That holds whatever became of it, so the replacement of a detached child needs a new key.
     #[must_use]
     pub fn key(self, key: impl AsRef<str>) -> Self {
         Self { input: self.input.key(key), ..self }
@@ -94,6 +95,9 @@ pub(crate) enum Patience {
 /// Without [`ids`](Self::ids), [`all`](Self::all) selects every child. [`any`](Self::any) and
 /// [`count`](Self::count) then select the oldest endings that no wait has returned yet, along with the children
 /// still at work, and return at once if no more can come.
+///
+/// **A wait returns after 30 seconds**, whatever it has by then, unless it is given a [`timeout`](Self::timeout) or
+/// [`forever`](Self::forever).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
     pub(crate) count: Option<usize>,
@@ -105,17 +109,17 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// Until every selected child has ended.
+    /// Until every selected child has ended, or the wait's time is up.
     pub fn all() -> Self {
         Self { count: None, ids: None, patience: Patience::Default, ignores_messages: false, key: None }
     }
 
-    /// Until one has ended.
+    /// Until one has ended, or the wait's time is up.
     pub fn any() -> Self {
         Self::count(1)
     }
 
-    /// Until this many have ended, or all of them if there are fewer.
+    /// Until this many have ended, or all of them if there are fewer, or the wait's time is up.
     pub fn count(endings: usize) -> Self {
         Self { count: Some(endings), ..Self::all() }
     }

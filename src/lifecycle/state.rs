@@ -208,6 +208,17 @@ impl TreeState {
         }
     }
 
+    /// A child as it stood at this ending. It may have been given more work since.
+    pub(super) fn ended(&self, mail: &Mail) -> Option<Child> {
+        let Mail::Ending(_, child, ending) = mail else { return None };
+        let view = self.detail(*child);
+        Some(if view.ending.as_ref() == Some(ending) {
+            view
+        } else {
+            Child { status: ending.outcome, reason: None, ending: Some(ending.clone()), ..view }
+        })
+    }
+
     pub(crate) fn detail(&self, index: Index) -> Child {
         let version = self.profile(index).pinned.as_ref().map(|pinned| pinned.version.clone());
         Child { key: self[index].options.as_ref().and_then(|options| options.key.clone()), version, ..self.view(index) }

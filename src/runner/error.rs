@@ -6,7 +6,8 @@ use crate::{Error, StopReason, Text, lifecycle::command::Exit};
 
 /// A failed turn. Any standard error converts into one, so `?` works inside a runner.
 ///
-/// For a `Box<dyn Error>` or an `anyhow::Error`, write `.map_err(TurnError::new)?`. Its text is stored, and shown to the parent.
+/// A string, a `Box<dyn Error>` or an `anyhow::Error` needs [`TurnError::new`], as in `.map_err(TurnError::new)?`.
+/// Its text is stored, and shown to the parent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TurnError {
     message: Text,

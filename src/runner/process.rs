@@ -50,7 +50,10 @@ impl Runner for ProcessRunner {
             .process_group(group.id)
             .kill_on_drop(true)
             .spawn()
-            .map_err(|error| TurnError::new(format!("cannot start the command {}: {error}", quote(program))))?;
+            .map_err(|error| {
+                let hint = if program.contains(' ') { "; give each word of a command on its own" } else { "" };
+                TurnError::new(format!("cannot start the command {}: {error}{hint}", quote(program)))
+            })?;
 
         let limit = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());

@@ -41,7 +41,8 @@ impl Turn {
         })
     }
 
-    /// The text of the message that started this run.
+    /// The text of the message that started this run. For a runner that spawns, that is
+    /// [not always its task](crate::Runner#runners-that-spawn).
     pub fn input(&self) -> &str {
         self.message.text()
     }
@@ -96,7 +97,8 @@ impl Turn {
         self.live.limit(limit)
     }
 
-    /// The handle through which the agent acts on its children and writes to its parent.
+    /// The handle through which the agent acts on its children and writes to its parent. Read
+    /// [Runners that spawn](crate::Runner#runners-that-spawn) first.
     pub fn session(&self) -> &Session {
         &self.session
     }
@@ -222,7 +224,8 @@ impl Turn {
     /// Delivers `result` to the parent and closes this agent for good. What the runner returns afterwards is ignored.
     ///
     /// # Errors
-    /// [`Error::NotAllowed`] for a root, while a child is at work, or with input from the parent unread;
+    /// [`Error::NotAllowed`] for a root, while a child is at work, or with input from the parent unread,
+    /// which [`take_messages`](Self::take_messages) reads;
     /// [`Error::SchemaMismatch`] if the result does not fit the spec's schema; [`Error::Invalid`] or
     /// [`Error::OverLimit`] if it is too deep or too long.
     pub async fn finish(&self, result: Value) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The turns of one tree that run in this process, and the Managers that supervise them.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
@@ -24,7 +24,7 @@ use super::{
     tree::{Asker, Tree},
 };
 use crate::{
-    AgentId, Error, Limit, Message, Timestamp,
+    AgentId, Child, Error, Limit, Message, Timestamp,
     id::RunId,
     lifecycle::command::{Command, Exit, Order},
 };
@@ -48,6 +48,7 @@ pub(crate) struct LiveTurn {
     pub span: Span,
     /// What an earlier attempt had taken after its first message, and this one has not yet been given.
     pub replay: Mutex<Vec<Message>>,
+    pub(super) replay_endings: Mutex<VecDeque<Child>>,
     pub(super) seen: AtomicU64,
     pub(super) has_exited: AtomicBool,
     /// Its worker is leaving or has lost its lease, so whatever it says or returns no longer counts.
@@ -85,7 +86,7 @@ impl LiveTurn {
 }
 
 impl Tree {
-    pub fn start_turn(self: &Arc<Self>, order: Order, slot: Option<Slot>) {
+    pub fn start_turn(self: &Arc<Self>, mut order: Order, slot: Option<Slot>) {
         let mut crew = self.crew.lock();
         let above = order.parent.and_then(|parent| crew.span_of(parent));
         let span = telemetry::turn_span(self.root, &order, above.as_ref());
@@ -93,6 +94,7 @@ impl Tree {
             token: CancellationToken::new(),
             span,
             replay: Mutex::new(order.input.iter().skip(1).cloned().collect()),
+            replay_endings: Mutex::new(std::mem::take(&mut order.endings).into()),
             seen: AtomicU64::new(0),
             has_exited: AtomicBool::new(false),
             is_disowned: AtomicBool::new(false),

@@ -123,7 +123,8 @@ impl Session {
 
     /// Sends a message to a direct child or to the parent, and gives the receiver's status afterwards.
     ///
-    /// A child that is at rest starts a new turn, and a busy one finds the message in its inbox.
+    /// A child that is at rest starts a new turn, and a busy one finds the message in its inbox. If that one's turn then
+    /// fails, the message is discarded, and [`Ending::discarded`](crate::Ending::discarded) says so.
     ///
     /// # Errors
     /// [`Error::UnknownAgent`], [`Error::NotAChild`], [`Error::Ended`] if it is closed or detached,
@@ -170,7 +171,7 @@ impl Session {
     /// # Errors
     /// [`Error::UnknownAgent`] or [`Error::NotAChild`].
     pub async fn wait(&self, wait: Wait) -> Result<Vec<Child>> {
-        Ok(self.block(Verb::Wait(wait, None)).await?.selection()?.children)
+        Ok(self.select(wait).await?.children)
     }
 
     /// Like [`wait`](Self::wait), with the children sorted into an [`Outcome`].
@@ -178,17 +179,21 @@ impl Session {
     /// # Errors
     /// As for `wait`.
     pub async fn wait_outcome(&self, wait: Wait) -> Result<Outcome> {
-        let Selection { children, interrupted, more_endings } =
-            self.block(Verb::Wait(wait, None)).await?.selection()?;
+        let Selection { children, interrupted, more_endings } = self.select(wait).await?;
         let mut outcome = summarize(children);
         (outcome.interrupted, outcome.more_endings) = (interrupted, more_endings);
         Ok(outcome)
     }
 
     /// Each ending that has not been delivered, in the order in which they came. The feed ends when no child is at work.
+    ///
+    /// A repeated attempt of a turn first gets again the endings that the lost one took, as does a wait for any.
     pub fn endings(&self) -> Feed<Child> {
         Feed::new(futures_util::stream::try_unfold(self.clone(), async |session: Session| {
-            let ended = session.block(Verb::NextEnding(None)).await?.selection()?.children.pop();
+            let ended = match session.turn().and_then(|turn| turn.replay_endings.lock().pop_front()) {
+                None => session.block(Verb::NextEnding(None)).await?.selection()?.children.pop(),
+                replayed => replayed,
+            };
             Ok(ended.map(|child| (child, session)))
         }))
     }
@@ -290,6 +295,25 @@ impl Session {
             None => Caller::Host,
         };
         self.tree.call(Command::Act(caller, verb)).await
+    }
+
+    /// A wait, in which the endings that a lost attempt took count first.
+    async fn select(&self, mut wait: Wait) -> Result<Selection> {
+        let consumes = wait.ids.is_none() && wait.key.is_none();
+        let (Some(turn), Some(count)) = (self.turn(), wait.count.filter(|_| consumes)) else {
+            return self.block(Verb::Wait(wait, None)).await?.selection();
+        };
+        wait.count = Some(count.saturating_sub(turn.replay_endings.lock().len()));
+        let mut selection = self.block(Verb::Wait(wait, None)).await?.selection()?;
+        let mut replay = turn.replay_endings.lock();
+        let again: Vec<Child> = (0..count).map_while(|_| replay.pop_front()).collect();
+        selection.more_endings += replay.len();
+        if !again.is_empty() {
+            selection.children.splice(..0, again);
+            // Ids grow in spawn order.
+            selection.children.sort_by_key(Child::id);
+        }
+        Ok(selection)
     }
 
     /// A call that may block or consume. It rides out a store that is away, for as long as its own timeout allows.

@@ -141,6 +141,7 @@ impl AgentSpec {
     }
 
     /// Adds a type to the roster. An agent with a roster spawns only those; one without spawns any registered type.
+    /// The member needs a [runner](crate::RuntimeBuilder::runner) too, or its agents stay queued.
     #[must_use]
     pub fn member(mut self, spec: AgentSpec) -> Self {
         self.roster.push(Arc::new(spec));
@@ -177,7 +178,8 @@ impl AgentSpec {
         Self { replies, ..self }
     }
 
-    /// The JSON Schema that the result of `finish` must fit.
+    /// The JSON Schema that the result of `finish` must fit. A turn that simply returns is not checked; its stop reason
+    /// is then not [`Finished`](crate::StopReason::Finished).
     #[must_use]
     pub fn result_schema(self, schema: Value) -> Self {
         Self { result_schema: Some(schema), ..self }

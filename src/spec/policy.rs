@@ -12,10 +12,12 @@ use crate::time::millis;
 #[strum(ascii_case_insensitive, parse_err_ty = crate::Error, parse_err_fn = crate::Error::unknown_word)]
 #[non_exhaustive]
 pub enum OnCrash {
-    /// It becomes `detached`, since nobody knows what its turn did.
+    /// It becomes `detached`, since nobody knows what its turn did. Its descendants at work are cancelled, whatever
+    /// their own policy. This is the default.
     #[default]
     Detach,
-    /// It is queued for a new attempt on its pinned Version, at most three times a turn.
+    /// It is queued for a new attempt on its pinned Version, at most three times a turn. Any ancestor that is
+    /// running then, other than the root, must resume too.
     Resume,
 }
 

@@ -151,3 +151,44 @@ async fn a_tree_has_one_owner_and_a_rival_takes_no_child_for_dead() {
 async fn the_memory_store_conforms() {
     store_conformance(MemoryStore::new()).await;
 }
+
+/// Takes its children's endings in the way that its task names, and gives their outputs, call by call.
+async fn gather(turn: Turn) -> TurnResult {
+    let session = turn.session();
+    session.spawn_all(["a", "b", "slow", "long"].map(|input| Spawn::new("resumer", input).key(input))).await?;
+    let mut calls = Vec::new();
+    loop {
+        let children = match turn.input().parse() {
+            Ok(count) => session.wait(Wait::count(count).forever()).await?,
+            Err(_) => session.endings().next().await.transpose()?.into_iter().collect(),
+        };
+        calls.push(children.iter().filter_map(Child::output).collect::<Vec<_>>().join(" "));
+        if turn.attempt() == 1 && calls.concat().contains("slow") && turn.name() == Some("retried") {
+            return Err(TurnError::transient("it broke"));
+        } else if children.is_empty() {
+            return Ok(calls.join("|"));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_attempt_gets_again_the_endings_that_the_lost_one_took() {
+    for (way, expected) in
+        [("stream", "a|b|slow|long|"), ("2", "a b|slow long|"), ("3", "a b slow|long|"), ("9", "a b slow long|")]
+    {
+        for name in ["crashed", "retried"] {
+            let lead = spec("lead").on_crash(OnCrash::Resume).retry(Retry::attempts(2));
+            let builder = move || {
+                let builder = Runtime::builder().agent(lead.clone(), gather);
+                builder.agent(spec("resumer").on_crash(OnCrash::Resume), scripted())
+            };
+            let mut rig = Rig::start(FaultyStore::new(MemoryStore::new()), Arc::new(builder), Root::new("test")).await;
+            rig.spawn(Spawn::new("lead", way).name(name)).await.unwrap();
+            if name == "crashed" {
+                pass(secs(5)).await;
+                rig.crash().await;
+            }
+            assert_eq!(rig.all().await[0].output(), Some(expected), "{way}, {name}");
+        }
+    }
+}

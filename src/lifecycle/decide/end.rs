@@ -82,9 +82,9 @@ impl Step<'_> {
         }
         // An agent at rest has nothing working below it, so the search need not go past one.
         let working = self.descendants(agent, |step, index| step.state[index].is_working());
-        working
-            .into_iter()
-            .try_for_each(|below| self.end_alone(below, End::new(Status::Cancelled, StopReason::ParentEnded)))
+        let error: Text = format!("the work of its ancestor {} ended", self.state[agent].id).into();
+        let end = || End::new(Status::Cancelled, StopReason::ParentEnded).error(error.clone());
+        working.into_iter().try_for_each(|below| self.end_alone(below, end()))
     }
 
     /// The descendants that can be reached through agents that pass `keep`, deepest first.

@@ -87,6 +87,12 @@ impl Step<'_> {
             profile: self.state.profile(index).clone(),
             limits: self.state.limits.clone(),
             input: agent.work.as_ref().map(|work| work.input.clone()).unwrap_or_default(),
+            endings: agent
+                .work
+                .iter()
+                .flat_map(|work| &work.endings)
+                .filter_map(|mail| self.state.ended(mail))
+                .collect(),
         };
         self.out.effects.push(Effect::Start(worker, Box::new(order)));
         Ok(())

@@ -157,18 +157,13 @@ impl Step<'_> {
 
     fn next_ending(&mut self, me: Index, receipt: Receipt) -> Result<Vec<Child>> {
         let agent = &self.state[me];
-        let given = agent.given(receipt).and_then(<[Mail]>::first).cloned();
-        let is_new = given.is_none();
-        let next = given.or_else(|| self.state.unread(me, agent.notices().next()?.0));
-        let Some(Mail::Ending(id, child, ending)) = next else { return Ok(Vec::new()) };
-        let mut view = self.state.view(child);
-        if view.ending.as_ref() != Some(&ending) {
-            view = Child { status: ending.outcome, reason: None, ending: Some(ending), ..view };
+        if let Some(given) = agent.given(receipt) {
+            return Ok(given.iter().filter_map(|mail| self.state.ended(mail)).collect());
         }
-        if is_new {
-            self.emit(me, Event::Delivered { messages: vec![id], key: None, receipt })?;
-        }
-        Ok(vec![view])
+        let Some((id, _)) = agent.notices().next() else { return Ok(Vec::new()) };
+        let child = self.state.unread(me, id).and_then(|mail| self.state.ended(&mail));
+        self.emit(me, Event::Delivered { messages: vec![id], key: None, receipt })?;
+        Ok(child.into_iter().collect())
     }
 
     /// The selected children as they stand. The endings among them are delivered.
