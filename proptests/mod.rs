@@ -5,6 +5,7 @@
 mod access;
 mod against_the_model;
 mod model;
+mod orders;
 mod pure_system;
 mod running_system;
 mod simulation;

@@ -139,3 +139,41 @@ async fn a_child_can_neither_ask_a_person_nor_speak_as_one() {
     says(rig.all().await[0].error().unwrap(), &["`send` the question to your parent"]);
     assert_eq!(rig.asks().await, Ok(vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_open_ask_is_not_asked_twice() {
+    let ask = async |turn: Turn| {
+        for prompt in ["First?", "Second?", "First?"] {
+            turn.ask(Ask::choice(prompt, ["yes", "no"])).await?;
+        }
+        Ok(String::new())
+    };
+    let rig = Rig::of(ask, [], Root::new("test").agent("worker")).await;
+    rig.tell("go").await.unwrap();
+    rig.settled(secs(1)).await.unwrap();
+    assert_eq!(
+        rig.asks().await.unwrap().iter().map(|(_, ask)| ask.prompt()).collect::<Vec<_>>(),
+        ["First?", "Second?"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_childs_unread_message_keeps_its_parents_turn_open() {
+    let rig = Rig::new(async |turn: Turn| {
+        let session = turn.session();
+        if turn.depth() == 2 {
+            session.send_input(session.parent().unwrap(), "by the way").await?;
+        } else if !turn.message().is_system() {
+            session.delegate(job("below")).await?;
+        }
+        Ok(format!("{} {} {}", turn.id(), turn.input(), turn.will_wake().await?))
+    })
+    .await;
+    rig.jobs(["task"]).await;
+    assert_eq!(rig.all().await[0].output(), Some("1 by the way false"));
+    let suspended = |record: &lifecycle::Record| match record.event() {
+        lifecycle::Event::Suspended { output, .. } => Some(output.to_string()),
+        _ => None,
+    };
+    assert_eq!(rig.history().await.iter().filter_map(suspended).collect::<Vec<_>>(), ["1 task true"]);
+}

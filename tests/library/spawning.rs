@@ -95,6 +95,16 @@ async fn a_key_gives_the_first_answer_also_after_a_restart() {
         assert!(matches!(error, Error::KeyConflict { .. }), "{error}");
     }
     assert_eq!(runner.runs(), ["z", "a", "more"]);
+    assert_eq!(rig.list().await.unwrap().iter().map(Child::key).collect::<Vec<_>>(), [None, Some("k")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_still_names_its_child_after_the_spec_is_edited() {
+    let mut rig = Rig::new(scripted()).await;
+    let id = rig.spawn(job("a").key("k")).await;
+    rig.builder = std::sync::Arc::new(|| Runtime::builder().agent(spec("worker").instructions("New"), scripted()));
+    rig.crash().await;
+    assert_eq!(rig.spawn(job("a").key("k")).await, id);
 }
 
 #[tokio::test(start_paused = true)]

@@ -145,3 +145,18 @@ async fn an_open_ask_and_a_spent_budget() {
     rig.settled(secs(1)).await.unwrap();
     snapshot("ask_and_budget", &examine(&rig).await.findings);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_turn_records_is_a_sign_of_life_and_what_it_is_sent_is_not() {
+    let rig = Rig::new(async |turn: Turn| {
+        pass(secs(8)).await;
+        turn.record_usage(Usage::call(3, 4)).await?;
+        std::future::pending().await
+    })
+    .await;
+    let [id] = rig.jobs(["a"]).await;
+    pass(secs(12)).await;
+    rig.send_input(id, "are you there?").await.unwrap();
+    let seen = examine(&rig).await;
+    assert_eq!((seen.turns[0].silent_ms, seen.usage.tokens()), (4000, 7));
+}

@@ -238,7 +238,7 @@ async fn a_delivery_whose_answer_was_lost_or_dropped_is_given_once_all_the_same(
         if is_dropped {
             tokio::time::timeout(ms(1), taker.gets(&rig, id)).await.unwrap_err();
         }
-        assert!(taker.gets(&rig, id).await, "{taker:?} lost it");
+        assert_eq!(tokio::time::timeout(secs(1), taker.gets(&rig, id)).await, Ok(true), "{taker:?} lost it");
         assert!(!taker.gets(&rig, id).await, "{taker:?} gave it twice");
     }
 }
@@ -266,4 +266,26 @@ fn a_child_with_an_ending_that_cannot_be_read_is_an_error() {
     };
     assert_eq!(child("finished").unwrap().stop_reason(), Some(StopReason::Finished));
     says(child("of_a_later_release").unwrap_err(), &["of_a_later_release"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blocked_call_that_is_dropped_is_withdrawn() {
+    for taker in [Taker::Recv, Taker::Any, Taker::Stream] {
+        let rig = Rig::new(scripted()).await;
+        let [id] = rig.jobs(["long"]).await;
+        let waiters = async || {
+            pass(ms(1)).await;
+            rig.diagnostics().await.unwrap().waiters
+        };
+        tokio::select! { _ = taker.gets(&rig, id) => unreachable!(), count = waiters() => assert_eq!(count, 1) }
+        assert_eq!(waiters().await, 0, "{taker:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_only_waits_for_a_slot_is_not_said_to_lack_a_runner() {
+    let rig = Rig::limited(scripted(), Limits::new().max_running(1)).await;
+    rig.jobs(["long", "next"]).await;
+    let outcome = rig.wait_outcome(Wait::all().timeout(secs(1))).await.unwrap();
+    assert_eq!(outcome.next_actions(), ["Wait again for the 2 still at work."]);
 }
