@@ -150,7 +150,7 @@ async fn an_open_ask_is_not_asked_twice() {
     };
     let rig = Rig::of(ask, [], Root::new("test").agent("worker")).await;
     rig.tell("go").await.unwrap();
-    rig.settled(secs(1)).await.unwrap();
+    assert_eq!(rig.settled(secs(1)).await.unwrap().name(), Some("test"));
     assert_eq!(
         rig.asks().await.unwrap().iter().map(|(_, ask)| ask.prompt()).collect::<Vec<_>>(),
         ["First?", "Second?"]

@@ -237,6 +237,9 @@ async fn a_delivery_whose_answer_was_lost_or_dropped_is_given_once_all_the_same(
         rig.store.cue(0, if is_dropped { testing::Fault::Delay(ms(10)) } else { testing::Fault::LoseAnswer });
         if is_dropped {
             tokio::time::timeout(ms(1), taker.gets(&rig, id)).await.unwrap_err();
+            // Waits that consume nothing leave it for the next one that does.
+            rig.wait(Wait::all()).await.unwrap();
+            rig.wait(Wait::any().ids([id])).await.unwrap();
         }
         assert_eq!(tokio::time::timeout(secs(1), taker.gets(&rig, id)).await, Ok(true), "{taker:?} lost it");
         assert!(!taker.gets(&rig, id).await, "{taker:?} gave it twice");
@@ -288,4 +291,14 @@ async fn a_child_that_only_waits_for_a_slot_is_not_said_to_lack_a_runner() {
     rig.jobs(["long", "next"]).await;
     let outcome = rig.wait_outcome(Wait::all().timeout(secs(1))).await.unwrap();
     assert_eq!(outcome.next_actions(), ["Wait again for the 2 still at work."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stream_shows_a_child_as_it_ended_though_it_has_more_work_by_now() {
+    let rig = Rig::limited(scripted(), Limits::new().max_running(1)).await;
+    let [id, _] = rig.jobs(["first", "long"]).await;
+    pass(ms(1)).await;
+    assert_eq!(rig.send_input(id, "second").await, Ok(Queued));
+    let child = rig.endings().next().await.unwrap().unwrap();
+    assert_eq!((child.status(), child.reason(), child.output()), (Completed, None, Some("first")));
 }
