@@ -102,7 +102,11 @@ impl Tree {
             slot: Mutex::new((Some(slot.unwrap_or_else(|| self.shared.slots.take())), 0)),
             order,
         });
-        self.shared.live_turns.send_modify(|turns| *turns += 1);
+        // Only zero is waited for, so nobody needs waking.
+        self.shared.live_turns.send_if_modified(|turns| {
+            *turns += 1;
+            false
+        });
         self.assign(&mut crew, turn);
     }
 

@@ -11,7 +11,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
-use super::{Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
+use super::{
+    Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root, row::Row,
+};
 use crate::{AgentId, Timestamp, WorkerId, time::millis};
 
 /// A store in memory, for tests and for work that need not outlive its process.
@@ -51,7 +53,8 @@ struct Tree {
 
 #[derive(Default)]
 struct Agent {
-    row: Vec<u8>,
+    /// Encoded when it is read, since most rows are replaced unread.
+    row: Option<Row>,
     /// For each page with records of its journal: the last number there, and the page.
     marks: Vec<(u64, u64)>,
 }
@@ -171,8 +174,8 @@ impl Store for MemoryStore {
                 }
                 tree.pages.insert(page.first, page.body);
             }
-            for (agent, row) in write.rows() {
-                tree.agents.entry(agent).or_default().row = row;
+            for row in write.rows {
+                tree.agents.entry(row.id).or_default().row.replace(row);
             }
             for id in &write.answered {
                 data.mail.remove(id);
@@ -201,7 +204,7 @@ impl Store for MemoryStore {
     async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         let data = self.data.lock();
         let agents = data.trees.get(&root).into_iter().flat_map(|tree| &tree.agents);
-        Ok(agents.map(|(&id, agent)| (id, agent.row.clone())).collect())
+        Ok(agents.filter_map(|(&id, agent)| Some((id, agent.row.as_ref()?.encode()))).collect())
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
