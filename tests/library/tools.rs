@@ -147,3 +147,27 @@ async fn calls_run_side_by_side_answer_in_order_and_replay_safely() {
     );
     assert_eq!((tools.dispatch(calls()).await, rig.now().await.len()), (results, 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replayed_wait_for_any_gives_the_same_ending_and_a_new_call_the_next() {
+    let runner = async |turn: Turn| {
+        if turn.input() != "parent" {
+            return Ok(turn.input().to_owned());
+        }
+        for task in ["first", "second"] {
+            let id = turn.session().spawn(Spawn::new("a", task)).await?;
+            while turn.session().status(id).await?.status() != Status::Completed {
+                tokio::time::sleep(ms(1)).await;
+            }
+        }
+        let (tools, mut outputs) = (Toolbox::new(turn.session(), [ToolSet::Manager]), Vec::new());
+        for id in ["call_1", "call_1", "call_2"] {
+            let result = tools.call(ToolCall::new("wait_agent", json!({"mode": "any"})).id(id)).await;
+            outputs.push(result.value()["completed"][0]["output"].clone());
+        }
+        Ok(json!(outputs).to_string())
+    };
+    let rig = Rig::of(runner, [spec("a")], Root::new("test")).await;
+    let parent = rig.delegate(Spawn::new("a", "parent")).await.unwrap();
+    assert_eq!(parent.output(), Some(r#"["first","first","second"]"#));
+}
