@@ -155,10 +155,8 @@ async fn a_replayed_wait_for_any_gives_the_same_ending_and_a_new_call_the_next()
             return Ok(turn.input().to_owned());
         }
         for task in ["first", "second"] {
-            let id = turn.session().spawn(Spawn::new("a", task)).await?;
-            while turn.session().status(id).await?.status() != Status::Completed {
-                tokio::time::sleep(ms(1)).await;
-            }
+            turn.session().spawn(Spawn::new("a", task)).await?;
+            pass(ms(1)).await;
         }
         let (tools, mut outputs) = (Toolbox::new(turn.session(), [ToolSet::Manager]), Vec::new());
         for id in ["call_1", "call_1", "call_2"] {
