@@ -9,7 +9,7 @@ use crate::sandbox::*;
 const HOSTILE: &str = "<script>alert(1)</script>\x1b[2J\u{9b}31m\u{202e}";
 
 /// The root `release` was lost in a crash with one child running and one queued. The root `chat` has an open ask.
-fn left_behind() -> Sandbox {
+pub fn left_behind() -> Sandbox {
     let sandbox = Sandbox::new();
     let lead = Script::new()
         .usage(Usage::call(1000, 200).cost(0.25))

@@ -8,5 +8,6 @@ mod mcp;
 mod model_server;
 mod models;
 mod postgres;
+mod released;
 mod run;
 mod sandbox;

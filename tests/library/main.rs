@@ -17,6 +17,7 @@ mod observing;
 #[cfg(all(feature = "process", unix))]
 mod process;
 mod recovery;
+mod released;
 mod rig;
 mod spawning;
 #[cfg(feature = "sqlite")]

@@ -1,0 +1,210 @@
+//! A `Store` and a `Runner` as a user wrote them against release 0.1.0. They are never changed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex},
+};
+
+use subagents::{store::*, testing::store_conformance, *};
+
+use crate::rig::*;
+
+#[derive(Clone, Default)]
+pub struct OwnStore(Arc<Mutex<Tables>>);
+
+#[derive(Default)]
+struct Tables {
+    workers: BTreeSet<WorkerId>,
+    roots: BTreeMap<AgentId, (RootEntry, u64)>,
+    pages: BTreeMap<(AgentId, u64), Page>,
+    marks: BTreeMap<(AgentId, AgentId, u64), u64>,
+    rows: BTreeMap<(AgentId, AgentId), Vec<u8>>,
+    /// With each letter: its worker, and whether it is a call from that worker.
+    mail: Vec<(Letter, WorkerId, bool)>,
+    letters: u64,
+}
+
+impl Tables {
+    fn send(&mut self, root: AgentId, body: Vec<u8>, worker: WorkerId, is_call: bool) {
+        self.letters += 1;
+        self.mail.push((Letter::new(self.letters, root, body), worker, is_call));
+    }
+
+    fn held(&mut self, lease: Lease) -> Option<&mut RootEntry> {
+        let (entry, generation) = self.roots.get_mut(&lease.root)?;
+        (entry.owner == Some(lease.worker) && *generation == lease.generation).then_some(entry)
+    }
+}
+
+#[async_trait]
+impl Store for OwnStore {
+    async fn join(&self) -> StoreResult<WorkerId> {
+        let worker = WorkerId::generate();
+        self.0.lock().unwrap().workers.insert(worker);
+        Ok(worker)
+    }
+
+    async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
+        let mut db = self.0.lock().unwrap();
+        db.workers.remove(&worker);
+        db.mail.retain(|&(_, other, _)| other != worker);
+        for (entry, _) in db.roots.values_mut() {
+            entry.owner.take_if(|owner| *owner == worker);
+        }
+        Ok(())
+    }
+
+    async fn dead(&self, workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
+        let db = self.0.lock().unwrap();
+        Ok(workers.into_iter().filter(|worker| !db.workers.contains(worker)).collect())
+    }
+
+    async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
+        let mut db = self.0.lock().unwrap();
+        let known = db.roots.values().find(|(entry, _)| entry.name == name);
+        let id = known.map_or_else(AgentId::generate, |(entry, _)| entry.id);
+        db.roots.entry(id).or_insert((RootEntry::new(id, name, self.now()), 0));
+        Ok(id)
+    }
+
+    async fn roots(&self, only: Option<AgentId>) -> StoreResult<Vec<RootEntry>> {
+        let db = self.0.lock().unwrap();
+        let entries = db.roots.values().map(|(entry, _)| entry.clone());
+        Ok(entries.filter(|entry| only.is_none_or(|id| id == entry.id)).collect())
+    }
+
+    async fn claim(&self, root: AgentId, worker: WorkerId) -> StoreResult<Option<Lease>> {
+        let mut db = self.0.lock().unwrap();
+        let is_alive = db.workers.contains(&worker);
+        let (entry, generation) = db.roots.get_mut(&root).ok_or(StoreError::new(StoreErrorKind::NotFound, root))?;
+        if !is_alive || entry.owner.is_some_and(|owner| owner != worker) {
+            return Ok(None);
+        }
+        (entry.owner, *generation) = (Some(worker), *generation + 1);
+        Ok(Some(Lease::new(root, worker, *generation)))
+    }
+
+    async fn release(&self, lease: Lease) -> StoreResult<()> {
+        if let Some(entry) = self.0.lock().unwrap().held(lease) {
+            entry.owner = None;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
+        let (mut db, mut refused) = (self.0.lock().unwrap(), Vec::new());
+        for write in writes {
+            let root = write.lease.root;
+            let Some(entry) = db.held(write.lease) else {
+                refused.push(root);
+                continue;
+            };
+            let Demand { position, updated, at_rest, .. } = write.demand;
+            (entry.position, entry.updated, entry.at_rest) = (position, updated, at_rest);
+            for (page, journals) in write.pages() {
+                db.marks.extend(journals.into_iter().map(|(agent, last)| ((root, agent, last), page.first)));
+                db.pages.insert((root, page.first), page);
+            }
+            db.rows.extend(write.rows().map(|(agent, row)| ((root, agent), row)));
+            db.mail.retain(|(letter, ..)| !write.answered.contains(&letter.id));
+            write.letters.into_iter().for_each(|(worker, body)| db.send(root, body, worker, false));
+        }
+        Ok(refused)
+    }
+
+    async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        let db = self.0.lock().unwrap();
+        Ok(db.pages.range((root, after + 1)..(root, u64::MAX)).take(limit).map(|(_, page)| page.clone()).collect())
+    }
+
+    async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        let db = self.0.lock().unwrap();
+        let marks = db.marks.range((root, agent, after + 1)..(root, agent, u64::MAX));
+        Ok(marks.take(limit).map(|(_, &first)| db.pages[&(root, first)].clone()).collect())
+    }
+
+    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let db = self.0.lock().unwrap();
+        Ok(db.rows.iter().filter(|(key, _)| key.0 == root).map(|(key, row)| (key.1, row.clone())).collect())
+    }
+
+    async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
+        let fits = |(_, agent): &(AgentId, AgentId)| {
+            let hex = agent.to_string().replace('-', "");
+            hex.starts_with(digits) || hex.ends_with(digits)
+        };
+        Ok(self.0.lock().unwrap().rows.keys().copied().filter(fits).take(limit).collect())
+    }
+
+    async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
+        let mut db = self.0.lock().unwrap();
+        calls.into_iter().for_each(|(root, body)| db.send(root, body, from, true));
+        Ok(())
+    }
+
+    async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
+        let (mut db, mut mail) = (self.0.lock().unwrap(), Mail::default());
+        db.mail.retain(|(letter, ..)| !poll.read.contains(&letter.id));
+        for (letter, worker, is_call) in &db.mail {
+            let is_ours = db.roots[&letter.root].0.owner == Some(poll.worker);
+            if *is_call && is_ours && !poll.in_hand.contains(&letter.id) {
+                mail.calls.push(letter.clone());
+            } else if !is_call && *worker == poll.worker {
+                mail.letters.push(letter.clone());
+            }
+        }
+        Ok(mail)
+    }
+
+    async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
+        let mut db = self.0.lock().unwrap();
+        if !db.roots.get(&root).is_some_and(|(entry, _)| entry.owner.is_none() && entry.position == position) {
+            return Ok(false);
+        }
+        db.roots.remove(&root);
+        db.pages.retain(|key, _| key.0 != root);
+        db.marks.retain(|key, _| key.0 != root);
+        db.rows.retain(|key, _| key.0 != root);
+        db.mail.retain(|(letter, ..)| letter.root != root);
+        Ok(true)
+    }
+}
+
+/// Fans its input out, saves a note, and sums up. Its first attempt hangs after the note.
+struct OwnRunner;
+
+#[async_trait]
+impl Runner for OwnRunner {
+    async fn run(&self, turn: Turn) -> TurnResult {
+        let session = turn.session();
+        if !turn.input().contains(' ') {
+            turn.record_usage(Usage::call(1, 2)).await?;
+            return Ok(turn.input().parse::<u32>().map_err(TurnError::new)?.pow(2).to_string());
+        }
+        session.spawn_all(turn.input().split(' ').map(|part| job(part).key(part))).await?;
+        let outcome = session.wait_outcome(Wait::all().forever()).await?;
+        if turn.notes::<String>().await?.is_empty() {
+            turn.note(&outcome.tally()).await?;
+            std::future::pending::<()>().await;
+        }
+        let sum: u32 = outcome.completed().iter().map(|child| child.output().unwrap().parse::<u32>().unwrap()).sum();
+        Ok(format!("{sum} from {} in attempt {}", turn.notes::<String>().await?[0], turn.attempt()))
+    }
+}
+
+#[tokio::test]
+async fn a_users_store_still_conforms() {
+    store_conformance(OwnStore::default()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_users_runner_on_a_users_store_still_outlasts_a_crash() {
+    let builder = Arc::new(|| Runtime::builder().agent(spec("worker").on_crash(OnCrash::Resume), OwnRunner));
+    let mut rig = Rig::start(testing::FaultyStore::new(OwnStore::default()), builder, Root::new("test")).await;
+    let [lead] = rig.jobs(["3 4 x"]).await;
+    pass(secs(1)).await;
+    rig.crash().await;
+    assert_eq!(rig.all().await[0].output(), Some("25 from 2 completed, 1 failed in attempt 2"));
+    assert_eq!(Operator::new(rig.store.clone()).close(lead).await, Ok(Status::Closed));
+    assert_eq!(rig.observer().report(rig.id(), 1).await.unwrap().subtree.usage.tokens(), 9);
+}
