@@ -7,7 +7,7 @@ use crate::{
     id::RunId,
     lifecycle::{
         Event, Record, TreeState,
-        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Reply, Verb},
+        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
         decide::decide,
         request::Patience,
         waiters::Waiters,
@@ -27,7 +27,7 @@ impl Core {
     /// A root with a queued child of each type.
     fn with<const N: usize>(types: [&str; N]) -> (Self, [AgentId; N]) {
         let mut core = Self::default();
-        core.decide(Command::Open { root: AgentId::generate(), name: "test".into(), pinned: None, limits: None });
+        core.decide(Command::Open(Box::new(Open::new(AgentId::generate(), "test".into()))));
         let pin = |name| Pinned::new(Arc::new(AgentSpec::new(name, "Does whatever the test says")));
         core.host(Verb::Spawn {
             requests: types.map(|name| Spawn::new(name, "")).into(),

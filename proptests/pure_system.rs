@@ -8,7 +8,7 @@ use crate::{
     id::RunId,
     lifecycle::{
         Record, TreeState,
-        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Reply, Verb},
+        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
         decide::decide,
         reconstruct,
         waiters::Waiters,
@@ -53,7 +53,7 @@ impl System for Pure {
     async fn open(_: Vec<AgentSpec>, limits: Limits) -> Self {
         let (state, replica, history, now, runners) = Default::default();
         let mut system = Self { state, replica, history, now, worker: WorkerId::generate(), runners };
-        let open = Command::Open { root: AgentId::generate(), name: "test".into(), pinned: None, limits: Some(limits) };
+        let open = Command::Open(Box::new(Open { limits, ..Open::new(AgentId::generate(), "test".into()) }));
         system.decide(open).unwrap();
         system
     }

@@ -43,12 +43,14 @@ pub(crate) struct Agent {
     pub family: Option<Box<Family>>,
 }
 
-/// What a spawn may set.
+/// What a spawn may set, and what else few agents have.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Options {
     pub name: Option<Text>,
     pub key: Option<Text>,
     pub timeout_ms: Option<u64>,
+    /// Where its last ending is in its parent's `last_endings`.
+    pub ended_at: Option<u64>,
 }
 
 /// A turn that has started and not ended.
@@ -64,6 +66,8 @@ pub(crate) struct Work {
     pub retry_at: Option<Timestamp>,
     pub retries: u32,
     pub resumes: u32,
+    /// Those of `resumes` that came after the last progress.
+    pub fruitless_resumes: u32,
     pub delegations: usize,
     pub usage: Usage,
     pub said: Option<Text>,
@@ -95,6 +99,8 @@ pub(crate) struct Family {
     pub notices: BTreeMap<u64, (Index, TurnId)>,
     /// Those of them that are no longer their child's `last`.
     pub superseded: BTreeMap<(Index, TurnId), Ending>,
+    /// Each child's last ending by position, read or not. Only a root with a runner keeps it, for its hosts' views.
+    pub last_endings: BTreeMap<u64, Index>,
     /// For each key, the fingerprint of its request and the agent that it went to.
     pub keys: HashMap<Text, (u64, Index)>,
     pub seats: Seats,
@@ -123,6 +129,17 @@ pub(crate) fn fingerprint(request: impl Hash) -> u64 {
 }
 
 impl Agent {
+    pub fn key(&self) -> Option<&Text> {
+        self.options.as_ref()?.key.as_ref()
+    }
+
+    /// Its turn has got further, so a crash no longer counts against it.
+    pub(super) fn made_progress(&mut self) {
+        if let Some(work) = &mut self.work {
+            work.fruitless_resumes = 0;
+        }
+    }
+
     pub fn new(id: AgentId, parent: Option<Index>, profile: u32) -> Self {
         Self {
             id,

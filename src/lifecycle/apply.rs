@@ -98,16 +98,18 @@ impl TreeState {
             (Event::Spawned { version, input, name, key, timeout_ms, origin }, Some(parent)) => {
                 let profile = self.intern(parent, version, *origin).ok_or_else(|| record.damaged("unknown Version"))?;
                 let pinned = self.profiles[profile as usize].pinned.as_ref();
-                let keyed = key.clone().zip(pinned);
-                let keyed =
-                    keyed.map(|(key, pinned)| (key, (spawn_print(pinned, *origin, input, name.as_deref()), index)));
+                let print =
+                    pinned.filter(|_| key.is_some()).map(|pinned| spawn_print(pinned, *origin, input, name.as_deref()));
                 let above = self.agent_mut(parent);
+                above.made_progress();
                 above.family_mut().children.push(index);
-                above.family_mut().keys.extend(keyed);
+                if let (Some(key), Some(print)) = (key, print) {
+                    above.family_mut().keys.insert(key.clone(), (print, index));
+                }
                 if let (Origin::Delegated, Some(work)) = (origin, &mut above.work) {
                     work.delegations += 1;
                 }
-                let options = Options { name: name.clone(), key: key.clone(), timeout_ms: *timeout_ms };
+                let options = Options { name: name.clone(), key: key.clone(), timeout_ms: *timeout_ms, ended_at: None };
                 Agent {
                     options: (options != Options::default()).then(|| Box::new(options)),
                     inbox: VecDeque::from([Message { id: record.position, source: Source::Task, text: input.clone() }]),
@@ -199,11 +201,19 @@ impl TreeState {
                 let source = from.map_or(Source::Person, Source::Child);
                 self.receive(index, Message { id, source, text: text.clone() }, sender, key);
             }
-            Event::Queued {} => agent.work.iter_mut().for_each(|work| work.retry_at = None),
+            Event::Queued {} => {
+                if let Some(work) = &mut agent.work {
+                    work.retry_at = None;
+                }
+            }
             Event::Suspended { .. } => {
                 agent.pause(at);
                 agent.run = None;
-                agent.work.iter_mut().for_each(|work| (work.input, work.endings) = (Vec::new(), Vec::new()));
+                agent.made_progress();
+                if let Some(work) = &mut agent.work {
+                    work.input = Vec::new();
+                    work.endings = Vec::new();
+                }
             }
             Event::Retrying { until, .. } => {
                 agent.pause(at);
@@ -217,6 +227,7 @@ impl TreeState {
                 agent.run = None;
                 let work = agent.work.get_or_insert_default();
                 work.resumes = work.resumes.saturating_add(u32::from(*crashed));
+                work.fruitless_resumes = work.fruitless_resumes.saturating_add(u32::from(*crashed));
             }
             Event::Started { worker, took, .. } => {
                 agent.run =
@@ -234,7 +245,9 @@ impl TreeState {
                 let mut given = Vec::new();
                 for &message in messages {
                     let mail = self.consume(index, message).ok_or_else(missing)?;
-                    given.extend((key.is_some() || receipt.is_some()).then_some(mail));
+                    if key.is_some() || receipt.is_some() {
+                        given.push(mail);
+                    }
                 }
                 match (key, &mut self.agent_mut(index).work) {
                     (Some(key), Some(work)) => {
@@ -246,12 +259,23 @@ impl TreeState {
                 self.keep_receipt(index, *receipt, given);
             }
             Event::Blocked {} => agent.pause(at),
-            Event::Unblocked {} => agent.run.iter_mut().for_each(|run| run.working_since = Some(at)),
-            Event::Said { text } => agent.work.iter_mut().for_each(|work| work.said = Some(text.clone())),
-            Event::Progressed { .. } | Event::Noted { .. } | Event::Transcribed { .. } => {}
+            Event::Unblocked {} => {
+                if let Some(run) = &mut agent.run {
+                    run.working_since = Some(at);
+                }
+            }
+            Event::Said { text } => {
+                if let Some(work) = &mut agent.work {
+                    work.said = Some(text.clone());
+                }
+            }
+            Event::Progressed { .. } => {}
+            Event::Noted { .. } | Event::Transcribed { .. } => agent.made_progress(),
             Event::Used { usage } => {
                 **agent.usage.get_or_insert_default() += **usage;
-                agent.work.iter_mut().for_each(|work| work.usage += **usage);
+                if let Some(work) = &mut agent.work {
+                    work.usage += **usage;
+                }
                 self.usage += **usage;
             }
             Event::Asked { ask } => drop(self.asks.insert(AskId(id), (**ask).clone())),
@@ -265,10 +289,13 @@ impl TreeState {
             }
             Event::Stopped { killed } => {
                 agent.run.take().ok_or_else(|| record.damaged("the agent has no runner to stop"))?;
-                self.killed.extend(killed.then_some((index, at)));
+                if *killed {
+                    self.killed.push_back((index, at));
+                }
                 self.killed.drain(..self.killed.len().saturating_sub(KILLED_KEPT));
             }
-            Event::Closed { ending } => ending.iter().for_each(|ending| self.end(index, ending, id)),
+            Event::Closed { ending: Some(ending) } => self.end(index, ending, id),
+            Event::Closed { ending: None } => {}
         }
         let is_own_doing =
             !matches!(record.event, Event::Sent { .. } | Event::Received { .. } | Event::Configured { .. });
@@ -292,7 +319,9 @@ impl TreeState {
             let mail = self.consume(index, id)?;
             let message = self.read(&mail);
             self.agent_mut(index).work.as_mut()?.input.push(message);
-            given.extend(receipt.map(|_| mail));
+            if receipt.is_some() {
+                given.push(mail);
+            }
         }
         self.keep_receipt(index, receipt, given);
         Some(())
@@ -342,7 +371,17 @@ impl TreeState {
         let Some(parent) = agent.parent else { return self.asks.clear() };
         let family = self.agent_mut(parent).family_mut();
         family.notices.insert(position, (index, ending.turn_id));
-        family.superseded.extend(unread.map(|earlier| ((index, earlier.turn_id), earlier)));
+        if let Some(earlier) = unread {
+            family.superseded.insert((index, earlier.turn_id), earlier);
+        }
+        if parent == Index::ROOT && self.root_has_runner() {
+            let earlier = self.agent_mut(index).options.get_or_insert_default().ended_at.replace(position);
+            let endings = &mut self.agent_mut(parent).family_mut().last_endings;
+            if let Some(earlier) = earlier {
+                endings.remove(&earlier);
+            }
+            endings.insert(position, index);
+        }
     }
 }
 

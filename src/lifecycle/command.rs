@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Ask, AskId, Child, Input, Message, Record, Spawn, Status, StopReason, Wait, agent::Index, profile::Profile,
-    request::Patience,
+    request::Patience, view::View,
 };
 use crate::{AgentId, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
 
@@ -18,12 +18,7 @@ pub(crate) struct CallId(pub u64);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// Creates the root if it is new, and sets the tree's limits.
-    Open {
-        root: AgentId,
-        name: Text,
-        pinned: Option<Pinned>,
-        limits: Option<Limits>,
-    },
+    Open(Box<Open>),
     /// Deals with the turns of workers that are gone.
     Recover {
         dead: Vec<WorkerId>,
@@ -46,6 +41,22 @@ pub(crate) enum Command {
     /// Nobody awaits this blocked call any more.
     Abandon(u64),
     Act(Caller, Verb),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Open {
+    pub root: AgentId,
+    pub name: Text,
+    pub pinned: Option<Pinned>,
+    /// Those that the opener names. The others stay as they are stored.
+    pub limits: Limits,
+    pub detach_queued: bool,
+}
+
+impl Open {
+    pub fn new(root: AgentId, name: Text) -> Self {
+        Self { root, name, pinned: None, limits: Limits::new(), detach_queued: false }
+    }
 }
 
 /// Names a call that consumes messages or endings. A call with the same one is given the same again.
@@ -80,11 +91,15 @@ pub(crate) enum Verb {
     Wait(Wait, Receipt),
     Recv(Patience, Receipt),
     NextEnding(Receipt),
+    /// A host's wait on a root that has a runner.
+    WaitInView(Wait, View),
+    /// A host's next ending of a root that has a runner.
+    NextEndingInView(View),
     /// Until the root is at rest or waits for an answer.
     Settle(Patience),
     Take(Receipt),
     /// The status that a return would leave the turn in.
-    Prospect,
+    StatusOnReturn,
     Finish(Value),
     Say(Text),
     Progress(Text),
@@ -102,9 +117,9 @@ impl Verb {
     /// How long the verb may block, if it blocks at all.
     pub fn patience(&self) -> Option<Patience> {
         match self {
-            Self::Wait(wait, _) => Some(wait.patience),
+            Self::Wait(wait, _) | Self::WaitInView(wait, _) => Some(wait.patience),
             Self::Recv(patience, _) | Self::Settle(patience) => Some(*patience),
-            Self::NextEnding(_) => Some(Patience::Forever),
+            Self::NextEnding(_) | Self::NextEndingInView(_) => Some(Patience::Forever),
             _ => None,
         }
     }
@@ -138,6 +153,11 @@ pub(crate) enum Exit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Done,
+    /// With the view that a host starts from, if the root has a runner.
+    Opened {
+        limits: Arc<Limits>,
+        view: Option<View>,
+    },
     Ids(Vec<AgentId>),
     Status(Status),
     Children(Selection),
@@ -153,6 +173,8 @@ pub(crate) struct Selection {
     pub children: Vec<Child>,
     pub interrupted: bool,
     pub more_endings: usize,
+    /// The caller's view, with the endings among `children` added.
+    pub view: Option<View>,
 }
 
 impl From<Vec<Child>> for Reply {

@@ -17,6 +17,7 @@ mod queue;
 pub(crate) mod request;
 mod state;
 mod status;
+pub(crate) mod view;
 pub(crate) mod waiters;
 
 pub(crate) use self::public::*;

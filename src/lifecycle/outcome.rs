@@ -50,7 +50,7 @@ impl Child {
         self.name.as_deref()
     }
 
-    /// The key that it was spawned with. A wait leaves it out.
+    /// The key that it was spawned with.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }

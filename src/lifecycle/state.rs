@@ -106,6 +106,10 @@ impl TreeState {
         &self.profiles[self[agent].profile as usize]
     }
 
+    pub(super) fn root_has_runner(&self) -> bool {
+        self.profile(Index::ROOT).pinned.is_some()
+    }
+
     pub(crate) fn limit(&self, agent: Index, limit: Limit) -> u64 {
         self.limits.under(&self.profile(agent).limits, limit)
     }
@@ -203,7 +207,7 @@ impl TreeState {
             reason: agent.reason,
             no_runner: false,
             ending: agent.last.clone().filter(|_| !agent.is_working()),
-            key: None,
+            key: agent.key().cloned(),
             version: None,
         }
     }
@@ -221,7 +225,7 @@ impl TreeState {
 
     pub(crate) fn detail(&self, index: Index) -> Child {
         let version = self.profile(index).pinned.as_ref().map(|pinned| pinned.version.clone());
-        Child { key: self[index].options.as_ref().and_then(|options| options.key.clone()), version, ..self.view(index) }
+        Child { version, ..self.view(index) }
     }
 
     pub(crate) fn awaits_slot(&self, index: Index) -> bool {

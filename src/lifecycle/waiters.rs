@@ -17,6 +17,8 @@ pub(super) struct Waiter {
     pub heeds_messages: bool,
     pub key: Option<Text>,
     pub receipt: super::command::Receipt,
+    /// Set for a host that only looks on.
+    pub view: Option<super::view::View>,
 }
 
 #[derive(Debug)]
@@ -44,7 +46,7 @@ pub(crate) struct Waiters {
     by_child: Calls,
     timeouts: BTreeSet<(Timestamp, CallId)>,
     /// Those that must be looked at again.
-    stirred: BTreeSet<CallId>,
+    to_check: BTreeSet<CallId>,
     /// For each turn, the newest message that has cut a wait short. A message does so only once.
     pub(super) announced: BTreeMap<Index, u64>,
 }
@@ -96,26 +98,26 @@ impl Waiters {
     }
 
     /// The agent's own status or inbox changed.
-    pub(super) fn stir(&mut self, agent: Index) {
-        self.stirred.extend(calls_of(&self.by_agent, agent));
+    pub(super) fn check(&mut self, agent: Index) {
+        self.to_check.extend(calls_of(&self.by_agent, agent));
     }
 
     /// A child came to rest, or left it.
     pub(super) fn child_turned(&mut self, parent: Index, child: Index, at_rest: bool) {
-        self.stirred.extend(calls_of(&self.by_parent, parent));
+        self.to_check.extend(calls_of(&self.by_parent, parent));
         for call in calls_of(&self.by_child, child) {
             if let Some(Waiter { goal: Goal::Chosen { ended, .. }, .. }) = self.all.get_mut(&call) {
                 *ended = if at_rest { *ended + 1 } else { ended.saturating_sub(1) };
-                self.stirred.insert(call);
+                self.to_check.insert(call);
             }
         }
     }
 
-    pub(super) fn stir_due(&mut self, now: Timestamp) {
-        self.stirred.extend(self.timeouts.range(..=(now, CallId(u64::MAX))).map(|&(_, call)| call));
+    pub(super) fn check_due(&mut self, now: Timestamp) {
+        self.to_check.extend(self.timeouts.range(..=(now, CallId(u64::MAX))).map(|&(_, call)| call));
     }
 
-    pub(super) fn next_stirred(&mut self) -> Option<CallId> {
-        self.stirred.pop_first()
+    pub(super) fn next_to_check(&mut self) -> Option<CallId> {
+        self.to_check.pop_first()
     }
 }

@@ -274,6 +274,20 @@ impl Exam<'_> {
                     format!("See what it did last with `subagents events {id}`, or end it: subagents cancel {id}");
                 self.find(Kind::SilentTurn, Some(index), detail, remedy);
             }
+            // It may hang in code beside the wait, and nothing else would ever say so.
+            _ if info.state == TurnState::Waiting
+                && agent.working_children() == 0
+                && info.silent_ms >= facts.silent_ms =>
+            {
+                let deadline = if info.deadline_in_ms.is_none() { ", and no deadline runs" } else { "" };
+                let detail = format!(
+                    "it has been silent in a wait for {} with no child at work{deadline}",
+                    words(info.silent_ms)
+                );
+                let remedy =
+                    format!("Send what it waits for with `subagents send {id} TEXT`, or end it: subagents cancel {id}");
+                self.find(Kind::SilentTurn, Some(index), detail, remedy);
+            }
             _ => {}
         }
         Some(info)

@@ -235,7 +235,7 @@ impl Turn {
 
     /// Whether a child is at work, or its message or ending is unread, so that returning now suspends the turn.
     pub async fn will_wake(&self) -> Result<bool> {
-        Ok(self.session.act(Verb::Prospect).await?.status()? == crate::Status::Queued)
+        Ok(self.session.act(Verb::StatusOnReturn).await?.status()? == crate::Status::Queued)
     }
 
     async fn record(&self, verb: Verb) -> Result<()> {

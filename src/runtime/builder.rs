@@ -69,7 +69,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// The limits of each root that this runtime opens. Without them a root keeps those that it has.
+    /// The limits of each root that this runtime opens. A root keeps each stored limit that they do not name.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits: Some(limits), ..self }
     }

@@ -62,8 +62,8 @@ impl Runtime {
     /// [`Owned`](crate::Error::Owned) if another process has the root and the store does not share trees,
     /// [`Damaged`](crate::Error::Damaged) if its history cannot be read, or an error of the store.
     pub async fn session(&self, root: impl Into<Root>) -> Result<Session> {
-        let tree = self.shared.spawn(root::open(self.shared.clone(), root.into())).await?;
-        Ok(Session::host(tree, self.keep_alive.clone()))
+        let (tree, view) = self.shared.spawn(root::open(self.shared.clone(), root.into())).await?;
+        Ok(Session::host(tree, view, self.keep_alive.clone()))
     }
 
     /// The registered agent types, by name.

@@ -5,7 +5,14 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{shared::Shared, tree::Hold};
-use crate::{Error, Limits, Result, Text, lifecycle::command::Command, text::quote};
+use crate::{
+    Error, Limits, Result, Text,
+    lifecycle::{
+        command::{Command, Open, Reply},
+        view::View,
+    },
+    text::quote,
+};
 
 const MAX_NAME: usize = 200;
 const CLAIM_PAUSE: Duration = Duration::from_millis(25);
@@ -39,7 +46,8 @@ impl Root {
         Self { agent: Some(agent.into()), ..self }
     }
 
-    /// The tree's limits, in place of the runtime's. They are stored with the tree.
+    /// The tree's limits, in place of the runtime's. They are stored with the tree, which keeps each stored limit that
+    /// these do not name.
     #[must_use]
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits: Some(limits), ..self }
@@ -64,7 +72,7 @@ impl<T: AsRef<str>> From<T> for Root {
     }
 }
 
-pub(super) async fn open(shared: Arc<Shared>, root: Root) -> Result<Hold> {
+pub(super) async fn open(shared: Arc<Shared>, root: Root) -> Result<(Hold, Option<View>)> {
     let Root { name, agent, limits, detach_queued, patience } = root;
     if name.trim().is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
         let rule = format!("needs 1 to {MAX_NAME} bytes, with no control character");
@@ -87,7 +95,11 @@ pub(super) async fn open(shared: Arc<Shared>, root: Root) -> Result<Hold> {
         }
         tokio::time::sleep(CLAIM_PAUSE).await;
     }
-    tree.call(Command::Open { root: tree.root, name, pinned, limits }).await?;
+    let open = Open { pinned, limits: limits.unwrap_or_default(), detach_queued, ..Open::new(tree.root, name) };
+    let view = match tree.call(Command::Open(Box::new(open))).await? {
+        Reply::Opened { view, .. } => view,
+        _ => None,
+    };
     drop(opening);
-    Ok(tree)
+    Ok((tree, view))
 }

@@ -25,6 +25,7 @@ use crate::{
         Origin, Record,
         command::{Caller, Command, Reply, Selection, Verb},
         request::Patience,
+        view::View,
     },
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     store::read,
@@ -45,6 +46,7 @@ pub struct Session {
     tree: Arc<Tree>,
     identity: Identity,
     receipts: Arc<Receipts>,
+    view: Option<Arc<parking_lot::Mutex<View>>>,
 }
 
 #[derive(Clone)]
@@ -179,7 +181,7 @@ impl Session {
     /// # Errors
     /// As for `wait`.
     pub async fn wait_outcome(&self, wait: Wait) -> Result<Outcome> {
-        let Selection { children, interrupted, more_endings } = self.select(wait).await?;
+        let Selection { children, interrupted, more_endings, .. } = self.select(wait).await?;
         let mut outcome = summarize(children);
         (outcome.interrupted, outcome.more_endings) = (interrupted, more_endings);
         Ok(outcome)
@@ -251,12 +253,17 @@ impl Session {
 }
 
 impl Session {
-    pub(super) fn host(hold: Hold, keep_alive: Arc<KeepAlive>) -> Self {
-        Self { tree: hold.clone(), identity: Identity::Host(Arc::new((hold, keep_alive))), receipts: Arc::default() }
+    pub(super) fn host(hold: Hold, view: Option<View>, keep_alive: Arc<KeepAlive>) -> Self {
+        Self {
+            tree: hold.clone(),
+            identity: Identity::Host(Arc::new((hold, keep_alive))),
+            view: view.map(|view| Arc::new(view.into())),
+            receipts: Arc::default(),
+        }
     }
 
     pub(super) fn in_turn(tree: Arc<Tree>, turn: Arc<LiveTurn>) -> Self {
-        Self { tree, identity: Identity::Turn(turn), receipts: Arc::default() }
+        Self { tree, identity: Identity::Turn(turn), view: None, receipts: Arc::default() }
     }
 
     pub(crate) fn turn(&self) -> Option<&Arc<LiveTurn>> {
@@ -319,6 +326,13 @@ impl Session {
     /// A call that may block or consume. It rides out a store that is away, for as long as its own timeout allows.
     pub(crate) async fn block(&self, mut verb: Verb) -> Result<Reply> {
         let started = Instant::now();
+        if let Some(view) = &self.view {
+            verb = match verb {
+                Verb::Wait(wait, _) => Verb::WaitInView(wait, view.lock().clone()),
+                Verb::NextEnding(_) => Verb::NextEndingInView(view.lock().clone()),
+                other => other,
+            };
+        }
         let total = match verb.patience() {
             Some(Patience::Millis(millis)) => Some(millis),
             Some(Patience::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
@@ -337,6 +351,9 @@ impl Session {
             };
             if answer.is_ok() {
                 receipt.confirm();
+                if let (Some(view), Ok(Reply::Children(Selection { view: Some(shown), .. }))) = (&self.view, &answer) {
+                    view.lock().merge(shown.clone());
+                }
                 return answer;
             }
             let pause = pauses.next().unwrap_or_default();

@@ -42,12 +42,14 @@ pub enum Limit {
     BudgetNanodollars,
     /// See [`Envelope::max_alive`](crate::Envelope::max_alive).
     MaxAlive,
+    /// See [`Limits::max_resumes`].
+    MaxResumes,
 }
 
 impl Limit {
     fn default_value(self) -> u64 {
         match self {
-            Self::MaxDepth | Self::MaxAlive => 3,
+            Self::MaxDepth | Self::MaxAlive | Self::MaxResumes => 3,
             Self::MaxRunning => 6,
             Self::MaxTreeRunning => 32,
             Self::MaxAgents | Self::MaxUnread => 10_000,
@@ -160,6 +162,13 @@ impl Limits {
         self.with(Limit::MaxDelegations, delegations as u64)
     }
 
+    /// How often a turn is resumed after a crash without making progress in between. A note, a spawn, a model's reply
+    /// and a suspension are progress. Default: 3.
+    #[must_use]
+    pub fn max_resumes(self, resumes: usize) -> Self {
+        self.with(Limit::MaxResumes, resumes as u64)
+    }
+
     /// The size of one input, message or output. Default: 4 MiB.
     #[must_use]
     pub fn max_text_bytes(self, bytes: usize) -> Self {
@@ -209,6 +218,13 @@ impl Limits {
     /// The value for an agent whose chain of specs set `below`, in a tree with these limits.
     pub(crate) fn under(&self, below: &Self, limit: Limit) -> u64 {
         self.get(limit).min(below.0.get(&limit).copied().unwrap_or(u64::MAX))
+    }
+
+    /// These limits, with each one that `newer` sets replaced.
+    pub(crate) fn updated(&self, newer: &Self) -> Self {
+        let mut merged = self.0.clone();
+        merged.extend(&newer.0);
+        Self(merged)
     }
 
     /// The lower of each limit that either side sets.

@@ -16,8 +16,8 @@ pub enum OnCrash {
     /// their own policy. This is the default.
     #[default]
     Detach,
-    /// It is queued for a new attempt on its pinned Version, at most three times a turn. Any ancestor that is
-    /// running then, other than the root, must resume too.
+    /// It is queued for a new attempt on its pinned Version, up to [`max_resumes`](crate::Limits::max_resumes)
+    /// times without progress. Any ancestor that is running then, other than the root, must resume too.
     Resume,
 }
 

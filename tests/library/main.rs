@@ -18,6 +18,7 @@ mod observing;
 mod process;
 mod recovery;
 mod released;
+mod reopening;
 mod rig;
 mod spawning;
 #[cfg(feature = "sqlite")]

@@ -1,12 +1,12 @@
 //! Ending a turn, and all that ends with it.
 
-use super::Step;
+use super::Decider;
 use crate::{
     Ending, Result, Status, StopReason, Text,
     lifecycle::{Event, agent::Index, command::Effect},
 };
 
-/// What the caller of [`Step::end`] knows of an ending. The state supplies the rest.
+/// What the caller of [`Decider::end`] knows of an ending. The state supplies the rest.
 pub(super) struct End {
     outcome: Status,
     reason: StopReason,
@@ -38,7 +38,7 @@ impl End {
     }
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     /// Ends the turn of a working agent, after cancelling its working descendants.
     pub(super) fn end(&mut self, agent: Index, end: End) -> Result<()> {
         self.cancel_below(agent)?;
@@ -60,17 +60,16 @@ impl Step<'_> {
         if status == Status::Running {
             return self.cancel(agent);
         }
-        if status.is_final() {
-            return Ok(status);
-        }
-        // Nothing can reach these any more, and they would count against the tree's limit for ever.
-        let idle = |step: &Self, index: Index| !step.state[index].is_working() && !step.state[index].status.is_final();
+        // Nothing can reach the descendants any more, and they would count against the tree's limit for ever.
+        self.cancel_below(agent)?;
         for below in self.descendants(agent, |_, _| true) {
-            if idle(self, below) {
+            if !self.state[below].status.is_final() {
                 self.emit(below, Event::Closed { ending: None })?;
             }
         }
-        self.cancel_below(agent)?;
+        if status.is_final() {
+            return Ok(status);
+        }
         let ending =
             (status == Status::Queued).then(|| self.ending(agent, End::new(Status::Cancelled, StopReason::Closed)));
         self.emit(agent, Event::Closed { ending }).map(|()| Status::Closed)
@@ -81,7 +80,7 @@ impl Step<'_> {
             return Ok(());
         }
         // An agent at rest has nothing working below it, so the search need not go past one.
-        let working = self.descendants(agent, |step, index| step.state[index].is_working());
+        let working = self.descendants(agent, |decider, index| decider.state[index].is_working());
         let error: Text = format!("the work of its ancestor {} ended", self.state[agent].id).into();
         let end = || End::new(Status::Cancelled, StopReason::ParentEnded).error(error.clone());
         working.into_iter().try_for_each(|below| self.end_alone(below, end()))
@@ -102,7 +101,9 @@ impl Step<'_> {
         let stopping = self.state[agent].run.is_some() && !end.runner_is_gone;
         let live = self.state[agent].run.as_ref().filter(|_| stopping && self.state[agent].status == Status::Running);
         let worker = live.map(|run| run.worker).filter(|worker| !self.dead.contains(worker));
-        self.out.effects.extend(worker.zip(self.state.run_id(agent)).map(|(worker, run)| Effect::Stop(worker, run)));
+        if let (Some(worker), Some(run)) = (worker, self.state.run_id(agent)) {
+            self.out.effects.push(Effect::Stop(worker, run));
+        }
         let ending = self.ending(agent, end);
         self.emit(agent, Event::Ended { ending, stopping })
     }

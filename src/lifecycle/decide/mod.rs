@@ -16,15 +16,12 @@ use std::num::NonZeroU64;
 use super::{
     Event, Record, Status, TreeState,
     agent::Index,
-    command::{CallId, Caller, Command, Decision, Effect, Env, Reply, Verb},
+    command::{CallId, Caller, Command, Decision, Effect, Env, Open, Reply, Verb},
     request::Patience,
+    view::View,
     waiters::{Goal, Waiter, Waiters},
 };
-use crate::{
-    AgentId, Error, Limit, Limits, Result, Text, Timestamp, WorkerId,
-    id::RunId,
-    spec::{Pinned, limits::check},
-};
+use crate::{AgentId, Error, Limit, Result, Text, Timestamp, WorkerId, id::RunId, spec::limits::check};
 
 /// Decides `command`, and adds what it came to to `out`. Its answer, or its refusal, is among the effects.
 ///
@@ -38,22 +35,22 @@ pub(crate) fn decide(
     out: &mut Decision,
 ) -> Result<()> {
     let now = env.now.max(state.at);
-    let mut step =
-        Step { state, waiters, env, out, now, free_slots: env.free_slots, nudged: Vec::new(), dead: Vec::new() };
-    match step.command(call, command) {
+    let mut decider =
+        Decider { state, waiters, env, out, now, free_slots: env.free_slots, to_wake: Vec::new(), dead: Vec::new() };
+    match decider.command(call, command) {
         Ok(None) => {}
-        Ok(Some(reply)) => step.answer(call, Ok(reply)),
+        Ok(Some(reply)) => decider.answer(call, Ok(reply)),
         Err(fault @ Error::Damaged { .. }) => return Err(fault),
-        Err(refusal) => step.answer(call, Err(refusal)),
+        Err(refusal) => decider.answer(call, Err(refusal)),
     }
-    step.wake()?;
+    decider.wake()?;
     // A turn whose wait is over takes its slot back before a queued one can have it.
-    step.settle()?;
-    step.schedule()
+    decider.settle()?;
+    decider.schedule()
 }
 
 /// One decision in progress.
-struct Step<'a> {
+struct Decider<'a> {
     state: &'a mut TreeState,
     waiters: &'a mut Waiters,
     env: &'a Env<'a>,
@@ -61,16 +58,16 @@ struct Step<'a> {
     now: Timestamp,
     free_slots: usize,
     /// Agents that got a message or an ending. They wake last, since the same decision may yet end them.
-    nudged: Vec<Index>,
+    to_wake: Vec<Index>,
     /// Workers that are known to be gone.
     dead: Vec<WorkerId>,
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     /// `None` means that the call is blocked, or has been answered already.
     fn command(&mut self, call: CallId, command: Command) -> Result<Option<Reply>> {
         match command {
-            Command::Open { root, name, pinned, limits } => self.open(root, name, pinned, limits)?,
+            Command::Open(open) => return self.open(*open).map(Some),
             Command::Recover { dead, crashed, detach_queued } => self.recover(dead, crashed, detach_queued)?,
             Command::Tick => self.tick()?,
             Command::Claim { worker, runners, count } => return self.claim(worker, runners, count).map(Some),
@@ -91,7 +88,18 @@ impl Step<'_> {
             Verb::Close(id) => Reply::Status(self.close(self.target(me, caller, id)?)?),
             Verb::Status(id) => vec![self.state.detail(self.target(me, caller, id)?)].into(),
             Verb::List => self.state.children(self.state[me].id).into(),
-            Verb::Wait(wait, receipt) => return self.wait(call, me, run, wait, receipt).map(|()| None),
+            Verb::Wait(wait, receipt) => {
+                let waiter = self.wait(me, run, wait, receipt)?;
+                return self.block(call, waiter).map(|()| None);
+            }
+            Verb::WaitInView(wait, view) => {
+                let waiter = Waiter { view: Some(view), ..self.wait(me, run, wait, None)? };
+                return self.block(call, waiter).map(|()| None);
+            }
+            Verb::NextEndingInView(view) => {
+                let waiter = Waiter { view: Some(view), ..self.waiter(me, run, Goal::Ending, Patience::Forever) };
+                return self.block(call, waiter).map(|()| None);
+            }
             Verb::Recv(patience, receipt) => {
                 let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Message, patience) };
                 return self.block(call, waiter).map(|()| None);
@@ -105,8 +113,8 @@ impl Step<'_> {
                 return self.block(call, self.waiter(me, None, Goal::Settled, patience)).map(|()| None);
             }
             Verb::Take(receipt) => Reply::Messages(self.take(me, run, usize::MAX, receipt)?),
-            Verb::Prospect if self.state[me].expects_more() => Reply::Status(Status::Queued),
-            Verb::Prospect => Reply::Status(Status::Completed),
+            Verb::StatusOnReturn if self.state[me].expects_more() => Reply::Status(Status::Queued),
+            Verb::StatusOnReturn => Reply::Status(Status::Completed),
             Verb::Finish(result) => self.finish(me, result).map(|()| Reply::Status(Status::Closed))?,
             Verb::Say(text) => self.say(me, text).map(|()| Reply::Done)?,
             Verb::Progress(text) => self.record_text(me, text, |text| Event::Progressed { text })?,
@@ -134,8 +142,8 @@ impl Step<'_> {
         if caller == Caller::Operator { self.state.find(id) } else { self.state.child_of(me, id) }
     }
 
-    fn open(&mut self, root: AgentId, name: Text, pinned: Option<Pinned>, limits: Option<Limits>) -> Result<()> {
-        limits.iter().try_for_each(Limits::validate)?;
+    fn open(&mut self, Open { root, name, pinned, limits, detach_queued }: Open) -> Result<Reply> {
+        limits.validate()?;
         if self.state.agents.is_empty() {
             let (version, spec) = pinned.map(|pinned| (pinned.version, pinned.spec)).unzip();
             self.record(None, root, None, Event::Opened { name, version, spec })?;
@@ -146,10 +154,15 @@ impl Step<'_> {
                 asked.spec.name
             )));
         }
-        match limits.filter(|limits| *limits != *self.state.limits) {
-            Some(limits) => self.emit(Index::ROOT, Event::Configured { limits }),
-            None => Ok(()),
+        let limits = self.state.limits.updated(&limits);
+        if limits != *self.state.limits {
+            self.emit(Index::ROOT, Event::Configured { limits })?;
         }
+        if detach_queued {
+            self.state.indexes().try_for_each(|agent| self.detach_if_queued(agent))?;
+        }
+        let view = self.state.root_has_runner().then(|| View::from_now(self.state));
+        Ok(Reply::Opened { limits: self.state.limits.clone(), view })
     }
 
     fn root_type(&self) -> Option<&Text> {
@@ -185,7 +198,7 @@ impl Step<'_> {
         let event = &record.event;
         let is_message = matches!(event, Event::Sent { .. } | Event::Received { .. } | Event::Answered { .. });
         if is_message || event.status().is_some() {
-            self.waiters.stir(agent);
+            self.waiters.check(agent);
         }
         if event.status().is_some() || matches!(event, Event::Used { .. }) {
             self.out.changed.push(agent);
@@ -194,7 +207,9 @@ impl Step<'_> {
             self.waiters.child_turned(parent, agent, was_working);
         }
         let got_mail = if is_message { Some(agent) } else { parent.filter(|_| event.ending().is_some()) };
-        self.nudged.extend(got_mail.filter(|&agent| self.state[agent].is_suspended()));
+        if let Some(receiver) = got_mail.filter(|&agent| self.state[agent].is_suspended()) {
+            self.to_wake.push(receiver);
+        }
         self.out.records.push(record);
         Ok(agent)
     }

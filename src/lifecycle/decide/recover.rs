@@ -1,15 +1,13 @@
 //! Deadlines, and turns that were lost.
 
-use super::{Step, end::End};
+use super::{Decider, end::End};
 use crate::{
     Limit, OnCrash, Result, Status, StopReason, WorkerId,
     lifecycle::{Event, agent::Index},
     time::words,
 };
 
-const MAX_RESUMES: u32 = 3;
-
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn tick(&mut self) -> Result<()> {
         let mut due: Vec<Index> =
             self.state.timers.iter().take_while(|&&(at, _)| at <= self.now).map(|&(_, agent)| agent).collect();
@@ -25,7 +23,7 @@ impl Step<'_> {
                 self.start_or_queue(agent)?;
             }
         }
-        self.waiters.stir_due(self.now);
+        self.waiters.check_due(self.now);
         Ok(())
     }
 
@@ -39,10 +37,8 @@ impl Step<'_> {
             } else if agent.status == Status::Running && self.is_orphan(index) {
                 self.lose(index, crashed)?;
             }
-            if detach_queued && self.state[index].status == Status::Queued {
-                let outcome = if index == Index::ROOT { Status::Cancelled } else { Status::Detached };
-                let error = "it was queued when its root was opened with nothing allowed to start";
-                self.end(index, End::new(outcome, StopReason::Crash).error(error))?;
+            if detach_queued {
+                self.detach_if_queued(index)?;
             }
         }
         for agent in self.state.runs.clone() {
@@ -56,6 +52,15 @@ impl Step<'_> {
         Ok(())
     }
 
+    pub(super) fn detach_if_queued(&mut self, agent: Index) -> Result<()> {
+        if self.state[agent].status != Status::Queued {
+            return Ok(());
+        }
+        let outcome = if agent == Index::ROOT { Status::Cancelled } else { Status::Detached };
+        let error = "it was queued when its root was opened with nothing allowed to start";
+        self.end(agent, End::new(outcome, StopReason::Crash).error(error))
+    }
+
     fn is_orphan(&self, agent: Index) -> bool {
         self.state[agent].run.as_ref().is_some_and(|run| self.dead.contains(&run.worker))
     }
@@ -64,14 +69,18 @@ impl Step<'_> {
     pub(super) fn lose(&mut self, agent: Index, crashed: bool) -> Result<()> {
         let is_root = agent == Index::ROOT;
         let resumes = is_root || self.state.profile(agent).spec().is_some_and(|spec| spec.on_crash == OnCrash::Resume);
-        let is_spent = crashed && self.state[agent].work.as_ref().is_some_and(|work| work.resumes >= MAX_RESUMES);
+        let fruitless = self.state[agent].work.as_ref().map_or(0, |work| work.fruitless_resumes);
+        let is_spent = crashed && u64::from(fruitless) >= self.state.limit(agent, Limit::MaxResumes);
         if resumes && !is_spent {
             return self.emit(agent, Event::Interrupted { crashed });
         }
         let (reason, error) = match (crashed, resumes) {
-            (false, _) => (StopReason::Shutdown, "it was still running when its runtime shut down"),
-            (true, false) => (StopReason::Crash, "it was running when its process or Manager died"),
-            (true, true) => (StopReason::Crash, "it was lost in a crash again, after resuming three times"),
+            (false, _) => (StopReason::Shutdown, "it was still running when its runtime shut down".into()),
+            (true, false) => (StopReason::Crash, "it was running when its process or Manager died".into()),
+            (true, true) => (
+                StopReason::Crash,
+                format!("it was lost in a crash after {fruitless} resumes with no progress, the limit `max_resumes`"),
+            ),
         };
         let outcome = if is_root { Status::Failed } else { Status::Detached };
         self.end(agent, End::new(outcome, reason).error(error).runner_is_gone())

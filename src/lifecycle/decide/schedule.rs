@@ -1,6 +1,6 @@
 //! Waking suspended agents, and starting turns.
 
-use super::{Step, end::End};
+use super::{Decider, end::End};
 use crate::{
     Error, Result, Status, StopReason, Text, WorkerId,
     id::RunId,
@@ -12,10 +12,10 @@ use crate::{
     time::millis,
 };
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn wake(&mut self) -> Result<()> {
         loop {
-            for agent in std::mem::take(&mut self.nudged) {
+            for agent in std::mem::take(&mut self.to_wake) {
                 if self.state[agent].is_suspended() && self.state[agent].next_unread().is_some() {
                     self.start_or_queue(agent)?;
                 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Step;
+use super::Decider;
 use crate::{
     AgentId, Ask, AskId, Error, Input, Limit, Message, Result, Status,
     id::RunId,
@@ -17,7 +17,7 @@ use crate::{
     text::listing,
 };
 
-impl Step<'_> {
+impl Decider<'_> {
     /// Gives the receiver's status after the send.
     pub(super) fn send(&mut self, me: Index, caller: Caller, to: AgentId, input: Input) -> Result<Status> {
         if let Some(parent) = self.state[me].parent.filter(|&parent| self.state[parent].id == to) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Step;
+use super::Decider;
 use crate::{
     AgentId, Error, Limit, Result, Spawn, Text,
     lifecycle::{Event, Origin, agent::Index, apply::spawn_print},
@@ -29,7 +29,7 @@ struct Specs {
     by_name: HashMap<Text, u32>,
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn spawn(&mut self, parent: Index, mut requests: Vec<Spawn>, types: &[Pinned]) -> Result<Vec<AgentId>> {
         let mut specs = Specs::default();
         let plans = self.plan(parent, &requests, types, &mut specs)?;

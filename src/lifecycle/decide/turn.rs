@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Step, end::End};
+use super::{Decider, end::End};
 use crate::{
     Error, Limit, Message, QueueReason, Result, Status, StopReason, Text,
     id::RunId,
@@ -18,7 +18,7 @@ use crate::{
 /// An error goes into the parent's notice, which must stay small.
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn exit(&mut self, run: RunId, exit: Exit) -> Result<()> {
         let Some(agent) = self.state.holder(run) else { return Ok(()) };
         self.waiters.announced.remove(&agent);

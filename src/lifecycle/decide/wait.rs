@@ -1,6 +1,6 @@
 //! Blocking calls: when they are over, and what they are given.
 
-use super::Step;
+use super::Decider;
 use crate::{
     Child, Error, Limit, Message, QueueReason, Result, Source, Status, Wait,
     id::RunId,
@@ -9,19 +9,13 @@ use crate::{
         agent::{Index, Mail},
         command::{CallId, Receipt, Reply, Selection},
         request::Patience,
+        view::View,
         waiters::{Goal, Waiter},
     },
 };
 
-impl Step<'_> {
-    pub(super) fn wait(
-        &mut self,
-        call: CallId,
-        me: Index,
-        run: Option<RunId>,
-        wait: Wait,
-        receipt: Receipt,
-    ) -> Result<()> {
+impl Decider<'_> {
+    pub(super) fn wait(&self, me: Index, run: Option<RunId>, wait: Wait, receipt: Receipt) -> Result<Waiter> {
         let agent = &self.state[me];
         let replayed = wait.key.as_ref().and_then(|key| agent.work.as_ref()?.waits.get(key).cloned());
         let replayed = replayed.or_else(|| Some(agent.given(receipt)?.iter().filter_map(Mail::child).collect()));
@@ -35,7 +29,7 @@ impl Step<'_> {
         };
         let (key, receipt) = if matches!(goal, Goal::Unreported(_)) { (wait.key, receipt) } else { (None, None) };
         let heeds_messages = run.is_some() && !wait.ignores_messages;
-        self.block(call, Waiter { heeds_messages, key, receipt, ..self.waiter(me, run, goal, wait.patience) })
+        Ok(Waiter { heeds_messages, key, receipt, ..self.waiter(me, run, goal, wait.patience) })
     }
 
     fn chosen(&self, mut children: Vec<Index>, count: Option<usize>) -> Goal {
@@ -51,7 +45,7 @@ impl Step<'_> {
             Patience::Millis(millis) => Some(self.now.plus(millis)),
             Patience::Forever => None,
         };
-        Waiter { agent, run, until, goal, heeds_messages: false, key: None, receipt: None }
+        Waiter { agent, run, until, goal, heeds_messages: false, key: None, receipt: None, view: None }
     }
 
     /// Answers the call if it can be answered now, and parks it if not.
@@ -74,7 +68,7 @@ impl Step<'_> {
     }
 
     pub(super) fn settle(&mut self) -> Result<()> {
-        while let Some(call) = self.waiters.next_stirred() {
+        while let Some(call) = self.waiters.next_to_check() {
             if self.waiters.get(call).is_some_and(|waiter| self.is_over(waiter))
                 && let Some(waiter) = self.waiters.remove(call)
             {
@@ -111,13 +105,28 @@ impl Step<'_> {
         let agent = &self.state[waiter.agent];
         match waiter.goal {
             _ if agent.given(waiter.receipt).is_some() => true,
+            Goal::Unreported(count) if let Some(view) = &waiter.view => {
+                agent.working_children() == 0 || self.unseen_at_rest(view).take(count).count() == count
+            }
+            Goal::Ending if let Some(view) = &waiter.view => {
+                agent.working_children() == 0 || view.unseen(self.state).next().is_some()
+            }
             Goal::AllChildren => agent.working_children() == 0,
             Goal::Unreported(count) => agent.unreported_children() >= count || agent.working_children() == 0,
             Goal::Chosen { needed, ended, .. } => ended >= needed,
-            Goal::Message => agent.next_unread().is_some(),
+            Goal::Message => self.may_take(waiter) && agent.next_unread().is_some(),
             Goal::Ending => agent.notices().next().is_some() || agent.working_children() == 0,
             Goal::Settled => !agent.is_working() || agent.reason == Some(QueueReason::Ask),
         }
+    }
+
+    /// While an agent's turn is open, its inbox is its runner's alone.
+    fn may_take(&self, waiter: &Waiter) -> bool {
+        waiter.run.is_some() || !self.state[waiter.agent].is_working()
+    }
+
+    fn unseen_at_rest<'a>(&'a self, view: &'a View) -> impl Iterator<Item = Index> + 'a {
+        view.unseen(self.state).map(|(_, child)| child).filter(|&child| !self.state[child].is_working())
     }
 
     /// The newest message that should cut this wait short.
@@ -146,6 +155,8 @@ impl Step<'_> {
         }
         let me = waiter.agent;
         let reply = match waiter.goal {
+            Goal::Message if !self.may_take(&waiter) => Reply::Messages(Vec::new()),
+            Goal::Ending if let Some(view) = &waiter.view => Reply::Children(self.next_ending_in_view(&waiter, view)?),
             Goal::Message => Reply::Messages(self.take(me, waiter.run, 1, waiter.receipt)?),
             Goal::Settled => vec![self.state.detail(me)].into(),
             Goal::Ending => self.next_ending(me, waiter.receipt)?.into(),
@@ -166,10 +177,23 @@ impl Step<'_> {
         Ok(child.into_iter().collect())
     }
 
+    fn next_ending_in_view(&mut self, waiter: &Waiter, view: &View) -> Result<Selection> {
+        let Some((position, child)) = view.unseen(self.state).next() else { return Ok(Selection::default()) };
+        let ending = self.state[child].last.clone().map(|ending| Mail::Ending(position, child, ending));
+        let children = Vec::from_iter(ending.and_then(|ending| self.state.ended(&ending)));
+        if self.may_take(waiter) && self.state[child].unreported {
+            self.emit(waiter.agent, Event::Delivered { messages: vec![position], key: None, receipt: None })?;
+        }
+        Ok(Selection { children, view: Some(view.clone().with([position], self.state)), ..Selection::default() })
+    }
+
     /// The selected children as they stand. The endings among them are delivered.
     fn report(&mut self, waiter: Waiter) -> Result<Selection> {
         let interruption = self.interruption(&waiter).filter(|_| !self.is_met(&waiter));
-        self.waiters.announced.extend(interruption.map(|message| (waiter.agent, message)));
+        if let Some(message) = interruption {
+            self.waiters.announced.insert(waiter.agent, message);
+        }
+        let may_take = self.may_take(&waiter);
         let state = &*self.state;
         let agent = &state[waiter.agent];
         let is_unreported = |child: Index| state[child].unreported && !state[child].is_working();
@@ -178,22 +202,27 @@ impl Step<'_> {
             Goal::Unreported(count) => {
                 let latest = agent.notices().filter(|&(id, child)| is_unreported(child) && state[child].mark == id);
                 let working = agent.children().iter().copied().filter(|&child| state[child].is_working());
-                let mut selected: Vec<Index> = latest.map(|(_, child)| child).take(count).collect();
+                let (mut selected, ended): (Vec<Index>, usize) = match &waiter.view {
+                    Some(view) => (self.unseen_at_rest(view).take(count).collect(), self.unseen_at_rest(view).count()),
+                    None => (latest.map(|(_, child)| child).take(count).collect(), agent.unreported_children()),
+                };
                 selected.extend(working.take(agent.working_children()));
                 selected.sort_unstable();
-                (selected, agent.unreported_children().saturating_sub(count))
+                (selected, ended.saturating_sub(count))
             }
             _ => (agent.children().to_vec(), 0),
         };
-        let view = |&child: &Index| {
+        let show = |&child: &Index| {
             let no_runner = state.awaits_slot(child) && !(self.env.can_run)(&state.profile(child).runner);
             Child { no_runner, ..state.view(child) }
         };
         let messages: Vec<u64> = selected.iter().filter(|&&c| is_unreported(c)).map(|&c| state[c].mark).collect();
-        let children = selected.iter().map(view).collect();
-        if !messages.is_empty() {
+        let children = selected.iter().map(show).collect();
+        let shown = selected.iter().filter(|&&child| !state[child].is_working()).map(|&child| state[child].mark);
+        let view = waiter.view.map(|view| view.with(shown, state));
+        if may_take && !messages.is_empty() {
             self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key, receipt: waiter.receipt })?;
         }
-        Ok(Selection { children, interrupted: interruption.is_some(), more_endings })
+        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view })
     }
 }

@@ -230,7 +230,8 @@ fn limits(value: Value) -> Result<Limits, String> {
             "maxdepth" => limits.max_depth(count(value)?),
             "maxrunning" => limits.max_running(count(value)?),
             "maxdelegations" => limits.max_delegations(count(value)?),
-            "maxtextbytes" => limits.max_text_bytes(count(value)?),
+            "maxresumes" => limits.max_resumes(count(value)?),
+"maxtextbytes" => limits.max_text_bytes(count(value)?),
             "maxunread" => limits.max_unread(count(value)?),
             "maxtoolresultbytes" => limits.max_tool_result_bytes(count(value)?),
             "turntimeout" => limits.turn_timeout(duration(value)?),
@@ -238,7 +239,7 @@ fn limits(value: Value) -> Result<Limits, String> {
             "grace" => limits.grace(duration(value)?),
             _ => {
                 return Err(format!(
-                    "{} is not one of max_depth, max_running, max_delegations, max_text_bytes, max_unread, \
+                    "{} is not one of max_depth, max_running, max_delegations, max_resumes, max_text_bytes, max_unread, \
                      max_tool_result_bytes, turn_timeout, wait_timeout and grace",
                     quote(&key)
                 ));
