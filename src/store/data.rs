@@ -109,6 +109,10 @@ impl Write {
         self.rows.iter().map(|row| (row.id, row.encode()))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.letters.is_empty() && self.answered.is_empty()
+    }
+
     pub(crate) fn records(&self) -> &[Record] {
         &self.records
     }

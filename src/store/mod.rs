@@ -29,7 +29,7 @@ pub use self::{
 use crate::{AgentId, StoreError, Timestamp, WorkerId};
 
 /// The version of the stored format that this release writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// The result of a store's method.
 pub type StoreResult<T> = Result<T, StoreError>;
@@ -115,6 +115,10 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
+pub(crate) fn lease_lost() -> crate::Error {
+    StoreError::new(crate::StoreErrorKind::Unavailable, "this worker lost its lease").into()
+}
+
 fn no_such_root(root: AgentId) -> StoreError {
     StoreError::new(crate::StoreErrorKind::NotFound, format!("it has no root {root}; was the tree pruned?"))
 }
@@ -127,4 +131,14 @@ fn check_format(place: impl std::fmt::Display, found: i64) -> StoreResult<()> {
     }
     let detail = format!("{place} has format {found} and this release reads up to {FORMAT}; upgrade subagents");
     Err(StoreError::new(crate::StoreErrorKind::NewerFormat, detail))
+}
+
+/// A release that reads only format 1 would take the newer records for damage.
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+fn in_use_by_older_release(place: impl std::fmt::Display, workers: &str) -> StoreError {
+    let detail = format!(
+        "{place} has format 1 and must be upgraded, but subagents 0.1 is using it ({workers}); stop every `run`, `mcp`, \
+         `worker` and program of that release, then try again"
+    );
+    StoreError::new(crate::StoreErrorKind::Unavailable, detail)
 }

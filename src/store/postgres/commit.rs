@@ -1,9 +1,11 @@
 //! A commit's writes, as the arrays that `commit.sql` takes.
 
-use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
-use super::{agent_uuid, worker_uuid};
+use super::{
+    columns::{agent_uuid, worker_uuid},
+    connections::Param,
+};
 use crate::store::Write;
 
 #[derive(Default)]
@@ -40,8 +42,14 @@ impl Columns {
         self.letters.extend(write.letters.into_iter().map(|(worker, body)| (root, worker_uuid(worker), body)));
     }
 
+    /// Roughly how much the server has to write.
+    pub fn bytes(&self) -> usize {
+        let ((.., pages), (.., rows), (.., letters)) = (&self.pages, &self.rows, &self.letters);
+        pages.iter().chain(rows).chain(letters).map(Vec::len).sum()
+    }
+
     #[rustfmt::skip]
-    pub fn params(&self) -> [&(dyn ToSql + Sync); 22] {
+    pub fn params(&self) -> [&dyn Param; 22] {
         let Self { leases, demands, pages, marks, rows, answered, letters } = self;
         [
             &leases.0, &leases.1, &leases.2,

@@ -1,7 +1,13 @@
 //! The store that many machines share.
 
+mod columns;
 mod commit;
-mod connect;
+mod connections;
+mod error;
+mod listener;
+mod schema;
+mod tls;
+mod url;
 
 use std::{
     collections::BTreeSet,
@@ -10,18 +16,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use deadpool_postgres::{Object, Pool};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio_postgres::{
-    Row,
-    types::{FromSqlOwned, ToSql},
-};
+use tokio_postgres::Row;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
-use self::connect::{pool_error, sql_error};
-use super::{Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
+use self::{
+    columns::{agent_at, agent_uuid, bound, get, number_at, page, worker_uuid},
+    connections::{Connections, Kind, Param, Patience},
+    error::{pool_error, sql_error},
+    listener::Listener,
+    schema::Mode,
+};
+use super::{FORMAT, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
 use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId, time::millis};
 
 const NOW_MS: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -31,13 +39,12 @@ const NOW_MS: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 pub struct PostgresOptions {
     lease: Duration,
     connections: usize,
-    create: bool,
-    read_only: bool,
+    mode: Mode,
 }
 
 impl Default for PostgresOptions {
     fn default() -> Self {
-        Self { lease: Duration::from_secs(30), connections: 8, create: true, read_only: false }
+        Self { lease: Duration::from_secs(30), connections: 8, mode: Mode::Create }
     }
 }
 
@@ -57,32 +64,44 @@ impl PostgresOptions {
     /// Makes a missing schema an error, instead of creating it.
     #[must_use]
     pub fn existing(self) -> Self {
-        Self { create: false, ..self }
+        Self { mode: if self.mode == Mode::ReadOnly { Mode::ReadOnly } else { Mode::Existing }, ..self }
     }
 
     /// Opens an existing schema for an [`Observer`](crate::observe::Observer). Every write fails.
     #[must_use]
     pub fn read_only(self) -> Self {
-        Self { create: false, read_only: true, ..self }
+        Self { mode: Mode::ReadOnly, ..self }
     }
 
-    /// Connects to `url`, such as `postgres://user:password@host/database`.
+    /// Connects to `url`, such as `postgres://user:password@host/database?sslmode=verify-full&sslrootcert=ca.pem`.
+    /// What it leaves out comes from the `PG*` variables. A schema of an older format is upgraded, unless it is
+    /// opened [read-only](Self::read_only).
     ///
     /// # Errors
-    /// The server is unreachable or refuses the login, or its schema is newer or is not ours.
+    /// The server is unreachable or refuses the login, or its schema is newer, is in use by an older release, or is
+    /// not ours.
     pub async fn connect(self, url: &str) -> Result<PostgresStore, StoreError> {
-        let (config, tls) = connect::configure(url, self.read_only)?;
-        let pool = connect::pool(config.clone(), tls.clone(), self.connections)?;
-        connect::migrate(&pool, self.create).await?;
-        let (bell, workers, closed) = (watch::Sender::new(()), Arc::default(), CancellationToken::new());
-        if !self.read_only {
-            let listen = connect::listen(config, tls, bell.clone(), Arc::downgrade(&workers));
-            tokio::spawn(closed.clone().run_until_cancelled_owned(listen));
+        let (config, trust) = url::read(url)?;
+        let tls = tls::connector(trust)?;
+        let connections = Arc::new(Connections::new(config.clone(), tls.clone(), self.connections, self.lease)?);
+        schema::prepare(&connections.pool, self.mode).await?;
+
+        let server = Server {
+            connections: connections.clone(),
+            is_read_only: self.mode == Mode::ReadOnly,
+            lease: self.lease,
+            bell: watch::Sender::new(()),
+            workers: Arc::default(),
+            clock: Mutex::new(ClockReading { time: Timestamp::default(), read_at: Instant::now() }),
+            closed: CancellationToken::new().drop_guard(),
+        };
+        if !server.is_read_only {
+            let listener =
+                Listener { config, tls, connections, bell: server.bell.clone(), workers: server.workers.clone() };
+            tokio::spawn(server.closed.token().clone().run_until_cancelled_owned(listener.run()));
         }
-        let clock = Mutex::new((Timestamp::default(), Instant::now()));
-        let server = Server { pool, lease: self.lease, bell, workers, clock, _closed: closed.drop_guard() };
-        let store = PostgresStore(Arc::new(server));
-        store.set_clock(store.column(&format!("SELECT {NOW_MS}"), &[]).await?);
+        let store = PostgresStore { server: Arc::new(server) };
+        store.set_clock(&store.read(&format!("SELECT {NOW_MS}"), &[]).await?)?;
         Ok(store)
     }
 }
@@ -92,54 +111,36 @@ impl PostgresOptions {
 /// Every Runtime on it is a worker: it runs turns of any tree for which it has the runner, and takes over the
 /// trees of workers that die.
 #[derive(Clone)]
-pub struct PostgresStore(Arc<Server>);
+pub struct PostgresStore {
+    server: Arc<Server>,
+}
 
 struct Server {
-    pool: Pool,
+    connections: Arc<Connections>,
+    is_read_only: bool,
     lease: Duration,
     bell: watch::Sender<()>,
     /// The workers that joined through this store.
     workers: Arc<Mutex<BTreeSet<WorkerId>>>,
-    /// The database's time, and when it was read.
-    clock: Mutex<(Timestamp, Instant)>,
-    _closed: DropGuard,
+    clock: Mutex<ClockReading>,
+    /// Ends the listener.
+    closed: DropGuard,
+}
+
+/// The database's time, and when it was read.
+#[derive(Clone, Copy)]
+struct ClockReading {
+    time: Timestamp,
+    read_at: Instant,
 }
 
 impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PostgresStore").field("lease", &self.0.lease).finish_non_exhaustive()
+        f.debug_struct("PostgresStore").field("lease", &self.server.lease).finish_non_exhaustive()
     }
 }
 
-fn agent_uuid(id: AgentId) -> Uuid {
-    Uuid::from_bytes(*id.as_bytes())
-}
-
-fn worker_uuid(id: WorkerId) -> Uuid {
-    Uuid::from_bytes(*id.as_bytes())
-}
-
-fn get<T: FromSqlOwned>(row: &Row, column: usize) -> StoreResult<T> {
-    row.try_get(column).map_err(|error| StoreError::new(StoreErrorKind::Corrupt, error))
-}
-
-fn agent_at(row: &Row, column: usize) -> StoreResult<AgentId> {
-    get(row, column).map(|id: Uuid| AgentId::from_bytes(id.into_bytes()))
-}
-
-fn number_at(row: &Row, column: usize) -> StoreResult<u64> {
-    get(row, column).map(i64::cast_unsigned)
-}
-
-fn page(row: &Row) -> StoreResult<Page> {
-    Ok(Page::new(number_at(row, 0)?, get(row, 1)?))
-}
-
-fn bound(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
-
-type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+type Params<'a> = &'a [&'a dyn Param];
 
 impl PostgresStore {
     /// Connects with the default [`PostgresOptions`], and creates the schema if there is none.
@@ -150,56 +151,61 @@ impl PostgresStore {
         PostgresOptions::default().connect(url).await
     }
 
-    /// Runs one statement as its own transaction. A server that is silent for a lease counts as gone.
-    async fn query(&self, sql: &str, params: Params<'_>) -> StoreResult<Vec<Row>> {
-        let client = self.0.pool.get().await.map_err(pool_error)?;
-        let run = async { client.query(&client.prepare_cached(sql).await?, params).await };
-        match tokio::time::timeout(self.0.lease.max(Duration::from_secs(30)), run).await {
-            Ok(rows) => rows.map_err(sql_error),
-            Err(_) => {
-                drop(Object::take(client));
-                Err(StoreError::new(StoreErrorKind::Unavailable, "PostgreSQL did not answer in time"))
-            }
-        }
+    async fn read(&self, sql: &str, params: Params<'_>) -> StoreResult<Vec<Row>> {
+        self.server.connections.query(Patience::Long, sql, params).await
     }
 
     async fn select<T>(&self, sql: &str, params: Params<'_>, read: fn(&Row) -> StoreResult<T>) -> StoreResult<Vec<T>> {
-        self.query(sql, params).await?.iter().map(read).collect()
+        self.read(sql, params).await?.iter().map(read).collect()
     }
 
-    async fn column<T: FromSqlOwned>(&self, sql: &str, params: Params<'_>) -> StoreResult<Vec<T>> {
-        self.select(sql, params, |row| get(row, 0)).await
+    /// A pooler refuses the setting that would have the server enforce this.
+    fn check_writable(&self) -> StoreResult<()> {
+        if self.server.is_read_only {
+            Err(StoreError::new(StoreErrorKind::ReadOnly, "it was opened that way"))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn write(&self, patience: Patience, sql: &str, params: Params<'_>) -> StoreResult<Vec<Row>> {
+        self.check_writable()?;
+        self.server.connections.query(patience, sql, params).await
     }
 
     /// Takes the time from a statement that returned it. False if the statement touched no row.
-    fn set_clock(&self, rows: Vec<i64>) -> bool {
-        let now = rows.first().map(|&now| Timestamp::from_millis(now.cast_unsigned()));
-        now.map(|now| *self.0.clock.lock() = (now, Instant::now())).is_some()
+    fn set_clock(&self, rows: &[Row]) -> StoreResult<bool> {
+        let Some(row) = rows.first() else { return Ok(false) };
+        *self.server.clock.lock() =
+            ClockReading { time: Timestamp::from_millis(number_at(row, 0)?), read_at: Instant::now() };
+        Ok(true)
     }
 }
 
 #[async_trait]
 impl Store for PostgresStore {
     fn now(&self) -> Timestamp {
-        let (then, read) = *self.0.clock.lock();
-        then.plus(millis(read.elapsed()))
+        let reading = *self.server.clock.lock();
+        reading.time.plus(millis(reading.read_at.elapsed()))
     }
 
     fn lease(&self) -> Option<Duration> {
-        Some(self.0.lease)
+        Some(self.server.lease)
     }
 
     fn doorbell(&self) -> Option<watch::Receiver<()>> {
-        Some(self.0.bell.subscribe())
+        Some(self.server.bell.subscribe())
     }
 
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
         let sql = format!(
-            "INSERT INTO subagents.workers VALUES ($1, clock_timestamp() + make_interval(secs => $2)) RETURNING {NOW_MS}"
+            "INSERT INTO subagents.workers VALUES ($1, clock_timestamp() + make_interval(secs => $2), {FORMAT}) RETURNING {NOW_MS}"
         );
-        self.set_clock(self.column(&sql, &[&worker_uuid(worker), &self.0.lease.as_secs_f64()]).await?);
-        self.0.workers.lock().insert(worker);
+        self.set_clock(
+            &self.write(Patience::Long, &sql, &[&worker_uuid(worker), &self.server.lease.as_secs_f64()]).await?,
+        )?;
+        self.server.workers.lock().insert(worker);
         Ok(worker)
     }
 
@@ -217,36 +223,32 @@ impl Store for PostgresStore {
              UPDATE subagents.workers SET expires = clock_timestamp() + make_interval(secs => $2)
              WHERE id = $1 AND expires > clock_timestamp() RETURNING {NOW_MS}"
         );
-        Ok(self.set_clock(self.column(&sql, &[&worker_uuid(worker), &self.0.lease.as_secs_f64()]).await?))
+        self.set_clock(
+            &self.write(Patience::Short, &sql, &[&worker_uuid(worker), &self.server.lease.as_secs_f64()]).await?,
+        )
     }
 
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
-        self.0.workers.lock().remove(&worker);
+        self.server.workers.lock().remove(&worker);
         let sql = "WITH gone AS (DELETE FROM subagents.workers WHERE id = $1),
                         mail AS (DELETE FROM subagents.mail WHERE worker = $1)
                    SELECT pg_notify('subagents', '')";
-        self.query(sql, &[&worker_uuid(worker)]).await.map(drop)
+        self.write(Patience::Short, sql, &[&worker_uuid(worker)]).await.map(drop)
     }
 
     async fn dead(&self, workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
         let workers: Vec<Uuid> = workers.into_iter().map(worker_uuid).collect();
         let sql = "SELECT w FROM unnest($1::uuid[]) AS w WHERE w NOT IN (SELECT id FROM subagents.live)";
-        Ok(self
-            .column(sql, &[&workers])
-            .await?
-            .into_iter()
-            .map(|id: Uuid| WorkerId::from_bytes(id.into_bytes()))
-            .collect())
+        self.select(sql, &[&workers], |row| get(row, 0).map(|id: Uuid| WorkerId::from_bytes(id.into_bytes()))).await
     }
 
     async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
         let sql = "INSERT INTO subagents.roots (id, name, updated) VALUES ($1, $2, $3)
                    ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id";
         let fresh = AgentId::generate();
-        let ids = self
-            .select(sql, &[&agent_uuid(fresh), &name, &bound(self.now().as_millis())], |row| agent_at(row, 0))
-            .await?;
-        ids.first().copied().ok_or_else(|| no_such_root(fresh))
+        let rows =
+            self.write(Patience::Long, sql, &[&agent_uuid(fresh), &name, &bound(self.now().as_millis())]).await?;
+        agent_at(rows.first().ok_or_else(|| no_such_root(fresh))?, 0)
     }
 
     async fn roots(&self, only: Option<AgentId>) -> StoreResult<Vec<RootEntry>> {
@@ -276,8 +278,8 @@ impl Store for PostgresStore {
                            AND (owner IS NULL OR owner = $2 OR owner NOT IN (SELECT id FROM subagents.live))
                        RETURNING generation)
                    SELECT (SELECT generation FROM won) FROM seen";
-        let found: Vec<Option<i64>> = self.column(sql, &[&agent_uuid(root), &worker_uuid(worker)]).await?;
-        let won = found.first().ok_or_else(|| no_such_root(root))?;
+        let found = self.write(Patience::Short, sql, &[&agent_uuid(root), &worker_uuid(worker)]).await?;
+        let won: Option<i64> = get(found.first().ok_or_else(|| no_such_root(root))?, 0)?;
         Ok(won.map(|generation| Lease::new(root, worker, generation.cast_unsigned())))
     }
 
@@ -286,15 +288,17 @@ impl Store for PostgresStore {
                        UPDATE subagents.roots SET owner = NULL WHERE id = $1 AND generation = $2 RETURNING at_rest)
                    SELECT pg_notify('subagents', '') FROM freed
                    WHERE NOT at_rest OR EXISTS (SELECT FROM subagents.mail WHERE root = $1 AND is_call)";
-        self.query(sql, &[&agent_uuid(lease.root), &bound(lease.generation)]).await.map(drop)
+        self.write(Patience::Short, sql, &[&agent_uuid(lease.root), &bound(lease.generation)]).await.map(drop)
     }
 
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
         let mut roots: Vec<AgentId> = writes.iter().map(|write| write.lease.root).collect();
         let mut columns = commit::Columns::default();
         writes.into_iter().for_each(|write| columns.add(write));
-        let held: Vec<Vec<Uuid>> = self.column(include_str!("commit.sql"), &columns.params()).await?;
-        let held: BTreeSet<Uuid> = held.into_iter().flatten().collect();
+        let patience = Patience::Growing { kind: Kind::Commit, bytes: columns.bytes() };
+        let rows = self.write(patience, include_str!("commit.sql"), &columns.params()).await?;
+        let held: Vec<Uuid> = rows.first().map_or(Ok(Vec::new()), |row| get(row, 0))?;
+        let held = BTreeSet::from_iter(held);
         roots.retain(|&root| !held.contains(&agent_uuid(root)));
         Ok(roots)
     }
@@ -334,7 +338,9 @@ impl Store for PostgresStore {
                        WHERE $1 IN (SELECT id FROM subagents.live) ORDER BY place)
                    SELECT pg_notify('subagents', coalesce(live.id::text, ''))
                    FROM subagents.roots AS r LEFT JOIN subagents.live ON live.id = owner WHERE r.id = ANY ($2)";
-        self.query(sql, &[&worker_uuid(from), &roots, &bodies]).await.map(drop)
+        let patience = Patience::Growing { kind: Kind::Post, bytes: bodies.iter().map(Vec::len).sum() };
+        self.write(patience, sql, &[&worker_uuid(from), &roots, &bodies]).await?;
+        Ok(())
     }
 
     async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
@@ -342,7 +348,9 @@ impl Store for PostgresStore {
         let runners: Option<Vec<&str>> = poll.runners.as_ref().map(|names| names.iter().map(|name| &**name).collect());
         let params: Params<'_> = &[&worker_uuid(poll.worker), &signed(&poll.read), &signed(&poll.in_hand), &runners];
         let mut mail = Mail::default();
-        for row in self.query(include_str!("poll.sql"), params).await? {
+        for row in
+            self.write(Patience::Growing { kind: Kind::Poll, bytes: 0 }, include_str!("poll.sql"), params).await?
+        {
             let letter = Letter::new(number_at(&row, 1)?, agent_at(&row, 2)?, get(&row, 3)?);
             match get::<String>(&row, 0)?.as_str() {
                 "call" => mail.calls.push(letter),
@@ -365,12 +373,13 @@ impl Store for PostgresStore {
                    ), agents AS (DELETE FROM subagents.agents WHERE root IN (SELECT id FROM gone) RETURNING agent
                    ), marks AS (DELETE FROM subagents.marks WHERE agent IN (SELECT agent FROM agents))
                    SELECT id FROM gone";
-        Ok(!self.query(sql, &[&agent_uuid(root), &bound(position)]).await?.is_empty())
+        Ok(!self.write(Patience::Long, sql, &[&agent_uuid(root), &bound(position)]).await?.is_empty())
     }
 
     async fn compact(&self) -> StoreResult<()> {
         // A plain VACUUM blocks no worker. It frees the space for reuse, and returns what is at the end of a table.
         let sql = "VACUUM subagents.pages, subagents.marks, subagents.agents, subagents.mail, subagents.roots";
-        self.0.pool.get().await.map_err(pool_error)?.batch_execute(sql).await.map_err(sql_error)
+        self.check_writable()?;
+        self.server.connections.pool.get().await.map_err(pool_error)?.batch_execute(sql).await.map_err(sql_error)
     }
 }

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{locks::Locks, open::Fault};
+use super::{fault::Fault, locks::Locks};
 use crate::{AgentId, store::Write};
 
 /// Gives the roots whose writes were refused.
@@ -20,7 +20,7 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
         let (lease, demand, root) = (write.lease, &write.demand, write.lease.root.as_bytes());
         let (generation, position, updated) =
             (lease.generation as i64, demand.position as i64, demand.updated.as_millis() as i64);
-        let is_held = locks.is_alive(lease.worker)?
+        let is_held = locks.is_alive(db, lease.worker)?
             && advance.execute(params![
                 root,
                 lease.worker.as_bytes(),

@@ -8,7 +8,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension};
 
+use super::fault::Fault;
 use crate::WorkerId;
 
 #[derive(Debug)]
@@ -23,29 +25,43 @@ impl Locks {
         Ok(Self { database: database.canonicalize()?, held: Mutex::default() })
     }
 
-    fn path(&self, worker: WorkerId) -> PathBuf {
+    pub fn path(&self, worker: WorkerId) -> PathBuf {
         let mut path = self.database.clone().into_os_string();
         path.push(format!("-worker-{worker}"));
         path.into()
     }
 
-    pub fn take(&self, worker: WorkerId) -> io::Result<()> {
+    /// Gives the descriptor to store with the worker.
+    pub fn take(&self, worker: WorkerId) -> io::Result<String> {
         let file = File::create_new(self.path(worker))?;
         file.lock()?;
+        let descriptor = descriptor_of(&file);
         self.held.lock().insert(worker, file);
-        Ok(())
+        Ok(descriptor)
     }
 
-    pub fn is_alive(&self, worker: WorkerId) -> io::Result<bool> {
+    pub fn is_alive(&self, db: &Connection, worker: WorkerId) -> Result<bool, Fault> {
         if self.held.lock().contains_key(&worker) {
             return Ok(true);
         }
-        match File::open(self.path(worker)).map(|file| file.try_lock_shared()) {
-            Ok(Ok(())) => Ok(false),
-            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error),
+        match File::open(self.path(worker)) {
+            Ok(file) => Ok(is_locked(&file)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.holds_deleted_file(db, worker),
+            Err(error) => Err(error.into()),
         }
+    }
+
+    /// Somebody may have tidied the file away under a live worker.
+    fn holds_deleted_file(&self, db: &Connection, worker: WorkerId) -> Result<bool, Fault> {
+        // Format 1 has no descriptor.
+        let mut select = db.prepare_cached("SELECT * FROM workers WHERE id = ?1")?;
+        let descriptor = select.query_row([worker.as_bytes()], |row| Ok(row.get::<_, String>(1).ok())).optional()?;
+        let Some(descriptor) = descriptor.flatten() else { return Ok(false) };
+
+        // By now the descriptor may be another process's, for any other file.
+        let mut deleted = self.path(worker).into_os_string();
+        deleted.push(" (deleted)");
+        Ok(fs::read_link(descriptor).is_ok_and(|target| target == deleted))
     }
 
     /// Ends one of our workers, or clears up after a dead one.
@@ -62,4 +78,22 @@ impl Drop for Locks {
             self.remove(worker);
         }
     }
+}
+
+fn is_locked(file: &File) -> io::Result<bool> {
+    match file.try_lock_shared() {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn descriptor_of(file: &File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(file))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn descriptor_of(_: &File) -> String {
+    String::new()
 }

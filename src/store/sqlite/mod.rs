@@ -1,8 +1,10 @@
 //! The store in one SQLite file.
 
 mod commit;
+mod fault;
 mod locks;
 mod open;
+mod space;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,10 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 
-use self::{
-    locks::Locks,
-    open::{Fault, Mode},
-};
+use self::{fault::Fault, locks::Locks, open::Mode};
 use super::{Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
 use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId};
 
@@ -24,7 +23,9 @@ use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId};
 /// Any number of processes on one machine can share the file. Each tree has one owner among them, and a dead
 /// owner's trees are free at once. The file must not be on a network file system.
 #[derive(Clone, Debug)]
-pub struct SqliteStore(Arc<File>);
+pub struct SqliteStore {
+    file: Arc<File>,
+}
 
 #[derive(Debug)]
 struct File {
@@ -36,10 +37,11 @@ struct File {
 }
 
 impl SqliteStore {
-    /// Opens the store at `path`, and creates it if there is no such file.
+    /// Opens the store at `path`, creates it if there is no such file, and upgrades it if it has an older format.
     ///
     /// # Errors
-    /// The file is not a store or has a newer format, its folder is missing or read-only, or the disk is full.
+    /// The file is not a store, has a newer format or is in use by an older release,
+    /// its folder is missing or read-only, or the disk is full.
     /// The file is then left as it was.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         Self::open_as(path.as_ref(), Mode::Create)
@@ -67,14 +69,14 @@ impl SqliteStore {
             let reader = Mutex::new(open::connect(path, Mode::ReadOnly)?);
             Ok(File { path: path.into(), reader, writer, locks: Locks::beside(path)? })
         };
-        open().map(|file| Self(Arc::new(file))).map_err(|fault| fault.at(path))
+        open().map(|file| Self { file: Arc::new(file) }).map_err(|fault| fault.at(path))
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
         job: impl FnOnce(&File) -> Result<T, Fault> + Send + 'static,
     ) -> StoreResult<T> {
-        let file = self.0.clone();
+        let file = self.file.clone();
         let job = tokio::task::spawn_blocking(move || job(&file).map_err(|fault| fault.at(&file.path)));
         job.await.map_err(|error| StoreError::new(StoreErrorKind::Other, error))?
     }
@@ -88,16 +90,29 @@ impl SqliteStore {
 
     async fn write<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Connection, &Locks) -> Result<T, Fault> + Send + 'static,
+        job: impl Fn(&Connection, &Locks) -> Result<T, Fault> + Send + 'static,
     ) -> StoreResult<T> {
-        self.blocking(|file| {
-            let mut db = file.writer.lock();
+        self.blocking(move |file| file.transact(|db| job(db, &file.locks))).await
+    }
+}
+
+impl File {
+    /// On a full disk the log may be what takes the room, so it is emptied and the job is tried once more.
+    fn transact<T>(&self, job: impl Fn(&Connection) -> Result<T, Fault>) -> Result<T, Fault> {
+        let mut db = self.writer.lock();
+        let once = |db: &mut Connection| -> Result<T, Fault> {
             let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let result = job(&tx, &file.locks)?;
+            let result = job(&tx)?;
             tx.commit()?;
             Ok(result)
-        })
-        .await
+        };
+        match once(&mut db) {
+            Err(fault) if fault.is_disk_full() => {
+                space::empty_log(&db);
+                once(&mut db).inspect_err(|_| space::empty_log(&db))
+            }
+            done => done,
+        }
     }
 }
 
@@ -141,7 +156,7 @@ fn roots(db: &Connection, locks: &Locks, only: Option<AgentId>) -> Result<Vec<Ro
     })?;
     for root in &mut roots {
         if let Some(owner) = root.owner
-            && !locks.is_alive(owner)?
+            && !locks.is_alive(db, owner)?
         {
             root.owner = None;
         }
@@ -159,30 +174,35 @@ fn forget(db: &Connection, locks: &Locks, worker: WorkerId) -> Result<(), Fault>
 #[async_trait]
 impl Store for SqliteStore {
     async fn join(&self) -> StoreResult<WorkerId> {
-        self.write(|db, locks| {
+        let worker = WorkerId::generate();
+        let descriptor = self.blocking(move |file| Ok(file.locks.take(worker)?)).await?;
+        let joined = self.write(move |db, locks| {
             for other in select(db, "SELECT id FROM workers", [], |row| row.get(0).map(WorkerId::from_bytes))? {
-                if !locks.is_alive(other)? {
+                if !locks.is_alive(db, other)? {
                     forget(db, locks, other)?;
                 }
             }
-            let worker = WorkerId::generate();
-            db.execute("INSERT INTO workers VALUES (?1)", [worker.as_bytes()])?;
-            locks.take(worker)?;
+            db.execute("INSERT INTO workers VALUES (?1, ?2)", params![worker.as_bytes(), descriptor])?;
             Ok(worker)
-        })
-        .await
+        });
+        joined.await.inspect_err(|_| self.file.locks.remove(worker))
     }
 
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
         // The lock goes first: that frees the trees even if the database cannot be written.
-        self.0.locks.remove(worker);
+        self.file.locks.remove(worker);
         self.write(move |db, locks| forget(db, locks, worker)).await
     }
 
     async fn dead(&self, workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
-        self.blocking(|file| {
-            let dead = workers.into_iter().map(|worker| Ok((!file.locks.is_alive(worker)?).then_some(worker)));
-            dead.filter_map(Result::transpose).collect()
+        self.read(|db, locks| {
+            let mut dead = Vec::new();
+            for worker in workers {
+                if !locks.is_alive(db, worker)? {
+                    dead.push(worker);
+                }
+            }
+            Ok(dead)
         })
         .await
     }
@@ -190,9 +210,11 @@ impl Store for SqliteStore {
     async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
         let (name, now) = (name.to_owned(), bound(self.now().as_millis()));
         self.write(move |db, _| {
-            let insert = "INSERT INTO roots (id, name, updated) VALUES (?1, ?2, ?3) ON CONFLICT (name) DO NOTHING";
+            let insert = "INSERT INTO roots (tree, id, name, updated)
+                          VALUES (1 + max(coalesce((SELECT max(tree) FROM roots), 0), coalesce((SELECT max(tree) FROM removed), 0)), ?1, ?2, ?3)
+                          ON CONFLICT (name) DO NOTHING";
             db.prepare_cached(insert)?.execute(params![AgentId::generate().as_bytes(), name, now])?;
-            Ok(db.prepare_cached("SELECT id FROM roots WHERE name = ?1")?.query_row([name], |row| agent_at(row, 0))?)
+            Ok(db.prepare_cached("SELECT id FROM roots WHERE name = ?1")?.query_row([&name], |row| agent_at(row, 0))?)
         })
         .await
     }
@@ -204,7 +226,7 @@ impl Store for SqliteStore {
     async fn claim(&self, root: AgentId, worker: WorkerId) -> StoreResult<Option<Lease>> {
         self.write(move |db, locks| {
             let entry = roots(db, locks, Some(root))?.pop().ok_or_else(|| no_such_root(root))?;
-            if entry.owner.is_some_and(|owner| owner != worker) || !locks.is_alive(worker)? {
+            if entry.owner.is_some_and(|owner| owner != worker) || !locks.is_alive(db, worker)? {
                 return Ok(None);
             }
             let sql = "UPDATE roots SET owner = ?2, generation = generation + 1 WHERE id = ?1 RETURNING generation";
@@ -224,7 +246,13 @@ impl Store for SqliteStore {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
-        self.write(move |db, locks| commit::write_all(db, locks, &writes)).await
+        self.blocking(move |file| {
+            file.transact(|db| {
+                let refused = commit::write_all(db, &file.locks, &writes)?;
+                space::check_room(db, &file.path).map(|()| refused)
+            })
+        })
+        .await
     }
 
     async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
@@ -265,7 +293,7 @@ impl Store for SqliteStore {
     async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
         self.write(move |db, _| {
             let mut add = db.prepare_cached(commit::ADD_MAIL)?;
-            for (root, body) in calls {
+            for (root, body) in &calls {
                 add.execute(params![root.as_bytes(), from.as_bytes(), true, body])?;
             }
             Ok(())
@@ -293,7 +321,7 @@ impl Store for SqliteStore {
             for (letter, sender, is_call) in found {
                 if !is_call {
                     mail.letters.push(letter);
-                } else if !in_hand.contains(&letter.id) && locks.is_alive(sender)? {
+                } else if !in_hand.contains(&letter.id) && locks.is_alive(db, sender)? {
                     mail.calls.push(letter);
                 }
             }
@@ -303,21 +331,25 @@ impl Store for SqliteStore {
     }
 
     async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
-        self.write(move |db, locks| {
-            if !roots(db, locks, Some(root))?.iter().any(|entry| entry.owner.is_none() && entry.position == position) {
-                return Ok(false);
-            }
-            for table in ["pages", "marks", "agents", "roots"] {
-                let sql = format!("DELETE FROM {table} WHERE tree = (SELECT tree FROM roots WHERE id = ?1)");
-                db.execute(&sql, [root.as_bytes()])?;
-            }
-            db.execute("DELETE FROM mail WHERE root = ?1", [root.as_bytes()])?;
-            Ok(true)
-        })
-        .await
+        let is_removed = self
+            .write(move |db, locks| {
+                if !roots(db, locks, Some(root))?
+                    .iter()
+                    .any(|entry| entry.owner.is_none() && entry.position == position)
+                {
+                    return Ok(false);
+                }
+                db.execute("INSERT INTO removed SELECT tree FROM roots WHERE id = ?1", [root.as_bytes()])?;
+                db.execute("DELETE FROM roots WHERE id = ?1", [root.as_bytes()])?;
+                db.execute("DELETE FROM mail WHERE root = ?1", [root.as_bytes()])?;
+                Ok(true)
+            })
+            .await?;
+        self.blocking(|file| space::sweep(&file.writer.lock())).await?;
+        Ok(is_removed)
     }
 
     async fn compact(&self) -> StoreResult<()> {
-        self.blocking(|file| Ok(file.writer.lock().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)).await
+        self.blocking(|file| space::shrink(&file.writer.lock())).await
     }
 }

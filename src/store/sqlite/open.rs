@@ -1,16 +1,16 @@
-//! Opening the file: checking that it is ours, creating the schema, and naming what goes wrong.
+//! Opening the file: checking that it is ours, and creating or upgrading its schema.
 
 use std::{
-    io,
     path::Path,
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, ffi};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+use super::{fault::Fault, locks::Locks};
 use crate::{
-    StoreError, StoreErrorKind as Kind,
-    store::{FORMAT, StoreResult, check_format},
+    StoreError, StoreErrorKind as Kind, WorkerId,
+    store::{FORMAT, check_format, in_use_by_older_release},
 };
 
 /// "SUBA", in the file's header.
@@ -22,47 +22,6 @@ pub(super) enum Mode {
     Create,
     Existing,
     ReadOnly,
-}
-
-/// A failure that does not know its file yet.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error(transparent)]
-    Sql(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-impl Fault {
-    pub fn at(self, path: &Path) -> StoreError {
-        let (kind, hint) = match &self {
-            Self::Store(error) => return error.clone(),
-            Self::Io(error) => match error.kind() {
-                io::ErrorKind::NotFound => (Kind::NotFound, ""),
-                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => (Kind::ReadOnly, ""),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => (Kind::Full, ""),
-                _ => (Kind::Other, ""),
-            },
-            Self::Sql(rusqlite::Error::SqliteFailure(error, _)) => match error.code {
-                ErrorCode::NotADatabase => (Kind::NotAStore, "; choose another path"),
-                ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied => {
-                    (Kind::ReadOnly, "; the file and its folder must both be writable")
-                }
-                ErrorCode::DiskFull => (Kind::Full, "; free some space and try again"),
-                _ if error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => {
-                    (Kind::Full, "; free some space and try again")
-                }
-                ErrorCode::SystemIoFailure => (Kind::Other, "; the disk may be full, or over a quota or size limit"),
-                ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => (Kind::Unavailable, ""),
-                ErrorCode::DatabaseCorrupt => (Kind::Corrupt, ""),
-                _ => (Kind::Other, ""),
-            },
-            Self::Sql(_) => (Kind::Other, ""),
-        };
-        StoreError::new(kind, format!("{}: {self}{hint}", path.display()))
-    }
 }
 
 /// Connects, and changes nothing in a file that is not our store.
@@ -85,8 +44,8 @@ pub(super) fn connect(path: &Path, mode: Mode) -> Result<Connection, Fault> {
     let mut db = Connection::open_with_flags(std::path::absolute(path)?, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(32);
-    let is_empty = is_empty(&db, path)?;
-    if is_empty && mode != Mode::Create {
+    let format = format_of(&db, path)?;
+    if format.is_none() && mode != Mode::Create {
         return Err(refuse(Kind::NotAStore, "the file is empty"));
     }
     if mode != Mode::ReadOnly {
@@ -95,23 +54,23 @@ pub(super) fn connect(path: &Path, mode: Mode) -> Result<Connection, Fault> {
         }
         use_wal(&db)?;
         db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?;
-        if is_empty {
-            create(&mut db, path)?;
+        if format != Some(FORMAT.into()) {
+            upgrade(&mut db, path)?;
         }
     }
     Ok(db)
 }
 
-/// False for our store, and an error for anybody else's database.
-fn is_empty(db: &Connection, path: &Path) -> Result<bool, Fault> {
+/// `None` for an empty file, and an error for anybody else's database.
+fn format_of(db: &Connection, path: &Path) -> Result<Option<i64>, Fault> {
     let (application, format, tables): (i64, i64, i64) = db.query_row(
         "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version",
         [],
         |row| row.try_into(),
     )?;
-    let verdict: StoreResult<bool> = match (application, format, tables) {
-        (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, ..) => check_format(path.display(), format).map(|()| false),
+    let verdict = match (application, format, tables) {
+        (0, 0, 0) => Ok(None),
+        (APPLICATION_ID, ..) => check_format(path.display(), format).map(|()| Some(format)),
         _ => Err(StoreError::new(Kind::NotAStore, format!("{} is another program's database", path.display()))),
     };
     Ok(verdict?)
@@ -132,12 +91,34 @@ fn use_wal(db: &Connection) -> rusqlite::Result<()> {
     }
 }
 
-fn create(db: &mut Connection, path: &Path) -> Result<(), Fault> {
+/// One transaction, which also keeps any worker from joining meanwhile.
+fn upgrade(db: &mut Connection, path: &Path) -> Result<(), Fault> {
     let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if is_empty(&tx, path)? {
-        tx.execute_batch(include_str!("schema.sql"))?;
-        tx.pragma_update(None, "application_id", APPLICATION_ID)?;
-        tx.pragma_update(None, "user_version", FORMAT)?;
+    match format_of(&tx, path)? {
+        // Another process was quicker.
+        Some(format) if format == i64::from(FORMAT) => return Ok(()),
+        Some(_) => clear_older_workers(&tx, path)?,
+        None => {
+            tx.execute_batch(include_str!("format-1.sql"))?;
+            tx.pragma_update(None, "application_id", APPLICATION_ID)?;
+        }
     }
+    tx.execute_batch(include_str!("format-2.sql"))?;
+    tx.pragma_update(None, "user_version", FORMAT)?;
     Ok(tx.commit()?)
+}
+
+/// Fails if one of them is alive.
+fn clear_older_workers(db: &Connection, path: &Path) -> Result<(), Fault> {
+    let locks = Locks::beside(path)?;
+    let mut select = db.prepare("SELECT id FROM workers")?;
+    for worker in select.query_map([], |row| row.get(0).map(WorkerId::from_bytes))? {
+        let worker = worker?;
+        if locks.is_alive(db, worker)? {
+            let holder = format!("the process that holds {}", locks.path(worker).display());
+            return Err(in_use_by_older_release(path.display(), &holder).into());
+        }
+        locks.remove(worker);
+    }
+    Ok(())
 }

@@ -1,5 +1,3 @@
-CREATE SCHEMA IF NOT EXISTS subagents;
-
 CREATE TABLE subagents.format (version bigint NOT NULL);
 
 -- A worker is alive until `expires`, by the database's clock.

@@ -1,0 +1,9 @@
+-- From format 1 to format 2. A new schema is made in the same two steps.
+
+DELETE FROM subagents.workers;
+DELETE FROM subagents.mail;
+
+-- With no default, it makes the older release's way of joining fail.
+ALTER TABLE subagents.workers ADD format bigint NOT NULL;
+
+UPDATE subagents.format SET version = 2;

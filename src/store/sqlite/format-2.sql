@@ -1,0 +1,13 @@
+-- From format 1 to format 2. A new store is made in the same two steps.
+
+-- The second column also makes the older release's way of joining fail.
+DROP TABLE workers;
+
+-- A worker is alive while it holds the lock on its file beside the database. `descriptor` is another path to that
+-- file, which holds even if the file is deleted.
+CREATE TABLE workers (id BLOB PRIMARY KEY, descriptor TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+-- Trees whose root is deleted, and whose other rows are still to be. Their numbers are not given out meanwhile.
+CREATE TABLE removed (tree INTEGER PRIMARY KEY) STRICT;
+
+DELETE FROM mail;
