@@ -39,7 +39,7 @@ impl Core {
 
     fn decide(&mut self, command: Command) -> Decision {
         let (now, worker, mut out) = (Timestamp::default(), WorkerId::from_bytes([1; 16]), Decision::default());
-        let env = Env { now, worker, free_slots: self.free_slots, can_run: &|_| true, new_id: &AgentId::generate };
+        let env = Env { free_slots: self.free_slots, ..Env::at(now, worker) };
         self.calls += 1;
         decide(&mut self.state, &mut self.waiters, CallId(self.calls), command, &env, &mut out).unwrap();
         out
@@ -51,7 +51,7 @@ impl Core {
 
     /// Has another worker start all that it can with this runner.
     fn claim(&mut self, runner: &str) -> Vec<RunId> {
-        starts(self.decide(Command::Claim {
+        starts(self.decide(Command::Offer {
             worker: WorkerId::generate(),
             runners: Some(vec![runner.into()]),
             count: 9,
@@ -123,11 +123,11 @@ fn a_turn_that_starts_at_once_uses_up_a_free_slot() {
     let types = vec![Pinned::new(Arc::new(AgentSpec::new("b", "Does whatever the test says")))];
     core.decide(Command::Act(Caller::Turn(parent), Verb::Spawn { requests: vec![Spawn::new("b", "")], types }));
     let run = core.claim("b")[0];
-    core.decide(Command::Exit { run: parent, exit: Exit::Returned("".into()) });
+    core.decide(Command::Exit { run: parent, exit: Exit::Returned("".into()), clock: None });
     core.decide(Command::Act(Caller::Operator, Verb::Send { to: run.agent, input: Input::new("more") }));
     // This ending both restarts the child and wakes its parent.
     core.free_slots = 1;
-    assert_eq!(starts(core.decide(Command::Exit { run, exit: Exit::Returned("".into()) })).len(), 1);
+    assert_eq!(starts(core.decide(Command::Exit { run, exit: Exit::Returned("".into()), clock: None })).len(), 1);
     assert_eq!(core.state.agent(id).unwrap().reason(), Some(crate::QueueReason::Slot));
 }
 

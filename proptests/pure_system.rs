@@ -28,7 +28,7 @@ pub struct Pure {
 impl Pure {
     fn decide(&mut self, command: Command) -> Result<Reply> {
         let (now, worker, mut out) = (self.now, self.worker, Decision::default());
-        let env = Env { now, worker, free_slots: usize::MAX, can_run: &|_| true, new_id: &AgentId::generate };
+        let env = Env { free_slots: usize::MAX, ..Env::at(now, worker) };
         decide(&mut self.state, &mut Waiters::default(), CallId(1), command, &env, &mut out).unwrap();
         out.records.iter().for_each(|record| self.replica.apply(record).unwrap());
         assert_eq!(self.state, self.replica);
@@ -40,6 +40,7 @@ impl Pure {
                     assert!(self.runners.insert(order.run.agent, (order.run, order.input[0].text().into())).is_none());
                 }
                 Effect::Stop(_, run) => assert_eq!(self.runners[&run.agent].0, run),
+                Effect::CheckDeadline(..) => panic!("there is no other worker"),
             }
         }
         let [answer] = answers.try_into().unwrap();
@@ -75,9 +76,9 @@ impl System for Pure {
             Act::Panic => failed(StopReason::Panic, false),
         };
         self.runners.remove(&child);
-        self.decide(Command::Exit { run, exit }).unwrap();
+        self.decide(Command::Exit { run, exit, clock: None }).unwrap();
         let position = self.state.position();
-        self.decide(Command::Exit { run, exit: Exit::Lost }).unwrap();
+        self.decide(Command::Exit { run, exit: Exit::Lost, clock: None }).unwrap();
         assert_eq!(self.state.position(), position, "a late signal counted");
     }
 

@@ -133,6 +133,13 @@ impl Error {
         Self::NotAllowed { reason: reason.into() }
     }
 
+    /// Whether the store failed in a way that somebody can mend, as when it is away, locked, full or read-only.
+    /// A turn's calls wait that out; a host that wants to can try its own again.
+    pub fn is_outage(&self) -> bool {
+        use StoreErrorKind::{Corrupt, NewerFormat, NotAStore, NotFound};
+        matches!(self, Self::Store(error) if !matches!(error.kind(), NotFound | NotAStore | NewerFormat | Corrupt))
+    }
+
     /// Whether the same call may succeed later with nothing changed by the caller.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Store(error) if error.kind() == StoreErrorKind::Unavailable)

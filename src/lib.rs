@@ -36,11 +36,13 @@ mod id;
 mod json;
 pub mod lifecycle;
 pub mod observe;
+mod ownership;
 #[cfg(test)]
 #[path = "../proptests/mod.rs"]
 mod proptests;
 mod runner;
 mod runtime;
+mod session;
 mod spec;
 pub mod store;
 pub mod testing;
@@ -73,8 +75,9 @@ pub use self::{
     feed::Feed,
     id::{AgentId, Cursor, TurnId, WorkerId},
     lifecycle::public::*,
-    runner::{Runner, Turn, TurnError, TurnResult},
-    runtime::{Operator, Root, Runtime, RuntimeBuilder, Session},
+    runner::{Runner, TurnError, TurnResult},
+    runtime::{Operator, Root, Runtime, RuntimeBuilder},
+    session::{Session, Turn},
     spec::{
         Access, AgentSpec, Brief, Envelope, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry, ToolSet,
         Tools, Version, files, narrow,

@@ -83,6 +83,8 @@ pub(crate) struct Run {
     pub started: Timestamp,
     /// When its last record was written.
     pub seen: Timestamp,
+    /// What earlier runs of its turn had worked.
+    pub worked_before_ms: u64,
     /// `None` while it is blocked in a wait.
     pub working_since: Option<Timestamp>,
 }

@@ -230,8 +230,15 @@ impl TreeState {
                 work.fruitless_resumes = work.fruitless_resumes.saturating_add(u32::from(*crashed));
             }
             Event::Started { worker, took, .. } => {
-                agent.run =
-                    Some(Box::new(Run { start: id, worker: *worker, started: at, seen: at, working_since: Some(at) }));
+                let worked_before_ms = agent.work.as_ref().map_or(0, |work| work.worked_ms);
+                agent.run = Some(Box::new(Run {
+                    start: id,
+                    worker: *worker,
+                    started: at,
+                    seen: at,
+                    worked_before_ms,
+                    working_since: Some(at),
+                }));
                 let timeout_ms = agent.options.as_ref().and_then(|options| options.timeout_ms);
                 let timeout_ms = timeout_ms.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms));
                 let deadline = timeout_ms.map(|timeout| at.plus(timeout));
@@ -296,9 +303,17 @@ impl TreeState {
             }
             Event::Closed { ending: Some(ending) } => self.end(index, ending, id),
             Event::Closed { ending: None } => {}
+            Event::Stalled { ms } => agent.take_back_work(*ms, at),
+            Event::Fenced { worker, token } => drop(self.fences.insert(*worker, *token)),
         }
-        let is_own_doing =
-            !matches!(record.event, Event::Sent { .. } | Event::Received { .. } | Event::Configured { .. });
+        let is_own_doing = !matches!(
+            record.event,
+            Event::Sent { .. }
+                | Event::Received { .. }
+                | Event::Configured { .. }
+                | Event::Stalled { .. }
+                | Event::Fenced { .. }
+        );
         if let Some(run) = self.agent_mut(index).run.as_mut().filter(|_| is_own_doing) {
             run.seen = at;
         }
@@ -386,6 +401,15 @@ impl TreeState {
 }
 
 impl Agent {
+    fn take_back_work(&mut self, stalled_ms: u64, at: Timestamp) {
+        let (Some(run), Some(work)) = (&mut self.run, &mut self.work) else { return };
+        if let Some(since) = &mut run.working_since {
+            work.worked_ms = work.worked_ms.saturating_add(millis(at.since(*since)));
+            *since = at;
+        }
+        work.worked_ms = work.worked_ms.saturating_sub(stalled_ms);
+    }
+
     /// Stops the clock of the default deadline.
     fn pause(&mut self, at: Timestamp) {
         if let (Some(since), Some(work)) = (self.run.as_mut().and_then(|run| run.working_since.take()), &mut self.work)

@@ -15,6 +15,14 @@ use crate::{AgentId, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, i
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct CallId(pub u64);
 
+impl CallId {
+    /// For a command whose answer nobody awaits.
+    pub const NOBODY: Self = Self(0);
+}
+
+/// A commit or a call that takes longer than this is taken to be held up by the store.
+pub(crate) const SLOW_MS: u64 = 250;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// Creates the root if it is new, and sets the tree's limits.
@@ -27,8 +35,10 @@ pub(crate) enum Command {
     },
     /// Fires the timers that are due.
     Tick,
+    /// Only starts what can start, as every command does.
+    Schedule,
     /// Another worker offers to run turns. With no `runners` it can run any.
-    Claim {
+    Offer {
         worker: WorkerId,
         runners: Option<Vec<Text>>,
         count: usize,
@@ -37,6 +47,17 @@ pub(crate) enum Command {
     Exit {
         run: RunId,
         exit: Exit,
+        clock: Option<RunClock>,
+    },
+    /// The answer to an [`Effect::CheckDeadline`]: the runner is still there, and has worked this long.
+    Overdue {
+        run: RunId,
+        worked_ms: u64,
+    },
+    /// Voids this worker's forwarded calls with a lower token.
+    Fence {
+        worker: WorkerId,
+        token: u64,
     },
     /// Nobody awaits this blocked call any more.
     Abandon(u64),
@@ -53,6 +74,7 @@ pub(crate) struct Open {
     pub detach_queued: bool,
 }
 
+#[cfg(test)]
 impl Open {
     pub fn new(root: AgentId, name: Text) -> Self {
         Self { root, name, pinned: None, limits: Limits::new(), detach_queued: false }
@@ -124,6 +146,28 @@ impl Verb {
         }
     }
 
+    pub fn may_block(&self) -> bool {
+        self.patience().is_some_and(|patience| patience != Patience::Millis(0))
+    }
+
+    /// Does nothing to a verb that has no timeout.
+    pub fn set_timeout(&mut self, millis: u64) {
+        match self {
+            Self::Wait(wait, _) | Self::WaitInView(wait, _) => wait.patience = Patience::Millis(millis),
+            Self::Recv(patience, _) | Self::Settle(patience) => *patience = Patience::Millis(millis),
+            _ => {}
+        }
+    }
+
+    /// The same verb for a host that only looks on.
+    pub fn in_view(self, view: View) -> Self {
+        match self {
+            Self::Wait(wait, _) => Self::WaitInView(wait, view),
+            Self::NextEnding(_) => Self::NextEndingInView(view),
+            other => other,
+        }
+    }
+
     /// Where its receipt goes, if a repeat of the verb would not give the same again by itself.
     pub fn receipt_mut(&mut self) -> Option<&mut Receipt> {
         match self {
@@ -132,6 +176,14 @@ impl Verb {
             _ => None,
         }
     }
+}
+
+/// When a runner went, by the clocks of its own process. Its deadline is judged by these, however late the news is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunClock {
+    pub at: Timestamp,
+    /// Without the time in which it waited, or the store held it up.
+    pub worked_ms: u64,
 }
 
 /// How a runner went.
@@ -163,7 +215,7 @@ pub(crate) enum Reply {
     Children(Selection),
     Messages(Vec<Message>),
     Asks(Vec<(AskId, Ask)>),
-    Claimed(usize),
+    Started(usize),
     /// JSON that the shell made, and the core only carries.
     Json(String),
 }
@@ -205,6 +257,8 @@ pub(crate) enum Effect {
     Answer(CallId, Result<Reply>),
     Start(WorkerId, Box<Order>),
     Stop(WorkerId, RunId),
+    /// Asks another worker whether this turn, which looks overdue, really is.
+    CheckDeadline(WorkerId, RunId),
 }
 
 /// What one or more commands came to.
@@ -223,5 +277,24 @@ pub(crate) struct Env<'a> {
     pub worker: WorkerId,
     pub free_slots: usize,
     pub can_run: &'a dyn Fn(&str) -> bool,
+    /// How much of the call's timeout was used up before it got here.
+    pub waited_ms: u64,
+    /// How long a runner on the deciding worker has really worked, if that is known.
+    pub worked_ms: &'a dyn Fn(RunId) -> Option<u64>,
     pub new_id: &'a dyn Fn() -> AgentId,
+}
+
+impl Env<'static> {
+    /// A worker that has every runner and no free slot.
+    pub fn at(now: Timestamp, worker: WorkerId) -> Self {
+        Self {
+            now,
+            worker,
+            free_slots: 0,
+            can_run: &|_| true,
+            waited_ms: 0,
+            worked_ms: &|_| None,
+            new_id: &AgentId::generate,
+        }
+    }
 }

@@ -164,6 +164,12 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         ending: Option<Ending>,
     },
+    /// The store held its runner up for this long, which does not count against its default deadline.
+    #[non_exhaustive]
+    Stalled { ms: u64 },
+    /// A worker could not tell whether some of its calls had reached the store. Those below `token` are now void.
+    #[non_exhaustive]
+    Fenced { worker: WorkerId, token: u64 },
 }
 
 impl Event {

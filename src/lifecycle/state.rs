@@ -14,7 +14,7 @@ use super::{
     profile::Profile,
     queue::{Ready, Seats},
 };
-use crate::{AgentId, AgentSpec, Error, Limit, Limits, Result, Text, Timestamp, Usage, Version, id::RunId};
+use crate::{AgentId, AgentSpec, Error, Limit, Limits, Result, Text, Timestamp, Usage, Version, WorkerId, id::RunId};
 
 /// Everything that a tree's history implies. [`reconstruct`](super::reconstruct) builds it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +31,8 @@ pub struct TreeState {
     pub(crate) asks: BTreeMap<AskId, Ask>,
     /// The latest runners that had to be killed, with when.
     pub(crate) killed: VecDeque<(Index, Timestamp)>,
+    /// For each worker, the token below which its forwarded calls are void.
+    pub(super) fences: BTreeMap<WorkerId, u64>,
 
     // The rest indexes the agents.
     /// Where the root, which has no parent, queues.

@@ -4,14 +4,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{agent::Index, command::CallId};
-use crate::{Text, Timestamp, id::RunId};
+use super::{TreeState, agent::Index, command::CallId};
+use crate::{Text, Timestamp, id::RunId, time::millis};
 
 #[derive(Debug)]
 pub(super) struct Waiter {
     pub agent: Index,
     /// The turn that is blocked, unless host code is.
     pub run: Option<RunId>,
+    pub since: Timestamp,
     pub until: Option<Timestamp>,
     pub goal: Goal,
     pub heeds_messages: bool,
@@ -49,6 +50,8 @@ pub(crate) struct Waiters {
     to_check: BTreeSet<CallId>,
     /// For each turn, the newest message that has cut a wait short. A message does so only once.
     pub(super) announced: BTreeMap<Index, u64>,
+    /// The overdue turns whose worker has been asked about them. Their timers rest until it answers or dies.
+    pub(super) deadline_checks: BTreeMap<Index, RunId>,
 }
 
 type Calls = BTreeSet<(Index, CallId)>;
@@ -58,8 +61,32 @@ fn calls_of(calls: &Calls, agent: Index) -> impl Iterator<Item = CallId> {
 }
 
 impl Waiters {
-    pub fn next_timeout(&self) -> Option<Timestamp> {
-        self.timeouts.first().map(|&(at, _)| at)
+    /// When a tick next has something to do.
+    pub fn next_timer(&self, state: &TreeState) -> Option<Timestamp> {
+        let of_agents = state.timers.iter().find(|&&(_, agent)| !self.is_checking_deadline(agent, state));
+        of_agents.map(|&(at, _)| at).into_iter().chain(self.timeouts.first().map(|&(at, _)| at)).min()
+    }
+
+    pub(super) fn is_checking_deadline(&self, agent: Index, state: &TreeState) -> bool {
+        self.deadline_checks.get(&agent).is_some_and(|&run| state.running(run).is_some())
+    }
+
+    /// The store stood still between these times, so they do not count against the timeouts of turns' waits.
+    pub fn stop_turns_clocks(&mut self, from: Timestamp, to: Timestamp) {
+        if to <= from {
+            return;
+        }
+        for (&call, waiter) in self.all.iter_mut().filter(|(_, waiter)| waiter.run.is_some()) {
+            if let Some(until) = waiter.until.as_mut().filter(|until| **until > from) {
+                self.timeouts.remove(&(*until, call));
+                *until = until.plus(millis(to.since(from.max(waiter.since))));
+                self.timeouts.insert((*until, call));
+            }
+        }
+    }
+
+    pub fn contains(&self, call: CallId) -> bool {
+        self.all.contains_key(&call)
     }
 
     pub fn count_of(&self, agent: Index) -> usize {
@@ -76,7 +103,9 @@ impl Waiters {
 
     pub(super) fn insert(&mut self, call: CallId, waiter: Waiter) {
         self.by_agent.insert((waiter.agent, call));
-        self.timeouts.extend(waiter.until.map(|until| (until, call)));
+        if let Some(until) = waiter.until {
+            self.timeouts.insert((until, call));
+        }
         match &waiter.goal {
             Goal::Chosen { children, .. } => self.by_child.extend(children.iter().map(|&child| (child, call))),
             _ => drop(self.by_parent.insert((waiter.agent, call))),
@@ -88,7 +117,9 @@ impl Waiters {
         let waiter = self.all.remove(&call)?;
         self.by_agent.remove(&(waiter.agent, call));
         self.by_parent.remove(&(waiter.agent, call));
-        waiter.until.map(|until| self.timeouts.remove(&(until, call)));
+        if let Some(until) = waiter.until {
+            self.timeouts.remove(&(until, call));
+        }
         if let Goal::Chosen { children, .. } = &waiter.goal {
             for &child in children {
                 self.by_child.remove(&(child, call));

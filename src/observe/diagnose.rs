@@ -35,7 +35,7 @@ pub(crate) struct Facts {
     pub worker: Option<WorkerId>,
     pub runners: Option<Vec<Text>>,
     pub actors: BTreeMap<RunId, Actor>,
-    pub abandoned: Vec<AgentId>,
+    pub stuck: Vec<AgentId>,
 }
 
 pub(crate) struct Actor {
@@ -61,7 +61,7 @@ pub(crate) enum Owner {
 
 impl Facts {
     pub fn from_outside(now: Timestamp, silent_ms: u64, owner: Owner) -> Self {
-        Self { now, silent_ms, owner, worker: None, runners: None, actors: BTreeMap::new(), abandoned: Vec::new() }
+        Self { now, silent_ms, owner, worker: None, runners: None, actors: BTreeMap::new(), stuck: Vec::new() }
     }
 
     fn age(&self, then: Timestamp) -> u64 {
@@ -206,7 +206,7 @@ impl Exam<'_> {
     fn rehearse(&self, dead: &[WorkerId]) -> String {
         let mut after = self.state.clone();
         let worker = WorkerId::from_bytes([0; 16]);
-        let env = Env { now: self.facts.now, worker, free_slots: 0, can_run: &|_| false, new_id: &AgentId::generate };
+        let env = Env::at(self.facts.now, worker);
         let recover = Command::Recover { dead: dead.to_vec(), crashed: true, detach_queued: false };
         let _ = decide(&mut after, &mut Waiters::default(), CallId(0), recover, &env, &mut Decision::default());
         let mut plan: BTreeMap<&str, usize> = BTreeMap::new();
@@ -302,8 +302,7 @@ impl Exam<'_> {
             let detail = format!("its runner ignored its cancel, and was killed {} ago", words(facts.age(at)));
             self.find(Kind::IgnoredCancel, Some(agent), detail, watch_token(state[agent].id));
         }
-        for agent in facts.abandoned.iter().filter_map(|&id| state.find(id).ok()).filter(|agent| scope.contains(agent))
-        {
+        for agent in facts.stuck.iter().filter_map(|&id| state.find(id).ok()).filter(|agent| scope.contains(agent)) {
             let detail = "the journal says that its runner is gone, but its actor is still stuck in blocking code";
             let remedy = format!(
                 "Only restarting the owner frees its thread; move that code to `spawn_blocking`. Find it: subagents events {}",

@@ -195,10 +195,7 @@ impl Observer {
         let state = self.state(parent).await?;
         let owner = match self.root_of(parent).await?.owner {
             Some(owner) => Owner::Silent(owner),
-            None => {
-                let workers = state.runs.iter().filter_map(|&agent| Some(state[agent].run.as_ref()?.worker));
-                Owner::Nobody { dead: self.store.dead(workers.collect()).await? }
-            }
+            None => Owner::Nobody { dead: self.store.dead(state.workers().collect()).await? },
         };
         diagnose::diagnose(&state, parent, &Facts::from_outside(self.now(), millis(silence), owner))
     }

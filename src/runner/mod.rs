@@ -5,15 +5,15 @@ mod error;
 mod model;
 #[cfg(all(feature = "process", unix))]
 mod process;
-mod turn;
 
 use async_trait::async_trait;
 
+pub use self::error::TurnError;
 #[cfg(feature = "model")]
 pub use self::model::{HostTool, ModelRunner};
 #[cfg(all(feature = "process", unix))]
 pub use self::process::ProcessRunner;
-pub use self::{error::TurnError, turn::Turn};
+use crate::Turn;
 
 /// What a turn gives back: its output, or why it failed.
 pub type TurnResult = Result<String, TurnError>;

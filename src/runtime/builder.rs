@@ -1,37 +1,68 @@
 //! Setting a Runtime up, and starting it.
 
-use std::{fmt, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64},
+    },
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use ractor::{ActorCell, ActorRuntime};
+use tokio::{
+    sync::{Notify, OnceCell, mpsc, watch},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Runtime, commit, courier, lease,
-    registry::Registry,
-    shared::{KeepAlive, Role, Shared},
-    shutdown::Supervisor,
+    adoption,
+    capacity::Capacity,
+    committer,
+    context::{Context, Membership},
+    handle::Runtime,
+    lease, poller, poster,
+    remote_work::RemoteWork,
+    runners::Runners,
+    shutdown::{HaltOnDrop, Supervisor},
 };
-use crate::{AgentSpec, Error, Limits, Result, Runner, Text, spec::Pinned, store::Store, text::quote};
+use crate::{
+    AgentSpec, Error, Limits, Result, Runner, Text, ownership::Role, session::Common, spec::Pinned, store::Store,
+    text::quote,
+};
 
 /// The turns that one worker of a shared store runs at once, unless it is told otherwise.
 const WORKER_CAPACITY: usize = 32;
-const LONGEST_LEASE: std::time::Duration = std::time::Duration::from_secs(86_400);
+const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
 
 /// Gathers a [`Runtime`]'s store, agent types and limits.
 #[derive(Default)]
 #[must_use]
 pub struct RuntimeBuilder {
-    pub(super) store: Option<Arc<dyn Store>>,
+    store: Option<Arc<dyn Store>>,
     specs: Vec<AgentSpec>,
-    registry: Registry,
-    limits: Option<Limits>,
+    runners: Runners,
+    limits: Limits,
     capacity: Option<usize>,
     supervisor: Option<ActorCell>,
-    pub(super) role: Role,
+    only_own_roots: bool,
+    recovers_all: bool,
+    is_operator: bool,
 }
 
 impl fmt::Debug for RuntimeBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RuntimeBuilder").field("specs", &self.specs).finish_non_exhaustive()
+    }
+}
+
+impl Runtime {
+    /// A builder with no store and no agent types.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
     }
 }
 
@@ -59,25 +90,37 @@ impl RuntimeBuilder {
 
     /// Registers only a runner, for a type that is in a roster or is declared elsewhere. It replaces an earlier one.
     pub fn runner(mut self, agent: &str, runner: impl Runner) -> Self {
-        self.registry.runners.insert(Text::new(agent), Arc::new(runner));
+        self.runners.by_type.insert(Text::new(agent), Arc::new(runner));
         self
     }
 
     /// The runner of every type that has none of its own.
     pub fn default_runner(mut self, runner: impl Runner) -> Self {
-        self.registry.fallback = Some(Arc::new(runner));
+        self.runners.default = Some(Arc::new(runner));
         self
     }
 
     /// The limits of each root that this runtime opens. A root keeps each stored limit that they do not name.
     pub fn limits(self, limits: Limits) -> Self {
-        Self { limits: Some(limits), ..self }
+        Self { limits, ..self }
     }
 
     /// The turns that this runtime works on at once, over all trees. Default: 32 on PostgreSQL, else no limit.
     /// With 0 it only makes calls, and leaves every turn to other workers.
     pub fn capacity(self, turns: usize) -> Self {
         Self { capacity: Some(turns), ..self }
+    }
+
+    /// Runs turns only of the roots that this runtime opens. Set it in a program that ends with its own job: on a store
+    /// that workers share, it would otherwise take on other trees' turns too, and cut them short when it ends.
+    pub fn only_own_roots(self) -> Self {
+        Self { only_own_roots: true, ..self }
+    }
+
+    /// Has [`start`](Self::start) recover every tree that has work owed and no owner, so that a service need not
+    /// remember its roots' names. A damaged tree is logged, and spares the others.
+    pub fn recover_all(self) -> Self {
+        Self { recovers_all: true, ..self }
     }
 
     /// Links the runtime's actor under the host's own. It then runs until it, or that supervisor, is stopped.
@@ -90,42 +133,88 @@ impl RuntimeBuilder {
     ///
     /// # Errors
     /// There is no store, a spec or a limit is not valid, a type is registered twice, or the store failed.
-    pub async fn start(mut self) -> Result<Runtime> {
+    pub async fn start(self) -> Result<Runtime> {
         let store = self.store.ok_or_else(|| Error::invalid("the runtime has no store; give it one with `store`"))?;
-        self.limits.iter().try_for_each(Limits::validate)?;
-        for spec in self.specs {
-            spec.validate()?;
-            if let Some(twin) = self.registry.types.insert(spec.name.clone(), Pinned::new(Arc::new(spec))) {
-                return Err(Error::invalid(format!("the agent type {} is registered twice", quote(twin.spec.name()))));
-            }
-        }
-        let handle = tokio::runtime::Handle::try_current().map_err(|error| Error::setup(error.to_string()))?;
-        if store.lease().is_some_and(|term| term.is_zero() || term > LONGEST_LEASE) {
+        self.limits.validate()?;
+        let types = pin(self.specs)?;
+        let tokio = tokio::runtime::Handle::try_current().map_err(|error| Error::setup(error.to_string()))?;
+        let lease_term = store.lease();
+        if lease_term.is_some_and(|term| term.is_zero() || term > LONGEST_LEASE) {
             return Err(Error::setup("the store's lease must be above zero and at most a day"));
         }
-        let capacity = self.capacity.or(store.lease().map(|_| WORKER_CAPACITY));
-        let joined = tokio::time::Instant::now();
-        let worker = store.join().await?;
-        let shared = Arc::new(Shared::new(store, worker, self.registry, self.limits, capacity, self.role, handle));
-
-        let supervisor = Supervisor(shared.clone());
-        let keep_alive = Arc::new(KeepAlive(self.supervisor.is_none().then(|| shared.clone())));
-        let started = match self.supervisor {
-            Some(host) => ActorRuntime::spawn_linked(None, supervisor, (), host).await,
-            None => ActorRuntime::spawn(None, supervisor, ()).await,
+        let role = match lease_term {
+            _ if self.is_operator => Role::Operator,
+            Some(_) => Role::SharingWorker,
+            None => Role::SoleOwner,
         };
-        let actor = started.map_err(|error| Error::setup(format!("the runtime cannot start: {error}")))?.0.get_cell();
-        shared.actor.get_or_init(|| actor.clone());
 
-        shared.background(commit::run(shared.clone()));
-        shared.background(courier::send(shared.clone()));
-        shared.background(courier::receive(shared.clone()));
-        if let Some(term) = shared.store.lease() {
-            shared.background(lease::keep(shared.clone(), term, joined));
+        let joined_at = Instant::now();
+        let worker = store.join().await?;
+        let (commits, commit_queue) = mpsc::unbounded_channel();
+        let (posts, post_queue) = mpsc::unbounded_channel();
+        let context = Arc::new(Context {
+            common: Arc::new(Common { store: store.clone(), types, limits: self.limits, counter: AtomicU64::new(0) }),
+            runners: self.runners,
+            role,
+            capacity: Arc::new(Capacity::new(self.capacity.or(lease_term.map(|_| WORKER_CAPACITY)))),
+            own_roots: self.only_own_roots.then(Mutex::default),
+            membership: Mutex::new(Membership { worker, is_valid: true }),
+            trees: Mutex::default(),
+            commits,
+            posts,
+            poll_now: Notify::new(),
+            busy: watch::Sender::new(0),
+            is_draining: AtomicBool::new(false),
+            stopped: CancellationToken::new(),
+            shutdown: OnceCell::new(),
+            actor: OnceLock::new(),
+            tokio,
+        });
+        let runtime = supervise(&context, self.supervisor).await?;
+
+        let remote_work = Arc::new(RemoteWork::new(context.clone()));
+        context.background(committer::run(store, commit_queue));
+        context.background(poster::run(context.clone(), post_queue));
+        context.background(poller::run(context.clone(), remote_work.clone()));
+        if let Some(term) = lease_term {
+            context.background(lease::keep(context.clone(), term, joined_at));
+            context.background(remote_work.run());
         }
-        if capacity.is_some() {
-            shared.background(super::slots::fill(shared.clone()));
+
+        if self.recovers_all
+            && let Err(error) = adoption::recover_all(&context).await
+        {
+            let _ = runtime.shutdown().await;
+            return Err(error);
         }
-        Ok(Runtime { shared, keep_alive, actor })
+        Ok(runtime)
     }
+
+    pub(super) fn for_operator(store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), is_operator: true, ..Self::default() }
+    }
+}
+
+fn pin(specs: Vec<AgentSpec>) -> Result<BTreeMap<Text, Pinned>> {
+    let mut types = BTreeMap::new();
+    for spec in specs {
+        spec.validate()?;
+        if let Some(twin) = types.insert(spec.name.clone(), Pinned::new(Arc::new(spec))) {
+            return Err(Error::invalid(format!("the agent type {} is registered twice", quote(twin.spec.name()))));
+        }
+    }
+    Ok(types)
+}
+
+/// Starts the Runtime's actor, under `host` if there is one.
+async fn supervise(context: &Arc<Context>, host: Option<ActorCell>) -> Result<Runtime> {
+    let supervisor = Supervisor { context: context.clone() };
+    let halt_on_drop = host.is_none().then(|| Arc::new(HaltOnDrop { context: context.clone() }));
+    let started = match host {
+        Some(host) => ActorRuntime::spawn_linked(None, supervisor, (), host).await,
+        None => ActorRuntime::spawn(None, supervisor, ()).await,
+    };
+    let (actor, _) = started.map_err(|error| Error::setup(format!("the runtime cannot start: {error}")))?;
+    let actor = context.actor.get_or_init(|| actor.get_cell()).clone();
+    Ok(Runtime { context: context.clone(), halt_on_drop, actor })
 }

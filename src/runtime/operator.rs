@@ -5,11 +5,12 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::{Runtime, RuntimeBuilder, shared::Role, tree::Tree};
+use super::{builder::RuntimeBuilder, handle::Runtime, tree_task::handle_of};
 use crate::{
-    AgentId, Ask, AskId, Error, Input, Result, Status,
+    AgentId, Ask, AskId, Input, Result, Status,
     lifecycle::command::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
+    session::{TreeHandle, ask_owner},
     store::{RootEntry, Store},
     time::millis,
 };
@@ -85,7 +86,7 @@ impl Operator {
     /// # Errors
     /// The id is unknown, or the store failed.
     pub async fn asks(&self, root: AgentId) -> Result<Vec<(AskId, Ask)>> {
-        Ok(self.observer().state(root).await?.asks.into_iter().collect())
+        Ok(self.observer().state(root).await?.open_asks())
     }
 
     /// Answers one of the root's open asks.
@@ -105,7 +106,7 @@ impl Operator {
         let observer = self.observer();
         let root = observer.root_of(parent).await?;
         if root.owner.is_some() {
-            let ask = async { self.tree(root.id).await?.ask_owner(parent, millis(self.silence)).await };
+            let ask = async { ask_owner(&self.tree(root.id).await?, parent, millis(self.silence)).await };
             if let Ok(Ok(snapshot)) = tokio::time::timeout(DIAGNOSTICS_PATIENCE, ask).await {
                 return Ok(snapshot);
             }
@@ -142,13 +143,9 @@ impl Operator {
         }
     }
 
-    async fn tree(&self, root: AgentId) -> Result<Arc<Tree>> {
-        let start = || {
-            let mut builder = RuntimeBuilder::default().shared_store(self.store.clone());
-            builder.role = Role::Operator;
-            builder.start()
-        };
-        Ok::<_, Error>(self.runtime.get_or_try_init(start).await?.shared.tree(root))
+    async fn tree(&self, root: AgentId) -> Result<TreeHandle> {
+        let runtime = self.runtime.get_or_try_init(|| RuntimeBuilder::for_operator(self.store.clone()).start()).await?;
+        Ok(handle_of(&runtime.context, root))
     }
 
     async fn act(&self, on: AgentId, verb: Verb) -> Result<Reply> {

@@ -4,17 +4,18 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{shared::Shared, tree::Hold};
+use super::{context::Context, shutdown::HaltOnDrop, tree_task::handle_of};
 use crate::{
-    Error, Limits, Result, Text,
-    lifecycle::{
-        command::{Command, Open, Reply},
-        view::View,
-    },
+    Error, Limits, Result, Session, StoreErrorKind, Text,
+    lifecycle::command::{Command, Open, Reply},
+    ownership::Input,
+    session::{SessionCaller, TreeHandle},
     text::quote,
 };
 
 const MAX_NAME: usize = 200;
+/// How often a root is created again that was pruned before it could be claimed.
+const MOST_PRUNINGS: usize = 5;
 const CLAIM_PAUSE: Duration = Duration::from_millis(25);
 
 /// Which root to open, and how. Any string converts into one.
@@ -72,34 +73,58 @@ impl<T: AsRef<str>> From<T> for Root {
     }
 }
 
-pub(super) async fn open(shared: Arc<Shared>, root: Root) -> Result<(Hold, Option<View>)> {
+pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option<Arc<HaltOnDrop>>) -> Result<Session> {
     let Root { name, agent, limits, detach_queued, patience } = root;
     if name.trim().is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
         let rule = format!("needs 1 to {MAX_NAME} bytes, with no control character");
         return Err(Error::invalid(format!("{} cannot name a root, which {rule}", quote(&name))));
     }
-    let registry = &shared.registry;
-    let pinned =
-        agent.map(|agent| registry.types.get(&*agent).cloned().ok_or_else(|| registry.unknown(&agent))).transpose()?;
-    let limits = limits.or_else(|| shared.limits.clone());
-    limits.iter().try_for_each(Limits::validate)?;
-    shared.check_running()?;
-
-    let tree = Hold::new(shared.tree(shared.store.create_root(&name).await?));
-    // Nothing starts between recovery and the new limits.
-    let opening = tree.pause_starts();
-    let started = Instant::now();
-    while !tree.acquire(detach_queued).await? && !shared.is_clustered() {
-        if started.elapsed() >= patience {
-            return Err(Error::Owned { root: name.to_string() });
-        }
-        tokio::time::sleep(CLAIM_PAUSE).await;
-    }
-    let open = Open { pinned, limits: limits.unwrap_or_default(), detach_queued, ..Open::new(tree.root, name) };
-    let view = match tree.call(Command::Open(Box::new(open))).await? {
-        Reply::Opened { view, .. } => view,
-        _ => None,
+    let common = &context.common;
+    let pinned = match agent {
+        Some(agent) => Some(common.types.get(&*agent).cloned().ok_or_else(|| common.unknown_type(&agent))?),
+        None => None,
     };
-    drop(opening);
-    Ok((tree, view))
+    let limits = limits.unwrap_or_else(|| common.limits.clone());
+    limits.validate()?;
+
+    let (started, mut prunings) = (Instant::now(), 0);
+    loop {
+        context.check_running()?;
+        let root = context.store().create_root(&name).await?;
+        context.add_own_root(root);
+        let tree = handle_of(&context, root);
+        let in_use = InUse::new(tree.clone(), halt_on_drop.clone());
+        let open = Open { root, name: name.clone(), pinned: pinned.clone(), limits: limits.clone(), detach_queued };
+        match tree.call(Command::Open(Box::new(open))).await {
+            Ok(Reply::Opened { limits, view }) => {
+                tree.set_limits(limits);
+                return Ok(Session::new(SessionCaller::host(tree, view, Box::new(in_use))));
+            }
+            Ok(_) => return Err(Reply::mismatch()),
+            Err(Error::Owned { .. }) if started.elapsed() < patience => tokio::time::sleep(CLAIM_PAUSE).await,
+            Err(Error::Store(error)) if error.kind() == StoreErrorKind::NotFound && prunings < MOST_PRUNINGS => {
+                prunings += 1
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// A host's Session on a tree. It keeps the Runtime alive, and on a store without leases it keeps the tree owned.
+struct InUse {
+    tree: TreeHandle,
+    _halt_on_drop: Option<Arc<HaltOnDrop>>,
+}
+
+impl InUse {
+    fn new(tree: TreeHandle, halt_on_drop: Option<Arc<HaltOnDrop>>) -> Self {
+        tree.input(Input::SessionOpened);
+        Self { tree, _halt_on_drop: halt_on_drop }
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.tree.input(Input::SessionClosed);
+    }
 }

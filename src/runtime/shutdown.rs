@@ -1,4 +1,4 @@
-//! The two ways in which a Runtime ends, and the actor that ties them to ractor's stop and kill.
+//! The two ways in which a Runtime ends, and what ties them to ractor's stop and kill and to its last handle.
 
 use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
@@ -9,18 +9,24 @@ use futures_util::future::try_join_all;
 use ractor::{ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::time::timeout;
 
-use super::{shared::Shared, tree::Tree};
-use crate::{Error, Limit, Result, StoreError, StoreErrorKind, lifecycle::command::Command};
+use super::context::Context;
+use crate::{
+    Limit, Result, StoreError, StoreErrorKind,
+    lifecycle::command::Command,
+    session::{TreeHandle, TreeMessage},
+};
 
 /// How long a shutdown waits for a store that does not answer.
 const STORE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The Runtime's actor.
-pub(super) struct Supervisor(pub Arc<Shared>);
+pub(super) struct Supervisor {
+    pub context: Arc<Context>,
+}
 
 #[ractor::actor(message = ())]
 impl Supervisor {
-    /// A Manager's own drop sees to its turns, and the next turn starts its successor.
+    /// A Manager's death is its tree's to deal with.
     async fn handle_supervisor_evt(
         &self,
         _myself: ActorRef<()>,
@@ -31,83 +37,70 @@ impl Supervisor {
     }
 
     async fn post_stop(&self, _myself: ActorRef<()>, _state: &mut ()) -> Result<(), ActorProcessingErr> {
-        let _ = gracefully(self.0.clone(), Duration::from_millis(self.0.default_limit(Limit::GraceMs))).await;
+        let _ = gracefully(self.context.clone(), grace(&self.context)).await;
         Ok(())
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        halt(&self.0);
+        self.context.halt();
     }
 }
 
-pub(super) async fn gracefully(shared: Arc<Shared>, drain: Duration) -> Result<()> {
+/// Shared by the host's handles on a Runtime that nobody else supervises.
+pub(super) struct HaltOnDrop {
+    pub context: Arc<Context>,
+}
+
+impl Drop for HaltOnDrop {
+    fn drop(&mut self) {
+        self.context.halt();
+    }
+}
+
+pub(super) fn grace(context: &Context) -> Duration {
+    Duration::from_millis(context.common.limits.get(Limit::GraceMs))
+}
+
+/// Only the first call does anything. The others wait for it.
+pub(super) async fn gracefully(context: Arc<Context>, drain: Duration) -> Result<()> {
     let shut_down = async {
-        if shared.stopped.is_cancelled() {
+        if context.stopped.is_cancelled() {
             return Ok(());
         }
-        let drained = shared.stopped.run_until_cancelled(drain_turns(&shared, drain)).await.unwrap_or(Ok(()));
-        stop_tasks(&shared);
-        drained.and(patiently(async { Ok(shared.store.leave(shared.worker()).await?) }).await)
+        let drained = context.stopped.run_until_cancelled(drain_turns(&context, drain)).await.unwrap_or(Ok(()));
+        context.stop_tasks();
+        let left = patiently(async { Ok(context.store().leave(context.worker()).await?) }).await;
+        drained.and(left)
     };
-    shared.shutdown.get_or_init(|| shut_down).await.clone()
+    context.shutdown.get_or_init(|| shut_down).await.clone()
+}
+
+async fn drain_turns(context: &Context, drain: Duration) -> Result<()> {
+    context.is_draining.store(true, SeqCst);
+    // Starts that were decided before are still on their way.
+    let _ = patiently(all_committed(context)).await;
+    let _ = timeout(drain, context.idle()).await;
+
+    let mut cut_short: Vec<TreeHandle> = Vec::new();
+    for tree in context.living_trees() {
+        if tree.ask(TreeMessage::Shutdown).await? {
+            cut_short.push(tree);
+        }
+    }
+    let _ = timeout(grace(context).saturating_add(Duration::from_secs(1)), context.idle()).await;
+
+    let recover = Command::Recover { dead: vec![context.worker()], crashed: false, detach_queued: false };
+    patiently(try_join_all(cut_short.iter().map(|tree| tree.call(recover.clone())))).await?;
+    patiently(all_committed(context)).await
+}
+
+async fn all_committed(context: &Context) -> Result<()> {
+    try_join_all(context.living_trees().iter().map(|tree| tree.ask(TreeMessage::WhenCommitted))).await.map(drop)
 }
 
 async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let late = || StoreError::new(StoreErrorKind::Unavailable, "it did not answer during the shutdown");
     timeout(STORE_PATIENCE, work).await.unwrap_or_else(|_| Err(late().into()))
-}
-
-async fn drain_turns(shared: &Arc<Shared>, drain: Duration) -> Result<()> {
-    shared.draining.store(true, SeqCst);
-    let mut live = shared.live_turns.subscribe();
-    // Starts that were decided, or claimed from other workers, are still on their way.
-    let _ = patiently(flush(shared)).await;
-    let drained = async {
-        while shared.slots.used() > 0 || *live.borrow() > 0 {
-            let _ = live.wait_for(|&turns| turns == 0).await;
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    let _ = timeout(drain, drained).await;
-
-    let cut_short: Vec<Arc<Tree>> = shared.trees().into_iter().filter(|tree| tree.disown_turns(false)).collect();
-    let grace = Duration::from_millis(shared.default_limit(Limit::GraceMs));
-    let _ = timeout(grace + Duration::from_secs(1), live.wait_for(|&turns| turns == 0)).await;
-    let recover = Command::Recover { dead: vec![shared.worker()], crashed: false, detach_queued: false };
-    patiently(try_join_all(cut_short.iter().map(|tree| tree.call(recover.clone())))).await?;
-    patiently(flush(shared)).await
-}
-
-/// Waits until all that has been decided is durable.
-async fn flush(shared: &Shared) -> Result<()> {
-    let trees = shared.trees();
-    let busy = trees.iter().filter(|tree| tree.inner.lock().owned.as_ref().is_some_and(|owned| !owned.is_committed()));
-    // No call has this id, so the command decides nothing, and is answered after the commits before it.
-    try_join_all(busy.map(|tree| tree.call(Command::Abandon(0)))).await.map(drop)
-}
-
-/// Stops at once, as a crash would, except that the trees are freed without the process having to end.
-pub(super) fn halt(shared: &Arc<Shared>) {
-    if stop_tasks(shared) {
-        let (store, worker) = (shared.store.clone(), shared.worker());
-        shared.handle.spawn(async move { store.leave(worker).await });
-        shared.actor.get().inspect(|actor| actor.kill());
-    }
-}
-
-/// False if they had stopped already.
-fn stop_tasks(shared: &Shared) -> bool {
-    let was_running = !shared.stopped.is_cancelled();
-    shared.draining.store(true, SeqCst);
-    shared.stopped.cancel();
-    shared.courier.fail_all(&Error::Stopped);
-    for tree in shared.trees() {
-        drop(tree.inner.lock().owned.take());
-        tree.disown_turns(true);
-        drop(std::mem::take(&mut *tree.crew.lock()));
-    }
-    drop(shared.committer.take());
-    was_running
 }

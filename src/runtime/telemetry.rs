@@ -5,13 +5,13 @@ use std::time::Duration;
 use metrics::{counter, histogram};
 use tracing::{Span, field::Empty};
 
-use super::LiveTurn;
 use crate::{
     AgentId, Status, Usage,
     lifecycle::{
         Event, Record,
         command::{Exit, Order},
     },
+    session::LiveTurn,
 };
 
 /// The attribute names are OpenTelemetry's, for GenAI agents.
@@ -33,8 +33,8 @@ pub(super) fn turn_span(root: AgentId, order: &Order, above: Option<&Span>) -> S
     )
 }
 
-pub(super) fn turn_exited(turn: &LiveTurn, exit: &Exit, took: Duration) {
-    histogram!("subagents_turn_seconds").record(took);
+pub(super) fn turn_exited(turn: &LiveTurn, exit: &Exit) {
+    histogram!("subagents_turn_seconds").record(turn.clock.age());
     match exit {
         Exit::Returned(_) => &turn.span,
         Exit::Failed { reason, .. } => turn.span.record("error.type", tracing::field::display(reason)),
@@ -62,7 +62,8 @@ impl Tally {
                 Event::Spawned { .. } => tally.spawned += 1,
                 Event::Started { .. } => tally.started += 1,
                 Event::Used { usage } => tally.usage += **usage,
-                _ => event.ending().into_iter().for_each(|ending| tally.ended[ending.outcome() as usize] += 1),
+                _ if let Some(ending) = event.ending() => tally.ended[ending.outcome() as usize] += 1,
+                _ => {}
             }
         }
         tally

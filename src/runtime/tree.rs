@@ -1,309 +1,322 @@
-//! One tree as this runtime sees it, and the path of a call into the core.
+//! One tree in this process: it turns messages into inputs of the ownership machine, and carries out its actions.
+//!
+//! One task owns this value, so nothing in it needs a lock, and no method here awaits.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    ops::Deref,
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, oneshot},
-    time::Instant,
-};
+use foldhash::HashMap;
+use tokio::sync::oneshot;
 
 use super::{
-    courier::{self, Forwarded, Request},
-    crew::{Crew, LiveTurn},
-    shared::Shared,
-    slots::Slot,
+    capacity::Share,
+    committer::Commit,
+    context::{Busy, Context, Post},
+    live_turns::{Grace, LiveTurns},
+    load, telemetry,
 };
 use crate::{
-    AgentId, Error, Result, Timestamp,
-    lifecycle::{
-        TreeState,
-        command::{CallId, Command, Decision, Effect, Env, Exit, Order, Reply},
-        decide::decide,
-        waiters::Waiters,
+    AgentId, Error, Limit, Result, Timestamp,
+    id::RunId,
+    lifecycle::command::{CallId, Caller, Command, Exit, Reply, RunClock},
+    observe::diagnose::{Facts, Owner, diagnose},
+    ownership::{
+        Action, Input, Ownership, Surroundings,
+        wire::{Directive, Request},
     },
-    store::Lease,
+    session::{Diagnosis, Guard, TreeHandle, TreeMessage},
+    time::millis,
 };
 
+/// How long an answer from another process may take, beyond the lease of an owner that died.
+const ANSWER_MARGIN_MS: u64 = 15_000;
+
 pub(super) struct Tree {
-    pub root: AgentId,
-    pub shared: Arc<Shared>,
-    pub inner: Mutex<Inner>,
-    /// Taken after `inner` when both are needed.
-    pub crew: Mutex<Crew>,
-    /// Wakes the task that keeps the tree's timers.
-    pub stirred: Notify,
-    /// Held while the tree is being claimed or released.
-    pub changing_hands: tokio::sync::Mutex<()>,
+    context: Arc<Context>,
+    ownership: Ownership,
+    turns: LiveTurns,
+    /// Who awaits each call that the machine has.
+    awaiting: HashMap<CallId, Awaiting>,
+    when_committed: Vec<oneshot::Sender<()>>,
+    /// Between messages: one slot for each working turn and each pending start.
+    share: Share,
+    busy: Option<Busy>,
 }
 
-#[derive(Default)]
-pub(super) struct Inner {
-    pub owned: Option<Box<Owned>>,
-    /// The state as it was when the tree was last released, which saves reading it all again.
-    pub parked: Option<TreeState>,
-    /// Turns whose start was in a commit that failed. It may have landed all the same.
-    pub unsure: Vec<Order>,
-    /// Until then, calls are forwarded without first trying to claim the tree.
-    pub elsewhere_until: Option<Instant>,
-    /// Why the tree was last lost.
-    pub trouble: Option<Error>,
-    pub holds: usize,
-    pub openings: usize,
-    /// The calls that are claiming the tree. It must not be released before they have been decided.
-    pub claimants: usize,
-}
-
-/// A tree that this runtime owns. `state` runs ahead of the store by `open` and the commit in flight.
-pub(super) struct Owned {
-    pub lease: Lease,
-    /// Tells this spell of ownership from earlier ones.
-    pub epoch: u64,
-    pub state: TreeState,
-    pub waiters: Waiters,
-    pub callers: BTreeMap<CallId, Asker>,
-    pub open: Batch,
-    /// When the oldest decision was made of each commit whose effects are still to come.
-    pub in_flight: VecDeque<Timestamp>,
-    /// The position up to which the store has confirmed.
-    pub durable: u64,
-    /// Why, and since when, the tree is on its second try: it was reloaded, and no commit has landed since.
-    pub setback: Option<(Error, Instant)>,
-    /// When the timer task will next wake by itself.
-    pub alarm: Option<Timestamp>,
-    pub is_hungry: bool,
-}
-
-/// Decisions that wait for the next commit.
-#[derive(Default)]
-pub(super) struct Batch {
-    pub decision: Decision,
-    /// One for each turn that will start here.
-    pub slots: Vec<Slot>,
-    /// Set once the committer knows of the batch.
-    pub since: Option<Timestamp>,
-}
-
-pub(super) enum Asker {
-    Local(oneshot::Sender<Result<Reply>>),
-    Remote(Forwarded),
-    /// A turn that ran here, and that is dismissed once its exit is recorded.
-    Exiting(Arc<LiveTurn>, Exit),
-}
-
-impl Owned {
-    pub fn next_timer(&self) -> Option<Timestamp> {
-        self.state.next_timer().into_iter().chain(self.waiters.next_timeout()).min()
-    }
-
-    pub fn is_committed(&self) -> bool {
-        self.open.since.is_none() && self.in_flight.is_empty()
-    }
-
-    /// Whether no turn, caller or commit depends on this runtime keeping the tree.
-    pub fn is_idle(&self) -> bool {
-        self.is_committed() && self.callers.is_empty() && self.state.runs.is_empty()
-    }
+enum Awaiting {
+    Host(oneshot::Sender<Result<Reply>>),
+    Turn {
+        run: RunId,
+        may_block: bool,
+        reply: oneshot::Sender<Result<Reply>>,
+    },
+    /// The turn stays in `turns` until its exit is recorded.
+    Exit(RunId),
+    Remote {
+        _in_hand: Guard,
+    },
 }
 
 impl Tree {
-    pub fn new(root: AgentId, shared: Arc<Shared>) -> Self {
-        let changing_hands = tokio::sync::Mutex::new(());
-        Self { root, shared, inner: Mutex::default(), crew: Mutex::default(), stirred: Notify::new(), changing_hands }
+    pub fn new(context: Arc<Context>) -> Self {
+        Self {
+            ownership: Ownership::new(context.role),
+            turns: LiveTurns::new(context.clone()),
+            awaiting: HashMap::default(),
+            when_committed: Vec::new(),
+            share: context.capacity.empty_share(),
+            busy: None,
+            context,
+        }
     }
 
-    pub async fn call(self: &Arc<Self>, command: Command) -> Result<Reply> {
-        self.call_freeing(command, None).await
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.ownership.next_wake()
     }
 
-    /// Has the tree's owner decide `command`, and becomes the owner if there is none.
-    ///
-    /// `slot` is freed at the moment when the same decision, or the same letter, can use it again.
-    pub async fn call_freeing(self: &Arc<Self>, mut command: Command, mut slot: Option<Slot>) -> Result<Reply> {
-        let mut claimant: Option<Claimant<'_>> = None;
-        loop {
-            let elsewhere_until = self.inner.lock().elsewhere_until;
-            if elsewhere_until.is_some_and(|until| Instant::now() < until) {
-                drop(claimant);
-                return courier::forward(self, Request::Command(command), slot).await;
-            }
-            if let Some(slot) = slot.take() {
-                slot.hand_over();
-            }
-            let may_block = matches!(&command, Command::Act(_, verb) if verb.patience().is_some());
-            let (answer, answered) = oneshot::channel();
-            command = match self.submit(command, Some(Asker::Local(answer))) {
-                Ok(call) => {
-                    drop(claimant);
-                    let mut abandon = Abandon(may_block.then_some((self, call)));
-                    let reply = answered.await.unwrap_or(Err(Error::Stopped));
-                    abandon.0 = None;
-                    return reply;
+    /// Whether nothing would be lost if this value were dropped.
+    pub fn is_finished(&self) -> bool {
+        self.ownership.is_finished() && self.turns.is_empty()
+    }
+
+    /// `me` is this tree's own handle, here and below.
+    pub fn receive(&mut self, message: TreeMessage, me: &TreeHandle) {
+        match message {
+            TreeMessage::Call { call, request, reply } => self.take_call(call, *request, reply, me),
+            TreeMessage::Input(input) => {
+                if let Input::Abandon(call) = *input {
+                    self.answer(call, Err(Error::TurnEnded));
                 }
-                Err(command) => *command,
-            };
-            claimant = Some(Claimant::new(self));
-            self.acquire(false).await?;
+                self.input(*input, me);
+            }
+            TreeMessage::RemoteCall { incoming, in_hand } => {
+                self.awaiting.insert(incoming.call, Awaiting::Remote { _in_hand: in_hand });
+                self.input(Input::RemoteCall(incoming), me);
+            }
+            TreeMessage::Directive(directive) => self.obey(*directive, me),
+            TreeMessage::TurnExited { run, exit, clock } => self.turn_exited(run, exit, clock, me),
+            TreeMessage::TurnKilled { agent, actor } => self.turns.note_killed(agent, actor),
+            TreeMessage::ManagerGone { manager } => self.turns.manager_gone(manager, me),
+            // The advance that follows every message takes the slot.
+            TreeMessage::SlotFreed => {}
+            TreeMessage::Diagnose { parent, silent_ms, reply } => drop(reply.send(self.diagnose(parent, silent_ms))),
+            TreeMessage::WhenCommitted(reply) => self.when_committed.push(reply),
+            TreeMessage::Shutdown(reply) => drop(reply.send(self.disown_turns(Grace::Usual, me))),
         }
     }
 
-    /// Decides the command now. It comes back if this runtime does not own the tree.
-    pub fn submit(self: &Arc<Self>, command: Command, asker: Option<Asker>) -> Result<CallId, Box<Command>> {
-        self.submit_locked(&mut self.inner.lock(), command, asker)
+    /// Called when the mailbox has been emptied, and at each [`next_wake`](Self::next_wake).
+    pub fn advance(&mut self, me: &TreeHandle) {
+        self.input(Input::Advance, me);
+
+        let awaits_slot = self.context.capacity.limit() != Some(0) && self.wants_slot();
+        if self.slots_in_use() == 0 && self.turns.is_empty() && !awaits_slot {
+            self.busy = None;
+        }
+        if self.ownership.is_committed() {
+            for reply in self.when_committed.drain(..) {
+                let _ = reply.send(());
+            }
+        }
     }
 
-    pub fn submit_locked(
-        self: &Arc<Self>,
-        inner: &mut Inner,
-        command: Command,
-        asker: Option<Asker>,
-    ) -> Result<CallId, Box<Command>> {
-        let Some(owned) = inner.owned.as_deref_mut() else { return Err(Box::new(command)) };
-        let shared = &*self.shared;
-        let call = CallId(shared.next());
-        owned.callers.extend(asker.map(|asker| (call, asker)));
-
-        let may_start = shared.starts_turns() && inner.openings == 0;
-        let can_run = |runner: &str| shared.registry.runner(runner).is_some();
-        let taking = shared.slots.begin_taking();
-        let env = Env {
-            now: shared.store.now(),
-            worker: owned.lease.worker,
-            free_slots: if may_start { shared.slots.free() } else { 0 },
-            can_run: &can_run,
-            new_id: &AgentId::generate,
+    fn input(&mut self, input: Input, me: &TreeHandle) {
+        let free_slots = self.share.borrow_free(self.slots_in_use(), me);
+        let (context, turns) = (&*self.context, &self.turns);
+        let around = Surroundings {
+            now: context.store().now(),
+            worker: context.worker(),
+            free_slots: if context.starts_turns() { free_slots } else { 0 },
+            can_run: &|runner| context.runners.get(runner).is_some(),
+            worked_ms: &|run| turns.get(run).map(|turn| turn.clock.worked_ms()),
+            next_number: &|| context.common.next_number(),
+            answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
+            default_wait_ms: context.common.limits.get(Limit::WaitTimeoutMs),
         };
-        let out = &mut owned.open.decision;
-        let before = out.effects.len();
-        let decided = decide(&mut owned.state, &mut owned.waiters, call, command, &env, out);
-        let starts =
-            out.effects[before..].iter().filter(|effect| matches!(effect, Effect::Start(on, _) if *on == env.worker));
-        owned.open.slots.extend(starts.map(|_| shared.slots.take()));
-        let is_short = may_start && taking.is_some() && !owned.is_hungry;
-        if is_short && owned.state.wanted().iter().any(|runner| can_run(runner)) {
-            owned.is_hungry = true;
-            shared.slots.wait_for_one(self);
-        }
-        drop(taking);
+        self.ownership.handle(input, &around);
 
-        match decided {
-            Ok(()) => self.send_on(owned, env.now),
-            Err(fault) => self.lose(inner, fault),
+        // A caller that has its answer must already find the Runtime busy with what it asked for.
+        let actions = self.ownership.take_actions();
+        if self.ownership.pending_starts() > 0 || self.wants_slot() {
+            self.mark_busy();
         }
-        Ok(call)
+        for action in actions {
+            self.carry_out(action, me);
+        }
+        self.share.keep(self.slots_in_use(), self.wants_slot(), me);
     }
 
-    /// Hands the open batch to the committer, or answers it at once if it depends on nothing that is not durable.
-    pub fn send_on(self: &Arc<Self>, owned: &mut Owned, now: Timestamp) {
-        let is_local = |effect: &Effect| matches!(effect, Effect::Answer(call, _) if !matches!(owned.callers.get(call), Some(Asker::Remote(_))));
-        let decision = &owned.open.decision;
-        if owned.is_committed() && decision.records.is_empty() && decision.effects.iter().all(is_local) {
-            let effects = std::mem::take(&mut owned.open.decision.effects);
-            self.carry_out(owned, effects, Vec::new());
-        } else if owned.open.since.is_none() {
-            owned.open.since = Some(now);
-            self.shared.committer.enqueue(self);
-        }
-        if owned.next_timer().is_some_and(|next| owned.alarm.is_none_or(|alarm| next < alarm)) {
-            owned.alarm = owned.next_timer();
-            self.stirred.notify_one();
+    fn carry_out(&mut self, action: Action, me: &TreeHandle) {
+        let root = me.root();
+        match action {
+            Action::Claim { cached } => self.ask_store(me, async move |context| {
+                Input::ClaimEnded(load::claim(&context, root, *cached.unwrap_or_default()).await)
+            }),
+            Action::Release(lease) => self.ask_store(me, async move |context| {
+                Input::ReleaseEnded(context.store().release(lease).await.map_err(Error::from))
+            }),
+            Action::CheckWorkers(workers) => self.ask_store(me, async move |context| {
+                // After an error, the next check tries again.
+                let dead = context.store().dead(workers).await.unwrap_or_default();
+                if dead.is_empty() { Input::Advance } else { Input::WorkersDied(dead) }
+            }),
+            Action::Commit { batch, write } => {
+                drop(self.context.commits.send(Commit { tree: me.clone(), batch, write }))
+            }
+            Action::Post { from, token, body } => {
+                drop(self.context.posts.send(Post { tree: me.clone(), from, token, body }))
+            }
+            Action::Poll => self.context.poll_now.notify_one(),
+            Action::Answer(call, answer) => self.answer(call, answer),
+            Action::Forget(call) => drop(self.awaiting.remove(&call)),
+            Action::Diagnose { call, parent, silent_ms } => {
+                if let Diagnosis::AsOwner(snapshot) = self.diagnose(parent, silent_ms) {
+                    let answer =
+                        snapshot.map(|snapshot| Reply::Json(serde_json::to_string(&snapshot).unwrap_or_default()));
+                    self.input(Input::Diagnosed { call, answer }, me);
+                }
+            }
+            Action::StartTurn(order) => self.obey(Directive::Start(order), me),
+            Action::StopTurn(run) => self.obey(Directive::Stop(run), me),
+            Action::DisownTurns => drop(self.disown_turns(Grace::None, me)),
+            Action::ParentsEnded(parents) => parents.into_iter().for_each(|parent| self.turns.close_span(parent)),
+            Action::OutageBegan(error) => tracing::warn!(%root, "{error}; running turns go on, and wait for it"),
+            Action::OutageEnded => tracing::warn!(%root, "the store works again"),
+            Action::Unusable(error) => tracing::warn!(%root, "a tree cannot be opened: {error}"),
         }
     }
 
-    /// Carries out effects whose records are durable.
-    pub fn carry_out(self: &Arc<Self>, owned: &mut Owned, effects: Vec<Effect>, mut slots: Vec<Slot>) {
-        let mut exited = Vec::new();
-        for effect in effects {
-            match effect {
-                Effect::Answer(call, answer) => match owned.callers.remove(&call) {
-                    Some(Asker::Local(caller)) => drop(caller.send(answer)),
-                    Some(Asker::Exiting(turn, _)) => exited.push(turn),
-                    _ => {}
-                },
-                Effect::Start(_, order) => self.start_turn(*order, slots.pop()),
-                Effect::Stop(_, run) => self.stop_turn(run),
+    /// Does something with the store beside this task, and feeds the result back in.
+    fn ask_store<F>(&self, me: &TreeHandle, work: impl FnOnce(Arc<Context>) -> F)
+    where
+        F: Future<Output = Input> + Send + 'static,
+    {
+        let (me, work) = (me.clone(), work(self.context.clone()));
+        self.context.background(async move { me.input(work.await) });
+    }
+
+    fn take_call(&mut self, call: CallId, request: Request, reply: oneshot::Sender<Result<Reply>>, me: &TreeHandle) {
+        let awaiting = match &request {
+            Request::Command(Command::Act(Caller::Turn(run), verb)) => {
+                if self.turns.get(*run).is_none_or(|turn| turn.is_disowned()) {
+                    return drop(reply.send(Err(Error::TurnEnded)));
+                }
+                if verb.may_block() {
+                    self.turns.block(*run);
+                }
+                Awaiting::Turn { run: *run, may_block: verb.may_block(), reply }
+            }
+            _ => Awaiting::Host(reply),
+        };
+        self.awaiting.insert(call, awaiting);
+        self.input(Input::Call { call, request }, me);
+    }
+
+    fn answer(&mut self, call: CallId, answer: Result<Reply>) {
+        match self.awaiting.remove(&call) {
+            Some(Awaiting::Host(reply)) => drop(reply.send(answer)),
+            Some(Awaiting::Turn { run, may_block, reply }) => {
+                if may_block {
+                    self.turns.unblock(run);
+                }
+                let _ = reply.send(answer);
+            }
+            Some(Awaiting::Exit(run)) => self.turns.remove(run),
+            Some(Awaiting::Remote { .. }) | None => {}
+        }
+    }
+
+    /// Does what the tree's owner says, whether that is this process or another.
+    fn obey(&mut self, directive: Directive, me: &TreeHandle) {
+        match directive {
+            Directive::Answer { token, answer } => self.input(Input::RemoteAnswer { token, answer }, me),
+            Directive::Start(order) => {
+                self.mark_busy();
+                self.turns.start(*order, me);
+            }
+            Directive::Stop(run) => self.turns.stop(run, Grace::Usual),
+            Directive::CheckDeadline(run) => {
+                // If the runner is gone, its exit is on the way, and says when that was.
+                let Some(turn) = self.turns.get(run).filter(|turn| !turn.has_exited()) else { return };
+                let request = Request::Command(Command::Overdue { run, worked_ms: turn.clock.worked_ms() });
+                self.input(Input::Call { call: self.new_call(), request }, me);
             }
         }
-        // After the starts, so that a Manager with more to do is not stopped in between.
-        exited.iter().for_each(|turn| self.dismiss(turn));
-        if owned.is_idle() {
-            self.stirred.notify_one();
-        }
     }
 
-    /// Holds back every start until the guard is dropped.
-    pub fn pause_starts(self: &Arc<Self>) -> impl Drop + use<> {
-        struct Opening(Arc<Tree>);
-        impl Drop for Opening {
-            fn drop(&mut self) {
-                let mut inner = self.0.inner.lock();
-                inner.openings -= 1;
-                let _ = self.0.submit_locked(&mut inner, Command::Tick, None);
+    fn turn_exited(&mut self, run: RunId, exit: Exit, clock: RunClock, me: &TreeHandle) {
+        let Some(turn) = self.turns.get(run).cloned() else { return };
+        telemetry::turn_exited(&turn, &exit);
+        if turn.is_disowned() {
+            return self.turns.remove(run);
+        }
+        if !turn.span.is_disabled() && self.ownership.owned().is_some_and(|owned| owned.state().awaits_children(run)) {
+            self.turns.keep_span(run.agent, turn.span.clone());
+        }
+
+        let call = self.new_call();
+        self.turns.mark_exited(run);
+        self.awaiting.insert(call, Awaiting::Exit(run));
+        self.input(
+            Input::Call { call, request: Request::Command(Command::Exit { run, exit, clock: Some(clock) }) },
+            me,
+        );
+    }
+
+    /// Says whether any runner was at work.
+    fn disown_turns(&mut self, grace: Grace, me: &TreeHandle) -> bool {
+        let disowned = self.turns.disown(grace);
+        let is_theirs = |awaiting: &Awaiting| matches!(awaiting, Awaiting::Turn { run, .. } if disowned.contains(run));
+        let mut calls: Vec<CallId> =
+            self.awaiting.iter().filter(|(_, who)| is_theirs(who)).map(|(&call, _)| call).collect();
+        calls.sort_unstable();
+        for call in calls {
+            self.answer(call, Err(Error::TurnEnded));
+            me.input(Input::Abandon(call));
+        }
+        !disowned.is_empty()
+    }
+
+    fn diagnose(&self, parent: AgentId, silent_ms: u64) -> Diagnosis {
+        let (now, owned) = (self.context.store().now(), self.ownership.owned());
+        let owner = match (self.ownership.outage(now), owned) {
+            (Some(error), _) => Owner::Reloading(error.clone()),
+            (None, Some(owned)) => {
+                Owner::Here { durable: owned.durable(), lag: owned.lag(now), waiters: owned.waiters_of(parent) }
             }
-        }
-        self.inner.lock().openings += 1;
-        Opening(self.clone())
-    }
-}
-
-impl Drop for Tree {
-    fn drop(&mut self) {
-        self.shared.forget_tree(self.root);
-    }
-}
-
-struct Claimant<'a>(&'a Tree);
-
-impl<'a> Claimant<'a> {
-    fn new(tree: &'a Tree) -> Self {
-        tree.inner.lock().claimants += 1;
-        Self(tree)
-    }
-}
-
-impl Drop for Claimant<'_> {
-    fn drop(&mut self) {
-        self.0.inner.lock().claimants -= 1;
-        self.0.stirred.notify_one();
-    }
-}
-
-/// Withdraws a blocked call whose future was dropped.
-struct Abandon<'a>(Option<(&'a Arc<Tree>, CallId)>);
-
-impl Drop for Abandon<'_> {
-    fn drop(&mut self) {
-        if let Some((tree, call)) = self.0 {
-            let _ = tree.submit(Command::Abandon(call.0), None);
+            (None, None) => Owner::Nobody { dead: Vec::new() },
+        };
+        let facts = Facts {
+            now,
+            silent_ms,
+            owner,
+            worker: Some(self.context.worker()),
+            runners: self.context.runners.names(),
+            actors: self.turns.actors(),
+            stuck: self.turns.stuck(),
+        };
+        match owned {
+            Some(owned) => Diagnosis::AsOwner(diagnose(owned.state(), parent, &facts)),
+            None => Diagnosis::NotOwned(facts),
         }
     }
-}
 
-/// A host's interest in a tree. On a store that does not share trees, it keeps the tree owned.
-pub(super) struct Hold(Arc<Tree>);
-
-impl Hold {
-    pub fn new(tree: Arc<Tree>) -> Self {
-        tree.inner.lock().holds += 1;
-        Self(tree)
+    fn slots_in_use(&self) -> usize {
+        self.turns.slots_used() + self.ownership.pending_starts()
     }
-}
 
-impl Deref for Hold {
-    type Target = Arc<Tree>;
-
-    fn deref(&self) -> &Arc<Tree> {
-        &self.0
+    /// Whether a turn could start here, but for the Runtime's capacity.
+    fn wants_slot(&self) -> bool {
+        let can_run = |runner: &str| self.context.runners.get(runner).is_some();
+        self.context.capacity.limit().is_some()
+            && self.context.starts_turns()
+            && self.ownership.owned().is_some_and(|owned| owned.state().can_start(can_run))
     }
-}
 
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.0.inner.lock().holds -= 1;
-        self.0.stirred.notify_one();
+    fn mark_busy(&mut self) {
+        self.busy.get_or_insert_with(|| self.context.busy());
+    }
+
+    fn new_call(&self) -> CallId {
+        CallId(self.context.common.next_number())
     }
 }

@@ -49,7 +49,7 @@ pub(super) struct Entry {
 pub(super) fn types(session: &Session) -> Vec<&AgentSpec> {
     match spec(session).filter(|spec| !spec.roster.is_empty()) {
         Some(spec) => spec.roster().collect(),
-        None => session.registry().specs().collect(),
+        None => session.registered_types().collect(),
     }
 }
 

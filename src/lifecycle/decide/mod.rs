@@ -3,6 +3,7 @@
 //! Each verb checks everything before it emits anything, so a refusal writes nothing. Each record is applied as it
 //! is emitted, so the rest of the decision sees its result.
 
+mod deadline;
 mod end;
 mod recover;
 mod schedule;
@@ -70,8 +71,11 @@ impl Decider<'_> {
             Command::Open(open) => return self.open(*open).map(Some),
             Command::Recover { dead, crashed, detach_queued } => self.recover(dead, crashed, detach_queued)?,
             Command::Tick => self.tick()?,
-            Command::Claim { worker, runners, count } => return self.claim(worker, runners, count).map(Some),
-            Command::Exit { run, exit } => self.exit(run, exit)?,
+            Command::Schedule => {}
+            Command::Overdue { run, worked_ms } => self.overdue(run, worked_ms)?,
+            Command::Fence { worker, token } => self.fence(worker, token)?,
+            Command::Offer { worker, runners, count } => return self.take_offer(worker, runners, count).map(Some),
+            Command::Exit { run, exit, clock } => self.exit(run, exit, clock)?,
             Command::Abandon(blocked) => self.abandon(CallId(blocked))?,
             Command::Act(caller, verb) => return self.act(call, caller, verb),
         }
@@ -124,7 +128,7 @@ impl Decider<'_> {
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
             Verb::CheckBudget => Reply::Done,
             Verb::Ask(ask) => Reply::Asks(vec![(self.ask(me, &ask)?, ask)]),
-            Verb::Asks => Reply::Asks(self.state.asks.clone().into_iter().collect()),
+            Verb::Asks => Reply::Asks(self.state.open_asks()),
             Verb::Answer(ask, value) => self.answer_ask(caller, ask, value).map(|()| Reply::Done)?,
         };
         Ok(Some(reply))
@@ -163,6 +167,13 @@ impl Decider<'_> {
         }
         let view = self.state.root_has_runner().then(|| View::from_now(self.state));
         Ok(Reply::Opened { limits: self.state.limits.clone(), view })
+    }
+
+    fn fence(&mut self, worker: WorkerId, token: u64) -> Result<()> {
+        if self.state.agents.is_empty() || self.state.is_fenced(worker, token) {
+            return Ok(());
+        }
+        self.emit(Index::ROOT, Event::Fenced { worker, token })
     }
 
     fn root_type(&self) -> Option<&Text> {

@@ -1,38 +1,21 @@
-//! Deadlines, and turns that were lost.
+//! Turns that were lost.
 
 use super::{Decider, end::End};
 use crate::{
     Limit, OnCrash, Result, Status, StopReason, WorkerId,
     lifecycle::{Event, agent::Index},
-    time::words,
 };
 
 impl Decider<'_> {
-    pub(super) fn tick(&mut self) -> Result<()> {
-        let mut due: Vec<Index> =
-            self.state.timers.iter().take_while(|&&(at, _)| at <= self.now).map(|&(_, agent)| agent).collect();
-        // Ancestors come first in spawn order, so their endings apply first.
-        due.sort_unstable();
-        for &agent in &due {
-            if self.state.deadline(agent).is_some_and(|deadline| deadline <= self.now) {
-                self.time_out(agent)?;
-            }
-        }
-        for agent in due {
-            if self.state[agent].work.as_ref().and_then(|work| work.retry_at).is_some() {
-                self.start_or_queue(agent)?;
-            }
-        }
-        self.waiters.check_due(self.now);
-        Ok(())
-    }
-
     pub(super) fn recover(&mut self, dead: Vec<WorkerId>, crashed: bool, detach_queued: bool) -> Result<()> {
         self.dead = dead;
         let agents = if self.state.working == 0 { 0 } else { self.state.agents.len() };
         for index in self.state.indexes().take(agents) {
             let agent = &self.state[index];
-            if agent.work.as_ref().and_then(|work| work.deadline).is_some_and(|deadline| deadline <= self.now) {
+            let is_late =
+                agent.work.as_ref().and_then(|work| work.deadline).is_some_and(|deadline| deadline <= self.now);
+            // A runner on a live worker may have returned in time. That is for a tick to find out.
+            if is_late && (agent.status != Status::Running || self.is_orphan(index)) {
                 self.time_out(index)?;
             } else if agent.status == Status::Running && self.is_orphan(index) {
                 self.lose(index, crashed)?;
@@ -84,15 +67,5 @@ impl Decider<'_> {
         };
         let outcome = if is_root { Status::Failed } else { Status::Detached };
         self.end(agent, End::new(outcome, reason).error(error).runner_is_gone())
-    }
-
-    fn time_out(&mut self, agent: Index) -> Result<()> {
-        let error = match self.state[agent].work.as_ref().and_then(|work| work.deadline) {
-            Some(deadline) => format!("it had not ended by its deadline, {deadline}"),
-            None => {
-                format!("it worked for {}, the limit for a turn", words(self.state.limit(agent, Limit::TurnTimeoutMs)))
-            }
-        };
-        self.end(agent, End::new(Status::TimedOut, StopReason::Deadline).error(error))
     }
 }

@@ -53,9 +53,9 @@ impl Decider<'_> {
         self.start_ready(self.env.worker, self.free_slots, self.env.can_run).map(drop)
     }
 
-    pub(super) fn claim(&mut self, worker: WorkerId, runners: Option<Vec<Text>>, count: usize) -> Result<Reply> {
+    pub(super) fn take_offer(&mut self, worker: WorkerId, runners: Option<Vec<Text>>, count: usize) -> Result<Reply> {
         let can_run = |runner: &str| runners.as_ref().is_none_or(|names| names.iter().any(|name| **name == *runner));
-        self.start_ready(worker, count, &can_run).map(Reply::Claimed)
+        self.start_ready(worker, count, &can_run).map(Reply::Started)
     }
 
     fn start_ready(&mut self, worker: WorkerId, most: usize, can_run: &dyn Fn(&str) -> bool) -> Result<usize> {

@@ -10,7 +10,7 @@ use crate::{
     lifecycle::{
         Event,
         agent::Index,
-        command::{Exit, Reply},
+        command::{Exit, Reply, RunClock},
     },
     text::head,
 };
@@ -19,11 +19,21 @@ use crate::{
 const MAX_ERROR_BYTES: usize = 8 << 10;
 
 impl Decider<'_> {
-    pub(super) fn exit(&mut self, run: RunId, exit: Exit) -> Result<()> {
+    pub(super) fn exit(&mut self, run: RunId, exit: Exit, clock: Option<RunClock>) -> Result<()> {
         let Some(agent) = self.state.holder(run) else { return Ok(()) };
         self.waiters.announced.remove(&agent);
         if self.state[agent].status != Status::Running {
             return self.emit(agent, Event::Stopped { killed: exit == Exit::Killed });
+        }
+        if let Some(clock) = clock {
+            if self.was_late(agent, clock) {
+                let output =
+                    if let Exit::Returned(output) = exit { Some(self.cut_to_limit(agent, &output)) } else { None };
+                return self.end(agent, self.timed_out(agent).partial(output).runner_is_gone());
+            }
+            if self.may_run_again(agent, &exit) {
+                self.correct_clock(agent, clock.worked_ms)?;
+            }
         }
         match exit {
             Exit::Returned(output) => self.returned(agent, output),
@@ -32,6 +42,19 @@ impl Decider<'_> {
             }
             Exit::Killed | Exit::Lost => self.lose(agent, true),
         }
+    }
+
+    /// Whether the turn may stay open after this exit, so that its clock still matters.
+    fn may_run_again(&self, agent: Index, exit: &Exit) -> bool {
+        match exit {
+            Exit::Returned(_) => self.state[agent].expects_more() || !self.state.asks.is_empty(),
+            Exit::Failed { transient, .. } => *transient,
+            Exit::Killed | Exit::Lost => false,
+        }
+    }
+
+    fn cut_to_limit(&self, agent: Index, text: &str) -> Text {
+        head(text, usize::try_from(self.state.limit(agent, Limit::MaxTextBytes)).unwrap_or(usize::MAX)).into()
     }
 
     fn returned(&mut self, index: Index, output: Text) -> Result<()> {
@@ -66,8 +89,7 @@ impl Decider<'_> {
             let until = self.now.plus(retry.pause_ms(retries, self.state.position));
             return self.emit(agent, Event::Retrying { error, until });
         }
-        let room = usize::try_from(self.state.limit(agent, Limit::MaxTextBytes)).unwrap_or(usize::MAX);
-        let partial = partial.map(|text| head(&text, room).into());
+        let partial = partial.map(|text| self.cut_to_limit(agent, &text));
         self.end(agent, End::new(Status::Failed, reason).error(error).partial(partial).runner_is_gone())
     }
 

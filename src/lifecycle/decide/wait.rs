@@ -14,6 +14,9 @@ use crate::{
     },
 };
 
+/// The least that is left of a turn's timeout after an outage, so that other workers can hand in their results.
+const CATCH_UP_MS: u64 = 2_000;
+
 impl Decider<'_> {
     pub(super) fn wait(&self, me: Index, run: Option<RunId>, wait: Wait, receipt: Receipt) -> Result<Waiter> {
         let agent = &self.state[me];
@@ -40,12 +43,15 @@ impl Decider<'_> {
     }
 
     pub(super) fn waiter(&self, agent: Index, run: Option<RunId>, goal: Goal, patience: Patience) -> Waiter {
-        let until = match patience {
-            Patience::Default => Some(self.now.plus(self.state.limit(agent, Limit::WaitTimeoutMs))),
-            Patience::Millis(millis) => Some(self.now.plus(millis)),
+        let timeout_ms = match patience {
+            Patience::Default => Some(self.state.limit(agent, Limit::WaitTimeoutMs)),
+            Patience::Millis(millis) => Some(millis),
             Patience::Forever => None,
         };
-        Waiter { agent, run, until, goal, heeds_messages: false, key: None, receipt: None, view: None }
+        let least_ms = if run.is_some() { CATCH_UP_MS } else { 0 };
+        let until =
+            timeout_ms.map(|whole| self.now.plus(whole.saturating_sub(self.env.waited_ms).max(whole.min(least_ms))));
+        Waiter { agent, run, since: self.now, until, goal, heeds_messages: false, key: None, receipt: None, view: None }
     }
 
     /// Answers the call if it can be answered now, and parks it if not.

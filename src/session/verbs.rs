@@ -1,34 +1,18 @@
 //! The handle through which a parent acts.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::{
-    LiveTurn,
-    ownership::backoff,
-    receipts::Receipts,
-    registry::Registry,
-    shared::KeepAlive,
-    tree::{Hold, Tree},
-};
+use super::{caller::SessionCaller, diagnostics, live_turn::LiveTurn};
 use crate::{
-    AgentId, Ask, AskId, Child, Error, Feed, Input, Limit, Limits, Message, Outcome, Result, Spawn, Status, Timestamp,
-    Wait,
+    AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
     lifecycle::{
-        Origin, Record,
-        command::{Caller, Command, Reply, Selection, Verb},
+        Origin,
+        command::{Reply, Selection, Verb},
         request::Patience,
-        view::View,
     },
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
-    store::read,
     summarize,
     time::millis,
 };
@@ -39,20 +23,14 @@ use crate::{
 /// If it had taken messages or endings, the next call of its kind on this Session or a clone gives them again.
 /// Dropping a Session stops no child.
 ///
-/// Any call can fail with [`Error::Store`] or [`Error::Stopped`], and one from a turn that has ended fails with
-/// [`Error::TurnEnded`].
+/// A host's call can fail with [`Error::Store`] or [`Error::Stopped`]. A turn's call waits for as long as the store is
+/// away, locked, full or read-only, and takes effect once; it fails with [`Error::TurnEnded`] if the turn is stopped.
+///
+/// If the root has a runner, a host's waits and [`endings`](Self::endings) have a view of their own, and take nothing
+/// from the root's open turn.
 #[derive(Clone)]
 pub struct Session {
-    tree: Arc<Tree>,
-    identity: Identity,
-    receipts: Arc<Receipts>,
-    view: Option<Arc<parking_lot::Mutex<View>>>,
-}
-
-#[derive(Clone)]
-enum Identity {
-    Host(#[allow(dead_code, reason = "held for its drop")] Arc<(Hold, Arc<KeepAlive>)>),
-    Turn(Arc<LiveTurn>),
+    pub(super) caller: Arc<SessionCaller>,
 }
 
 impl fmt::Debug for Session {
@@ -64,12 +42,12 @@ impl fmt::Debug for Session {
 impl Session {
     /// The agent that this session acts as.
     pub fn id(&self) -> AgentId {
-        self.turn().map_or(self.tree.root, |turn| turn.order.run.agent)
+        self.caller.agent()
     }
 
     /// The root of its tree.
     pub fn root(&self) -> AgentId {
-        self.tree.root
+        self.caller.tree.root()
     }
 
     /// Its parent, unless it is the root.
@@ -83,7 +61,7 @@ impl Session {
     /// [`Error::UnknownAgentType`], [`Error::OverLimit`], [`Error::KeyConflict`], [`Error::BudgetExhausted`], or
     /// for a composed child [`Error::Invalid`] and [`Error::NotAllowed`].
     pub async fn spawn(&self, request: Spawn) -> Result<AgentId> {
-        self.spawn_all([request]).await?.pop().ok_or_else(mismatch)
+        self.spawn_all([request]).await?.pop().ok_or_else(Reply::mismatch)
     }
 
     /// Creates all of these children in one commit, or none. The ids are in the order of the requests.
@@ -96,15 +74,15 @@ impl Session {
     ) -> impl Future<Output = Result<Vec<AgentId>>> + Send + '_ {
         let requests: Vec<Spawn> = requests.into_iter().collect();
         async move {
-            let registry = self.registry();
-            let named = requests.iter().filter_map(|request| registry.types.get_key_value(&request.agent));
+            let common = self.caller.tree.common();
+            let named = requests.iter().filter_map(|request| common.types.get_key_value(&request.agent));
             let mut types = BTreeMap::new();
             types.extend(named);
             let types = types.into_values().cloned().collect();
             match self.act(Verb::Spawn { requests, types }).await {
                 Ok(Reply::Ids(ids)) => Ok(ids),
-                Ok(_) => Err(mismatch()),
-                Err(Error::UnknownAgentType { name, known }) if known.is_empty() => Err(registry.unknown(&name)),
+                Ok(_) => Err(Reply::mismatch()),
+                Err(Error::UnknownAgentType { name, known }) if known.is_empty() => Err(common.unknown_type(&name)),
                 Err(error) => Err(error),
             }
         }
@@ -114,13 +92,16 @@ impl Session {
     /// Dropping the future leaves the child at work.
     ///
     /// # Errors
-    /// As for [`spawn`](Self::spawn). A turn may delegate [only so often](Limits::max_delegations).
+    /// As for [`spawn`](Self::spawn). A turn may delegate [only so often](crate::Limits::max_delegations).
     pub async fn delegate(&self, mut request: Spawn) -> Result<Child> {
         if request.origin == Origin::Spawned {
             request.origin = Origin::Delegated;
         }
         let id = self.spawn(request).await?;
-        self.wait(Wait { ignores_messages: true, ..Wait::all().ids([id]).forever() }).await?.pop().ok_or_else(mismatch)
+        self.wait(Wait { ignores_messages: true, ..Wait::all().ids([id]).forever() })
+            .await?
+            .pop()
+            .ok_or_else(Reply::mismatch)
     }
 
     /// Sends a message to a direct child or to the parent, and gives the receiver's status afterwards.
@@ -192,8 +173,8 @@ impl Session {
     /// A repeated attempt of a turn first gets again the endings that the lost one took, as does a wait for any.
     pub fn endings(&self) -> Feed<Child> {
         Feed::new(futures_util::stream::try_unfold(self.clone(), async |session: Session| {
-            let ended = match session.turn().and_then(|turn| turn.replay_endings.lock().pop_front()) {
-                None => session.block(Verb::NextEnding(None)).await?.selection()?.children.pop(),
+            let ended = match session.turn().and_then(|turn| turn.replay.next_ending()) {
+                None => session.caller.wait(Verb::NextEnding(None)).await?.selection()?.children.pop(),
                 replayed => replayed,
             };
             Ok(ended.map(|child| (child, session)))
@@ -202,13 +183,9 @@ impl Session {
 
     /// The next message or notice in this agent's inbox, or `None` if none comes in time. It is delivered once.
     pub async fn recv(&self, timeout: Duration) -> Result<Option<Message>> {
-        let replayed = self.turn().and_then(|turn| {
-            let mut replay = turn.replay.lock();
-            (!replay.is_empty()).then(|| replay.remove(0))
-        });
-        match replayed {
+        match self.turn().and_then(|turn| turn.replay.next_message()) {
             Some(message) => Ok(Some(message)),
-            None => Ok(self.block(Verb::Recv(Patience::Millis(millis(timeout)), None)).await?.messages()?.pop()),
+            None => Ok(self.caller.wait(Verb::Recv(Patience::Millis(millis(timeout)), None)).await?.messages()?.pop()),
         }
     }
 
@@ -225,7 +202,7 @@ impl Session {
     /// # Errors
     /// [`Error::NotAllowed`] inside a turn.
     pub async fn settled(&self, timeout: Duration) -> Result<Child> {
-        self.block(Verb::Settle(Patience::Millis(millis(timeout)))).await?.child()
+        self.caller.wait(Verb::Settle(Patience::Millis(millis(timeout)))).await?.child()
     }
 
     /// The questions that the root has asked and nobody has answered.
@@ -243,162 +220,46 @@ impl Session {
 
     /// A snapshot of this agent's Manager and all below it. It does not wait for the store to catch up.
     pub async fn diagnostics(&self) -> Result<Diagnostics> {
-        self.tree.diagnose(self.id(), millis(DEFAULT_SILENCE)).await
+        diagnostics::gather(&self.caller.tree, self.id(), millis(DEFAULT_SILENCE)).await
     }
 
     /// A reader of the store, for `tree_status`, `watch_tree`, `events` and `report`.
     pub fn observer(&self) -> Observer {
-        Observer::shared(self.tree.shared.store.clone())
+        Observer::shared(self.caller.tree.common().store.clone())
     }
 }
 
 impl Session {
-    pub(super) fn host(hold: Hold, view: Option<View>, keep_alive: Arc<KeepAlive>) -> Self {
-        Self {
-            tree: hold.clone(),
-            identity: Identity::Host(Arc::new((hold, keep_alive))),
-            view: view.map(|view| Arc::new(view.into())),
-            receipts: Arc::default(),
-        }
-    }
-
-    pub(super) fn in_turn(tree: Arc<Tree>, turn: Arc<LiveTurn>) -> Self {
-        Self { tree, identity: Identity::Turn(turn), view: None, receipts: Arc::default() }
+    pub(crate) fn new(caller: SessionCaller) -> Self {
+        Self { caller: Arc::new(caller) }
     }
 
     pub(crate) fn turn(&self) -> Option<&Arc<LiveTurn>> {
-        match &self.identity {
-            Identity::Host(_) => None,
-            Identity::Turn(turn) => Some(turn),
-        }
+        self.caller.turn()
     }
 
-    pub(crate) fn registry(&self) -> &Registry {
-        &self.tree.shared.registry
-    }
-
-    pub(crate) fn now(&self) -> Timestamp {
-        self.tree.shared.store.now()
+    pub(crate) fn registered_types(&self) -> impl Iterator<Item = &AgentSpec> {
+        self.caller.tree.common().types.values().map(|pinned| &*pinned.spec)
     }
 
     /// This agent's limit, as far as this process knows it.
     pub(crate) fn limit(&self, limit: Limit) -> u64 {
-        if let Some(turn) = self.turn() {
-            return turn.limit(limit);
-        }
-        let inner = self.tree.inner.lock();
-        let state = inner.owned.as_ref().map(|owned| &owned.state).or(inner.parked.as_ref());
-        state.map_or_else(|| self.tree.shared.default_limit(limit), |state| Limits::get(&state.limits, limit))
-    }
-
-    pub(crate) async fn journal(&self) -> Result<Vec<Record>> {
-        read::journal(&*self.tree.shared.store, self.tree.root, self.id(), 0).await
+        self.caller.limit(limit)
     }
 
     pub(crate) async fn act(&self, verb: Verb) -> Result<Reply> {
-        let caller = match self.turn() {
-            Some(turn) if turn.is_disowned.load(SeqCst) => return Err(Error::TurnEnded),
-            Some(turn) => Caller::Turn(turn.order.run),
-            None => Caller::Host,
-        };
-        self.tree.call(Command::Act(caller, verb)).await
+        self.caller.act(verb).await
     }
 
     /// A wait, in which the endings that a lost attempt took count first.
     async fn select(&self, mut wait: Wait) -> Result<Selection> {
         let consumes = wait.ids.is_none() && wait.key.is_none();
         let (Some(turn), Some(count)) = (self.turn(), wait.count.filter(|_| consumes)) else {
-            return self.block(Verb::Wait(wait, None)).await?.selection();
+            return self.caller.wait(Verb::Wait(wait, None)).await?.selection();
         };
-        wait.count = Some(count.saturating_sub(turn.replay_endings.lock().len()));
-        let mut selection = self.block(Verb::Wait(wait, None)).await?.selection()?;
-        let mut replay = turn.replay_endings.lock();
-        let again: Vec<Child> = (0..count).map_while(|_| replay.pop_front()).collect();
-        selection.more_endings += replay.len();
-        if !again.is_empty() {
-            selection.children.splice(..0, again);
-            // Ids grow in spawn order.
-            selection.children.sort_by_key(Child::id);
-        }
+        wait.count = Some(count.saturating_sub(turn.replay.endings_left()));
+        let mut selection = self.caller.wait(Verb::Wait(wait, None)).await?.selection()?;
+        turn.replay.add_endings(count, &mut selection);
         Ok(selection)
-    }
-
-    /// A call that may block or consume. It rides out a store that is away, for as long as its own timeout allows.
-    pub(crate) async fn block(&self, mut verb: Verb) -> Result<Reply> {
-        let started = Instant::now();
-        if let Some(view) = &self.view {
-            verb = match verb {
-                Verb::Wait(wait, _) => Verb::WaitInView(wait, view.lock().clone()),
-                Verb::NextEnding(_) => Verb::NextEndingInView(view.lock().clone()),
-                other => other,
-            };
-        }
-        let total = match verb.patience() {
-            Some(Patience::Millis(millis)) => Some(millis),
-            Some(Patience::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
-            Some(Patience::Forever) => None,
-        };
-        let may_block = verb.patience().is_some() && total != Some(0);
-        let _lent = self.turn().filter(|_| may_block).map(|turn| turn.lend(&self.tree));
-        let receipt = self.receipts.stamp(&mut verb);
-        let mut pauses = backoff();
-        loop {
-            let answer = match self.turn() {
-                Some(turn) => {
-                    turn.token.run_until_cancelled(self.act(verb.clone())).await.unwrap_or(Err(Error::TurnEnded))
-                }
-                None => self.act(verb.clone()).await,
-            };
-            if answer.is_ok() {
-                receipt.confirm();
-                if let (Some(view), Ok(Reply::Children(Selection { view: Some(shown), .. }))) = (&self.view, &answer) {
-                    view.lock().merge(shown.clone());
-                }
-                return answer;
-            }
-            let pause = pauses.next().unwrap_or_default();
-            let left = total.map(|total| total.saturating_sub(millis(started.elapsed() + pause)));
-            if left == Some(0) || !answer.as_ref().is_err_and(Error::is_transient) {
-                return answer;
-            }
-            tokio::time::sleep(pause).await;
-            if let (
-                Some(left),
-                Verb::Wait(Wait { patience, .. }, _) | Verb::Recv(patience, _) | Verb::Settle(patience),
-            ) = (left, &mut verb)
-            {
-                *patience = Patience::Millis(left);
-            }
-        }
-    }
-}
-
-fn mismatch() -> Error {
-    Error::setup("the tree's owner gave an answer that does not fit the call; do all workers run the same release?")
-}
-
-impl Reply {
-    pub(crate) fn status(self) -> Result<Status> {
-        if let Self::Status(status) = self { Ok(status) } else { Err(mismatch()) }
-    }
-
-    pub(crate) fn messages(self) -> Result<Vec<Message>> {
-        if let Self::Messages(messages) = self { Ok(messages) } else { Err(mismatch()) }
-    }
-
-    pub(crate) fn ask(self) -> Result<AskId> {
-        self.asks()?.pop().map(|(id, _)| id).ok_or_else(mismatch)
-    }
-
-    fn asks(self) -> Result<Vec<(AskId, Ask)>> {
-        if let Self::Asks(asks) = self { Ok(asks) } else { Err(mismatch()) }
-    }
-
-    fn selection(self) -> Result<Selection> {
-        if let Self::Children(selection) = self { Ok(selection) } else { Err(mismatch()) }
-    }
-
-    fn child(self) -> Result<Child> {
-        self.selection()?.children.pop().ok_or_else(mismatch)
     }
 }

@@ -6,10 +6,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, verbs::Session};
 use crate::{
-    Access, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Session, Text, TurnId, Usage,
+    Access, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnId, Usage,
     lifecycle::{Event, Record, command::Verb},
-    runtime::LiveTurn,
     text::quote,
 };
 
@@ -32,12 +32,12 @@ impl fmt::Debug for Turn {
 
 impl Turn {
     /// `None` if the order has no spec or no input, which only a damaged journal can cause.
-    pub(crate) fn new(live: Arc<LiveTurn>, session: Session) -> Option<Self> {
+    pub(crate) fn new(tree: TreeHandle, live: Arc<LiveTurn>) -> Option<Self> {
         Some(Self {
             spec: live.order.profile.spec()?.clone(),
             message: live.order.input.first()?.clone(),
+            session: Session::new(SessionCaller::in_turn(tree, live.clone())),
             live,
-            session,
         })
     }
 
@@ -130,8 +130,8 @@ impl Turn {
     ///
     /// A repeated attempt first gets again what the lost one had taken. Cancel safe.
     pub async fn take_messages(&self) -> Result<Vec<Message>> {
-        let new = self.session.block(Verb::Take(None)).await?.messages()?;
-        Ok(self.live.replay.lock().drain(..).chain(new).collect())
+        let new = self.session.caller.wait(Verb::Take(None)).await?.messages()?;
+        Ok(self.live.replay.before(new))
     }
 
     /// Records something that the agent says on the way. The last of these is kept as its output if it is cut short.
@@ -152,7 +152,7 @@ impl Turn {
 
     /// Gives diagnostics a sign of life, and writes nothing.
     pub fn heartbeat(&self) {
-        self.live.touch(self.session.now());
+        self.live.heartbeat(self.session.caller.tree.common().store.now());
     }
 
     /// Saves a value in the agent's journal, for later attempts and turns to read with [`notes`](Self::notes).
@@ -197,7 +197,7 @@ impl Turn {
 
     /// The agent's whole journal so far.
     pub async fn journal(&self) -> Result<Vec<Record>> {
-        self.session.journal().await
+        self.session.caller.journal().await
     }
 
     /// Call this before each model call.

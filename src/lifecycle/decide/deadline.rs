@@ -1,0 +1,100 @@
+//! Timers and deadlines.
+//!
+//! The journal's clock for a running turn is only an upper bound: the store may have held the runner up, or the news
+//! of its return. So the runner's own process has the last word before a running turn is timed out.
+
+use super::{Decider, end::End};
+use crate::{
+    Limit, Result, Status, StopReason,
+    id::RunId,
+    lifecycle::{
+        Event,
+        agent::Index,
+        command::{Effect, RunClock, SLOW_MS},
+    },
+    time::{millis, words},
+};
+
+impl Decider<'_> {
+    pub(super) fn tick(&mut self) -> Result<()> {
+        let state = &*self.state;
+        self.waiters.deadline_checks.retain(|_, run| state.running(*run).is_some());
+        let mut due: Vec<Index> =
+            state.timers.iter().take_while(|&&(at, _)| at <= self.now).map(|&(_, agent)| agent).collect();
+        // Ancestors come first in spawn order, so their endings apply first.
+        due.sort_unstable();
+
+        for &agent in &due {
+            if self.is_due(agent) {
+                self.judge_deadline(agent)?;
+            }
+        }
+        for agent in due {
+            if self.state[agent].work.as_ref().and_then(|work| work.retry_at).is_some() {
+                self.start_or_queue(agent)?;
+            }
+        }
+        self.waiters.check_due(self.now);
+        Ok(())
+    }
+
+    fn is_due(&self, agent: Index) -> bool {
+        self.state.deadline(agent).is_some_and(|deadline| deadline <= self.now)
+    }
+
+    fn judge_deadline(&mut self, agent: Index) -> Result<()> {
+        let live = self.state[agent].run.as_ref().filter(|_| self.state[agent].status == Status::Running);
+        let (Some(worker), Some(run)) = (live.map(|run| run.worker), self.state.run_id(agent)) else {
+            return self.time_out(agent);
+        };
+        if worker == self.env.worker {
+            return self.overdue(run, (self.env.worked_ms)(run).unwrap_or(u64::MAX));
+        }
+        if self.waiters.deadline_checks.insert(agent, run).is_none() {
+            self.out.effects.push(Effect::CheckDeadline(worker, run));
+        }
+        Ok(())
+    }
+
+    /// The runner is still there, and has really worked for `worked_ms`.
+    pub(super) fn overdue(&mut self, run: RunId, worked_ms: u64) -> Result<()> {
+        let Some(agent) = self.state.running(run) else { return Ok(()) };
+        self.waiters.deadline_checks.remove(&agent);
+        self.correct_clock(agent, worked_ms)?;
+        if self.is_due(agent) { self.time_out(agent) } else { Ok(()) }
+    }
+
+    /// Records by how much the default deadline's clock is ahead of the runner's own, if that is worth a record.
+    pub(super) fn correct_clock(&mut self, agent: Index, worked_ms: u64) -> Result<()> {
+        let (Some(work), Some(run)) = (&self.state[agent].work, &self.state[agent].run) else { return Ok(()) };
+        let this_stretch_ms = run.working_since.map_or(0, |since| millis(self.now.since(since)));
+        let counted_ms = work.worked_ms.saturating_add(this_stretch_ms).saturating_sub(run.worked_before_ms);
+        let ms = counted_ms.saturating_sub(worked_ms);
+        if work.deadline.is_none() && ms >= SLOW_MS { self.emit(agent, Event::Stalled { ms }) } else { Ok(()) }
+    }
+
+    /// Whether a runner that went at this moment had passed its deadline.
+    pub(super) fn was_late(&self, agent: Index, clock: RunClock) -> bool {
+        let (Some(work), Some(run)) = (&self.state[agent].work, &self.state[agent].run) else { return false };
+        match work.deadline {
+            Some(deadline) => clock.at > deadline,
+            None => {
+                run.worked_before_ms.saturating_add(clock.worked_ms) > self.state.limit(agent, Limit::TurnTimeoutMs)
+            }
+        }
+    }
+
+    pub(super) fn time_out(&mut self, agent: Index) -> Result<()> {
+        self.end(agent, self.timed_out(agent))
+    }
+
+    pub(super) fn timed_out(&self, agent: Index) -> End {
+        let error = match self.state[agent].work.as_ref().and_then(|work| work.deadline) {
+            Some(deadline) => format!("it had not ended by its deadline, {deadline}"),
+            None => {
+                format!("it worked for {}, the limit for a turn", words(self.state.limit(agent, Limit::TurnTimeoutMs)))
+            }
+        };
+        End::new(Status::TimedOut, StopReason::Deadline).error(error)
+    }
+}

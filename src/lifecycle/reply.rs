@@ -1,0 +1,34 @@
+//! Reading a [`Reply`] as what its call expects.
+
+use super::command::{Reply, Selection};
+use crate::{Ask, AskId, Child, Error, Message, Result, Status};
+
+impl Reply {
+    pub fn mismatch() -> Error {
+        Error::setup("the tree's owner gave an answer that does not fit the call; do all workers run the same release?")
+    }
+
+    pub fn status(self) -> Result<Status> {
+        if let Self::Status(status) = self { Ok(status) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn messages(self) -> Result<Vec<Message>> {
+        if let Self::Messages(messages) = self { Ok(messages) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn asks(self) -> Result<Vec<(AskId, Ask)>> {
+        if let Self::Asks(asks) = self { Ok(asks) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn ask(self) -> Result<AskId> {
+        self.asks()?.pop().map(|(id, _)| id).ok_or_else(Self::mismatch)
+    }
+
+    pub fn selection(self) -> Result<Selection> {
+        if let Self::Children(selection) = self { Ok(selection) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn child(self) -> Result<Child> {
+        self.selection()?.children.pop().ok_or_else(Self::mismatch)
+    }
+}

@@ -1,0 +1,62 @@
+//! A call that the machine has taken and not yet answered.
+
+use super::wire::{Request, Token};
+use crate::{
+    Timestamp, WorkerId,
+    lifecycle::{
+        command::{Caller, Command, Verb},
+        request::Patience,
+    },
+};
+
+/// A call from this process.
+pub(super) struct LocalCall {
+    /// Kept for as long as it may have to be made again. A host's is gone once it is decided.
+    pub request: Option<Request>,
+    /// Whether it outlasts a failing store. A turn's calls do; a host's get the error.
+    pub outlasts_outage: bool,
+    /// From when its timeout counts.
+    pub made_at: Timestamp,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    /// For a claim or a release to end.
+    Waiting,
+    /// Here. Its answer waits for a commit, or it is blocked in the core.
+    Decided,
+    /// To the owner. A host's call is given up at `until`.
+    Posted { token: Token, until: Option<Timestamp> },
+}
+
+/// Another process's call. It stays in the store's mail until the commit that answers it.
+pub(super) struct RemoteCall {
+    pub letter: u64,
+    pub from: WorkerId,
+    pub token: Token,
+    /// False once it is withdrawn or void: its letter is then only deleted.
+    pub wants_answer: bool,
+}
+
+impl Request {
+    pub fn is_from_a_turn(&self) -> bool {
+        matches!(self, Self::Command(Command::Act(Caller::Turn(_), _) | Command::Exit { .. } | Command::Overdue { .. }))
+    }
+
+    pub fn ends_a_turn(&self) -> bool {
+        matches!(self, Self::Command(Command::Exit { .. } | Command::Act(_, Verb::Finish(_))))
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Command(Command::Open(_)))
+    }
+
+    /// How long it may block, if it blocks at all.
+    pub fn patience(&self) -> Option<Patience> {
+        match self {
+            Self::Command(Command::Act(_, verb)) => verb.patience(),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Claiming a tree in the store, and reading it.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+
+use super::context::Context;
+use crate::{
+    AgentId, Result, StoreError, StoreErrorKind, WorkerId,
+    lifecycle::TreeState,
+    ownership::Claim,
+    store::{Lease, Store, read},
+};
+
+/// `cached` is empty, or the tree's state at the end of some commit.
+pub(super) async fn claim(context: &Context, root: AgentId, cached: TreeState) -> Result<Claim> {
+    let worker = context.worker();
+    context.check_lease(worker)?;
+    let claimed = AssertUnwindSafe(claim_as(context.store(), root, worker, cached)).catch_unwind().await;
+    claimed.unwrap_or_else(|_| Err(StoreError::new(StoreErrorKind::Other, "it panicked").into()))
+}
+
+async fn claim_as(store: &dyn Store, root: AgentId, worker: WorkerId, cached: TreeState) -> Result<Claim> {
+    let Some(lease) = store.claim(root, worker).await? else {
+        // An earlier claim of ours, which we had given up on, can land just now and beat this one.
+        if store.roots(Some(root)).await?.first().is_some_and(|entry| entry.owner == Some(worker)) {
+            return Err(StoreError::new(StoreErrorKind::Unavailable, "two claims of this worker met").into());
+        }
+        return Ok(Claim::Refused);
+    };
+
+    let loaded = load(store, lease, cached).await;
+    // After an outage the tree stays ours, since only its owner can tell whether its last commit landed.
+    if loaded.as_ref().is_err_and(|error| !error.is_outage()) {
+        let _ = store.release(lease).await;
+    }
+    loaded
+}
+
+async fn load(store: &dyn Store, lease: Lease, cached: TreeState) -> Result<Claim> {
+    let state = read::catch_up(store, lease.root, cached).await?;
+    let others: Vec<WorkerId> = state.workers().filter(|&worker| worker != lease.worker).collect();
+    let dead = if others.is_empty() { others } else { store.dead(others).await? };
+    Ok(Claim::Won { lease, state: Box::new(state), dead })
+}

@@ -1,0 +1,113 @@
+//! Reads the store's mail, and hands each piece to the tree that it is about.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::sleep};
+
+use super::{adoption, context::Context, remote_work::RemoteWork, tree_task::handle_of};
+use crate::{
+    lifecycle::command::CallId,
+    ownership::{
+        Incoming,
+        wire::{Directive, PostedCall},
+    },
+    session::TreeMessage,
+    store::{Letter, Mail, Poll},
+};
+
+const PERIOD_WITHOUT_BELL: Duration = Duration::from_millis(50);
+const PERIOD_WITH_BELL: Duration = Duration::from_millis(500);
+
+struct Poller {
+    context: Arc<Context>,
+    remote_work: Arc<RemoteWork>,
+    /// The letters of the last poll that succeeded. The next one deletes them, so each is acted on once.
+    read: Vec<u64>,
+    /// The calls that a tree has, and has not yet answered durably.
+    in_hand: Arc<Mutex<BTreeSet<u64>>>,
+    is_failing: bool,
+}
+
+struct InHand {
+    letter: u64,
+    all: Arc<Mutex<BTreeSet<u64>>>,
+}
+
+impl Drop for InHand {
+    fn drop(&mut self) {
+        self.all.lock().remove(&self.letter);
+    }
+}
+
+pub(super) async fn run(context: Arc<Context>, remote_work: Arc<RemoteWork>) {
+    let mut bell = context.store().doorbell();
+    let period = if bell.is_some() { PERIOD_WITH_BELL } else { PERIOD_WITHOUT_BELL };
+    let mut poller = Poller { context, remote_work, read: Vec::new(), in_hand: Arc::default(), is_failing: false };
+    loop {
+        poller.poll().await;
+        if poller.is_failing {
+            sleep(PERIOD_WITH_BELL).await;
+            continue;
+        }
+        tokio::select! {
+            biased;
+            () = rung(&mut bell) => {}
+            () = poller.context.poll_now.notified() => {}
+            () = sleep(period) => {}
+        }
+    }
+}
+
+async fn rung(bell: &mut Option<watch::Receiver<()>>) {
+    if let Some(bell) = bell
+        && bell.changed().await.is_ok()
+    {
+        return;
+    }
+    std::future::pending().await
+}
+
+impl Poller {
+    async fn poll(&mut self) {
+        let (polled_at, worker) = (self.context.common.next_number(), self.context.worker());
+        let in_hand = self.in_hand.lock().iter().copied().collect();
+        let poll = Poll { worker, read: self.read.clone(), in_hand, runners: self.context.runners.names() };
+        let polled = self.context.store().poll(poll).await;
+        let was_failing = std::mem::replace(&mut self.is_failing, polled.is_err());
+        let Mail { calls, letters, orphans, hiring } = match polled {
+            Ok(mail) => mail,
+            Err(_) if was_failing => return,
+            Err(error) => return tracing::warn!("{error}; no new work can be found until it is back"),
+        };
+
+        self.read = letters.iter().map(|letter| letter.id).collect();
+        if self.context.check_lease(worker).is_ok() {
+            calls.into_iter().for_each(|call| self.pass_on_call(&call, polled_at));
+            self.remote_work.set_wanting(hiring);
+            letters.into_iter().for_each(|letter| self.pass_on_directive(&letter));
+            adoption::adopt(&self.context, orphans);
+        }
+    }
+
+    fn pass_on_call(&self, letter: &Letter, polled_at: u64) {
+        let Some(posted) = PostedCall::decode(&letter.body) else { return };
+        self.in_hand.lock().insert(letter.id);
+        let in_hand = Box::new(InHand { letter: letter.id, all: self.in_hand.clone() });
+        let call = CallId(self.context.common.next_number());
+        let incoming = Box::new(Incoming { call, letter: letter.id, polled_at, posted });
+        handle_of(&self.context, letter.root).send(TreeMessage::RemoteCall { incoming, in_hand });
+    }
+
+    fn pass_on_directive(&self, letter: &Letter) {
+        match Directive::decode(&letter.body) {
+            Ok(directive) => {
+                if let Directive::Start(_) = directive {
+                    self.remote_work.suggest(letter.root);
+                }
+                handle_of(&self.context, letter.root).send(TreeMessage::Directive(Box::new(directive)));
+            }
+            Err(error) => tracing::error!(root = %letter.root, %error, "cannot read a letter from a tree's owner"),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The actor that is one turn.
+
+use std::sync::Arc;
+
+use ractor::{ActorProcessingErr, ActorRef};
+use tracing::Instrument;
+
+use crate::{
+    Runner, Turn,
+    lifecycle::command::Exit,
+    session::{LiveTurn, TreeHandle},
+};
+
+pub(super) struct TurnActor {
+    pub tree: TreeHandle,
+    pub turn: Arc<LiveTurn>,
+    pub runner: Option<Arc<dyn Runner>>,
+}
+
+#[ractor::actor(message = ())]
+impl TurnActor {
+    /// The turn is the actor's whole life. Here, unlike in `pre_start`, a panic reaches the Manager.
+    async fn post_start(&self, myself: ActorRef<()>, _state: &mut ()) -> Result<(), ActorProcessingErr> {
+        self.turn.exit(&self.tree, self.run().await);
+        myself.stop(None);
+        Ok(())
+    }
+}
+
+impl TurnActor {
+    async fn run(&self) -> Exit {
+        let (Some(runner), Some(turn)) = (&self.runner, Turn::new(self.tree.clone(), self.turn.clone())) else {
+            return Exit::Lost;
+        };
+        // A turn that was stopped before it began never enters its runner.
+        if self.turn.token.is_cancelled() {
+            return Exit::Lost;
+        }
+        match runner.run(turn).instrument(self.turn.span.clone()).await {
+            Ok(output) => Exit::Returned(output.into()),
+            Err(error) => error.into_exit(),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! How a Session's verbs reach its tree, as a host or as a turn, and what each does about a failing store.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    handle::{Guard, TreeHandle},
+    live_turn::LiveTurn,
+    receipts::Receipts,
+};
+use crate::{
+    AgentId, Error, Limit, Result,
+    lifecycle::{
+        Record,
+        command::{Caller, Command, Reply, SLOW_MS, Selection, Verb},
+        request::Patience,
+        view::View,
+    },
+    ownership::backoff::Backoff,
+    store::read,
+    time::millis,
+};
+
+const SLOW: Duration = Duration::from_millis(SLOW_MS);
+
+/// What a Session and its clones share.
+pub(crate) struct SessionCaller {
+    pub tree: TreeHandle,
+    identity: Identity,
+    receipts: Receipts,
+}
+
+enum Identity {
+    Host {
+        /// Set if the root has a runner, whose inbox is not the host's to take from.
+        view: Option<Mutex<View>>,
+        _keeps_tree_open: Guard,
+    },
+    Turn(Arc<LiveTurn>),
+}
+
+impl SessionCaller {
+    pub fn host(tree: TreeHandle, view: Option<View>, keeps_tree_open: Guard) -> Self {
+        let identity = Identity::Host { view: view.map(Mutex::new), _keeps_tree_open: keeps_tree_open };
+        Self { tree, identity, receipts: Receipts::default() }
+    }
+
+    pub fn in_turn(tree: TreeHandle, turn: Arc<LiveTurn>) -> Self {
+        Self { tree, identity: Identity::Turn(turn), receipts: Receipts::default() }
+    }
+
+    pub fn turn(&self) -> Option<&Arc<LiveTurn>> {
+        match &self.identity {
+            Identity::Host { .. } => None,
+            Identity::Turn(turn) => Some(turn),
+        }
+    }
+
+    pub fn agent(&self) -> AgentId {
+        self.turn().map_or(self.tree.root(), |turn| turn.order.run.agent)
+    }
+
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.turn().map_or_else(|| self.tree.limits().get(limit), |turn| turn.limit(limit))
+    }
+
+    /// One call. A turn's is kept by the tree until the store takes it, and its clock stands meanwhile.
+    pub async fn act(&self, verb: Verb) -> Result<Reply> {
+        let Some(turn) = self.turn() else { return self.tree.call(Command::Act(Caller::Host, verb)).await };
+        if turn.is_disowned() {
+            return Err(Error::TurnEnded);
+        }
+        let _pause = turn.clock.pause_after(if verb.may_block() { Duration::ZERO } else { SLOW });
+        self.tree.call(Command::Act(Caller::Turn(turn.order.run), verb)).await
+    }
+
+    /// A call that may block, or consume messages or endings. It is safe to drop.
+    pub async fn wait(&self, mut verb: Verb) -> Result<Reply> {
+        if let Identity::Host { view: Some(view), .. } = &self.identity {
+            verb = verb.in_view(view.lock().clone());
+        }
+        let receipt = self.receipts.issue(&mut verb);
+        let reply = match self.turn() {
+            Some(turn) => turn.token.run_until_cancelled(self.act(verb)).await.ok_or(Error::TurnEnded)??,
+            None => self.wait_as_host(verb).await?,
+        };
+
+        receipt.confirm();
+        if let Identity::Host { view: Some(view), .. } = &self.identity
+            && let Reply::Children(Selection { view: Some(shown), .. }) = &reply
+        {
+            view.lock().merge(shown.clone());
+        }
+        Ok(reply)
+    }
+
+    /// Rides out a store that is away, for as long as the call's own timeout allows.
+    async fn wait_as_host(&self, mut verb: Verb) -> Result<Reply> {
+        let timeout_ms = match verb.patience() {
+            Some(Patience::Millis(millis)) => Some(millis),
+            Some(Patience::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
+            Some(Patience::Forever) => None,
+        };
+        let (started, mut backoff) = (Instant::now(), Backoff::default());
+        loop {
+            let error = match self.act(verb.clone()).await {
+                Err(error) if error.is_transient() => error,
+                answer => return answer,
+            };
+            let pause = backoff.next_pause();
+            if let Some(timeout_ms) = timeout_ms {
+                match timeout_ms.saturating_sub(millis(started.elapsed() + pause)) {
+                    0 => return Err(error),
+                    left => verb.set_timeout(left),
+                }
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// The agent's whole journal. A turn reads until the store answers, or the turn is stopped.
+    pub async fn journal(&self) -> Result<Vec<Record>> {
+        let read = || read::journal(&*self.tree.common().store, self.tree.root(), self.agent(), 0);
+        let Some(turn) = self.turn() else { return read().await };
+        let (_pause, mut backoff) = (turn.clock.pause_after(SLOW), Backoff::default());
+        loop {
+            match read().await {
+                Err(error) if error.is_outage() => {
+                    turn.token.run_until_cancelled(sleep(backoff.next_pause())).await.ok_or(Error::TurnEnded)?;
+                }
+                journal => return journal,
+            }
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The handles that users hold, and their way to a tree. Nothing here decides anything: a call becomes a message.
+
+mod caller;
+mod diagnostics;
+mod handle;
+mod live_turn;
+mod receipts;
+mod replay;
+mod turn;
+mod verbs;
+mod work_clock;
+
+pub(crate) use self::{
+    caller::SessionCaller,
+    diagnostics::ask_owner,
+    handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
+    live_turn::LiveTurn,
+};
+pub use self::{turn::Turn, verbs::Session};

@@ -1,0 +1,53 @@
+//! What a repeated attempt is given again: the messages and endings that the lost one had taken.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+use crate::{
+    Child, Message,
+    lifecycle::command::{Order, Selection},
+};
+
+/// Each item is given once, and before anything new of its kind.
+pub(super) struct Replay {
+    messages: Mutex<VecDeque<Message>>,
+    endings: Mutex<VecDeque<Child>>,
+}
+
+impl Replay {
+    /// The order's first message is the turn's own input, and is not replayed.
+    pub fn take_from(order: &mut Order) -> Self {
+        let messages = order.input.iter().skip(1).cloned().collect();
+        Self { messages: Mutex::new(messages), endings: Mutex::new(std::mem::take(&mut order.endings).into()) }
+    }
+
+    pub fn next_message(&self) -> Option<Message> {
+        self.messages.lock().pop_front()
+    }
+
+    /// All its messages, and then the `new` ones.
+    pub fn before(&self, new: Vec<Message>) -> Vec<Message> {
+        self.messages.lock().drain(..).chain(new).collect()
+    }
+
+    pub fn next_ending(&self) -> Option<Child> {
+        self.endings.lock().pop_front()
+    }
+
+    pub fn endings_left(&self) -> usize {
+        self.endings.lock().len()
+    }
+
+    /// Adds at most `count` endings to what a wait selected.
+    pub fn add_endings(&self, count: usize, selection: &mut Selection) {
+        let mut endings = self.endings.lock();
+        let again = count.min(endings.len());
+        selection.more_endings += endings.len() - again;
+        if again > 0 {
+            selection.children.splice(..0, endings.drain(..again));
+            // Ids grow in spawn order.
+            selection.children.sort_by_key(Child::id);
+        }
+    }
+}
