@@ -6,9 +6,9 @@ use ractor::ActorCell;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Weather, World, audit, runner::specs};
+use super::{Weather, World, audit, runner::specs, workers::Workers};
 use crate::{
-    Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind,
+    Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
     testing::{Fault, FaultyStore},
 };
 
@@ -31,7 +31,11 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
     let (is_agent, capacity) = (world.below(3) == 0, world.pick([None, None, Some(1), Some(3)]).flatten());
     let root = Root::new("simulation").limits(limits);
     let root = if is_agent { root.agent("resumes") } else { root };
-    let host = Host { world, store: FaultyStore::new(MemoryStore::new()), root, is_agent, capacity };
+    let mut workers = if matches!(weather, Weather::StormyCluster) { Some(Workers::start(&world).await) } else { None };
+    let store = workers
+        .as_ref()
+        .map_or_else(|| FaultyStore::new(MemoryStore::new()), |workers| FaultyStore::new(workers.hosts_link.clone()));
+    let host = Host { world, store, root, is_agent, capacity };
 
     let (mut runtime, mut session) = host.start().await;
     let before = host.store.commits();
@@ -43,7 +47,13 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
             if matches!(weather, Weather::Stormy) && host.storm(&runtime).await {
                 (runtime, session) = host.start().await;
             }
+            if let Some(workers) = &mut workers {
+                workers.storm().await;
+            }
             let _ = host.act(&session).await;
+        }
+        if let Some(workers) = &workers {
+            workers.calm_down().await;
         }
         host.wind_down(&session).await;
     };
@@ -54,6 +64,10 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
         host.store.mend();
         (runtime, session) = host.start().await;
         host.wind_down(&session).await;
+    }
+    if let Some(workers) = workers {
+        sleep(Duration::from_secs(10)).await;
+        workers.stop().await;
     }
     let commits = host.store.commits() - before;
     (commits, audit::audit(&host.world, runtime, session, !host.is_agent && !has_stalled).await)
@@ -66,15 +80,17 @@ fn children(actor: &ActorCell) -> Vec<ActorCell> {
 }
 
 /// ractor would kill the descendants itself, but in an order that no seed decides.
-fn kill(actor: &ActorCell) {
+pub fn kill(actor: &ActorCell) {
     actor.kill();
     children(actor).iter().for_each(kill);
 }
 
 impl Host {
     async fn start(&self) -> (Runtime, Session) {
-        let builder = Runtime::builder().store(self.store.clone()).default_runner(self.world.clone());
-        let builder = self.capacity.into_iter().fold(builder, RuntimeBuilder::capacity);
+        let mut builder = Runtime::builder().store(self.store.clone()).default_runner(self.world.clone());
+        if let Some(capacity) = self.capacity {
+            builder = builder.capacity(capacity);
+        }
         let runtime = specs().into_iter().fold(builder, RuntimeBuilder::declare).start().await.unwrap();
         loop {
             match runtime.session(self.root.clone()).await {
@@ -131,6 +147,7 @@ impl Host {
                 world.ledger.lock().sent.push(text);
             }
             3 | 4 => drop(self.receive(session, world.time()).await),
+            6 if self.is_agent => drop(session.wait(Wait::any().timeout(world.time())).await?),
             _ if self.is_agent => self.answer(session).await?,
             _ => world.verb(session).await?,
         }

@@ -2,7 +2,10 @@
 
 mod audit;
 mod host;
+mod link;
+mod outcomes;
 mod runner;
+mod workers;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,6 +16,7 @@ use std::{
 
 use parking_lot::Mutex;
 
+use self::outcomes::Disturbances;
 use super::{first_seed, paused, setting};
 use crate::{AgentId, testing::Fault};
 
@@ -20,6 +24,8 @@ use crate::{AgentId, testing::Fault};
 enum Weather {
     /// Commits fail, Managers die and the process restarts, all at random.
     Stormy,
+    /// Several workers with leases share the tree, and each can pause, die, leave or join.
+    StormyCluster,
     /// Nothing goes wrong but, if it is given, one crash at this commit.
     Calm(Option<(u64, Fault)>),
 }
@@ -66,26 +72,75 @@ impl World {
     }
 }
 
-/// Gives the number of commits, and the history without its ids.
-fn run(seed: u64, weather: Weather) -> (u64, Vec<String>) {
+fn simulate<T, F: Future<Output = T>>(seed: u64, what: impl std::fmt::Debug, scenario: impl FnOnce(World) -> F) -> T {
     let ledger = Ledger { fuel: 100, ..Ledger::default() };
     let world = World { random: Mutex::new(fastrand::Rng::with_seed(seed)).into(), ledger: Mutex::new(ledger).into() };
-    let run =
-        async { tokio::time::timeout(Duration::from_secs(3600), host::live(world, weather)).await.expect("it hung") };
+    let run = async { tokio::time::timeout(Duration::from_secs(3600), scenario(world)).await.expect("it hung") };
     let run = std::panic::AssertUnwindSafe(|| paused(run));
-    catch_unwind(run).unwrap_or_else(|_| panic!("replay {weather:?} with SUBAGENTS_SEED={seed}"))
+    catch_unwind(run).unwrap_or_else(|_| panic!("replay {what:?} with SUBAGENTS_SEED={seed}"))
+}
+
+/// Gives the number of commits, and the history without its ids.
+fn run(seed: u64, weather: Weather) -> (u64, Vec<String>) {
+    simulate(seed, weather, |world| host::live(world, weather))
+}
+
+/// `usual` seeds, unless the environment asks for a number or a time.
+fn seeds(usual: u64) -> impl Iterator<Item = u64> {
+    let (started, seconds) = (Instant::now(), setting("SUBAGENTS_SECONDS"));
+    let most = setting("SUBAGENTS_SEEDS").unwrap_or(if seconds.is_some() { u64::MAX } else { usual });
+    (first_seed()..)
+        .take(most as usize)
+        .take_while(move |_| seconds.is_none_or(|seconds| started.elapsed().as_secs() < seconds))
+}
+
+fn storm(weather: Weather, usual: u64) {
+    let (seeds, records) =
+        seeds(usual).fold((0, 0), |(n, records), seed| (n + 1, records + run(seed, weather).1.len()));
+    println!("{weather:?}: {seeds} seeds, {records} records");
+    assert!(records > seeds * 20, "the runs did next to nothing");
+}
+
+fn changes_no_outcome(disturbances: Disturbances, seeds: impl Iterator<Item = u64>) {
+    let (mut runs, mut agents) = (0, 0);
+    for seed in seeds {
+        let [peaceful, disturbed] = [Disturbances::default(), disturbances]
+            .map(|what| simulate(seed, what, |world| outcomes::run(world, what)));
+        assert_eq!(peaceful, disturbed, "replay {disturbances:?} with SUBAGENTS_SEED={seed}");
+        (runs, agents) = (runs + 1, agents + peaceful.len());
+    }
+    println!("{disturbances:?}: {runs} seeds, {agents} agents");
+    assert!(agents > runs * 2, "the runs did next to nothing");
 }
 
 #[test]
 fn every_promise_holds_in_a_storm() {
-    let (started, seconds) = (Instant::now(), setting("SUBAGENTS_SECONDS"));
-    let most = setting("SUBAGENTS_SEEDS").unwrap_or(if seconds.is_some() { u64::MAX } else { 200 });
-    let seeds = (first_seed()..).take(most as usize);
-    let seeds = seeds.take_while(|_| seconds.is_none_or(|seconds| started.elapsed().as_secs() < seconds));
-    let (seeds, records) =
-        seeds.fold((0, 0), |(n, records), seed| (n + 1, records + run(seed, Weather::Stormy).1.len()));
-    println!("{seeds} seeds, {records} records");
-    assert!(records > seeds * 20, "the runs did next to nothing");
+    storm(Weather::Stormy, 200);
+}
+
+#[test]
+fn every_promise_holds_among_workers_in_a_storm() {
+    storm(Weather::StormyCluster, 60);
+}
+
+#[test]
+fn no_outcome_changes_in_a_storm_of_outages_onlookers_and_short_jobs() {
+    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, seeds(100));
+}
+
+#[test]
+fn outages_alone_change_no_outcome() {
+    changes_no_outcome(Disturbances { outages: true, ..Disturbances::default() }, (first_seed()..).take(20));
+}
+
+#[test]
+fn looking_alone_changes_no_outcome() {
+    changes_no_outcome(Disturbances { looking: true, ..Disturbances::default() }, (first_seed()..).take(20));
+}
+
+#[test]
+fn short_jobs_alone_change_no_outcome() {
+    changes_no_outcome(Disturbances { short_jobs: true, ..Disturbances::default() }, (first_seed()..).take(20));
 }
 
 #[test]
@@ -102,7 +157,8 @@ fn every_promise_holds_after_a_crash_at_any_commit() {
 #[test]
 fn a_seed_replays_its_run() {
     for seed in (first_seed()..).take(40) {
-        let (first, second) = (run(seed, Weather::Stormy).1, run(seed, Weather::Stormy).1);
+        let weather = if seed % 4 == 0 { Weather::StormyCluster } else { Weather::Stormy };
+        let (first, second) = (run(seed, weather).1, run(seed, weather).1);
         let same = first.iter().zip(&second).take_while(|(first, second)| first == second).count();
         assert_eq!(first[same..], second[same..], "seed {seed}, after {:?}", &first[same.saturating_sub(5)..same]);
     }

@@ -127,7 +127,8 @@ impl Tree {
             worker: context.worker(),
             free_slots: if context.starts_turns() { free_slots } else { 0 },
             can_run: &|runner| context.runners.get(runner).is_some(),
-            worked_ms: &|run| turns.get(run).map(|turn| turn.clock.worked_ms()),
+            // A turn whose start has not reached us yet has done no work.
+            worked_ms: &|run| Some(turns.get(run).map_or(0, |turn| turn.clock.worked_ms())),
             next_number: &|| context.common.next_number(),
             answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
             default_wait_ms: context.common.limits.get(Limit::WaitTimeoutMs),

@@ -51,6 +51,7 @@ async fn run(task: Task, mut inbox: mpsc::UnboundedReceiver<Envelope>) {
         }
         if tree.is_finished() {
             me = None;
+            continue;
         }
 
         // An alarm that comes too early does no harm, so it is only ever moved forward.

@@ -160,6 +160,7 @@ pub struct Mail {
     /// Letters to this worker, by id.
     pub letters: Vec<Letter>,
     /// Trees with no live owner that are due to wake, have a call waiting, or want one of this worker's runners.
+    /// It may also list such trees of this worker's own, in case a claim landed after it had failed.
     pub orphans: Vec<AgentId>,
     /// Trees of other live workers that want one of this worker's runners.
     pub hiring: Vec<AgentId>,

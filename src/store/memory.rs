@@ -1,18 +1,18 @@
 //! The store that lives and dies with its process.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fmt,
     sync::Arc,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root, row::Row,
+    Demand, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root, row::Row,
 };
 use crate::{AgentId, Timestamp, WorkerId, time::millis};
 
@@ -23,12 +23,15 @@ use crate::{AgentId, Timestamp, WorkerId, time::millis};
 #[derive(Clone)]
 pub struct MemoryStore {
     data: Arc<Mutex<Data>>,
-    born: (Timestamp, Instant),
+    created: Timestamp,
+    created_at: Instant,
+    lease: Option<Duration>,
 }
 
 #[derive(Default)]
 struct Data {
-    workers: BTreeSet<WorkerId>,
+    /// With when each last renewed.
+    workers: BTreeMap<WorkerId, Instant>,
     names: HashMap<String, AgentId>,
     trees: BTreeMap<AgentId, Tree>,
     mail: BTreeMap<u64, (Route, Letter)>,
@@ -46,6 +49,7 @@ enum Route {
 struct Tree {
     entry: RootEntry,
     generation: u64,
+    demand: Demand,
     pages: BTreeMap<u64, Vec<u8>>,
     /// Ids grow with time, so the agents that one commit touches lie together.
     agents: BTreeMap<AgentId, Agent>,
@@ -62,7 +66,25 @@ struct Agent {
 impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
-        Self { data: Arc::default(), born: (SystemTime::now().into(), Instant::now()) }
+        Self { data: Arc::default(), created: SystemTime::now().into(), created_at: Instant::now(), lease: None }
+    }
+
+    /// An empty store whose Runtimes share their trees' turns and hold leases of this length, as on PostgreSQL.
+    /// It is for testing several workers on a paused clock.
+    pub fn with_lease(lease: Duration) -> Self {
+        Self { lease: Some(lease), ..Self::new() }
+    }
+
+    /// The content, without the workers whose lease has run out.
+    fn data(&self) -> MutexGuard<'_, Data> {
+        let mut data = self.data.lock();
+        if let Some(lease) = self.lease {
+            let expired = data.workers.iter().filter(|(_, renewed)| renewed.elapsed() >= lease);
+            for worker in expired.map(|(&worker, _)| worker).collect::<Vec<WorkerId>>() {
+                data.forget(worker);
+            }
+        }
+        data
     }
 }
 
@@ -87,61 +109,105 @@ impl Data {
     fn send(&mut self, route: Route, root: AgentId, body: Vec<u8>) {
         self.last_letter += 1;
         self.mail.insert(self.last_letter, (route, Letter::new(self.last_letter, root, body)));
+        self.ring();
+    }
+
+    fn ring(&self) {
         self.bells.iter().for_each(|bell| bell.send_replace(()));
+    }
+
+    fn forget(&mut self, worker: WorkerId) {
+        self.workers.remove(&worker);
+        self.mail.retain(|_, (route, _)| ![Route::From(worker), Route::To(worker)].contains(route));
+        for tree in self.trees.values_mut() {
+            tree.entry.owner.take_if(|owner| *owner == worker);
+        }
+    }
+
+    /// Adds the trees that need this worker.
+    fn find_work(&self, poll: &Poll, now: Timestamp, mail: &mut Mail) {
+        for (&root, Tree { entry, demand, .. }) in &self.trees {
+            let wants_us =
+                demand.wanted.iter().any(|runner| poll.runners.as_ref().is_none_or(|ours| ours.contains(runner)));
+            let is_due = demand.wake_at.is_some_and(|at| at <= now);
+            let has_call =
+                || self.mail.values().any(|(route, letter)| letter.root == root && matches!(route, Route::From(_)));
+            match entry.owner {
+                Some(owner) if owner != poll.worker => {
+                    if wants_us {
+                        mail.hiring.push(root)
+                    }
+                }
+                owner => {
+                    if wants_us || is_due || (owner.is_none() && has_call()) {
+                        mail.orphans.push(root)
+                    }
+                }
+            }
+        }
     }
 }
 
 #[async_trait]
 impl Store for MemoryStore {
     fn now(&self) -> Timestamp {
-        self.born.0.plus(millis(self.born.1.elapsed()))
+        self.created.plus(millis(self.created_at.elapsed()))
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        self.lease
     }
 
     fn doorbell(&self) -> Option<watch::Receiver<()>> {
-        let mut data = self.data.lock();
+        let mut data = self.data();
         data.bells.retain(|bell| !bell.is_closed());
         Some(data.bells.push_mut(watch::Sender::new(())).subscribe())
     }
 
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
-        self.data.lock().workers.insert(worker);
+        self.data().workers.insert(worker, Instant::now());
         Ok(worker)
     }
 
+    async fn renew(&self, worker: WorkerId) -> StoreResult<bool> {
+        Ok(self.data().workers.get_mut(&worker).map(|renewed| *renewed = Instant::now()).is_some())
+    }
+
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
-        let mut data = self.data.lock();
-        data.workers.remove(&worker);
-        data.mail.retain(|_, (route, _)| ![Route::From(worker), Route::To(worker)].contains(route));
-        for tree in data.trees.values_mut() {
-            tree.entry.owner.take_if(|owner| *owner == worker);
-        }
+        self.data().forget(worker);
         Ok(())
     }
 
     async fn dead(&self, mut workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
-        let data = self.data.lock();
-        workers.retain(|worker| !data.workers.contains(worker));
+        let data = self.data();
+        workers.retain(|worker| !data.workers.contains_key(worker));
         Ok(workers)
     }
 
     async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
-        let mut data = self.data.lock();
+        let mut data = self.data();
         let id = *data.names.entry(name.into()).or_insert_with(AgentId::generate);
         let entry = RootEntry::new(id, name, self.now());
-        data.trees.entry(id).or_insert(Tree { entry, generation: 0, pages: BTreeMap::new(), agents: BTreeMap::new() });
+        data.trees.entry(id).or_insert(Tree {
+            entry,
+            generation: 0,
+            demand: Demand::default(),
+            pages: BTreeMap::new(),
+            agents: BTreeMap::new(),
+        });
         Ok(id)
     }
 
     async fn roots(&self, only: Option<AgentId>) -> StoreResult<Vec<RootEntry>> {
-        let data = self.data.lock();
+        let data = self.data();
         let trees = only.map_or_else(|| data.trees.range(..), |id| data.trees.range(id..=id));
         Ok(trees.map(|(_, tree)| tree.entry.clone()).collect())
     }
 
     async fn claim(&self, root: AgentId, worker: WorkerId) -> StoreResult<Option<Lease>> {
-        let mut data = self.data.lock();
-        let is_alive = data.workers.contains(&worker);
+        let mut data = self.data();
+        let is_alive = data.workers.contains_key(&worker);
         let tree = data.trees.get_mut(&root).ok_or_else(|| no_such_root(root))?;
         if !is_alive || tree.entry.owner.is_some_and(|owner| owner != worker) {
             return Ok(None);
@@ -152,14 +218,14 @@ impl Store for MemoryStore {
     }
 
     async fn release(&self, lease: Lease) -> StoreResult<()> {
-        if let Some(tree) = self.data.lock().held(lease) {
+        if let Some(tree) = self.data().held(lease) {
             tree.entry.owner = None;
         }
         Ok(())
     }
 
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
-        let mut data = self.data.lock();
+        let mut data = self.data();
         let mut refused = Vec::new();
         for write in writes {
             let Some(tree) = data.held(write.lease) else {
@@ -177,6 +243,11 @@ impl Store for MemoryStore {
             for row in write.rows {
                 tree.agents.entry(row.id).or_default().row.replace(row);
             }
+            let wants_more = write.demand.wanted.iter().any(|runner| !tree.demand.wanted.contains(runner));
+            tree.demand = write.demand;
+            if wants_more && self.lease.is_some() {
+                data.ring();
+            }
             for id in &write.answered {
                 data.mail.remove(id);
             }
@@ -188,13 +259,13 @@ impl Store for MemoryStore {
     }
 
     async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
-        let data = self.data.lock();
+        let data = self.data();
         let pages = data.trees.get(&root).into_iter().flat_map(|tree| tree.pages.range(after.saturating_add(1)..));
         Ok(pages.take(limit).map(|(&first, body)| Page::new(first, body.clone())).collect())
     }
 
     async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
-        let data = self.data.lock();
+        let data = self.data();
         let Some(tree) = data.trees.get(&root) else { return Ok(Vec::new()) };
         let marks = tree.agents.get(&agent).map_or(&[][..], |agent| &agent.marks);
         let later = marks[marks.partition_point(|&(last, _)| last <= after)..].iter().take(limit);
@@ -202,13 +273,13 @@ impl Store for MemoryStore {
     }
 
     async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        let data = self.data.lock();
+        let data = self.data();
         let agents = data.trees.get(&root).into_iter().flat_map(|tree| &tree.agents);
         Ok(agents.filter_map(|(&id, agent)| Some((id, agent.row.as_ref()?.encode()))).collect())
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
-        let data = self.data.lock();
+        let data = self.data();
         if let Ok(id) = digits.parse::<AgentId>() {
             let holders = data.trees.iter().filter(|(_, tree)| tree.agents.contains_key(&id));
             return Ok(holders.map(|(&root, _)| (root, id)).take(limit).collect());
@@ -222,15 +293,15 @@ impl Store for MemoryStore {
     }
 
     async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
-        let mut data = self.data.lock();
-        if data.workers.contains(&from) {
+        let mut data = self.data();
+        if data.workers.contains_key(&from) {
             calls.into_iter().for_each(|(root, body)| data.send(Route::From(from), root, body));
         }
         Ok(())
     }
 
     async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
-        let mut data = self.data.lock();
+        let mut data = self.data();
         for id in &poll.read {
             data.mail.remove(id);
         }
@@ -243,11 +314,14 @@ impl Store for MemoryStore {
                 _ => {}
             }
         }
+        if self.lease.is_some() {
+            data.find_work(&poll, self.now(), &mut mail);
+        }
         Ok(mail)
     }
 
     async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
-        let mut data = self.data.lock();
+        let mut data = self.data();
         let entry = data.trees.get(&root).map(|tree| tree.entry.clone());
         let Some(entry) = entry.filter(|entry| entry.owner.is_none() && entry.position == position) else {
             return Ok(false);

@@ -18,7 +18,8 @@ SELECT CASE WHEN is_call THEN 'call' ELSE 'letter' END, id, root, (SELECT body F
 FROM waiting WHERE $1::uuid = CASE WHEN is_call THEN owner ELSE worker END
 UNION ALL
 SELECT 'orphan', 0, id, '' FROM (
-    SELECT id FROM busy WHERE NOT owned AND (due OR wants_us)
+    -- Its own are among them, since a claim that it gave up on may have landed since.
+    SELECT id FROM busy WHERE (NOT owned OR owner = $1::uuid) AND (due OR wants_us)
     UNION
     SELECT root FROM waiting WHERE is_call AND NOT coalesce(owner IN (SELECT id FROM live), false)
 ) AS orphans

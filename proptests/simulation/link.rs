@@ -1,0 +1,185 @@
+//! One process's way to a shared store, and all that can go wrong with it.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::World;
+use crate::{
+    AgentId, MemoryStore, StoreError, StoreErrorKind, Timestamp, WorkerId, async_trait,
+    store::{Lease, Mail, Page, Poll, RootEntry, Store, StoreResult, Write},
+};
+
+pub const LEASE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Outage {
+    /// Everything fails at once.
+    Away,
+    /// Reads work, and writes fail in this way.
+    Refuses(StoreErrorKind),
+    /// Half of all requests are carried out, and fail all the same.
+    LosesAnswers,
+    /// Writes wait for a lock, and give up after ten seconds.
+    Locked,
+    /// Requests time out, and some are carried out long after that.
+    Silent,
+    /// Nothing happens and nothing fails, as for a process that is stopped.
+    Paused,
+}
+
+pub const OUTAGES: [Outage; 8] = [
+    Outage::Away,
+    Outage::Refuses(StoreErrorKind::Full),
+    Outage::Refuses(StoreErrorKind::ReadOnly),
+    Outage::Refuses(StoreErrorKind::Other),
+    Outage::LosesAnswers,
+    Outage::Locked,
+    Outage::Silent,
+    Outage::Paused,
+];
+
+#[derive(Clone)]
+pub struct Link {
+    store: MemoryStore,
+    world: World,
+    outage: Arc<Mutex<Option<(Outage, Instant)>>>,
+}
+
+#[derive(PartialEq)]
+enum Access {
+    Read,
+    Write,
+}
+
+impl Link {
+    pub fn new(store: &MemoryStore, world: &World) -> Self {
+        Self { store: store.clone(), world: world.clone(), outage: Arc::default() }
+    }
+
+    pub fn break_for(&self, outage: Outage, length: Duration) {
+        *self.outage.lock() = Some((outage, Instant::now() + length));
+    }
+
+    async fn pass<T: Send + 'static, F>(&self, access: Access, request: impl FnOnce(MemoryStore) -> F) -> StoreResult<T>
+    where
+        F: Future<Output = StoreResult<T>> + Send + 'static,
+    {
+        let request = request(self.store.clone());
+        let fail = |kind| Err(StoreError::new(kind, "the simulation says so"));
+        sleep(Duration::from_millis(1 + self.world.below(3) as u64)).await;
+        let Some((outage, until)) = self.outage.lock().filter(|&(_, until)| Instant::now() < until) else {
+            return request.await;
+        };
+        match outage {
+            Outage::Away => return fail(StoreErrorKind::Unavailable),
+            Outage::Refuses(kind) if access == Access::Write => return fail(kind),
+            Outage::LosesAnswers if self.world.below(2) == 0 => {
+                return request.await.and(fail(StoreErrorKind::Unavailable));
+            }
+            Outage::Locked if access == Access::Write => {
+                sleep_until(until.min(Instant::now() + Duration::from_secs(10))).await;
+                if Instant::now() < until {
+                    return fail(StoreErrorKind::Unavailable);
+                }
+            }
+            Outage::Silent => {
+                sleep(LEASE / 4).await;
+                let late = self.world.time();
+                tokio::spawn(async move {
+                    sleep(late).await;
+                    request.await.is_ok()
+                });
+                return fail(StoreErrorKind::Unavailable);
+            }
+            Outage::Paused => sleep_until(until).await,
+            _ => {}
+        }
+        request.await
+    }
+}
+
+#[async_trait]
+impl Store for Link {
+    fn now(&self) -> Timestamp {
+        self.store.now()
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        self.store.lease()
+    }
+
+    fn doorbell(&self) -> Option<watch::Receiver<()>> {
+        self.store.doorbell()
+    }
+
+    async fn join(&self) -> StoreResult<WorkerId> {
+        self.pass(Access::Write, async move |store| store.join().await).await
+    }
+
+    async fn renew(&self, worker: WorkerId) -> StoreResult<bool> {
+        self.pass(Access::Write, async move |store| store.renew(worker).await).await
+    }
+
+    async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
+        self.pass(Access::Write, async move |store| store.leave(worker).await).await
+    }
+
+    async fn dead(&self, workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {
+        self.pass(Access::Read, async move |store| store.dead(workers).await).await
+    }
+
+    async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
+        let name = name.to_owned();
+        self.pass(Access::Write, async move |store| store.create_root(&name).await).await
+    }
+
+    async fn roots(&self, only: Option<AgentId>) -> StoreResult<Vec<RootEntry>> {
+        self.pass(Access::Read, async move |store| store.roots(only).await).await
+    }
+
+    async fn claim(&self, root: AgentId, worker: WorkerId) -> StoreResult<Option<Lease>> {
+        self.pass(Access::Write, async move |store| store.claim(root, worker).await).await
+    }
+
+    async fn release(&self, lease: Lease) -> StoreResult<()> {
+        self.pass(Access::Write, async move |store| store.release(lease).await).await
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
+        self.pass(Access::Write, async move |store| store.commit(writes).await).await
+    }
+
+    async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        self.pass(Access::Read, async move |store| store.pages(root, after, limit).await).await
+    }
+
+    async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
+        self.pass(Access::Read, async move |store| store.journal(root, agent, after, limit).await).await
+    }
+
+    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        self.pass(Access::Read, async move |store| store.rows(root).await).await
+    }
+
+    async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
+        let digits = digits.to_owned();
+        self.pass(Access::Read, async move |store| store.search(&digits, limit).await).await
+    }
+
+    async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
+        self.pass(Access::Write, async move |store| store.post(from, calls).await).await
+    }
+
+    async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
+        self.pass(Access::Write, async move |store| store.poll(poll).await).await
+    }
+
+    async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
+        self.pass(Access::Write, async move |store| store.remove(root, position).await).await
+    }
+}

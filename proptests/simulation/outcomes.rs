@@ -1,0 +1,226 @@
+//! Deterministic runners that use `?` on every call, run twice: once in peace, and once disturbed in ways that must
+//! change no outcome.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::time::sleep;
+
+use super::{
+    World,
+    link::{LEASE, Link, OUTAGES},
+};
+use crate::{
+    AgentId, AgentSpec, Input, Limits, MemoryStore, Result, Root, Runtime, RuntimeBuilder, Session, Source, Spawn,
+    Turn, TurnError, TurnResult, Usage, Wait, lifecycle::Event, observe::Observer, summarize, testing::check_history,
+};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Disturbances {
+    /// Of any length on a store without leases, and of up to half a lease on one with.
+    pub outages: bool,
+    /// The host waits on the root, in every way.
+    pub looking: bool,
+    /// Other processes join, do a job of their own, and leave.
+    pub short_jobs: bool,
+}
+
+/// What became of each agent, by its task.
+pub type Fates = BTreeMap<String, Vec<String>>;
+
+/// A task is a number that decides all that its agent does, and then its path in the tree.
+async fn job(turn: Turn) -> TurnResult {
+    let session = turn.session();
+    if !matches!(turn.message().source(), Source::Task | Source::Person) {
+        return Ok(summarize(session.list().await?).tally());
+    }
+    let (number, path) = turn.input().split_once(' ').unwrap();
+    let mut plan = fastrand::Rng::with_seed(number.parse()?);
+    for step in 0..plan.u32(..4) {
+        match plan.u32(..6) {
+            0 => turn.note(&step).await?,
+            1 => turn.check_budget().await.and(turn.record_usage(Usage::call(1, 1)).await)?,
+            2 => turn.say(format!("it has {} notes", turn.notes::<u32>().await?.len())).await?,
+            3 if turn.depth() > 0 => drop(session.send_input(session.parent().unwrap(), path).await?),
+            _ => sleep(Duration::from_millis(plan.u64(..400))).await,
+        }
+    }
+    if turn.depth() == 0 || (turn.depth() == 1 && plan.bool()) {
+        return lead(&turn, path, plan).await;
+    }
+    match plan.u32(..8) {
+        0 => return Err(TurnError::new("it broke")),
+        1 => sleep(Duration::from_secs(5)).await,
+        2 => turn.finish(path.into()).await?,
+        _ => {}
+    }
+    Ok(path.into())
+}
+
+async fn lead(turn: &Turn, path: &str, mut plan: fastrand::Rng) -> TurnResult {
+    let (session, mut ids) = (turn.session(), Vec::new());
+    for child in 0..plan.u32(1..5) {
+        ids.push(session.spawn(Spawn::new("job", format!("{} {path}.{child}", plan.u32(..)))).await?);
+    }
+    let mut endings = 0;
+    match plan.u32(..4) {
+        0 => return Ok("suspended".into()),
+        1 => endings = session.endings().try_collect::<Vec<_>>().await?.len(),
+        // Only a child's message cuts a wait short. Its timeout is longer than all the work below it.
+        2 => {
+            while !session
+                .wait_outcome(Wait::all().timeout(Duration::from_secs(55)))
+                .await
+                .map(|outcome| outcome.incomplete().is_empty() || !outcome.was_interrupted())?
+            {}
+        }
+        _ => {
+            while endings < ids.len() {
+                endings +=
+                    session.wait(Wait::any().forever()).await?.iter().filter(|child| child.ending().is_some()).count();
+            }
+        }
+    }
+    let tally = summarize(session.list().await?).tally();
+    turn.progress(format!("{endings} endings: {tally}")).await?;
+    Ok(tally)
+}
+
+struct Cluster {
+    world: World,
+    store: MemoryStore,
+    links: Vec<Link>,
+}
+
+impl Cluster {
+    fn builder(&self, link: Link) -> RuntimeBuilder {
+        let limits = Limits::new().max_running(3).turn_timeout(Duration::from_secs(3)).grace(Duration::from_millis(10));
+        Runtime::builder().store(link).limits(limits).agent(AgentSpec::new("job", "Does what its task says"), job)
+    }
+
+    async fn join(&mut self, capacity: usize) -> Runtime {
+        let link = self.links.push_mut(Link::new(&self.store, &self.world)).clone();
+        self.builder(link).capacity(capacity).start().await.unwrap()
+    }
+
+    async fn break_links(&self, has_leases: bool) {
+        for _ in 0..4 {
+            sleep(self.world.time()).await;
+            let longest = if has_leases { LEASE / 2 } else { Duration::from_secs(100) };
+            let length = longest / [1, 1, 2, 7, 40, 500][self.world.below(6)];
+            let (outage, hits_all) = (self.world.pick(OUTAGES).unwrap(), self.world.below(2) == 0);
+            for link in self.links.iter().filter(|_| hits_all || self.world.below(2) == 0) {
+                link.break_for(outage, length);
+            }
+            // Outages that follow each other closely are one long outage to a lease.
+            sleep(length + if has_leases { length.min(LEASE / 4) + LEASE / 8 } else { Duration::ZERO }).await;
+        }
+    }
+
+    async fn run_short_jobs(&self) {
+        for number in 0..3 {
+            sleep(self.world.time()).await;
+            let builder = self.builder(Link::new(&self.store, &self.world)).only_own_roots();
+            let runtime = builder.start().await.unwrap();
+            let session = until_ok(async || runtime.session(format!("short {number}")).await).await;
+            until_ok(async || session.delegate(Spawn::new("job", "1 short").key("k")).await).await;
+            let _ = runtime.shutdown_within(Duration::ZERO).await;
+        }
+    }
+
+    async fn look(&self, session: &Session) {
+        for _ in 0..12 {
+            sleep(self.world.time() / 8).await;
+            let timeout = self.world.time();
+            match self.world.below(4) {
+                0 => drop(tokio::time::timeout(timeout, session.endings().count()).await),
+                1 => drop(session.wait(Wait::any().timeout(timeout)).await),
+                2 => drop(session.wait(Wait::all().timeout(timeout)).await),
+                _ => drop(session.list().await),
+            }
+        }
+    }
+}
+
+/// A host's calls keep their errors.
+async fn until_ok<T>(call: impl AsyncFn() -> Result<T>) -> T {
+    loop {
+        match call().await {
+            Ok(answer) => return answer,
+            Err(error) => assert!(matches!(error, crate::Error::Store(_)), "{error}"),
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+pub async fn run(world: World, disturbances: Disturbances) -> Fates {
+    let (has_leases, has_runner, task) =
+        (world.below(3) > 0, world.below(3) > 0, format!("{} root", world.below(1 << 30)));
+    let store = if has_leases { MemoryStore::with_lease(LEASE) } else { MemoryStore::new() };
+    let mut cluster = Cluster { world: world.clone(), store: store.clone(), links: Vec::new() };
+    let mut runtimes = vec![cluster.join(if has_leases { world.below(3) } else { 2 + world.below(9) }).await];
+    for _ in 0..if has_leases { 1 + world.below(3) } else { 0 } {
+        runtimes.push(cluster.join(1 + world.below(3)).await);
+    }
+    let root = if has_runner { Root::new("main").agent("job") } else { Root::new("main") };
+    let session = runtimes[0].session(root).await.unwrap();
+
+    let observer = Observer::new(store);
+    let work = async {
+        if has_runner {
+            until_ok(async || session.tell(Input::new(&task).key("k")).await).await;
+        } else {
+            let requests = (0..4).map(|n| Spawn::new("job", format!("{n}{task}.{n}")).key(n.to_string()));
+            until_ok(async || session.spawn_all(requests.clone()).await).await;
+        }
+        if disturbances.looking {
+            cluster.look(&session).await;
+        }
+        while !observer.root_of(session.id()).await.unwrap().at_rest {
+            sleep(Duration::from_millis(500)).await;
+        }
+    };
+    let outages = async {
+        if disturbances.outages {
+            cluster.break_links(has_leases).await;
+        }
+    };
+    let short_jobs = async {
+        if disturbances.short_jobs && has_leases {
+            cluster.run_short_jobs().await;
+        }
+    };
+    let disturbed = async {
+        tokio::join!(biased; outages, short_jobs);
+        std::future::pending().await
+    };
+    tokio::select! { biased; () = work => {}, () = disturbed => {} }
+    fates(&observer, session.id()).await
+}
+
+/// Each agent's ending, and what its runner recorded. A call that took effect twice, or never, shows here.
+async fn fates(observer: &Observer, root: AgentId) -> Fates {
+    let history = observer.history(root).await.unwrap();
+    check_history(&history).unwrap();
+    let mut tasks = BTreeMap::from([(root, "root".to_owned())]);
+    let mut fates = Fates::new();
+    for record in &history {
+        if let Event::Spawned { input, .. } = record.event() {
+            tasks.insert(record.agent(), input.to_string());
+        }
+        let entry = match record.event() {
+            Event::Spawned { .. } | Event::Used { .. } | Event::Interrupted { .. } => record.event().name().into(),
+            Event::Noted { json: text }
+            | Event::Said { text }
+            | Event::Progressed { text }
+            | Event::Received { text, .. } => text.to_string(),
+            Event::Ended { ending, .. } => {
+                format!("{} {:?}", ending.outcome(), ending.output().filter(|_| !ending.is_truncated()))
+            }
+            _ => continue,
+        };
+        fates.entry(tasks[&record.agent()].clone()).or_default().push(entry);
+    }
+    fates.values_mut().for_each(|entries| entries.sort());
+    fates
+}
