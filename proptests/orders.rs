@@ -33,7 +33,7 @@ impl Core {
             requests: types.map(|name| Spawn::new(name, "")).into(),
             types: types.map(pin).into(),
         });
-        let ids: Vec<_> = core.state.agents[1..].iter().map(|agent| agent.id).collect();
+        let ids: Vec<_> = core.state.indexes().skip(1).map(|agent| core.state[agent].id()).collect();
         (core, ids.try_into().unwrap())
     }
 
@@ -60,12 +60,12 @@ impl Core {
 
     /// Applies to a copy of the state a record that is numbered rightly.
     fn forge(&self, agent: AgentId, event: Event) -> Result<()> {
-        let root = &self.state.agents[0];
+        let root = &self.state[crate::lifecycle::agent::Index::ROOT];
         let known = self.state.find(agent).ok();
-        let number = known.map_or(0, |index| self.state[index].journal) + 1;
-        let parent = known.map(|_| (root.id, NonZeroU64::new(root.journal + 1).unwrap()));
+        let number = known.map_or(0, |index| self.state[index].journal_length()) + 1;
+        let parent = known.map(|_| (root.id(), NonZeroU64::new(root.journal_length() + 1).unwrap()));
         let position = self.state.position() + 1;
-        self.state.clone().apply(&Record { position, at: self.state.at, agent, number, parent, event })
+        self.state.clone().apply(&Record { position, at: self.state.updated(), agent, number, parent, event })
     }
 }
 
@@ -146,7 +146,7 @@ fn a_turn_lends_its_slot_from_its_first_blocked_call_to_its_last() {
     let send = Command::Act(Caller::Host, Verb::Send { to: id, input: Input::new("") });
     let steps = [&recv, &recv, &send, &send].map(|command| {
         let records = core.decide(command.clone()).records;
-        (records.iter().filter(|record| record.event.name().ends_with("blocked")).count(), core.state.slots_taken)
+        (records.iter().filter(|record| record.event.name().ends_with("blocked")).count(), core.state.slots_taken())
     });
     assert_eq!(steps, [(1, 0), (0, 0), (0, 0), (1, 1)]);
 }

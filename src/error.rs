@@ -121,7 +121,8 @@ impl Error {
         Self::Invalid { reason: reason.into() }
     }
 
-    pub(crate) fn setup(reason: impl Into<String>) -> Self {
+    /// An [`Error::Setup`], for a runner or a tool that lacks something around it.
+    pub fn setup(reason: impl Into<String>) -> Self {
         Self::Setup { reason: reason.into() }
     }
 

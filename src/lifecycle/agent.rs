@@ -20,27 +20,27 @@ impl Index {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Agent {
-    pub id: AgentId,
-    pub parent: Option<Index>,
-    pub profile: u32,
-    pub options: Option<Box<Options>>,
-    pub status: Status,
-    pub reason: Option<QueueReason>,
-    pub turn: TurnId,
+    pub(super) id: AgentId,
+    pub(super) parent: Option<Index>,
+    pub(super) profile: u32,
+    pub(super) options: Option<Box<Options>>,
+    pub(super) status: Status,
+    pub(super) reason: Option<QueueReason>,
+    pub(super) turn: TurnId,
     /// The number of the last record in its journal.
-    pub journal: u64,
+    pub(super) journal: u64,
     /// The time and position of the last record that set its status. The position is its ticket in the queue, and
     /// names the notice of its ending.
-    pub since: Timestamp,
-    pub mark: u64,
-    pub inbox: VecDeque<Message>,
-    pub last: Option<Ending>,
+    pub(super) since: Timestamp,
+    pub(super) mark: u64,
+    pub(super) inbox: VecDeque<Message>,
+    pub(super) last: Option<Ending>,
     /// Whether `last` is still in the parent's inbox.
-    pub unreported: bool,
-    pub usage: Option<Box<Usage>>,
-    pub work: Option<Box<Work>>,
-    pub run: Option<Box<Run>>,
-    pub family: Option<Box<Family>>,
+    pub(super) unreported: bool,
+    pub(super) usage: Option<Box<Usage>>,
+    pub(super) work: Option<Box<Work>>,
+    pub(super) run: Option<Box<Run>>,
+    pub(super) family: Option<Box<Family>>,
 }
 
 /// What a spawn may set, and what else few agents have.
@@ -59,7 +59,7 @@ pub(crate) struct Work {
     /// What the runner has taken since it last returned. A repeat gets it again.
     pub input: Vec<Message>,
     /// Likewise the endings that it has taken, as they came, with no key to ask for them by.
-    pub endings: Vec<Mail>,
+    pub endings: Vec<InboxItem>,
     pub deadline: Option<Timestamp>,
     /// Time spent working, apart from the stretch that a running turn is in.
     pub worked_ms: u64,
@@ -107,17 +107,17 @@ pub(crate) struct Family {
     pub keys: HashMap<Text, (u64, Index)>,
     pub seats: Seats,
     /// What its latest consuming calls were given, by receipt.
-    pub receipts: VecDeque<(u64, Vec<Mail>)>,
+    pub receipts: VecDeque<(u64, Vec<InboxItem>)>,
 }
 
 /// One item of an inbox. An ending's notice is put into words only when it is read as a message.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Mail {
+pub(crate) enum InboxItem {
     Message(Message),
     Ending(u64, Index, Ending),
 }
 
-impl Mail {
+impl InboxItem {
     pub fn child(&self) -> Option<Index> {
         if let Self::Ending(_, child, _) = self { Some(*child) } else { None }
     }
@@ -131,6 +131,40 @@ pub(crate) fn fingerprint(request: impl Hash) -> u64 {
 }
 
 impl Agent {
+    pub fn id(&self) -> AgentId {
+        self.id
+    }
+
+    pub fn parent(&self) -> Option<Index> {
+        self.parent
+    }
+
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    pub fn reason(&self) -> Option<QueueReason> {
+        self.reason
+    }
+
+    pub fn since(&self) -> Timestamp {
+        self.since
+    }
+
+    pub fn runner(&self) -> Option<&Run> {
+        self.run.as_deref()
+    }
+
+    /// How its last turn ended, unless it is at work again.
+    pub fn ending(&self) -> Option<&Ending> {
+        self.last.as_ref().filter(|_| !self.is_working())
+    }
+
+    #[cfg(test)]
+    pub fn journal_length(&self) -> u64 {
+        self.journal
+    }
+
     pub fn key(&self) -> Option<&Text> {
         self.options.as_ref()?.key.as_ref()
     }
@@ -207,9 +241,9 @@ impl Agent {
     }
 
     /// What the call with this receipt was given.
-    pub fn given(&self, receipt: Option<u64>) -> Option<&[Mail]> {
+    pub fn given(&self, receipt: Option<u64>) -> Option<&[InboxItem]> {
         let receipts = &self.family.as_ref()?.receipts;
-        receipts.iter().find(|&&(known, _)| Some(known) == receipt).map(|(_, mail)| &mail[..])
+        receipts.iter().find(|&&(known, _)| Some(known) == receipt).map(|(_, item)| &item[..])
     }
 
     pub fn keyed(&self, key: &str) -> Option<(u64, Index)> {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     AskId, Ending, Event, Message, Origin, Record, Source, Status, TreeState,
-    agent::{Agent, Index, Mail, Options, Run, Work, fingerprint},
+    agent::{Agent, InboxItem, Index, Options, Run, Work, fingerprint},
     footprint::Footprint,
     profile::Profile,
 };
@@ -251,14 +251,14 @@ impl TreeState {
             Event::Delivered { messages, key, receipt } => {
                 let mut given = Vec::new();
                 for &message in messages {
-                    let mail = self.consume(index, message).ok_or_else(missing)?;
+                    let item = self.consume(index, message).ok_or_else(missing)?;
                     if key.is_some() || receipt.is_some() {
-                        given.push(mail);
+                        given.push(item);
                     }
                 }
                 match (key, &mut self.agent_mut(index).work) {
                     (Some(key), Some(work)) => {
-                        work.waits.insert(key.clone(), given.iter().filter_map(Mail::child).collect());
+                        work.waits.insert(key.clone(), given.iter().filter_map(InboxItem::child).collect());
                     }
                     (None, Some(work)) => work.endings.extend(given.iter().cloned()),
                     (_, None) => {}
@@ -331,18 +331,18 @@ impl TreeState {
     fn take(&mut self, index: Index, ids: &[u64], receipt: Option<u64>) -> Option<()> {
         let mut given = Vec::new();
         for &id in ids {
-            let mail = self.consume(index, id)?;
-            let message = self.read(&mail);
+            let item = self.consume(index, id)?;
+            let message = self.read(&item);
             self.agent_mut(index).work.as_mut()?.input.push(message);
             if receipt.is_some() {
-                given.push(mail);
+                given.push(item);
             }
         }
         self.keep_receipt(index, receipt, given);
         Some(())
     }
 
-    fn keep_receipt(&mut self, index: Index, receipt: Option<u64>, given: Vec<Mail>) {
+    fn keep_receipt(&mut self, index: Index, receipt: Option<u64>, given: Vec<InboxItem>) {
         if let Some(receipt) = receipt {
             let receipts = &mut self.agent_mut(index).family_mut().receipts;
             receipts.truncate(RECEIPTS_KEPT - 1);
@@ -351,24 +351,24 @@ impl TreeState {
     }
 
     /// Removes a message or an ending from the inbox.
-    fn consume(&mut self, index: Index, id: u64) -> Option<Mail> {
+    fn consume(&mut self, index: Index, id: u64) -> Option<InboxItem> {
         let agent = self.agent_mut(index);
         if let Ok(place) = agent.inbox.binary_search_by_key(&id, Message::id) {
             let message = agent.inbox.remove(place);
             if agent.inbox.is_empty() {
                 agent.inbox = VecDeque::new();
             }
-            return message.map(Mail::Message);
+            return message.map(InboxItem::Message);
         }
         let family = agent.family.as_mut()?;
         let (child, turn) = family.notices.remove(&id)?;
         if let Some(ending) = family.superseded.remove(&(child, turn)) {
-            return Some(Mail::Ending(id, child, ending));
+            return Some(InboxItem::Ending(id, child, ending));
         }
         let before = self.footprint(child);
         self.agent_mut(child).unreported = false;
         self.rebook(child, before);
-        Some(Mail::Ending(id, child, self[child].last.clone()?))
+        Some(InboxItem::Ending(id, child, self[child].last.clone()?))
     }
 
     fn end(&mut self, index: Index, ending: &Ending, position: u64) {

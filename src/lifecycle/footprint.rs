@@ -49,8 +49,12 @@ impl TreeState {
         book(&mut self.open, before.open, after.open);
         book(&mut self.slots_taken, before.has_slot, after.has_slot);
         if before.timer != after.timer {
-            before.timer.map(|at| self.timers.remove(&(at, index)));
-            self.timers.extend(after.timer.map(|at| (at, index)));
+            if let Some(at) = before.timer {
+                self.timers.remove(&(at, index));
+            }
+            if let Some(at) = after.timer {
+                self.timers.insert((at, index));
+            }
         }
         match (before.has_run, after.has_run) {
             (false, true) => drop(self.runs.insert(index)),
@@ -75,8 +79,12 @@ impl TreeState {
         };
         book(&mut seats.taken, before.has_run, after.has_run);
         if before.ticket != after.ticket {
-            before.ticket.inspect(|&ticket| seats.leave(&profile.runner, ticket));
-            after.ticket.inspect(|&ticket| seats.join(&profile.runner, ticket, index));
+            if let Some(ticket) = before.ticket {
+                seats.leave(&profile.runner, ticket);
+            }
+            if let Some(ticket) = after.ticket {
+                seats.join(&profile.runner, ticket, index);
+            }
         }
         seats.relist(cap, &mut self.ready);
     }

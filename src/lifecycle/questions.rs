@@ -1,7 +1,7 @@
 //! What the rest of the crate may ask of a tree's state. Its fields are the core's own.
 
 use super::{Ask, AskId, Status, TreeState, agent::Index};
-use crate::{AgentId, Timestamp, WorkerId, id::RunId};
+use crate::{AgentId, Limit, Timestamp, WorkerId, id::RunId};
 
 impl TreeState {
     /// The time of the last record.
@@ -50,6 +50,20 @@ impl TreeState {
 
     pub(crate) fn is_fenced(&self, worker: WorkerId, token: u64) -> bool {
         self.fences.get(&worker).is_some_and(|&fence| token < fence)
+    }
+
+    pub(crate) fn tree_limit(&self, limit: Limit) -> u64 {
+        self.limits.get(limit)
+    }
+
+    /// The runners that are not blocked in a wait.
+    pub(crate) fn slots_taken(&self) -> usize {
+        self.slots_taken
+    }
+
+    /// The latest runners that had to be killed, with when.
+    pub(crate) fn killed(&self) -> impl Iterator<Item = (Index, Timestamp)> {
+        self.killed.iter().copied()
     }
 
     pub(crate) fn open_asks(&self) -> Vec<(AskId, Ask)> {

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::{
     Ask, AskId, Child, Message, Origin, QueueReason, Source, Status,
-    agent::{Agent, Index, Mail},
+    agent::{Agent, InboxItem, Index},
     profile::Profile,
     queue::{Ready, Seats},
 };
@@ -19,18 +19,18 @@ use crate::{AgentId, AgentSpec, Error, Limit, Limits, Result, Text, Timestamp, U
 /// Everything that a tree's history implies. [`reconstruct`](super::reconstruct) builds it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TreeState {
-    pub(crate) position: u64,
-    pub(crate) at: Timestamp,
-    pub(crate) limits: Arc<Limits>,
-    pub(crate) agents: Vec<Agent>,
+    pub(super) position: u64,
+    pub(super) at: Timestamp,
+    pub(super) limits: Arc<Limits>,
+    pub(super) agents: Vec<Agent>,
     pub(super) by_id: HashMap<AgentId, Index>,
     pub(super) versions: HashMap<Version, Arc<AgentSpec>>,
     pub(super) profiles: Vec<Arc<Profile>>,
     pub(super) profile_of: HashMap<(u32, Version, Origin), u32>,
-    pub(crate) usage: Usage,
-    pub(crate) asks: BTreeMap<AskId, Ask>,
+    pub(super) usage: Usage,
+    pub(super) asks: BTreeMap<AskId, Ask>,
     /// The latest runners that had to be killed, with when.
-    pub(crate) killed: VecDeque<(Index, Timestamp)>,
+    pub(super) killed: VecDeque<(Index, Timestamp)>,
     /// For each worker, the token below which its forwarded calls are void.
     pub(super) fences: BTreeMap<WorkerId, u64>,
 
@@ -40,12 +40,12 @@ pub struct TreeState {
     pub(super) ready: Ready,
     pub(super) timers: BTreeSet<(Timestamp, Index)>,
     /// The agents that have a runner, live or stopping.
-    pub(crate) runs: BTreeSet<Index>,
+    pub(super) runs: BTreeSet<Index>,
     /// The runners that are not blocked in a wait.
-    pub(crate) slots_taken: usize,
+    pub(super) slots_taken: usize,
     /// The agents that count against `max_agents`.
     pub(super) open: usize,
-    pub(crate) working: usize,
+    pub(super) working: usize,
     /// The queued agents that are not suspended.
     pub(super) startable: usize,
 }
@@ -171,21 +171,21 @@ impl TreeState {
     }
 
     /// An unread message or ending of `agent`.
-    pub(super) fn unread(&self, agent: Index, id: u64) -> Option<Mail> {
+    pub(super) fn unread(&self, agent: Index, id: u64) -> Option<InboxItem> {
         let inbox = &self[agent].inbox;
         if let Ok(place) = inbox.binary_search_by_key(&id, Message::id) {
-            return inbox.get(place).cloned().map(Mail::Message);
+            return inbox.get(place).cloned().map(InboxItem::Message);
         }
         let family = self[agent].family.as_ref()?;
         let &(child, turn) = family.notices.get(&id)?;
         let ending = family.superseded.get(&(child, turn)).or(self[child].last.as_ref())?;
-        Some(Mail::Ending(id, child, ending.clone()))
+        Some(InboxItem::Ending(id, child, ending.clone()))
     }
 
-    pub(super) fn read(&self, mail: &Mail) -> Message {
-        match mail {
-            Mail::Message(message) => message.clone(),
-            Mail::Ending(id, child, ending) => {
+    pub(super) fn read(&self, item: &InboxItem) -> Message {
+        match item {
+            InboxItem::Message(message) => message.clone(),
+            InboxItem::Ending(id, child, ending) => {
                 let child = self[*child].id;
                 Message { id: *id, source: Source::Ending(child), text: ending.notice(child) }
             }
@@ -208,15 +208,15 @@ impl TreeState {
             status: self.shown_status(index),
             reason: agent.reason,
             no_runner: false,
-            ending: agent.last.clone().filter(|_| !agent.is_working()),
+            ending: agent.ending().cloned(),
             key: agent.key().cloned(),
             version: None,
         }
     }
 
     /// A child as it stood at this ending. It may have been given more work since.
-    pub(super) fn ended(&self, mail: &Mail) -> Option<Child> {
-        let Mail::Ending(_, child, ending) = mail else { return None };
+    pub(super) fn ended(&self, item: &InboxItem) -> Option<Child> {
+        let InboxItem::Ending(_, child, ending) = item else { return None };
         let view = self.detail(*child);
         Some(if view.ending.as_ref() == Some(ending) {
             view

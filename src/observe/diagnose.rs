@@ -79,7 +79,7 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
     }
     let count = |agents: &[Index]| {
         let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
-        agents.iter().for_each(|&agent| *counts.entry(state[agent].status).or_default() += 1);
+        agents.iter().for_each(|&agent| *counts.entry(state[agent].status()).or_default() += 1);
         counts
     };
     let mut usage = Usage::default();
@@ -114,8 +114,8 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
         slots: SlotInfo {
             running: state.seats(Some(top)).map_or(0, |seats| seats.taken),
             max_running: state.limit(top, Limit::MaxRunning),
-            tree_running: state.slots_taken,
-            max_tree_running: state.limits.get(Limit::MaxTreeRunning),
+            tree_running: state.slots_taken(),
+            max_tree_running: state.tree_limit(Limit::MaxTreeRunning),
         },
         commit_lag_ms: millis(lag),
         turns,
@@ -131,10 +131,10 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
 fn queue_info(state: &TreeState, agents: &[Index], facts: &Facts) -> QueueInfo {
     let mut queue = QueueInfo::default();
     for agent in agents.iter().map(|&agent| &state[agent]) {
-        match agent.reason {
+        match agent.reason() {
             Some(QueueReason::Slot) => {
                 queue.waiting += 1;
-                queue.oldest_ms = queue.oldest_ms.max(facts.age(agent.since));
+                queue.oldest_ms = queue.oldest_ms.max(facts.age(agent.since()));
             }
             Some(QueueReason::Retry) => queue.retrying += 1,
             Some(QueueReason::Children | QueueReason::Ask) => queue.suspended += 1,
@@ -156,7 +156,7 @@ impl Exam<'_> {
         let found = self.found.entry(kind).or_default();
         *found += 1;
         if *found <= MOST_OF_A_KIND {
-            let agent = agent.map(|agent| self.state[agent].id);
+            let agent = agent.map(|agent| self.state[agent].id());
             self.findings.push(Finding { kind, agent, detail: detail.into(), remedy: remedy.into() });
         }
     }
@@ -164,7 +164,7 @@ impl Exam<'_> {
     fn finish(mut self) -> Vec<Finding> {
         for (&kind, &found) in self.found.iter().filter(|&(_, &found)| found > MOST_OF_A_KIND) {
             let detail = format!("and {} more of this kind", found - MOST_OF_A_KIND);
-            let remedy = format!("See them all: subagents tree {}", self.state[Index::ROOT].id);
+            let remedy = format!("See them all: subagents tree {}", self.state[Index::ROOT].id());
             self.findings.push(Finding { kind, agent: None, detail, remedy });
         }
         self.findings.sort_by_key(|finding| finding.kind);
@@ -172,7 +172,7 @@ impl Exam<'_> {
     }
 
     fn owner(&mut self) {
-        let root = self.state[Index::ROOT].id;
+        let root = self.state[Index::ROOT].id();
         let check_store =
             format!("Check the store's disk, server and locks, then look again: subagents diagnostics {root}");
         match &self.facts.owner {
@@ -192,7 +192,7 @@ impl Exam<'_> {
                               written, or that process is paused";
                 self.find(Kind::LaggingStore, None, detail, check_store);
             }
-            Owner::Nobody { dead } if self.state.working > 0 => {
+            Owner::Nobody { dead } if !self.state.is_at_rest() => {
                 let detail = format!("no process owns this tree; {}", self.rehearse(dead));
                 let remedy =
                     format!("Start the program that opens this root, or give the work up: subagents cancel {root}");
@@ -210,14 +210,15 @@ impl Exam<'_> {
         let recover = Command::Recover { dead: dead.to_vec(), crashed: true, detach_queued: false };
         let _ = decide(&mut after, &mut Waiters::default(), CallId(0), recover, &env, &mut Decision::default());
         let mut plan: BTreeMap<&str, usize> = BTreeMap::new();
-        for (before, after) in self.state.agents.iter().zip(&after.agents).filter(|(before, _)| before.is_working()) {
-            let step = match (before.status, after.status) {
+        for agent in self.state.indexes().filter(|&agent| self.state[agent].is_working()) {
+            let (before, after) = (&self.state[agent], &after[agent]);
+            let step = match (before.status(), after.status()) {
                 (_, Status::Detached) => "detach",
                 (_, Status::TimedOut) => "time out",
                 (_, Status::Failed) => "fail",
                 (_, Status::Cancelled) => "cancel",
                 (Status::Running, Status::Queued) => "resume",
-                _ if after.is_suspended() || after.status == Status::Running => "keep",
+                _ if after.is_suspended() || after.status() == Status::Running => "keep",
                 _ => "start",
             };
             *plan.entry(step).or_default() += 1;
@@ -228,14 +229,14 @@ impl Exam<'_> {
 
     fn turn(&mut self, index: Index) -> Option<TurnInfo> {
         let (state, facts, agent) = (self.state, self.facts, &self.state[index]);
-        let run = agent.run.as_ref()?;
+        let run = agent.runner()?;
         let actor = state.run_id(index).and_then(|run| facts.actors.get(&run));
         let info = TurnInfo {
-            id: agent.id,
+            id: agent.id(),
             agent: state.profile(index).type_name(),
             name: agent.name().cloned(),
             state: match run.working_since {
-                _ if agent.status != Status::Running => TurnState::Stopping,
+                _ if agent.status() != Status::Running => TurnState::Stopping,
                 Some(_) => TurnState::Working,
                 None => TurnState::Waiting,
             },
@@ -245,7 +246,7 @@ impl Exam<'_> {
             silent_ms: facts.age(actor.map_or(run.seen, |actor| actor.seen.max(run.seen))),
         };
 
-        let (id, is_ours) = (agent.id, facts.worker == Some(run.worker));
+        let (id, is_ours) = (agent.id(), facts.worker == Some(run.worker));
         match facts.owner {
             Owner::Reloading(_) if actor.is_some_and(|actor| actor.has_exited) => {
                 let detail =
@@ -262,7 +263,7 @@ impl Exam<'_> {
             Owner::Nobody { .. } => {}
             _ if info.state == TurnState::Stopping => {
                 let grace = state.limit(index, Limit::GraceMs);
-                if facts.age(agent.since) >= (grace / 2).min(1000) {
+                if facts.age(agent.since()) >= (grace / 2).min(1000) {
                     let detail =
                         format!("its runner has not stopped, and is killed {} after it was asked to", words(grace));
                     self.find(Kind::IgnoredCancel, Some(index), detail, watch_token(id));
@@ -296,30 +297,30 @@ impl Exam<'_> {
     /// Runners that the journal has already written off.
     fn leftovers(&mut self, scope: &[Index]) {
         let (state, facts) = (self.state, self.facts);
-        for &(agent, at) in
-            state.killed.iter().filter(|(agent, at)| facts.now.since(*at) < KILL_MEMORY && scope.contains(agent))
+        for (agent, at) in
+            state.killed().filter(|(agent, at)| facts.now.since(*at) < KILL_MEMORY && scope.contains(agent))
         {
             let detail = format!("its runner ignored its cancel, and was killed {} ago", words(facts.age(at)));
-            self.find(Kind::IgnoredCancel, Some(agent), detail, watch_token(state[agent].id));
+            self.find(Kind::IgnoredCancel, Some(agent), detail, watch_token(state[agent].id()));
         }
         for agent in facts.stuck.iter().filter_map(|&id| state.find(id).ok()).filter(|agent| scope.contains(agent)) {
             let detail = "the journal says that its runner is gone, but its actor is still stuck in blocking code";
             let remedy = format!(
                 "Only restarting the owner frees its thread; move that code to `spawn_blocking`. Find it: subagents events {}",
-                state[agent].id
+                state[agent].id()
             );
             self.find(Kind::Disagreement, Some(agent), detail, remedy);
         }
     }
 
     fn queue(&mut self, parent: Index, turns: &[TurnInfo]) {
-        let (state, facts, id) = (self.state, self.facts, self.state[parent].id);
+        let (state, facts, id) = (self.state, self.facts, self.state[parent].id());
         let Some(seats) = state.seats(Some(parent)).filter(|seats| seats.waiting() > 0) else { return };
         let children = || state[parent].children().iter().copied();
         let waiting = || children().filter(|&child| state.awaits_slot(child));
         // The queue last moved when a child left it; one that joined it since does not count.
-        let moved = children().filter(|&child| !state.awaits_slot(child)).map(|child| state[child].since).max();
-        let still_ms = facts.age(waiting().map(|child| state[child].since).min().max(moved).unwrap_or(facts.now));
+        let moved = children().filter(|&child| !state.awaits_slot(child)).map(|child| state[child].since()).max();
+        let still_ms = facts.age(waiting().map(|child| state[child].since()).min().max(moved).unwrap_or(facts.now));
         let has_room = (seats.taken as u64) < state.limit(parent, Limit::MaxRunning) && state.has_free_slot();
         let lacks =
             |child: &Index| facts.runners.as_ref().is_some_and(|names| !names.contains(&state.profile(*child).runner));
@@ -331,7 +332,7 @@ impl Exam<'_> {
                 waiting().filter(lacks).count()
             );
             let remedy =
-                format!("Start a process that has that runner, or close them: subagents close {}", state[child].id);
+                format!("Start a process that has that runner, or close them: subagents close {}", state[child].id());
             self.find(Kind::StalledQueue, Some(parent), detail, remedy);
         } else if still_ms >= facts.silent_ms {
             let detail = format!(
@@ -355,8 +356,8 @@ impl Exam<'_> {
     }
 
     fn root(&mut self) {
-        let (state, root) = (self.state, self.state[Index::ROOT].id);
-        for (ask, question) in &state.asks {
+        let (state, root) = (self.state, self.state[Index::ROOT].id());
+        for (ask, question) in state.open_asks() {
             let detail = format!("it asks: {}", quote(question.prompt()));
             self.find(
                 Kind::OpenAsk,

@@ -78,7 +78,9 @@ impl TreeStatus {
             });
         }
         for (place, parent) in parents.into_iter().enumerate().rev() {
-            parent.into_iter().for_each(|parent| agents[parent].descendants += agents[place].descendants + 1);
+            if let Some(parent) = parent {
+                agents[parent].descendants += agents[place].descendants + 1;
+            }
         }
 
         let unknown = || Error::UnknownAgent { id: top.to_string(), candidates: Vec::new() };

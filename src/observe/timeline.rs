@@ -49,7 +49,11 @@ impl Timeline {
             (Some(status), None) => (status == Status::Running).then_some(Phase::Running),
         };
         let stretches = self.0.entry(record.agent()).or_default();
-        stretches.last_mut().map(|last| last.until.get_or_insert(record.at()));
-        stretches.extend(phase.map(|phase| Stretch { phase, from: record.at(), until: None }));
+        if let Some(last) = stretches.last_mut() {
+            last.until.get_or_insert(record.at());
+        }
+        if let Some(phase) = phase {
+            stretches.push(Stretch { phase, from: record.at(), until: None });
+        }
     }
 }

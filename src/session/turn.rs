@@ -164,7 +164,29 @@ impl Turn {
         self.save(value, Verb::Note)
     }
 
-    pub(crate) fn save<T: Serialize + ?Sized>(
+    /// Like [`note`](Self::note), for an entry of a model's conversation. Those are kept apart from the notes.
+    ///
+    /// # Errors
+    /// As for `note`.
+    pub fn transcribe<T: Serialize + ?Sized>(&self, entry: &T) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
+        self.save(entry, Verb::Transcribe)
+    }
+
+    /// All that the agent has [transcribed](Self::transcribe), oldest first.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`] if an entry is no `T`, since to skip it could have a finished call made again.
+    pub async fn transcript<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let mut entries = Vec::new();
+        for record in self.journal().await? {
+            if let Event::Transcribed { json } = record.event() {
+                entries.push(serde_json::from_str(json).map_err(|error| record.damaged(error.to_string()))?);
+            }
+        }
+        Ok(entries)
+    }
+
+    fn save<T: Serialize + ?Sized>(
         &self,
         value: &T,
         verb: fn(Text) -> Verb,

@@ -75,7 +75,11 @@ impl Retry {
         Self { backoff_ms: millis(first), max_backoff_ms: millis(longest), ..self }
     }
 
-    /// The pause after `retries` earlier retries. `seed` spreads children that failed together.
+    /// The pause after `retries` earlier retries. `seed` spreads those that failed together.
+    pub fn pause(&self, retries: u32, seed: u64) -> Duration {
+        Duration::from_millis(self.pause_ms(retries, seed))
+    }
+
     pub(crate) fn pause_ms(&self, retries: u32, seed: u64) -> u64 {
         let full = self.backoff_ms.saturating_mul(2u64.saturating_pow(retries)).min(self.max_backoff_ms);
         full - (seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 16) % (full / 2 + 1)

@@ -39,10 +39,10 @@ pub(crate) async fn replay(
 /// Brings `state`, which is empty or stood at the end of some commit, up to date.
 pub(crate) async fn catch_up(store: &dyn Store, root: AgentId, mut state: TreeState) -> Result<TreeState> {
     let written = store.roots(Some(root)).await?.first().map_or(0, |entry| entry.position);
-    replay(store, root, state.position, |record| state.apply(&record)).await?;
-    if state.position < written {
+    replay(store, root, state.position(), |record| state.apply(&record)).await?;
+    if state.position() < written {
         let reason = format!("the tree's history stops before this position, and {written} records were written");
-        return Err(Error::Damaged { agent: root, number: state.position + 1, reason });
+        return Err(Error::Damaged { agent: root, number: state.position() + 1, reason });
     }
     Ok(state)
 }

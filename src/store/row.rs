@@ -45,22 +45,16 @@ impl Row {
         let agent = &state[index];
         let cut = |text: &Text| if text.len() > TEXT_BYTES { head(text, TEXT_BYTES).into() } else { text.clone() };
         Self {
-            id: agent.id,
+            id: agent.id(),
             n: index.0,
-            parent: agent.parent.map_or(0, |parent| parent.0),
+            parent: agent.parent().map_or(0, |parent| parent.0),
             agent: state.profile(index).spec().map(|spec| spec.name.clone()),
             name: agent.name().map(cut).map(Box::new),
-            status: agent.status,
-            reason: agent.reason,
-            since: agent.since,
-            usage: agent.usage.clone(),
-            error: agent
-                .last
-                .as_ref()
-                .filter(|_| !agent.is_working())
-                .and_then(|last| last.error.as_ref())
-                .map(cut)
-                .map(Box::new),
+            status: agent.status(),
+            reason: agent.reason(),
+            since: agent.since(),
+            usage: (agent.usage() != Usage::default()).then(|| Box::new(agent.usage())),
+            error: agent.ending().and_then(|ending| ending.error.as_ref()).map(cut).map(Box::new),
         }
     }
 

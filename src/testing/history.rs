@@ -147,9 +147,13 @@ impl Books {
         require(!was_working || !status.is_terminal() || record.event.ending().is_some(), "a turn has no ending")?;
         (account.status, account.reason) = (Some(status), record.event.queue_reason());
         let queue = self.queues.entry(lane).or_default();
-        account.ticket.take().map(|ticket| queue.remove(&ticket));
+        if let Some(ticket) = account.ticket.take() {
+            queue.remove(&ticket);
+        }
         account.ticket = (account.reason == Some(QueueReason::Slot)).then_some(record.position);
-        queue.extend(account.ticket.map(|ticket| (ticket, record.agent)));
+        if let Some(ticket) = account.ticket {
+            queue.insert(ticket, record.agent);
+        }
         if let Some(parent) = account.parent {
             let working = &mut self.account(parent).working_children;
             *working = *working + usize::from(!status.is_terminal()) - usize::from(was_working);
@@ -192,7 +196,7 @@ impl Books {
         let above = account.parent.and_then(|parent| state.find(parent).ok());
         let cap = above.map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
         require(self.seats.get(&account.parent).is_none_or(|&seats| seats < cap), "the parent's cap was passed")?;
-        require(self.slots < state.limits.get(Limit::MaxTreeRunning), "the tree's cap was passed")?;
+        require(self.slots < state.tree_limit(Limit::MaxTreeRunning), "the tree's cap was passed")?;
         let queue = self.queues.get(&self.lane(agent)?);
         let mut ahead = queue.into_iter().flat_map(|queue| queue.range(..account.ticket.unwrap_or(u64::MAX)));
         // One whose last runner is still stopping cannot start yet.
@@ -208,7 +212,8 @@ impl Books {
         )?;
         if matches!(account.reason, Some(QueueReason::Children | QueueReason::Ask)) {
             require(account.messages.is_empty() && account.notices.is_empty(), "it is suspended with input unread")?;
-            let expects = account.working_children > 0 || account.parent.is_none() && !self.state.asks.is_empty();
+            let expects =
+                account.working_children > 0 || account.parent.is_none() && !self.state.open_asks().is_empty();
             require(expects, "it is suspended with nothing working below it")?;
         }
         Ok(())

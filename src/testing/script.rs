@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{Error, Runner, Spawn, Turn, TurnError, TurnResult, Usage, Wait};
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Action {
     Sleep(Duration),
     Say(String),
     Use(Usage),
@@ -25,7 +25,7 @@ enum Step {
 /// The steps of one run. Unless one of them ends it, the run returns its input.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Script(Vec<Step>);
+pub struct Script(Vec<Action>);
 
 impl Script {
     /// No steps.
@@ -33,49 +33,49 @@ impl Script {
         Self::default()
     }
 
-    fn then(mut self, step: Step) -> Self {
-        self.0.push(step);
+    fn then(mut self, action: Action) -> Self {
+        self.0.push(action);
         self
     }
 
     /// Sleeps on tokio's clock, and returns early if the turn is cancelled.
     pub fn sleep(self, time: Duration) -> Self {
-        self.then(Step::Sleep(time))
+        self.then(Action::Sleep(time))
     }
 
     /// Says something.
     pub fn say(self, text: impl Into<String>) -> Self {
-        self.then(Step::Say(text.into()))
+        self.then(Action::Say(text.into()))
     }
 
     /// Checks the budget and records usage, as a model call would.
     pub fn usage(self, usage: Usage) -> Self {
-        self.then(Step::Use(usage))
+        self.then(Action::Use(usage))
     }
 
     /// Spawns a child.
     pub fn spawn(self, request: Spawn) -> Self {
-        self.then(Step::Spawn(request))
+        self.then(Action::Spawn(request))
     }
 
     /// Waits for children.
     pub fn wait(self, wait: Wait) -> Self {
-        self.then(Step::Wait(wait))
+        self.then(Action::Wait(wait))
     }
 
     /// Sends a message to the parent.
     pub fn report(self, text: impl Into<String>) -> Self {
-        self.then(Step::Report(text.into()))
+        self.then(Action::Report(text.into()))
     }
 
     /// Calls `finish`.
     pub fn finish(self, result: Value) -> Self {
-        self.then(Step::Finish(result))
+        self.then(Action::Finish(result))
     }
 
     /// Returns this output.
     pub fn reply(self, output: impl Into<String>) -> Self {
-        self.then(Step::Return(Ok(output.into())))
+        self.then(Action::Return(Ok(output.into())))
     }
 
     /// Returns an error with this text.
@@ -85,17 +85,17 @@ impl Script {
 
     /// Returns this error.
     pub fn fail_with(self, error: TurnError) -> Self {
-        self.then(Step::Return(Err(error)))
+        self.then(Action::Return(Err(error)))
     }
 
     /// Panics, without the panic hook's noise.
     pub fn panic(self, message: impl Into<String>) -> Self {
-        self.then(Step::Panic(message.into()))
+        self.then(Action::Panic(message.into()))
     }
 
     /// Never returns, and ignores its cancellation token.
     pub fn hang(self) -> Self {
-        self.then(Step::Hang)
+        self.then(Action::Hang)
     }
 }
 
@@ -145,26 +145,26 @@ impl ScriptedRunner {
 impl Runner for ScriptedRunner {
     async fn run(&self, turn: Turn) -> TurnResult {
         let session = turn.session();
-        for step in self.begin(turn.input()).0.clone() {
-            match step {
-                Step::Sleep(time) => {
+        for action in self.begin(turn.input()).0.clone() {
+            match action {
+                Action::Sleep(time) => {
                     turn.cancellation().run_until_cancelled(tokio::time::sleep(time)).await.ok_or(Error::TurnEnded)?;
                 }
-                Step::Say(text) => turn.say(text).await?,
-                Step::Use(usage) => {
+                Action::Say(text) => turn.say(text).await?,
+                Action::Use(usage) => {
                     turn.check_budget().await?;
                     turn.record_usage(usage).await?;
                 }
-                Step::Spawn(request) => session.spawn(request).await.map(drop)?,
-                Step::Wait(wait) => session.wait(wait).await.map(drop)?,
-                Step::Report(text) => {
+                Action::Spawn(request) => session.spawn(request).await.map(drop)?,
+                Action::Wait(wait) => session.wait(wait).await.map(drop)?,
+                Action::Report(text) => {
                     let parent = session.parent().ok_or_else(|| TurnError::new("a root has no parent to report to"))?;
                     session.send_input(parent, text).await?;
                 }
-                Step::Finish(result) => turn.finish(result).await?,
-                Step::Return(result) => return result,
-                Step::Panic(message) => std::panic::resume_unwind(Box::new(message)),
-                Step::Hang => std::future::pending().await,
+                Action::Finish(result) => turn.finish(result).await?,
+                Action::Return(result) => return result,
+                Action::Panic(message) => std::panic::resume_unwind(Box::new(message)),
+                Action::Hang => std::future::pending().await,
             }
         }
         Ok(turn.input().into())

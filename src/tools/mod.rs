@@ -18,8 +18,8 @@
 
 mod arguments;
 mod catalog;
-pub(crate) mod fit;
-pub(crate) mod lenient;
+mod fit;
+mod lenient;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod verbs;
@@ -51,6 +51,30 @@ pub struct Tool {
     pub description: String,
     /// The JSON Schema of its arguments.
     pub parameters: Value,
+}
+
+impl Tool {
+    /// One of your own tools, whose arguments have this JSON Schema.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+
+    /// The tool that a model means: the one of this name, or the only one that differs in case and separators alone.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], which lists the names for the model.
+    pub fn find<'a>(tools: &'a [Self], name: &str) -> Result<&'a Self> {
+        lenient::pick(name, tools, |tool| &tool.name).ok_or_else(|| no_such_tool(name, tools))
+    }
+
+    /// A model's arguments, an object or the text of one, mended where they have only one meaning.
+    ///
+    /// # Errors
+    /// They do not fit the tool's schema.
+    pub fn read_arguments(&self, arguments: Value) -> Result<Value> {
+        let arguments = lenient::conform(arguments, &self.parameters)?;
+        crate::json::check_schema(&self.parameters, &arguments).map(|()| arguments)
+    }
 }
 
 /// One call that a model made.
@@ -100,7 +124,8 @@ impl ToolResult {
         self.is_error
     }
 
-    pub(crate) fn error(message: &str, room: usize) -> Self {
+    /// An error for the model, cut to `room` bytes.
+    pub fn error(message: &str, room: usize) -> Self {
         let fitted = fit::largest(message.len().min(room), room, |bytes| json!({"error": head(message, bytes)}));
         Self { value: fitted, is_error: true }
     }
@@ -160,11 +185,13 @@ impl Toolbox {
         self.try_call(call).await.unwrap_or_else(|error| ToolResult::error(&error.to_string(), self.room()))
     }
 
-    /// Like `call`, but a failure that is not the model's to mend stays an error.
-    pub(crate) async fn try_call(&self, call: ToolCall) -> Result<ToolResult> {
+    /// Like [`call`](Self::call), but a failure that is not the model's to mend stays an error.
+    ///
+    /// # Errors
+    /// The turn has ended, the runtime has stopped, or the store failed.
+    pub async fn try_call(&self, call: ToolCall) -> Result<ToolResult> {
         let Some(entry) = self.entry(&call.name) else {
-            let names: Vec<String> = self.list().into_iter().map(|tool| tool.name).collect();
-            return Ok(ToolResult::error(&unknown_tool(&call.name, &names), self.room()));
+            return Ok(ToolResult::error(&no_such_tool(&call.name, &self.list()).to_string(), self.room()));
         };
         let name = &entry.tool.name;
         if entry.permission == Permission::Ask && !call.is_approved {
@@ -193,22 +220,24 @@ impl Toolbox {
         lenient::pick(name, &self.entries, |entry| &entry.tool.name)
     }
 
-    #[cfg(feature = "model")]
-    pub(crate) fn needs_approval(&self, name: &str) -> bool {
+    /// Whether a person has to allow each call of this tool, before it is marked [`approved`](ToolCall::approved).
+    pub fn needs_approval(&self, name: &str) -> bool {
         self.entry(name).is_some_and(|entry| entry.permission == Permission::Ask)
     }
 
-    pub(crate) fn room(&self) -> usize {
+    /// The most bytes that the model is shown of one result.
+    pub fn room(&self) -> usize {
         usize::try_from(self.session.limit(Limit::MaxToolResultBytes)).unwrap_or(usize::MAX)
     }
 
     /// Notes that the model was shown cut text. Says whether it has a tool that reads the rest.
-    pub(crate) fn offer_reader(&self) -> bool {
+    pub fn offer_reader(&self) -> bool {
         self.has_cut.store(true, Relaxed);
         self.entries.iter().any(|entry| matches!(entry.action, Action::ReadOutput))
     }
 }
 
-pub(crate) fn unknown_tool(name: &str, known: &[String]) -> String {
-    format!("you have no tool named {}; your tools are: {}", quote(name), listing(known))
+fn no_such_tool(name: &str, tools: &[Tool]) -> Error {
+    let known: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
+    Error::invalid(format!("you have no tool named {}; your tools are: {}", quote(name), listing(&known)))
 }

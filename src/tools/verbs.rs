@@ -119,10 +119,16 @@ impl Toolbox {
     }
 
     async fn compose(&self, call: args::SpawnSubagent, key: Option<String>) -> Result<Value> {
-        let brief = Brief::new(call.purpose, call.task, call.deliverable);
-        let brief = call.tools.into_iter().fold(call.model.into_iter().fold(brief, Brief::model), Brief::tools);
-        let request = Spawn::composed(brief).name(call.name.unwrap_or_default());
-        self.spawn(key.into_iter().fold(request, Spawn::key)).await
+        let mut brief = Brief::new(call.purpose, call.task, call.deliverable);
+        if let Some(model) = call.model {
+            brief = brief.model(model);
+        }
+        if let Some(tools) = call.tools {
+            brief = brief.tools(tools);
+        }
+        let mut request = Spawn::composed(brief).name(call.name.unwrap_or_default());
+        request.input.key = key.map(Text::from);
+        self.spawn(request).await
     }
 
     async fn spawn(&self, request: Spawn) -> Result<Value> {
@@ -135,7 +141,7 @@ impl Toolbox {
             Some(parent) => parent,
             None => self.id(to).await?,
         };
-        let input = key.into_iter().fold(Input::new(not_blank(text)?), Input::key);
+        let input = Input { key: key.map(Text::from), ..Input::new(not_blank(text)?) };
         Ok(json!({"id": id, "status": self.session.send_input(id, input).await?}))
     }
 
@@ -152,7 +158,9 @@ impl Toolbox {
             wait.ids.get_or_insert_default().push(id);
         }
         wait.key = key.map(Text::from);
-        let wait = call.timeout_ms.map(clamped).into_iter().fold(wait, Wait::timeout);
+        if let Some(timeout_ms) = call.timeout_ms {
+            wait = wait.timeout(clamped(timeout_ms));
+        }
         Ok(fit::outcome(&self.session.wait_outcome(wait).await?, self.room()))
     }
 

@@ -54,6 +54,31 @@ async fn format_1_opens_whole_and_its_work_goes_on() {
     assert_eq!(chat.settled(secs(30)).await.unwrap().output(), Some("false"));
 }
 
+#[tokio::test]
+async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_gone() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().canonicalize().unwrap().join("copy.db");
+    fs::write(&path, fs::read(FORMAT_1).unwrap()).unwrap();
+    let read = dump(&observe::Observer::new(SqliteStore::open_read_only(&path).unwrap())).await;
+    assert_eq!(read, fs::read_to_string(Path::new(FORMAT_1).with_extension("jsonl")).unwrap());
+    assert_eq!(fs::read(&path).unwrap(), fs::read(FORMAT_1).unwrap());
+
+    // This is how that release joins a store.
+    let (old, worker) = (rusqlite::Connection::open(&path).unwrap(), WorkerId::generate());
+    let join = || old.execute("INSERT INTO workers VALUES (?1)", [worker.as_bytes()]);
+    let format = || old.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).unwrap();
+    let lock = fs::File::create(format!("{}-worker-{worker}", path.display())).unwrap();
+    lock.lock().unwrap();
+    join().unwrap();
+    says(SqliteStore::open(&path).unwrap_err(), &["subagents 0.1 is using it", &worker.to_string(), "stop every"]);
+    assert_eq!(format(), 1);
+
+    lock.unlock().unwrap();
+    assert_eq!(dump(&observe::Observer::new(SqliteStore::open(&path).unwrap())).await, read);
+    assert_eq!(format(), 2);
+    says(join().unwrap_err(), &["2 columns"]);
+}
+
 #[cfg(feature = "model")]
 #[tokio::test]
 async fn a_conversation_of_format_1_goes_on() {

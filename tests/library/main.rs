@@ -7,6 +7,7 @@ mod endings;
 mod files;
 #[cfg(feature = "sqlite")]
 mod fixture;
+mod layout;
 mod messages;
 #[cfg(feature = "model")]
 mod model;
@@ -14,6 +15,7 @@ mod model;
 #[path = "../support/model_server.rs"]
 mod model_server;
 mod observing;
+mod outages;
 #[cfg(all(feature = "process", unix))]
 mod process;
 mod recovery;

@@ -88,3 +88,20 @@ async fn prune_gives_the_space_back() {
     assert_eq!(Operator::new(SqliteStore::open(&path).unwrap()).prune(secs(0)).await.unwrap().len(), 1);
     assert!(size() < 200_000, "{}", size());
 }
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn a_live_owner_stays_the_only_one_when_its_lock_file_is_deleted() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    let owner = start(&path).await;
+    let session = owner.session("test").await.unwrap();
+    session.spawn(job("hang")).await.unwrap();
+    fs::remove_file(format!("{}-worker-{}", path.display(), owner.worker())).unwrap();
+
+    let rival = start(&path).await;
+    assert!(matches!(rival.session("test").await, Err(Error::Owned { .. })));
+    assert_eq!(statuses(&session.list().await.unwrap()), [Status::Running]);
+    drop((owner, session));
+    rival.session(Root::new("test").wait_for_owner(secs(30))).await.unwrap();
+}

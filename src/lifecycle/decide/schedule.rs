@@ -91,7 +91,7 @@ impl Decider<'_> {
                 .work
                 .iter()
                 .flat_map(|work| &work.endings)
-                .filter_map(|mail| self.state.ended(mail))
+                .filter_map(|item| self.state.ended(item))
                 .collect(),
         };
         self.out.effects.push(Effect::Start(worker, Box::new(order)));

@@ -111,14 +111,14 @@ impl Decider<'_> {
     ) -> Result<Vec<Message>> {
         let inbox = &self.state[agent];
         if let Some(given) = inbox.given(receipt) {
-            return Ok(given.iter().map(|mail| self.state.read(mail)).collect());
+            return Ok(given.iter().map(|item| self.state.read(item)).collect());
         }
         let notices = inbox.notices().map(|(id, ..)| id).take(most);
         let mut ids: Vec<u64> = inbox.inbox.iter().map(Message::id).take(most).chain(notices).collect();
         ids.sort_unstable();
         ids.truncate(most);
         let taken =
-            ids.iter().filter_map(|&id| self.state.unread(agent, id)).map(|mail| self.state.read(&mail)).collect();
+            ids.iter().filter_map(|&id| self.state.unread(agent, id)).map(|item| self.state.read(&item)).collect();
         match run {
             _ if ids.is_empty() => {}
             Some(_) => self.emit(agent, Event::Took { messages: ids, receipt })?,

@@ -6,7 +6,7 @@ use crate::{
     id::RunId,
     lifecycle::{
         Event,
-        agent::{Index, Mail},
+        agent::{InboxItem, Index},
         command::{CallId, Receipt, Reply, Selection},
         request::Patience,
         view::View,
@@ -21,7 +21,7 @@ impl Decider<'_> {
     pub(super) fn wait(&self, me: Index, run: Option<RunId>, wait: Wait, receipt: Receipt) -> Result<Waiter> {
         let agent = &self.state[me];
         let replayed = wait.key.as_ref().and_then(|key| agent.work.as_ref()?.waits.get(key).cloned());
-        let replayed = replayed.or_else(|| Some(agent.given(receipt)?.iter().filter_map(Mail::child).collect()));
+        let replayed = replayed.or_else(|| Some(agent.given(receipt)?.iter().filter_map(InboxItem::child).collect()));
         let goal = match (wait.ids, wait.count, replayed) {
             (Some(ids), count, _) => {
                 self.chosen(ids.into_iter().map(|id| self.state.child_of(me, id)).collect::<Result<_>>()?, count)
@@ -175,17 +175,17 @@ impl Decider<'_> {
     fn next_ending(&mut self, me: Index, receipt: Receipt) -> Result<Vec<Child>> {
         let agent = &self.state[me];
         if let Some(given) = agent.given(receipt) {
-            return Ok(given.iter().filter_map(|mail| self.state.ended(mail)).collect());
+            return Ok(given.iter().filter_map(|item| self.state.ended(item)).collect());
         }
         let Some((id, _)) = agent.notices().next() else { return Ok(Vec::new()) };
-        let child = self.state.unread(me, id).and_then(|mail| self.state.ended(&mail));
+        let child = self.state.unread(me, id).and_then(|item| self.state.ended(&item));
         self.emit(me, Event::Delivered { messages: vec![id], key: None, receipt })?;
         Ok(child.into_iter().collect())
     }
 
     fn next_ending_in_view(&mut self, waiter: &Waiter, view: &View) -> Result<Selection> {
         let Some((position, child)) = view.unseen(self.state).next() else { return Ok(Selection::default()) };
-        let ending = self.state[child].last.clone().map(|ending| Mail::Ending(position, child, ending));
+        let ending = self.state[child].last.clone().map(|ending| InboxItem::Ending(position, child, ending));
         let children = Vec::from_iter(ending.and_then(|ending| self.state.ended(&ending)));
         if self.may_take(waiter) && self.state[child].unreported {
             self.emit(waiter.agent, Event::Delivered { messages: vec![position], key: None, receipt: None })?;

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{
     ModelRunner,
-    transcript::{Call, Reply},
+    transcript::{Call, ModelReply},
 };
 use crate::{Retry, Turn, TurnError, Usage, text::head};
 
@@ -30,7 +30,7 @@ impl ModelRunner {
         turn: &Turn,
         model: &str,
         request: ChatRequest,
-    ) -> Result<(Reply, Usage), TurnError> {
+    ) -> Result<(ModelReply, Usage), TurnError> {
         let backoff =
             Retry::attempts(self.request_attempts).backoff(Duration::from_millis(500), Duration::from_secs(30));
         let mut attempt = 0;
@@ -38,11 +38,10 @@ impl ModelRunner {
             turn.check_budget().await?;
             let Failure { cause, may_pass, retry_after } = match self.request(turn, model, request.clone()).await {
                 Ok((reply, [input, output])) => {
-                    let cost = |(per_input, per_output): &(f64, f64)| {
-                        (input as f64 * per_input + output as f64 * per_output) / 1e6
-                    };
-                    let usage =
-                        self.prices.get(model).map(cost).into_iter().fold(Usage::call(input, output), Usage::cost);
+                    let mut usage = Usage::call(input, output);
+                    if let Some((per_input, per_output)) = self.prices.get(model) {
+                        usage = usage.cost((input as f64 * per_input + output as f64 * per_output) / 1e6);
+                    }
                     return Ok((reply, usage));
                 }
                 Err(failure) => failure,
@@ -55,14 +54,14 @@ impl ModelRunner {
                 return Err(TurnError::transient(format!("{message} (tried {attempt} times)")));
             }
             let seed = turn.agent_id().as_bytes().iter().fold(0, |seed: u64, &byte| seed << 8 | u64::from(byte));
-            let pause = retry_after.unwrap_or(Duration::from_millis(backoff.pause_ms(attempt - 1, seed)));
+            let pause = retry_after.unwrap_or(backoff.pause(attempt - 1, seed));
             turn.progress(format!("{message}; trying again in {}", humantime::format_duration(pause))).await?;
             tokio::time::sleep(pause).await;
         }
     }
 
     /// The reply, and its input and output tokens.
-    async fn request(&self, turn: &Turn, model: &str, request: ChatRequest) -> Result<(Reply, [u64; 2]), Failure> {
+    async fn request(&self, turn: &Turn, model: &str, request: ChatRequest) -> Result<(ModelReply, [u64; 2]), Failure> {
         let target = match &self.base_url {
             Some(url) => ModelSpec::Target(ServiceTarget {
                 endpoint: Endpoint::from_owned(url.as_str()),
@@ -87,7 +86,7 @@ impl ModelRunner {
     }
 }
 
-fn read(turn: &Turn, response: ChatResponse) -> Result<(Reply, [u64; 2]), Failure> {
+fn read(turn: &Turn, response: ChatResponse) -> Result<(ModelReply, [u64; 2]), Failure> {
     if let Some(StopReason::ContentFilter(_)) = response.stop_reason {
         let cause = "the provider's content filter stopped the reply".into();
         return Err(Failure { cause, may_pass: false, retry_after: None });
@@ -105,7 +104,7 @@ fn read(turn: &Turn, response: ChatResponse) -> Result<(Reply, [u64; 2]), Failur
 }
 
 /// genai refuses a whole OpenAI-style response for one call whose arguments are not JSON. The model can mend that.
-fn salvage(turn: &Turn, body: &Value) -> Option<(Reply, [u64; 2])> {
+fn salvage(turn: &Turn, body: &Value) -> Option<(ModelReply, [u64; 2])> {
     let choice = &body["choices"][0];
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let calls = choice["message"]["tool_calls"].as_array()?.iter().map(|call| {
@@ -125,8 +124,8 @@ fn salvage(turn: &Turn, body: &Value) -> Option<(Reply, [u64; 2])> {
 }
 
 /// The calls of a reply that was cut off may be incomplete, so none is run.
-fn reply(turn: &Turn, text: String, calls: Vec<Call>, cut: bool) -> Reply {
-    Reply { turn: turn.id(), text, calls: if cut { Vec::new() } else { calls }, cut }
+fn reply(turn: &Turn, text: String, calls: Vec<Call>, cut: bool) -> ModelReply {
+    ModelReply { turn: turn.id(), text, calls: if cut { Vec::new() } else { calls }, cut }
 }
 
 fn failure(error: genai::Error) -> Failure {

@@ -6,9 +6,9 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
 use crate::{
-    Turn, TurnResult, json,
+    Turn, TurnResult,
     text::head,
-    tools::{Tool, ToolResult, lenient},
+    tools::{Tool, ToolResult},
 };
 
 type Handler = dyn Fn(Turn, Value) -> BoxFuture<'static, TurnResult> + Send + Sync;
@@ -48,17 +48,13 @@ impl HostTool {
     where
         F: Future<Output = TurnResult> + Send + 'static,
     {
-        let tool = Tool { name: name.into(), description: description.into(), parameters };
+        let tool = Tool::new(name, description, parameters);
         Self { tool, handler: Arc::new(move |turn, arguments| handler(turn, arguments).boxed()) }
     }
 
     /// The text for the model, in at most `room` bytes.
     pub(super) async fn call(&self, turn: &Turn, arguments: Value, room: usize) -> String {
-        let run = async {
-            let arguments = lenient::conform(arguments, &self.tool.parameters)?;
-            json::check_schema(&self.tool.parameters, &arguments)?;
-            (self.handler)(turn.clone(), arguments).await
-        };
+        let run = async { (self.handler)(turn.clone(), self.tool.read_arguments(arguments)?).await };
         match run.await {
             Ok(text) if text.len() <= room => text,
             Ok(text) => {

@@ -5,12 +5,12 @@ use genai::chat::ChatRequest;
 
 use super::{
     HostTool, ModelRunner,
-    transcript::{Call, Entry, Reply, Transcript},
+    transcript::{Call, Entry, ModelReply, Transcript},
 };
 use crate::{
     Ask, Error, Message, Permission, Result, Source, StopReason, Turn, TurnError, TurnResult,
     text::head,
-    tools::{self, Tool, ToolCall, ToolResult, Toolbox, lenient},
+    tools::{Tool, ToolCall, ToolResult, Toolbox},
 };
 
 const DEFAULT_MAX_STEPS: u32 = 50;
@@ -49,7 +49,7 @@ struct Steps<'a> {
 impl Steps<'_> {
     /// The end of this run, if the last word is a reply with no call.
     fn conclusion(&self) -> Option<TurnResult> {
-        let Reply { text, cut, .. } =
+        let ModelReply { text, cut, .. } =
             self.transcript.latest().filter(|step| step.after.is_empty() && step.reply.calls.is_empty())?.reply;
         let error = || TurnError::new("the model's reply was cut off at its token limit; ask for less, or to go on");
         Some(if *cut { Err(error().stop_reason(StopReason::MaxTokens).partial_output(text)) } else { Ok(text.clone()) })
@@ -70,7 +70,7 @@ impl Steps<'_> {
             Source::Task | Source::Person => text.into(),
             Source::Parent => format!("[message from your parent] {text}"),
             Source::Child(child) => self.bounded(format!("[agent {child} says] {text}")),
-            Source::Ending(_) => self.bounded(text.into()),
+            _ => self.bounded(text.into()),
         };
         Entry::ModelInput { id, text }
     }
@@ -124,7 +124,7 @@ impl Steps<'_> {
     /// Runs the calls of this turn's latest reply that have no result. False if some wait for a person.
     async fn run_calls(&mut self) -> Result<bool> {
         let turn = self.turn;
-        let is_asking = |step: super::transcript::Step<'_>| {
+        let is_asking = |step: super::transcript::Exchange<'_>| {
             (0..step.reply.calls.len()).any(|call| step.approval(call) == Some(None))
         };
         if self.transcript.latest().is_some_and(is_asking) {
@@ -149,7 +149,9 @@ impl Steps<'_> {
         approval: Option<Option<bool>>,
     ) -> Result<Option<Entry>> {
         let (turn, room) = (self.turn, self.toolbox.room());
-        let host = lenient::pick(&call.name, &self.hosted, |host| &host.tool.name);
+        let tools = self.tools();
+        let meant = Tool::find(&tools, &call.name);
+        let host = self.hosted.iter().find(|host| meant.as_ref().is_ok_and(|tool| tool.name == host.tool.name));
         let must_ask = match host {
             Some(host) => turn.access().permission(&host.tool.name) == Permission::Ask,
             None => self.toolbox.needs_approval(&call.name),
@@ -169,8 +171,11 @@ impl Steps<'_> {
                 self.toolbox.try_call(call.approved()).await?.to_string()
             }
             _ => {
-                let names: Vec<String> = self.tools().into_iter().map(|tool| tool.name).collect();
-                ToolResult::error(&tools::unknown_tool(&call.name, &names), room).to_string()
+                let why = meant.err().map_or_else(
+                    || "more than one tool has a name like this; write it exactly".into(),
+                    |error| error.to_string(),
+                );
+                ToolResult::error(&why, room).to_string()
             }
         };
         let entry = Entry::ToolResult { call: place, text };

@@ -4,11 +4,7 @@ use genai::chat::{ChatMessage, ContentPart, MessageContent, ToolCall, ToolRespon
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    AskId, Result, Turn, TurnId,
-    json::is_default,
-    lifecycle::{Event, Record, command::Verb},
-};
+use crate::{AskId, Result, Turn, TurnId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,7 +14,7 @@ pub(super) enum Entry {
         id: u64,
         text: String,
     },
-    ModelReply(Reply),
+    ModelReply(ModelReply),
     /// The result of a call of the latest reply.
     ToolResult {
         call: usize,
@@ -37,13 +33,13 @@ pub(super) enum Entry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Reply {
+pub(super) struct ModelReply {
     pub turn: TurnId,
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Call>,
     /// It stopped at the token limit.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
 }
 
@@ -54,65 +50,60 @@ pub(super) struct Call {
     /// As the model wrote them, which may not be JSON.
     pub arguments: String,
     /// What some providers want back with the call.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signatures: Option<Vec<String>>,
 }
 
 impl Entry {
     pub async fn save(&self, turn: &Turn) -> Result<()> {
-        turn.save(self, Verb::Transcribe).await
+        turn.transcribe(self).await
     }
 }
 
-pub(super) struct Transcript(Vec<Entry>);
+pub(super) struct Transcript {
+    entries: Vec<Entry>,
+}
 
 impl Transcript {
     pub async fn load(turn: &Turn) -> Result<Self> {
-        // An entry that was skipped could have a finished call made again.
-        let read = |record: &Record| match record.event() {
-            Event::Transcribed { json } => {
-                Some(serde_json::from_str(json).map_err(|error| record.damaged(error.to_string())))
-            }
-            _ => None,
-        };
-        turn.journal().await?.iter().filter_map(read).collect::<Result<_>>().map(Self)
+        Ok(Self { entries: turn.transcript().await? })
     }
 
     pub async fn add(&mut self, turn: &Turn, entry: Entry) -> Result<()> {
-        entry.save(turn).await.map(|()| self.0.push(entry))
+        entry.save(turn).await.map(|()| self.entries.push(entry))
     }
 
     /// Adds entries that are in the journal already.
     pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) {
-        self.0.extend(entries);
+        self.entries.extend(entries);
     }
 
     pub fn has_message(&self, message: u64) -> bool {
-        self.0.iter().any(
+        self.entries.iter().any(
             |entry| matches!(entry, Entry::ModelInput { id, .. } | Entry::ToolAnswered { id, .. } if *id == message),
         )
     }
 
     pub fn steps_in(&self, turn: TurnId) -> usize {
-        self.0.iter().filter(|entry| matches!(entry, Entry::ModelReply(reply) if reply.turn == turn)).count()
+        self.entries.iter().filter(|entry| matches!(entry, Entry::ModelReply(reply) if reply.turn == turn)).count()
     }
 
     /// The latest reply, and all that came after it.
-    pub fn latest(&self) -> Option<Step<'_>> {
-        self.0.iter().enumerate().rev().find_map(|(place, _)| self.step_at(place))
+    pub fn latest(&self) -> Option<Exchange<'_>> {
+        self.entries.iter().enumerate().rev().find_map(|(place, _)| self.step_at(place))
     }
 
-    fn step_at(&self, place: usize) -> Option<Step<'_>> {
-        let Entry::ModelReply(reply) = &self.0[place] else { return None };
-        let rest = &self.0[place + 1..];
+    fn step_at(&self, place: usize) -> Option<Exchange<'_>> {
+        let Entry::ModelReply(reply) = &self.entries[place] else { return None };
+        let rest = &self.entries[place + 1..];
         let length = rest.iter().take_while(|entry| !matches!(entry, Entry::ModelReply(_))).count();
-        Some(Step { reply, after: &rest[..length] })
+        Some(Exchange { reply, after: &rest[..length] })
     }
 
     /// Each call is followed by its result, whatever arrived in between.
     pub fn messages(&self) -> Vec<ChatMessage> {
         let mut messages = Vec::new();
-        for (place, entry) in self.0.iter().enumerate() {
+        for (place, entry) in self.entries.iter().enumerate() {
             match (entry, self.step_at(place)) {
                 (Entry::ModelInput { text, .. }, _) => messages.push(ChatMessage::user(text)),
                 (_, Some(step)) => step.render(&mut messages),
@@ -123,12 +114,12 @@ impl Transcript {
     }
 }
 
-pub(super) struct Step<'a> {
-    pub reply: &'a Reply,
+pub(super) struct Exchange<'a> {
+    pub reply: &'a ModelReply,
     pub after: &'a [Entry],
 }
 
-impl Step<'_> {
+impl Exchange<'_> {
     pub fn result(&self, of: usize) -> Option<&str> {
         self.after.iter().find_map(|entry| match entry {
             Entry::ToolResult { call, text } if *call == of => Some(text.as_str()),
@@ -149,10 +140,12 @@ impl Step<'_> {
     }
 
     fn render(&self, messages: &mut Vec<ChatMessage>) {
-        let Reply { text, calls, .. } = self.reply;
+        let ModelReply { text, calls, .. } = self.reply;
         let signatures = calls.first().and_then(|call| call.signatures.clone()).unwrap_or_default();
         let mut parts: Vec<ContentPart> = signatures.into_iter().map(ContentPart::ThoughtSignature).collect();
-        parts.extend((!text.trim().is_empty()).then(|| ContentPart::Text(text.clone())));
+        if !text.trim().is_empty() {
+            parts.push(ContentPart::Text(text.clone()));
+        }
         parts.extend(calls.iter().map(|call| {
             // Servers refuse a history with malformed arguments. The call's result says what was wrong with them.
             let arguments = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
@@ -163,7 +156,9 @@ impl Step<'_> {
                 thought_signatures: call.signatures.clone(),
             })
         }));
-        messages.extend((!parts.is_empty()).then(|| ChatMessage::assistant(MessageContent::from_parts(parts))));
+        if !parts.is_empty() {
+            messages.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
+        }
         for (place, call) in calls.iter().enumerate() {
             let result = self.result(place).unwrap_or(r#"{"error":"the turn ended before this call returned"}"#);
             messages.push(ToolResponse::new(&call.id, result).with_fn_name(&call.name).into());

@@ -142,8 +142,12 @@ impl Draft {
     fn complete(&mut self, seen: &BTreeMap<String, usize>, warnings: &mut Vec<Remark>) -> Result<(), Remark> {
         let spec = &mut self.file.spec;
         if !seen.contains_key("toolsets") {
-            spec.toolsets.extend((!self.members.is_empty()).then_some(ToolSet::Manager));
-            spec.toolsets.extend(spec.envelope.is_some().then_some(ToolSet::Envelope));
+            if !self.members.is_empty() {
+                spec.toolsets.insert(ToolSet::Manager);
+            }
+            if spec.envelope.is_some() {
+                spec.toolsets.insert(ToolSet::Envelope);
+            }
         }
         let spawns_types = spec.toolsets.iter().any(|&set| set != ToolSet::Envelope);
         if seen.contains_key("subagents") && self.members.is_empty() && spawns_types {
@@ -152,7 +156,9 @@ impl Draft {
         }
         for key in ["tools", "disallowedtools", "permissions"].into_iter().filter(|_| !spec.command.is_empty()) {
             let warning = "a command does as it likes, so this restriction cannot be enforced";
-            warnings.extend(seen.get(key).map(|&line| (line, warning.into())));
+            if let Some(&line) = seen.get(key) {
+                warnings.push((line, warning.into()));
+            }
         }
         spec.validate_fields().map_err(|error| (self.name_line, error.to_string()))
     }

@@ -1,0 +1,149 @@
+//! A store that fails under running turns, and processes that share one.
+
+use std::sync::Arc;
+
+use subagents::{Status::*, store::Store, testing::*, *};
+
+use crate::rig::*;
+
+const FAULTS: [Fault; 6] = [
+    Fault::Refuse(StoreErrorKind::Unavailable),
+    Fault::Refuse(StoreErrorKind::Full),
+    Fault::Refuse(StoreErrorKind::ReadOnly),
+    Fault::LoseAnswer,
+    Fault::Stall,
+    Fault::StallAnswer,
+];
+
+async fn fail_for(rig: &Rig, fault: Fault, seconds: u64) {
+    rig.store.always(fault);
+    pass(secs(seconds)).await;
+    rig.store.mend();
+}
+
+/// A host that runs no turn, and owns the tree. The turns run on another worker.
+async fn with_worker(runner: impl Runner) -> (Rig, Runtime) {
+    let shared = MemoryStore::with_lease(secs(600));
+    let host = Arc::new(|| Runtime::builder().declare(spec("worker")));
+    let rig = Rig::start(FaultyStore::new(shared.clone()), host, Root::new("test")).await;
+    (rig, Runtime::builder().store(shared).agent(spec("worker"), runner).start().await.unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_call_of_a_turn_outlasts_each_fault_once_and_the_default_deadline_stands() {
+    let calls = async |turn: Turn| {
+        if turn.depth() == 2 {
+            return Ok(String::new());
+        }
+        let session = turn.session();
+        for step in 0..5 {
+            pass(secs(1)).await;
+            match step {
+                0 => turn.note(&step).await?,
+                1 => turn.record_usage(Usage::call(1, 1)).await?,
+                2 => drop(session.send_input(session.root(), "news").await?),
+                3 => drop(session.spawn(job("leaf")).await?),
+                _ => drop(session.wait(Wait::all()).await?),
+            }
+        }
+        Ok(format!("{} {}", turn.notes::<u8>().await?.len(), session.list().await?.len()))
+    };
+    for (fault, step) in FAULTS.into_iter().flat_map(|fault| (0..5).map(move |step| (fault, step))) {
+        let rig = Rig::limited(calls, Limits::new().turn_timeout(secs(6))).await;
+        rig.jobs(["a"]).await;
+        pass(secs(step) + ms(500)).await;
+        fail_for(&rig, fault, 100).await;
+        pass(secs(10)).await;
+        assert_eq!(rig.inbox().await[0], "news");
+        let child = rig.all().await.remove(0);
+        let sent = rig.history().await.iter().filter(|record| record.event().name() == "received").count();
+        assert_eq!((child.output(), child.usage().calls(), sent), (Some("1 1"), 1, 1), "{fault:?} at {step}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_lead_outlasts_an_outage_longer_than_its_timeout_with_few_tries() {
+    for fault in [Fault::Refuse(StoreErrorKind::Unavailable), Fault::Refuse(StoreErrorKind::Full), Fault::Stall] {
+        let runner = async |turn: Turn| {
+            if turn.input() == "leaf" {
+                pass(secs(5)).await;
+                return Ok(String::new());
+            }
+            turn.session().spawn_all(["leaf"; 3].map(job)).await?;
+            Ok(turn.session().wait_outcome(Wait::all()).await?.tally())
+        };
+        let rig = Rig::limited(runner, Limits::new().max_running(1)).await;
+        rig.jobs(["lead"]).await;
+        pass(secs(1)).await;
+        let before = rig.store.commits();
+        fail_for(&rig, fault, 60).await;
+        assert!(rig.store.commits() - before < 70, "{} tries in a minute", rig.store.commits() - before);
+        assert_eq!(rig.all().await[0].output(), Some("3 completed"), "{fault:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runner_is_judged_by_when_it_returned_and_not_by_when_that_was_recorded() {
+    let runner = || scripted().on("early", script().sleep(ms(1500))).on("late", script().sleep(secs(5)));
+    let requests = || ["early", "late"].map(|input| job(input).timeout(secs(4)));
+    for fault in FAULTS {
+        let here = Rig::new(runner()).await;
+        let (elsewhere, _worker) = with_worker(runner()).await;
+        for rig in [here, elsewhere] {
+            rig.spawn_all(requests()).await.unwrap();
+            pass(secs(1)).await;
+            fail_for(&rig, fault, 8).await;
+            assert_eq!(statuses(&rig.all().await), [Completed, TimedOut], "{fault:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_the_store_never_takes_ends_with_its_turn() {
+    let rig = Rig::new(async |turn: Turn| {
+        pass(secs(1)).await;
+        turn.note("too much").await.map(|()| String::new()).map_err(TurnError::new)
+    })
+    .await;
+    let id = rig.spawn(job("a").timeout(secs(5))).await.unwrap();
+    fail_for(&rig, Fault::Refuse(StoreErrorKind::Full), 10).await;
+    assert_eq!(statuses(&rig.all().await), [TimedOut]);
+    let journal = rig.observer().journal(id, Cursor::START).await.unwrap();
+    assert!(journal.iter().all(|record| record.event().name() != "noted"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_with_only_its_own_roots_leaves_other_trees_alone() {
+    let store = MemoryStore::with_lease(secs(30));
+    let builder = || Runtime::builder().store(store.clone()).agent(spec("worker"), scripted());
+    let caller = builder().capacity(0).start().await.unwrap();
+    let waiting = caller.session("waiting").await.unwrap();
+    waiting.spawn_all(["long"; 22].map(job)).await.unwrap();
+
+    let short = builder().only_own_roots().start().await.unwrap();
+    assert_eq!(short.session("short").await.unwrap().delegate(job("slow")).await.unwrap().status(), Completed);
+    short.shutdown().await.unwrap();
+    assert_eq!(statuses(&waiting.list().await.unwrap()), [Queued; 22]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn recover_all_opens_every_tree_that_has_work_owed() {
+    let rig = Rig::limited(scripted(), Limits::new().max_running(1)).await;
+    rig.spawn_all([Spawn::new("resumer", "slow"), job("slow")]).await.unwrap();
+    let other = rig.runtime.session("other").await.unwrap();
+    other.spawn(Spawn::new("resumer", "slow")).await.unwrap();
+    let idle = rig.runtime.session("idle").await.unwrap();
+    rig.kill().await;
+
+    let before = rig.store.roots(Some(idle.id())).await.unwrap();
+    let runtime = (rig.builder)().store(rig.store.clone()).recover_all().start().await.unwrap();
+    runtime.idle().await;
+    assert_eq!(rig.tree().await, [Completed; 2]);
+    assert_eq!(runtime.observer().list(other.id()).await.unwrap()[0].status, Completed);
+    assert_eq!(rig.store.roots(Some(idle.id())).await.unwrap(), before);
+}
+
+#[tokio::test]
+async fn the_memory_store_conforms_with_leases_too() {
+    store_conformance(MemoryStore::with_lease(secs(30))).await;
+}

@@ -1,0 +1,22 @@
+//! The built-in runners' source, compiled outside the crate. So anybody's runner can do all that they do.
+
+#![allow(dead_code, unused_imports, reason = "only a part is called")]
+
+#[path = "../src/runner/model/mod.rs"]
+mod model;
+#[path = "../src/runner/process.rs"]
+mod process;
+/// Only its helpers for strings are used.
+#[path = "../src/text.rs"]
+mod text;
+
+use subagents::*;
+
+#[tokio::test]
+async fn a_copy_of_a_built_in_runner_works() {
+    let spec = AgentSpec::new("cat", "Gives its input back unchanged").command(["cat"]);
+    let builder = Runtime::builder().store(MemoryStore::new()).default_runner(model::ModelRunner::new().unwrap());
+    let runtime = builder.agent(spec, process::ProcessRunner::new()).start().await.unwrap();
+    let child = runtime.session("test").await.unwrap().delegate(Spawn::new("cat", "hello")).await.unwrap();
+    assert_eq!(child.output(), Some("hello"));
+}
