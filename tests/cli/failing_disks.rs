@@ -38,3 +38,26 @@ fn a_read_only_folder_is_named() {
         assert_eq!(ran.err.matches("the store is read-only").count(), 2, "{ran:?}");
     }
 }
+
+#[test]
+fn commands_that_end_while_the_disk_is_full_all_complete() {
+    let script = r#"$BIN run work block1 block2 block3 block4 block5 a b --max-running 5 & run=$!
+        until [ "$(cat log 2>/dev/null | wc -l)" = 5 ]; do sleep 0.02; done
+        cat /dev/zero > disk/filler 2>/dev/null; touch go; sleep 1.5; rm disk/filler; wait $run"#;
+    if let Some(ran) = on_a_small_disk(script) {
+        ran.exits(0, &["disk is full", "7 completed"]);
+    }
+}
+
+#[test]
+fn prune_works_on_a_disk_that_the_store_has_filled() {
+    let script = r#"cat > agents/big.toml <<END
+description = "Prints a fair amount of text"
+command = ["sh", "-c", "seq 5000"]
+END
+        n=0; while timeout -s KILL 3 $BIN run big a b --root r$n >/dev/null 2>&1; do n=$((n + 1)); done
+        $BIN prune --older-than 0s | grep -c removed | grep -qx "\($n\|$((n + 1))\)" && [ $n -gt 5 ] && $BIN run big a b c"#;
+    if let Some(ran) = on_a_small_disk(script) {
+        ran.exits(0, &["3 completed"]);
+    }
+}

@@ -1,5 +1,6 @@
 //! The built binary, as real processes.
 
+mod carrying_on;
 mod commands;
 mod failing_disks;
 mod kills;

@@ -60,6 +60,8 @@ pub enum Reply {
     Message(Value, &'static str),
     Error(u16, Option<&'static str>, String),
     Never,
+    /// Once the flag is true.
+    After(tokio::sync::watch::Receiver<bool>, Box<Reply>),
 }
 
 pub fn text(text: impl ToString) -> Reply {
@@ -112,6 +114,10 @@ async fn respond(reply: Reply) -> Response {
         Reply::Error(status, retry_after, body) => {
             (StatusCode::from_u16(status).unwrap(), retry_after.map(|after| [("retry-after", after)]), body)
                 .into_response()
+        }
+        Reply::After(mut flag, reply) => {
+            drop(flag.wait_for(|&is_set| is_set).await);
+            Box::pin(respond(*reply)).await
         }
         Reply::Never => std::future::pending().await,
     }

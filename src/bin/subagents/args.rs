@@ -51,6 +51,14 @@ pub enum Command {
   subagents run review --each files.txt --root pr-42            Again after a crash, it carries on
   subagents run review --each files.txt --root pr-42 --retry    Also restarts what did not complete")]
     Run(Run),
+    /// Run what a tree is still owed, and print its outcome
+    #[command(after_help = "Example:\n  subagents resume pr-42")]
+    Resume {
+        /// A root's name or id
+        root: String,
+        #[command(flatten)]
+        work: Work,
+    },
     /// Show a tree's agents, or with no ROOT the roots
     #[command(after_help = "Example:\n  subagents tree pr-42 --json")]
     Tree {

@@ -90,6 +90,7 @@ pub fn event(record: &Record, owner: AgentId, width: usize) -> String {
         Event::Started { turn_id, .. } => format!("turn {turn_id}"),
         Event::Used { usage: used, .. } => usage(**used),
         Event::Asked { ask, .. } => brief(ask.prompt(), width),
+        Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
         Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
         Event::Took { messages, .. } | Event::Delivered { messages, .. } => {
             format!("{} from its inbox", messages.len())

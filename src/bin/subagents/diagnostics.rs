@@ -38,7 +38,9 @@ fn millis(millis: u64) -> String {
 
 fn lines(mut snapshot: Diagnostics) -> Vec<String> {
     let mut lines: Vec<String> = snapshot.findings.iter().map(finding).collect();
-    lines.extend(lines.is_empty().then(|| "Nothing is stuck.".into()));
+    if lines.is_empty() {
+        lines.push("Nothing is stuck.".into());
+    }
     let (slots, queue) = (&snapshot.slots, &snapshot.queue);
     let owner = match (snapshot.owner, snapshot.live) {
         (Some(owner), true) => format!("{owner}, with a commit lag of {}", millis(snapshot.commit_lag_ms)),
@@ -69,7 +71,9 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
         lines.push(String::new());
         lines.extend(output::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN"], rows));
         let more = snapshot.turns.len().saturating_sub(TURNS_SHOWN);
-        lines.extend((more > 0).then(|| format!("and {more} more; --json has them all")));
+        if more > 0 {
+            lines.push(format!("and {more} more; --json has them all"));
+        }
     }
     lines
 }

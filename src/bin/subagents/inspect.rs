@@ -1,6 +1,10 @@
 //! The commands that only read: `tree`, `events`, `report` and `asks`.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -110,6 +114,7 @@ fn print_event(options: &Options, record: &Record, owner: AgentId) -> Result<(),
 pub async fn report(options: &Options, agent: &str, depth: usize, page: Option<PathBuf>) -> Result<(), Failure> {
     let (observer, id) = options.observe(agent).await?;
     if let Some(path) = &page {
+        check_not_a_store(options, path)?;
         let (tree, timeline) = (observer.tree_status(id).await?, observer.timeline(id).await?);
         std::fs::write(path, html::page(&tree, &timeline, observer.now()))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
@@ -128,6 +133,34 @@ pub async fn report(options: &Options, agent: &str, depth: usize, page: Option<P
             report.truncated.then(|| "Deeper agents are counted and not shown; raise --depth to see them.".into()),
         );
         output::lines(lines)?;
+    }
+    Ok(())
+}
+
+/// Refuses any SQLite database, by whatever name, and the files that SQLite and the workers keep beside this store.
+fn check_not_a_store(options: &Options, page: &Path) -> Result<(), Failure> {
+    let mut header = [0; 16];
+    let is_database = page.is_file()
+        && File::open(page).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && header == *b"SQLite format 3\0";
+
+    let real_path = |path: &Path| -> Option<String> {
+        let in_real_folder =
+            || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        Some(path.canonicalize().ok().or_else(in_real_folder)?.to_string_lossy().into_owned())
+    };
+    let is_beside_store = match (real_path(page), real_path(Path::new(&options.store))) {
+        (Some(page), Some(store)) => {
+            ["-wal", "-shm", "-journal", "-worker-"].iter().any(|end| page.starts_with(&format!("{store}{end}")))
+        }
+        _ => false,
+    };
+    if is_database || is_beside_store {
+        return Err(format!(
+            "--html would overwrite {}, which is a store or a part of one; name another file",
+            page.display()
+        )
+        .into());
     }
     Ok(())
 }

@@ -6,9 +6,13 @@ mod args;
 mod describe;
 mod diagnostics;
 mod html;
+mod inputs;
 mod inspect;
+mod outage;
+mod outcome;
 mod output;
 mod progress;
+mod resume;
 mod run;
 mod serve;
 mod setup;
@@ -41,6 +45,7 @@ async fn main() {
 async fn dispatch(Cli { options, command }: Cli) -> Verdict {
     match command {
         Command::Run(run) => return run::run(&options, run).await,
+        Command::Resume { root, work } => return resume::resume(&options, &work, &root).await,
         Command::Agents => return agents::list(&options),
         Command::Tree { root: None } => inspect::roots(&options).await?,
         Command::Tree { root: Some(root) } => inspect::tree(&options, &root).await?,

@@ -31,6 +31,12 @@ pub fn brief(text: &str, width: usize) -> String {
     console::truncate_str(&line, width, "…").into_owned()
 }
 
+/// A flag with its value, to be pasted into a shell.
+pub fn flag(name: &str, value: &str) -> String {
+    let joint = if value.starts_with('-') { '=' } else { ' ' };
+    safe(&format!("{name}{joint}{}", shlex::try_quote(value).unwrap_or_default()))
+}
+
 pub fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }

@@ -1,10 +1,6 @@
 //! `run`: one child per input, carried on from wherever an earlier run stopped.
 
-use std::{
-    collections::HashMap,
-    io::{self, BufRead, BufReader, Read},
-    path::Path,
-};
+use std::collections::{HashMap, HashSet};
 
 use futures_util::future::try_join_all;
 use sha2::{Digest, Sha256};
@@ -18,34 +14,37 @@ use subagents::{
 use crate::{
     Failure, Verdict, agents,
     args::{Options, Run},
-    describe,
-    output::{self, brief},
-    progress, setup,
+    inputs, outage, outcome, output, progress,
+    setup::{self, Scope},
 };
 
 const NAME_BYTES: usize = 100;
-const RESULT_WIDTH: usize = 80;
+const DIGEST_DIGITS: usize = 32;
 
 pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let find = |folder: &Folder| folder.agents().iter().find(|file| file.spec().name() == run.agent).cloned();
     let folder = agents::load(options, |folder, file| find(folder).is_some_and(|top| may_use(top.spec(), file)))?;
     let spec = find(&folder).ok_or_else(|| unknown(&run.agent, &folder))?.spec().clone();
     if let Some(file) = &run.each {
-        run.inputs.extend(read_lines(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?);
-    }
-    if options.is_postgres() {
-        run.work.capacity = run.work.capacity.or(run.max_running.map(|cap| cap.get().max(32)));
+        run.inputs.extend(inputs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?);
     }
 
-    let stop = setup::stop_signal()?;
-    let runtime = options.start(&folder, &run.work).await?;
+    let stop = setup::log_and_listen()?;
+    let runtime = options.start(&folder, &run.work, Scope::OwnRoot).await?;
     let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
     let mut ids = Vec::new();
     let work = async {
-        let session = open(&runtime, &root, &run).await?;
-        ids = start(&session, &spec, &run).await?;
-        let wait = session.wait_outcome(Wait::all().ids(ids.iter().copied()).forever());
-        progress::during(&session, &ids, wait).await
+        let begin = async || {
+            let session = open(&runtime, &root, &run).await?;
+            start(&session, &spec, &run).await.map(|ids| (session, ids))
+        };
+        let session;
+        (session, ids) = outage::while_starting(begin).await?;
+        let wait =
+            outage::however_long(async || session.wait_outcome(Wait::all().ids(ids.iter().copied()).forever()).await);
+        let outcome = progress::during(&session, &ids, wait).await?;
+        setup::see_turns_through(&runtime).await;
+        Ok::<_, Error>(outcome)
     };
     let ended = setup::until_stopped(&stop, work).await.transpose();
     let stopped = runtime.shutdown().await;
@@ -58,10 +57,7 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
             summarize(ids.iter().filter_map(|&id| state.agent(id)))
         }
     };
-    match if options.json { output::json(&outcome) } else { output::lines(report(&outcome, &root)) } {
-        Err(error) if !output::is_closed_pipe(&error) => Err(error.into()),
-        _ => Ok(outcome.is_complete()),
-    }
+    outcome::print(options, &outcome, &root, advice(&outcome, &root))
 }
 
 fn may_use(spec: &AgentSpec, file: &AgentFile) -> bool {
@@ -74,30 +70,17 @@ fn unknown(agent: &str, folder: &Folder) -> Failure {
     format!("unknown agent type {agent:?}; the known types are: {known}").into()
 }
 
-/// The non-blank lines. One that is past the limit on an input is refused without being read to its end.
-fn read_lines(path: &Path) -> io::Result<Vec<String>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let (mut source, mut lines, most) = (BufReader::new(source), Vec::new(), Limits::new().get(Limit::MaxTextBytes));
-    for number in 1_u64.. {
-        let refuse = |why: String| io::Error::other(format!("line {number} {why}"));
-        let mut bytes = Vec::new();
-        if source.by_ref().take(most + 8).read_until(b'\n', &mut bytes)? == 0 {
-            break;
-        }
-        if bytes.trim_ascii_end().len() as u64 > most || bytes.len() as u64 == most + 8 {
-            return Err(refuse(format!("is longer than {most} bytes, the limit for an input")));
-        }
-        let text = String::from_utf8(bytes).map_err(|_| refuse("is not UTF-8; save the file as UTF-8".into()))?;
-        let parts = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-        lines.extend(parts.map(str::trim_end).filter(|line| !line.is_empty()).map(String::from));
-    }
-    Ok(lines)
-}
-
 async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error> {
     let observer = runtime.observer();
     let earlier = observer.roots().await?.into_iter().find(|root| root.name == name && root.position > 0);
-    let earlier = if let Some(root) = earlier { observer.tree_status(root.id).await?.agents().len() } else { 0 };
+    let earlier = match earlier {
+        Some(root) => match observer.tree_status(root.id).await {
+            // It was pruned just now.
+            Err(Error::UnknownAgent { .. }) => 0,
+            tree => tree?.agents().len(),
+        },
+        None => 0,
+    };
     let room = Limits::new().get(Limit::MaxAgents) as usize + earlier + run.inputs.len();
     runtime.session(Root::new(name).limits(setup::limits(run.max_running).max_agents(room))).await
 }
@@ -112,7 +95,7 @@ async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<Age
         let occurrence = *seen.entry(input).and_modify(|count| *count += 1).or_insert(1);
         let digest = Sha256::new().chain_update(spec.name()).chain_update([0]).chain_update(input).finalize();
         // A replacement takes the next key of its input's chain.
-        let key = |replaced: usize| format!("{digest:.32x}-{occurrence}-{replaced}");
+        let key = |replaced: usize| format!("{digest:.DIGEST_DIGITS$x}-{occurrence}-{replaced}");
         let chain: Vec<&Child> = (0..).map_while(|replaced| by_key.get(&*key(replaced)).copied()).collect();
         let is_unfinished =
             |child: &Child| child.ending().map(Ending::outcome).is_some_and(|end| end != Status::Completed);
@@ -120,13 +103,20 @@ async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<Age
             Some(child) if !(run.retry && is_unfinished(child)) => places.push(Some(child.id())),
             // An agent file that was mended applies only to a new child.
             Some(child) if !child.status().is_final() && child.version() == Some(&version) => {
-                restarts.push((child.id(), run.timeout.into_iter().fold(Input::new(input), Input::timeout)));
+                let mut again = Input::new(input);
+                if let Some(timeout) = run.timeout {
+                    again = again.timeout(timeout);
+                }
+                restarts.push((child.id(), again));
                 places.push(Some(child.id()));
             }
             _ => {
                 let name = &input[..input.floor_char_boundary(NAME_BYTES)];
-                let spawn = Spawn::new(spec.name(), input).name(name).key(key(chain.len()));
-                spawns.push(run.timeout.into_iter().fold(spawn, Spawn::timeout));
+                let mut spawn = Spawn::new(spec.name(), input).name(name).key(key(chain.len()));
+                if let Some(timeout) = run.timeout {
+                    spawn = spawn.timeout(timeout);
+                }
+                spawns.push(spawn);
                 places.push(None);
             }
         }
@@ -136,31 +126,16 @@ async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<Age
     Ok(places.into_iter().filter_map(|place| place.or_else(|| new.next())).collect())
 }
 
-/// Failures come last, where the eye is when a long table ends.
-fn report(outcome: &Outcome, root: &str) -> Vec<String> {
-    fn result(child: &Child) -> &str {
-        child.error().or(child.output()).unwrap_or_default().trim()
-    }
-    let is_long = |child: &Child| result(child).contains('\n') || result(child).chars().count() > RESULT_WIDTH;
-    let row = |child: &Child| {
-        let (status, name) = (describe::status(child.status(), child.reason()), child.name().unwrap_or_default());
-        [child.id().short(), status, brief(name, 48), brief(result(child), RESULT_WIDTH)]
+fn advice(outcome: &Outcome, root: &str) -> Option<String> {
+    let some_failed = outcome.completed().len() + outcome.incomplete().len() < outcome.children().len();
+    let (root, retry) = (output::flag("--root", root), if some_failed { " --retry" } else { "" });
+    (!outcome.is_complete()).then(|| format!("To carry on, run the same command with: {root}{retry}"))
+}
+
+/// Whether `--retry` has put another child in the place of the one with this key.
+pub fn is_replaced(key: &str, keys: &HashSet<&str>) -> bool {
+    let Some((chain, Ok(replaced))) = key.rsplit_once('-').map(|(chain, place)| (chain, place.parse::<u32>())) else {
+        return false;
     };
-    let mut lines = output::table(["ID", "STATUS", "INPUT", "RESULT"], outcome.children().iter().map(row));
-    match outcome.children() {
-        [only] if is_long(only) => lines.extend([String::new(), output::safe(result(only))]),
-        all if all.iter().any(is_long) => lines.push("Results are shortened here; --json has them whole.".into()),
-        _ => {}
-    }
-    let root = brief(root, 200);
-    lines.extend([String::new(), format!("{}. Root: {root}", outcome.tally())]);
-    if !outcome.is_complete() {
-        let retry = if outcome.completed().len() + outcome.incomplete().len() < outcome.children().len() {
-            " --retry"
-        } else {
-            ""
-        };
-        lines.push(format!("To carry on, run the same command with: --root {root}{retry}"));
-    }
-    lines
+    chain.find('-') == Some(DIGEST_DIGITS) && keys.contains(&*format!("{chain}-{}", u64::from(replaced) + 1))
 }

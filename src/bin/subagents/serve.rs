@@ -7,7 +7,8 @@ use subagents::{Root, tools::serve_mcp};
 use crate::{
     Failure, agents,
     args::{Options, Work},
-    output, setup,
+    outage, output,
+    setup::{self, Scope},
 };
 
 /// A host that restarts its server may start the new one while the old one is still shutting down.
@@ -20,11 +21,12 @@ pub async fn mcp(
     max_running: Option<NonZeroUsize>,
 ) -> Result<(), Failure> {
     let folder = agents::load_some(options)?;
-    let stop = log_and_listen()?;
-    let runtime = options.start(&folder, work).await?;
+    let stop = setup::log_and_listen()?;
+    let runtime = options.start(&folder, work, Scope::OwnRoot).await?;
     let root = Root::new(root.unwrap_or_else(|| setup::new_root_name("mcp")));
     let root = root.limits(setup::limits(max_running)).wait_for_owner(PREDECESSOR);
-    let served = setup::until_stopped(&stop, async { serve_mcp(&runtime.session(root).await?).await }).await;
+    let session = outage::while_starting(async || runtime.session(root.clone()).await);
+    let served = setup::until_stopped(&stop, async { serve_mcp(&session.await?).await }).await;
     runtime.shutdown().await?;
     Ok(served.unwrap_or(Ok(()))?)
 }
@@ -34,8 +36,8 @@ pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(
         return Err("a worker needs a store that machines share; give --store postgres://…".into());
     }
     let folder = agents::load_some(options)?;
-    let stop = log_and_listen()?;
-    let runtime = options.start(&folder, work).await?;
+    let stop = setup::log_and_listen()?;
+    let runtime = options.start(&folder, work, Scope::AnyTree).await?;
     if options.json {
         output::json(&serde_json::json!({"worker": runtime.worker()}))?;
     } else {
@@ -43,10 +45,4 @@ pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(
     }
     setup::until_stopped(&stop, std::future::pending::<()>()).await;
     Ok(runtime.shutdown_within(drain).await?)
-}
-
-/// Warnings, such as a lost lease, go to stderr.
-fn log_and_listen() -> std::io::Result<tokio_util::sync::CancellationToken> {
-    tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(std::io::stderr).init();
-    setup::stop_signal()
 }

@@ -1,6 +1,6 @@
 //! From flags to a store, a Runtime, and the signals that stop it.
 
-use std::{io, num::NonZeroUsize, sync::Arc};
+use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use subagents::{
     AgentId, Limits, ModelRunner, ProcessRunner, Runner, Runtime, SqliteStore, Turn, TurnResult, async_trait,
@@ -22,6 +22,15 @@ pub enum Mode {
     Create,
     Existing,
     ReadOnly,
+}
+
+/// Whose turns a process runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    AnyTree,
+    OwnRoot,
+    /// Its own root's, of whatever type.
+    Resume,
 }
 
 impl Options {
@@ -52,38 +61,59 @@ impl Options {
         Ok((observer, id))
     }
 
-    pub async fn start(&self, folder: &Folder, work: &Work) -> Result<Runtime, Failure> {
-        let runner = BySpec(Arc::new(work.model_runner()?));
+    pub async fn start(&self, folder: &Folder, work: &Work, scope: Scope) -> Result<Runtime, Failure> {
+        let runner = BySpec { model: Arc::new(work.model_runner()?) };
         let mut builder = Runtime::builder().shared_store(self.open(Mode::Create).await?);
         for file in folder.agents() {
             builder = builder.agent(file.spec().clone(), runner.clone());
         }
         // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
-        if !self.is_postgres() {
+        if !self.is_postgres() || scope == Scope::Resume {
             builder = builder.default_runner(runner);
         }
-        Ok(work.capacity.into_iter().fold(builder, |builder, turns| builder.capacity(turns)).start().await?)
+        if scope != Scope::AnyTree {
+            builder = builder.only_own_roots();
+        }
+        if let Some(turns) = work.capacity {
+            builder = builder.capacity(turns);
+        }
+        Ok(builder.start().await?)
     }
 }
 
 impl Work {
     fn model_runner(&self) -> subagents::Result<ModelRunner> {
         let mut runner = ModelRunner::new()?;
-        runner = self.model.iter().filter(|model| !model.is_empty()).fold(runner, ModelRunner::default_model);
-        runner = self.base_url.iter().filter(|url| !url.is_empty()).fold(runner, ModelRunner::base_url);
-        runner = self.alias.iter().fold(runner, |runner, (alias, model)| runner.alias(alias, model));
-        Ok(self.price.iter().fold(runner, |runner, (model, input, output)| runner.price(model, *input, *output)))
+        if let Some(model) = self.model.as_ref().filter(|model| !model.is_empty()) {
+            runner = runner.default_model(model);
+        }
+        if let Some(url) = self.base_url.as_ref().filter(|url| !url.is_empty()) {
+            runner = runner.base_url(url);
+        }
+        for (alias, model) in &self.alias {
+            runner = runner.alias(alias, model);
+        }
+        for (model, input, output) in &self.price {
+            runner = runner.price(model, *input, *output);
+        }
+        Ok(runner)
     }
 }
 
 /// Runs the pinned spec's command, or else its model.
 #[derive(Clone)]
-struct BySpec(Arc<ModelRunner>);
+struct BySpec {
+    model: Arc<ModelRunner>,
+}
 
 #[async_trait]
 impl Runner for BySpec {
     async fn run(&self, turn: Turn) -> TurnResult {
-        if turn.spec().get_command().is_empty() { self.0.run(turn).await } else { ProcessRunner::new().run(turn).await }
+        if turn.spec().get_command().is_empty() {
+            self.model.run(turn).await
+        } else {
+            ProcessRunner::new().run(turn).await
+        }
     }
 }
 
@@ -94,6 +124,20 @@ pub fn limits(max_running: Option<NonZeroUsize>) -> Limits {
 
 pub fn new_root_name(command: &str) -> String {
     format!("{command}-{}", AgentId::generate().short())
+}
+
+/// Opening a root also starts what earlier runs left queued in it. Leaving now would cut those turns short.
+pub async fn see_turns_through(runtime: &Runtime) {
+    if tokio::time::timeout(Duration::from_secs(1), runtime.idle()).await.is_err() {
+        output::note("finishing other work of this root that has started here; Ctrl-C stops it");
+        runtime.idle().await;
+    }
+}
+
+/// Sends warnings, such as a failing store, to stderr, and gives the [`stop_signal`].
+pub fn log_and_listen() -> io::Result<CancellationToken> {
+    tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_target(false).with_writer(io::stderr).init();
+    stop_signal()
 }
 
 /// Fires on the first Ctrl-C or SIGTERM. A second one ends the process at once, which the store takes as a crash.

@@ -1,5 +1,8 @@
 //! Worker processes on a real server. `scripts/test-postgres` starts one, and runs these one at a time.
 
+mod as_deployed;
+mod outages;
+
 use std::{
     collections::BTreeSet,
     io::{BufRead, BufReader},
@@ -22,6 +25,11 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run scripts/test-postgres"))
+}
+
+fn control(verb: &str) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/with-postgres");
+    assert!(std::process::Command::new(script).arg(verb).status().unwrap().success());
 }
 
 async fn sql(url: &str, statement: &str) -> Vec<tokio_postgres::Row> {
@@ -165,10 +173,6 @@ async fn sigterm_drains_a_worker() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
-    let control = |verb: &str| {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/with-postgres");
-        assert!(std::process::Command::new(script).arg(verb).status().unwrap().success());
-    };
     let sandbox = database().await;
     let _workers = workers::<2>(&sandbox);
     let (_, session) = caller(&sandbox).await;

@@ -102,7 +102,7 @@ impl View {
                 biased;
                 key = keys.recv() => match key {
                     Some(Event::Key(key)) if key.code == KeyCode::Char('y') && self.confirming.is_some() => {
-                        cancels.extend(self.confirming.take().map(|id| async move { (id, cancel(options, id).await) }));
+                        if let Some(id) = self.confirming.take() { cancels.push(async move { (id, cancel(options, id).await) }); }
                         self.notice = "Cancelling…".into();
                     }
                     Some(Event::Key(key)) if !self.press(key) => return Ok(()),

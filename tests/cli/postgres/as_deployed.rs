@@ -1,0 +1,141 @@
+//! TLS, variables, roles, poolers and older schemas, as people have them.
+
+use std::net::{TcpListener, TcpStream};
+
+use subagents::{PostgresStore, testing::store_conformance};
+
+use super::{control, database, setting, sql, workers};
+use crate::sandbox::*;
+
+fn port() -> String {
+    setting("SUBAGENTS_TEST_POSTGRES").rsplit_once(':').unwrap().1.into()
+}
+
+fn name_of(sandbox: &Sandbox) -> String {
+    sandbox.store.rsplit_once('/').unwrap().1.split('?').next().unwrap().into()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
+    let (sandbox, folder) = (database().await, setting("SUBAGENTS_TEST_POSTGRES_FOLDER"));
+    // As in PostgreSQL's manual: marked as an authority, and named by its subject alone.
+    let make = format!(
+        "for name in other own; do openssl req -new -x509 -nodes -subj /CN=localhost -out $name.crt -keyout $name.key; done
+         cp {folder}/server.crt {folder}/server.key . && cat own.crt > {folder}/server.crt && cat own.key > {folder}/server.key"
+    );
+    let shell = |script: &str| {
+        Process::of(sandbox.program("sh").args(["-c", script])).finish().exits(0, &[]);
+        control("--crash");
+        control("--start");
+    };
+    shell(&make);
+    let run = |host: &str, query: &str| {
+        sandbox.run(&format!(
+            "run work a --store postgres://test:secret@{host}:{}/{}?{query}",
+            port(),
+            name_of(&sandbox)
+        ))
+    };
+    let accepted = [
+        run("localhost", "sslmode=verify-full&sslrootcert=own.crt"),
+        run("localhost", "sslrootcert=own.crt"),
+        run("127.0.0.1", "sslmode=verify-ca&sslrootcert=own.crt"),
+        run("127.0.0.1", "sslmode=no-verify"),
+    ];
+    let refused = [
+        run("127.0.0.1", "sslmode=verify-full&sslrootcert=own.crt"),
+        run("localhost", "sslmode=verify-ca&sslrootcert=other.crt"),
+        run("localhost", "sslmode=require"),
+        run("localhost", ""),
+    ];
+    run("localhost", "sslrootcert=missing.crt").exits(2, &["sslrootcert=missing.crt cannot be used"]);
+    shell(&format!("cat server.crt > {folder}/server.crt && cat server.key > {folder}/server.key"));
+    accepted.iter().for_each(|ran| ran.exits(0, &["1 completed"]));
+    refused.iter().for_each(|ran| ran.exits(2, &["certificate", "sslrootcert=", "sslmode=no-verify"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn the_pg_variables_fill_in_what_the_url_leaves_out() {
+    let sandbox = database().await;
+    let certificate = setting("SUBAGENTS_TEST_POSTGRES_FOLDER") + "/server.crt";
+    for (url, password) in [("postgres://", "secret"), ("postgres://test:secret@127.0.0.1", "wrong")] {
+        let mut command = sandbox.command(&format!("run work a --store {url}"));
+        command.envs([
+            ("PGHOST", "127.0.0.1"),
+            ("PGUSER", "test"),
+            ("PGPASSWORD", password),
+            ("PGSSLMODE", "verify-full"),
+        ]);
+        command.envs([("PGPORT", port()), ("PGDATABASE", name_of(&sandbox)), ("PGSSLROOTCERT", certificate.clone())]);
+        Process::of(&mut command).finish().exits(0, &["1 completed"]);
+    }
+    assert_eq!(sandbox.json("tree").as_array().unwrap().len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn a_role_needs_only_its_own_schema() {
+    let mut sandbox = database().await;
+    let (admin, role) = (sandbox.store.clone(), name_of(&sandbox));
+    sql(&admin, &format!("CREATE ROLE {role} LOGIN PASSWORD 'secret'")).await;
+    sandbox.store = admin.replace("test:", &format!("{role}:"));
+    sandbox.run("run work a").exits(2, &["CREATE SCHEMA subagents AUTHORIZATION"]);
+    sql(&admin, &format!("CREATE SCHEMA subagents AUTHORIZATION {role}")).await;
+    sandbox.run("run work a").exits(0, &["1 completed"]);
+    sandbox.run("prune --older-than 0s").exits(0, &["removed"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn everything_works_through_pgbouncer_in_both_modes() {
+    for (mode, pool) in [("session", 60), ("transaction", 2)] {
+        let mut sandbox = database().await;
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={} user=test password=secret\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {}\nunix_socket_dir =\nauth_type = any\npool_mode = {mode}\ndefault_pool_size = {pool}\n",
+            port(),
+            address.port()
+        );
+        sandbox.write("pgbouncer.ini", settings);
+        // It refuses to run as root.
+        let start = r#"PATH=$PATH:/usr/sbin; [ "$(id -u)" != 0 ] || set -- -u nobody; chmod a+rx .; exec pgbouncer -q "$@" pgbouncer.ini"#;
+        let _pooler = Process::of(sandbox.program("sh").args(["-c", start]));
+        eventually("the pooler listens", || TcpStream::connect(address).is_ok());
+        sandbox.store = sandbox.store.replace(&format!(":{}/", port()), &format!(":{}/", address.port()));
+
+        store_conformance(PostgresStore::connect(&sandbox.store).await.unwrap()).await;
+        let _workers = workers::<2>(&sandbox);
+        sandbox.write("list", (0..40).map(|n| format!("{n}\n")).collect::<String>());
+        sandbox.run("run work --each list --root r --capacity 0").exits(0, &["40 completed"]);
+        for words in ["tree r", "diagnostics r", "events r", "close r", "prune --older-than 0s"] {
+            sandbox.run(words).exits(0, &[]);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_gone() {
+    let sandbox = database().await;
+    sandbox.run("run work a fail --root r").exits(1, &[]);
+    let url = &sandbox.store;
+    sql(url, "ALTER TABLE subagents.workers DROP format").await;
+    sql(url, "UPDATE subagents.format SET version = 1").await;
+    // This is how that release joins a store.
+    let join = "INSERT INTO subagents.workers VALUES (gen_random_uuid(), clock_timestamp() + interval '1 hour')";
+    let format = async || sql(url, "SELECT version FROM subagents.format").await[0].get::<_, i64>(0);
+    sql(url, join).await;
+    sandbox.run("tree r").exits(0, &["1 completed, 1 failed"]);
+    sandbox.run("resume r").exits(2, &["subagents 0.1 is using it", "stop every"]);
+    assert_eq!(format().await, 1);
+
+    sql(url, "UPDATE subagents.workers SET expires = clock_timestamp()").await;
+    sandbox.run("resume r").exits(1, &["1 completed, 1 failed"]);
+    assert_eq!(format().await, 2);
+    let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    assert!(client.execute(join, &[]).await.is_err());
+}
