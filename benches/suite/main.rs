@@ -30,6 +30,7 @@ fn main() -> Fallible<()> {
                 return Ok(());
             }
             "--peer" => suite.peer = Some(value()?),
+            "--release-suite" => suite.release = Some(value()?),
             "--chart" => chart = Some(value()?),
             _ => groups.push(word),
         }

@@ -9,7 +9,7 @@ use crate::{
     rig::{measurement, median},
 };
 
-/// `churn` takes an hour, so it runs only when it is named.
+/// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
 pub const DEFAULT_GROUPS: [&str; 9] =
     ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "limits", "postgres"];
 const RATE: &str = "children_per_second";
@@ -18,6 +18,8 @@ const RATE: &str = "children_per_second";
 pub struct Suite {
     /// A shell command that prints a line of JSON with `children_per_second`. `{}` stands for N.
     pub peer: Option<String>,
+    /// This program, built from an earlier release.
+    pub release: Option<String>,
     /// For the chart.
     pub rates: Vec<(String, f64)>,
 }
@@ -89,7 +91,8 @@ impl Suite {
             "limits" => limits(),
             "postgres" => self.postgres(),
             "churn" => churn(),
-            _ => Err(format!("the groups are churn, {}", DEFAULT_GROUPS.join(", ")).into()),
+            "release" => self.beside_the_release(),
+            _ => Err(format!("the groups are churn, release, {}", DEFAULT_GROUPS.join(", ")).into()),
         }
     }
 
@@ -108,6 +111,35 @@ impl Suite {
             let runs = Runs::of(peer_runs, shell(&peer.replace("{}", &children.to_string())))?;
             let theirs = self.rate(&format!("{}, N = {size}", runs.0[0]["peer"].as_str().unwrap_or("peer")), &runs);
             show("  times the peer", ours / theirs, Target::AtLeast(times));
+        }
+        Ok(())
+    }
+
+    /// The two programs take turns, so that both meet the disk in the same state.
+    fn beside_the_release(&self) -> Fallible<()> {
+        let release = self.release.as_ref().ok_or("run scripts/bench-release, which builds the release")?;
+        let mut sizes = vec![("sqlite", 1000, 15), ("sqlite", 10_000, 15), ("sqlite", 100_000, 5)];
+        if cfg!(feature = "postgres") {
+            sizes.push(("postgres", 10_000, 7));
+        }
+        for (store, children, rounds) in sizes {
+            let (mut ours, mut theirs) = (Runs(Vec::new()), Runs(Vec::new()));
+            for _ in 0..rounds {
+                let mut released = Command::new(release);
+                released.args(["--measure", store, &children.to_string()]);
+                if let Ok(server) = std::env::var("SUBAGENTS_TEST_POSTGRES") {
+                    // It cannot share a schema with us. The database's name that it appends ends up in a harmless place.
+                    released.env("SUBAGENTS_TEST_POSTGRES", server + "/template1?sslmode=disable&application_name=");
+                }
+                theirs.0.extend(Runs::of(1, released)?.0);
+                ours.0.extend(Runs::ours(1, store, children)?.0);
+            }
+            let ratio = |field: &str| ours.median(field) / theirs.median(field);
+            show(&format!("{store}, N = {children} (children/s)"), ours.median(RATE), Target::None);
+            show("  share of the release's rate", ratio(RATE), Target::AtLeast(0.9));
+            if store == "sqlite" {
+                show("  peak memory over the release's", ratio("peak"), Target::AtMost(1.1));
+            }
         }
         Ok(())
     }
