@@ -169,6 +169,7 @@ impl Host {
                 self.world.ledger.lock().received.extend(message.as_ref().map(|message| message.id()));
                 return message.is_some();
             }
+            sleep(Duration::from_millis(1)).await;
         }
     }
 

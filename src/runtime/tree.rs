@@ -36,6 +36,7 @@ pub(super) struct Tree {
     turns: LiveTurns,
     /// Who awaits each call that the machine has.
     awaiting: HashMap<CallId, Awaiting>,
+    behind_commit: Vec<Action>,
     when_committed: Vec<oneshot::Sender<()>>,
     /// Between messages: one slot for each working turn and each pending start.
     share: Share,
@@ -62,6 +63,7 @@ impl Tree {
             ownership: Ownership::new(context.role),
             turns: LiveTurns::new(context.clone()),
             awaiting: HashMap::default(),
+            behind_commit: Vec::new(),
             when_committed: Vec::new(),
             share: context.capacity.empty_share(),
             busy: None,
@@ -133,13 +135,34 @@ impl Tree {
             answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
             default_wait_ms: context.common.limits.get(Limit::WaitTimeoutMs),
         };
+        let ends_commit = matches!(input, Input::CommitEnded { .. });
         self.ownership.handle(input, &around);
 
         // A caller that has its answer must already find the Runtime busy with what it asked for.
-        let actions = self.ownership.take_actions();
+        let mut actions = self.ownership.take_actions();
         if self.ownership.pending_starts() > 0 || self.wants_slot() {
             self.mark_busy();
         }
+        if ends_commit && actions.len() > 1 && matches!(actions[0], Action::Commit { .. }) {
+            self.carry_out(actions.remove(0), me);
+            self.behind_commit = actions;
+        } else {
+            self.carry_out_all(actions, me);
+        }
+    }
+
+    /// Whether a commit has just been handed over, with actions behind it. The store is the bottleneck, so the
+    /// committer should get to run first. [`catch_up`](Self::catch_up) must be the next thing that is called.
+    pub fn is_behind(&self) -> bool {
+        !self.behind_commit.is_empty()
+    }
+
+    pub fn catch_up(&mut self, me: &TreeHandle) {
+        let actions = std::mem::take(&mut self.behind_commit);
+        self.carry_out_all(actions, me);
+    }
+
+    fn carry_out_all(&mut self, actions: Vec<Action>, me: &TreeHandle) {
         for action in actions {
             self.carry_out(action, me);
         }

@@ -44,7 +44,12 @@ async fn run(task: Task, mut inbox: mpsc::UnboundedReceiver<Envelope>) {
             () = &mut alarm, if alarm_is_for.is_some() => alarm_is_for = None,
         }
         for Envelope { tree: handle, message } in burst.drain(..) {
-            tree.receive(message, me.get_or_insert(handle));
+            let me = me.get_or_insert(handle);
+            tree.receive(message, me);
+            if tree.is_behind() {
+                tokio::task::yield_now().await;
+                tree.catch_up(me);
+            }
         }
         if let Some(me) = &me {
             tree.advance(me);

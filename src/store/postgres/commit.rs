@@ -8,6 +8,9 @@ use super::{
 };
 use crate::store::Write;
 
+pub(super) const CALL: &str = "SELECT * FROM subagents.commit_writes(
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+
 #[derive(Default)]
 #[allow(clippy::type_complexity, reason = "a tuple of vectors can be extended a row at a time")]
 pub(super) struct Columns {

@@ -1,4 +1,13 @@
 -- One statement, so a commit is one round trip and a paused client can hold no lock.
+CREATE OR REPLACE FUNCTION subagents.commit_writes(
+    uuid[], uuid[], bigint[],
+    bigint[], bigint[], boolean[], bigint[], text[],
+    uuid[], bigint[], bytea[],
+    uuid[], uuid[], bigint[], bigint[],
+    uuid[], uuid[], bytea[],
+    bigint[],
+    uuid[], uuid[], bytea[]
+) RETURNS TABLE (written_roots uuid[], hints_sent bigint) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY
 WITH held AS (
     UPDATE subagents.roots AS r
     SET position = w.position, updated = w.updated, at_rest = w.at_rest, wake_at = w.wake_at,
@@ -34,4 +43,5 @@ WITH held AS (
 SELECT ARRAY(SELECT id FROM held), (
     SELECT count(pg_notify('subagents', whom))
     FROM (SELECT worker::text FROM letters UNION SELECT '' FROM held WHERE wants_more) AS hints (whom)
-)
+);
+END $$;

@@ -296,7 +296,7 @@ impl Store for PostgresStore {
         let mut columns = commit::Columns::default();
         writes.into_iter().for_each(|write| columns.add(write));
         let patience = Patience::Growing { kind: Kind::Commit, bytes: columns.bytes() };
-        let rows = self.write(patience, include_str!("commit.sql"), &columns.params()).await?;
+        let rows = self.write(patience, commit::CALL, &columns.params()).await?;
         let held: Vec<Uuid> = rows.first().map_or(Ok(Vec::new()), |row| get(row, 0))?;
         let held = BTreeSet::from_iter(held);
         roots.retain(|&root| !held.contains(&agent_uuid(root)));
@@ -348,8 +348,13 @@ impl Store for PostgresStore {
         let runners: Option<Vec<&str>> = poll.runners.as_ref().map(|names| names.iter().map(|name| &**name).collect());
         let params: Params<'_> = &[&worker_uuid(poll.worker), &signed(&poll.read), &signed(&poll.in_hand), &runners];
         let mut mail = Mail::default();
-        for row in
-            self.write(Patience::Growing { kind: Kind::Poll, bytes: 0 }, include_str!("poll.sql"), params).await?
+        for row in self
+            .write(
+                Patience::Growing { kind: Kind::Poll, bytes: 0 },
+                "SELECT * FROM subagents.poll_mail($1, $2, $3, $4)",
+                params,
+            )
+            .await?
         {
             let letter = Letter::new(number_at(&row, 1)?, agent_at(&row, 2)?, get(&row, 3)?);
             match get::<String>(&row, 0)?.as_str() {

@@ -1,4 +1,6 @@
 -- $1 the worker, $2 the letters that it has read, $3 the calls that it has in hand, $4 its runners or NULL for any.
+CREATE OR REPLACE FUNCTION subagents.poll_mail(uuid, bigint[], bigint[], text[])
+RETURNS TABLE (found_kind text, found_id bigint, found_root uuid, found_body bytea) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY
 WITH read AS (
     DELETE FROM subagents.mail WHERE id = ANY ($2::bigint[])
     -- Losing this deletion in a crash of the server would deliver a letter twice, so it is as durable as the rest.
@@ -25,4 +27,5 @@ SELECT 'orphan', 0, id, '' FROM (
 ) AS orphans
 UNION ALL
 SELECT 'hiring', 0, id, '' FROM busy WHERE owned AND wants_us AND owner <> $1::uuid
-ORDER BY 2, 3
+ORDER BY 2, 3;
+END $$;

@@ -11,6 +11,8 @@ use crate::{
 
 /// Any number that other programs are unlikely to lock: "SUBA".
 const SCHEMA_LOCK: i64 = 0x5355_4241;
+/// The two large statements are functions, so that the server keeps their plans even behind a pooler.
+const FORMAT_2: &str = concat!(include_str!("format-2.sql"), include_str!("commit.sql"), include_str!("poll.sql"));
 const PLACE: &str = "the schema `subagents`";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +65,7 @@ async fn create(tx: &Transaction<'_>) -> StoreResult<()> {
     }
     run(tx, include_str!("format-1.sql")).await?;
     run(tx, "INSERT INTO subagents.format VALUES (1)").await?;
-    run(tx, include_str!("format-2.sql")).await
+    run(tx, FORMAT_2).await
 }
 
 async fn upgrade(tx: &Transaction<'_>) -> StoreResult<()> {
@@ -76,7 +78,7 @@ async fn upgrade(tx: &Transaction<'_>) -> StoreResult<()> {
             &format!("live workers: {live}; a killed one counts until its lease ends"),
         ));
     }
-    run(tx, include_str!("format-2.sql")).await
+    run(tx, FORMAT_2).await
 }
 
 async fn run(tx: &Transaction<'_>, sql: &str) -> StoreResult<()> {
