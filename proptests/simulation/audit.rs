@@ -18,7 +18,7 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
     let history = observer.history(root).await.unwrap();
     check_history(&history).unwrap();
     let state = reconstruct(&history).unwrap();
-    assert!(state.is_at_rest() && !state.has_runners(), "work is left");
+    assert!(state.is_at_rest() && !state.has_runs(), "work is left");
     assert_eq!(session.list().await.unwrap(), state.children(root), "the live state is not the history's");
     for row in observer.tree_status(root).await.unwrap().agents() {
         assert_eq!(row.status, state.agent(row.id).unwrap().status(), "a status row is stale");

@@ -186,6 +186,18 @@ pub(crate) struct RunClock {
     pub worked_ms: u64,
 }
 
+/// What a process knows of a run that the journal puts there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum RunReport {
+    Working {
+        worked_ms: u64,
+    },
+    /// Its exit is on the way, and says when that was.
+    Exited,
+    /// Its start is still on the way, or was lost.
+    Unknown,
+}
+
 /// How a runner went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Exit {
@@ -257,7 +269,7 @@ pub(crate) enum Effect {
     Answer(CallId, Result<Reply>),
     Start(WorkerId, Box<Order>),
     Stop(WorkerId, RunId),
-    /// Asks another worker whether this turn, which looks overdue, really is.
+    /// Asks a worker whether this turn, which looks overdue, really is. It goes by mail, behind the turn's start.
     CheckDeadline(WorkerId, RunId),
 }
 
@@ -279,8 +291,7 @@ pub(crate) struct Env<'a> {
     pub can_run: &'a dyn Fn(&str) -> bool,
     /// How much of the call's timeout was used up before it got here.
     pub waited_ms: u64,
-    /// How long a runner on the deciding worker has really worked, if that is known.
-    pub worked_ms: &'a dyn Fn(RunId) -> Option<u64>,
+    pub report_on: &'a dyn Fn(RunId) -> RunReport,
     pub new_id: &'a dyn Fn() -> AgentId,
 }
 
@@ -293,7 +304,7 @@ impl Env<'static> {
             free_slots: 0,
             can_run: &|_| true,
             waited_ms: 0,
-            worked_ms: &|_| None,
+            report_on: &|_| RunReport::Working { worked_ms: u64::MAX },
             new_id: &AgentId::generate,
         }
     }

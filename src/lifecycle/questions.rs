@@ -15,7 +15,7 @@ impl TreeState {
     }
 
     /// Whether a runner exists anywhere, live or stopping.
-    pub(crate) fn has_runners(&self) -> bool {
+    pub(crate) fn has_runs(&self) -> bool {
         !self.runs.is_empty()
     }
 

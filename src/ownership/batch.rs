@@ -93,7 +93,7 @@ fn demand(state: &TreeState) -> Demand {
         updated: state.updated(),
         at_rest: state.is_at_rest(),
         // A tree with a runner anywhere needs an owner at all times.
-        wake_at: if state.has_runners() { Some(Timestamp::default()) } else { state.next_timer() },
+        wake_at: if state.has_runs() { Some(Timestamp::default()) } else { state.next_timer() },
         wanted: state.wanted(),
     }
 }

@@ -13,8 +13,8 @@ use crate::{
 pub(super) struct LocalCall {
     /// Kept for as long as it may have to be made again. A host's is gone once it is decided.
     pub request: Option<Request>,
-    /// Whether it outlasts a failing store. A turn's calls do; a host's get the error.
-    pub outlasts_outage: bool,
+    /// A turn's call outlasts a failing store. Any other gets the error.
+    pub is_from_a_turn: bool,
     /// From when its timeout counts.
     pub made_at: Timestamp,
     pub stage: Stage,

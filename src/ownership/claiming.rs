@@ -56,7 +56,7 @@ impl Ownership {
             _ => Reloading::default(),
         };
         match result {
-            Ok(Claim::Won { lease, .. }) if lease.worker != around.worker => {
+            Ok(Claim::Won { lease, .. }) if lease.worker != around.worker || !around.has_lease => {
                 self.retry_claim(reloading, lease_lost(), around.now, around.now);
             }
             Ok(Claim::Won { lease, state, dead }) => self.become_owner(lease, *state, dead, reloading, around),
@@ -88,7 +88,7 @@ impl Ownership {
         let has_other_workers = state.workers().any(|worker| worker != lease.worker);
         self.state = State::Owned(Box::new(Owned {
             lease,
-            won: (around.next_number)(),
+            won_number: (around.next_number)(),
             won_at: around.now,
             durable: state.position(),
             check_workers_at: has_other_workers.then_some(around.now),
@@ -179,7 +179,7 @@ impl Ownership {
         self.state = State::Reloading(Reloading { retry_at, ..reloading });
 
         let is_in_the_mail = |call: &LocalCall| matches!(call.stage, Stage::Posted { .. });
-        self.fail_calls(&error, |call| !call.outlasts_outage && !is_in_the_mail(call));
+        self.fail_calls(&error, |call| !call.is_from_a_turn && !is_in_the_mail(call));
     }
 
     pub(super) fn end_outage(&mut self) {
@@ -209,6 +209,7 @@ impl Ownership {
     pub(super) fn release(&mut self) {
         self.state = match std::mem::replace(&mut self.state, State::UNOWNED) {
             State::Owned(owned) => {
+                self.actions.extend(owned.remote_calls.keys().copied().map(Action::Forget));
                 self.actions.push(Action::Release(owned.lease));
                 State::Releasing { cached: Box::new(owned.state) }
             }

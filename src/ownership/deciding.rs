@@ -8,12 +8,11 @@ use super::{
     wire::Request,
 };
 use crate::{
-    AgentId, Result, Timestamp,
+    AgentId, Result, StoreError, StoreErrorKind, Timestamp,
     lifecycle::{
         command::{CallId, Command, Effect, Env, Reply, SLOW_MS},
         decide::decide,
     },
-    store::lease_lost,
     time::millis,
 };
 
@@ -22,8 +21,8 @@ impl Ownership {
         // Whoever asks for diagnostics knows that there is an owner, and must not become it.
         let only_looks = matches!(request, Request::Diagnose { .. });
         let needs_fresh_claim = self.must_own(&request);
-        let outlasts_outage = request.is_from_a_turn();
-        let taken = LocalCall { request: Some(request), outlasts_outage, made_at: around.now, stage: Stage::Waiting };
+        let is_from_a_turn = request.is_from_a_turn();
+        let taken = LocalCall { request: Some(request), is_from_a_turn, made_at: around.now, stage: Stage::Waiting };
         self.calls.insert(call, taken);
 
         match self.state {
@@ -50,10 +49,10 @@ impl Ownership {
 
     pub(super) fn decide_call(&mut self, id: CallId, around: &Surroundings<'_>) {
         let (State::Owned(_), Some(call)) = (&self.state, self.calls.get_mut(&id)) else { return };
-        let request = if call.outlasts_outage { call.request.clone() } else { call.request.take() };
+        let request = if call.is_from_a_turn { call.request.clone() } else { call.request.take() };
         let Some(Request::Command(command)) = request else { return };
         call.stage = Stage::Decided;
-        let (made_at, is_from_a_turn) = (call.made_at, call.outlasts_outage);
+        let (made_at, is_from_a_turn) = (call.made_at, call.is_from_a_turn);
         self.decide(id, command, self.waited_ms(made_at, is_from_a_turn, around.now), around);
 
         // An answer that depends on nothing uncommitted need not wait for what comes after it.
@@ -81,7 +80,7 @@ impl Ownership {
             free_slots: self.free_slots,
             waited_ms,
             can_run: around.can_run,
-            worked_ms: around.worked_ms,
+            report_on: around.report_on,
             new_id: &AgentId::generate,
         };
         let batch = &mut owned.open;
@@ -142,7 +141,11 @@ impl Ownership {
             }
             CommitResult::Refused => {
                 self.actions.extend(batch.served.into_iter().map(Action::Forget));
-                self.begin_reloading(lease_lost(), around.now);
+                let stale = StoreError::new(
+                    StoreErrorKind::Unavailable,
+                    "the tree was claimed again, or this worker lost its lease",
+                );
+                self.begin_reloading(stale.into(), around.now);
             }
             CommitResult::Unknown(error) => {
                 owned.in_flight = Some(batch);

@@ -42,7 +42,7 @@ impl Ownership {
             Some(Patience::Millis(millis)) => millis,
             Some(Patience::Forever) => u64::MAX,
         };
-        let until = (!call.outlasts_outage).then(|| around.now.plus(own_timeout_ms).plus(around.answer_within_ms));
+        let until = (!call.is_from_a_turn).then(|| around.now.plus(own_timeout_ms).plus(around.answer_within_ms));
         let token = post(request, call.made_at, around, &mut self.actions);
         call.stage = Stage::Posted { token, until };
         self.forwarding.posted.insert(token, id);
@@ -55,7 +55,7 @@ impl Ownership {
 
     pub(super) fn post_failed(&mut self, token: Token, error: Error, now: Timestamp) {
         if let Some(&id) = self.forwarding.posted.get(&token)
-            && self.calls.get(&id).is_some_and(|call| !call.outlasts_outage)
+            && self.calls.get(&id).is_some_and(|call| !call.is_from_a_turn)
         {
             let only_looks = self.only_looks(id);
             self.answer(id, Err(error));
@@ -85,7 +85,7 @@ impl Ownership {
     fn repeat_void_calls(&mut self, fence: Token, first_failure: Timestamp, around: &Surroundings<'_>) {
         let later = self.forwarding.posted.split_off(&fence);
         for id in std::mem::replace(&mut self.forwarding.posted, later).into_values() {
-            if let Some(call) = self.calls.get_mut(&id).filter(|call| call.outlasts_outage) {
+            if let Some(call) = self.calls.get_mut(&id).filter(|call| call.is_from_a_turn) {
                 // The outage does not count against a turn's timeout.
                 call.made_at = call.made_at.plus(millis(around.now.since(first_failure.max(call.made_at))));
             }

@@ -6,7 +6,7 @@ use crate::{
     id::RunId,
     lifecycle::{
         TreeState,
-        command::{CallId, Order, Reply},
+        command::{CallId, Order, Reply, RunReport},
     },
     store::{Lease, Write},
 };
@@ -26,12 +26,13 @@ pub(crate) enum Role {
 pub(crate) struct Surroundings<'a> {
     pub now: Timestamp,
     pub worker: WorkerId,
+    /// False from the loss of that worker's lease until the process has joined as another.
+    pub has_lease: bool,
     /// How many more turns this tree may start here.
     pub free_slots: usize,
     /// Whether this process starts turns of this runner.
     pub can_run: &'a dyn Fn(&str) -> bool,
-    /// How long the runner of a turn in this process has worked.
-    pub worked_ms: &'a dyn Fn(RunId) -> Option<u64>,
+    pub report_on: &'a dyn Fn(RunId) -> RunReport,
     /// A number above any that this process has had before.
     pub next_number: &'a dyn Fn() -> u64,
     /// How long another owner has to answer a host's call, beyond the call's own timeout.
@@ -87,7 +88,7 @@ pub(crate) struct Incoming {
     /// Its id in the store.
     pub letter: u64,
     /// A [number](Surroundings::next_number) from before the poll that found it.
-    pub polled_at: u64,
+    pub poll_number: u64,
     pub posted: PostedCall<Result<Request>>,
 }
 

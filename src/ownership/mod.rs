@@ -9,11 +9,12 @@
 //! | claiming, reloading | another worker has the tree | remote |
 //! | claiming, reloading | the store fails | reloading, after a pause |
 //! | claiming, reloading | the tree is gone or damaged | unowned |
-//! | owned | a commit fails, or the lease is lost | reloading |
+//! | owned | a commit fails, the lease is lost, or the core contradicts itself | reloading |
 //! | owned | nothing needs the tree | releasing |
-//! | releasing | the store confirms | unowned |
+//! | releasing | the store confirms | unowned; claiming if a call has come |
 //! | releasing | the store fails | reloading |
-//! | remote | half a second has passed, and a call is open | claiming |
+//! | unowned | the store names another owner | remote |
+//! | remote | a call is open after half a second, or must own the tree; a request to adopt | claiming |
 
 pub(crate) mod backoff;
 mod batch;

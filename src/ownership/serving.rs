@@ -2,7 +2,7 @@
 
 use super::{
     call::RemoteCall,
-    io::{Action, Incoming, Surroundings},
+    io::{Action, Incoming, Role, Surroundings},
     state::{Ownership, State},
     wire::{PostedCall, Request},
 };
@@ -16,13 +16,16 @@ pub(super) const CHECK_WORKERS_MS: u64 = 500;
 
 impl Ownership {
     pub(super) fn serve(&mut self, incoming: Incoming, around: &Surroundings<'_>) {
-        let Incoming { call, letter, polled_at, posted: PostedCall { from, token, made_at, request } } = incoming;
+        let Incoming { call, letter, poll_number, posted: PostedCall { from, token, made_at, request } } = incoming;
         let owned = match &mut self.state {
             // If the tree was won since the poll, the call may have been answered in between.
-            State::Owned(owned) if owned.won < polled_at => owned,
+            State::Owned(owned) if owned.won_number < poll_number => owned,
             _ => {
                 self.actions.push(Action::Forget(call));
-                return self.adopt(around.now);
+                if self.role != Role::Operator {
+                    self.adopt(around.now);
+                }
+                return;
             }
         };
         let is_void = owned.state.is_fenced(from, token);

@@ -62,7 +62,7 @@ pub(super) enum State {
 pub(crate) struct Owned {
     pub(super) lease: Lease,
     /// A [number](super::Surroundings::next_number) from when the claim was won, and the time.
-    pub(super) won: u64,
+    pub(super) won_number: u64,
     pub(super) won_at: Timestamp,
     pub(super) state: TreeState,
     pub(super) waiters: Waiters,

@@ -83,15 +83,17 @@ impl Ownership {
     fn release_if_unneeded(&mut self, around: &Surroundings<'_>) {
         let has_calls = !self.calls.is_empty() || self.forwarding.fence.is_some();
         let State::Owned(owned) = &mut self.state else { return };
-        let is_in_use = has_calls || !owned.is_committed() || !owned.remote_calls.is_empty();
+        // An operator would never end a blocked call. The call stays in the mail, for an owner who will.
+        let has_remote_calls = self.role != Role::Operator && !owned.remote_calls.is_empty();
+        let is_in_use = has_calls || has_remote_calls || !owned.is_committed();
         let tree = &owned.state;
         let is_needed = is_in_use
             || match self.role {
                 Role::Operator => false,
-                Role::SharingWorker => tree.has_runners(),
+                Role::SharingWorker => tree.has_runs(),
                 Role::SoleOwner => {
                     self.sessions > 0
-                        || tree.has_runners()
+                        || tree.has_runs()
                         || tree.next_timer().is_some()
                         || tree.can_start(around.can_run)
                 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     AgentId, Limit,
     id::RunId,
-    lifecycle::command::{Exit, Order},
+    lifecycle::command::{Exit, Order, RunReport},
     observe::diagnose::Actor,
     session::{LiveTurn, TreeHandle},
 };
@@ -89,6 +89,14 @@ impl LiveTurns {
         self.turns.get(&run).map(|entry| &entry.turn)
     }
 
+    pub fn report_on(&self, run: RunId) -> RunReport {
+        match self.get(run) {
+            Some(turn) if turn.has_exited() => RunReport::Exited,
+            Some(turn) => RunReport::Working { worked_ms: turn.clock.worked_ms() },
+            None => RunReport::Unknown,
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.turns.is_empty()
     }
@@ -102,7 +110,7 @@ impl LiveTurns {
         let span = telemetry::turn_span(tree.root(), &order, above);
         let turn = Arc::new(LiveTurn::new(order, span));
         if self.stopped_early.remove(&run) {
-            turn.token.cancel();
+            turn.cancellation.cancel();
         }
         let manager = self.hand_to_manager(&turn, tree);
         self.turns.insert(run, Entry { turn, manager, blocked_calls: 0, has_exited: false });
@@ -119,7 +127,7 @@ impl LiveTurns {
             Grace::Usual => Duration::from_millis(turn.limit(Limit::GraceMs)),
             Grace::None => Duration::ZERO,
         };
-        turn.token.cancel();
+        turn.cancellation.cancel();
         self.tell(*manager, ManagerMessage::Stop { run, grace });
     }
 
@@ -150,7 +158,7 @@ impl LiveTurns {
     pub fn remove(&mut self, run: RunId) {
         let Some(entry) = self.turns.remove(&run) else { return };
         self.slots_used -= usize::from(entry.holds_slot());
-        entry.turn.token.cancel();
+        entry.turn.cancellation.cancel();
         self.leave_manager(entry.manager, entry.turn.order.parent);
     }
 
@@ -160,9 +168,9 @@ impl LiveTurns {
         gone.actor = None;
         let theirs = self.turns.values().filter(|entry| entry.manager == manager);
         for turn in theirs.map(|entry| entry.turn.clone()).collect::<Vec<Arc<LiveTurn>>>() {
-            if turn.has_begun() || turn.token.is_cancelled() || !self.context.is_supervising() {
+            if turn.has_begun() || turn.cancellation.is_cancelled() || !self.context.is_supervising() {
                 turn.exit(tree, Exit::Lost);
-                turn.token.cancel();
+                turn.cancellation.cancel();
             } else {
                 let successor = self.hand_to_manager(&turn, tree);
                 self.change(turn.order.run, |entry| entry.manager = successor);

@@ -113,7 +113,7 @@ impl Manager {
             state.actors.remove(&turn.order.run);
             turn.exit(&self.tree, exit);
             // Tasks that the turn left behind can stop too.
-            turn.token.cancel();
+            turn.cancellation.cancel();
         }
         Ok(())
     }

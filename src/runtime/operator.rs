@@ -94,6 +94,7 @@ impl Operator {
     /// # Errors
     /// As for [`Session::answer`](crate::Session::answer).
     pub async fn answer(&self, root: AgentId, ask: AskId, answer: Value) -> Result<()> {
+        crate::json::check_depth("the answer", &answer)?;
         self.act(root, Verb::Answer(ask, answer)).await.map(drop)
     }
 

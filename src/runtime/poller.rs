@@ -70,32 +70,32 @@ async fn rung(bell: &mut Option<watch::Receiver<()>>) {
 
 impl Poller {
     async fn poll(&mut self) {
-        let (polled_at, worker) = (self.context.common.next_number(), self.context.worker());
+        let (poll_number, worker) = (self.context.common.next_number(), self.context.worker());
         let in_hand = self.in_hand.lock().iter().copied().collect();
         let poll = Poll { worker, read: self.read.clone(), in_hand, runners: self.context.runners.names() };
         let polled = self.context.store().poll(poll).await;
         let was_failing = std::mem::replace(&mut self.is_failing, polled.is_err());
-        let Mail { calls, letters, orphans, hiring } = match polled {
+        let Mail { calls, letters: directives, orphans, hiring } = match polled {
             Ok(mail) => mail,
             Err(_) if was_failing => return,
             Err(error) => return tracing::warn!("{error}; no new work can be found until it is back"),
         };
 
-        self.read = letters.iter().map(|letter| letter.id).collect();
+        self.read = directives.iter().map(|letter| letter.id).collect();
         if self.context.check_lease(worker).is_ok() {
-            calls.into_iter().for_each(|call| self.pass_on_call(&call, polled_at));
-            self.remote_work.set_wanting(hiring);
-            letters.into_iter().for_each(|letter| self.pass_on_directive(&letter));
+            calls.into_iter().for_each(|call| self.pass_on_call(&call, poll_number));
+            self.remote_work.set_hiring(hiring);
+            directives.into_iter().for_each(|letter| self.pass_on_directive(&letter));
             adoption::adopt(&self.context, orphans);
         }
     }
 
-    fn pass_on_call(&self, letter: &Letter, polled_at: u64) {
+    fn pass_on_call(&self, letter: &Letter, poll_number: u64) {
         let Some(posted) = PostedCall::decode(&letter.body) else { return };
         self.in_hand.lock().insert(letter.id);
         let in_hand = Box::new(InHand { letter: letter.id, all: self.in_hand.clone() });
         let call = CallId(self.context.common.next_number());
-        let incoming = Box::new(Incoming { call, letter: letter.id, polled_at, posted });
+        let incoming = Box::new(Incoming { call, letter: letter.id, poll_number, posted });
         handle_of(&self.context, letter.root).send(TreeMessage::RemoteCall { incoming, in_hand });
     }
 

@@ -14,17 +14,17 @@ use crate::{
 pub(super) struct RemoteWork {
     context: Arc<Context>,
     /// The trees that are thought to have a turn for us, in the order in which they are served.
-    wanting: Mutex<VecDeque<AgentId>>,
+    hiring: Mutex<VecDeque<AgentId>>,
 }
 
 impl RemoteWork {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, wanting: Mutex::default() }
+        Self { context, hiring: Mutex::default() }
     }
 
     /// What the last poll found. Those that were known keep their place.
-    pub fn set_wanting(&self, roots: Vec<AgentId>) {
-        self.wanting.lock().retain(|root| roots.contains(root));
+    pub fn set_hiring(&self, roots: Vec<AgentId>) {
+        self.hiring.lock().retain(|root| roots.contains(root));
         roots.into_iter().for_each(|root| self.suggest(root));
         self.context.capacity.spare.notify_one();
     }
@@ -34,9 +34,9 @@ impl RemoteWork {
         if !self.context.takes_work_of(root) {
             return;
         }
-        let mut wanting = self.wanting.lock();
-        if !wanting.contains(&root) {
-            wanting.push_back(root);
+        let mut hiring = self.hiring.lock();
+        if !hiring.contains(&root) {
+            hiring.push_back(root);
         }
     }
 
@@ -49,15 +49,15 @@ impl RemoteWork {
 
     fn offer_one_share(self: &Arc<Self>) -> Option<()> {
         let (root, trees) = {
-            let wanting = self.wanting.lock();
-            (*wanting.front()?, wanting.len())
+            let hiring = self.hiring.lock();
+            (*hiring.front()?, hiring.len())
         };
         let share = self.context.capacity.take_spare(trees)?;
-        let mut wanting = self.wanting.lock();
-        if let Some(first) = wanting.pop_front() {
-            wanting.push_back(first);
+        let mut hiring = self.hiring.lock();
+        if let Some(first) = hiring.pop_front() {
+            hiring.push_back(first);
         }
-        drop(wanting);
+        drop(hiring);
 
         let (work, busy) = (self.clone(), self.context.busy());
         self.context.background(async move {
@@ -73,7 +73,7 @@ impl RemoteWork {
         tree.input(Input::OwnedElsewhere);
         let offer = Command::Offer { worker: self.context.worker(), runners: self.context.runners.names(), count };
         if tree.call(offer).await != Ok(Reply::Started(count)) {
-            self.wanting.lock().retain(|&other| other != root);
+            self.hiring.lock().retain(|&other| other != root);
         }
     }
 }

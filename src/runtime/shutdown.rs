@@ -84,12 +84,18 @@ async fn drain_turns(context: &Context, drain: Duration) -> Result<()> {
     let _ = timeout(drain, context.idle()).await;
 
     let mut cut_short: Vec<TreeHandle> = Vec::new();
-    for tree in context.living_trees() {
-        if tree.ask(TreeMessage::Shutdown).await? {
-            cut_short.push(tree);
+    // The second pass is for turns that an offer brought in during the first.
+    for _ in 0..2 {
+        let earlier = cut_short.len();
+        for tree in context.living_trees() {
+            if tree.ask(TreeMessage::Shutdown).await? {
+                cut_short.push(tree);
+            }
+        }
+        if earlier == 0 || cut_short.len() > earlier {
+            let _ = timeout(grace(context).saturating_add(Duration::from_secs(1)), context.idle()).await;
         }
     }
-    let _ = timeout(grace(context).saturating_add(Duration::from_secs(1)), context.idle()).await;
 
     let recover = Command::Recover { dead: vec![context.worker()], crashed: false, detach_queued: false };
     patiently(try_join_all(cut_short.iter().map(|tree| tree.call(recover.clone())))).await?;

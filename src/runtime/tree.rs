@@ -17,7 +17,7 @@ use super::{
 use crate::{
     AgentId, Error, Limit, Result, Timestamp,
     id::RunId,
-    lifecycle::command::{CallId, Caller, Command, Exit, Reply, RunClock},
+    lifecycle::command::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
     observe::diagnose::{Facts, Owner, diagnose},
     ownership::{
         Action, Input, Ownership, Surroundings,
@@ -44,7 +44,8 @@ pub(super) struct Tree {
 }
 
 enum Awaiting {
-    Host(oneshot::Sender<Result<Reply>>),
+    /// A host, an operator or the Runtime itself.
+    Other(oneshot::Sender<Result<Reply>>),
     Turn {
         run: RunId,
         may_block: bool,
@@ -124,13 +125,14 @@ impl Tree {
     fn input(&mut self, input: Input, me: &TreeHandle) {
         let free_slots = self.share.borrow_free(self.slots_in_use(), me);
         let (context, turns) = (&*self.context, &self.turns);
+        let membership = *context.membership.lock();
         let around = Surroundings {
             now: context.store().now(),
-            worker: context.worker(),
+            worker: membership.worker,
+            has_lease: membership.is_valid,
             free_slots: if context.starts_turns() { free_slots } else { 0 },
             can_run: &|runner| context.runners.get(runner).is_some(),
-            // A turn whose start has not reached us yet has done no work.
-            worked_ms: &|run| Some(turns.get(run).map_or(0, |turn| turn.clock.worked_ms())),
+            report_on: &|run| turns.report_on(run),
             next_number: &|| context.common.next_number(),
             answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
             default_wait_ms: context.common.limits.get(Limit::WaitTimeoutMs),
@@ -229,7 +231,7 @@ impl Tree {
                 }
                 Awaiting::Turn { run: *run, may_block: verb.may_block(), reply }
             }
-            _ => Awaiting::Host(reply),
+            _ => Awaiting::Other(reply),
         };
         self.awaiting.insert(call, awaiting);
         self.input(Input::Call { call, request }, me);
@@ -237,7 +239,7 @@ impl Tree {
 
     fn answer(&mut self, call: CallId, answer: Result<Reply>) {
         match self.awaiting.remove(&call) {
-            Some(Awaiting::Host(reply)) => drop(reply.send(answer)),
+            Some(Awaiting::Other(reply)) => drop(reply.send(answer)),
             Some(Awaiting::Turn { run, may_block, reply }) => {
                 if may_block {
                     self.turns.unblock(run);
@@ -259,9 +261,14 @@ impl Tree {
             }
             Directive::Stop(run) => self.turns.stop(run, Grace::Usual),
             Directive::CheckDeadline(run) => {
-                // If the runner is gone, its exit is on the way, and says when that was.
-                let Some(turn) = self.turns.get(run).filter(|turn| !turn.has_exited()) else { return };
-                let request = Request::Command(Command::Overdue { run, worked_ms: turn.clock.worked_ms() });
+                let command = match self.turns.report_on(run) {
+                    RunReport::Exited => return,
+                    RunReport::Working { worked_ms } => Command::Overdue { run, worked_ms },
+                    RunReport::Unknown if self.ownership.pending_starts() > 0 => Command::Overdue { run, worked_ms: 0 },
+                    // Letters come in order, so its start will not come any more.
+                    RunReport::Unknown => Command::Exit { run, exit: Exit::Lost, clock: None },
+                };
+                let request = Request::Command(command);
                 self.input(Input::Call { call: self.new_call(), request }, me);
             }
         }

@@ -33,7 +33,7 @@ impl TurnActor {
             return Exit::Lost;
         };
         // A turn that was stopped before it began never enters its runner.
-        if self.turn.token.is_cancelled() {
+        if self.turn.cancellation.is_cancelled() {
             return Exit::Lost;
         }
         match runner.run(turn).instrument(self.turn.span.clone()).await {

@@ -83,7 +83,7 @@ impl SessionCaller {
         }
         let receipt = self.receipts.issue(&mut verb);
         let reply = match self.turn() {
-            Some(turn) => turn.token.run_until_cancelled(self.act(verb)).await.ok_or(Error::TurnEnded)??,
+            Some(turn) => turn.cancellation.run_until_cancelled(self.act(verb)).await.ok_or(Error::TurnEnded)??,
             None => self.wait_as_host(verb).await?,
         };
 
@@ -128,7 +128,7 @@ impl SessionCaller {
         loop {
             match read().await {
                 Err(error) if error.is_outage() => {
-                    turn.token.run_until_cancelled(sleep(backoff.next_pause())).await.ok_or(Error::TurnEnded)?;
+                    turn.cancellation.run_until_cancelled(sleep(backoff.next_pause())).await.ok_or(Error::TurnEnded)?;
                 }
                 journal => return journal,
             }

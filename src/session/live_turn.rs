@@ -18,7 +18,7 @@ use crate::{
 /// Each flag is set once, and never cleared.
 pub(crate) struct LiveTurn {
     pub order: Order,
-    pub token: CancellationToken,
+    pub cancellation: CancellationToken,
     pub span: Span,
     pub clock: WorkClock,
     pub(super) replay: Replay,
@@ -31,7 +31,7 @@ pub(crate) struct LiveTurn {
 impl LiveTurn {
     pub fn new(mut order: Order, span: Span) -> Self {
         Self {
-            token: CancellationToken::new(),
+            cancellation: CancellationToken::new(),
             span,
             clock: WorkClock::start(),
             replay: Replay::take_from(&mut order),

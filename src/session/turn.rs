@@ -105,12 +105,12 @@ impl Turn {
 
     /// Fires when the turn is to stop: on a cancel, a deadline, `finish` or a shutdown.
     pub fn cancellation(&self) -> &CancellationToken {
-        &self.live.token
+        &self.live.cancellation
     }
 
     /// Completes when the turn is to stop. Cancel safe.
     pub async fn cancelled(&self) {
-        self.live.token.cancelled().await;
+        self.live.cancellation.cancelled().await;
     }
 
     /// Call this before running a tool.
@@ -240,6 +240,7 @@ impl Turn {
     /// # Errors
     /// [`Error::NotAllowed`] unless this is the root, or [`Error::Invalid`] for a bad schema.
     pub async fn ask(&self, ask: Ask) -> Result<AskId> {
+        crate::json::check_depth("the JSON Schema", ask.schema())?;
         self.session.act(Verb::Ask(ask)).await?.ask()
     }
 

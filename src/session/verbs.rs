@@ -215,6 +215,7 @@ impl Session {
     /// # Errors
     /// [`Error::SchemaMismatch`], [`Error::Invalid`] if the ask is not open, or [`Error::NotAllowed`] inside a turn.
     pub async fn answer(&self, ask: AskId, answer: Value) -> Result<()> {
+        crate::json::check_depth("the answer", &answer)?;
         self.act(Verb::Answer(ask, answer)).await.map(drop)
     }
 

@@ -143,6 +143,49 @@ async fn recover_all_opens_every_tree_that_has_work_owed() {
     assert_eq!(rig.store.roots(Some(idle.id())).await.unwrap(), before);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_result_that_was_posted_to_a_dead_owner_counts_when_its_worker_takes_over() {
+    let shared = MemoryStore::with_lease(secs(30));
+    let host = Arc::new(|| Runtime::builder().declare(spec("worker")));
+    let rig = Rig::start(FaultyStore::new(shared.clone()), host, Root::new("test")).await;
+    let worker = Runtime::builder().store(shared).agent(spec("worker"), scripted()).start().await.unwrap();
+    let id = rig.spawn(job("slow").timeout(secs(5))).await.unwrap();
+    pass(ms(500)).await;
+    rig.store.always(Fault::Stall);
+    pass(secs(10)).await;
+    rig.runtime.actor().kill();
+    let children = worker.session("test").await.unwrap().wait(Wait::all().ids([id])).await.unwrap();
+    assert_eq!(statuses(&children), [Completed]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operator_does_not_keep_a_tree_for_another_workers_wait() {
+    let shared = MemoryStore::with_lease(secs(30));
+    let builder = Arc::new(|| Runtime::builder().agent(spec("worker"), scripted()));
+    let rig = Rig::start(FaultyStore::new(shared.clone()), builder, Root::new("test")).await;
+    let [id] = rig.jobs(["long"]).await;
+    // It takes no tree by itself, and its wait is in the mail when the owner dies.
+    let waiter = Runtime::builder().store(shared.clone()).only_own_roots().start().await.unwrap();
+    let session = waiter.session("test").await.unwrap();
+    let slow = FaultyStore::new(shared);
+    slow.always(Fault::Delay(ms(100)));
+    let operator = Operator::new(slow);
+    let (children, _) = tokio::join!(session.wait(Wait::all().timeout(secs(20))), async {
+        pass(ms(10)).await;
+        rig.kill().await;
+        operator.send_input(id, "more").await.unwrap();
+    });
+    assert_eq!(statuses(&children.unwrap()), [Detached]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_is_too_deep_for_the_mail_is_refused_at_once() {
+    let rig = Rig::new(scripted()).await;
+    let deep = (0..200).fold(serde_json::json!(1), |inner, _| serde_json::json!([inner]));
+    let refused = Operator::new(rig.store.clone()).answer(rig.id(), 1.into(), deep).await;
+    says(refused.unwrap_err(), &["levels deep"]);
+}
+
 #[tokio::test]
 async fn the_memory_store_conforms_with_leases_too() {
     store_conformance(MemoryStore::with_lease(secs(30))).await;

@@ -10,7 +10,7 @@ use crate::{
     lifecycle::{
         Event,
         agent::Index,
-        command::{Effect, RunClock, SLOW_MS},
+        command::{Effect, RunClock, RunReport, SLOW_MS},
     },
     time::{millis, words},
 };
@@ -48,7 +48,12 @@ impl Decider<'_> {
             return self.time_out(agent);
         };
         if worker == self.env.worker {
-            return self.overdue(run, (self.env.worked_ms)(run).unwrap_or(u64::MAX));
+            let is_explicit = self.state[agent].work.as_ref().is_some_and(|work| work.deadline.is_some());
+            match (self.env.report_on)(run) {
+                RunReport::Working { worked_ms } => return self.overdue(run, worked_ms),
+                RunReport::Unknown if is_explicit => return self.time_out(agent),
+                RunReport::Unknown | RunReport::Exited => {}
+            }
         }
         if self.waiters.deadline_checks.insert(agent, run).is_none() {
             self.out.effects.push(Effect::CheckDeadline(worker, run));

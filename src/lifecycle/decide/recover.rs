@@ -15,9 +15,9 @@ impl Decider<'_> {
             let is_late =
                 agent.work.as_ref().and_then(|work| work.deadline).is_some_and(|deadline| deadline <= self.now);
             // A runner on a live worker may have returned in time. That is for a tick to find out.
-            if is_late && (agent.status != Status::Running || self.is_orphan(index)) {
+            if is_late && (agent.status != Status::Running || self.is_on_dead_worker(index)) {
                 self.time_out(index)?;
-            } else if agent.status == Status::Running && self.is_orphan(index) {
+            } else if agent.status == Status::Running && self.is_on_dead_worker(index) {
                 self.lose(index, crashed)?;
             }
             if detach_queued {
@@ -25,7 +25,7 @@ impl Decider<'_> {
             }
         }
         for agent in self.state.runs.clone() {
-            if self.is_orphan(agent) {
+            if self.is_on_dead_worker(agent) {
                 self.emit(agent, Event::Stopped { killed: false })?;
             } else {
                 // Waits do not outlive the owner that held them.
@@ -44,7 +44,7 @@ impl Decider<'_> {
         self.end(agent, End::new(outcome, StopReason::Crash).error(error))
     }
 
-    fn is_orphan(&self, agent: Index) -> bool {
+    fn is_on_dead_worker(&self, agent: Index) -> bool {
         self.state[agent].run.as_ref().is_some_and(|run| self.dead.contains(&run.worker))
     }
 
