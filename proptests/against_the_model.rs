@@ -52,13 +52,14 @@ fn spec(kind: Kind) -> AgentSpec {
 fn scenario() -> impl Strategy<Value = (usize, Vec<Op>)> {
     let child = || 0..60_usize;
     let kind = prop_oneof![Just(Kind::Plain), Just(Kind::Resumes), Just(Kind::Retries)];
-    let spawn = (kind, prop::option::of(1..4_u64), prop::option::weighted(0.2, 0..2_u8));
+    let priority = prop::sample::select(&[0, 0, 0, 1, -1, i16::MAX, i16::MIN]);
+    let spawn = (kind, prop::option::of(1..4_u64), prop::option::weighted(0.2, 0..2_u8), priority);
     let act = prop_oneof![
         12 => Just(Act::Return), 3 => Just(Act::Fail), 12 => Just(Act::FailForNow), 3 => Just(Act::Panic),
         1 => Just(Act::SpendTheBudget),
     ];
     let op = prop_oneof![
-        4 => spawn.prop_map(|(kind, timeout, key)| Op::Spawn { kind, timeout, key }),
+        4 => spawn.prop_map(|(kind, timeout, key, priority)| Op::Spawn { kind, timeout, key, priority }),
         6 => child().prop_map(Op::Send),
         2 => child().prop_map(Op::Cancel),
         2 => child().prop_map(Op::Close),
@@ -86,10 +87,10 @@ fn aim(op: Op, views: &[View]) -> Option<Op> {
 
 async fn perform(system: &mut impl System, ids: &mut Vec<AgentId>, op: &Op, text: &str) -> Answer {
     let verb = match *op {
-        Op::Spawn { kind, timeout, key } => {
+        Op::Spawn { kind, timeout, key, priority } => {
             let request =
                 key.into_iter().fold(Spawn::new(kind.to_string(), text), |request, key| request.key(key.to_string()));
-            let request = timeout.map(Duration::from_secs).into_iter().fold(request, Spawn::timeout);
+            let request = timeout.map(Duration::from_secs).into_iter().fold(request, Spawn::timeout).priority(priority);
             Verb::Spawn { requests: vec![request], types: vec![Pinned::new(spec(kind).into())] }
         }
         Op::Send(child) => Verb::Send { to: ids[child], input: text.into() },

@@ -31,6 +31,7 @@ pub enum Op {
         kind: Kind,
         timeout: Option<u64>,
         key: Option<u8>,
+        priority: i16,
     },
     Send(usize),
     Cancel(usize),
@@ -75,6 +76,7 @@ struct Turn {
 
 struct Child {
     kind: Kind,
+    priority: i16,
     timeout: Option<u64>,
     view: View,
     turns: u32,
@@ -123,7 +125,7 @@ impl Model {
 
     fn answer(&mut self, op: &Op, text: &str) -> Answer {
         match *op {
-            Op::Spawn { kind, timeout, key } => return self.spawn(kind, timeout, key, text),
+            Op::Spawn { kind, timeout, key, priority } => return self.spawn(kind, timeout, key, priority, text),
             Op::Send(child) if matches!(self.status(child), Closed | Detached) => return Answer::Refused,
             Op::Send(child) => {
                 self.children[child].inbox.push_back(text.into());
@@ -158,14 +160,14 @@ impl Model {
         }
     }
 
-    fn spawn(&mut self, kind: Kind, timeout: Option<u64>, key: Option<u8>, text: &str) -> Answer {
+    fn spawn(&mut self, kind: Kind, timeout: Option<u64>, key: Option<u8>, priority: i16, text: &str) -> Answer {
         match key.and_then(|key| self.keys.get(&key)) {
             Some(&first) if self.children[first].kind == kind => return Answer::Child(first),
             None if !self.is_spent => {}
             _ => return Answer::Refused,
         }
         let (child, view) = (self.children.len(), View { status: Queued, ending: None, runner: None });
-        self.children.push(Child { kind, timeout, view, turns: 0, inbox: [text.into()].into(), turn: None });
+        self.children.push(Child { kind, priority, timeout, view, turns: 0, inbox: [text.into()].into(), turn: None });
         self.keys.extend(key.map(|key| (key, child)));
         self.enqueue(child);
         Answer::Child(child)
@@ -229,6 +231,7 @@ impl Model {
     fn enqueue(&mut self, child: usize) {
         (self.children[child].view.status, self.children[child].view.ending) = (Queued, None);
         self.queue.push(child);
+        self.queue.sort_by_key(|&child| std::cmp::Reverse(self.children[child].priority));
     }
 
     fn start(&mut self, index: usize) {

@@ -34,6 +34,7 @@ mod error;
 mod feed;
 mod id;
 mod json;
+mod labels;
 pub mod lifecycle;
 pub mod observe;
 mod ownership;
@@ -74,6 +75,7 @@ pub use self::{
     error::{Error, Result, StoreError, StoreErrorKind},
     feed::Feed,
     id::{AgentId, Cursor, TurnId, WorkerId},
+    labels::Labels,
     lifecycle::public::*,
     runner::{Runner, TurnError, TurnResult},
     runtime::{Operator, Root, Runtime, RuntimeBuilder},

@@ -34,6 +34,7 @@ impl World {
             "" => Spawn::composed(Brief::new("p".repeat(20), "t".repeat(40), "d".repeat(15))),
             agent => Spawn::new(agent, self.text()),
         };
+        let request = if self.below(4) == 0 { request.priority(self.below(3) as i16 - 1) } else { request };
         if self.below(4) == 0 { request.timeout(self.time()) } else { request }
     }
 

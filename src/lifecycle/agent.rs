@@ -8,7 +8,7 @@ use std::{
 use foldhash::HashMap;
 
 use super::{Ending, Message, QueueReason, Status, queue::Seats};
-use crate::{AgentId, Text, Timestamp, TurnId, Usage, WorkerId};
+use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId};
 
 /// An agent's place in spawn order. The root is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +29,7 @@ pub(crate) struct Agent {
     pub(super) turn: TurnId,
     /// The number of the last record in its journal.
     pub(super) journal: u64,
-    /// The time and position of the last record that set its status. The position is its ticket in the queue, and
+    /// The time and position of the last record that set its status. The position orders it in the queue, and
     /// names the notice of its ending.
     pub(super) since: Timestamp,
     pub(super) mark: u64,
@@ -49,6 +49,8 @@ pub(crate) struct Options {
     pub name: Option<Text>,
     pub key: Option<Text>,
     pub timeout_ms: Option<u64>,
+    pub priority: i16,
+    pub labels: Labels,
     /// Where its last ending is in its parent's `last_endings`.
     pub ended_at: Option<u64>,
 }
@@ -167,6 +169,14 @@ impl Agent {
 
     pub fn key(&self) -> Option<&Text> {
         self.options.as_ref()?.key.as_ref()
+    }
+
+    pub fn priority(&self) -> i16 {
+        self.options.as_ref().map_or(0, |options| options.priority)
+    }
+
+    pub fn labels(&self) -> Option<&Labels> {
+        self.options.as_ref().map(|options| &options.labels).filter(|labels| !labels.is_empty())
     }
 
     /// Its turn has got further, so a crash no longer counts against it.

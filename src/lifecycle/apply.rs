@@ -95,7 +95,7 @@ impl TreeState {
                 let options = Some(Box::new(Options { name: Some(name.clone()), ..Options::default() }));
                 Agent { options, ..Agent::new(record.agent, None, 0) }
             }
-            (Event::Spawned { version, input, name, key, timeout_ms, origin }, Some(parent)) => {
+            (Event::Spawned { version, input, name, key, timeout_ms, origin, details }, Some(parent)) => {
                 let profile = self.intern(parent, version, *origin).ok_or_else(|| record.damaged("unknown Version"))?;
                 let pinned = self.profiles[profile as usize].pinned.as_ref();
                 let print =
@@ -109,7 +109,15 @@ impl TreeState {
                 if let (Origin::Delegated, Some(work)) = (origin, &mut above.work) {
                     work.delegations += 1;
                 }
-                let options = Options { name: name.clone(), key: key.clone(), timeout_ms: *timeout_ms, ended_at: None };
+                let details = details.as_deref().cloned().unwrap_or_default();
+                let options = Options {
+                    name: name.clone(),
+                    key: key.clone(),
+                    timeout_ms: *timeout_ms,
+                    priority: details.priority.unwrap_or(above.priority()),
+                    labels: details.labels,
+                    ended_at: None,
+                };
                 Agent {
                     options: (options != Options::default()).then(|| Box::new(options)),
                     inbox: VecDeque::from([Message { id: record.position, source: Source::Task, text: input.clone() }]),
@@ -303,6 +311,16 @@ impl TreeState {
             }
             Event::Closed { ending: Some(ending) } => self.end(index, ending, id),
             Event::Closed { ending: None } => {}
+            Event::Labelled { labels } => agent.options.get_or_insert_default().labels = labels.clone(),
+            Event::Upgraded { version, spec } => {
+                if agent.parent.is_some() || self.profile(index).spec().is_none_or(|old| old.name != spec.name) {
+                    return Err(record.damaged("only a root can be upgraded, and only within its type"));
+                }
+                self.agent_mut(index).profile = self.profiles.len() as u32;
+                let pinned = Pinned { version: version.clone(), spec: spec.clone() };
+                self.profiles.push(Arc::new(Profile::root(Some(pinned))));
+                self.relist(index);
+            }
             Event::Stalled { ms } => agent.take_back_work(*ms, at),
             Event::Fenced { worker, token } => drop(self.fences.insert(*worker, *token)),
         }
@@ -311,6 +329,8 @@ impl TreeState {
             Event::Sent { .. }
                 | Event::Received { .. }
                 | Event::Configured { .. }
+                | Event::Labelled { .. }
+                | Event::Upgraded { .. }
                 | Event::Stalled { .. }
                 | Event::Fenced { .. }
         );

@@ -9,7 +9,7 @@ use super::{
     Ask, AskId, Child, Input, Message, Record, Spawn, Status, StopReason, Wait, agent::Index, profile::Profile,
     request::Patience, view::View,
 };
-use crate::{AgentId, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
+use crate::{AgentId, Labels, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
 
 /// Pairs a command with its answer, which may come from a later decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,12 +72,24 @@ pub(crate) struct Open {
     /// Those that the opener names. The others stay as they are stored.
     pub limits: Limits,
     pub detach_queued: bool,
+    /// Likewise those that the opener names.
+    pub labels: Labels,
+    /// Whether a stored root takes `pinned` as its new spec.
+    pub upgrade: bool,
 }
 
 #[cfg(test)]
 impl Open {
     pub fn new(root: AgentId, name: Text) -> Self {
-        Self { root, name, pinned: None, limits: Limits::new(), detach_queued: false }
+        Self {
+            root,
+            name,
+            pinned: None,
+            limits: Limits::new(),
+            detach_queued: false,
+            labels: Labels::new(),
+            upgrade: false,
+        }
     }
 }
 

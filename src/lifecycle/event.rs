@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, AskId, Ending, QueueReason, Status};
-use crate::{AgentId, AgentSpec, Cursor, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default};
+use super::{Ask, AskId, Ending, QueueReason, SpawnDetails, Status};
+use crate::{
+    AgentId, AgentSpec, Cursor, Labels, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default,
+};
 
 /// How a child came to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,6 +63,8 @@ pub enum Event {
         timeout_ms: Option<u64>,
         #[serde(default, skip_serializing_if = "is_default")]
         origin: Origin,
+        #[serde(default, skip_serializing_if = "is_default")]
+        details: Option<Box<SpawnDetails>>,
     },
     /// Its parent sent it a message. `timeout_ms` replaces the timeout of turns that have not started.
     #[serde(rename = "agent.subagent.message.send")]
@@ -170,6 +174,12 @@ pub enum Event {
     /// A worker could not tell whether some of its calls had reached the store. Those below `token` are now void.
     #[non_exhaustive]
     Fenced { worker: WorkerId, token: u64 },
+    /// The root's labels are now these.
+    #[non_exhaustive]
+    Labelled { labels: Labels },
+    /// The root's later runs, and the children that it spawns from now on, follow this spec.
+    #[non_exhaustive]
+    Upgraded { version: Version, spec: Arc<AgentSpec> },
 }
 
 impl Event {
@@ -206,6 +216,11 @@ impl Event {
             Self::Closed { ending } => ending.as_ref(),
             _ => None,
         }
+    }
+
+    /// Whether it changes what a status row shows, apart from the status.
+    pub(crate) fn changes_row(&self) -> bool {
+        matches!(self, Self::Used { .. } | Self::Labelled { .. })
     }
 
     /// Whether the event also belongs to the parent's journal.

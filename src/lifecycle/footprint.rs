@@ -3,7 +3,7 @@
 //! An agent's footprint is all that it contributes to them. `apply` takes it before and after each event and books
 //! the difference, so no event has bookkeeping of its own to forget.
 
-use super::{Origin, TreeState, agent::Index};
+use super::{Origin, TreeState, agent::Index, queue::ticket};
 use crate::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,7 +34,7 @@ impl TreeState {
             has_run: agent.run.is_some(),
             has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
             // The next turn waits until the runner before it is gone.
-            ticket: (self.awaits_slot(index) && agent.run.is_none()).then_some(agent.mark),
+            ticket: (self.awaits_slot(index) && agent.run.is_none()).then(|| ticket(agent.priority(), agent.mark)),
             timer: self.deadline(index).into_iter().chain(retry_at).min(),
         }
     }
@@ -96,11 +96,14 @@ impl TreeState {
         for (agent, before) in runs {
             self.rebook(agent, before);
         }
-        for parent in self.indexes() {
-            let cap = self.seat_cap(Some(parent));
-            if let Some(family) = &mut self.agents[parent.0 as usize].family {
-                family.seats.relist(cap, &mut self.ready);
-            }
+        self.indexes().for_each(|parent| self.relist(parent));
+    }
+
+    /// The parent's cap may have changed.
+    pub(super) fn relist(&mut self, parent: Index) {
+        let cap = self.seat_cap(Some(parent));
+        if let Some(family) = &mut self.agents[parent.0 as usize].family {
+            family.seats.relist(cap, &mut self.ready);
         }
     }
 }

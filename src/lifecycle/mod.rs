@@ -14,7 +14,7 @@ mod message;
 mod outcome;
 pub(crate) mod profile;
 mod questions;
-mod queue;
+pub(crate) mod queue;
 mod reply;
 pub(crate) mod request;
 mod state;
@@ -26,6 +26,7 @@ pub(crate) use self::public::*;
 pub use self::{
     apply::{reconstruct, reconstruct_children},
     event::{Event, Origin, Record},
+    request::SpawnDetails,
     state::TreeState,
 };
 

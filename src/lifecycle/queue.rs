@@ -1,6 +1,6 @@
 //! Who starts next.
 //!
-//! Each parent keeps one first-in, first-out lane per runner, so that a type which a worker cannot run does not hold
+//! Each parent keeps one lane per runner, ordered by ticket, so that a type which a worker cannot run does not hold
 //! up the others. The head of each lane whose parent has room is listed for the tree. Finding the next turn then
 //! costs the same however many agents are queued.
 
@@ -8,6 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::agent::Index;
 use crate::Text;
+
+/// A place in a lane; the lowest goes first. It is the priority, reversed, above 48 bits of a record's position.
+pub(crate) fn ticket(priority: i16, position: u64) -> u64 {
+    u64::from(priority.abs_diff(i16::MAX)) << 48 | position
+}
 
 /// One parent's slots, and the children that wait for them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,7 +69,7 @@ impl Seats {
 }
 
 impl Ready {
-    /// The agent that has waited longest, among those whose runner passes `can_run`.
+    /// The agent with the lowest ticket, among those whose runner passes `can_run`.
     pub fn next(&self, can_run: impl Fn(&str) -> bool) -> Option<Index> {
         let heads = self.0.iter().filter_map(|(runner, heads)| heads.first().filter(|_| can_run(runner)));
         heads.min().map(|&(_, agent)| agent)

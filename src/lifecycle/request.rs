@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
-use crate::{AgentId, Brief, Text, time::millis};
+use crate::{AgentId, Brief, Labels, Text, json::is_default, time::millis};
 
 /// A request for one child.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,12 +15,33 @@ pub struct Spawn {
     pub(crate) name: Option<Text>,
     pub(crate) input: Input,
     pub(crate) origin: Origin,
+    pub(crate) details: Option<Box<SpawnDetails>>,
+}
+
+/// What only some spawns set. None of it is compared when a key is repeated.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SpawnDetails {
+    /// See [`Spawn::priority`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: Option<i16>,
+    /// See [`Spawn::label`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Labels,
 }
 
 impl Spawn {
     /// A child of the type `agent`, with `input` as its task.
     pub fn new(agent: impl AsRef<str>, input: impl AsRef<str>) -> Self {
-        Self { agent: Text::new(agent), brief: None, name: None, input: Input::new(input), origin: Origin::Spawned }
+        Self {
+            agent: Text::new(agent),
+            brief: None,
+            name: None,
+            input: Input::new(input),
+            origin: Origin::Spawned,
+            details: None,
+        }
     }
 
     /// A child composed from `brief`, within the caller's [`Envelope`](crate::Envelope). It shares the caller's runner.
@@ -46,6 +67,22 @@ impl Spawn {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { input: self.input.timeout(timeout), ..self }
+    }
+
+    /// A higher priority leaves the tree's queues, and passes gates, before a lower one. Equals keep their order.
+    /// Default: the parent's, which is 0 for a root.
+    #[must_use]
+    pub fn priority(mut self, priority: i16) -> Self {
+        self.details.get_or_insert_default().priority = Some(priority);
+        self
+    }
+
+    /// Adds one of its [`Labels`].
+    #[must_use]
+    pub fn label(mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        let labels = &mut self.details.get_or_insert_default().labels;
+        *labels = std::mem::take(labels).with(key, value);
+        self
     }
 }
 

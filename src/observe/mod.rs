@@ -18,9 +18,9 @@ pub use self::{
     timeline::{Phase, Stretch, Timeline},
 };
 use crate::{
-    AgentId, Cursor, Error, Feed, Result, Timestamp,
+    AgentId, Cursor, Error, Feed, Labels, Result, Timestamp,
     lifecycle::{Record, TreeState},
-    store::{RootEntry, Store, read},
+    store::{RootEntry, Store, read, row::Row},
     time::millis,
 };
 
@@ -61,6 +61,20 @@ impl Observer {
     /// All roots, oldest first.
     pub async fn roots(&self) -> Result<Vec<RootEntry>> {
         Ok(self.store.roots(None).await?)
+    }
+
+    /// The roots that have all of these labels, or have an agent that does, oldest first. It reads every status row.
+    pub async fn roots_labelled(&self, labels: &Labels) -> Result<Vec<RootEntry>> {
+        let mut found = Vec::new();
+        for root in self.roots().await? {
+            for (id, body) in self.store.rows(root.id).await? {
+                if Row::decode(id, &body)?.extra.unwrap_or_default().labels.includes(labels) {
+                    found.push(root);
+                    break;
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// The root of the tree that has this agent.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AgentId, Error, QueueReason, Result, Status, Text, Timestamp, Usage, WorkerId,
+    AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WorkerId,
     store::{RootEntry, row::Row},
 };
 
@@ -34,6 +34,9 @@ pub struct AgentStatus {
     pub depth: usize,
     /// What its own turns have used.
     pub usage: Usage,
+    /// Its labels.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
     /// How many agents are below it. In [`TreeStatus::agents`] they follow it directly.
     #[serde(skip)]
     pub descendants: usize,
@@ -64,6 +67,7 @@ impl TreeStatus {
             let is_busy_host = row.agent.is_none() && below.iter().any(|child| !child.status.is_terminal());
             stack.extend(below.into_iter().rev().map(|child| (child, Some(agents.len()))));
             parents.push(parent);
+            let extra = row.extra.as_deref().cloned().unwrap_or_default();
             agents.push(AgentStatus {
                 id: row.id,
                 agent: row.agent.clone(),
@@ -74,6 +78,7 @@ impl TreeStatus {
                 since: row.since,
                 depth: parent.map_or(0, |parent| agents[parent].depth + 1),
                 usage: row.usage.as_deref().copied().unwrap_or_default(),
+                labels: extra.labels,
                 descendants: 0,
             });
         }

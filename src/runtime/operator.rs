@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::{builder::RuntimeBuilder, handle::Runtime, tree_task::handle_of};
 use crate::{
-    AgentId, Ask, AskId, Input, Result, Status,
+    AgentId, Ask, AskId, Error, Input, Result, Status,
     lifecycle::command::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     session::{TreeHandle, ask_owner},
@@ -17,6 +17,9 @@ use crate::{
 
 /// How long an owner has to give its diagnostics, before the journal alone is used.
 const DIAGNOSTICS_PATIENCE: Duration = Duration::from_secs(3);
+
+/// How long an owner has to let go of a tree that is to be deleted. An idle worker does so well within it.
+const DELETE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Acts on any agent of any tree in a store, from any process.
 ///
@@ -131,6 +134,31 @@ impl Operator {
             self.store.compact().await?;
         }
         Ok(removed)
+    }
+
+    /// Removes one tree for good. The store uses its space again.
+    ///
+    /// # Errors
+    /// [`Error::NotAllowed`] if the id is not a root's or the tree has work owed, and [`Error::Owned`] if a process
+    /// has it open.
+    pub async fn delete(&self, root: AgentId) -> Result<RootEntry> {
+        let started = tokio::time::Instant::now();
+        loop {
+            let entry = self.observer().root_of(root).await?;
+            if entry.id != root {
+                return Err(Error::not_allowed(format!("only a whole tree can be deleted; its root is {}", entry.id)));
+            }
+            if !entry.at_rest {
+                return Err(Error::not_allowed(format!("the tree {root} has work owed; cancel it first")));
+            }
+            if self.store.remove(root, entry.position).await? {
+                return Ok(entry);
+            }
+            if started.elapsed() >= DELETE_PATIENCE {
+                return Err(Error::Owned { root: entry.name });
+            }
+            tokio::time::sleep(DELETE_PATIENCE / 20).await;
+        }
     }
 
     /// Leaves the store at once. Dropping does the same in the background, which an exiting process may cut short.

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{context::Context, shutdown::HaltOnDrop, tree_task::handle_of};
 use crate::{
-    Error, Limits, Result, Session, StoreErrorKind, Text,
+    Error, Labels, Limits, Result, Session, StoreErrorKind, Text,
     lifecycle::command::{Command, Open, Reply},
     ownership::Input,
     session::{SessionCaller, TreeHandle},
@@ -25,6 +25,8 @@ pub struct Root {
     agent: Option<String>,
     limits: Option<Limits>,
     detach_queued: bool,
+    labels: Labels,
+    upgrade: bool,
     patience: Duration,
 }
 
@@ -36,12 +38,14 @@ impl Root {
             agent: None,
             limits: None,
             detach_queued: false,
+            labels: Labels::new(),
+            upgrade: false,
             patience: Duration::from_millis(500),
         }
     }
 
     /// Gives a new root the spec and runner of this registered type. [`Session::tell`](crate::Session::tell) starts
-    /// its turns. It stays on the Version that it was created with.
+    /// its turns. It stays on the Version that it was created with, unless it is [upgraded](Self::upgrade).
     #[must_use]
     pub fn agent(self, agent: impl Into<String>) -> Self {
         Self { agent: Some(agent.into()), ..self }
@@ -52,6 +56,19 @@ impl Root {
     #[must_use]
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits: Some(limits), ..self }
+    }
+
+    /// Moves a stored root to the registered Version of its [`agent`](Self::agent) type. A run that is under way, and
+    /// the children that exist, keep theirs.
+    #[must_use]
+    pub fn upgrade(self) -> Self {
+        Self { upgrade: true, ..self }
+    }
+
+    /// Sets one of its [`Labels`]. A stored root keeps those that are not named.
+    #[must_use]
+    pub fn label(self, key: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        Self { labels: self.labels.with(key, value), ..self }
     }
 
     /// Has recovery detach queued children too, so that nothing starts by itself.
@@ -74,7 +91,7 @@ impl<T: AsRef<str>> From<T> for Root {
 }
 
 pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option<Arc<HaltOnDrop>>) -> Result<Session> {
-    let Root { name, agent, limits, detach_queued, patience } = root;
+    let Root { name, agent, limits, detach_queued, labels, upgrade, patience } = root;
     if name.trim().is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
         let rule = format!("needs 1 to {MAX_NAME} bytes, with no control character");
         return Err(Error::invalid(format!("{} cannot name a root, which {rule}", quote(&name))));
@@ -86,6 +103,10 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
     };
     let limits = limits.unwrap_or_else(|| common.limits.clone());
     limits.validate()?;
+    labels.validate()?;
+    if upgrade && pinned.is_none() {
+        return Err(Error::invalid("a root without a spec cannot be upgraded; name its type with `Root::agent`"));
+    }
 
     let (started, mut prunings) = (Instant::now(), 0);
     loop {
@@ -94,7 +115,15 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
         context.add_own_root(root);
         let tree = handle_of(&context, root);
         let in_use = InUse::new(tree.clone(), halt_on_drop.clone());
-        let open = Open { root, name: name.clone(), pinned: pinned.clone(), limits: limits.clone(), detach_queued };
+        let open = Open {
+            root,
+            name: name.clone(),
+            pinned: pinned.clone(),
+            limits: limits.clone(),
+            detach_queued,
+            labels: labels.clone(),
+            upgrade,
+        };
         match tree.call(Command::Open(Box::new(open))).await {
             Ok(Reply::Opened { limits, view }) => {
                 tree.set_limits(limits);

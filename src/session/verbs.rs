@@ -55,7 +55,7 @@ impl Session {
         self.turn()?.order.parent
     }
 
-    /// Creates a child, and gives its id without waiting for it. Past the cap it queues, first in, first out.
+    /// Creates a child, and gives its id without waiting for it. Past the cap it queues, by priority and then age.
     ///
     /// # Errors
     /// [`Error::UnknownAgentType`], [`Error::OverLimit`], [`Error::KeyConflict`], [`Error::BudgetExhausted`], or

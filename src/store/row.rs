@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage,
+    AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage,
     json::is_default,
     lifecycle::{TreeState, agent::Index},
     text::head,
@@ -34,6 +34,16 @@ pub(crate) struct Row {
     pub usage: Option<Box<Usage>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Box<Text>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extra: Option<Box<Extra>>,
+}
+
+/// What few agents have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Extra {
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Labels,
 }
 
 fn unset() -> AgentId {
@@ -44,6 +54,7 @@ impl Row {
     pub fn of(state: &TreeState, index: Index) -> Self {
         let agent = &state[index];
         let cut = |text: &Text| if text.len() > TEXT_BYTES { head(text, TEXT_BYTES).into() } else { text.clone() };
+        let extra = Extra { labels: agent.labels().cloned().unwrap_or_default() };
         Self {
             id: agent.id(),
             n: index.0,
@@ -55,6 +66,7 @@ impl Row {
             since: agent.since(),
             usage: (agent.usage() != Usage::default()).then(|| Box::new(agent.usage())),
             error: agent.ending().and_then(|ending| ending.error.as_ref()).map(cut).map(Box::new),
+            extra: (!is_default(&extra)).then(|| Box::new(extra)),
         }
     }
 

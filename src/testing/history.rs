@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::{
     AgentId, Ending, Limit, QueueReason, Status, StopReason, Text,
-    lifecycle::{Event, Record, TreeState},
+    lifecycle::{Event, Record, TreeState, queue::ticket},
 };
 
 /// The first broken promise in a history.
@@ -27,7 +27,7 @@ pub struct Violation {
 ///
 /// - Positions and journal numbers have no gap, and every change of status is in the table.
 /// - Each turn ends once, and an agent has one runner at a time.
-/// - No start passes a cap, or an earlier sibling of its type in the queue.
+/// - No start passes a cap, or a sibling of its type that is ahead in the queue by priority and age.
 /// - Each message is consumed once and in order, or is counted as discarded. Each ending is delivered at most once.
 /// - Nothing spawns or starts below an agent that has ended.
 /// - At the end, nothing works below an ended agent, no agent at rest has unread input, and no agent is suspended
@@ -64,6 +64,7 @@ struct Account {
     status: Option<Status>,
     reason: Option<QueueReason>,
     ticket: Option<u64>,
+    priority: i16,
     turns_ended: u32,
     has_runner: bool,
     has_slot: bool,
@@ -94,9 +95,11 @@ impl Books {
         let before = (account.has_runner, account.has_slot);
         match &record.event {
             Event::Opened { spec, .. } => account.is_host = spec.is_none(),
-            Event::Spawned { .. } => {
+            Event::Spawned { details, .. } => {
                 account.parent = record.parent();
                 account.messages.insert(position);
+                let inherited = record.parent().map_or(0, |parent| self.account(parent).priority);
+                self.account(id).priority = details.as_ref().and_then(|details| details.priority).unwrap_or(inherited);
                 self.check_parent_lives(id)?;
             }
             Event::Sent { .. } | Event::Received { .. } | Event::Answered { .. } => {
@@ -150,7 +153,7 @@ impl Books {
         if let Some(ticket) = account.ticket.take() {
             queue.remove(&ticket);
         }
-        account.ticket = (account.reason == Some(QueueReason::Slot)).then_some(record.position);
+        account.ticket = (account.reason == Some(QueueReason::Slot)).then(|| ticket(account.priority, record.position));
         if let Some(ticket) = account.ticket {
             queue.insert(ticket, record.agent);
         }

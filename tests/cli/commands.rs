@@ -137,3 +137,15 @@ fn a_closed_pipe_is_quiet() {
         assert_eq!((ran.code, &*ran.err), (Some(0), ""), "{words}");
     }
 }
+
+#[test]
+fn labels_find_a_root_and_delete_removes_it_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run work a --root one --label user=ada --label pr=7").exits(0, &[]);
+    sandbox.run("run work a --root two --label user=bo").exits(0, &[]);
+    let found = sandbox.json("tree --label user=ada");
+    assert_eq!((found.as_array().unwrap().len(), &found[0]["labels"]["pr"]), (1, &"7".into()));
+    sandbox.run("tree --label user").exits(2, &["KEY=VALUE"]);
+    sandbox.run("delete one").exits(0, &["removed one"]);
+    assert_eq!(sandbox.json("tree").as_array().unwrap().len(), 1);
+}

@@ -8,6 +8,7 @@ mod files;
 #[cfg(feature = "sqlite")]
 mod fixture;
 mod layout;
+mod managing;
 mod messages;
 #[cfg(feature = "model")]
 mod model;

@@ -1,4 +1,4 @@
-//! The commands that change a tree from outside: `send`, `cancel`, `close`, `answer` and `prune`.
+//! The commands that change a tree from outside: `send`, `cancel`, `close`, `answer`, `delete` and `prune`.
 
 use std::time::Duration;
 
@@ -57,6 +57,15 @@ pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> 
     } else {
         output::lines([format!("ask {ask} is answered")])
     }?)
+}
+
+pub async fn delete(options: &Options, root: &str) -> Result<(), Failure> {
+    let operator = Operator::shared(options.open(Mode::Existing).await?);
+    let root = operator.delete(operator.observer().resolve(root).await?).await?;
+    if options.json {
+        return Ok(output::json(&json!({"id": root.id, "name": root.name}))?);
+    }
+    Ok(output::lines([format!("removed {} ({})", brief(&root.name, 200), root.id)])?)
 }
 
 pub async fn prune(options: &Options, age: Duration, dry_run: bool) -> Result<(), Failure> {

@@ -64,6 +64,9 @@ pub enum Command {
     Tree {
         /// A root's name or id
         root: Option<String>,
+        /// Only the roots, or the agents of ROOT, with this label. It can be repeated
+        #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+        label: Vec<(String, String)>,
     },
     /// Show an agent's journal (with --json, one object per line)
     #[command(after_help = "Example:\n  subagents events 7f3a9c21 --after 12 --follow")]
@@ -150,6 +153,12 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Remove one tree that is at rest, for good
+    #[command(after_help = "Example:\n  subagents delete pr-42")]
+    Delete {
+        /// A root's name or id
+        root: String,
+    },
     /// List and check the agent files
     #[command(after_help = "Example:\n  subagents --agents .claude/agents agents")]
     Agents,
@@ -192,6 +201,9 @@ pub struct Run {
     /// Run again with the same root and inputs, it carries on and repeats nothing [default: a new one]
     #[arg(long, value_name = "NAME")]
     pub root: Option<String>,
+    /// A label of the root, by which `tree --label` finds it. It can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    pub label: Vec<(String, String)>,
     /// Also restart the children that did not complete, and replace the detached ones
     #[arg(long)]
     pub retry: bool,
@@ -234,6 +246,11 @@ fn above_zero(text: &str) -> Result<Duration, String> {
 fn alias(text: &str) -> Result<(String, String), &'static str> {
     let (name, model) = text.split_once('=').ok_or("write NAME=MODEL")?;
     Ok((name.trim().into(), model.trim().into()))
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
 }
 
 fn price(text: &str) -> Result<(String, f64, f64), &'static str> {

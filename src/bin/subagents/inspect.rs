@@ -9,7 +9,7 @@ use std::{
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use subagents::{
-    AgentId, Operator, Status,
+    AgentId, Labels, Operator, Status,
     lifecycle::Record,
     observe::{AgentStatus, Observer, Report, Totals},
     store::RootEntry,
@@ -23,7 +23,7 @@ use crate::{
     setup::Mode,
 };
 
-pub async fn roots(options: &Options) -> Result<(), Failure> {
+pub async fn roots(options: &Options, labels: &Labels) -> Result<(), Failure> {
     let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
     let (mut rows, mut values) = (Vec::new(), Vec::new());
     // A root whose first commit never landed has no agent to show.
@@ -35,11 +35,14 @@ pub async fn roots(options: &Options) -> Result<(), Failure> {
                 continue;
             }
         };
+        if !tree.agents().iter().any(|agent| agent.labels.includes(labels)) {
+            continue;
+        }
         let (top, below) = (tree.top(), Totals::of(&tree.agents()[1..]));
         let usage = Totals::of(tree.agents()).usage;
         values.push(json!({
             "id": root.id, "name": root.name, "status": top.status, "owner": root.owner, "updated": root.updated,
-            "descendants": below.statuses, "usage": usage,
+            "descendants": below.statuses, "usage": usage, "labels": top.labels,
         }));
         rows.push([
             root.id.short(),
@@ -58,11 +61,12 @@ fn is_orphan(root: &RootEntry) -> bool {
     root.owner.is_none() && !root.at_rest
 }
 
-pub async fn tree(options: &Options, agent: &str) -> Result<(), Failure> {
+pub async fn tree(options: &Options, agent: &str, labels: &Labels) -> Result<(), Failure> {
     let (observer, id) = options.observe(agent).await?;
     let (tree, now) = (observer.tree_status(id).await?, observer.now());
+    let shown: Vec<&AgentStatus> = tree.agents().iter().filter(|agent| agent.labels.includes(labels)).collect();
     if options.json {
-        return Ok(output::json(&tree)?);
+        return Ok(if labels.is_empty() { output::json(&tree) } else { output::json(&shown) }?);
     }
     let row = |agent: &AgentStatus| {
         [
@@ -74,7 +78,7 @@ pub async fn tree(options: &Options, agent: &str) -> Result<(), Failure> {
             brief(agent.error.as_deref().unwrap_or_default(), 80),
         ]
     };
-    let mut lines = output::table(["ID", "AGENT", "STATUS", "FOR", "USED", "ERROR"], tree.agents().iter().map(row));
+    let mut lines = output::table(["ID", "AGENT", "STATUS", "FOR", "USED", "ERROR"], shown.into_iter().map(row));
     lines.push(format!("\nBelow it: {}.", describe::counts(&Totals::of(&tree.agents()[1..]).statuses)));
     if tree.owner().is_none() && tree.agents().iter().any(|agent| agent.status == Status::Running) {
         lines.push(format!("No process owns this tree, so nothing runs. See: subagents diagnostics {}", id.short()));

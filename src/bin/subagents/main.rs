@@ -21,6 +21,7 @@ mod watch;
 use std::io;
 
 use clap::{CommandFactory, Parser};
+use subagents::Labels;
 
 use self::args::{Cli, Command};
 
@@ -47,8 +48,8 @@ async fn dispatch(Cli { options, command }: Cli) -> Verdict {
         Command::Run(run) => return run::run(&options, run).await,
         Command::Resume { root, work } => return resume::resume(&options, &work, &root).await,
         Command::Agents => return agents::list(&options),
-        Command::Tree { root: None } => inspect::roots(&options).await?,
-        Command::Tree { root: Some(root) } => inspect::tree(&options, &root).await?,
+        Command::Tree { root: None, label } => inspect::roots(&options, &Labels::from_iter(label)).await?,
+        Command::Tree { root: Some(root), label } => inspect::tree(&options, &root, &Labels::from_iter(label)).await?,
         Command::Events { id, after, follow } => inspect::events(&options, &id, after, follow).await?,
         Command::Report { root, depth, html } => inspect::report(&options, &root, depth, html).await?,
         Command::Asks { root } => inspect::asks(&options, &root).await?,
@@ -59,6 +60,7 @@ async fn dispatch(Cli { options, command }: Cli) -> Verdict {
         Command::Close { id } => act::on_agent(&options, &id, act::Verb::Close).await?,
         Command::Answer { root, ask, answer } => act::answer(&options, &root, ask.into(), answer).await?,
         Command::Prune { older_than, dry_run } => act::prune(&options, older_than, dry_run).await?,
+        Command::Delete { root } => act::delete(&options, &root).await?,
         Command::Mcp { root, max_running, work } => serve::mcp(&options, &work, root, max_running).await?,
         Command::Worker { drain, work } => serve::worker(&options, &work, drain).await?,
         Command::Completions { shell } => {

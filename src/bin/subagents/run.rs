@@ -82,7 +82,11 @@ async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error
         None => 0,
     };
     let room = Limits::new().get(Limit::MaxAgents) as usize + earlier + run.inputs.len();
-    runtime.session(Root::new(name).limits(setup::limits(run.max_running).max_agents(room))).await
+    let mut root = Root::new(name).limits(setup::limits(run.max_running).max_agents(room));
+    for (key, value) in &run.label {
+        root = root.label(key, value);
+    }
+    runtime.session(root).await
 }
 
 /// Gives each input its child: the one that it has, that one restarted, or a new one.

@@ -5,6 +5,7 @@
 
 mod deadline;
 mod end;
+mod open;
 mod recover;
 mod schedule;
 mod send;
@@ -17,12 +18,11 @@ use std::num::NonZeroU64;
 use super::{
     Event, Record, Status, TreeState,
     agent::Index,
-    command::{CallId, Caller, Command, Decision, Effect, Env, Open, Reply, Verb},
+    command::{CallId, Caller, Command, Decision, Effect, Env, Reply, Verb},
     request::Patience,
-    view::View,
     waiters::{Goal, Waiter, Waiters},
 };
-use crate::{AgentId, Error, Limit, Result, Text, Timestamp, WorkerId, id::RunId, spec::limits::check};
+use crate::{AgentId, Error, Limit, Result, Timestamp, WorkerId, id::RunId, spec::limits::check};
 
 /// Decides `command`, and adds what it came to to `out`. Its answer, or its refusal, is among the effects.
 ///
@@ -146,38 +146,11 @@ impl Decider<'_> {
         if caller == Caller::Operator { self.state.find(id) } else { self.state.child_of(me, id) }
     }
 
-    fn open(&mut self, Open { root, name, pinned, limits, detach_queued }: Open) -> Result<Reply> {
-        limits.validate()?;
-        if self.state.agents.is_empty() {
-            let (version, spec) = pinned.map(|pinned| (pinned.version, pinned.spec)).unzip();
-            self.record(None, root, None, Event::Opened { name, version, spec })?;
-        } else if let Some(asked) = pinned.filter(|asked| Some(&asked.spec.name) != self.root_type()) {
-            let stored = self.state.profile(Index::ROOT).type_name();
-            return Err(Error::invalid(format!(
-                "the root `{name}` was created as a `{stored}`, not a `{}`; use another root name",
-                asked.spec.name
-            )));
-        }
-        let limits = self.state.limits.updated(&limits);
-        if limits != *self.state.limits {
-            self.emit(Index::ROOT, Event::Configured { limits })?;
-        }
-        if detach_queued {
-            self.state.indexes().try_for_each(|agent| self.detach_if_queued(agent))?;
-        }
-        let view = self.state.root_has_runner().then(|| View::from_now(self.state));
-        Ok(Reply::Opened { limits: self.state.limits.clone(), view })
-    }
-
     fn fence(&mut self, worker: WorkerId, token: u64) -> Result<()> {
         if self.state.agents.is_empty() || self.state.is_fenced(worker, token) {
             return Ok(());
         }
         self.emit(Index::ROOT, Event::Fenced { worker, token })
-    }
-
-    fn root_type(&self) -> Option<&Text> {
-        self.state.profile(Index::ROOT).spec().map(|spec| &spec.name)
     }
 
     fn check_text(&self, agent: Index, text: &str) -> Result<()> {
@@ -211,7 +184,7 @@ impl Decider<'_> {
         if is_message || event.status().is_some() {
             self.waiters.check(agent);
         }
-        if event.status().is_some() || matches!(event, Event::Used { .. }) {
+        if event.status().is_some() || event.changes_row() {
             self.out.changed.push(agent);
         }
         if let Some(parent) = parent.filter(|_| was_working != self.state[agent].is_working()) {

@@ -66,6 +66,9 @@ impl Decider<'_> {
         for (place, request) in requests.iter().enumerate() {
             let texts = [Some(&request.input.text), request.name.as_ref(), request.input.key.as_ref()];
             texts.into_iter().flatten().try_for_each(|text| self.check_text(parent, text))?;
+            if let Some(details) = &request.details {
+                details.labels.validate()?;
+            }
             let spec = self.resolve(parent, request, types, specs)?;
             let Some(key) = &request.input.key else {
                 plans.push(Plan::New(spec));
@@ -145,9 +148,16 @@ impl Decider<'_> {
         if !self.state.versions.contains_key(&version) {
             self.emit(parent, Event::Pinned { version: version.clone(), spec: pinned.spec.clone() })?;
         }
-        let Spawn { name, input, origin, .. } = request;
-        let event =
-            Event::Spawned { version, input: input.text, name, key: input.key, timeout_ms: input.timeout_ms, origin };
+        let Spawn { name, input, origin, details, .. } = request;
+        let event = Event::Spawned {
+            version,
+            input: input.text,
+            name,
+            key: input.key,
+            timeout_ms: input.timeout_ms,
+            origin,
+            details,
+        };
         let id = (self.env.new_id)();
         self.record(None, id, Some(parent), event).map(|_| id)
     }

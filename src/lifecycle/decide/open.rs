@@ -1,0 +1,59 @@
+//! Creating a root, or bringing a stored one in line with its opener.
+
+use super::Decider;
+use crate::{
+    Error, Result,
+    lifecycle::{
+        Event,
+        agent::Index,
+        command::{Open, Reply},
+        view::View,
+    },
+    spec::Pinned,
+};
+
+impl Decider<'_> {
+    pub(super) fn open(&mut self, open: Open) -> Result<Reply> {
+        let Open { root, name, pinned, limits, detach_queued, labels, upgrade } = open;
+        let stored_labels = self.state.agents.first().and_then(|root| root.labels()).cloned().unwrap_or_default();
+        let labels = stored_labels.updated(&labels);
+        limits.validate()?;
+        labels.validate()?;
+
+        if self.state.agents.is_empty() {
+            let (version, spec) = pinned.map(|pinned| (pinned.version, pinned.spec)).unzip();
+            self.record(None, root, None, Event::Opened { name, version, spec })?;
+        } else if let Some(asked) = pinned
+            && self.is_new_version(&name, &asked)?
+            && upgrade
+        {
+            self.emit(Index::ROOT, Event::Upgraded { version: asked.version, spec: asked.spec })?;
+        }
+
+        let limits = self.state.limits.updated(&limits);
+        if limits != *self.state.limits {
+            self.emit(Index::ROOT, Event::Configured { limits })?;
+        }
+        if labels != stored_labels {
+            self.emit(Index::ROOT, Event::Labelled { labels })?;
+        }
+        if detach_queued {
+            self.state.indexes().try_for_each(|agent| self.detach_if_queued(agent))?;
+        }
+        let view = self.state.root_has_runner().then(|| View::from_now(self.state));
+        Ok(Reply::Opened { limits: self.state.limits.clone(), view })
+    }
+
+    /// Another type than the root's is an error.
+    fn is_new_version(&self, name: &str, asked: &Pinned) -> Result<bool> {
+        let profile = self.state.profile(Index::ROOT);
+        match &profile.pinned {
+            Some(stored) if stored.spec.name == asked.spec.name => Ok(stored.version != asked.version),
+            _ => Err(Error::invalid(format!(
+                "the root `{name}` was created as a `{}`, not a `{}`; use another root name",
+                profile.type_name(),
+                asked.spec.name
+            ))),
+        }
+    }
+}
