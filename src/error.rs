@@ -66,7 +66,7 @@ pub enum Error {
     #[non_exhaustive]
     NotAllowed { reason: String },
 
-    /// The root may call this tool once a person allows it.
+    /// The agent may call this tool once a person allows it.
     #[error("a person has to approve each call of {}; ask first", quote(.tool))]
     #[non_exhaustive]
     NeedsApproval { tool: String },
@@ -107,6 +107,31 @@ pub enum Error {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
+
+    /// Two steps, sleeps, asks or groups of one turn have the same name.
+    #[error("the name {} is used twice in this turn; give each step, sleep, ask and group its own, in a loop with its index", quote(.name))]
+    #[non_exhaustive]
+    NameReused { name: String },
+
+    /// A saved value, an input, an output or an answer cannot be read as its type. The stored text is kept.
+    #[error("{what} does not fit its type: {reason}")]
+    #[non_exhaustive]
+    TypeMismatch { what: String, reason: String },
+
+    /// A person said no, or nobody answered within the [timeout](crate::Limits::ask_timeout).
+    #[error("{} was refused{}", quote(.name), if *.timed_out { ", since nobody answered in time; answer sooner, or raise `ask_timeout`" } else { " by a person" })]
+    #[non_exhaustive]
+    Refused { name: String, timed_out: bool },
+
+    /// A child that had to complete did not.
+    #[error("the child {} ({id}) is {status}: {cause}", quote(.name))]
+    #[non_exhaustive]
+    ChildFailed { id: AgentId, name: String, status: Status, cause: String },
+
+    /// Too few of a group can still succeed.
+    #[error("{needed} of the group had to succeed, and at most {possible} can; spawn more, or ask for fewer{}", .cause.as_ref().map(|cause| format!(". The first failure: {cause}")).unwrap_or_default())]
+    #[non_exhaustive]
+    QuorumUnreachable { needed: usize, possible: usize, cause: Option<String> },
 }
 
 /// The same text as `Display`, since this is what `unwrap`, and `?` in `main`, show to a person.

@@ -44,3 +44,12 @@ pub(crate) fn check_schema(schema: &Value, value: &Value) -> Result<()> {
         .collect();
     if faults.is_empty() { Ok(()) } else { Err(Error::SchemaMismatch { faults }) }
 }
+
+/// The schema of `T`, with its parts in line, as models read best.
+pub(crate) fn schema_of<T: schemars::JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}

@@ -35,6 +35,7 @@ mod feed;
 mod id;
 mod json;
 mod labels;
+mod lead;
 pub mod lifecycle;
 pub mod observe;
 mod ownership;
@@ -58,6 +59,7 @@ struct Readme;
 
 pub use async_trait::async_trait;
 pub use ractor;
+pub use schemars;
 
 #[cfg(all(feature = "process", unix))]
 pub use self::runner::ProcessRunner;
@@ -76,6 +78,7 @@ pub use self::{
     feed::Feed,
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
+    lead::{AgentType, Call, Group, Keyed},
     lifecycle::public::*,
     runner::{Runner, TurnError, TurnResult},
     runtime::{Operator, Root, Runtime, RuntimeBuilder},

@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Ending, Message, QueueReason, Status, queue::Seats};
+use super::{Ending, Message, QueueReason, Status, lead::Lead, queue::Seats};
 use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId};
 
 /// An agent's place in spawn order. The root is first.
@@ -51,6 +51,8 @@ pub(crate) struct Options {
     pub timeout_ms: Option<u64>,
     pub priority: i16,
     pub labels: Labels,
+    /// Until its first ending, the group of its parent that it is in.
+    pub group: Option<Text>,
     /// Where its last ending is in its parent's `last_endings`.
     pub ended_at: Option<u64>,
 }
@@ -65,7 +67,8 @@ pub(crate) struct Work {
     pub deadline: Option<Timestamp>,
     /// Time spent working, apart from the stretch that a running turn is in.
     pub worked_ms: u64,
-    pub retry_at: Option<Timestamp>,
+    /// The end of its pause before a retry, or of its sleep.
+    pub wake_at: Option<Timestamp>,
     pub retries: u32,
     pub resumes: u32,
     /// Those of `resumes` that came after the last progress.
@@ -75,6 +78,7 @@ pub(crate) struct Work {
     pub said: Option<Text>,
     /// The children that each keyed wait was given.
     pub waits: BTreeMap<Text, Vec<Index>>,
+    pub lead: Option<Box<Lead>>,
 }
 
 /// A runner that exists. It outlasts its turn while it is being stopped.
@@ -120,6 +124,13 @@ pub(crate) enum InboxItem {
 }
 
 impl InboxItem {
+    pub fn id(&self) -> u64 {
+        match self {
+            Self::Message(message) => message.id,
+            Self::Ending(id, ..) => *id,
+        }
+    }
+
     pub fn child(&self) -> Option<Index> {
         if let Self::Ending(_, child, _) = self { Some(*child) } else { None }
     }
@@ -217,7 +228,30 @@ impl Agent {
     }
 
     pub fn is_suspended(&self) -> bool {
-        matches!(self.reason, Some(QueueReason::Children | QueueReason::Ask))
+        matches!(self.reason, Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer))
+    }
+
+    /// Whether it is suspended, and its next message or ending runs it again.
+    pub fn wakes_on_mail(&self) -> bool {
+        self.is_suspended() && !self.is_parked()
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.lead().is_some_and(|lead| lead.is_parked)
+    }
+
+    /// The last thing that its open turn did.
+    pub fn activity(&self) -> Option<&Text> {
+        self.lead()?.did.as_ref()
+    }
+
+    pub(super) fn lead(&self) -> Option<&Lead> {
+        self.work.as_ref()?.lead.as_deref()
+    }
+
+    /// `None` unless a turn is open.
+    pub(super) fn lead_mut(&mut self) -> Option<&mut Lead> {
+        Some(self.work.as_mut()?.lead.get_or_insert_default())
     }
 
     pub fn family_mut(&mut self) -> &mut Family {

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
-    AskId, Ending, Event, Message, Origin, Record, Source, Status, TreeState,
+    Ending, Event, Message, Origin, Record, Source, Status, TreeState,
     agent::{Agent, InboxItem, Index, Options, Run, Work, fingerprint},
     footprint::Footprint,
     profile::Profile,
@@ -110,12 +110,17 @@ impl TreeState {
                     work.delegations += 1;
                 }
                 let details = details.as_deref().cloned().unwrap_or_default();
+                if let Some(name) = &details.group {
+                    let lead = above.lead_mut().ok_or_else(|| record.damaged("only a turn has groups"))?;
+                    lead.groups.entry(name.clone()).or_default().members.push(index);
+                }
                 let options = Options {
                     name: name.clone(),
                     key: key.clone(),
                     timeout_ms: *timeout_ms,
                     priority: details.priority.unwrap_or(above.priority()),
                     labels: details.labels,
+                    group: details.group,
                     ended_at: None,
                 };
                 Agent {
@@ -186,6 +191,7 @@ impl TreeState {
         if let Some(family) = agent.family.as_mut().filter(|_| agent.parent.is_some()) {
             family.receipts = VecDeque::new();
         }
+        self.reset_lead(index);
         Ok(())
     }
 
@@ -211,7 +217,7 @@ impl TreeState {
             }
             Event::Queued {} => {
                 if let Some(work) = &mut agent.work {
-                    work.retry_at = None;
+                    work.wake_at = None;
                 }
             }
             Event::Suspended { .. } => {
@@ -219,6 +225,9 @@ impl TreeState {
                 agent.run = None;
                 agent.made_progress();
                 if let Some(work) = &mut agent.work {
+                    if let Some(first) = work.input.first() {
+                        work.lead.get_or_insert_default().task.get_or_insert_with(|| first.text.clone());
+                    }
                     work.input = Vec::new();
                     work.endings = Vec::new();
                 }
@@ -228,7 +237,7 @@ impl TreeState {
                 agent.run = None;
                 let work = agent.work.get_or_insert_default();
                 work.retries = work.retries.saturating_add(1);
-                work.retry_at = Some(*until);
+                work.wake_at = Some(*until);
             }
             Event::Interrupted { crashed } => {
                 // Nobody knows how much of the time since its start was work, so none of it is counted.
@@ -252,7 +261,7 @@ impl TreeState {
                 let deadline = timeout_ms.map(|timeout| at.plus(timeout));
                 let work =
                     self.agent_mut(index).work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
-                work.retry_at = None;
+                work.wake_at = None;
                 self.take(index, took.as_slice(), None).ok_or_else(missing)?;
             }
             Event::Took { messages, receipt } => self.take(index, messages, *receipt).ok_or_else(missing)?,
@@ -284,7 +293,6 @@ impl TreeState {
                     work.said = Some(text.clone());
                 }
             }
-            Event::Progressed { .. } => {}
             Event::Noted { .. } | Event::Transcribed { .. } => agent.made_progress(),
             Event::Used { usage } => {
                 **agent.usage.get_or_insert_default() += **usage;
@@ -293,10 +301,14 @@ impl TreeState {
                 }
                 self.usage += **usage;
             }
-            Event::Asked { ask } => drop(self.asks.insert(AskId(id), (**ask).clone())),
-            Event::Answered { ask, json } => {
-                agent.inbox.push_back(Message { id, source: Source::Answer(*ask), text: json.clone() });
-                self.asks.remove(ask);
+            Event::Asked { .. }
+            | Event::Answered { .. }
+            | Event::Resolved { .. }
+            | Event::Progressed { .. }
+            | Event::Stepped { .. }
+            | Event::TimerSet { .. }
+            | Event::Parked { .. } => {
+                self.apply_to_lead(index, record).ok_or_else(|| record.damaged("its turn or its ask is not open"))?;
             }
             Event::Ended { ending, stopping } => {
                 agent.run.take_if(|_| !stopping);
@@ -403,7 +415,8 @@ impl TreeState {
         agent.work = None;
         let unread = agent.last.replace(ending.clone()).filter(|_| agent.unreported);
         agent.unreported = agent.parent.is_some();
-        let Some(parent) = agent.parent else { return self.asks.clear() };
+        let Some(parent) = agent.parent else { return };
+        self.end_in_group(index, parent, ending, position);
         let family = self.agent_mut(parent).family_mut();
         family.notices.insert(position, (index, ending.turn_id));
         if let Some(earlier) = unread {
@@ -431,7 +444,7 @@ impl Agent {
     }
 
     /// Stops the clock of the default deadline.
-    fn pause(&mut self, at: Timestamp) {
+    pub(super) fn pause(&mut self, at: Timestamp) {
         if let (Some(since), Some(work)) = (self.run.as_mut().and_then(|run| run.working_since.take()), &mut self.work)
         {
             work.worked_ms = work.worked_ms.saturating_add(millis(at.since(since)));

@@ -6,8 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Ask, AskId, Child, Input, Message, Record, Spawn, Status, StopReason, Wait, agent::Index, profile::Profile,
-    request::Patience, view::View,
+    Ask, AskId, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait,
+    agent::Index,
+    lead::{Carried, Save, Saved},
+    profile::Profile,
+    request::Patience,
+    view::View,
 };
 use crate::{AgentId, Labels, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
 
@@ -145,6 +149,24 @@ pub(crate) enum Verb {
     Ask(Ask),
     Asks,
     Answer(AskId, Value),
+    /// Gives what the name stands for, which is `what` unless it was saved before.
+    Save {
+        name: Text,
+        what: Save,
+    },
+    /// Until the ask of this name has ended.
+    AwaitAnswer(Text),
+    WithdrawAsk(Text),
+    /// Until the inbox has something. The turn counts as working meanwhile.
+    AwaitArrival,
+    /// The group's endings from the one at `from` on, once it has had `needed` in all, or can have no more.
+    ReadGroup {
+        name: Text,
+        from: usize,
+        needed: usize,
+    },
+    /// Cancels the members that have not ended, and takes all its endings from the inbox.
+    CancelGroup(Text),
 }
 
 impl Verb {
@@ -153,13 +175,18 @@ impl Verb {
         match self {
             Self::Wait(wait, _) | Self::WaitInView(wait, _) => Some(wait.patience),
             Self::Recv(patience, _) | Self::Settle(patience) => Some(*patience),
-            Self::NextEnding(_) | Self::NextEndingInView(_) => Some(Patience::Forever),
+            Self::NextEnding(_)
+            | Self::NextEndingInView(_)
+            | Self::AwaitAnswer(_)
+            | Self::AwaitArrival
+            | Self::ReadGroup { .. } => Some(Patience::Forever),
             _ => None,
         }
     }
 
+    /// Whether a turn lends its slot for this call.
     pub fn may_block(&self) -> bool {
-        self.patience().is_some_and(|patience| patience != Patience::Millis(0))
+        !matches!(self, Self::AwaitArrival) && self.patience().is_some_and(|patience| patience != Patience::Millis(0))
     }
 
     /// Does nothing to a verb that has no timeout.
@@ -220,6 +247,11 @@ pub(crate) enum Exit {
         transient: bool,
         partial: Option<Text>,
     },
+    /// It was dropped, since all that it waited for was this time, or the answer to one of these asks.
+    Parked {
+        until: Option<Timestamp>,
+        asks: Vec<Text>,
+    },
     /// It outlasted its grace period.
     Killed,
     /// Its actor or its Manager died.
@@ -240,6 +272,7 @@ pub(crate) enum Reply {
     Messages(Vec<Message>),
     Asks(Vec<(AskId, Ask)>),
     Started(usize),
+    Saved(Saved),
     /// JSON that the shell made, and the core only carries.
     Json(String),
 }
@@ -251,6 +284,8 @@ pub(crate) struct Selection {
     pub more_endings: usize,
     /// The caller's view, with the endings among `children` added.
     pub view: Option<View>,
+    /// The open asks below the caller.
+    pub asks: Vec<OpenAsk>,
 }
 
 impl From<Vec<Child>> for Reply {
@@ -273,6 +308,8 @@ pub(crate) struct Order {
     pub input: Vec<Message>,
     /// The endings that earlier attempts took.
     pub endings: Vec<crate::Child>,
+    pub carried: Option<Box<Carried>>,
+    pub priority: i16,
 }
 
 /// What to do once the records decided with it are durable.

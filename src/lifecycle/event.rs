@@ -143,10 +143,19 @@ pub enum Event {
     /// It used a model.
     #[non_exhaustive]
     Used { usage: Box<Usage> },
-    /// The root asked a person. The ask's id is this record's position.
+    /// It asked a person. The ask's id is this record's position. The answer is saved under `name`, or else is a
+    /// message. An ask `in_place` ends with its run. At `until` it is refused.
     #[non_exhaustive]
-    Asked { ask: Box<Ask> },
-    /// A person answered, with this JSON.
+    Asked {
+        ask: Box<Ask>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        name: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        in_place: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        until: Option<Timestamp>,
+    },
+    /// A person answered, with this JSON, which is a message. It is `null` if the ask ran out of time.
     #[non_exhaustive]
     Answered { ask: AskId, json: Text },
     /// Its turn ended. `stopping` says that a runner of the agent still exists, and has been asked to stop.
@@ -180,6 +189,26 @@ pub enum Event {
     /// The root's later runs, and the children that it spawns from now on, follow this spec.
     #[non_exhaustive]
     Upgraded { version: Version, spec: Arc<AgentSpec> },
+    /// Its turn saved this JSON as the step `name`.
+    #[non_exhaustive]
+    Stepped { name: Text, json: Text },
+    /// Its turn began the sleep `name`.
+    #[non_exhaustive]
+    TimerSet { name: Text, until: Timestamp },
+    /// Its runner was dropped, and is run again with the same input at `until` or on an answer.
+    #[non_exhaustive]
+    Parked {
+        reason: QueueReason,
+        #[serde(default, skip_serializing_if = "is_default")]
+        until: Option<Timestamp>,
+    },
+    /// An ask with a name got this answer. With none, it ran out of time or was withdrawn.
+    #[non_exhaustive]
+    Resolved {
+        ask: AskId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        json: Option<Text>,
+    },
 }
 
 impl Event {
@@ -203,7 +232,7 @@ impl Event {
     pub fn queue_reason(&self) -> Option<QueueReason> {
         match self {
             Self::Spawned { .. } | Self::Queued {} | Self::Interrupted { .. } => Some(QueueReason::Slot),
-            Self::Suspended { reason, .. } => Some(*reason),
+            Self::Suspended { reason, .. } | Self::Parked { reason, .. } => Some(*reason),
             Self::Retrying { .. } => Some(QueueReason::Retry),
             _ => None,
         }
@@ -220,7 +249,16 @@ impl Event {
 
     /// Whether it changes what a status row shows, apart from the status.
     pub(crate) fn changes_row(&self) -> bool {
-        matches!(self, Self::Used { .. } | Self::Labelled { .. })
+        matches!(
+            self,
+            Self::Used { .. }
+                | Self::Labelled { .. }
+                | Self::Progressed { .. }
+                | Self::Stepped { .. }
+                | Self::Asked { .. }
+                | Self::Answered { .. }
+                | Self::Resolved { .. }
+        )
     }
 
     /// Whether the event also belongs to the parent's journal.

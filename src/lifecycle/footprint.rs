@@ -25,7 +25,7 @@ fn book(counter: &mut usize, before: bool, after: bool) {
 impl TreeState {
     pub(super) fn footprint(&self, index: Index) -> Footprint {
         let agent = &self[index];
-        let retry_at = agent.work.as_ref().and_then(|work| work.retry_at);
+        let wake_at = agent.work.as_ref().and_then(|work| work.wake_at);
         Footprint {
             working: agent.is_working(),
             startable: agent.reason.is_some() && !agent.is_suspended(),
@@ -35,7 +35,12 @@ impl TreeState {
             has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
             // The next turn waits until the runner before it is gone.
             ticket: (self.awaits_slot(index) && agent.run.is_none()).then(|| ticket(agent.priority(), agent.mark)),
-            timer: self.deadline(index).into_iter().chain(retry_at).min(),
+            timer: self
+                .deadline(index)
+                .into_iter()
+                .chain(wake_at)
+                .chain(self.asks_of(index).filter_map(|(_, ask)| ask.until))
+                .min(),
         }
     }
 

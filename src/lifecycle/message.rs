@@ -1,9 +1,9 @@
-//! What arrives in an inbox, and what a root asks of a person.
+//! What arrives in an inbox, and what an agent asks of a person.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{AgentId, Text};
+use crate::{AgentId, Text, Timestamp};
 
 /// Who a [`Message`] is from, and what sort it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl std::fmt::Display for AskId {
     }
 }
 
-/// A typed question from a root to a person.
+/// A typed question to a person.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ask {
     prompt: Text,
@@ -112,4 +112,20 @@ impl Ask {
     pub fn schema(&self) -> &Value {
         &self.schema
     }
+}
+
+/// An [`Ask`] that waits for a person. It serializes as `{id, agent, prompt, schema}`, with `until` if it has one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OpenAsk {
+    /// What to name in the answer.
+    pub id: AskId,
+    /// Who asks.
+    pub agent: AgentId,
+    /// The question.
+    #[serde(flatten)]
+    pub ask: Ask,
+    /// When it is refused for want of an answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
 }

@@ -5,11 +5,13 @@
 
 pub(crate) mod agent;
 mod apply;
+mod apply_lead;
 pub(crate) mod command;
 pub(crate) mod decide;
 mod ending;
 mod event;
 mod footprint;
+pub(crate) mod lead;
 mod message;
 mod outcome;
 pub(crate) mod profile;
@@ -34,7 +36,8 @@ pub use self::{
 pub(crate) mod public {
     pub use super::{
         ending::{Ending, StopReason},
-        message::{Ask, AskId, Message, Source},
+        lead::WaitsFor,
+        message::{Ask, AskId, Message, OpenAsk, Source},
         outcome::{Child, Outcome, OutcomeStatus, summarize},
         request::{Input, Spawn, Wait},
         status::{QueueReason, Status},

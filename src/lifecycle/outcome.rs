@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
 
-use super::{Ending, QueueReason, Status, StopReason};
-use crate::{AgentId, Text, Usage, Version, json::is_default, text::listing};
+use super::{Ending, OpenAsk, QueueReason, Status, StopReason};
+use crate::{AgentId, Error, Text, Usage, Version, json::is_default, text::listing};
 
 /// One agent as its parent sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +95,18 @@ impl Child {
         self.ending().map(Ending::usage).unwrap_or_default()
     }
 
+    pub(crate) fn check_completed(&self) -> Result<(), Error> {
+        let status = self.ending().map_or(self.status, Ending::outcome);
+        if status == Status::Completed {
+            return Ok(());
+        }
+        let cause = match self.ending() {
+            Some(ending) => ending.error().map_or_else(|| ending.stop_reason.to_string(), String::from),
+            None => "wait for it to end".into(),
+        };
+        Err(Error::ChildFailed { id: self.id, name: self.name().unwrap_or(self.agent()).into(), status, cause })
+    }
+
     /// A closed child counts by its last outcome.
     fn bucket(&self) -> usize {
         match self.ending().map_or(self.status, Ending::outcome) {
@@ -126,7 +138,7 @@ pub enum OutcomeStatus {
 /// A selection of children, partitioned by what became of them. Each bucket is in spawn order.
 ///
 /// It serializes as `{status, complete, partial, counts, completed, failed, timed_out, cancelled, detached,
-/// incomplete, next_actions, summary}`.
+/// incomplete, next_actions, summary}`, with `asks` if there are any.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     /// Sorted by bucket.
@@ -134,6 +146,7 @@ pub struct Outcome {
     counts: [usize; 6],
     pub(crate) interrupted: bool,
     pub(crate) more_endings: usize,
+    pub(crate) asks: Vec<OpenAsk>,
 }
 
 /// Partitions any list of children, as a wait does.
@@ -144,7 +157,7 @@ pub fn summarize(children: impl IntoIterator<Item = Child>) -> Outcome {
     }
     let mut counts = [0; 6];
     children.iter().for_each(|child| counts[child.bucket()] += 1);
-    Outcome { children, counts, interrupted: false, more_endings: 0 }
+    Outcome { children, counts, interrupted: false, more_endings: 0, asks: Vec::new() }
 }
 
 impl Outcome {
@@ -167,6 +180,20 @@ impl Outcome {
     /// Whether a turn's wait returned early because a message arrived for it.
     pub fn was_interrupted(&self) -> bool {
         self.interrupted
+    }
+
+    /// The asks that wait for a person anywhere below the agent that waited.
+    pub fn asks(&self) -> &[OpenAsk] {
+        &self.asks
+    }
+
+    /// The children, if every one completed.
+    ///
+    /// # Errors
+    /// [`Error::ChildFailed`] for one that did not, or is still at work.
+    pub fn into_result(self) -> Result<Vec<Child>, Error> {
+        self.children.iter().try_for_each(Child::check_completed)?;
+        Ok(self.children)
     }
 
     /// All the selected children, bucket by bucket.
@@ -243,6 +270,7 @@ impl Outcome {
                 ),
             ),
             (self.incomplete().len(), format!("Wait again for the {} still at work.", self.incomplete().len())),
+            (self.asks.len(), "An agent below waits for a person to answer; see `asks`.".into()),
             (self.more_endings, format!("Wait again to get {} more that ended.", self.more_endings)),
             (open(self.failed()), "Read each failed child's error, then send it more input or close it.".into()),
             (open(self.timed_out()), "Give each timed-out child a smaller task or a longer timeout.".into()),
@@ -274,6 +302,9 @@ impl Serialize for Outcome {
         }
         fields.serialize_field("next_actions", &self.next_actions())?;
         fields.serialize_field("summary", &self.summary())?;
+        if !self.asks.is_empty() {
+            fields.serialize_field("asks", &self.asks)?;
+        }
         fields.end()
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Profile {
     /// Its own model, or the nearest ancestor's.
     pub model: Option<String>,
     pub origin: Origin,
+    /// Whether its own spec or an ancestor's lets it ask a person.
+    pub escalates: bool,
 }
 
 impl Profile {
@@ -32,6 +34,7 @@ impl Profile {
             limits: Limits::new(),
             model: None,
             origin: Origin::Spawned,
+            escalates: false,
         };
         match pinned {
             Some(pinned) => Self { depth: 0, ..host.child(pinned, Origin::Spawned) },
@@ -48,6 +51,7 @@ impl Profile {
             limits: self.limits.tightened(&spec.limits),
             model: spec.model.clone().filter(|model| !model.eq_ignore_ascii_case("inherit")).or(self.model.clone()),
             origin,
+            escalates: self.escalates || spec.escalate,
             pinned: Some(pinned),
         }
     }
@@ -58,6 +62,10 @@ impl Profile {
 
     pub fn type_name(&self) -> Text {
         self.spec().map_or_else(|| "host".into(), |spec| spec.name.clone())
+    }
+
+    pub fn may_ask(&self) -> bool {
+        self.depth == 0 || self.escalates
     }
 
     pub fn forwards_replies(&self) -> bool {

@@ -1,6 +1,8 @@
 //! What the rest of the crate may ask of a tree's state. Its fields are the core's own.
 
-use super::{Ask, AskId, Status, TreeState, agent::Index};
+use std::iter::successors;
+
+use super::{Ask, AskId, OpenAsk, Status, TreeState, WaitsFor, agent::Index, lead::PendingAsk};
 use crate::{AgentId, Limit, Timestamp, WorkerId, id::RunId};
 
 impl TreeState {
@@ -67,6 +69,44 @@ impl TreeState {
     }
 
     pub(crate) fn open_asks(&self) -> Vec<(AskId, Ask)> {
-        self.asks.iter().map(|(&id, ask)| (id, ask.clone())).collect()
+        self.asks.iter().map(|(&id, pending)| (id, pending.ask.clone())).collect()
+    }
+
+    /// The asks that wait for a person, from any agent, oldest first.
+    pub fn asks(&self) -> Vec<OpenAsk> {
+        self.asks.iter().map(|(&id, pending)| self.show_ask(id, pending)).collect()
+    }
+
+    /// Those of the descendants of `top`.
+    pub(super) fn asks_below(&self, top: Index) -> Vec<OpenAsk> {
+        let is_below =
+            |agent: Index| successors(self[agent].parent, |&above| self[above].parent).any(|above| above == top);
+        let below = self.asks.iter().filter(|(_, pending)| is_below(pending.agent));
+        below.map(|(&id, pending)| self.show_ask(id, pending)).collect()
+    }
+
+    fn show_ask(&self, id: AskId, pending: &PendingAsk) -> OpenAsk {
+        OpenAsk { id, agent: self[pending.agent].id, ask: pending.ask.clone(), until: pending.until }
+    }
+
+    pub(super) fn asks_of(&self, agent: Index) -> impl Iterator<Item = (AskId, &PendingAsk)> {
+        let ids = self[agent].lead().map_or(&[][..], |lead| &lead.asks);
+        ids.iter().filter_map(|&id| Some((id, self.asks.get(&id)?)))
+    }
+
+    /// Whether an answer is to come as a message, so that the turn stays open for it.
+    pub(crate) fn expects_answer(&self, agent: Index) -> bool {
+        self.asks_of(agent).any(|(_, pending)| pending.name.is_none())
+    }
+
+    pub(crate) fn waits_for(&self, index: Index) -> Option<WaitsFor> {
+        let lead = self[index].lead()?;
+        if let Some(&ask) = lead.asks.first() {
+            Some(WaitsFor::Person { ask })
+        } else if let Some(name) = &lead.gate {
+            Some(WaitsFor::Gate { name: name.clone() })
+        } else {
+            self[index].work.as_ref()?.wake_at.filter(|_| lead.is_parked).map(|until| WaitsFor::Timer { until })
+        }
     }
 }

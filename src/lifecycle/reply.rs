@@ -1,6 +1,9 @@
 //! Reading a [`Reply`] as what its call expects.
 
-use super::command::{Reply, Selection};
+use super::{
+    command::{Reply, Selection},
+    lead::Saved,
+};
 use crate::{Ask, AskId, Child, Error, Message, Result, Status};
 
 impl Reply {
@@ -22,6 +25,10 @@ impl Reply {
 
     pub fn ask(self) -> Result<AskId> {
         self.asks()?.pop().map(|(id, _)| id).ok_or_else(Self::mismatch)
+    }
+
+    pub fn saved(self) -> Result<Saved> {
+        if let Self::Saved(saved) = self { Ok(saved) } else { Err(Self::mismatch()) }
     }
 
     pub fn selection(self) -> Result<Selection> {

@@ -29,6 +29,9 @@ pub struct SpawnDetails {
     /// See [`Spawn::label`].
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
+    /// The [group](crate::Turn::spawn_group) of its parent's turn that it belongs to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<Text>,
 }
 
 impl Spawn {

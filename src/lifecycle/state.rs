@@ -9,8 +9,9 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    Ask, AskId, Child, Message, Origin, QueueReason, Source, Status,
+    AskId, Child, Message, Origin, QueueReason, Source, Status,
     agent::{Agent, InboxItem, Index},
+    lead::PendingAsk,
     profile::Profile,
     queue::{Ready, Seats},
 };
@@ -28,7 +29,7 @@ pub struct TreeState {
     pub(super) profiles: Vec<Arc<Profile>>,
     pub(super) profile_of: HashMap<(u32, Version, Origin), u32>,
     pub(super) usage: Usage,
-    pub(super) asks: BTreeMap<AskId, Ask>,
+    pub(super) asks: BTreeMap<AskId, PendingAsk>,
     /// The latest runners that had to be killed, with when.
     pub(super) killed: VecDeque<(Index, Timestamp)>,
     /// For each worker, the token below which its forwarded calls are void.

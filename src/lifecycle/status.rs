@@ -99,4 +99,6 @@ pub enum QueueReason {
     Ask,
     /// The end of the pause before its next attempt.
     Retry,
+    /// The end of a [sleep](crate::Turn::sleep).
+    Timer,
 }

@@ -22,6 +22,12 @@ pub(super) struct Waiter {
     pub view: Option<super::view::View>,
 }
 
+impl Waiter {
+    pub fn lends_slot(&self) -> bool {
+        self.run.is_some() && !matches!(self.goal, Goal::Arrival)
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum Goal {
     AllChildren,
@@ -36,6 +42,16 @@ pub(super) enum Goal {
     Message,
     Ending,
     Settled,
+    /// The end of the ask of this name.
+    Answer(Text),
+    /// Anything in the inbox. The only goal for which a turn does not lend its slot.
+    Arrival,
+    /// `needed` endings of the group. Those from `from` on are given.
+    Group {
+        name: Text,
+        from: usize,
+        needed: usize,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -94,7 +110,8 @@ impl Waiters {
     }
 
     pub(super) fn is_blocking(&self, agent: Index, run: RunId) -> bool {
-        calls_of(&self.by_agent, agent).any(|call| self.get(call).is_some_and(|waiter| waiter.run == Some(run)))
+        let mut waiters = calls_of(&self.by_agent, agent).filter_map(|call| self.get(call));
+        waiters.any(|waiter| waiter.run == Some(run) && waiter.lends_slot())
     }
 
     pub(super) fn get(&self, call: CallId) -> Option<&Waiter> {

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Diagnostics, Finding, FindingKind as Kind, QueueInfo, SlotInfo, TurnInfo, TurnState};
 use crate::{
-    AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, Usage, WorkerId,
+    AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId,
     id::RunId,
     lifecycle::{
         TreeState,
@@ -130,14 +130,18 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
 
 fn queue_info(state: &TreeState, agents: &[Index], facts: &Facts) -> QueueInfo {
     let mut queue = QueueInfo::default();
-    for agent in agents.iter().map(|&agent| &state[agent]) {
+    for &index in agents {
+        let agent = &state[index];
+        if let Some(WaitsFor::Timer { until }) = state.waits_for(index) {
+            queue.next_wake = Some(queue.next_wake.map_or(until, |earlier| earlier.min(until)));
+        }
         match agent.reason() {
             Some(QueueReason::Slot) => {
                 queue.waiting += 1;
                 queue.oldest_ms = queue.oldest_ms.max(facts.age(agent.since()));
             }
             Some(QueueReason::Retry) => queue.retrying += 1,
-            Some(QueueReason::Children | QueueReason::Ask) => queue.suspended += 1,
+            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer) => queue.suspended += 1,
             None => {}
         }
     }
@@ -244,6 +248,8 @@ impl Exam<'_> {
             age_ms: facts.age(run.started),
             deadline_in_ms: state.deadline(index).map(|deadline| millis(deadline.since(facts.now))),
             silent_ms: facts.age(actor.map_or(run.seen, |actor| actor.seen.max(run.seen))),
+            activity: agent.activity().cloned(),
+            waits_for: state.waits_for(index),
         };
 
         let (id, is_ours) = (agent.id(), facts.worker == Some(run.worker));
@@ -278,6 +284,7 @@ impl Exam<'_> {
             // It may hang in code beside the wait, and nothing else would ever say so.
             _ if info.state == TurnState::Waiting
                 && agent.working_children() == 0
+                && info.waits_for.is_none()
                 && info.silent_ms >= facts.silent_ms =>
             {
                 let deadline = if info.deadline_in_ms.is_none() { ", and no deadline runs" } else { "" };
@@ -357,13 +364,13 @@ impl Exam<'_> {
 
     fn root(&mut self) {
         let (state, root) = (self.state, self.state[Index::ROOT].id());
-        for (ask, question) in state.open_asks() {
-            let detail = format!("it asks: {}", quote(question.prompt()));
+        for open in state.asks() {
+            let detail = format!("it asks: {}", quote(open.ask.prompt()));
             self.find(
                 Kind::OpenAsk,
-                Some(Index::ROOT),
+                state.find(open.agent).ok(),
                 detail,
-                format!("Answer it: subagents answer {root} {ask} ANSWER"),
+                format!("Answer it: subagents answer {root} {} ANSWER", open.id),
             );
         }
         if state.budget_is_spent() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Status, Text, Usage, WorkerId};
+use crate::{AgentId, Status, Text, Timestamp, Usage, WaitsFor, WorkerId};
 
 /// A volatile snapshot of one parent's Manager and all below it: what runs, what is stuck, and what to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,10 +46,13 @@ pub struct QueueInfo {
     pub waiting: usize,
     /// How long the first of those has waited.
     pub oldest_ms: u64,
-    /// Waiting for children or a person.
+    /// Waiting for children, a timer or a person.
     pub suspended: usize,
     /// Pausing before another attempt.
     pub retrying: usize,
+    /// When the first of those that sleep wakes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_wake: Option<Timestamp>,
 }
 
 /// The use of the parent's cap and the tree's.
@@ -86,6 +89,12 @@ pub struct TurnInfo {
     pub deadline_in_ms: Option<u64>,
     /// The time since its last record or heartbeat.
     pub silent_ms: u64,
+    /// The last thing that it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Text>,
+    /// The gate or person that it waits for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<WaitsFor>,
 }
 
 /// What a runner is doing.
@@ -134,7 +143,7 @@ pub enum FindingKind {
     SilentTurn,
     /// Children wait for a slot, and none has started for a while.
     StalledQueue,
-    /// The root waits for a person's answer.
+    /// An agent waits for a person's answer.
     OpenAsk,
     /// The tree's budget is spent.
     BudgetSpent,

@@ -18,7 +18,7 @@ pub use self::{
     timeline::{Phase, Stretch, Timeline},
 };
 use crate::{
-    AgentId, Cursor, Error, Feed, Labels, Result, Timestamp,
+    AgentId, Cursor, Error, Feed, Labels, OpenAsk, Result, Timestamp,
     lifecycle::{Record, TreeState},
     store::{RootEntry, Store, read, row::Row},
     time::millis,
@@ -179,6 +179,11 @@ impl Observer {
     /// The state of the tree that has this agent, rebuilt from its history. It has each agent's last output.
     pub async fn state(&self, id: AgentId) -> Result<TreeState> {
         read::catch_up(&*self.store, self.root_of(id).await?.id, TreeState::default()).await
+    }
+
+    /// The asks that wait for a person in the tree that has this agent, oldest first.
+    pub async fn asks(&self, id: AgentId) -> Result<Vec<OpenAsk>> {
+        Ok(self.state(id).await?.asks())
     }
 
     /// What the agent and its descendants have used, with `child_depth` levels of children shown.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WorkerId,
+    AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId,
     store::{RootEntry, row::Row},
 };
 
@@ -34,6 +34,12 @@ pub struct AgentStatus {
     pub depth: usize,
     /// What its own turns have used.
     pub usage: Usage,
+    /// The last thing that its open turn did: a step, a line of progress or its activity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Text>,
+    /// The timer, gate or person that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<WaitsFor>,
     /// Its labels.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
@@ -78,6 +84,8 @@ impl TreeStatus {
                 since: row.since,
                 depth: parent.map_or(0, |parent| agents[parent].depth + 1),
                 usage: row.usage.as_deref().copied().unwrap_or_default(),
+                activity: extra.activity,
+                waits_for: extra.waits_for,
                 labels: extra.labels,
                 descendants: 0,
             });

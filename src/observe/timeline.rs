@@ -15,7 +15,7 @@ pub enum Phase {
     Queued,
     /// In a turn.
     Running,
-    /// Waiting for its children or a person, with no actor.
+    /// Waiting for its children, a timer or a person, with no actor.
     Suspended,
 }
 
@@ -44,7 +44,7 @@ impl Timeline {
     pub(super) fn add(&mut self, record: &Record) {
         let phase = match (record.event().status(), record.event().queue_reason()) {
             (None, _) => return,
-            (_, Some(QueueReason::Children | QueueReason::Ask)) => Some(Phase::Suspended),
+            (_, Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer)) => Some(Phase::Suspended),
             (_, Some(_)) => Some(Phase::Queued),
             (Some(status), None) => (status == Status::Running).then_some(Phase::Running),
         };

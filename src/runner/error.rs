@@ -4,10 +4,10 @@ use std::fmt;
 
 use crate::{Error, StopReason, Text, lifecycle::command::Exit};
 
-/// A failed turn. Any standard error converts into one, so `?` works inside a runner.
+/// A failed turn. Its text is stored, and shown to the parent.
 ///
-/// A string, a `Box<dyn Error>` or an `anyhow::Error` needs [`TurnError::new`], as in `.map_err(TurnError::new)?`.
-/// Its text is stored, and shown to the parent.
+/// `?` turns any standard error, an `anyhow::Error`, a `Box<dyn Error>` or a string into one. For anything else that
+/// can be displayed, write `.map_err(TurnError::new)?`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TurnError {
     message: Text,
@@ -57,9 +57,9 @@ impl fmt::Display for TurnError {
 }
 
 // `TurnError` is not itself a standard error, or this would overlap with `From<T> for T`.
-impl<E: std::error::Error + 'static> From<E> for TurnError {
+impl<E: Into<Box<dyn std::error::Error>>> From<E> for TurnError {
     fn from(error: E) -> Self {
-        let error: &dyn std::error::Error = &error;
+        let error: &dyn std::error::Error = &*error.into();
         let chain: Vec<String> =
             std::iter::successors(Some(error), |error| error.source()).map(|e| e.to_string()).collect();
         let plain = Self::new(chain.join(": "));

@@ -36,9 +36,13 @@ impl TurnActor {
         if self.turn.cancellation.is_cancelled() {
             return Exit::Lost;
         }
-        match runner.run(turn).instrument(self.turn.span.clone()).await {
-            Ok(output) => Exit::Returned(output.into()),
-            Err(error) => error.into_exit(),
+        tokio::select! {
+            biased;
+            result = runner.run(turn).instrument(self.turn.span.clone()) => match result {
+                Ok(output) => Exit::Returned(output.into()),
+                Err(error) => error.into_exit(),
+            },
+            parked = self.turn.parking.ready() => parked,
         }
     }
 }

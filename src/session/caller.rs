@@ -72,7 +72,10 @@ impl SessionCaller {
         if turn.is_disowned() {
             return Err(Error::TurnEnded);
         }
-        let _pause = turn.clock.pause_after(if verb.may_block() { Duration::ZERO } else { SLOW });
+        let only_listens = matches!(verb, Verb::AwaitArrival);
+        let _hold = (!only_listens && !matches!(verb, Verb::AwaitAnswer(_))).then(|| turn.parking.hold());
+        let _pause =
+            (!only_listens).then(|| turn.clock.pause_after(if verb.may_block() { Duration::ZERO } else { SLOW }));
         self.tree.call(Command::Act(Caller::Turn(turn.order.run), verb)).await
     }
 
@@ -124,6 +127,7 @@ impl SessionCaller {
     pub async fn journal(&self) -> Result<Vec<Record>> {
         let read = || read::journal(&*self.tree.common().store, self.tree.root(), self.agent(), 0);
         let Some(turn) = self.turn() else { return read().await };
+        let _hold = turn.parking.hold();
         let (_pause, mut backoff) = (turn.clock.pause_after(SLOW), Backoff::default());
         loop {
             match read().await {

@@ -162,6 +162,12 @@ impl TreeHandle {
         self.request(Request::Command(command)).await
     }
 
+    /// Like [`call`](Self::call), with nobody to await the answer.
+    pub fn cast(&self, command: Command) {
+        let (call, request) = (CallId(self.common().next_number()), Box::new(Request::Command(command)));
+        self.send(TreeMessage::Call { call, request, reply: oneshot::channel().0 });
+    }
+
     pub async fn request(&self, request: Request) -> Result<Reply> {
         let call = CallId(self.common().next_number());
         let mut abandon = AbandonOnDrop { tree: self, call, is_armed: request.patience().is_some() };

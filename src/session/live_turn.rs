@@ -1,17 +1,22 @@
 //! One start of a runner in this process: what its tree, its Manager and its own handles all share.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+};
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::{
     handle::{TreeHandle, TreeMessage},
+    parking::Parking,
     replay::Replay,
     work_clock::WorkClock,
 };
 use crate::{
-    Limit, Timestamp,
+    Limit, Text, Timestamp,
     lifecycle::command::{Exit, Order, RunClock},
 };
 
@@ -21,6 +26,9 @@ pub(crate) struct LiveTurn {
     pub cancellation: CancellationToken,
     pub span: Span,
     pub clock: WorkClock,
+    pub parking: Parking,
+    /// The names of this run's steps, sleeps, asks and groups.
+    pub names: Mutex<BTreeSet<Text>>,
     pub(super) replay: Replay,
     last_heartbeat: AtomicU64,
     has_begun: AtomicBool,
@@ -34,6 +42,8 @@ impl LiveTurn {
             cancellation: CancellationToken::new(),
             span,
             clock: WorkClock::start(),
+            parking: Parking::default(),
+            names: Mutex::default(),
             replay: Replay::take_from(&mut order),
             last_heartbeat: AtomicU64::new(0),
             has_begun: AtomicBool::new(false),

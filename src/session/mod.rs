@@ -4,6 +4,7 @@ mod caller;
 mod diagnostics;
 mod handle;
 mod live_turn;
+mod parking;
 mod receipts;
 mod replay;
 mod turn;

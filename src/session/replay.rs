@@ -22,6 +22,10 @@ impl Replay {
         Self { messages: Mutex::new(messages), endings: Mutex::new(std::mem::take(&mut order.endings).into()) }
     }
 
+    pub fn has_messages(&self) -> bool {
+        !self.messages.lock().is_empty()
+    }
+
     pub fn next_message(&self) -> Option<Message> {
         self.messages.lock().pop_front()
     }

@@ -10,6 +10,7 @@ use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, verb
 use crate::{
     Access, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnId, Usage,
     lifecycle::{Event, Record, command::Verb},
+    spec::limits::check,
     text::quote,
 };
 
@@ -18,7 +19,7 @@ use crate::{
 /// The async methods are calls of the turn's [`Session`], and can fail as those do.
 #[derive(Clone)]
 pub struct Turn {
-    live: Arc<LiveTurn>,
+    pub(crate) live: Arc<LiveTurn>,
     session: Session,
     spec: Arc<AgentSpec>,
     message: Message,
@@ -47,7 +48,12 @@ impl Turn {
         self.message.text()
     }
 
-    /// That message. Its [`source`](Message::source) tells a task from the notice that woke a suspended parent.
+    /// The input that began this turn. It stays the same when a child's message or ending runs the turn again.
+    pub fn task(&self) -> &str {
+        self.live.order.carried.as_ref().and_then(|carried| carried.task.as_deref()).unwrap_or(self.input())
+    }
+
+    /// The message that [`input`](Self::input) is the text of. Its [`source`](Message::source) tells a task from the notice that woke a suspended parent.
     pub fn message(&self) -> &Message {
         &self.message
     }
@@ -117,11 +123,11 @@ impl Turn {
     ///
     /// # Errors
     /// [`Error::NotAllowed`] if the agent does not hold the tool or is denied it. [`Error::NeedsApproval`] comes only
-    /// to a root, which should then [`ask`](Self::ask).
+    /// to an agent that can ask a person, which it should then do.
     pub fn check_tool(&self, tool: &str) -> Result<()> {
         match self.access().permission(tool) {
             Permission::Allow => Ok(()),
-            Permission::Ask if self.depth() == 0 => Err(Error::NeedsApproval { tool: tool.into() }),
+            Permission::Ask if self.live.order.profile.may_ask() => Err(Error::NeedsApproval { tool: tool.into() }),
             _ => Err(Error::not_allowed(format!("this agent may not use the tool {}; work without it", quote(tool)))),
         }
     }
@@ -132,6 +138,16 @@ impl Turn {
     pub async fn take_messages(&self) -> Result<Vec<Message>> {
         let new = self.session.caller.wait(Verb::Take(None)).await?.messages()?;
         Ok(self.live.replay.before(new))
+    }
+
+    /// Completes when the inbox has something, and takes nothing. The turn counts as working meanwhile, so a runner can
+    /// `select!` on this beside its work and keep its deadline. Cancel safe.
+    pub async fn message_arrived(&self) -> Result<()> {
+        if self.live.replay.has_messages() {
+            Ok(())
+        } else {
+            self.session.caller.wait(Verb::AwaitArrival).await.map(drop)
+        }
     }
 
     /// Records something that the agent says on the way. The last of these is kept as its output if it is cut short.
@@ -191,20 +207,19 @@ impl Turn {
         value: &T,
         verb: fn(Text) -> Verb,
     ) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
+        let json = self.to_json("the note", value);
+        async move { self.record(verb(json?)).await }
+    }
+
+    /// JSON that can be stored, and read back.
+    pub(crate) fn to_json<T: Serialize + ?Sized>(&self, what: &str, value: &T) -> Result<Text> {
         let value =
-            serde_json::to_value(value).map_err(|error| Error::invalid(format!("the note is not JSON: {error}")));
-        async move {
-            let value = value?;
-            crate::json::check_depth("the note", &value)?;
-            let json = value.to_string();
-            // A note may hold a message of the greatest size, with its escapes and more beside it.
-            crate::spec::limits::check(
-                Limit::MaxTextBytes,
-                self.limit(Limit::MaxTextBytes).saturating_mul(4),
-                json.len(),
-            )?;
-            self.record(verb(json.into())).await
-        }
+            serde_json::to_value(value).map_err(|error| Error::invalid(format!("{what} is not JSON: {error}")))?;
+        crate::json::check_depth(what, &value)?;
+        let json = value.to_string();
+        // It may hold a message of the greatest size, with its escapes and more beside it.
+        check(Limit::MaxTextBytes, self.limit(Limit::MaxTextBytes).saturating_mul(4), json.len())?;
+        Ok(json.into())
     }
 
     /// The agent's notes that read as a `T`, oldest first, from all its turns.
@@ -235,10 +250,12 @@ impl Turn {
         self.record(Verb::Use(usage)).await
     }
 
-    /// Stores a question for a person. Return after this: the root is suspended, and runs again with the answer.
+    /// Stores a question for a person. Return after this: the agent is suspended, and runs again with the answer.
+    /// [`approve`](Self::approve) and [`question`](Self::question) do that in one line.
     ///
     /// # Errors
-    /// [`Error::NotAllowed`] unless this is the root, or [`Error::Invalid`] for a bad schema.
+    /// [`Error::NotAllowed`] unless this is the root or a spec [escalates](AgentSpec::escalate), or
+    /// [`Error::Invalid`] for a bad schema.
     pub async fn ask(&self, ask: Ask) -> Result<AskId> {
         crate::json::check_depth("the JSON Schema", ask.schema())?;
         self.session.act(Verb::Ask(ask)).await?.ask()

@@ -30,7 +30,7 @@ use crate::{
 /// from the root's open turn.
 #[derive(Clone)]
 pub struct Session {
-    pub(super) caller: Arc<SessionCaller>,
+    pub(crate) caller: Arc<SessionCaller>,
 }
 
 impl fmt::Debug for Session {
@@ -162,9 +162,9 @@ impl Session {
     /// # Errors
     /// As for `wait`.
     pub async fn wait_outcome(&self, wait: Wait) -> Result<Outcome> {
-        let Selection { children, interrupted, more_endings, .. } = self.select(wait).await?;
+        let Selection { children, interrupted, more_endings, asks, .. } = self.select(wait).await?;
         let mut outcome = summarize(children);
-        (outcome.interrupted, outcome.more_endings) = (interrupted, more_endings);
+        (outcome.interrupted, outcome.more_endings, outcome.asks) = (interrupted, more_endings, asks);
         Ok(outcome)
     }
 
@@ -205,12 +205,12 @@ impl Session {
         self.caller.wait(Verb::Settle(Patience::Millis(millis(timeout)))).await?.child()
     }
 
-    /// The questions that the root has asked and nobody has answered.
+    /// The questions of the whole tree that nobody has answered. [`Observer::asks`] also says who asks.
     pub async fn asks(&self) -> Result<Vec<(AskId, Ask)>> {
         self.act(Verb::Asks).await?.asks()
     }
 
-    /// Answers an open ask, which wakes the root.
+    /// Answers an open ask, which wakes its agent.
     ///
     /// # Errors
     /// [`Error::SchemaMismatch`], [`Error::Invalid`] if the ask is not open, or [`Error::NotAllowed`] inside a turn.

@@ -102,7 +102,7 @@ pub fn narrow(asked: &Tools, ceiling: &Tools, held: &Tools) -> Tools {
 pub enum Permission {
     /// Go ahead.
     Allow,
-    /// A person decides. Only a root can ask.
+    /// A person decides. Only a root can ask, unless a spec [escalates](crate::AgentSpec::escalate).
     Ask,
     /// Refuse.
     Deny,
@@ -213,7 +213,7 @@ impl Access {
                 if self.permission(&pattern.replace('*', "\0")) == Permission::Ask {
                     return Err(Error::not_allowed(format!(
                         "the child `{agent}` would have to ask before it uses `{pattern}`, and only a root can ask \
-                         a person; leave that tool out of the child's tools, or deny it"
+                         a person; leave that tool out of the child's tools, or deny it, or set `escalate`"
                     )));
                 }
             }

@@ -44,6 +44,8 @@ pub enum Limit {
     MaxAlive,
     /// See [`Limits::max_resumes`].
     MaxResumes,
+    /// See [`Limits::ask_timeout`].
+    AskTimeoutMs,
 }
 
 impl Limit {
@@ -59,7 +61,7 @@ impl Limit {
             Self::MaxDelegations => 4,
             Self::MaxTextBytes => 4 << 20,
             Self::MaxToolResultBytes => 16 << 10,
-            Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars => u64::MAX,
+            Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars | Self::AskTimeoutMs => u64::MAX,
         }
     }
 
@@ -162,11 +164,18 @@ impl Limits {
         self.with(Limit::MaxDelegations, delegations as u64)
     }
 
-    /// How often a turn is resumed after a crash without making progress in between. A note, a spawn, a model's reply
+    /// How often a turn is resumed after a crash without making progress in between. A step, a note, a spawn, a model's reply
     /// and a suspension are progress. Default: 3.
     #[must_use]
     pub fn max_resumes(self, resumes: usize) -> Self {
         self.with(Limit::MaxResumes, resumes as u64)
+    }
+
+    /// How long an ask waits for a person before it is refused. A root's [`ask`](crate::Turn::ask) waits for ever.
+    /// Default: no limit.
+    #[must_use]
+    pub fn ask_timeout(self, timeout: Duration) -> Self {
+        self.with(Limit::AskTimeoutMs, millis(timeout))
     }
 
     /// The size of one input, message or output. Default: 4 MiB.

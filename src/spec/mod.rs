@@ -77,6 +77,8 @@ pub struct AgentSpec {
     pub(crate) command: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) max_steps: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) escalate: bool,
 }
 
 impl AgentSpec {
@@ -100,6 +102,7 @@ impl AgentSpec {
             result_schema: None,
             command: Vec::new(),
             max_steps: None,
+            escalate: false,
         }
     }
 
@@ -197,6 +200,12 @@ impl AgentSpec {
         Self { max_steps: Some(steps), ..self }
     }
 
+    /// Lets this agent, and all below it, ask a person. Without it only a root can.
+    #[must_use]
+    pub fn escalate(self) -> Self {
+        Self { escalate: true, ..self }
+    }
+
     /// The name of the type.
     pub fn name(&self) -> &str {
         &self.name
@@ -253,15 +262,16 @@ impl AgentSpec {
     /// The first fault, with the name of the spec that has it.
     pub fn validate(&self) -> Result<()> {
         json::check_depth("the spec", &self.to_json())?;
-        self.validate_with(&Access::full().for_child(&self.tools, &self.permissions))
+        self.validate_with(&Access::full().for_child(&self.tools, &self.permissions), self.escalate)
     }
 
-    fn validate_with(&self, access: &Access) -> Result<()> {
+    fn validate_with(&self, access: &Access, escalates: bool) -> Result<()> {
         self.validate_fields().map_err(|error| Error::invalid(format!("agent {}: {error}", quote(&self.name))))?;
         self.roster().try_for_each(|member| {
             let access = access.for_child(&member.tools, &member.permissions);
-            member.validate_with(&access)?;
-            access.check_never_asks(&member.name)
+            let escalates = escalates || member.escalate;
+            member.validate_with(&access, escalates)?;
+            if escalates { Ok(()) } else { access.check_never_asks(&member.name) }
         })
     }
 

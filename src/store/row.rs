@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage,
+    AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage, WaitsFor,
     json::is_default,
     lifecycle::{TreeState, agent::Index},
     text::head,
@@ -44,6 +44,10 @@ pub(crate) struct Row {
 pub(crate) struct Extra {
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
+    #[serde(skip_serializing_if = "is_default")]
+    pub activity: Option<Text>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub waits_for: Option<WaitsFor>,
 }
 
 fn unset() -> AgentId {
@@ -54,7 +58,11 @@ impl Row {
     pub fn of(state: &TreeState, index: Index) -> Self {
         let agent = &state[index];
         let cut = |text: &Text| if text.len() > TEXT_BYTES { head(text, TEXT_BYTES).into() } else { text.clone() };
-        let extra = Extra { labels: agent.labels().cloned().unwrap_or_default() };
+        let extra = Extra {
+            labels: agent.labels().cloned().unwrap_or_default(),
+            activity: agent.activity().cloned(),
+            waits_for: state.waits_for(index),
+        };
         Self {
             id: agent.id(),
             n: index.0,

@@ -41,7 +41,7 @@ pub fn check_history(history: &[Record]) -> Result<(), Violation> {
         books.enter(record).map_err(|rule| Violation { position: record.position, agent: record.agent, rule })?;
     }
     for (&agent, account) in &books.accounts {
-        books.audit(account).map_err(|rule| Violation { position: books.state.position(), agent, rule })?;
+        books.audit(agent, account).map_err(|rule| Violation { position: books.state.position(), agent, rule })?;
     }
     Ok(())
 }
@@ -66,6 +66,7 @@ struct Account {
     ticket: Option<u64>,
     priority: i16,
     turns_ended: u32,
+    is_parked: bool,
     has_runner: bool,
     has_slot: bool,
     working_children: usize,
@@ -125,6 +126,7 @@ impl Books {
             Event::Blocked {} => account.has_slot = false,
             Event::Unblocked {} => account.has_slot = account.has_runner,
             Event::Suspended { .. }
+            | Event::Parked { .. }
             | Event::Retrying { .. }
             | Event::Interrupted { .. }
             | Event::Stopped { .. }
@@ -149,6 +151,7 @@ impl Books {
         let was_working = account.is_working();
         require(!was_working || !status.is_terminal() || record.event.ending().is_some(), "a turn has no ending")?;
         (account.status, account.reason) = (Some(status), record.event.queue_reason());
+        account.is_parked = matches!(record.event, Event::Parked { .. });
         let queue = self.queues.entry(lane).or_default();
         if let Some(ticket) = account.ticket.take() {
             queue.remove(&ticket);
@@ -206,17 +209,20 @@ impl Books {
         require(ahead.all(|(_, sibling)| self.accounts[sibling].has_runner), "it passed a sibling in the queue")
     }
 
-    fn audit(&self, account: &Account) -> Result<(), String> {
+    fn audit(&self, agent: AgentId, account: &Account) -> Result<(), String> {
         let is_idle = !account.is_working();
         require(!is_idle || account.parent.is_none() || account.working_children == 0, "it has ended above work")?;
         require(
             !is_idle || account.is_host || account.parent.is_none() || account.messages.is_empty(),
             "it is at rest with input unread",
         )?;
-        if matches!(account.reason, Some(QueueReason::Children | QueueReason::Ask)) {
+        let index = self.state.find(agent).map_err(|error| error.to_string())?;
+        require(!is_idle || self.state.waits_for(index).is_none(), "its ask outlasted its turn")?;
+        if account.is_parked {
+            require(self.state.waits_for(index).is_some(), "it is parked with no timer and no ask")?;
+        } else if matches!(account.reason, Some(QueueReason::Children | QueueReason::Ask)) {
             require(account.messages.is_empty() && account.notices.is_empty(), "it is suspended with input unread")?;
-            let expects =
-                account.working_children > 0 || account.parent.is_none() && !self.state.open_asks().is_empty();
+            let expects = account.working_children > 0 || self.state.expects_answer(index);
             require(expects, "it is suspended with nothing working below it")?;
         }
         Ok(())

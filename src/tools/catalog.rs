@@ -88,7 +88,11 @@ pub(super) fn entries(session: &Session, sets: &BTreeSet<ToolSet>) -> Vec<Entry>
     if let Some(turn) = session.turn() {
         entries.iter_mut().for_each(|entry| entry.permission = turn.order.profile.access.ruling(&entry.tool.name));
     }
-    let strictest = if depth == 0 { Permission::Ask } else { Permission::Allow };
+    let strictest = if session.turn().is_none_or(|turn| turn.order.profile.may_ask()) {
+        Permission::Ask
+    } else {
+        Permission::Allow
+    };
     entries.retain(|entry| entry.permission <= strictest);
     entries
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Child, Outcome, text::head};
+use crate::{Child, OpenAsk, Outcome, text::head};
 
 const LABEL_BYTES: usize = 100;
 /// An error keeps this much before any output gets a byte.
@@ -86,6 +86,11 @@ pub(super) fn outcome(outcome: &Outcome, room: usize) -> Value {
     });
     if !fits(&frame, room / 2) {
         (frame["summary"], frame["next_actions"]) = (outcome.tally().into(), json!([]));
+    }
+    if !outcome.asks().is_empty() {
+        let show = |open: &OpenAsk| json!({"id": open.id, "agent": open.agent, "prompt": head(open.ask.prompt(), LABEL_BYTES)});
+        let most = outcome.asks().len().min(room / LEAST_ENTRY);
+        frame["asks"] = largest(most, room / 4, |shown| outcome.asks()[..shown].iter().map(show).collect());
     }
     let build = |shown: usize, bytes: usize| {
         let mut value = frame.clone();

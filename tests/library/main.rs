@@ -1,13 +1,16 @@
 //! The library, through its public API. Tests that involve time run on a paused clock.
 
 mod access;
+mod asking;
 mod diagram;
 mod embedding;
 mod endings;
 mod files;
 #[cfg(feature = "sqlite")]
 mod fixture;
+mod groups;
 mod layout;
+mod leads;
 mod managing;
 mod messages;
 #[cfg(feature = "model")]

@@ -30,7 +30,8 @@ impl Decider<'_> {
             }
         }
         for agent in due {
-            if self.state[agent].work.as_ref().and_then(|work| work.retry_at).is_some() {
+            self.expire_asks(agent)?;
+            if self.state[agent].work.as_ref().and_then(|work| work.wake_at).is_some_and(|at| at <= self.now) {
                 self.start_or_queue(agent)?;
             }
         }

@@ -3,8 +3,10 @@
 //! Each verb checks everything before it emits anything, so a refusal writes nothing. Each record is applied as it
 //! is emitted, so the rest of the decision sees its result.
 
+mod ask;
 mod deadline;
 mod end;
+mod lead;
 mod open;
 mod recover;
 mod schedule;
@@ -116,6 +118,14 @@ impl Decider<'_> {
                 self.as_person(caller)?;
                 return self.block(call, self.waiter(me, None, Goal::Settled, patience)).map(|()| None);
             }
+            Verb::AwaitAnswer(name) => return self.await_goal(call, me, run, Goal::Answer(name)),
+            Verb::AwaitArrival => return self.await_goal(call, me, run, Goal::Arrival),
+            Verb::ReadGroup { name, from, needed } => {
+                return self.await_goal(call, me, run, Goal::Group { name, from, needed });
+            }
+            Verb::CancelGroup(name) => self.cancel_group(me, &name).map(|()| Reply::Done)?,
+            Verb::Save { name, what } => Reply::Saved(self.save(me, name, what)?),
+            Verb::WithdrawAsk(name) => self.withdraw_ask(me, &name).map(|()| Reply::Done)?,
             Verb::Take(receipt) => Reply::Messages(self.take(me, run, usize::MAX, receipt)?),
             Verb::StatusOnReturn if self.state[me].expects_more() => Reply::Status(Status::Queued),
             Verb::StatusOnReturn => Reply::Status(Status::Completed),
@@ -132,6 +142,10 @@ impl Decider<'_> {
             Verb::Answer(ask, value) => self.answer_ask(caller, ask, value).map(|()| Reply::Done)?,
         };
         Ok(Some(reply))
+    }
+
+    fn await_goal(&mut self, call: CallId, me: Index, run: Option<RunId>, goal: Goal) -> Result<Option<Reply>> {
+        self.block(call, self.waiter(me, run, goal, Patience::Forever)).map(|()| None)
     }
 
     fn identify(&self, caller: Caller) -> Result<(Index, Option<RunId>)> {
@@ -191,7 +205,7 @@ impl Decider<'_> {
             self.waiters.child_turned(parent, agent, was_working);
         }
         let got_mail = if is_message { Some(agent) } else { parent.filter(|_| event.ending().is_some()) };
-        if let Some(receiver) = got_mail.filter(|&agent| self.state[agent].is_suspended()) {
+        if let Some(receiver) = got_mail.filter(|&agent| self.state[agent].wakes_on_mail()) {
             self.to_wake.push(receiver);
         }
         self.out.records.push(record);

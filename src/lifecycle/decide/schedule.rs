@@ -8,6 +8,7 @@ use crate::{
         Event,
         agent::Index,
         command::{Effect, Order, Reply},
+        lead::Carried,
     },
     time::millis,
 };
@@ -16,7 +17,7 @@ impl Decider<'_> {
     pub(super) fn wake(&mut self) -> Result<()> {
         loop {
             for agent in std::mem::take(&mut self.to_wake) {
-                if self.state[agent].is_suspended() && self.state[agent].next_unread().is_some() {
+                if self.state[agent].wakes_on_mail() && self.state[agent].next_unread().is_some() {
                     self.start_or_queue(agent)?;
                 }
             }
@@ -93,6 +94,8 @@ impl Decider<'_> {
                 .flat_map(|work| &work.endings)
                 .filter_map(|item| self.state.ended(item))
                 .collect(),
+            carried: agent.lead().map(|lead| Box::new(Carried { saved: lead.saved.clone(), task: lead.task.clone() })),
+            priority: agent.priority(),
         };
         self.out.effects.push(Effect::Start(worker, Box::new(order)));
         Ok(())

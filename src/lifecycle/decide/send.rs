@@ -1,12 +1,9 @@
 //! Messages: down, up, and between a root and a person.
 
-use serde_json::Value;
-
 use super::Decider;
 use crate::{
-    AgentId, Ask, AskId, Error, Input, Limit, Message, Result, Status,
+    AgentId, Error, Input, Limit, Message, Result, Status,
     id::RunId,
-    json,
     lifecycle::{
         Event, Origin,
         agent::Index,
@@ -14,7 +11,6 @@ use crate::{
         command::{Caller, Receipt},
     },
     spec::limits::check,
-    text::listing,
 };
 
 impl Decider<'_> {
@@ -71,7 +67,7 @@ impl Decider<'_> {
 
     /// Input from above starts an agent that is at rest or suspended.
     fn rouse(&mut self, agent: Index) -> Result<Status> {
-        let is_idle = !self.state[agent].is_working() || self.state[agent].is_suspended();
+        let is_idle = !self.state[agent].is_working() || self.state[agent].wakes_on_mail();
         if is_idle && self.state.profile(agent).pinned.is_some() {
             self.start_or_queue(agent)?;
         }
@@ -125,33 +121,6 @@ impl Decider<'_> {
             None => self.emit(agent, Event::Delivered { messages: ids, key: None, receipt })?,
         }
         Ok(taken)
-    }
-
-    pub(super) fn ask(&mut self, me: Index, ask: &Ask) -> Result<AskId> {
-        if me != Index::ROOT {
-            return Err(Error::not_allowed("only a root can ask a person; `send` the question to your parent instead"));
-        }
-        // A resumed attempt may ask again what is still open.
-        if let Some((&open, _)) = self.state.asks.iter().find(|&(_, open)| open == ask) {
-            return Ok(open);
-        }
-        self.check_text(me, ask.prompt())?;
-        json::compile(ask.schema())?;
-        self.emit(me, Event::Asked { ask: Box::new(ask.clone()) })?;
-        Ok(AskId(self.state.position))
-    }
-
-    pub(super) fn answer_ask(&mut self, caller: Caller, id: AskId, answer: Value) -> Result<()> {
-        self.as_person(caller)?;
-        let ask = self.state.asks.get(&id).ok_or_else(|| {
-            let open = listing(&Vec::from_iter(self.state.asks.keys()));
-            Error::invalid(format!("ask {id} is not open; the open asks are: {open}"))
-        })?;
-        json::check_depth("the answer", &answer)?;
-        json::check_schema(ask.schema(), &answer)?;
-        let json = json::canonical(answer);
-        self.check_text(Index::ROOT, &json)?;
-        self.emit(Index::ROOT, Event::Answered { ask: id, json: json.into() })
     }
 
     pub(super) fn as_person(&self, caller: Caller) -> Result<()> {

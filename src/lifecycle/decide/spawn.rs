@@ -110,7 +110,12 @@ impl Decider<'_> {
             let member = roster.iter().find(|member| member.name == request.agent);
             Pinned::new(member.ok_or_else(|| unknown(roster.iter().map(|m| m.name().into()).collect()))?.clone())
         };
-        profile.access.for_child(&pinned.spec.tools, &pinned.spec.permissions).check_never_asks(pinned.spec.name())?;
+        if !profile.escalates && !pinned.spec.escalate {
+            profile
+                .access
+                .for_child(&pinned.spec.tools, &pinned.spec.permissions)
+                .check_never_asks(pinned.spec.name())?;
+        }
         let entry = specs.pinned.len() as u32;
         specs.pinned.push(pinned);
         if request.brief.is_none() {

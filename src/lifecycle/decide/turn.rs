@@ -40,6 +40,7 @@ impl Decider<'_> {
             Exit::Failed { error, reason, transient, partial } => {
                 self.failed(agent, &error, reason, transient, partial)
             }
+            Exit::Parked { until, asks } => self.park(agent, until, &asks),
             Exit::Killed | Exit::Lost => self.lose(agent, true),
         }
     }
@@ -47,7 +48,8 @@ impl Decider<'_> {
     /// Whether the turn may stay open after this exit, so that its clock still matters.
     fn may_run_again(&self, agent: Index, exit: &Exit) -> bool {
         match exit {
-            Exit::Returned(_) => self.state[agent].expects_more() || !self.state.asks.is_empty(),
+            Exit::Returned(_) => self.state[agent].expects_more() || self.state.expects_answer(agent),
+            Exit::Parked { .. } => true,
             Exit::Failed { transient, .. } => *transient,
             Exit::Killed | Exit::Lost => false,
         }
@@ -63,7 +65,7 @@ impl Decider<'_> {
             return self.failed(index, &error, StopReason::OutputLimit, false, Some(output));
         }
         self.forward(index, &output)?;
-        if index == Index::ROOT && !self.state.asks.is_empty() {
+        if self.state.expects_answer(index) {
             self.emit(index, Event::Suspended { reason: QueueReason::Ask, output })?;
         } else if self.state[index].expects_more() {
             self.emit(index, Event::Suspended { reason: QueueReason::Children, output })?;

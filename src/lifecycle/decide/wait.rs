@@ -8,6 +8,7 @@ use crate::{
         Event,
         agent::{InboxItem, Index},
         command::{CallId, Receipt, Reply, Selection},
+        lead::Saved,
         request::Patience,
         view::View,
         waiters::{Goal, Waiter},
@@ -59,8 +60,7 @@ impl Decider<'_> {
         if self.is_over(&waiter) {
             return self.release(call, waiter);
         }
-        if waiter.run.is_some() && self.state[waiter.agent].run.as_ref().is_some_and(|run| run.working_since.is_some())
-        {
+        if waiter.lends_slot() && self.state[waiter.agent].run.as_ref().is_some_and(|run| run.working_since.is_some()) {
             self.emit(waiter.agent, Event::Blocked {})?;
         }
         self.waiters.insert(call, waiter);
@@ -122,6 +122,11 @@ impl Decider<'_> {
             Goal::Chosen { needed, ended, .. } => ended >= needed,
             Goal::Message => self.may_take(waiter) && agent.next_unread().is_some(),
             Goal::Ending => agent.notices().next().is_some() || agent.working_children() == 0,
+            Goal::Answer(ref name) => self.open_ask_named(waiter.agent, name).is_none(),
+            Goal::Arrival => agent.next_unread().is_some(),
+            Goal::Group { ref name, needed, .. } => self
+                .group(waiter.agent, name)
+                .is_none_or(|group| group.endings.len() >= needed.min(group.members.len())),
             Goal::Settled => !agent.is_working() || agent.reason == Some(QueueReason::Ask),
         }
     }
@@ -164,6 +169,9 @@ impl Decider<'_> {
             Goal::Message if !self.may_take(&waiter) => Reply::Messages(Vec::new()),
             Goal::Ending if let Some(view) = &waiter.view => Reply::Children(self.next_ending_in_view(&waiter, view)?),
             Goal::Message => Reply::Messages(self.take(me, waiter.run, 1, waiter.receipt)?),
+            Goal::Answer(ref name) => Reply::Saved(self.saved(me, name).cloned().unwrap_or(Saved::Answer(None))),
+            Goal::Arrival => Reply::Done,
+            Goal::Group { ref name, from, .. } => Reply::Children(self.read_group(me, name, from)?),
             Goal::Settled => vec![self.state.detail(me)].into(),
             Goal::Ending => self.next_ending(me, waiter.receipt)?.into(),
             _ => Reply::Children(self.report(waiter)?),
@@ -229,6 +237,7 @@ impl Decider<'_> {
         if may_take && !messages.is_empty() {
             self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key, receipt: waiter.receipt })?;
         }
-        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view })
+        let asks = self.state.asks_below(waiter.agent);
+        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view, asks })
     }
 }

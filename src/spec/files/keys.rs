@@ -112,6 +112,7 @@ impl Draft {
             "timeout" => spec.timeout_ms = Some(millis(duration(field.value()?)?)),
             "oncrash" => spec.on_crash = choice(&text(field.value()?)?, "detach or resume")?,
             "replies" => spec.replies = choice(&text(field.value()?)?, "keep or forward")?,
+            "escalate" => spec.escalate = choice(&text(field.value()?)?.to_lowercase(), "true or false")?,
             "retry" => spec.retry = Some(Retry::attempts(count(field.value()?)?)),
             "maxsteps" => spec.max_steps = Some(count(field.value()?)?),
             "limits" => spec.limits = limits(field.value()?)?,
@@ -237,16 +238,17 @@ fn limits(value: Value) -> Result<Limits, String> {
             "maxrunning" => limits.max_running(count(value)?),
             "maxdelegations" => limits.max_delegations(count(value)?),
             "maxresumes" => limits.max_resumes(count(value)?),
-"maxtextbytes" => limits.max_text_bytes(count(value)?),
+            "maxtextbytes" => limits.max_text_bytes(count(value)?),
             "maxunread" => limits.max_unread(count(value)?),
             "maxtoolresultbytes" => limits.max_tool_result_bytes(count(value)?),
             "turntimeout" => limits.turn_timeout(duration(value)?),
             "waittimeout" => limits.wait_timeout(duration(value)?),
+            "asktimeout" => limits.ask_timeout(duration(value)?),
             "grace" => limits.grace(duration(value)?),
             _ => {
                 return Err(format!(
                     "{} is not one of max_depth, max_running, max_delegations, max_resumes, max_text_bytes, max_unread, \
-                     max_tool_result_bytes, turn_timeout, wait_timeout and grace",
+                     max_tool_result_bytes, turn_timeout, wait_timeout, ask_timeout and grace",
                     quote(&key)
                 ));
             }

@@ -1,0 +1,212 @@
+//! Children that are spawned together, and read in the order in which they end.
+
+use std::{collections::VecDeque, fmt, marker::PhantomData};
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{
+    name::Name,
+    typed::{Call, output_of},
+};
+use crate::{
+    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Text, Turn, lifecycle::command::Verb, summarize,
+    text::quote,
+};
+
+/// One member's result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Keyed<T> {
+    /// The [key](Call::key) of its call.
+    pub key: String,
+    /// The child.
+    pub id: AgentId,
+    /// What it gave.
+    pub value: T,
+}
+
+/// The children of one [`Turn::spawn_group`]. Each way to read it gives the same again in a later run of the turn.
+///
+/// Reading waits in place, with the turn's slot lent. An ending that has been read does not run the lead again.
+#[must_use = "a lead that returns without reading its group is run again for each ending"]
+pub struct Group<O> {
+    session: Session,
+    name: Text,
+    ids: Vec<AgentId>,
+    members: HashMap<AgentId, Member>,
+    /// How many endings have been fetched, of which `fresh` are the last.
+    fetched: usize,
+    fresh: VecDeque<Child>,
+    output: PhantomData<fn() -> O>,
+}
+
+struct Member {
+    place: usize,
+    key: Text,
+}
+
+impl<O> fmt::Debug for Group<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("name", &self.name).field("ids", &self.ids).finish_non_exhaustive()
+    }
+}
+
+impl Turn {
+    /// Spawns these children in one commit, unless an earlier run of this turn did under `name`.
+    ///
+    /// # Errors
+    /// [`Error::NameReused`], [`Error::KeyConflict`] if an earlier run made another call under one of the keys, or as
+    /// for [`Session::spawn`].
+    pub fn spawn_group<'a, O, C, L>(
+        &'a self,
+        name: &str,
+        calls: L,
+    ) -> impl Future<Output = Result<Group<O>>> + Send + use<'a, O, C, L>
+    where
+        C: Into<Call<O>>,
+        L: IntoIterator<Item = C>,
+    {
+        let name = Name::claim(self, name);
+        let requests: Result<Vec<Spawn>> = calls.into_iter().map(|call| call.into().into_spawn()).collect();
+        async move {
+            let (name, mut requests) = (name?, requests?);
+            let keys = self.enrol(&name.text, &mut requests)?;
+            let ids = self.session().spawn_all(requests).await?;
+            let members = keys.into_iter().enumerate().map(|(place, key)| Member { place, key });
+            let group = Group {
+                session: self.session().clone(),
+                name: name.text.clone(),
+                members: ids.iter().copied().zip(members).collect(),
+                ids,
+                fetched: 0,
+                fresh: VecDeque::new(),
+                output: PhantomData,
+            };
+            name.keep();
+            Ok(group)
+        }
+    }
+
+    /// Runs one child, as a group of one, and gives its output.
+    ///
+    /// # Errors
+    /// As for [`spawn_group`](Self::spawn_group) and [`Group::all`].
+    pub async fn call<O: DeserializeOwned + 'static>(&self, name: &str, call: impl Into<Call<O>>) -> Result<O> {
+        let mut results = self.spawn_group(name, [call]).await?.all().await?;
+        results.pop().map(|only| only.value).ok_or(Error::TurnEnded)
+    }
+
+    /// Makes each request a member of the group, and gives the keys that they have there.
+    fn enrol(&self, group: &Text, requests: &mut [Spawn]) -> Result<Vec<Text>> {
+        let (mut keys, mut seen) = (Vec::new(), HashSet::default());
+        for (place, request) in requests.iter_mut().enumerate() {
+            let key = request.input.key.take().unwrap_or_else(|| place.to_string().into());
+            if !seen.insert(key.clone()) {
+                let twice = format!("two calls of the group {} have the key {}", quote(group), quote(&key));
+                return Err(Error::invalid(format!("{twice}; give each its own")));
+            }
+            request.input.key = Some(json!([self.id(), group, key]).to_string().into());
+            request.name.get_or_insert_with(|| format!("{group} {key}").into());
+            request.details.get_or_insert_default().group = Some(group.clone());
+            keys.push(key);
+        }
+        Ok(keys)
+    }
+}
+
+impl<O: DeserializeOwned + 'static> Group<O> {
+    /// The children, in the order of the calls.
+    pub fn ids(&self) -> &[AgentId] {
+        &self.ids
+    }
+
+    /// Every output, in the order of the calls.
+    ///
+    /// # Errors
+    /// [`Error::ChildFailed`] or [`Error::TypeMismatch`], as soon as one child has no `O` to give. The rest are cancelled.
+    pub async fn all(mut self) -> Result<Vec<Keyed<O>>> {
+        let mut results = Vec::with_capacity(self.ids.len());
+        while let Some(Keyed { key, id, value }) = self.next().await? {
+            match value {
+                Ok(value) => results.push(Keyed { key, id, value }),
+                Err(error) => return self.cancel().await.and(Err(error)),
+            }
+        }
+        results.sort_by_key(|result| self.members.get(&result.id).map(|member| member.place));
+        Ok(results)
+    }
+
+    /// The first `needed` outputs, in the order in which they came. The rest are cancelled.
+    ///
+    /// # Errors
+    /// [`Error::QuorumUnreachable`], as soon as too many have failed or given no `O`.
+    pub async fn first_ok(mut self, needed: usize) -> Result<Vec<Keyed<O>>> {
+        let (mut results, mut possible, mut cause) = (Vec::new(), self.ids.len(), None);
+        while results.len() < needed
+            && possible >= needed
+            && let Some(Keyed { key, id, value }) = self.next().await?
+        {
+            match value {
+                Ok(value) => results.push(Keyed { key, id, value }),
+                Err(error) => {
+                    possible -= 1;
+                    cause.get_or_insert(error.to_string());
+                }
+            }
+        }
+        self.cancel().await?;
+        if results.len() < needed { Err(Error::QuorumUnreachable { needed, possible, cause }) } else { Ok(results) }
+    }
+
+    /// What became of each, once all have ended. A child's [`key`](Child::key) is that of its call.
+    pub async fn settled(mut self) -> Result<Outcome> {
+        self.fetch(self.ids.len()).await?;
+        let mut children = Vec::from(self.fresh);
+        children.sort_by_key(|child| self.members.get(&child.id).map(|member| member.place));
+        Ok(summarize(children))
+    }
+
+    /// Each result as it comes. A child's failure is its value, and does not end the feed.
+    pub fn stream(self) -> Feed<Keyed<Result<O>>>
+    where
+        O: Send,
+    {
+        let next = async |mut group: Self| Ok(group.next().await?.map(|result| (result, group)));
+        Feed::new(futures_util::stream::try_unfold(self, next))
+    }
+
+    /// Cancels those that have not ended, and is done with the group.
+    pub async fn cancel(self) -> Result<()> {
+        self.session.act(Verb::CancelGroup(self.name)).await.map(drop)
+    }
+
+    async fn next(&mut self) -> Result<Option<Keyed<Result<O>>>> {
+        if self.fresh.is_empty() && self.fetched < self.ids.len() {
+            self.fetch(self.fetched + 1).await?;
+        }
+        let keyed = |child: Child| Keyed {
+            key: child.key().unwrap_or_default().into(),
+            id: child.id,
+            value: output_of(&child),
+        };
+        Ok(self.fresh.pop_front().map(keyed))
+    }
+
+    /// Waits until `needed` have ended in all.
+    async fn fetch(&mut self, needed: usize) -> Result<()> {
+        let read = Verb::ReadGroup { name: self.name.clone(), from: self.fetched, needed };
+        for child in self.session.caller.wait(read).await?.selection()?.children {
+            let Some(member) = self.members.get(&child.id) else {
+                return Err(Error::invalid(format!(
+                    "an earlier run of this turn gave the group {} other calls; make its list in a step",
+                    quote(&self.name)
+                )));
+            };
+            self.fetched += 1;
+            self.fresh.push_back(Child { key: Some(member.key.clone()), ..child });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! Leads in straight-line code: the methods of [`Turn`](crate::Turn) that save their result under a name, so that a
+//! runner can be run again from the top and do nothing twice.
+
+mod asks;
+mod group;
+mod name;
+mod steps;
+mod typed;
+
+pub use self::{
+    group::{Group, Keyed},
+    typed::{AgentType, Call},
+};

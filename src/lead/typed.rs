@@ -1,0 +1,171 @@
+//! Agents that take and give serde types. A `String` is stored as it is, and any other type as JSON.
+
+use std::{
+    any::{TypeId, type_name},
+    fmt,
+    marker::PhantomData,
+    time::Duration,
+};
+
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{AgentSpec, Child, Error, Result, Runner, Spawn, StopReason, Text, Turn, TurnError, json};
+
+/// The name of an agent type, with what it takes and gives. A `String` is passed as it is, and any other type as JSON.
+///
+/// ```
+/// # use subagents::*;
+/// const SUM: AgentType<Vec<i64>, i64> = AgentType::new("sum");
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let sum = SUM.runner(async |_turn, numbers| Ok(numbers.iter().sum()));
+/// let builder = Runtime::builder().agent(SUM.spec("Adds up a list of numbers"), sum);
+/// let session = builder.store(MemoryStore::new()).start().await?.session("demo").await?;
+/// let child = session.delegate(SUM.call(&vec![1, 2, 3]).into_spawn()?).await?;
+/// assert_eq!(SUM.output(&child)?, 6);
+/// # Ok(()) }
+/// ```
+pub struct AgentType<I, O> {
+    name: &'static str,
+    types: PhantomData<fn(I) -> O>,
+}
+
+impl<I, O> AgentType<I, O> {
+    /// The type of this name.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, types: PhantomData }
+    }
+
+    /// Its name.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+impl<I: 'static, O: 'static> AgentType<I, O> {
+    /// A spec whose [result schema](AgentSpec::result_schema) is that of `O`, which a model is then held to.
+    pub fn spec(&self, description: impl Into<String>) -> AgentSpec
+    where
+        O: JsonSchema,
+    {
+        let spec = AgentSpec::new(self.name, description);
+        if is_text::<O>() { spec } else { spec.result_schema(json::schema_of::<O>()) }
+    }
+
+    /// A runner that reads the turn's [task](Turn::task) as an `I`. One that is none fails the turn.
+    pub fn runner<R, F>(&self, run: R) -> impl Runner + Clone + use<I, O, R, F>
+    where
+        I: DeserializeOwned,
+        O: Serialize,
+        R: Fn(Turn, I) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<O, TurnError>> + Send + 'static,
+    {
+        move |turn: Turn| {
+            let running = decode(turn.task(), || "the input".into()).map(|input| run(turn, input));
+            async move { Ok(encode("the output", &running?.await?)?) }
+        }
+    }
+
+    /// A request for one child of this type.
+    pub fn call(&self, input: &I) -> Call<O>
+    where
+        I: Serialize,
+    {
+        Call { spawn: encode("the input", input).map(|text| Spawn::new(self.name, text)), output: PhantomData }
+    }
+
+    /// What a child of this type gave.
+    ///
+    /// # Errors
+    /// [`Error::ChildFailed`] unless it completed, and [`Error::TypeMismatch`] if its output is no `O`.
+    pub fn output(&self, child: &Child) -> Result<O>
+    where
+        O: DeserializeOwned,
+    {
+        output_of(child)
+    }
+}
+
+impl<I, O> Clone for AgentType<I, O> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<I, O> Copy for AgentType<I, O> {}
+
+impl<I, O> fmt::Debug for AgentType<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("AgentType").field(&self.name).finish()
+    }
+}
+
+/// A [`Spawn`] whose child gives an `O`. A plain one converts into a `Call<String>`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Call<O> {
+    spawn: Result<Spawn>,
+    output: PhantomData<fn() -> O>,
+}
+
+impl<O> Call<O> {
+    /// See [`Spawn::key`]. In a group it need only differ from the others there. Default: its place, from 0.
+    pub fn key(self, key: impl AsRef<str>) -> Self {
+        self.with(|spawn| spawn.key(key))
+    }
+
+    /// See [`Spawn::timeout`].
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|spawn| spawn.timeout(timeout))
+    }
+
+    /// Sets anything else, as in `.with(|spawn| spawn.priority(1))`.
+    pub fn with(self, change: impl FnOnce(Spawn) -> Spawn) -> Self {
+        Self { spawn: self.spawn.map(change), ..self }
+    }
+
+    /// The plain request, for a [`Session`](crate::Session).
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if its input could not be written as JSON.
+    pub fn into_spawn(self) -> Result<Spawn> {
+        self.spawn
+    }
+}
+
+impl From<Spawn> for Call<String> {
+    fn from(spawn: Spawn) -> Self {
+        Self { spawn: Ok(spawn), output: PhantomData }
+    }
+}
+
+fn is_text<T: 'static>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<String>()
+}
+
+fn encode<T: Serialize + 'static>(what: &str, value: &T) -> Result<String> {
+    match serde_json::to_value(value).map_err(|error| Error::invalid(format!("{what} is not JSON: {error}")))? {
+        Value::String(text) if is_text::<T>() => Ok(text),
+        // Sorted, so that a map gives the same input in every run, and its key finds the same child.
+        value => json::check_depth(what, &value).map(|()| json::canonical(value)),
+    }
+}
+
+fn decode<T: DeserializeOwned + 'static>(text: &str, what: impl FnOnce() -> String) -> Result<T> {
+    let read = if is_text::<T>() { serde_json::from_value(text.into()) } else { serde_json::from_str(text) };
+    read.map_err(|error| Error::TypeMismatch {
+        what: what(),
+        reason: format!("{error}; it must be the JSON of a `{}`, so mend whoever wrote it", type_name::<T>()),
+    })
+}
+
+pub(super) fn output_of<O: DeserializeOwned + 'static>(child: &Child) -> Result<O> {
+    child.check_completed()?;
+    let output = child.output().unwrap_or_default();
+    // The result of `finish` is JSON, even if it is a string.
+    let is_quoted = is_text::<O>() && child.stop_reason() == Some(StopReason::Finished);
+    let unquoted: Option<Text> = if is_quoted { serde_json::from_str(output).ok() } else { None };
+    decode(unquoted.as_deref().unwrap_or(output), || format!("the output of the child {}", child.id()))
+}

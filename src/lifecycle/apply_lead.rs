@@ -1,0 +1,92 @@
+//! The part of `apply` that keeps a turn's saved names, groups and asks.
+
+use super::{
+    AskId, Ending, Event, Message, Record, Source, TreeState,
+    agent::{InboxItem, Index},
+    lead::{Lead, PendingAsk, Saved},
+};
+use crate::{Text, text::head};
+
+/// Of the line that says what an agent last did.
+const LINE_BYTES: usize = 200;
+
+impl TreeState {
+    /// `None` if the record needs an open turn or an open ask, and there is none.
+    pub(super) fn apply_to_lead(&mut self, index: Index, record: &Record) -> Option<()> {
+        let agent = self.agent_mut(index);
+        match &record.event {
+            Event::Stepped { name, json } => {
+                agent.made_progress();
+                let lead = agent.lead_mut()?;
+                lead.saved.insert(name.clone(), Saved::Step(json.clone()));
+                lead.show(&format!("step {name}"));
+            }
+            Event::TimerSet { name, until } => drop(agent.lead_mut()?.saved.insert(name.clone(), Saved::Timer(*until))),
+            Event::Progressed { text } => agent.lead_mut()?.show(text),
+            Event::Parked { until, .. } => {
+                agent.pause(record.at);
+                agent.run = None;
+                agent.made_progress();
+                agent.lead_mut()?.is_parked = true;
+                agent.work.as_mut()?.wake_at = *until;
+            }
+            Event::Asked { ask, name, in_place, until } => {
+                let (id, lead) = (AskId(record.position), agent.lead_mut()?);
+                lead.asks.push(id);
+                if let Some(name) = name {
+                    lead.saved.insert(name.clone(), Saved::Ask(id));
+                }
+                let (ask, name) = ((**ask).clone(), name.clone());
+                self.asks.insert(id, PendingAsk { agent: index, ask, name, in_place: *in_place, until: *until });
+            }
+            Event::Answered { ask, json } => {
+                agent.inbox.push_back(Message {
+                    id: record.position,
+                    source: Source::Answer(*ask),
+                    text: json.clone(),
+                });
+                self.close_ask(*ask);
+            }
+            Event::Resolved { ask, json } => {
+                let name = self.close_ask(*ask)?.name?;
+                self.agent_mut(index).lead_mut()?.saved.insert(name, Saved::Answer(json.clone()));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn close_ask(&mut self, id: AskId) -> Option<PendingAsk> {
+        let pending = self.asks.remove(&id)?;
+        self.agent_mut(pending.agent).lead_mut()?.asks.retain(|&other| other != id);
+        Some(pending)
+    }
+
+    /// Drops what lasts only as long as the agent's status does.
+    pub(super) fn reset_lead(&mut self, index: Index) {
+        let agent = &mut self.agents[index.0 as usize];
+        let is_over = !agent.is_working();
+        let Some(lead) = agent.work.as_mut().and_then(|work| work.lead.as_mut()) else { return };
+        (lead.is_parked, lead.gate) = (false, None);
+        let ends = |id: &mut AskId| is_over || self.asks.get(id).is_some_and(|pending| pending.in_place);
+        for id in lead.asks.extract_if(.., ends).collect::<Vec<AskId>>() {
+            self.asks.remove(&id);
+        }
+    }
+
+    /// Tells the child's group of its first ending.
+    pub(super) fn end_in_group(&mut self, child: Index, parent: Index, ending: &Ending, position: u64) -> Option<()> {
+        let name = self.agent_mut(child).options.as_mut()?.group.take()?;
+        let group = self.agent_mut(parent).lead_mut()?.groups.get_mut(&name)?;
+        group.endings.push(InboxItem::Ending(position, child, ending.clone()));
+        Some(())
+    }
+}
+
+impl Lead {
+    fn show(&mut self, text: &str) {
+        if let Some(line) = text.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+            self.did = Some(Text::new(head(line, LINE_BYTES)));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What an open turn has saved, so that its runner can be run again from the top.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Ask, AskId,
+    agent::{InboxItem, Index},
+};
+use crate::{Text, Timestamp};
+
+/// It goes with its turn, so a later turn starts afresh.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Lead {
+    pub saved: HashMap<Text, Saved>,
+    pub groups: HashMap<Text, Group>,
+    /// Exactly the tree's open asks that are this agent's.
+    pub asks: Vec<AskId>,
+    /// The turn's first input, once a suspension has given it another.
+    pub task: Option<Text>,
+    /// It is queued, and only its timer or an answer wakes it.
+    pub is_parked: bool,
+    /// The last thing that it did, in one short line.
+    pub did: Option<Text>,
+    /// The gate at which its runner waits.
+    pub gate: Option<Text>,
+}
+
+/// What a name stands for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Saved {
+    Step(Text),
+    Timer(Timestamp),
+    Ask(AskId),
+    /// `None` if nobody answered.
+    Answer(Option<Text>),
+}
+
+/// What a runner wants a name to stand for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Save {
+    Step(Text),
+    Timer { ms: u64 },
+    Ask { ask: Ask, in_place: bool },
+}
+
+/// What a run is given of its turn's earlier runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Carried {
+    pub saved: HashMap<Text, Saved>,
+    pub task: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Group {
+    pub members: Vec<Index>,
+    /// Each member's first ending, in the order in which they came. So a replay reads what the first run did.
+    pub endings: Vec<InboxItem>,
+}
+
+/// An ask that nobody has answered.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PendingAsk {
+    pub agent: Index,
+    pub ask: Ask,
+    /// The answer is saved under this. Without it, the answer is a message.
+    pub name: Option<Text>,
+    /// It ends with the run that asked, and not only with the turn.
+    pub in_place: bool,
+    pub until: Option<Timestamp>,
+}
+
+/// What a queued or running agent waits for, other than a slot or its children.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitsFor {
+    /// The end of a [sleep](crate::Turn::sleep).
+    #[non_exhaustive]
+    Timer {
+        /// When that is.
+        until: Timestamp,
+    },
+    /// A permit.
+    #[non_exhaustive]
+    Gate {
+        /// The gate's name.
+        name: Text,
+    },
+    /// An answer.
+    #[non_exhaustive]
+    Person {
+        /// The agent's oldest open ask.
+        ask: AskId,
+    },
+}
+
+impl std::fmt::Display for WaitsFor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Timer { until } => write!(f, "sleeps until {until}"),
+            Self::Gate { name } => write!(f, "waits at the gate {name}"),
+            Self::Person { ask } => write!(f, "waits for a person to answer ask {ask}"),
+        }
+    }
+}
