@@ -56,7 +56,7 @@ fn scenario() -> impl Strategy<Value = (usize, Vec<Op>)> {
     let spawn = (kind, prop::option::of(1..4_u64), prop::option::weighted(0.2, 0..2_u8), priority);
     let act = prop_oneof![
         12 => Just(Act::Return), 3 => Just(Act::Fail), 12 => Just(Act::FailForNow), 3 => Just(Act::Panic),
-        1 => Just(Act::SpendTheBudget),
+        1 => Just(Act::SpendTheBudget), 6 => Just(Act::Sleep),
     ];
     let op = prop_oneof![
         4 => spawn.prop_map(|(kind, timeout, key, priority)| Op::Spawn { kind, timeout, key, priority }),

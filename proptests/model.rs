@@ -22,6 +22,8 @@ pub enum Act {
     FailForNow,
     Panic,
     SpendTheBudget,
+    /// Sleeps for two seconds, unless its turn has done so.
+    Sleep,
 }
 
 /// A child is named by its place in spawn order.
@@ -69,9 +71,13 @@ struct Turn {
     input: String,
     deadline: Option<u64>,
     worked: u64,
+    /// What a crash leaves of `worked`.
+    worked_before_sleep: u64,
     retries: u32,
     resumes: u32,
     is_pausing: bool,
+    /// When its sleep ends.
+    wakes: Option<u64>,
 }
 
 struct Child {
@@ -108,7 +114,9 @@ impl Model {
     pub fn apply(&mut self, op: &Op, text: &str) -> Answer {
         let answer = self.answer(op, text);
         if self.is_spent {
-            self.those(Queued).into_iter().for_each(|child| self.end(child, Failed, None));
+            let sleeps = |child: &Child| child.turn.as_ref().is_some_and(|turn| turn.wakes > Some(self.now));
+            let awake = Vec::from_iter(self.those(Queued).into_iter().filter(|&child| !sleeps(&self.children[child])));
+            awake.into_iter().for_each(|child| self.end(child, Failed, None));
         }
         while self.children.iter().filter(|child| child.view.runner.is_some()).count() < self.cap
             && let Some(place) = self.queue.iter().position(|&child| self.children[child].view.runner.is_none())
@@ -180,6 +188,13 @@ impl Model {
             return;
         }
         let child = &mut self.children[index];
+        if let Act::Sleep = act {
+            if let Some(turn) = child.turn.as_mut().filter(|turn| is_live && turn.wakes.is_none()) {
+                (turn.wakes, child.view.status, child.view.runner) = (Some(self.now + 2), Queued, None);
+                (turn.resumes, turn.worked_before_sleep) = (0, turn.worked);
+            }
+            return;
+        }
         let input = child.view.runner.take();
         match (act, &mut child.turn) {
             _ if !is_live => {}
@@ -204,7 +219,7 @@ impl Model {
             turn.worked += u64::from(is_running);
             if turn.deadline.map_or(turn.worked >= WORK_LIMIT, |deadline| deadline <= self.now) {
                 self.end(index, TimedOut, None);
-            } else if std::mem::take(&mut turn.is_pausing) {
+            } else if std::mem::take(&mut turn.is_pausing) || turn.wakes == Some(self.now) {
                 self.enqueue(index);
             }
         }
@@ -216,7 +231,7 @@ impl Model {
             child.view.runner = None;
             match (child.view.status, &mut child.turn) {
                 (Running, Some(turn)) if child.kind == Kind::Resumes && turn.resumes < 3 => {
-                    (turn.resumes, turn.worked) = (turn.resumes + 1, 0);
+                    (turn.resumes, turn.worked) = (turn.resumes + 1, turn.worked_before_sleep);
                     self.enqueue(index);
                 }
                 (Running, _) => self.end(index, Detached, None),

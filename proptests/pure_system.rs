@@ -10,6 +10,7 @@ use crate::{
         Record, TreeState,
         command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
         decide::decide,
+        lead::{Save, Saved},
         reconstruct,
         waiters::Waiters,
     },
@@ -69,6 +70,15 @@ impl System for Pure {
         let exit = match act {
             Act::SpendTheBudget => {
                 return drop(self.decide(Command::Act(Caller::Turn(run), Verb::Use(Usage::call(1, 1)))));
+            }
+            Act::Sleep => {
+                let save = Verb::Save { name: "nap".into(), what: Save::Timer { ms: 2000 } };
+                match self.decide(Command::Act(Caller::Turn(run), save)) {
+                    Ok(Reply::Saved(Saved::Timer(until))) if until > self.now => {
+                        Exit::Parked { until: Some(until), asks: Vec::new() }
+                    }
+                    _ => return,
+                }
             }
             Act::Return => Exit::Returned(input.into()),
             Act::Fail => failed(StopReason::Error, false),

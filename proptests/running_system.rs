@@ -30,6 +30,7 @@ async fn puppet(turn: Turn, puppets: Puppets) -> TurnResult {
     loop {
         match acts.recv().await.unwrap() {
             Act::SpendTheBudget => drop(turn.record_usage(Usage::call(1, 1)).await),
+            Act::Sleep => drop(turn.sleep("nap", Duration::from_secs(2)).await),
             Act::Return => return Ok(turn.input().into()),
             Act::Fail => return Err(TurnError::new("it broke")),
             Act::FailForNow => return Err(TurnError::transient("it broke")),

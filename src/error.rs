@@ -128,6 +128,11 @@ pub enum Error {
     #[non_exhaustive]
     ChildFailed { id: AgentId, name: String, status: Status, cause: String },
 
+    /// The store has no gate of this name.
+    #[error("there is no gate {}; define it with `RuntimeBuilder::gate`, or with `--gate NAME=5,60/1m`", quote(.name))]
+    #[non_exhaustive]
+    UnknownGate { name: String },
+
     /// Too few of a group can still succeed.
     #[error("{needed} of the group had to succeed, and at most {possible} can; spawn more, or ask for fewer{}", .cause.as_ref().map(|cause| format!(". The first failure: {cause}")).unwrap_or_default())]
     #[non_exhaustive]
@@ -162,8 +167,8 @@ impl Error {
     /// Whether the store failed in a way that somebody can mend, as when it is away, locked, full or read-only.
     /// A turn's calls wait that out; a host that wants to can try its own again.
     pub fn is_outage(&self) -> bool {
-        use StoreErrorKind::{Corrupt, NewerFormat, NotAStore, NotFound};
-        matches!(self, Self::Store(error) if !matches!(error.kind(), NotFound | NotAStore | NewerFormat | Corrupt))
+        use StoreErrorKind::{Corrupt, NewerFormat, NotAStore, NotFound, Unsupported};
+        matches!(self, Self::Store(error) if !matches!(error.kind(), NotFound | NotAStore | NewerFormat | Corrupt | Unsupported))
     }
 
     /// Whether the same call may succeed later with nothing changed by the caller.
@@ -223,4 +228,7 @@ pub enum StoreErrorKind {
     /// Any other failure.
     #[strum(to_string = "the store failed")]
     Other,
+    /// The store lacks something that the call needs, such as gates.
+    #[strum(to_string = "the store cannot do this")]
+    Unsupported,
 }

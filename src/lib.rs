@@ -22,8 +22,9 @@
 //! | describe an agent, in code or in a file | [`AgentSpec`], [`Limits`], [`files`] |
 //! | do its turns | [`Runner`], [`Turn`]; `ProcessRunner` and `ModelRunner`, with the features `process` and `model` |
 //! | spawn, send, cancel and wait | [`Session`], [`Spawn`], [`Wait`], [`Outcome`] |
-//! | let an agent spawn its own children | [Runners that spawn](Runner#runners-that-spawn) |
-//! | survive a crash | [`store`], [`OnCrash`], [`Spawn::key`], [`Turn::note`] |
+//! | write a lead that spawns, sleeps and asks | [Leads](Runner#leads), [`AgentType`], [`Group`] |
+//! | share a rate limit | [`Gate`] |
+//! | survive a crash | [`store`], [`OnCrash`], [`Spawn::key`], [`Turn::step`] |
 //! | give a model the tools | [`tools`] |
 //! | look in, or act from another process | [`observe`], [`Operator`] |
 //! | test your harness | [`testing`] |
@@ -32,6 +33,7 @@
 
 mod error;
 mod feed;
+mod gate;
 mod id;
 mod json;
 mod labels;
@@ -57,6 +59,14 @@ mod usage;
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/getting-started.md")]
+struct GettingStarted;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/leads.md")]
+struct Leads;
+
 pub use async_trait::async_trait;
 pub use ractor;
 pub use schemars;
@@ -76,13 +86,14 @@ pub use self::store::SqliteStore;
 pub use self::{
     error::{Error, Result, StoreError, StoreErrorKind},
     feed::Feed,
+    gate::{Gate, Permit},
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
     lead::{AgentType, Call, Group, Keyed},
     lifecycle::public::*,
     runner::{Runner, TurnError, TurnResult},
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
-    session::{Session, Turn},
+    session::{Emitted, Session, Turn},
     spec::{
         Access, AgentSpec, Brief, Envelope, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry, ToolSet,
         Tools, Version, files, narrow,

@@ -8,7 +8,8 @@ use tokio::time::sleep;
 
 use super::{Weather, World, audit, runner::specs, workers::Workers};
 use crate::{
-    Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
+    Gate, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
+    store::gates,
     testing::{Fault, FaultyStore},
 };
 
@@ -27,6 +28,7 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
         .max_tree_running(1 + world.below(6))
         .turn_timeout(Duration::from_secs(3))
         .grace(world.time())
+        .ask_timeout(world.time() * 3)
         .budget_calls(2 + world.below(12) as u64);
     let (is_agent, capacity) = (world.below(3) == 0, world.pick([None, None, Some(1), Some(3)]).flatten());
     let root = Root::new("simulation").limits(limits);
@@ -87,6 +89,7 @@ pub fn kill(actor: &ActorCell) {
 
 impl Host {
     async fn start(&self) -> (Runtime, Session) {
+        gates::define(&self.store, "gate", Gate::new().at_once(1).per(3, Duration::from_secs(1))).await.unwrap();
         let mut builder = Runtime::builder().store(self.store.clone()).default_runner(self.world.clone());
         if let Some(capacity) = self.capacity {
             builder = builder.capacity(capacity);

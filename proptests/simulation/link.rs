@@ -11,7 +11,7 @@ use tokio::{
 use super::World;
 use crate::{
     AgentId, MemoryStore, StoreError, StoreErrorKind, Timestamp, WorkerId, async_trait,
-    store::{Lease, Mail, Page, Poll, RootEntry, Store, StoreResult, Write},
+    store::{Lease, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write},
 };
 
 pub const LEASE: Duration = Duration::from_secs(20);
@@ -181,5 +181,15 @@ impl Store for Link {
 
     async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
         self.pass(Access::Write, async move |store| store.remove(root, position).await).await
+    }
+
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {
+        let name = name.to_owned();
+        self.pass(Access::Read, async move |store| store.gate(&name).await).await
+    }
+
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool> {
+        let name = name.to_owned();
+        self.pass(Access::Write, async move |store| store.swap_gate(&name, version, body).await).await
     }
 }

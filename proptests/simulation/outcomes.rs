@@ -1,7 +1,7 @@
 //! Deterministic runners that use `?` on every call, run twice: once in peace, and once disturbed in ways that must
 //! change no outcome.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::sleep;
@@ -11,8 +11,9 @@ use super::{
     link::{LEASE, Link, OUTAGES},
 };
 use crate::{
-    AgentId, AgentSpec, Input, Limits, MemoryStore, Result, Root, Runtime, RuntimeBuilder, Session, Source, Spawn,
-    Turn, TurnError, TurnResult, Usage, Wait, lifecycle::Event, observe::Observer, summarize, testing::check_history,
+    AgentId, AgentSpec, Gate, Input, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session,
+    Source, Spawn, Turn, TurnError, TurnResult, Usage, Wait, lifecycle::Event, observe::Observer, summarize,
+    testing::check_history,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,6 +37,17 @@ async fn job(turn: Turn) -> TurnResult {
     }
     let (number, path) = turn.input().split_once(' ').unwrap();
     let mut plan = fastrand::Rng::with_seed(number.parse()?);
+    // These run the job again from the top, so they come before all that is not saved.
+    for step in 0..plan.u32(..3) {
+        let (name, time) = (step.to_string(), Duration::from_millis(plan.u64(..400)));
+        match plan.u32(..4) {
+            0 => turn.step(name, || async { Ok(turn.progress("a step").await?) }).await?,
+            1 => turn.sleep(name, time * 5).await?,
+            // A person cannot answer during an outage, so a wait with a timeout above the ask would rightly run out.
+            2 if !path.contains('!') => turn.approve(&name, path).await?,
+            _ => turn.step(name, || hold_permit(&turn, time)).await?,
+        }
+    }
     for step in 0..plan.u32(..4) {
         match plan.u32(..6) {
             0 => turn.note(&step).await?,
@@ -57,13 +69,44 @@ async fn job(turn: Turn) -> TurnResult {
     Ok(path.into())
 }
 
+const GATE_WIDTH: u32 = 2;
+
+thread_local! {
+    /// A seed has its thread to itself.
+    static PERMITS_HELD: Cell<u32> = const { Cell::new(0) };
+    static GATE_WAS_PASSED: Cell<bool> = const { Cell::new(false) };
+}
+
+async fn hold_permit(turn: &Turn, time: Duration) -> Result<(), TurnError> {
+    struct Counted;
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            PERMITS_HELD.set(PERMITS_HELD.get() - 1);
+        }
+    }
+    let _permit = turn.enter("gate").await?;
+    PERMITS_HELD.set(PERMITS_HELD.get() + 1);
+    let _counted = Counted;
+    // A panic would only fail the turn, in both runs alike.
+    if PERMITS_HELD.get() > GATE_WIDTH {
+        GATE_WAS_PASSED.set(true);
+    }
+    sleep(time).await;
+    Ok(())
+}
+
 async fn lead(turn: &Turn, path: &str, mut plan: fastrand::Rng) -> TurnResult {
-    let (session, mut ids) = (turn.session(), Vec::new());
+    if plan.u32(..4) == 0 {
+        let requests = (0..3).map(|child| Spawn::new("job", format!("{} {path}.{child}", plan.u32(..))));
+        return Ok(turn.spawn_group("parts", requests.collect::<Vec<_>>()).await?.settled().await?.tally());
+    }
+    let (session, mut ids, way) = (turn.session(), Vec::new(), plan.u32(..4));
+    let path = if way == 2 { format!("{path}!") } else { path.into() };
     for child in 0..plan.u32(1..5) {
         ids.push(session.spawn(Spawn::new("job", format!("{} {path}.{child}", plan.u32(..)))).await?);
     }
     let mut endings = 0;
-    match plan.u32(..4) {
+    match way {
         0 => return Ok("suspended".into()),
         1 => endings = session.endings().try_collect::<Vec<_>>().await?.len(),
         // Only a child's message cuts a wait short. Its timeout is longer than all the work below it.
@@ -95,12 +138,15 @@ struct Cluster {
 impl Cluster {
     fn builder(&self, link: Link) -> RuntimeBuilder {
         let limits = Limits::new().max_running(3).turn_timeout(Duration::from_secs(3)).grace(Duration::from_millis(10));
-        Runtime::builder().store(link).limits(limits).agent(AgentSpec::new("job", "Does what its task says"), job)
+        Runtime::builder()
+            .store(link)
+            .limits(limits)
+            .agent(AgentSpec::new("job", "Does what its task says").escalate(), job)
     }
 
     async fn join(&mut self, capacity: usize) -> Runtime {
         let link = self.links.push_mut(Link::new(&self.store, &self.world)).clone();
-        self.builder(link).capacity(capacity).start().await.unwrap()
+        self.builder(link).capacity(capacity).gate("gate", Gate::new().at_once(GATE_WIDTH)).start().await.unwrap()
     }
 
     async fn break_links(&self, has_leases: bool) {
@@ -180,6 +226,18 @@ pub async fn run(world: World, disturbances: Disturbances) -> Fates {
             sleep(Duration::from_millis(500)).await;
         }
     };
+    // A person, whose own way to the store never fails.
+    let person = async {
+        let operator = Operator::new(cluster.store.clone());
+        loop {
+            for root in observer.roots().await.unwrap() {
+                for ask in observer.asks(root.id).await.unwrap() {
+                    let _ = operator.answer(root.id, ask.id, true.into()).await;
+                }
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    };
     let outages = async {
         if disturbances.outages {
             cluster.break_links(has_leases).await;
@@ -194,7 +252,8 @@ pub async fn run(world: World, disturbances: Disturbances) -> Fates {
         tokio::join!(biased; outages, short_jobs);
         std::future::pending().await
     };
-    tokio::select! { biased; () = work => {}, () = disturbed => {} }
+    tokio::select! { biased; () = work => {}, () = disturbed => {}, () = person => {} }
+    assert!(!GATE_WAS_PASSED.get(), "too many held a permit");
     fates(&observer, session.id()).await
 }
 
@@ -209,7 +268,11 @@ async fn fates(observer: &Observer, root: AgentId) -> Fates {
             tasks.insert(record.agent(), input.to_string());
         }
         let entry = match record.event() {
-            Event::Spawned { .. } | Event::Used { .. } | Event::Interrupted { .. } => record.event().name().into(),
+            Event::Spawned { .. }
+            | Event::Used { .. }
+            | Event::Stepped { .. }
+            | Event::Resolved { .. }
+            | Event::Interrupted { .. } => record.event().name().into(),
             Event::Noted { json: text }
             | Event::Said { text }
             | Event::Progressed { text }

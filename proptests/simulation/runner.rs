@@ -19,7 +19,7 @@ pub fn specs() -> [AgentSpec; 4] {
     let pause = Duration::from_millis(100);
     [
         spec("plain").tools(["read", "write"]),
-        spec("resumes").on_crash(OnCrash::Resume),
+        spec("resumes").on_crash(OnCrash::Resume).escalate(),
         spec("retries")
             .on_crash(OnCrash::Resume)
             .retry(Retry::attempts(3).backoff(pause, pause))
@@ -29,6 +29,11 @@ pub fn specs() -> [AgentSpec; 4] {
 }
 
 impl World {
+    /// Few names, so that runs meet what earlier ones saved.
+    fn name(&self) -> String {
+        self.below(5).to_string()
+    }
+
     fn request(&self) -> Spawn {
         let request = match self.pick(["plain", "resumes", "resumes", "retries", "forwards", ""]).unwrap() {
             "" => Spawn::composed(Brief::new("p".repeat(20), "t".repeat(40), "d".repeat(15))),
@@ -64,7 +69,7 @@ impl World {
 
     async fn step(&self, turn: &Turn) -> Result<()> {
         let session = turn.session();
-        match self.below(18) {
+        match self.below(25) {
             0..=2 => sleep(self.time()).await,
             3 => drop(session.wait(Wait::count(1 + self.below(2)).forever()).await?),
             4 => drop(session.recv(self.time()).await?),
@@ -76,6 +81,27 @@ impl World {
             10 => drop(turn.ask(Ask::confirm(self.text())).await?),
             11 => drop(session.delegate(self.request()).await?),
             12 => drop(tokio::join!(self.verb(session), self.verb(session))),
+            13 => drop(
+                turn.step(self.name(), || async {
+                    sleep(self.time()).await;
+                    Ok(())
+                })
+                .await,
+            ),
+            14 => turn.sleep(self.name(), self.time()).await?,
+            15 => turn.approve(&self.name(), &()).await?,
+            16 => drop(timeout(self.time() * 2, turn.ask_in_place(Ask::confirm(self.text()))).await),
+            17 => {
+                let group = turn.spawn_group(&self.name(), (0..self.below(4)).map(|_| self.request())).await?;
+                let (nap, time) = (self.name(), self.time());
+                drop(tokio::join!(biased; group.first_ok(self.below(3)), turn.sleep(nap, time)));
+            }
+            18 => {
+                let _permit = turn.enter("gate").await?;
+                turn.emit(self.text())?;
+                sleep(self.time()).await;
+            }
+            19 => drop(timeout(self.time(), turn.message_arrived()).await),
             _ => self.verb(session).await?,
         }
         Ok(())

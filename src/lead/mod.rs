@@ -2,6 +2,7 @@
 //! runner can be run again from the top and do nothing twice.
 
 mod asks;
+mod gates;
 mod group;
 mod name;
 mod steps;

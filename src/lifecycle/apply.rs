@@ -305,6 +305,8 @@ impl TreeState {
             | Event::Answered { .. }
             | Event::Resolved { .. }
             | Event::Progressed { .. }
+            | Event::Acted { .. }
+            | Event::AtGate { .. }
             | Event::Stepped { .. }
             | Event::TimerSet { .. }
             | Event::Parked { .. } => {

@@ -23,6 +23,11 @@ impl TreeState {
             }
             Event::TimerSet { name, until } => drop(agent.lead_mut()?.saved.insert(name.clone(), Saved::Timer(*until))),
             Event::Progressed { text } => agent.lead_mut()?.show(text),
+            Event::Acted { pieces } => {
+                let lead = agent.lead_mut()?;
+                pieces.iter().for_each(|piece| lead.show(&piece.to_string()));
+            }
+            Event::AtGate { gate } => agent.lead_mut()?.gate = gate.clone(),
             Event::Parked { until, .. } => {
                 agent.pause(record.at);
                 agent.run = None;

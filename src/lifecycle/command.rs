@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Ask, AskId, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait,
+    Activity, Ask, AskId, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait,
     agent::Index,
     lead::{Carried, Save, Saved},
     profile::Profile,
@@ -75,6 +75,8 @@ pub(crate) struct Open {
     pub pinned: Option<Pinned>,
     /// Those that the opener names. The others stay as they are stored.
     pub limits: Limits,
+    /// For those that are neither stored nor named.
+    pub default_limits: Limits,
     pub detach_queued: bool,
     /// Likewise those that the opener names.
     pub labels: Labels,
@@ -90,6 +92,7 @@ impl Open {
             name,
             pinned: None,
             limits: Limits::new(),
+            default_limits: Limits::new(),
             detach_queued: false,
             labels: Labels::new(),
             upgrade: false,
@@ -167,6 +170,9 @@ pub(crate) enum Verb {
     },
     /// Cancels the members that have not ended, and takes all its endings from the inbox.
     CancelGroup(Text),
+    Emit(Vec<Activity>),
+    /// Blocks until it is abandoned, which its caller does once it has a permit of this gate.
+    WaitAtGate(Text),
 }
 
 impl Verb {
@@ -178,6 +184,7 @@ impl Verb {
             Self::NextEnding(_)
             | Self::NextEndingInView(_)
             | Self::AwaitAnswer(_)
+            | Self::WaitAtGate(_)
             | Self::AwaitArrival
             | Self::ReadGroup { .. } => Some(Patience::Forever),
             _ => None,

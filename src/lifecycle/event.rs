@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, AskId, Ending, QueueReason, SpawnDetails, Status};
+use super::{Activity, Ask, AskId, Ending, QueueReason, SpawnDetails, Status};
 use crate::{
     AgentId, AgentSpec, Cursor, Labels, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default,
 };
@@ -202,6 +202,15 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         until: Option<Timestamp>,
     },
+    /// Its runner emitted these since the last such record. Text is merged.
+    #[non_exhaustive]
+    Acted { pieces: Vec<Activity> },
+    /// Its runner began to wait at this gate, or with none no longer does.
+    #[non_exhaustive]
+    AtGate {
+        #[serde(default, skip_serializing_if = "is_default")]
+        gate: Option<Text>,
+    },
     /// An ask with a name got this answer. With none, it ran out of time or was withdrawn.
     #[non_exhaustive]
     Resolved {
@@ -254,6 +263,8 @@ impl Event {
             Self::Used { .. }
                 | Self::Labelled { .. }
                 | Self::Progressed { .. }
+                | Self::Acted { .. }
+                | Self::AtGate { .. }
                 | Self::Stepped { .. }
                 | Self::Asked { .. }
                 | Self::Answered { .. }

@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, touches a store or knows of tokio. A command and the time go in; records and effects
 //! come out. The state changes only by applying records, so [`reconstruct`] of a history is the live state.
 
+mod activity;
 pub(crate) mod agent;
 mod apply;
 mod apply_lead;
@@ -35,6 +36,7 @@ pub use self::{
 /// What the crate's root exports.
 pub(crate) mod public {
     pub use super::{
+        activity::{Activity, ToolState},
         ending::{Ending, StopReason},
         lead::WaitsFor,
         message::{Ask, AskId, Message, OpenAsk, Source},

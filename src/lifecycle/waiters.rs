@@ -46,6 +46,8 @@ pub(super) enum Goal {
     Answer(Text),
     /// Anything in the inbox. The only goal for which a turn does not lend its slot.
     Arrival,
+    /// Never met.
+    Gate(Text),
     /// `needed` endings of the group. Those from `from` on are given.
     Group {
         name: Text,
@@ -112,6 +114,14 @@ impl Waiters {
     pub(super) fn is_blocking(&self, agent: Index, run: RunId) -> bool {
         let mut waiters = calls_of(&self.by_agent, agent).filter_map(|call| self.get(call));
         waiters.any(|waiter| waiter.run == Some(run) && waiter.lends_slot())
+    }
+
+    /// A gate at which a call of the agent waits.
+    pub(super) fn gate_of(&self, agent: Index) -> Option<&Text> {
+        calls_of(&self.by_agent, agent).find_map(|call| match &self.get(call)?.goal {
+            Goal::Gate(name) => Some(name),
+            _ => None,
+        })
     }
 
     pub(super) fn get(&self, call: CallId) -> Option<&Waiter> {

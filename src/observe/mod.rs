@@ -165,6 +165,25 @@ impl Observer {
         Feed::new(parts.try_flatten())
     }
 
+    /// Every record of the tree that has this agent, after the [position](Record::position) `after`, and then each new
+    /// one, with no gap or repeat. 0 gives all. The feed ends only after an error.
+    pub fn tree_events(&self, id: AgentId, after: u64) -> Feed<Record> {
+        let parts =
+            stream::try_unfold((self.clone(), id, after), async |(observer, mut root, after): (Self, AgentId, u64)| {
+                loop {
+                    let entry = observer.root_of(root).await?;
+                    root = entry.id;
+                    if entry.position > after {
+                        let part = read::history_part(&*observer.store, root, after).await?;
+                        let after = after + part.len() as u64;
+                        return Ok::<_, Error>(Some((stream::iter(part).map(Ok), (observer, root, after))));
+                    }
+                    tokio::time::sleep(POLL).await;
+                }
+            });
+        Feed::new(parts.try_flatten())
+    }
+
     /// Every record of the tree that has this agent, in order.
     pub async fn history(&self, id: AgentId) -> Result<Vec<Record>> {
         let mut history = Vec::new();

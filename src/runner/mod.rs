@@ -42,26 +42,32 @@ pub type TurnResult = Result<String, TurnError>;
 /// let builder = Runtime::builder().runner("quoter", Prefix("> ")).runner("other", closure);
 /// ```
 ///
-/// # Runners that spawn
+/// # Leads
 ///
-/// A runner that returns while its agent's children are at work, or with their messages or endings unread, is
-/// suspended. It is then **run again**, with the next of those as its input, and only its last output counts. So spawn
-/// only for a task, and give keys, which also make a resumed attempt safe:
+/// Write a runner that has children as straight-line code, with all that must not happen twice under a name. After a
+/// crash, a [sleep](Turn::sleep) or an [answer](Turn::approve) it is run again from the top, and each named call gives
+/// what it gave before.
 ///
 /// ```
-/// use subagents::{Source, Spawn, Turn, TurnResult, summarize};
+/// use subagents::{Spawn, Turn, TurnResult};
 ///
 /// async fn lead(turn: Turn) -> TurnResult {
-///     let session = turn.session();
-///     if !matches!(turn.message().source(), Source::Child(_) | Source::Ending(_)) {
-///         session.spawn_all(turn.input().lines().map(|file| Spawn::new("reviewer", file).key(file))).await?;
-///     }
-///     Ok(summarize(session.list().await?).tally())
+///     let list = turn.step("list", || async { Ok(std::fs::read_to_string(turn.task())?) }).await?;
+///     let reviews = turn.spawn_group("review", list.lines().map(|file| Spawn::new("reviewer", file))).await?;
+///     let tally = reviews.settled().await?.tally();
+///     turn.approve("merge", &tally).await?;
+///     Ok(tally)
 /// }
 /// ```
 ///
-/// A runner can also wait for its children in place. The wait reads their endings, but a message from one of them
-/// still starts another run unless [`Turn::take_messages`] has read it.
+/// Give its spec [`OnCrash::Resume`](crate::OnCrash::Resume), and [`escalate`](crate::AgentSpec::escalate) if it asks.
+///
+/// # Runners that spawn
+///
+/// A runner can also use the verbs of [`Turn::session`], with [keys](crate::Spawn::key) of its own. If it returns while
+/// its children are at work, or with their messages or endings unread, it is suspended. It is then **run again**, with
+/// the next of those as its [input](Turn::input), and only its last output counts. A wait reads endings, and
+/// [`Turn::take_messages`] reads messages too.
 #[async_trait]
 pub trait Runner: Send + Sync + 'static {
     /// Runs the turn. After [`Turn::cancelled`] it has a grace period to return, and is then dropped.

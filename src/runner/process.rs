@@ -44,6 +44,8 @@ impl Runner for ProcessRunner {
         let mut group = Group::new().map_err(|error| TurnError::new(format!("cannot start /bin/sh: {error}")))?;
         let mut child = Command::new(program)
             .args(arguments)
+            .env("SUBAGENTS_AGENT_ID", turn.agent_id().to_string())
+            .env("SUBAGENTS_TURN_ID", turn.id().to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

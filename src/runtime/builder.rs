@@ -23,6 +23,7 @@ use super::{
     capacity::Capacity,
     committer,
     context::{Context, Membership},
+    gatekeeper,
     handle::Runtime,
     lease, poller, poster,
     remote_work::RemoteWork,
@@ -30,7 +31,11 @@ use super::{
     shutdown::{HaltOnDrop, Supervisor},
 };
 use crate::{
-    AgentSpec, Error, Limits, Result, Runner, Text, ownership::Role, session::Common, spec::Pinned, store::Store,
+    AgentSpec, Error, Gate, Limits, Result, Runner, Text,
+    ownership::Role,
+    session::Common,
+    spec::Pinned,
+    store::{Store, gates},
     text::quote,
 };
 
@@ -47,6 +52,7 @@ pub struct RuntimeBuilder {
     runners: Runners,
     limits: Limits,
     capacity: Option<usize>,
+    gates: BTreeMap<String, Gate>,
     supervisor: Option<ActorCell>,
     only_own_roots: bool,
     recovers_all: bool,
@@ -111,6 +117,13 @@ impl RuntimeBuilder {
         Self { capacity: Some(turns), ..self }
     }
 
+    /// Defines a gate, which turns [`enter`](crate::Turn::enter). The definition is stored when the runtime starts, for
+    /// all who use the store, and replaces an earlier one of that name.
+    pub fn gate(mut self, name: impl Into<String>, gate: Gate) -> Self {
+        self.gates.insert(name.into(), gate);
+        self
+    }
+
     /// Runs turns only of the roots that this runtime opens. Set it in a program that ends with its own job: on a store
     /// that workers share, it would otherwise take on other trees' turns too, and cut them short when it ends.
     pub fn only_own_roots(self) -> Self {
@@ -132,7 +145,7 @@ impl RuntimeBuilder {
     /// Dropping the future starts nothing.
     ///
     /// # Errors
-    /// There is no store, a spec or a limit is not valid, a type is registered twice, or the store failed.
+    /// There is no store, a spec, a limit or a gate is not valid, a type is registered twice, or the store failed.
     pub async fn start(self) -> Result<Runtime> {
         let store = self.store.ok_or_else(|| Error::invalid("the runtime has no store; give it one with `store`"))?;
         self.limits.validate()?;
@@ -148,12 +161,23 @@ impl RuntimeBuilder {
             None => Role::SoleOwner,
         };
 
+        for (name, gate) in &self.gates {
+            gates::define(&*store, name, *gate).await?;
+        }
+
         let joined_at = Instant::now();
         let worker = store.join().await?;
         let (commits, commit_queue) = mpsc::unbounded_channel();
         let (posts, post_queue) = mpsc::unbounded_channel();
+        let (gatekeeper, gate_queue) = mpsc::unbounded_channel();
         let context = Arc::new(Context {
-            common: Arc::new(Common { store: store.clone(), types, limits: self.limits, counter: AtomicU64::new(0) }),
+            common: Arc::new(Common {
+                store: store.clone(),
+                types,
+                limits: self.limits,
+                counter: AtomicU64::new(0),
+                gatekeeper,
+            }),
             runners: self.runners,
             role,
             capacity: Arc::new(Capacity::new(self.capacity.or(lease_term.map(|_| WORKER_CAPACITY)))),
@@ -175,6 +199,7 @@ impl RuntimeBuilder {
         let remote_work = Arc::new(RemoteWork::new(context.clone()));
         context.background(committer::run(store, commit_queue));
         context.background(poster::run(context.clone(), post_queue));
+        context.background(gatekeeper::run(context.clone(), gate_queue));
         context.background(poller::run(context.clone(), remote_work.clone()));
         if let Some(term) = lease_term {
             context.background(lease::keep(context.clone(), term, joined_at));

@@ -5,6 +5,7 @@ mod builder;
 mod capacity;
 mod committer;
 mod context;
+mod gatekeeper;
 mod handle;
 mod lease;
 mod live_turns;

@@ -24,6 +24,7 @@ pub struct Root {
     name: Text,
     agent: Option<String>,
     limits: Option<Limits>,
+    default_limits: Limits,
     detach_queued: bool,
     labels: Labels,
     upgrade: bool,
@@ -37,6 +38,7 @@ impl Root {
             name: Text::new(name),
             agent: None,
             limits: None,
+            default_limits: Limits::new(),
             detach_queued: false,
             labels: Labels::new(),
             upgrade: false,
@@ -56,6 +58,12 @@ impl Root {
     #[must_use]
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits: Some(limits), ..self }
+    }
+
+    /// Limits that count only where neither the stored tree nor [`limits`](Self::limits) sets one.
+    #[must_use]
+    pub fn default_limits(self, default_limits: Limits) -> Self {
+        Self { default_limits, ..self }
     }
 
     /// Moves a stored root to the registered Version of its [`agent`](Self::agent) type. A run that is under way, and
@@ -91,7 +99,7 @@ impl<T: AsRef<str>> From<T> for Root {
 }
 
 pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option<Arc<HaltOnDrop>>) -> Result<Session> {
-    let Root { name, agent, limits, detach_queued, labels, upgrade, patience } = root;
+    let Root { name, agent, limits, default_limits, detach_queued, labels, upgrade, patience } = root;
     if name.trim().is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
         let rule = format!("needs 1 to {MAX_NAME} bytes, with no control character");
         return Err(Error::invalid(format!("{} cannot name a root, which {rule}", quote(&name))));
@@ -120,6 +128,7 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
             name: name.clone(),
             pinned: pinned.clone(),
             limits: limits.clone(),
+            default_limits: default_limits.clone(),
             detach_queued,
             labels: labels.clone(),
             upgrade,

@@ -6,8 +6,8 @@ use ractor::{ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
 use crate::{
-    Runner, Turn,
-    lifecycle::command::Exit,
+    Activity, Runner, Turn,
+    lifecycle::command::{Caller, Command, Exit, Verb},
     session::{LiveTurn, TreeHandle},
 };
 
@@ -36,13 +36,20 @@ impl TurnActor {
         if self.turn.cancellation.is_cancelled() {
             return Exit::Lost;
         }
-        tokio::select! {
+        let record = |pieces: Vec<Activity>| Command::Act(Caller::Turn(self.turn.order.run), Verb::Emit(pieces));
+        let exit = tokio::select! {
             biased;
             result = runner.run(turn).instrument(self.turn.span.clone()) => match result {
                 Ok(output) => Exit::Returned(output.into()),
                 Err(error) => error.into_exit(),
             },
             parked = self.turn.parking.ready() => parked,
+            never = self.turn.unrecorded.record_with(|pieces| self.tree.call(record(pieces))) => match never {},
+        };
+        // It is just ahead of the exit in the tree's mailbox, so the two share a commit.
+        if let Some(pieces) = self.turn.unrecorded.take() {
+            self.tree.cast(record(pieces));
         }
+        exit
     }
 }

@@ -12,8 +12,10 @@ use parking_lot::Mutex;
 use ractor::ActorCell;
 use tokio::sync::{mpsc, oneshot};
 
+use super::emitted::Subscribers;
 use crate::{
     AgentId, Error, Limits, Result, Text,
+    gate::GateMessage,
     id::RunId,
     lifecycle::command::{CallId, Command, Exit, Reply, RunClock},
     observe::{Diagnostics, diagnose::Facts},
@@ -33,6 +35,7 @@ pub(crate) struct Common {
     /// The limits that the Runtime was given.
     pub limits: Limits,
     pub counter: AtomicU64,
+    pub gatekeeper: mpsc::UnboundedSender<GateMessage>,
 }
 
 impl Common {
@@ -113,12 +116,22 @@ struct Address {
     mailbox: mpsc::UnboundedSender<Envelope>,
     /// The tree's limits, as they were when a host here last opened it.
     limits: Mutex<Arc<Limits>>,
+    subscribers: Subscribers,
 }
 
 impl TreeHandle {
     pub fn new(root: AgentId, common: Arc<Common>) -> (Self, mpsc::UnboundedReceiver<Envelope>) {
         let (mailbox, inbox) = mpsc::unbounded_channel();
-        (Self(Arc::new(Address { root, common, mailbox, limits: Mutex::default() })), inbox)
+        (
+            Self(Arc::new(Address {
+                root,
+                common,
+                mailbox,
+                limits: Mutex::default(),
+                subscribers: Subscribers::default(),
+            })),
+            inbox,
+        )
     }
 
     pub fn root(&self) -> AgentId {
@@ -135,6 +148,10 @@ impl TreeHandle {
 
     pub fn set_limits(&self, limits: Arc<Limits>) {
         *self.0.limits.lock() = limits;
+    }
+
+    pub fn subscribers(&self) -> &Subscribers {
+        &self.0.subscribers
     }
 
     pub fn downgrade(&self) -> WeakTreeHandle {

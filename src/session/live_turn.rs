@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::{
+    emitted::Unrecorded,
     handle::{TreeHandle, TreeMessage},
     parking::Parking,
     replay::Replay,
@@ -27,6 +28,7 @@ pub(crate) struct LiveTurn {
     pub span: Span,
     pub clock: WorkClock,
     pub parking: Parking,
+    pub unrecorded: Unrecorded,
     /// The names of this run's steps, sleeps, asks and groups.
     pub names: Mutex<BTreeSet<Text>>,
     pub(super) replay: Replay,
@@ -43,6 +45,7 @@ impl LiveTurn {
             span,
             clock: WorkClock::start(),
             parking: Parking::default(),
+            unrecorded: Unrecorded::default(),
             names: Mutex::default(),
             replay: Replay::take_from(&mut order),
             last_heartbeat: AtomicU64::new(0),

@@ -2,6 +2,7 @@
 
 mod caller;
 mod diagnostics;
+mod emitted;
 mod handle;
 mod live_turn;
 mod parking;
@@ -17,4 +18,4 @@ pub(crate) use self::{
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
     live_turn::LiveTurn,
 };
-pub use self::{turn::Turn, verbs::Session};
+pub use self::{emitted::Emitted, turn::Turn, verbs::Session};

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, verbs::Session};
 use crate::{
-    Access, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnId, Usage,
+    Access, Activity, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnId, Usage,
     lifecycle::{Event, Record, command::Verb},
     spec::limits::check,
     text::quote,
@@ -164,6 +164,27 @@ impl Turn {
     /// [`Error::OverLimit`] if the text is too long.
     pub async fn progress(&self, text: impl AsRef<str>) -> Result<()> {
         self.record(Verb::Progress(Text::new(text))).await
+    }
+
+    /// Shows what the agent is doing. It never blocks, so it can be called for each token.
+    ///
+    /// [Subscribers](Session::activity) get the piece at once. The journal gets what came since its last such record,
+    /// about once a second: the newest 32 KiB of it, merged.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] above [`Activity::MAX_BYTES`].
+    pub fn emit(&self, activity: impl Into<Activity>) -> Result<()> {
+        let activity = activity.into();
+        if activity.bytes() > Activity::MAX_BYTES {
+            let (bytes, most) = (activity.bytes(), Activity::MAX_BYTES);
+            return Err(Error::invalid(format!(
+                "a piece of activity has {bytes} bytes, and the limit is {most}; emit it in parts"
+            )));
+        }
+        self.heartbeat();
+        self.session.caller.tree.subscribers().publish(self.agent_id(), &activity);
+        self.live.unrecorded.add(activity);
+        Ok(())
     }
 
     /// Gives diagnostics a sign of life, and writes nothing.

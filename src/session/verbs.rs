@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::{caller::SessionCaller, diagnostics, live_turn::LiveTurn};
+use super::{caller::SessionCaller, diagnostics, emitted::Emitted, live_turn::LiveTurn};
 use crate::{
     AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
     lifecycle::{
@@ -222,6 +222,12 @@ impl Session {
     /// A snapshot of this agent's Manager and all below it. It does not wait for the store to catch up.
     pub async fn diagnostics(&self) -> Result<Diagnostics> {
         diagnostics::gather(&self.caller.tree, self.id(), millis(DEFAULT_SILENCE)).await
+    }
+
+    /// Each piece of [activity](crate::Turn::emit) that any turn of this tree emits in this process from now on, at
+    /// once and in order. It is not durable yet. A reader that falls 16,384 pieces behind gets an error.
+    pub fn activity(&self) -> Feed<Emitted> {
+        self.caller.tree.subscribers().subscribe(self.caller.tree.clone())
     }
 
     /// A reader of the store, for `tree_status`, `watch_tree`, `events` and `report`.

@@ -48,14 +48,14 @@ impl WorkClock {
     }
 
     /// Stops the clock `after` from now, until the guard is dropped.
-    pub(super) fn pause_after(&self, after: Duration) -> Pause<'_> {
+    pub fn pause_after(&self, after: Duration) -> Pause<'_> {
         let from = Instant::now() + after;
         *self.pauses.lock().open.entry(from).or_default() += 1;
         Pause { clock: self, from }
     }
 }
 
-pub(super) struct Pause<'a> {
+pub(crate) struct Pause<'a> {
     clock: &'a WorkClock,
     from: Instant,
 }

@@ -9,6 +9,9 @@ use crate::{AgentId, Error, Result, Timestamp, lifecycle::Record};
 /// Reading one agent's journal reads whole pages, so they stay small.
 const PAGE_BYTES: usize = 32 << 10;
 
+/// A record has over 64 bytes, with its id, time, event and checksum.
+pub(super) const MOST_RECORDS_IN_A_PAGE: u64 = PAGE_BYTES as u64 / 64 + 1;
+
 /// Encodes a page from the front of `records`, with the last number in it of each journal.
 pub(super) fn next_page(records: &mut &[Record]) -> Option<(Page, Vec<(AgentId, u64)>)> {
     let first = records.first()?.position;

@@ -165,3 +165,20 @@ pub struct Mail {
     /// Trees of other live workers that want one of this worker's runners.
     pub hiring: Vec<AgentId>,
 }
+
+/// A gate's limits and permits, encoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredGate {
+    /// How often it has been written.
+    pub version: u64,
+    /// What was written last.
+    pub body: Vec<u8>,
+}
+
+impl StoredGate {
+    /// A gate with these fields.
+    pub fn new(version: u64, body: Vec<u8>) -> Self {
+        Self { version, body }
+    }
+}

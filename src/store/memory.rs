@@ -12,7 +12,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Demand, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root, row::Row,
+    Demand, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait,
+    no_such_root, row::Row,
 };
 use crate::{AgentId, Timestamp, WorkerId, time::millis};
 
@@ -36,6 +37,7 @@ struct Data {
     trees: BTreeMap<AgentId, Tree>,
     mail: BTreeMap<u64, (Route, Letter)>,
     last_letter: u64,
+    gates: HashMap<String, StoredGate>,
     /// One each, since a shared one wakes its listeners in a random order, and a seeded test could not be replayed.
     bells: Vec<watch::Sender<()>>,
 }
@@ -330,5 +332,18 @@ impl Store for MemoryStore {
         data.names.remove(&entry.name);
         data.mail.retain(|_, (_, letter)| letter.root != root);
         Ok(true)
+    }
+
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {
+        Ok(self.data().gates.get(name).cloned())
+    }
+
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool> {
+        let gates = &mut self.data().gates;
+        let is_current = gates.get(name).map_or(0, |gate| gate.version) == version;
+        if is_current {
+            gates.insert(name.into(), StoredGate::new(version + 1, body));
+        }
+        Ok(is_current)
     }
 }

@@ -5,6 +5,7 @@
 
 pub(crate) mod codec;
 mod data;
+pub(crate) mod gates;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -23,7 +24,7 @@ pub use self::postgres::{PostgresOptions, PostgresStore};
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
 pub use self::{
-    data::{Demand, Lease, Letter, Mail, Page, Poll, RootEntry, Write},
+    data::{Demand, Lease, Letter, Mail, Page, Poll, RootEntry, StoredGate, Write},
     memory::MemoryStore,
 };
 use crate::{AgentId, StoreError, Timestamp, WorkerId};
@@ -113,6 +114,24 @@ pub trait Store: Send + Sync + 'static {
     async fn compact(&self) -> StoreResult<()> {
         Ok(())
     }
+
+    /// The gate of this name. A store without gates leaves this and [`swap_gate`](Self::swap_gate) out.
+    async fn gate(&self, _name: &str) -> StoreResult<Option<StoredGate>> {
+        Err(no_gates())
+    }
+
+    /// Durably replaces the gate's body and adds one to its version, if that is still `version`. A gate that does not
+    /// exist has the version 0. Says whether it did.
+    async fn swap_gate(&self, _name: &str, _version: u64, _body: Vec<u8>) -> StoreResult<bool> {
+        Err(no_gates())
+    }
+}
+
+fn no_gates() -> StoreError {
+    StoreError::new(
+        crate::StoreErrorKind::Unsupported,
+        "it has no gates; implement `Store::gate` and `Store::swap_gate`",
+    )
 }
 
 pub(crate) fn lease_lost() -> crate::Error {

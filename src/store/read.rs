@@ -47,6 +47,25 @@ pub(crate) async fn catch_up(store: &dyn Store, root: AgentId, mut state: TreeSt
     Ok(state)
 }
 
+/// Some records after position `after`, which may be anywhere before the tree's last.
+pub(crate) async fn history_part(store: &dyn Store, root: AgentId, after: u64) -> Result<Vec<Record>> {
+    let mut pages = store.pages(root, after, PAGES_AT_ONCE).await?;
+    if pages.first().is_none_or(|page| page.first != after + 1) {
+        // The next record is inside a page, which begins a little earlier.
+        let earliest = after.saturating_sub(codec::MOST_RECORDS_IN_A_PAGE);
+        pages = store.pages(root, earliest, codec::MOST_RECORDS_IN_A_PAGE as usize).await?;
+        pages = Vec::from_iter(pages.into_iter().rfind(|page| page.first <= after + 1));
+    }
+    let mut records = Vec::new();
+    for page in &pages {
+        records.extend(codec::decode(root, page, None)?.into_iter().filter(|record| record.position > after));
+    }
+    if records.is_empty() || records.iter().zip(after + 1..).any(|(record, expected)| record.position != expected) {
+        return Err(Error::Damaged { agent: root, number: after + 1, reason: "the tree's history has a gap".into() });
+    }
+    Ok(records)
+}
+
 /// The next records of an agent's journal after number `after`. None means that there are no more for now.
 pub(crate) async fn journal_part(store: &dyn Store, root: AgentId, agent: AgentId, after: u64) -> Result<Vec<Record>> {
     let mut records = Vec::new();

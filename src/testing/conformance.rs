@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use crate::{
     AgentId, AgentSpec, Runtime, Spawn, StoreErrorKind, Turn, Wait, WorkerId,
     observe::Observer,
-    store::{Demand, Lease, Letter, Poll, Store, Write},
+    store::{Demand, Lease, Letter, Poll, Store, StoredGate, Write},
     testing::check_history,
 };
 
@@ -18,6 +18,7 @@ pub async fn store_conformance(store: impl Store + Clone) {
     ownership(&store).await;
     mail(&store).await;
     journals(&store).await;
+    gates(&store).await;
 }
 
 #[track_caller]
@@ -107,6 +108,20 @@ async fn mail(store: &dyn Store) {
     ok(store.leave(caller).await);
     assert!(ok(store.poll(poll(owner, vec![], vec![])).await).calls.is_empty(), "a dead worker's calls are dropped");
     ok(store.leave(owner).await);
+}
+
+/// A store may have none.
+async fn gates(store: &dyn Store) {
+    let name = unique("gate");
+    match store.gate(&name).await {
+        Err(error) if error.kind() == StoreErrorKind::Unsupported => return,
+        found => assert_eq!(ok(found), None, "a gate is not there before it is written"),
+    }
+    for (version, lands) in [(1, false), (0, true), (0, false), (2, false), (1, true), (1, false)] {
+        let swapped = ok(store.swap_gate(&name, version, vec![0, 255, u8::from(lands)]).await);
+        assert_eq!(swapped, lands, "a gate is swapped only at its current version");
+    }
+    assert_eq!(ok(store.gate(&name).await), Some(StoredGate::new(2, vec![0, 255, 1])));
 }
 
 /// A real fan-out, of many pages and awkward text, read back in every way.

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use crate::{
     AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId,
-    store::{Lease, Mail, Page, Poll, RootEntry, Store, StoreResult, Write},
+    store::{Lease, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write},
 };
 
 /// What a [`FaultyStore`] does to a commit.
@@ -188,5 +188,13 @@ impl Store for FaultyStore {
 
     async fn compact(&self) -> StoreResult<()> {
         self.inner.compact().await
+    }
+
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {
+        self.inner.gate(name).await
+    }
+
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool> {
+        self.inner.swap_gate(name, version, body).await
     }
 }

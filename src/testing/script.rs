@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Error, Runner, Spawn, Turn, TurnError, TurnResult, Usage, Wait};
+use crate::{Activity, Ask, Error, Runner, Spawn, Turn, TurnError, TurnResult, Usage, Wait};
 
 #[derive(Clone, Debug)]
 enum Action {
@@ -20,15 +21,22 @@ enum Action {
     Return(TurnResult),
     Panic(String),
     Hang,
+    Step(String, Script),
+    SleepDurably(String, Duration),
+    Approve(String),
+    AskInPlace(Ask),
+    Group { name: String, requests: Vec<Spawn>, needed: usize },
+    Enter(String),
+    Emit(Activity),
 }
 
-/// The steps of one run. Unless one of them ends it, the run returns its input.
+/// What one run does. Unless one of them ends it, the run returns its input.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Script(Vec<Action>);
 
 impl Script {
-    /// No steps.
+    /// A script that does nothing.
     pub fn new() -> Self {
         Self::default()
     }
@@ -68,6 +76,41 @@ impl Script {
         self.then(Action::Report(text.into()))
     }
 
+    /// Does `work` as a saved [step](Turn::step), and logs `name` in [`ScriptedRunner::steps`] when it begins.
+    pub fn step(self, name: impl Into<String>, work: Script) -> Self {
+        self.then(Action::Step(name.into(), work))
+    }
+
+    /// [Sleeps](Turn::sleep) with no actor. The script is then run again from the top.
+    pub fn sleep_durably(self, name: impl Into<String>, time: Duration) -> Self {
+        self.then(Action::SleepDurably(name.into(), time))
+    }
+
+    /// Has a person [approve](Turn::approve) its input. The script is then run again from the top.
+    pub fn approve(self, name: impl Into<String>) -> Self {
+        self.then(Action::Approve(name.into()))
+    }
+
+    /// [Asks in place](Turn::ask_in_place).
+    pub fn ask_in_place(self, ask: Ask) -> Self {
+        self.then(Action::AskInPlace(ask))
+    }
+
+    /// Spawns a [group](Turn::spawn_group), and waits until `needed` of it have succeeded.
+    pub fn group(self, name: impl Into<String>, requests: impl IntoIterator<Item = Spawn>, needed: usize) -> Self {
+        self.then(Action::Group { name: name.into(), requests: requests.into_iter().collect(), needed })
+    }
+
+    /// [Enters](Turn::enter) a gate, and keeps the permit to the end of this script.
+    pub fn enter(self, gate: impl Into<String>) -> Self {
+        self.then(Action::Enter(gate.into()))
+    }
+
+    /// [Emits](Turn::emit) a piece of activity.
+    pub fn emit(self, activity: impl Into<Activity>) -> Self {
+        self.then(Action::Emit(activity.into()))
+    }
+
     /// Calls `finish`.
     pub fn finish(self, result: Value) -> Self {
         self.then(Action::Finish(result))
@@ -105,6 +148,7 @@ pub struct ScriptedRunner {
     scripts: BTreeMap<String, Vec<Script>>,
     otherwise: Script,
     runs: Arc<Mutex<Vec<String>>>,
+    steps: Arc<Mutex<Vec<String>>>,
 }
 
 impl ScriptedRunner {
@@ -131,6 +175,11 @@ impl ScriptedRunner {
         self.runs.lock().clone()
     }
 
+    /// The name of each [step](Script::step) whose work has begun so far, in order.
+    pub fn steps(&self) -> Vec<String> {
+        self.steps.lock().clone()
+    }
+
     fn begin(&self, input: &str) -> &Script {
         let mut runs = self.runs.lock();
         let script = self.scripts.get(input).and_then(|scripts| {
@@ -144,8 +193,14 @@ impl ScriptedRunner {
 #[async_trait]
 impl Runner for ScriptedRunner {
     async fn run(&self, turn: Turn) -> TurnResult {
-        let session = turn.session();
-        for action in self.begin(turn.input()).0.clone() {
+        self.follow(self.begin(turn.input()).clone(), &turn).await
+    }
+}
+
+impl ScriptedRunner {
+    async fn follow(&self, script: Script, turn: &Turn) -> TurnResult {
+        let (session, mut permits) = (turn.session(), Vec::new());
+        for action in script.0 {
             match action {
                 Action::Sleep(time) => {
                     turn.cancellation().run_until_cancelled(tokio::time::sleep(time)).await.ok_or(Error::TurnEnded)?;
@@ -165,8 +220,27 @@ impl Runner for ScriptedRunner {
                 Action::Return(result) => return result,
                 Action::Panic(message) => std::panic::resume_unwind(Box::new(message)),
                 Action::Hang => std::future::pending().await,
+                Action::Step(name, work) => {
+                    let work = || {
+                        self.steps.lock().push(name.clone());
+                        self.follow_inside(work, turn)
+                    };
+                    turn.step(&name, work).await?;
+                }
+                Action::SleepDurably(name, time) => turn.sleep(name, time).await?,
+                Action::Approve(name) => turn.approve(&name, turn.input()).await?,
+                Action::AskInPlace(ask) => turn.ask_in_place(ask).await.map(drop)?,
+                Action::Group { name, requests, needed } => {
+                    turn.spawn_group(&name, requests).await?.first_ok(needed).await.map(drop)?
+                }
+                Action::Enter(gate) => permits.push(turn.enter(&gate).await?),
+                Action::Emit(activity) => turn.emit(activity)?,
             }
         }
         Ok(turn.input().into())
+    }
+
+    fn follow_inside<'a>(&'a self, script: Script, turn: &'a Turn) -> BoxFuture<'a, TurnResult> {
+        Box::pin(self.follow(script, turn))
     }
 }

@@ -1,6 +1,7 @@
 //! The library, through its public API. Tests that involve time run on a paused clock.
 
 mod access;
+mod activity;
 mod asking;
 mod diagram;
 mod embedding;
@@ -8,6 +9,7 @@ mod endings;
 mod files;
 #[cfg(feature = "sqlite")]
 mod fixture;
+mod gates;
 mod groups;
 mod layout;
 mod leads;

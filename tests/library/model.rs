@@ -266,3 +266,12 @@ async fn a_real_model_delegates_and_uses_the_answer() {
     rig.history().await.iter().for_each(|record| println!("{} {}", record.agent().short(), json!(record.event())));
     says(lead.output().unwrap_or_default().to_lowercase(), &["marzipan"]);
 }
+
+#[tokio::test]
+async fn a_typed_agents_model_is_sent_the_schema() {
+    const PRIMES: AgentType<u32, Vec<u32>> = AgentType::new("primes");
+    let server = ModelServer::start(|_| text("[2, 3]")).await;
+    let (_, child) = run(runner(&server), PRIMES.spec("Lists the first few primes")).await;
+    assert_eq!(PRIMES.output(&child), Ok(vec![2, 3]));
+    says(server.requests()[0].system(), &["JSON Schema", r#""type":"array""#]);
+}

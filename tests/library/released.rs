@@ -208,3 +208,9 @@ async fn a_users_runner_on_a_users_store_still_outlasts_a_crash() {
     assert_eq!(Operator::new(rig.store.clone()).close(lead).await, Ok(Status::Closed));
     assert_eq!(rig.observer().report(rig.id(), 1).await.unwrap().subtree.usage.tokens(), 9);
 }
+
+#[tokio::test]
+async fn a_users_store_says_that_it_has_no_gates() {
+    let started = Runtime::builder().store(OwnStore::default()).gate("api", Gate::new().at_once(1)).start().await;
+    assert!(matches!(started, Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported));
+}

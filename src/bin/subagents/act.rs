@@ -1,9 +1,9 @@
-//! The commands that change a tree from outside: `send`, `cancel`, `close`, `answer`, `delete` and `prune`.
+//! The commands that change a tree from outside: `send`, `cancel`, `close`, `delete` and `prune`.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use subagents::{AskId, Error, Operator, Status};
+use subagents::{Operator, Status};
 
 use crate::{
     Failure,
@@ -20,7 +20,7 @@ pub enum Verb {
 }
 
 pub async fn on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), Failure> {
-    let operator = Operator::shared(options.open(Mode::Existing).await?);
+    let operator = options.operator().await?;
     let id = operator.observer().resolve(agent).await?;
     let is_owned = operator.observer().root_of(id).await?.owner.is_some();
     let status = match verb {
@@ -39,28 +39,8 @@ pub async fn on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), 
     Ok(output::lines([format!("{id} is {}", describe::status(status, None))])?)
 }
 
-/// The answer is JSON if it reads as JSON and fits, and otherwise a string.
-pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> Result<(), Failure> {
-    let operator = Operator::shared(options.open(Mode::Existing).await?);
-    let root = operator.observer().resolve(root).await?;
-    let answered = match serde_json::from_str::<Value>(&text) {
-        Ok(value) => match operator.answer(root, ask, value).await {
-            Err(first @ Error::SchemaMismatch { .. }) => operator.answer(root, ask, text.into()).await.or(Err(first)),
-            done => done,
-        },
-        Err(_) => operator.answer(root, ask, text.into()).await,
-    };
-    let _ = operator.leave().await;
-    answered?;
-    Ok(if options.json {
-        output::json(&json!({"answered": ask}))
-    } else {
-        output::lines([format!("ask {ask} is answered")])
-    }?)
-}
-
 pub async fn delete(options: &Options, root: &str) -> Result<(), Failure> {
-    let operator = Operator::shared(options.open(Mode::Existing).await?);
+    let operator = options.operator().await?;
     let root = operator.delete(operator.observer().resolve(root).await?).await?;
     if options.json {
         return Ok(output::json(&json!({"id": root.id, "name": root.name}))?);
@@ -69,7 +49,8 @@ pub async fn delete(options: &Options, root: &str) -> Result<(), Failure> {
 }
 
 pub async fn prune(options: &Options, age: Duration, dry_run: bool) -> Result<(), Failure> {
-    let operator = Operator::shared(options.open(if dry_run { Mode::ReadOnly } else { Mode::Existing }).await?);
+    let operator =
+        if dry_run { Operator::shared(options.open(Mode::ReadOnly).await?) } else { options.operator().await? };
     let roots = if dry_run { operator.observer().prunable(age).await? } else { operator.prune(age).await? };
     if options.json {
         let roots: Value = roots.iter().map(|root| json!({"id": root.id, "name": root.name})).collect();

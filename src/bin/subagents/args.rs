@@ -4,6 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use humantime::parse_duration;
+use subagents::Gate;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,6 +77,9 @@ pub enum Command {
         /// Start after the event with this number
         #[arg(long, value_name = "N", default_value_t = 0)]
         after: u64,
+        /// Show every agent of its tree. Events are then numbered within the tree
+        #[arg(long)]
+        tree: bool,
         /// Keep printing new events
         #[arg(long, short)]
         follow: bool,
@@ -127,13 +131,13 @@ pub enum Command {
         /// An agent's id, a unique start or end of one, or a root's name
         id: String,
     },
-    /// List a root's questions to a person
+    /// List a tree's questions to a person
     #[command(after_help = "Example:\n  subagents asks pr-42")]
     Asks {
         /// A root's name or id
         root: String,
     },
-    /// Answer one of a root's questions, with JSON or plain text
+    /// Answer one of a tree's questions, with JSON or plain text
     #[command(after_help = "Example:\n  subagents answer pr-42 17 true", allow_negative_numbers = true)]
     Answer {
         /// A root's name or id
@@ -236,6 +240,13 @@ pub struct Work {
     /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
     #[arg(long, value_name = "N")]
     pub capacity: Option<usize>,
+    /// A limit that all processes of the store share: NAME=5 at once, NAME=60/1m, or NAME=5,60/1m. Calls of a model
+    /// pass the gate of its name
+    #[arg(long, value_name = "NAME=LIMIT", value_parser = gate)]
+    pub gate: Vec<(String, Gate)>,
+    /// Refuse an ask that nobody answers in this time [default: the root's, or 1h]
+    #[arg(long, value_name = "TIME", value_parser = above_zero)]
+    pub ask_timeout: Option<Duration>,
 }
 
 fn above_zero(text: &str) -> Result<Duration, String> {
@@ -246,6 +257,11 @@ fn above_zero(text: &str) -> Result<Duration, String> {
 fn alias(text: &str) -> Result<(String, String), &'static str> {
     let (name, model) = text.split_once('=').ok_or("write NAME=MODEL")?;
     Ok((name.trim().into(), model.trim().into()))
+}
+
+fn gate(text: &str) -> Result<(String, Gate), String> {
+    let (name, limit) = text.rsplit_once('=').ok_or("write NAME=5, NAME=60/1m or NAME=5,60/1m")?;
+    Ok((name.trim().into(), limit.parse().map_err(|error: subagents::Error| error.to_string())?))
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

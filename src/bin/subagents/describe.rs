@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use console::{Color, style};
 use subagents::{
-    AgentId, QueueReason, Status, Usage,
+    AgentId, QueueReason, Status, Text, Usage, WaitsFor,
     lifecycle::{Event, Record},
     observe::AgentStatus,
 };
@@ -68,8 +68,17 @@ pub fn counts(counts: &BTreeMap<Status, usize>) -> String {
     Some(parts.collect::<Vec<String>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("none".into())
 }
 
-/// One line of the journal of `owner`.
-pub fn event(record: &Record, owner: AgentId, width: usize) -> String {
+/// What an agent waits for, and what it last did. It has yet to be made safe to print.
+pub fn doing(waits_for: &Option<WaitsFor>, activity: &Option<Text>) -> String {
+    match (waits_for, activity) {
+        (Some(waits_for), Some(activity)) => format!("{waits_for}, after: {activity}"),
+        (Some(waits_for), None) => waits_for.to_string(),
+        (None, activity) => activity.as_deref().unwrap_or_default().into(),
+    }
+}
+
+/// One line of the journal of `owner`. Any other agent is named.
+pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
     let detail = match record.event() {
         event if let Some(ending) = event.ending() => {
             let text = ending.error().or(ending.output()).unwrap_or_default();
@@ -90,6 +99,14 @@ pub fn event(record: &Record, owner: AgentId, width: usize) -> String {
         Event::Started { turn_id, .. } => format!("turn {turn_id}"),
         Event::Used { usage: used, .. } => usage(**used),
         Event::Asked { ask, .. } => brief(ask.prompt(), width),
+        Event::Stepped { name, json, .. } => brief(&format!("{name} = {json:.1000}"), width),
+        Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(name, width)),
+        Event::Parked { reason, .. } => format!("({reason})"),
+        Event::Resolved { ask, json, .. } => {
+            format!("ask {ask}: {}", brief(json.as_deref().unwrap_or("no answer"), width))
+        }
+        Event::Acted { pieces, .. } => brief(&pieces.iter().map(ToString::to_string).collect::<String>(), width),
+        Event::AtGate { gate, .. } => brief(gate.as_deref().unwrap_or("(no longer)"), width),
         Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
         Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
         Event::Took { messages, .. } | Event::Delivered { messages, .. } => {
@@ -97,6 +114,6 @@ pub fn event(record: &Record, owner: AgentId, width: usize) -> String {
         }
         _ => String::new(),
     };
-    let child = if record.agent() == owner { String::new() } else { format!("{} ", record.agent().short()) };
+    let child = if Some(record.agent()) == owner { String::new() } else { format!("{} ", record.agent().short()) };
     format!("{child}{} {detail}", record.event().name()).trim_end().into()
 }

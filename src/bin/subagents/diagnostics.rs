@@ -62,6 +62,9 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
         ),
         format!("Waiters  {}", snapshot.waiters),
     ]);
+    if let Some(at) = queue.next_wake {
+        lines.push(format!("Timers   the first ends at {at}"));
+    }
     if snapshot.usage.calls() > 0 {
         lines.push(format!("Used     {} calls, {}", snapshot.usage.calls(), describe::usage(snapshot.usage)));
     }
@@ -69,7 +72,7 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
         snapshot.turns.sort_by_key(|turn| std::cmp::Reverse(turn.silent_ms / 1000));
         let rows = snapshot.turns.iter().take(TURNS_SHOWN).map(turn);
         lines.push(String::new());
-        lines.extend(output::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN"], rows));
+        lines.extend(output::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN", "DOING"], rows));
         let more = snapshot.turns.len().saturating_sub(TURNS_SHOWN);
         if more > 0 {
             lines.push(format!("and {more} more; --json has them all"));
@@ -83,7 +86,7 @@ fn finding(finding: &Finding) -> String {
     format!("{}{agent}: {}\n  {}", style(finding.kind).red().bold(), safe(&finding.detail), safe(&finding.remedy))
 }
 
-fn turn(turn: &TurnInfo) -> [String; 6] {
+fn turn(turn: &TurnInfo) -> [String; 7] {
     [
         turn.id.short(),
         describe::label(Some(&turn.agent), turn.name.as_deref(), 0),
@@ -91,5 +94,6 @@ fn turn(turn: &TurnInfo) -> [String; 6] {
         millis(turn.age_ms),
         millis(turn.silent_ms),
         turn.deadline_in_ms.map(millis).unwrap_or_default(),
+        output::brief(&describe::doing(&turn.waits_for, &turn.activity), 80),
     ]
 }

@@ -1,4 +1,4 @@
-//! The commands that only read: `tree`, `events`, `report` and `asks`.
+//! The commands that only read: `tree`, `events` and `report`.
 
 use std::{
     fs::File,
@@ -7,9 +7,9 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use subagents::{
-    AgentId, Labels, Operator, Status,
+    AgentId, Cursor, Labels, Status,
     lifecycle::Record,
     observe::{AgentStatus, Observer, Report, Totals},
     store::RootEntry,
@@ -75,10 +75,18 @@ pub async fn tree(options: &Options, agent: &str, labels: &Labels) -> Result<(),
             describe::status(agent.status, agent.reason),
             describe::time(now.since(agent.since)),
             describe::usage(agent.usage),
-            brief(agent.error.as_deref().unwrap_or_default(), 80),
+            brief(
+                &agent
+                    .error
+                    .as_deref()
+                    .map_or_else(|| describe::doing(&agent.waits_for, &agent.activity), String::from),
+                80,
+            ),
         ]
     };
-    let mut lines = output::table(["ID", "AGENT", "STATUS", "FOR", "USED", "ERROR"], shown.into_iter().map(row));
+    let is_busy = |agent: &&AgentStatus| agent.waits_for.is_some() || agent.activity.is_some();
+    let last_column = if shown.iter().any(is_busy) { "DOING, OR ERROR" } else { "ERROR" };
+    let mut lines = output::table(["ID", "AGENT", "STATUS", "FOR", "USED", last_column], shown.into_iter().map(row));
     lines.push(format!("\nBelow it: {}.", describe::counts(&Totals::of(&tree.agents()[1..]).statuses)));
     if tree.owner().is_none() && tree.agents().iter().any(|agent| agent.status == Status::Running) {
         lines.push(format!("No process owns this tree, so nothing runs. See: subagents diagnostics {}", id.short()));
@@ -93,17 +101,31 @@ pub async fn events(options: &Options, agent: &str, after: u64, follow: bool) ->
             .journal(id, after.into())
             .await?
             .iter()
-            .try_for_each(|record| print_event(options, record, id));
+            .try_for_each(|record| print_event(options, record, Some(id)));
     }
     let mut records = observer.events(id, after.into());
     while let Some(record) = records.try_next().await? {
-        print_event(options, &record, id)?;
+        print_event(options, &record, Some(id))?;
     }
     Ok(())
 }
 
-fn print_event(options: &Options, record: &Record, owner: AgentId) -> Result<(), Failure> {
-    let (number, name) = (record.number_in(owner).unwrap_or_default(), record.event().name());
+pub async fn tree_events(options: &Options, agent: &str, mut after: u64, follow: bool) -> Result<(), Failure> {
+    let (observer, id) = options.observe(agent).await?;
+    let (last, mut records) = (observer.root_of(id).await?.position, observer.tree_events(id, after));
+    while (follow || after < last)
+        && let Some(record) = records.try_next().await?
+    {
+        print_event(options, &record, None)?;
+        after = record.position();
+    }
+    Ok(())
+}
+
+/// A line of the journal of `owner`, or with none of the whole tree's history.
+fn print_event(options: &Options, record: &Record, owner: Option<AgentId>) -> Result<(), Failure> {
+    let number = owner.and_then(|owner| record.number_in(owner)).map_or(record.position(), Cursor::get);
+    let name = record.event().name();
     if options.json {
         let data = serde_json::to_value(record.event())?[name].take();
         output::json(
@@ -183,18 +205,4 @@ fn report_rows(report: &Report, depth: usize, rows: &mut Vec<[String; 9]>) {
         describe::usage(report.totals.usage),
     ]);
     report.children.iter().for_each(|child| report_rows(child, depth + 1, rows));
-}
-
-pub async fn asks(options: &Options, root: &str) -> Result<(), Failure> {
-    let operator = Operator::shared(options.open(Mode::ReadOnly).await?);
-    let asks = operator.asks(operator.observer().resolve(root).await?).await?;
-    if options.json {
-        let values = asks.iter().map(|(id, ask)| json!({"id": id, "prompt": ask.prompt(), "schema": ask.schema()}));
-        return Ok(output::json(&values.collect::<Value>())?);
-    }
-    // A person approves what they read here, so none of it is cut.
-    let blocks = asks
-        .iter()
-        .map(|(id, ask)| output::safe(&format!("Ask {id}: {}\n  Its answer must fit: {}", ask.prompt(), ask.schema())));
-    Ok(output::lines(blocks.chain(asks.is_empty().then(|| "No open asks.".into())))?)
 }

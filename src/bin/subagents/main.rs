@@ -3,6 +3,7 @@
 mod act;
 mod agents;
 mod args;
+mod asks;
 mod describe;
 mod diagnostics;
 mod html;
@@ -50,15 +51,16 @@ async fn dispatch(Cli { options, command }: Cli) -> Verdict {
         Command::Agents => return agents::list(&options),
         Command::Tree { root: None, label } => inspect::roots(&options, &Labels::from_iter(label)).await?,
         Command::Tree { root: Some(root), label } => inspect::tree(&options, &root, &Labels::from_iter(label)).await?,
-        Command::Events { id, after, follow } => inspect::events(&options, &id, after, follow).await?,
+        Command::Events { id, after, follow, tree: true } => inspect::tree_events(&options, &id, after, follow).await?,
+        Command::Events { id, after, follow, tree: false } => inspect::events(&options, &id, after, follow).await?,
         Command::Report { root, depth, html } => inspect::report(&options, &root, depth, html).await?,
-        Command::Asks { root } => inspect::asks(&options, &root).await?,
+        Command::Asks { root } => asks::list(&options, &root).await?,
         Command::Diagnostics { root, silent_after } => diagnostics::show(&options, &root, silent_after).await?,
         Command::Watch { root } => watch::watch(&options, &root).await?,
         Command::Send { id, input } => act::on_agent(&options, &id, act::Verb::Send(input)).await?,
         Command::Cancel { id } => act::on_agent(&options, &id, act::Verb::Cancel).await?,
         Command::Close { id } => act::on_agent(&options, &id, act::Verb::Close).await?,
-        Command::Answer { root, ask, answer } => act::answer(&options, &root, ask.into(), answer).await?,
+        Command::Answer { root, ask, answer } => asks::answer(&options, &root, ask.into(), answer).await?,
         Command::Prune { older_than, dry_run } => act::prune(&options, older_than, dry_run).await?,
         Command::Delete { root } => act::delete(&options, &root).await?,
         Command::Mcp { root, max_running, work } => serve::mcp(&options, &work, root, max_running).await?,

@@ -2,12 +2,12 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use subagents::{AgentId, Child, Error, QueueReason, Session, Status, Wait, files::Folder, summarize};
+use subagents::{AgentId, Child, Error, QueueReason, Root, Session, Status, Wait, files::Folder, summarize};
 
 use crate::{
     Verdict, agents,
     args::{Options, Work},
-    outage, outcome, output, progress, run,
+    asks, outage, outcome, output, progress, run,
     setup::{self, Scope},
 };
 
@@ -20,10 +20,13 @@ pub async fn resume(options: &Options, work: &Work, root: &str) -> Verdict {
     let stop = setup::log_and_listen()?;
     let runtime = options.start(&folder, work, Scope::Resume).await?;
     let work = async {
-        let session = outage::while_starting(async || runtime.session(&root.name).await).await?;
+        let session =
+            outage::while_starting(async || runtime.session(Root::new(&root.name).limits(work.limits(None))).await)
+                .await?;
         let ids: Vec<AgentId> =
             outage::however_long(async || session.list().await).await?.iter().map(Child::id).collect();
-        progress::during(&session, &ids, outage::however_long(async || until_nothing_can_run(&session).await)).await?;
+        let wait = outage::however_long(async || until_nothing_can_run(&session).await);
+        progress::during(&session, &ids, asks::announcing(&session, wait)).await?;
         setup::see_turns_through(&runtime).await;
         Ok::<_, Error>(())
     };

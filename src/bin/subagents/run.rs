@@ -5,8 +5,7 @@ use std::collections::{HashMap, HashSet};
 use futures_util::future::try_join_all;
 use sha2::{Digest, Sha256};
 use subagents::{
-    AgentId, AgentSpec, Child, Ending, Error, Input, Limit, Limits, Outcome, Root, Runtime, Session, Spawn, Status,
-    Wait,
+    AgentId, AgentSpec, Child, Ending, Error, Input, Limit, Limits, Outcome, Runtime, Session, Spawn, Status, Wait,
     files::{AgentFile, Folder},
     summarize,
 };
@@ -14,7 +13,7 @@ use subagents::{
 use crate::{
     Failure, Verdict, agents,
     args::{Options, Run},
-    inputs, outage, outcome, output, progress,
+    asks, inputs, outage, outcome, output, progress,
     setup::{self, Scope},
 };
 
@@ -42,7 +41,7 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         (session, ids) = outage::while_starting(begin).await?;
         let wait =
             outage::however_long(async || session.wait_outcome(Wait::all().ids(ids.iter().copied()).forever()).await);
-        let outcome = progress::during(&session, &ids, wait).await?;
+        let outcome = progress::during(&session, &ids, asks::announcing(&session, wait)).await?;
         setup::see_turns_through(&runtime).await;
         Ok::<_, Error>(outcome)
     };
@@ -82,7 +81,7 @@ async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error
         None => 0,
     };
     let room = Limits::new().get(Limit::MaxAgents) as usize + earlier + run.inputs.len();
-    let mut root = Root::new(name).limits(setup::limits(run.max_running).max_agents(room));
+    let mut root = setup::root(name, run.work.limits(run.max_running).max_agents(room));
     for (key, value) in &run.label {
         root = root.label(key, value);
     }

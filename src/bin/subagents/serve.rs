@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use subagents::{Root, tools::serve_mcp};
+use subagents::tools::serve_mcp;
 
 use crate::{
     Failure, agents,
@@ -23,8 +23,8 @@ pub async fn mcp(
     let folder = agents::load_some(options)?;
     let stop = setup::log_and_listen()?;
     let runtime = options.start(&folder, work, Scope::OwnRoot).await?;
-    let root = Root::new(root.unwrap_or_else(|| setup::new_root_name("mcp")));
-    let root = root.limits(setup::limits(max_running)).wait_for_owner(PREDECESSOR);
+    let root = root.unwrap_or_else(|| setup::new_root_name("mcp"));
+    let root = setup::root(&root, work.limits(max_running)).wait_for_owner(PREDECESSOR);
     let session = outage::while_starting(async || runtime.session(root.clone()).await);
     let served = setup::until_stopped(&stop, async { serve_mcp(&session.await?).await }).await;
     runtime.shutdown().await?;

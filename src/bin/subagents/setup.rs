@@ -3,7 +3,8 @@
 use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use subagents::{
-    AgentId, Limits, ModelRunner, ProcessRunner, Runner, Runtime, SqliteStore, Turn, TurnResult, async_trait,
+    AgentId, Limits, ModelRunner, Operator, ProcessRunner, Root, Runner, Runtime, SqliteStore, Turn, TurnResult,
+    async_trait,
     files::Folder,
     observe::Observer,
     store::{PostgresOptions, Store},
@@ -54,6 +55,16 @@ impl Options {
         })
     }
 
+    /// For a command that acts for a person. This is a guard rail: an agent with a shell can unset the variable.
+    pub async fn operator(&self) -> Result<Operator, Failure> {
+        if std::env::var_os("SUBAGENTS_AGENT_ID").is_some() {
+            return Err(
+                "this command acts for a person, so an agent may not use it; report to your parent instead".into()
+            );
+        }
+        Ok(Operator::shared(self.open(Mode::Existing).await?))
+    }
+
     /// A reader of the store, and the agent that a person named.
     pub async fn observe(&self, agent: &str) -> Result<(Observer, AgentId), Failure> {
         let observer = Observer::shared(self.open(Mode::ReadOnly).await?);
@@ -77,11 +88,26 @@ impl Options {
         if let Some(turns) = work.capacity {
             builder = builder.capacity(turns);
         }
+        for (name, gate) in &work.gate {
+            builder = builder.gate(name, *gate);
+        }
         Ok(builder.start().await?)
     }
 }
 
 impl Work {
+    /// The limits that the flags name. `--max-running` sets both caps.
+    pub fn limits(&self, max_running: Option<NonZeroUsize>) -> Limits {
+        let mut limits = Limits::new();
+        if let Some(cap) = max_running {
+            limits = limits.max_running(cap.get()).max_tree_running(cap.get());
+        }
+        if let Some(timeout) = self.ask_timeout {
+            limits = limits.ask_timeout(timeout);
+        }
+        limits
+    }
+
     fn model_runner(&self) -> subagents::Result<ModelRunner> {
         let mut runner = ModelRunner::new()?;
         if let Some(model) = self.model.as_ref().filter(|model| !model.is_empty()) {
@@ -117,9 +143,9 @@ impl Runner for BySpec {
     }
 }
 
-/// `--max-running` sets both caps.
-pub fn limits(max_running: Option<NonZeroUsize>) -> Limits {
-    max_running.map_or_else(Limits::new, |cap| Limits::new().max_running(cap.get()).max_tree_running(cap.get()))
+/// The root of `run` or `mcp`. Its asks get an hour, unless it has a timeout for them or is given one.
+pub fn root(name: &str, limits: Limits) -> Root {
+    Root::new(name).limits(limits).default_limits(Limits::new().ask_timeout(Duration::from_secs(3600)))
 }
 
 pub fn new_root_name(command: &str) -> String {

@@ -123,6 +123,11 @@ impl Decider<'_> {
             Verb::ReadGroup { name, from, needed } => {
                 return self.await_goal(call, me, run, Goal::Group { name, from, needed });
             }
+            Verb::WaitAtGate(name) => {
+                self.await_goal(call, me, run, Goal::Gate(name))?;
+                return self.show_gate(me).map(|()| None);
+            }
+            Verb::Emit(pieces) => self.emit(me, Event::Acted { pieces }).map(|()| Reply::Done)?,
             Verb::CancelGroup(name) => self.cancel_group(me, &name).map(|()| Reply::Done)?,
             Verb::Save { name, what } => Reply::Saved(self.save(me, name, what)?),
             Verb::WithdrawAsk(name) => self.withdraw_ask(me, &name).map(|()| Reply::Done)?,

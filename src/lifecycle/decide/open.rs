@@ -14,9 +14,10 @@ use crate::{
 
 impl Decider<'_> {
     pub(super) fn open(&mut self, open: Open) -> Result<Reply> {
-        let Open { root, name, pinned, limits, detach_queued, labels, upgrade } = open;
+        let Open { root, name, pinned, limits, default_limits, detach_queued, labels, upgrade } = open;
         let stored_labels = self.state.agents.first().and_then(|root| root.labels()).cloned().unwrap_or_default();
         let labels = stored_labels.updated(&labels);
+        let limits = default_limits.updated(&self.state.limits).updated(&limits);
         limits.validate()?;
         labels.validate()?;
 
@@ -30,7 +31,6 @@ impl Decider<'_> {
             self.emit(Index::ROOT, Event::Upgraded { version: asked.version, spec: asked.spec })?;
         }
 
-        let limits = self.state.limits.updated(&limits);
         if limits != *self.state.limits {
             self.emit(Index::ROOT, Event::Configured { limits })?;
         }

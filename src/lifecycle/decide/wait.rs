@@ -87,6 +87,7 @@ impl Decider<'_> {
     /// Gives a live turn its slot back once none of its calls is blocked. It does not queue for it, or a wait could
     /// outlast its timeout; nothing else starts until the tree is under its cap again.
     pub(super) fn unblock(&mut self, index: Index) -> Result<()> {
+        self.show_gate(index)?;
         let agent = &self.state[index];
         let has_lent =
             agent.status == Status::Running && agent.run.as_ref().is_some_and(|run| run.working_since.is_none());
@@ -94,6 +95,15 @@ impl Decider<'_> {
             self.emit(index, Event::Unblocked {})?;
         }
         Ok(())
+    }
+
+    /// Brings the journal's word on the agent's gate in line with its blocked calls.
+    pub(super) fn show_gate(&mut self, index: Index) -> Result<()> {
+        let (agent, gate) = (&self.state[index], self.waiters.gate_of(index));
+        if agent.status != Status::Running || agent.lead().and_then(|lead| lead.gate.as_ref()) == gate {
+            return Ok(());
+        }
+        self.emit(index, Event::AtGate { gate: gate.cloned() })
     }
 
     fn is_over(&self, waiter: &Waiter) -> bool {
@@ -123,6 +133,7 @@ impl Decider<'_> {
             Goal::Message => self.may_take(waiter) && agent.next_unread().is_some(),
             Goal::Ending => agent.notices().next().is_some() || agent.working_children() == 0,
             Goal::Answer(ref name) => self.open_ask_named(waiter.agent, name).is_none(),
+            Goal::Gate(_) => false,
             Goal::Arrival => agent.next_unread().is_some(),
             Goal::Group { ref name, needed, .. } => self
                 .group(waiter.agent, name)

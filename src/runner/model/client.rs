@@ -15,13 +15,21 @@ use super::{
     ModelRunner,
     transcript::{Call, ModelReply},
 };
-use crate::{Retry, Turn, TurnError, Usage, text::head};
+use crate::{Error, Permit, Retry, StoreErrorKind, Turn, TurnError, Usage, text::head};
 
 /// Why a request failed.
 struct Failure {
     cause: String,
     may_pass: bool,
     retry_after: Option<Duration>,
+    /// The server says that there are too many requests.
+    is_throttled: bool,
+}
+
+impl Failure {
+    fn new(cause: String, may_pass: bool) -> Self {
+        Self { cause, may_pass, retry_after: None, is_throttled: false }
+    }
 }
 
 impl ModelRunner {
@@ -36,25 +44,30 @@ impl ModelRunner {
         let mut attempt = 0;
         loop {
             turn.check_budget().await?;
-            let Failure { cause, may_pass, retry_after } = match self.request(turn, model, request.clone()).await {
-                Ok((reply, [input, output])) => {
-                    let mut usage = Usage::call(input, output);
-                    if let Some((per_input, per_output)) = self.prices.get(model) {
-                        usage = usage.cost((input as f64 * per_input + output as f64 * per_output) / 1e6);
+            let permit = enter_gate_of(turn, model).await?;
+            let Failure { cause, may_pass, retry_after, is_throttled } =
+                match self.request(turn, model, request.clone()).await {
+                    Ok((reply, [input, output])) => {
+                        let mut usage = Usage::call(input, output);
+                        if let Some((per_input, per_output)) = self.prices.get(model) {
+                            usage = usage.cost((input as f64 * per_input + output as f64 * per_output) / 1e6);
+                        }
+                        return Ok((reply, usage));
                     }
-                    return Ok((reply, usage));
-                }
-                Err(failure) => failure,
-            };
+                    Err(failure) => failure,
+                };
             let message = format!("the call of the model `{model}` failed: {}", head(&without_keys(cause), 1000));
+            let seed = turn.agent_id().as_bytes().iter().fold(0, |seed: u64, &byte| seed << 8 | u64::from(byte));
+            let pause = retry_after.unwrap_or(backoff.pause(attempt, seed));
+            if let Some(permit) = permit.filter(|_| is_throttled) {
+                permit.pause_gate(pause);
+            }
             attempt += 1;
             if !may_pass {
                 return Err(TurnError::new(message));
             } else if attempt >= self.request_attempts {
                 return Err(TurnError::transient(format!("{message} (tried {attempt} times)")));
             }
-            let seed = turn.agent_id().as_bytes().iter().fold(0, |seed: u64, &byte| seed << 8 | u64::from(byte));
-            let pause = retry_after.unwrap_or(backoff.pause(attempt - 1, seed));
             turn.progress(format!("{message}; trying again in {}", humantime::format_duration(pause))).await?;
             tokio::time::sleep(pause).await;
         }
@@ -75,21 +88,30 @@ impl ModelRunner {
         match tokio::time::timeout(self.request_timeout, self.client.exec_chat(target, request, Some(&options))).await {
             Ok(Ok(response)) => read(turn, response),
             Ok(Err(genai::Error::ChatResponseGeneration { response_body, cause, .. })) => {
-                salvage(turn, &response_body).ok_or(Failure { cause, may_pass: false, retry_after: None })
+                salvage(turn, &response_body).ok_or(Failure::new(cause, false))
             }
             Ok(Err(error)) => Err(failure(error)),
             Err(_) => {
                 let cause = format!("no answer within {}", humantime::format_duration(self.request_timeout));
-                Err(Failure { cause, may_pass: true, retry_after: None })
+                Err(Failure::new(cause, true))
             }
         }
+    }
+}
+
+/// `None` if the model has no gate.
+async fn enter_gate_of(turn: &Turn, model: &str) -> Result<Option<Permit>, Error> {
+    match turn.enter(model).await {
+        Err(Error::UnknownGate { .. }) => Ok(None),
+        Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => Ok(None),
+        entered => entered.map(Some),
     }
 }
 
 fn read(turn: &Turn, response: ChatResponse) -> Result<(ModelReply, [u64; 2]), Failure> {
     if let Some(StopReason::ContentFilter(_)) = response.stop_reason {
         let cause = "the provider's content filter stopped the reply".into();
-        return Err(Failure { cause, may_pass: false, retry_after: None });
+        return Err(Failure::new(cause, false));
     }
     let calls = response.content.tool_calls().into_iter().map(|call| Call {
         id: call.call_id.clone(),
@@ -134,6 +156,7 @@ fn failure(error: genai::Error) -> Failure {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
     });
+    let is_throttled = error.status().is_some_and(|status| status.as_u16() == 429);
     let is_busy = error.status().is_some_and(|status| status.is_server_error() || matches!(status.as_u16(), 408 | 429));
     let (cause, may_pass) = match error {
         genai::Error::WebModelCall { webc_error, .. } => match webc_error {
@@ -147,7 +170,7 @@ fn failure(error: genai::Error) -> Failure {
         },
         other => (other.to_string(), is_busy),
     };
-    Failure { cause, may_pass, retry_after }
+    Failure { cause, may_pass, retry_after, is_throttled }
 }
 
 /// A server may quote the key that it refuses.

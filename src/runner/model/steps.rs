@@ -88,6 +88,17 @@ impl Steps<'_> {
         self.toolbox.list().into_iter().chain(self.hosted.iter().map(|host| host.tool.clone())).collect()
     }
 
+    /// The `finish` tool has the result's schema. A model without that tool is told it here.
+    fn instructions(&self) -> String {
+        let instructions = self.turn.spec().get_instructions();
+        match self.turn.spec().get_result_schema().filter(|_| !self.toolbox.contains("finish")) {
+            Some(schema) => {
+                format!("{instructions}\n\nYour last reply must be JSON alone, and fit this JSON Schema: {schema}")
+            }
+            None => instructions.into(),
+        }
+    }
+
     /// One model call.
     async fn step(&mut self, model: &str) -> Result<(), TurnError> {
         let (turn, most) = (self.turn, self.turn.spec().get_max_steps().unwrap_or(DEFAULT_MAX_STEPS));
@@ -97,7 +108,7 @@ impl Steps<'_> {
             return Err(TurnError::new(error).stop_reason(StopReason::MaxSteps));
         }
         let mut request = ChatRequest::new(self.transcript.messages());
-        request.system = Some(turn.spec().get_instructions().to_owned()).filter(|text| !text.trim().is_empty());
+        request.system = Some(self.instructions()).filter(|text| !text.trim().is_empty());
         let offer = |tool: Tool| {
             genai::chat::Tool::new(tool.name).with_description(tool.description).with_schema(tool.parameters)
         };

@@ -146,6 +146,7 @@ params! {
     f64 => FLOAT8,
     &str => TEXT,
     Uuid => UUID,
+    Vec<u8> => BYTEA,
     Vec<bool> => BOOL_ARRAY,
     Vec<i64> => INT8_ARRAY,
     Vec<Option<i64>> => INT8_ARRAY,

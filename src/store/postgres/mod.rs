@@ -29,7 +29,10 @@ use self::{
     listener::Listener,
     schema::Mode,
 };
-use super::{FORMAT, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
+use super::{
+    FORMAT, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait,
+    no_such_root,
+};
 use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId, time::millis};
 
 const NOW_MS: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -386,5 +389,19 @@ impl Store for PostgresStore {
         let sql = "VACUUM subagents.pages, subagents.marks, subagents.agents, subagents.mail, subagents.roots";
         self.check_writable()?;
         self.server.connections.pool.get().await.map_err(pool_error)?.batch_execute(sql).await.map_err(sql_error)
+    }
+
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {
+        let sql = "SELECT version, body FROM subagents.gates WHERE name = $1";
+        let rows = self.server.connections.query(Patience::Short, sql, &[&name]).await?;
+        rows.first().map(|row| Ok(StoredGate::new(number_at(row, 0)?, get(row, 1)?))).transpose()
+    }
+
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool> {
+        let sql = match version {
+            0 => "INSERT INTO subagents.gates VALUES ($1, $2 + 1, $3) ON CONFLICT DO NOTHING RETURNING 1",
+            _ => "UPDATE subagents.gates SET version = $2 + 1, body = $3 WHERE name = $1 AND version = $2 RETURNING 1",
+        };
+        Ok(!self.write(Patience::Short, sql, &[&name, &bound(version), &body]).await?.is_empty())
     }
 }

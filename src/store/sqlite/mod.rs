@@ -15,7 +15,9 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 
 use self::{fault::Fault, locks::Locks, open::Mode};
-use super::{Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, Write, async_trait, no_such_root};
+use super::{
+    Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait, no_such_root,
+};
 use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId};
 
 /// A store in one SQLite file, in WAL mode with `synchronous=FULL`.
@@ -351,5 +353,22 @@ impl Store for SqliteStore {
 
     async fn compact(&self) -> StoreResult<()> {
         self.blocking(|file| space::shrink(&file.writer.lock())).await
+    }
+
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {
+        let (name, sql) = (name.to_owned(), "SELECT version, body FROM gates WHERE name = ?1");
+        self.read(move |db, _| {
+            Ok(select(db, sql, [name], |row| Ok(StoredGate::new(number_at(row, 0)?, row.get(1)?)))?.pop())
+        })
+        .await
+    }
+
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool> {
+        let name = name.to_owned();
+        let sql = match version {
+            0 => "INSERT INTO gates VALUES (?1, ?2 + 1, ?3) ON CONFLICT DO NOTHING",
+            _ => "UPDATE gates SET version = ?2 + 1, body = ?3 WHERE name = ?1 AND version = ?2",
+        };
+        self.write(move |db, _| Ok(db.prepare_cached(sql)?.execute(params![name, bound(version), body])? == 1)).await
     }
 }

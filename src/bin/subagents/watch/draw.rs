@@ -10,7 +10,7 @@ use ratatui::{
 use subagents::{Status, Timestamp, observe::Totals};
 
 use super::View;
-use crate::describe;
+use crate::{describe, output::brief};
 
 fn style(status: Status) -> Style {
     Style::new().fg(match describe::colour(status) {
@@ -58,6 +58,7 @@ impl View {
                 Cell::from(describe::plain_status(agent.status, agent.reason)).style(style(agent.status)),
                 describe::time(now.since(agent.since)).into(),
                 describe::usage(Totals::of(&agents[place..=place + agent.descendants]).usage).into(),
+                brief(&describe::doing(&agent.waits_for, &agent.activity), usize::from(area.width)).into(),
             ]);
             if place == self.selected { row.reversed() } else { row }
         });
@@ -67,8 +68,9 @@ impl View {
             Constraint::Length(18),
             Constraint::Length(7),
             Constraint::Fill(2),
+            Constraint::Fill(4),
         ];
-        let header = Row::new(["ID", "AGENT", "STATUS", "FOR", "USED, WITH ALL BELOW"]).bold();
+        let header = Row::new(["ID", "AGENT", "STATUS", "FOR", "USED, WITH ALL BELOW", "DOING"]).bold();
         let block = Block::new().borders(Borders::TOP).title(format!("{} of {} ", self.selected + 1, agents.len()));
         frame.render_widget(Table::new(rows, widths).header(header).block(block), area);
     }
@@ -79,7 +81,7 @@ impl View {
         let lines = self.events.iter().skip(hidden).map(|record| {
             let (number, at) = (record.number_in(id).unwrap_or_default(), record.at().to_string());
             let clock = at.get(11..19).unwrap_or_default();
-            Line::from(format!("{number:>5}  {clock}Z  {}", describe::event(record, id, usize::from(area.width))))
+            Line::from(format!("{number:>5}  {clock}Z  {}", describe::event(record, Some(id), usize::from(area.width))))
         });
         let block = Block::new().borders(Borders::TOP).title(format!("Events of {id} "));
         frame.render_widget(Paragraph::new(lines.collect::<Vec<Line<'_>>>()).block(block), area);

@@ -14,7 +14,7 @@ use ratatui::{
     crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers},
 };
 use subagents::{
-    AgentId, Operator, Status,
+    AgentId, Status,
     lifecycle::Record,
     observe::{AgentStatus, Observer, TreeStatus},
 };
@@ -71,7 +71,7 @@ fn keyboard() -> mpsc::UnboundedReceiver<Event> {
 }
 
 async fn cancel(options: &Options, id: AgentId) -> Result<Status, Failure> {
-    let operator = Operator::shared(options.open(setup::Mode::Existing).await?);
+    let operator = options.operator().await?;
     let status = operator.cancel(id).await;
     let _ = operator.leave().await;
     Ok(status?)
