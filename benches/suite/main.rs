@@ -9,6 +9,7 @@ mod baselines;
 mod chart;
 mod fan_out;
 mod growth;
+mod leads;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rig;
@@ -52,6 +53,9 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "wake" => fan_out::waking(size).await,
         "actors" => tokio::spawn(baselines::actors(size)).await?,
         "suspended" => growth::suspended(size).await,
+        "sleepers" => leads::sleepers(size).await,
+        "steps" => leads::steps(size).await,
+        "tokens" => leads::tokens(size).await,
         "churn" => growth::churn(size).await,
         "limits" => growth::refusals(size).await,
         #[cfg(feature = "postgres")]

@@ -10,8 +10,8 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 9] =
-    ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "limits", "postgres"];
+pub const DEFAULT_GROUPS: [&str; 10] =
+    ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "leads", "limits", "postgres"];
 const RATE: &str = "children_per_second";
 
 #[derive(Default)]
@@ -88,6 +88,7 @@ impl Suite {
             "reopen" => reopen(),
             "memory" => memory(),
             "suspended" => suspended(),
+            "leads" => leads(),
             "limits" => limits(),
             "postgres" => self.postgres(),
             "churn" => churn(),
@@ -216,6 +217,19 @@ fn suspended() -> Fallible<()> {
     show("  actors", runs.median("actors"), Target::AtMost(0.0));
     show("tree_status of those 20,001 agents (ms)", runs.median("seconds") * 1e3, Target::None);
     show("  journal reads", runs.median("journal_reads"), Target::AtMost(0.0));
+    Ok(())
+}
+
+fn leads() -> Fallible<()> {
+    let runs = Runs::ours(1, "sleepers", 100_000)?;
+    show("100,000 sleeping agents (bytes each)", runs.median("bytes_each"), Target::AtMost(2000.0));
+    show("  actors", runs.median("actors"), Target::AtMost(0.0));
+    let runs = Runs::ours(1, "steps", 10_000)?;
+    show("a turn's 10th step (µs)", runs.median("tenth") * 1e6, Target::None);
+    show("  its 10,000th, times that", runs.median("late") / runs.median("tenth"), Target::AtMost(1.5));
+    let runs = Runs::ours(1, "tokens", 1000)?;
+    show("a turn that emits 1,000 tokens in 5 s (commits)", runs.median("commits"), Target::AtMost(9.0));
+    show("  tokens that a subscriber got in order", runs.median("in_order"), Target::AtLeast(1000.0));
     Ok(())
 }
 

@@ -3,7 +3,9 @@
 mod carrying_on;
 mod commands;
 mod failing_disks;
+mod gates;
 mod kills;
+mod leads;
 mod mcp;
 #[path = "../support/model_server.rs"]
 mod model_server;

@@ -292,3 +292,12 @@ async fn a_bad_connection_names_its_cause_and_not_the_password() {
     sql(&sandbox.store, "UPDATE subagents.format SET version = version + 1").await;
     refused(&sandbox.store, "newer format");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn three_workers_never_pass_a_gate_together() {
+    let sandbox = crate::gates::with_thinker(database().await);
+    let run = sandbox.start("run thinker --each inputs --root r1 --capacity 0 --max-running 12");
+    let finish = |_workers: Vec<Process>| run.finish().exits(0, &["60 completed"]);
+    crate::gates::three_share_a_gate(&sandbox, |_| "worker --capacity 4 --lease 3s".into(), finish).await;
+}
