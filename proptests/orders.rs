@@ -54,6 +54,7 @@ impl Core {
         starts(self.decide(Command::Offer {
             worker: WorkerId::generate(),
             runners: Some(vec![runner.into()]),
+            machine: None,
             count: 9,
         }))
     }

@@ -20,7 +20,7 @@
 //! | To | See |
 //! |---|---|
 //! | describe an agent, in code or in a file | [`AgentSpec`], [`Limits`], [`files`] |
-//! | do its turns | [`Runner`], [`Turn`]; `ProcessRunner` and `ModelRunner`, with the features `process` and `model` |
+//! | do its turns | [`Runner`], [`Turn`]; `ProcessRunner`, `ModelRunner` and `AcpRunner`, with the features `process`, `model` and `acp` |
 //! | spawn, send, cancel and wait | [`Session`], [`Spawn`], [`Wait`], [`Outcome`] |
 //! | write a lead that spawns, sleeps and asks | [Leads](Runner#leads), [`AgentType`], [`Group`] |
 //! | share a rate limit | [`Gate`] |
@@ -46,6 +46,7 @@ mod ownership;
 mod proptests;
 mod runner;
 mod runtime;
+mod secrets;
 mod session;
 mod spec;
 pub mod store;
@@ -54,6 +55,7 @@ mod text;
 mod time;
 pub mod tools;
 mod usage;
+mod worktree;
 
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../README.md")]
@@ -69,10 +71,11 @@ struct Leads;
 
 pub use async_trait::async_trait;
 pub use ractor;
-pub use schemars;
 
+#[cfg(all(feature = "acp", unix))]
+pub use self::runner::{AcpRunner, Approve};
 #[cfg(all(feature = "process", unix))]
-pub use self::runner::ProcessRunner;
+pub use self::runner::{Enclosing, ProcessRunner};
 #[cfg(feature = "model")]
 pub use self::runner::{HostTool, ModelRunner};
 #[doc(no_inline)]
@@ -95,8 +98,8 @@ pub use self::{
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
     session::{Emitted, Session, Turn},
     spec::{
-        Access, AgentSpec, Brief, Envelope, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry, ToolSet,
-        Tools, Version, files, narrow,
+        Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
+        ToolSet, Tools, Version, files, narrow,
     },
     text::Text,
     time::Timestamp,

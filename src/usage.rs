@@ -23,12 +23,24 @@ pub struct Usage {
     /// Whole billionths, so that sums do not depend on their order.
     #[serde(rename = "cost_usd", with = "dollars")]
     nanodollars: u64,
+    #[serde(skip_serializing_if = "crate::json::is_default")]
+    uncounted_calls: u64,
 }
 
 impl Usage {
     /// One model call, with no known price.
     pub fn call(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, calls: 1, unpriced_calls: 1, nanodollars: 0 }
+        Self { input_tokens, output_tokens, calls: 1, unpriced_calls: 1, nanodollars: 0, uncounted_calls: 0 }
+    }
+
+    /// One call of which neither the tokens nor the price is known.
+    pub fn unknown() -> Self {
+        Self { uncounted_calls: 1, ..Self::call(0, 0) }
+    }
+
+    /// The calls that [`tokens`](Self::tokens) leaves out.
+    pub fn uncounted_calls(&self) -> u64 {
+        self.uncounted_calls
     }
 
     /// Gives these calls a price, in US dollars. One that is negative or not finite leaves them as they are.
@@ -91,6 +103,7 @@ impl AddAssign for Usage {
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.calls = self.calls.saturating_add(other.calls);
         self.unpriced_calls = self.unpriced_calls.saturating_add(other.unpriced_calls);
+        self.uncounted_calls = self.uncounted_calls.saturating_add(other.uncounted_calls);
         self.nanodollars = self.nanodollars.saturating_add(other.nanodollars);
     }
 }

@@ -2,9 +2,11 @@
 
 #![allow(dead_code, unused_imports, reason = "only a part is called")]
 
+#[path = "../src/runner/acp/mod.rs"]
+mod acp;
 #[path = "../src/runner/model/mod.rs"]
 mod model;
-#[path = "../src/runner/process.rs"]
+#[path = "../src/runner/process/mod.rs"]
 mod process;
 /// Only its helpers for strings are used.
 #[path = "../src/text.rs"]

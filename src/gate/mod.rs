@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 pub(crate) use self::ledger::{Claim, Ledger, Want};
 use crate::{AgentId, Error, Result, Text, text::quote, time::millis};
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const MAX_NAME: usize = 200;
 
 /// How many permits a gate gives at once, and how many in any stretch of time. It parses from `5`, `60/1m` and
@@ -111,9 +112,11 @@ impl Permit {
         Self { gate, gatekeeper }
     }
 
-    /// Has the gate give no permit, to anybody, for this long. It is for a service that says "too many requests".
+    /// Has the gate give no permit, to anybody, for this long, and at most five minutes. It is for a service that says
+    /// "too many requests".
     pub fn pause_gate(&self, time: Duration) {
-        let _ = self.gatekeeper.send(GateMessage::Pause { gate: self.gate.clone(), ms: millis(time) });
+        let _ =
+            self.gatekeeper.send(GateMessage::Pause { gate: self.gate.clone(), ms: millis(time.min(LONGEST_PAUSE)) });
     }
 }
 

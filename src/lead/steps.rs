@@ -8,6 +8,7 @@ use super::name::Name;
 use crate::{
     Error, Result, Turn, TurnError,
     lifecycle::lead::{Save, Saved},
+    session::step_reads,
     text::quote,
     time::millis,
 };
@@ -41,8 +42,9 @@ impl Turn {
         let saved = match name.earlier() {
             Some(saved) => saved,
             None => {
-                let json = self.to_json(&what(), &work().await?)?;
-                name.save(Save::Step(json)).await?
+                let (json, reads) =
+                    step_reads::tracking(async { Ok::<_, TurnError>(self.to_json(&what(), &work().await?)?) }).await;
+                name.save(Save::Step { json: json?, reads }).await?
             }
         };
 
@@ -67,11 +69,13 @@ impl Turn {
         let name = Name::claim(self, name.as_ref())?;
         let Saved::Timer(until) = name.save(Save::Timer { ms: millis(time) }).await? else { return Err(name.reused()) };
         loop {
-            let left = until.since(self.session().caller.tree.common().store.now());
+            // The journal's clock never goes back, and it is the one that wakes the agent.
+            let left = until.since(self.session().caller.tree.common().store.now().max(self.live.order.at));
             if left.is_zero() {
                 name.keep();
                 return Ok(());
             }
+            let _pause = self.pause_deadline();
             let _wish = self.live.parking.wish(name.text.clone(), Some(until));
             let nap = tokio::time::sleep(left.min(LONGEST_NAP));
             self.cancellation().run_until_cancelled(nap).await.ok_or(Error::TurnEnded)?;

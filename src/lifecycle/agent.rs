@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Ending, Message, QueueReason, Status, lead::Lead, queue::Seats};
+use super::{Ending, Message, QueueReason, Status, lead::Lead, queue::Seats, site::Site};
 use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId};
 
 /// An agent's place in spawn order. The root is first.
@@ -53,6 +53,7 @@ pub(crate) struct Options {
     pub labels: Labels,
     /// Until its first ending, the group of its parent that it is in.
     pub group: Option<Text>,
+    pub site: Option<Box<Site>>,
     /// Where its last ending is in its parent's `last_endings`.
     pub ended_at: Option<u64>,
 }
@@ -85,6 +86,7 @@ pub(crate) struct Work {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Run {
     pub start: u64,
+    pub turn: TurnId,
     pub worker: WorkerId,
     pub started: Timestamp,
     /// When its last record was written.

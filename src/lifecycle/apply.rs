@@ -114,6 +114,7 @@ impl TreeState {
                     let lead = above.lead_mut().ok_or_else(|| record.damaged("only a turn has groups"))?;
                     lead.groups.entry(name.clone()).or_default().members.push(index);
                 }
+                let site = above.site_of_child(&details);
                 let options = Options {
                     name: name.clone(),
                     key: key.clone(),
@@ -121,6 +122,7 @@ impl TreeState {
                     priority: details.priority.unwrap_or(above.priority()),
                     labels: details.labels,
                     group: details.group,
+                    site,
                     ended_at: None,
                 };
                 Agent {
@@ -246,10 +248,13 @@ impl TreeState {
                 work.resumes = work.resumes.saturating_add(u32::from(*crashed));
                 work.fruitless_resumes = work.fruitless_resumes.saturating_add(u32::from(*crashed));
             }
+            Event::Placed { .. } | Event::Left { .. } => agent.apply_to_site(&record.event),
             Event::Started { worker, took, .. } => {
+                agent.apply_to_site(&record.event);
                 let worked_before_ms = agent.work.as_ref().map_or(0, |work| work.worked_ms);
                 agent.run = Some(Box::new(Run {
                     start: id,
+                    turn: agent.turn,
                     worker: *worker,
                     started: at,
                     seen: at,

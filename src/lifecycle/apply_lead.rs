@@ -3,7 +3,7 @@
 use super::{
     AskId, Ending, Event, Message, Record, Source, TreeState,
     agent::{InboxItem, Index},
-    lead::{Lead, PendingAsk, Saved},
+    lead::{Lead, PendingAsk, Reads, Saved},
 };
 use crate::{Text, text::head};
 
@@ -15,11 +15,14 @@ impl TreeState {
     pub(super) fn apply_to_lead(&mut self, index: Index, record: &Record) -> Option<()> {
         let agent = self.agent_mut(index);
         match &record.event {
-            Event::Stepped { name, json } => {
+            Event::Stepped { name, json, reads } => {
                 agent.made_progress();
                 let lead = agent.lead_mut()?;
                 lead.saved.insert(name.clone(), Saved::Step(json.clone()));
                 lead.show(&format!("step {name}"));
+                if let Some(reads) = reads {
+                    self.forget_reads(index, reads)?;
+                }
             }
             Event::TimerSet { name, until } => drop(agent.lead_mut()?.saved.insert(name.clone(), Saved::Timer(*until))),
             Event::Progressed { text } => agent.lead_mut()?.show(text),
@@ -58,6 +61,16 @@ impl TreeState {
             }
             _ => {}
         }
+        Some(())
+    }
+
+    fn forget_reads(&mut self, index: Index, reads: &Reads) -> Option<()> {
+        let mut endings = std::mem::take(&mut self.agent_mut(index).work.as_mut()?.endings);
+        endings.retain(|item| !matches!(item, InboxItem::Ending(_, child, ending) if reads.endings.contains(&(self[*child].id, ending.turn_id))));
+        let work = self.agent_mut(index).work.as_mut()?;
+        let own_input = work.input.first().map(Message::id);
+        work.input.retain(|message| Some(message.id) == own_input || !reads.messages.contains(&message.id));
+        work.endings = endings;
         Some(())
     }
 

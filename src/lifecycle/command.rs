@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Activity, Ask, AskId, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait,
+    Activity, Ask, AskId, Checkout, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait, Workspace,
     agent::Index,
     lead::{Carried, Save, Saved},
     profile::Profile,
     request::Patience,
+    site::Site,
     view::View,
 };
 use crate::{AgentId, Labels, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
@@ -45,6 +46,7 @@ pub(crate) enum Command {
     Offer {
         worker: WorkerId,
         runners: Option<Vec<Text>>,
+        machine: Option<Text>,
         count: usize,
     },
     /// A runner is gone.
@@ -53,6 +55,8 @@ pub(crate) enum Command {
         exit: Exit,
         clock: Option<RunClock>,
     },
+    /// What a runner left, just ahead of its exit. With no `start`, what came of a chore.
+    Left(Box<Leftovers>),
     /// The answer to an [`Effect::CheckDeadline`]: the runner is still there, and has worked this long.
     Overdue {
         run: RunId,
@@ -66,6 +70,15 @@ pub(crate) enum Command {
     /// Nobody awaits this blocked call any more.
     Abandon(u64),
     Act(Caller, Verb),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Leftovers {
+    pub agent: AgentId,
+    pub start: Option<u64>,
+    pub output: Option<Text>,
+    pub workspace: Option<Box<Workspace>>,
+    pub put_away: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -171,6 +184,11 @@ pub(crate) enum Verb {
     /// Cancels the members that have not ended, and takes all its endings from the inbox.
     CancelGroup(Text),
     Emit(Vec<Activity>),
+    Place {
+        machine: Option<Text>,
+        checkout: Option<Box<Checkout>>,
+        workspace: Option<Box<Workspace>>,
+    },
     /// Blocks until it is abandoned, which its caller does once it has a permit of this gate.
     WaitAtGate(Text),
 }
@@ -309,6 +327,8 @@ pub(crate) struct Order {
     pub name: Option<Text>,
     pub turn: TurnId,
     pub attempt: u32,
+    /// When its start was decided.
+    pub at: Timestamp,
     pub queued_ms: u64,
     pub profile: Arc<Profile>,
     pub limits: Arc<Limits>,
@@ -317,6 +337,7 @@ pub(crate) struct Order {
     pub endings: Vec<crate::Child>,
     pub carried: Option<Box<Carried>>,
     pub priority: i16,
+    pub site: Option<Box<Site>>,
 }
 
 /// What to do once the records decided with it are durable.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Ask, AskId, Ending, QueueReason, SpawnDetails, Status};
+use super::{Activity, Ask, AskId, Checkout, Ending, QueueReason, Reads, SpawnDetails, Status, Workspace};
 use crate::{
     AgentId, AgentSpec, Cursor, Labels, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default,
 };
@@ -189,9 +189,14 @@ pub enum Event {
     /// The root's later runs, and the children that it spawns from now on, follow this spec.
     #[non_exhaustive]
     Upgraded { version: Version, spec: Arc<AgentSpec> },
-    /// Its turn saved this JSON as the step `name`.
+    /// Its turn saved this JSON as the step `name`. Later runs are not given again what that step read.
     #[non_exhaustive]
-    Stepped { name: Text, json: Text },
+    Stepped {
+        name: Text,
+        json: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reads: Option<Box<Reads>>,
+    },
     /// Its turn began the sleep `name`.
     #[non_exhaustive]
     TimerSet { name: Text, until: Timestamp },
@@ -210,6 +215,27 @@ pub enum Event {
     AtGate {
         #[serde(default, skip_serializing_if = "is_default")]
         gate: Option<Text>,
+    },
+    /// Its later turns run on this machine, or in this worktree, which is then made.
+    #[non_exhaustive]
+    Placed {
+        #[serde(default, skip_serializing_if = "is_default")]
+        machine: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        checkout: Option<Box<Checkout>>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Box<Workspace>>,
+    },
+    /// What its runner left: the output of a turn that had already ended, and its worktree once that was saved.
+    /// `put_away` says that the agent is closed, and nothing more is owed to the worktree.
+    #[non_exhaustive]
+    Left {
+        #[serde(default, skip_serializing_if = "is_default")]
+        output: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Box<Workspace>>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        put_away: bool,
     },
     /// An ask with a name got this answer. With none, it ran out of time or was withdrawn.
     #[non_exhaustive]
@@ -263,6 +289,8 @@ impl Event {
             Self::Used { .. }
                 | Self::Labelled { .. }
                 | Self::Progressed { .. }
+                | Self::Placed { .. }
+                | Self::Left { .. }
                 | Self::Acted { .. }
                 | Self::AtGate { .. }
                 | Self::Stepped { .. }

@@ -14,6 +14,7 @@ pub(super) struct Footprint {
     unreported: bool,
     has_run: bool,
     has_slot: bool,
+    has_chore: bool,
     ticket: Option<u64>,
     timer: Option<Timestamp>,
 }
@@ -33,6 +34,7 @@ impl TreeState {
             unreported: agent.unreported && !agent.is_working(),
             has_run: agent.run.is_some(),
             has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
+            has_chore: agent.chore().is_some(),
             // The next turn waits until the runner before it is gone.
             ticket: (self.awaits_slot(index) && agent.run.is_none()).then(|| ticket(agent.priority(), agent.mark)),
             timer: self
@@ -67,6 +69,14 @@ impl TreeState {
             _ => {}
         }
 
+        match (before.has_chore, after.has_chore) {
+            (false, true) => drop(self.chores.insert(index)),
+            (true, false) => drop(self.chores.remove(&index)),
+            _ => {}
+        }
+
+        // Only a running agent is placed, so the lane does not change under a ticket.
+        let lane = self.lane(index);
         let parent = self[index].parent;
         let cap = self.seat_cap(parent);
         let profile = &self.profiles[self.agents[index.0 as usize].profile as usize];
@@ -85,10 +95,10 @@ impl TreeState {
         book(&mut seats.taken, before.has_run, after.has_run);
         if before.ticket != after.ticket {
             if let Some(ticket) = before.ticket {
-                seats.leave(&profile.runner, ticket);
+                seats.leave(&lane, ticket);
             }
             if let Some(ticket) = after.ticket {
-                seats.join(&profile.runner, ticket, index);
+                seats.join(&lane, ticket, index);
             }
         }
         seats.relist(cap, &mut self.ready);

@@ -1,5 +1,7 @@
 //! What an open turn has saved, so that its runner can be run again from the top.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +9,7 @@ use super::{
     Ask, AskId,
     agent::{InboxItem, Index},
 };
-use crate::{Text, Timestamp};
+use crate::{AgentId, Text, Timestamp, TurnId};
 
 /// It goes with its turn, so a later turn starts afresh.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,9 +41,16 @@ pub(crate) enum Saved {
 /// What a runner wants a name to stand for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Save {
-    Step(Text),
+    Step { json: Text, reads: Reads },
     Timer { ms: u64 },
     Ask { ask: Ask, in_place: bool },
+}
+
+/// The messages and endings that a step took from the inbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reads {
+    pub(crate) messages: BTreeSet<u64>,
+    pub(crate) endings: BTreeSet<(AgentId, TurnId)>,
 }
 
 /// What a run is given of its turn's earlier runs.

@@ -7,6 +7,7 @@ mod activity;
 pub(crate) mod agent;
 mod apply;
 mod apply_lead;
+mod apply_site;
 pub(crate) mod command;
 pub(crate) mod decide;
 mod ending;
@@ -20,6 +21,7 @@ mod questions;
 pub(crate) mod queue;
 mod reply;
 pub(crate) mod request;
+pub(crate) mod site;
 mod state;
 mod status;
 pub(crate) mod view;
@@ -29,7 +31,9 @@ pub(crate) use self::public::*;
 pub use self::{
     apply::{reconstruct, reconstruct_children},
     event::{Event, Origin, Record},
+    lead::Reads,
     request::SpawnDetails,
+    site::Checkout,
     state::TreeState,
 };
 
@@ -42,6 +46,7 @@ pub(crate) mod public {
         message::{Ask, AskId, Message, OpenAsk, Source},
         outcome::{Child, Outcome, OutcomeStatus, summarize},
         request::{Input, Spawn, Wait},
+        site::Workspace,
         status::{QueueReason, Status},
     };
 }

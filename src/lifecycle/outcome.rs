@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
 
-use super::{Ending, OpenAsk, QueueReason, Status, StopReason};
+use super::{Ending, OpenAsk, QueueReason, Status, StopReason, Workspace};
 use crate::{AgentId, Error, Text, Usage, Version, json::is_default, text::listing};
 
 /// One agent as its parent sees it.
@@ -25,6 +25,8 @@ pub struct Child {
     pub(crate) key: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) version: Option<Version>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) workspace: Option<Box<Workspace>>,
 }
 
 /// By itself, a flattened `Option` reads an ending that it cannot parse as no ending.
@@ -58,6 +60,11 @@ impl Child {
     /// The Version that it is pinned to. A wait leaves it out.
     pub fn version(&self) -> Option<&Version> {
         self.version.as_ref()
+    }
+
+    /// Its worktree, once it has one.
+    pub fn workspace(&self) -> Option<&Workspace> {
+        self.workspace.as_deref()
     }
 
     /// Where it stands.

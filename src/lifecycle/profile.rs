@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
-use crate::{Access, AgentSpec, Limits, Replies, Text, spec::Pinned};
+use crate::{Access, AgentSpec, Limit, Limits, Replies, Text, spec::Pinned};
+
+/// A coding agent's default deadline.
+const CODING_TURN_MS: u64 = 3_600_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Profile {
@@ -51,7 +54,7 @@ impl Profile {
             limits: self.limits.tightened(&spec.limits),
             model: spec.model.clone().filter(|model| !model.eq_ignore_ascii_case("inherit")).or(self.model.clone()),
             origin,
-            escalates: self.escalates || spec.escalate,
+            escalates: self.escalates || spec.escalates(),
             pinned: Some(pinned),
         }
     }
@@ -62,6 +65,16 @@ impl Profile {
 
     pub fn type_name(&self) -> Text {
         self.spec().map_or_else(|| "host".into(), |spec| spec.name.clone())
+    }
+
+    /// A limit for this agent, in a tree with these limits.
+    pub fn limit(&self, tree: &Limits, limit: Limit) -> u64 {
+        let is_coding_agent = || self.spec().is_some_and(|spec| !spec.acp.is_empty());
+        let of_tree = match tree.named(limit) {
+            None if limit == Limit::TurnTimeoutMs && is_coding_agent() => CODING_TURN_MS,
+            _ => tree.get(limit),
+        };
+        of_tree.min(self.limits.named(limit).unwrap_or(u64::MAX))
     }
 
     pub fn may_ask(&self) -> bool {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
-use crate::{AgentId, Brief, Labels, Text, json::is_default, time::millis};
+use super::{Checkout, Origin};
+use crate::{AgentId, Brief, Labels, Text, json::is_default, spec::launch::Env, time::millis};
 
 /// A request for one child.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,14 @@ pub struct SpawnDetails {
     /// The [group](crate::Turn::spawn_group) of its parent's turn that it belongs to.
     #[serde(skip_serializing_if = "is_default")]
     pub group: Option<Text>,
+    /// See [`Spawn::cwd`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) env: Env,
+    /// Its parent's HEAD at the spawn, if it is to have a worktree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) checkout: Option<Checkout>,
 }
 
 impl Spawn {
@@ -77,6 +85,27 @@ impl Spawn {
     #[must_use]
     pub fn priority(mut self, priority: i16) -> Self {
         self.details.get_or_insert_default().priority = Some(priority);
+        self
+    }
+
+    /// The folder that it works in, in place of [its spec's](crate::AgentSpec::cwd).
+    #[must_use]
+    pub fn cwd(mut self, folder: impl Into<String>) -> Self {
+        self.details.get_or_insert_default().cwd = Some(folder.into());
+        self
+    }
+
+    /// Sets a variable for its program, over [its spec's](crate::AgentSpec::env).
+    #[must_use]
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.details.get_or_insert_default().env.insert(name.into(), Some(value.into()));
+        self
+    }
+
+    /// Keeps a variable from its program.
+    #[must_use]
+    pub fn env_remove(mut self, name: impl Into<String>) -> Self {
+        self.details.get_or_insert_default().env.insert(name.into(), None);
         self
     }
 

@@ -42,6 +42,8 @@ pub struct TreeState {
     pub(super) timers: BTreeSet<(Timestamp, Index)>,
     /// The agents that have a runner, live or stopping.
     pub(super) runs: BTreeSet<Index>,
+    /// The agents whose worktree is owed a chore.
+    pub(super) chores: BTreeSet<Index>,
     /// The runners that are not blocked in a wait.
     pub(super) slots_taken: usize,
     /// The agents that count against `max_agents`.
@@ -114,7 +116,7 @@ impl TreeState {
     }
 
     pub(crate) fn limit(&self, agent: Index, limit: Limit) -> u64 {
-        self.limits.under(&self.profile(agent).limits, limit)
+        self.profile(agent).limit(&self.limits, limit)
     }
 
     pub(crate) fn run_id(&self, agent: Index) -> Option<RunId> {
@@ -212,6 +214,7 @@ impl TreeState {
             ending: agent.ending().cloned(),
             key: agent.key().cloned(),
             version: None,
+            workspace: agent.site().and_then(|site| site.workspace.clone()).map(Box::new),
         }
     }
 
@@ -219,7 +222,7 @@ impl TreeState {
     pub(super) fn ended(&self, item: &InboxItem) -> Option<Child> {
         let InboxItem::Ending(_, child, ending) = item else { return None };
         let view = self.detail(*child);
-        Some(if view.ending.as_ref() == Some(ending) {
+        Some(if view.ending.as_ref().is_some_and(|last| last.turn_id == ending.turn_id) {
             view
         } else {
             Child { status: ending.outcome, reason: None, ending: Some(ending.clone()), ..view }

@@ -20,6 +20,8 @@ pub(super) struct Waiter {
     pub receipt: super::command::Receipt,
     /// Set for a host that only looks on.
     pub view: Option<super::view::View>,
+    /// Set once the goal is met: the children whose output or files were then still to come.
+    pub leaving: Option<Vec<Index>>,
 }
 
 impl Waiter {

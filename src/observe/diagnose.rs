@@ -7,7 +7,7 @@ use std::{
 
 use super::{Diagnostics, Finding, FindingKind as Kind, QueueInfo, SlotInfo, TurnInfo, TurnState};
 use crate::{
-    AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId,
+    AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId, Workspace,
     id::RunId,
     lifecycle::{
         TreeState,
@@ -24,6 +24,8 @@ pub(crate) const DEFAULT_SILENCE: Duration = Duration::from_secs(60);
 const LAGGING: Duration = Duration::from_secs(1);
 /// How long a runner that had to be killed is worth mentioning.
 const KILL_MEMORY: Duration = Duration::from_secs(600);
+/// A worker with a free slot takes a turn well within this.
+const MACHINE_PATIENCE_MS: u64 = 5_000;
 const MOST_OF_A_KIND: usize = 10;
 
 /// What the journal cannot say.
@@ -92,6 +94,7 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
     if matches!(facts.owner, Owner::Here { .. }) {
         scope.iter().for_each(|&agent| exam.queue(agent, &turns));
     }
+    scope.iter().for_each(|&agent| exam.site(agent));
     exam.root();
     let findings = exam.finish();
 
@@ -359,6 +362,32 @@ impl Exam<'_> {
                 }
             };
             self.find(Kind::StalledQueue, Some(parent), detail, remedy);
+        }
+    }
+
+    fn site(&mut self, index: Index) {
+        let (state, agent) = (self.state, &self.state[index]);
+        let Some(site) = agent.site() else { return };
+        if let Some(Workspace { path, problem: Some(problem), .. }) = &site.workspace {
+            self.find(Kind::UnsavedWork, Some(index), problem, format!("Look in its worktree: {path}"));
+        }
+        let cap = agent.parent().map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
+        let has_room =
+            state.seats(agent.parent()).is_some_and(|seats| (seats.taken as u64) < cap) && state.has_free_slot();
+        let waited_ms = self.facts.age(agent.since());
+        if let Some(machine) = site.machine.as_ref().filter(|_| state.awaits_slot(index) && has_room)
+            && waited_ms >= self.facts.silent_ms.min(MACHINE_PATIENCE_MS)
+        {
+            let detail = format!(
+                "its files or its session are on the machine {}, and no worker there has taken it for {}",
+                quote(machine),
+                words(waited_ms)
+            );
+            let remedy = format!(
+                "Start a worker there, or add capacity to it, or give the work up: subagents cancel {}",
+                agent.id()
+            );
+            self.find(Kind::MachineGone, Some(index), detail, remedy);
         }
     }
 

@@ -147,4 +147,8 @@ pub enum FindingKind {
     OpenAsk,
     /// The tree's budget is spent.
     BudgetSpent,
+    /// An agent waits for the machine that has its files or its session, and no worker there takes it.
+    MachineGone,
+    /// Some of an agent's work is in its worktree, and not on its branch.
+    UnsavedWork,
 }

@@ -22,6 +22,7 @@ use crate::{
     lifecycle::{Record, TreeState},
     store::{RootEntry, Store, read, row::Row},
     time::millis,
+    worktree::{Worktree, off_thread},
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -198,6 +199,31 @@ impl Observer {
     /// The state of the tree that has this agent, rebuilt from its history. It has each agent's last output.
     pub async fn state(&self, id: AgentId) -> Result<TreeState> {
         read::catch_up(&*self.store, self.root_of(id).await?.id, TreeState::default()).await
+    }
+
+    /// The change that the agent has made in its worktree, as a patch for `git apply`. It has what is not yet
+    /// committed too, and still works once the folder is removed. It needs the repository to be on this machine.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the agent has no worktree, and [`Error::Setup`] if git fails.
+    pub async fn diff(&self, id: AgentId) -> Result<Vec<u8>> {
+        let state = self.state(id).await?;
+        let none = || Error::invalid(format!("agent {id} has no worktree; give one with `isolation` or `--worktree`"));
+        let worktree = state[state.find(id)?].site().and_then(Worktree::of).ok_or_else(none)?;
+        off_thread(move || worktree.diff()).await?
+    }
+
+    /// Those of a tree that have not been removed. Most trees have none, and their history is not read.
+    pub(crate) async fn worktrees(&self, root: AgentId) -> Result<Vec<Worktree>> {
+        let has_one = |(id, body): &(AgentId, Vec<u8>)| {
+            Row::decode(*id, body).is_ok_and(|row| row.extra.is_some_and(|extra| extra.workspace.is_some()))
+        };
+        if !self.store.rows(root).await?.iter().any(has_one) {
+            return Ok(Vec::new());
+        }
+        let state = self.state(root).await?;
+        let worktrees = state.indexes().filter_map(|agent| Worktree::of(state[agent].site()?));
+        Ok(worktrees.filter(|worktree| !worktree.workspace.removed).collect())
     }
 
     /// The asks that wait for a person in the tree that has this agent, oldest first.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId,
+    AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId, Workspace,
     store::{RootEntry, row::Row},
 };
 
@@ -40,6 +40,9 @@ pub struct AgentStatus {
     /// The timer, gate or person that it waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<WaitsFor>,
+    /// Its worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Box<Workspace>>,
     /// Its labels.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
@@ -86,6 +89,7 @@ impl TreeStatus {
                 usage: row.usage.as_deref().copied().unwrap_or_default(),
                 activity: extra.activity,
                 waits_for: extra.waits_for,
+                workspace: extra.workspace.map(Box::new),
                 labels: extra.labels,
                 descendants: 0,
             });

@@ -41,11 +41,16 @@ pub(super) struct RemoteCall {
 
 impl Request {
     pub fn is_from_a_turn(&self) -> bool {
-        matches!(self, Self::Command(Command::Act(Caller::Turn(_), _) | Command::Exit { .. } | Command::Overdue { .. }))
+        matches!(
+            self,
+            Self::Command(
+                Command::Act(Caller::Turn(_), _) | Command::Left(_) | Command::Exit { .. } | Command::Overdue { .. }
+            )
+        )
     }
 
     pub fn ends_a_turn(&self) -> bool {
-        matches!(self, Self::Command(Command::Exit { .. } | Command::Act(_, Verb::Finish(_))))
+        matches!(self, Self::Command(Command::Left(_) | Command::Exit { .. } | Command::Act(_, Verb::Finish(_))))
     }
 
     pub fn is_open(&self) -> bool {

@@ -60,10 +60,9 @@ impl fmt::Display for TurnError {
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for TurnError {
     fn from(error: E) -> Self {
         let error: &dyn std::error::Error = &*error.into();
-        let chain: Vec<String> =
-            std::iter::successors(Some(error), |error| error.source()).map(|e| e.to_string()).collect();
-        let plain = Self::new(chain.join(": "));
-        match error.downcast_ref::<Error>() {
+        let chain = || std::iter::successors(Some(error), |error| error.source());
+        let plain = Self::new(chain().map(ToString::to_string).collect::<Vec<String>>().join(": "));
+        match chain().find_map(|error| error.downcast_ref::<Error>()) {
             Some(Error::BudgetExhausted) => plain.stop_reason(StopReason::BudgetExhausted),
             Some(ours) => Self { transient: ours.is_transient(), ..plain },
             None => plain,

@@ -1,5 +1,7 @@
-//! The code that does a turn: your own, a process, or a model.
+//! The code that does a turn: your own, a command, a model or a coding agent.
 
+#[cfg(all(feature = "acp", unix))]
+mod acp;
 mod error;
 #[cfg(feature = "model")]
 mod model;
@@ -8,11 +10,13 @@ mod process;
 
 use async_trait::async_trait;
 
+#[cfg(all(feature = "acp", unix))]
+pub use self::acp::{AcpRunner, Approve};
 pub use self::error::TurnError;
 #[cfg(feature = "model")]
 pub use self::model::{HostTool, ModelRunner};
 #[cfg(all(feature = "process", unix))]
-pub use self::process::ProcessRunner;
+pub use self::process::{Enclosing, ProcessRunner};
 use crate::Turn;
 
 /// What a turn gives back: its output, or why it failed.

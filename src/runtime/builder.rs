@@ -124,6 +124,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// The name of this machine among the workers of a store. An agent with a worktree or a coding agent's session runs
+    /// all its turns on one. Default: the variable `SUBAGENTS_MACHINE`, or else the host's name.
+    pub fn machine(mut self, name: impl AsRef<str>) -> Self {
+        self.runners.machine = Some(Text::new(name));
+        self
+    }
+
     /// Runs turns only of the roots that this runtime opens. Set it in a program that ends with its own job: on a store
     /// that workers share, it would otherwise take on other trees' turns too, and cut them short when it ends.
     pub fn only_own_roots(self) -> Self {
@@ -146,7 +153,7 @@ impl RuntimeBuilder {
     ///
     /// # Errors
     /// There is no store, a spec, a limit or a gate is not valid, a type is registered twice, or the store failed.
-    pub async fn start(self) -> Result<Runtime> {
+    pub async fn start(mut self) -> Result<Runtime> {
         let store = self.store.ok_or_else(|| Error::invalid("the runtime has no store; give it one with `store`"))?;
         self.limits.validate()?;
         let types = pin(self.specs)?;
@@ -165,6 +172,7 @@ impl RuntimeBuilder {
             gates::define(&*store, name, *gate).await?;
         }
 
+        self.runners.machine = lease_term.map(|_| machine_name(self.runners.machine.take()));
         let joined_at = Instant::now();
         let worker = store.join().await?;
         let (commits, commit_queue) = mpsc::unbounded_channel();
@@ -175,6 +183,7 @@ impl RuntimeBuilder {
                 store: store.clone(),
                 types,
                 limits: self.limits,
+                machine: self.runners.machine.clone(),
                 counter: AtomicU64::new(0),
                 gatekeeper,
             }),
@@ -218,6 +227,14 @@ impl RuntimeBuilder {
     pub(super) fn for_operator(store: Arc<dyn Store>) -> Self {
         Self { store: Some(store), is_operator: true, ..Self::default() }
     }
+}
+
+fn machine_name(given: Option<Text>) -> Text {
+    let of_host = || {
+        ["/proc/sys/kernel/hostname", "/etc/hostname"].into_iter().find_map(|file| std::fs::read_to_string(file).ok())
+    };
+    let name = given.map(|name| name.to_string()).or_else(|| std::env::var("SUBAGENTS_MACHINE").ok()).or_else(of_host);
+    name.as_deref().unwrap_or("localhost").replace(char::is_control, "").into()
 }
 
 fn pin(specs: Vec<AgentSpec>) -> Result<BTreeMap<Text, Pinned>> {

@@ -3,6 +3,7 @@
 mod adoption;
 mod builder;
 mod capacity;
+mod chores;
 mod committer;
 mod context;
 mod gatekeeper;

@@ -13,6 +13,7 @@ use crate::{
     session::{TreeHandle, ask_owner},
     store::{RootEntry, Store},
     time::millis,
+    worktree::off_thread,
 };
 
 /// How long an owner has to give its diagnostics, before the journal alone is used.
@@ -81,7 +82,12 @@ impl Operator {
     /// # Errors
     /// The id is unknown, or the store failed.
     pub async fn close(&self, id: AgentId) -> Result<Status> {
-        self.act(id, Verb::Close(id)).await?.status()
+        let status = self.act(id, Verb::Close(id)).await?.status();
+        // With no owner about, removing the worktrees has fallen to us.
+        if let Some(runtime) = self.runtime.get() {
+            runtime.idle().await;
+        }
+        status
     }
 
     /// The root's open asks. This only reads.
@@ -119,14 +125,14 @@ impl Operator {
     }
 
     /// Removes the [prunable](Observer::prunable) trees for good, gives their space back, and says which they were.
-    /// One that is used meanwhile is kept.
+    /// One that is used meanwhile is kept. Their worktrees go too, but for one with work that cannot be committed.
     ///
     /// # Errors
     /// The store failed.
     pub async fn prune(&self, age: Duration) -> Result<Vec<RootEntry>> {
         let mut removed = Vec::new();
         for root in self.observer().prunable(age).await? {
-            if self.store.remove(root.id, root.position).await? {
+            if self.remove(&root).await? {
                 removed.push(root);
             }
         }
@@ -151,7 +157,7 @@ impl Operator {
             if !entry.at_rest {
                 return Err(Error::not_allowed(format!("the tree {root} has work owed; cancel it first")));
             }
-            if self.store.remove(root, entry.position).await? {
+            if self.remove(&entry).await? {
                 return Ok(entry);
             }
             if started.elapsed() >= DELETE_PATIENCE {
@@ -170,6 +176,16 @@ impl Operator {
             Some(runtime) => runtime.shutdown_within(Duration::ZERO).await,
             None => Ok(()),
         }
+    }
+
+    /// False if the tree is owned, or has changed.
+    async fn remove(&self, root: &RootEntry) -> Result<bool> {
+        let worktrees = self.observer().worktrees(root.id).await?;
+        let is_removed = self.store.remove(root.id, root.position).await?;
+        for worktree in worktrees.into_iter().filter(|_| is_removed) {
+            off_thread(move || worktree.remove()).await?;
+        }
+        Ok(is_removed)
     }
 
     async fn tree(&self, root: AgentId) -> Result<TreeHandle> {

@@ -71,7 +71,12 @@ impl RemoteWork {
     async fn ask_for_turns(&self, root: AgentId, share: Share) {
         let (tree, count) = (handle_of(&self.context, root), share.slots());
         tree.input(Input::OwnedElsewhere);
-        let offer = Command::Offer { worker: self.context.worker(), runners: self.context.runners.names(), count };
+        let offer = Command::Offer {
+            worker: self.context.worker(),
+            runners: self.context.runners.names(),
+            machine: self.context.runners.machine.clone(),
+            count,
+        };
         if tree.call(offer).await != Ok(Reply::Started(count)) {
             self.hiring.lock().retain(|&other| other != root);
         }

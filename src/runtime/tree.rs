@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::{
     capacity::Share,
+    chores::Chores,
     committer::Commit,
     context::{Busy, Context, Post},
     live_turns::{Grace, LiveTurns},
@@ -34,6 +35,7 @@ pub(super) struct Tree {
     context: Arc<Context>,
     ownership: Ownership,
     turns: LiveTurns,
+    chores: Chores,
     /// Who awaits each call that the machine has.
     awaiting: HashMap<CallId, Awaiting>,
     behind_commit: Vec<Action>,
@@ -64,6 +66,7 @@ impl Tree {
             ownership: Ownership::new(context.role),
             turns: LiveTurns::new(context.clone()),
             awaiting: HashMap::default(),
+            chores: Chores::default(),
             behind_commit: Vec::new(),
             when_committed: Vec::new(),
             share: context.capacity.empty_share(),
@@ -131,7 +134,7 @@ impl Tree {
             worker: membership.worker,
             has_lease: membership.is_valid,
             free_slots: if context.starts_turns() { free_slots } else { 0 },
-            can_run: &|runner| context.runners.get(runner).is_some(),
+            can_run: &|lane| context.runners.can_run(lane),
             report_on: &|run| turns.report_on(run),
             next_number: &|| context.common.next_number(),
             answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
@@ -142,6 +145,9 @@ impl Tree {
 
         // A caller that has its answer must already find the Runtime busy with what it asked for.
         let mut actions = self.ownership.take_actions();
+        if let Some(owned) = self.ownership.owned() {
+            self.chores.start(owned.state(), me, &self.context);
+        }
         if self.ownership.pending_starts() > 0 || self.wants_slot() {
             self.mark_busy();
         }
@@ -337,7 +343,7 @@ impl Tree {
 
     /// Whether a turn could start here, but for the Runtime's capacity.
     fn wants_slot(&self) -> bool {
-        let can_run = |runner: &str| self.context.runners.get(runner).is_some();
+        let can_run = |lane: &str| self.context.runners.can_run(lane);
         self.context.capacity.limit().is_some()
             && self.context.starts_turns()
             && self.ownership.owned().is_some_and(|owned| owned.state().can_start(can_run))

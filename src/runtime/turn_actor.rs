@@ -6,7 +6,7 @@ use ractor::{ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
 use crate::{
-    Activity, Runner, Turn,
+    Activity, Isolation, Runner, Turn, TurnError,
     lifecycle::command::{Caller, Command, Exit, Verb},
     session::{LiveTurn, TreeHandle},
 };
@@ -36,6 +36,17 @@ impl TurnActor {
         if self.turn.cancellation.is_cancelled() {
             return Exit::Lost;
         }
+        let _alive = self.turn.runner_is_alive.try_lock();
+        if turn.spec().isolation == Isolation::Worktree {
+            // Boxed, since most turns have none and should not carry its room.
+            match Box::pin(turn.enter_worktree()).await {
+                Err(error) => return TurnError::from(error).into_exit(),
+                Ok(()) if self.turn.cancellation.is_cancelled() => return Exit::Lost,
+                Ok(()) => {}
+            }
+        }
+
+        let secrets = || self.turn.secrets(&self.tree);
         let record = |pieces: Vec<Activity>| Command::Act(Caller::Turn(self.turn.order.run), Verb::Emit(pieces));
         let exit = tokio::select! {
             biased;
@@ -44,10 +55,10 @@ impl TurnActor {
                 Err(error) => error.into_exit(),
             },
             parked = self.turn.parking.ready() => parked,
-            never = self.turn.unrecorded.record_with(|pieces| self.tree.call(record(pieces))) => match never {},
+            never = self.turn.unrecorded.record_with(secrets, |pieces| self.tree.call(record(pieces))) => match never {},
         };
         // It is just ahead of the exit in the tree's mailbox, so the two share a commit.
-        if let Some(pieces) = self.turn.unrecorded.take() {
+        if let Some(pieces) = self.turn.unrecorded.take_rest(secrets) {
             self.tree.cast(record(pieces));
         }
         exit

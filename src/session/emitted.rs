@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{Notify, mpsc};
 
-use crate::{Activity, AgentId, Error, Feed};
+use crate::{Activity, AgentId, Error, Feed, secrets::Secrets};
 
 /// A run's first activity is recorded soon, and then it is recorded at most this often.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -32,15 +32,21 @@ pub struct Emitted {
 pub(crate) struct Subscribers(Mutex<Vec<mpsc::Sender<Emitted>>>);
 
 impl Subscribers {
-    /// `keep_alive` is held for as long as the feed is.
-    pub fn subscribe(&self, keep_alive: impl Send + 'static) -> Feed<Emitted> {
-        let (sender, mut receiver) = mpsc::channel(BACKLOG);
+    /// The feed ends once `stopped` has completed, and all that came before is read.
+    pub fn subscribe(&self, stopped: impl Future<Output = ()> + Send + 'static) -> Feed<Emitted> {
+        let (sender, receiver) = mpsc::channel(BACKLOG);
         self.0.lock().push(sender);
-        let mut keep_alive = Some(keep_alive);
-        Feed::new(futures_util::stream::poll_fn(move |context| {
-            let behind = || Error::setup(format!("the subscriber fell {BACKLOG} pieces behind; subscribe again"));
-            receiver.poll_recv(context).map(|next| next.map(Ok).or_else(|| keep_alive.take().map(|_| Err(behind()))))
-        }))
+        Feed::new(futures_util::stream::try_unfold(
+            (receiver, Box::pin(stopped)),
+            |(mut receiver, mut stopped)| async move {
+                let behind = || Error::setup(format!("the subscriber fell {BACKLOG} pieces behind; subscribe again"));
+                tokio::select! {
+                    biased;
+                    next = receiver.recv() => Ok(Some((next.ok_or_else(behind)?, (receiver, stopped)))),
+                    () = &mut stopped => Ok(None),
+                }
+            },
+        ))
     }
 
     /// One that is gone, or too far behind, is dropped.
@@ -59,7 +65,7 @@ pub(crate) struct Unrecorded {
 #[derive(Default)]
 struct Buffer {
     pieces: VecDeque<Activity>,
-    /// The text after the last of `pieces`. It is never longer than one piece may be.
+    /// The text after the last of `pieces`.
     text: String,
     /// Of `pieces`.
     bytes: usize,
@@ -67,45 +73,53 @@ struct Buffer {
 }
 
 impl Unrecorded {
-    pub fn add(&self, activity: Activity) {
+    /// Text is masked once it is merged, since a secret can come in parts.
+    pub fn add(&self, activity: Activity, secrets: &Secrets) {
         let mut buffer = self.buffer.lock();
-        if buffer.is_none() {
-            self.has_news.notify_one();
-        }
+        self.has_news.notify_one();
         let buffer = buffer.get_or_insert_default();
         match activity {
             Activity::Text(text) => {
                 if buffer.text.len() + text.len() > Activity::MAX_BYTES {
-                    buffer.end_text();
+                    buffer.end_text_but_for_a_secret(secrets);
                 }
                 buffer.text.push_str(&text);
             }
-            other => {
-                buffer.end_text();
-                buffer.push(other);
+            Activity::Skipped { bytes } => buffer.skipped += bytes,
+            Activity::Tool { name, state } => {
+                buffer.end_text(secrets);
+                buffer.push(Activity::tool(secrets.mask(&name), state));
             }
         }
     }
 
-    /// `None` if there is nothing.
-    pub fn take(&self) -> Option<Vec<Activity>> {
+    /// All that is left, at the end of the run.
+    pub fn take_rest<'a>(&self, secrets: impl Fn() -> &'a Secrets) -> Option<Vec<Activity>> {
         let mut buffer = self.buffer.lock().take()?;
-        buffer.end_text();
-        if buffer.skipped > 0 {
-            buffer.pieces.push_front(Activity::Skipped { bytes: buffer.skipped });
-        }
-        Some(Vec::from(buffer.pieces)).filter(|pieces| !pieces.is_empty())
+        buffer.end_text(secrets());
+        buffer.take_pieces()
+    }
+
+    fn take_batch(&self, secrets: &Secrets) -> Option<Vec<Activity>> {
+        let mut buffer = self.buffer.lock();
+        let buffer = buffer.as_mut()?;
+        buffer.end_text_but_for_a_secret(secrets);
+        buffer.take_pieces()
     }
 
     /// Never ends. Each batch waits for the one before, so a store that is away makes no backlog.
-    pub async fn record_with<F: Future>(&self, record: impl Fn(Vec<Activity>) -> F) -> std::convert::Infallible {
+    pub async fn record_with<'a, F: Future>(
+        &self,
+        secrets: impl Fn() -> &'a Secrets,
+        record: impl Fn(Vec<Activity>) -> F,
+    ) -> std::convert::Infallible {
         let mut pause = FIRST_PAUSE;
         loop {
             self.has_news.notified().await;
             // Boxed, since most runs emit nothing and should not carry its room.
             let batch = async {
                 tokio::time::sleep(pause).await;
-                if let Some(pieces) = self.take() {
+                if let Some(pieces) = self.take_batch(secrets()) {
                     record(pieces).await;
                 }
             };
@@ -116,11 +130,28 @@ impl Unrecorded {
 }
 
 impl Buffer {
-    fn end_text(&mut self) {
+    fn end_text(&mut self, secrets: &Secrets) {
         if !self.text.is_empty() {
-            let text = std::mem::take(&mut self.text);
+            let text = secrets.mask(&std::mem::take(&mut self.text));
             self.push(text.into());
         }
+    }
+
+    /// Keeps back an end that could be the start of a secret.
+    fn end_text_but_for_a_secret(&mut self, secrets: &Secrets) {
+        self.text = secrets.mask(&self.text);
+        let rest = self.text.split_off(self.text.len() - secrets.unfinished(&self.text));
+        self.end_text(secrets);
+        self.text = rest;
+    }
+
+    /// `None` if there is nothing.
+    fn take_pieces(&mut self) -> Option<Vec<Activity>> {
+        if self.skipped > 0 {
+            self.pieces.push_front(Activity::Skipped { bytes: self.skipped });
+        }
+        (self.bytes, self.skipped) = (0, 0);
+        Some(Vec::from(std::mem::take(&mut self.pieces))).filter(|pieces| !pieces.is_empty())
     }
 
     fn push(&mut self, piece: Activity) {

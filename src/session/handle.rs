@@ -34,6 +34,8 @@ pub(crate) struct Common {
     pub types: BTreeMap<Text, Pinned>,
     /// The limits that the Runtime was given.
     pub limits: Limits,
+    /// `None` on a store without leases, all of whose processes are on one machine.
+    pub machine: Option<Text>,
     pub counter: AtomicU64,
     pub gatekeeper: mpsc::UnboundedSender<GateMessage>,
 }
@@ -148,6 +150,11 @@ impl TreeHandle {
 
     pub fn set_limits(&self, limits: Arc<Limits>) {
         *self.0.limits.lock() = limits;
+    }
+
+    /// Completes when the Runtime has stopped.
+    pub async fn stopped(&self) {
+        self.0.mailbox.closed().await;
     }
 
     pub fn subscribers(&self) -> &Subscribers {

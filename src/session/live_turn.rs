@@ -2,7 +2,11 @@
 
 use std::{
     collections::BTreeSet,
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -17,9 +21,18 @@ use super::{
     work_clock::WorkClock,
 };
 use crate::{
-    Limit, Text, Timestamp,
-    lifecycle::command::{Exit, Order, RunClock},
+    Limit, Text, Timestamp, Workspace,
+    lifecycle::{
+        command::{Command, Exit, Leftovers, Order, RunClock},
+        site::Site,
+    },
+    secrets::Secrets,
+    spec::launch::Env,
+    worktree::{Worktree, off_thread},
 };
+
+/// How long a killed runner has to drop its processes, before its worktree is saved all the same.
+const DROP_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Each flag is set once, and never cleared.
 pub(crate) struct LiveTurn {
@@ -29,6 +42,11 @@ pub(crate) struct LiveTurn {
     pub clock: WorkClock,
     pub parking: Parking,
     pub unrecorded: Unrecorded,
+    pub worktree: OnceLock<Box<Worktree>>,
+    /// Locked for as long as the runner's future exists, if it has a worktree.
+    pub runner_is_alive: tokio::sync::Mutex<()>,
+    pub(super) output_so_far: Mutex<Option<Box<dyn FnOnce() -> String + Send>>>,
+    secrets: OnceLock<Secrets>,
     /// The names of this run's steps, sleeps, asks and groups.
     pub names: Mutex<BTreeSet<Text>>,
     pub(super) replay: Replay,
@@ -46,6 +64,10 @@ impl LiveTurn {
             clock: WorkClock::start(),
             parking: Parking::default(),
             unrecorded: Unrecorded::default(),
+            worktree: OnceLock::new(),
+            runner_is_alive: tokio::sync::Mutex::default(),
+            output_so_far: Mutex::default(),
+            secrets: OnceLock::new(),
             names: Mutex::default(),
             replay: Replay::take_from(&mut order),
             last_heartbeat: AtomicU64::new(0),
@@ -57,7 +79,7 @@ impl LiveTurn {
     }
 
     pub fn limit(&self, limit: Limit) -> u64 {
-        self.order.limits.under(&self.order.profile.limits, limit)
+        self.order.profile.limit(&self.order.limits, limit)
     }
 
     pub fn heartbeat(&self, now: Timestamp) {
@@ -77,11 +99,63 @@ impl LiveTurn {
         self.has_begun.load(SeqCst)
     }
 
-    /// Tells the tree how the runner went, and when. Only the first word counts.
-    pub fn exit(&self, tree: &TreeHandle, exit: Exit) {
-        if !self.has_exited.swap(true, SeqCst) {
-            let clock = RunClock { at: tree.common().store.now(), worked_ms: self.clock.worked_ms() };
-            tree.send(TreeMessage::TurnExited { run: self.order.run, exit, clock });
+    /// Tells the tree how the runner went, and when, once its worktree is saved. Only the first word counts.
+    pub fn exit(self: &Arc<Self>, tree: &TreeHandle, mut exit: Exit) {
+        if self.has_exited.swap(true, SeqCst) {
+            return;
+        }
+        let clock = RunClock { at: tree.common().store.now(), worked_ms: self.clock.worked_ms() };
+        if let Exit::Failed { error, .. } = &mut exit {
+            *error = self.secrets(tree).mask(error).into();
+        }
+        let Some(worktree) = self.worktree.get().cloned() else { return self.report(tree, exit, clock, None) };
+        let (turn, tree) = (self.clone(), tree.clone());
+        tokio::spawn(async move {
+            drop(tokio::time::timeout(DROP_PATIENCE, turn.runner_is_alive.lock()).await);
+            turn.report(&tree, exit, clock, off_thread(move || worktree.save()).await.ok());
+        });
+    }
+
+    fn report(&self, tree: &TreeHandle, exit: Exit, clock: RunClock, workspace: Option<Workspace>) {
+        let (run, output) = (self.order.run, self.output_so_far.lock().take());
+        let output = output
+            .filter(|_| self.cancellation.is_cancelled())
+            .map(|output| output())
+            .filter(|output| !output.is_empty());
+        if output.is_some() || workspace.is_some() {
+            let (output, workspace) = (output.map(Text::from), workspace.map(Box::new));
+            tree.cast(Command::Left(Box::new(Leftovers {
+                agent: run.agent,
+                start: Some(run.start),
+                output,
+                workspace,
+                put_away: false,
+            })));
+        }
+        tree.send(TreeMessage::TurnExited { run, exit, clock });
+    }
+
+    /// Its spec's variables and then its spawn's, with each `${NAME}` replaced from this process's.
+    pub(super) fn env(&self) -> Env {
+        let of_spec = self.order.profile.spec().into_iter().flat_map(|spec| &spec.env);
+        let all = of_spec.chain(self.order.site.iter().flat_map(|site| &site.env));
+        all.map(|(name, value)| (name.clone(), value.as_deref().map(expand))).collect()
+    }
+
+    pub fn secrets(&self, tree: &TreeHandle) -> &Secrets {
+        self.secrets.get_or_init(|| {
+            let inherited = std::env::vars_os()
+                .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+            let own = self.env().into_iter().filter_map(|(name, value)| Some((name, value?)));
+            Secrets::gather(tree.common().store.secrets(), inherited.chain(own))
+        })
+    }
+
+    /// Where its children work, if that is in a worktree.
+    pub(super) fn worktree_dir(&self) -> Option<String> {
+        match self.worktree.get() {
+            Some(worktree) => Some(format!("{}/{}", worktree.workspace.path, worktree.checkout.prefix)),
+            None => self.order.site.as_deref().and_then(Site::dir),
         }
     }
 
@@ -97,4 +171,16 @@ impl LiveTurn {
     pub fn is_disowned(&self) -> bool {
         self.is_disowned.load(SeqCst)
     }
+}
+
+fn expand(value: &str) -> String {
+    let mut parts = value.split("${");
+    let mut expanded = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        match part.split_once('}') {
+            Some((name, rest)) => expanded.extend([std::env::var(name).unwrap_or_default().as_str(), rest]),
+            None => expanded.extend(["${", part]),
+        }
+    }
+    expanded
 }

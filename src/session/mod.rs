@@ -8,6 +8,8 @@ mod live_turn;
 mod parking;
 mod receipts;
 mod replay;
+pub(crate) mod step_reads;
+mod surroundings;
 mod turn;
 mod verbs;
 mod work_clock;

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, verbs::Session};
+use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, step_reads, verbs::Session};
 use crate::{
     Access, Activity, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnId, Usage,
     lifecycle::{Event, Record, command::Verb},
@@ -134,10 +134,12 @@ impl Turn {
 
     /// Takes all that is in the inbox now. Whatever a turn leaves there starts its next run.
     ///
-    /// A repeated attempt first gets again what the lost one had taken. Cancel safe.
+    /// A repeated attempt first gets again what the lost one had taken outside a [step](Self::step). Cancel safe.
     pub async fn take_messages(&self) -> Result<Vec<Message>> {
         let new = self.session.caller.wait(Verb::Take(None)).await?.messages()?;
-        Ok(self.live.replay.before(new))
+        let messages = self.live.replay.before(new);
+        step_reads::note_messages(&messages);
+        Ok(messages)
     }
 
     /// Completes when the inbox has something, and takes nothing. The turn counts as working meanwhile, so a runner can
@@ -163,7 +165,7 @@ impl Turn {
     /// # Errors
     /// [`Error::OverLimit`] if the text is too long.
     pub async fn progress(&self, text: impl AsRef<str>) -> Result<()> {
-        self.record(Verb::Progress(Text::new(text))).await
+        self.record(Verb::Progress(self.mask(text.as_ref()).into())).await
     }
 
     /// Shows what the agent is doing. It never blocks, so it can be called for each token.
@@ -183,7 +185,7 @@ impl Turn {
         }
         self.heartbeat();
         self.session.caller.tree.subscribers().publish(self.agent_id(), &activity);
-        self.live.unrecorded.add(activity);
+        self.live.unrecorded.add(activity, self.live.secrets(&self.session.caller.tree));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::{caller::SessionCaller, diagnostics, emitted::Emitted, live_turn::LiveTurn};
+use super::{caller::SessionCaller, diagnostics, emitted::Emitted, live_turn::LiveTurn, step_reads};
 use crate::{
     AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
     lifecycle::{
@@ -72,8 +72,9 @@ impl Session {
         &self,
         requests: impl IntoIterator<Item = Spawn>,
     ) -> impl Future<Output = Result<Vec<AgentId>>> + Send + '_ {
-        let requests: Vec<Spawn> = requests.into_iter().collect();
+        let mut requests: Vec<Spawn> = requests.into_iter().collect();
         async move {
+            self.add_checkouts(&mut requests).await?;
             let common = self.caller.tree.common();
             let named = requests.iter().filter_map(|request| common.types.get_key_value(&request.agent));
             let mut types = BTreeMap::new();
@@ -177,16 +178,19 @@ impl Session {
                 None => session.caller.wait(Verb::NextEnding(None)).await?.selection()?.children.pop(),
                 replayed => replayed,
             };
+            step_reads::note_endings(&ended);
             Ok(ended.map(|child| (child, session)))
         }))
     }
 
     /// The next message or notice in this agent's inbox, or `None` if none comes in time. It is delivered once.
     pub async fn recv(&self, timeout: Duration) -> Result<Option<Message>> {
-        match self.turn().and_then(|turn| turn.replay.next_message()) {
-            Some(message) => Ok(Some(message)),
-            None => Ok(self.caller.wait(Verb::Recv(Patience::Millis(millis(timeout)), None)).await?.messages()?.pop()),
-        }
+        let message = match self.turn().and_then(|turn| turn.replay.next_message()) {
+            None => self.caller.wait(Verb::Recv(Patience::Millis(millis(timeout)), None)).await?.messages()?.pop(),
+            replayed => replayed,
+        };
+        step_reads::note_messages(&message);
+        Ok(message)
     }
 
     /// Sends a person's message to the root, and gives its status afterwards. A root with a runner starts a turn.
@@ -197,7 +201,7 @@ impl Session {
         self.act(Verb::Tell(input.into())).await?.status()
     }
 
-    /// Waits until the root's own turn has ended or waits for an answer, and gives the root as it then stands.
+    /// Waits until the root's own turn has ended or is suspended for an answer, and gives the root as it then stands.
     ///
     /// # Errors
     /// [`Error::NotAllowed`] inside a turn.
@@ -225,9 +229,11 @@ impl Session {
     }
 
     /// Each piece of [activity](crate::Turn::emit) that any turn of this tree emits in this process from now on, at
-    /// once and in order. It is not durable yet. A reader that falls 16,384 pieces behind gets an error.
+    /// once and in order. It is not durable yet. A reader that falls 16,384 pieces behind gets an error. The feed
+    /// ends when the runtime stops.
     pub fn activity(&self) -> Feed<Emitted> {
-        self.caller.tree.subscribers().subscribe(self.caller.tree.clone())
+        let tree = self.caller.tree.clone();
+        self.caller.tree.subscribers().subscribe(async move { tree.stopped().await })
     }
 
     /// A reader of the store, for `tree_status`, `watch_tree`, `events` and `report`.
@@ -267,6 +273,7 @@ impl Session {
         wait.count = Some(count.saturating_sub(turn.replay.endings_left()));
         let mut selection = self.caller.wait(Verb::Wait(wait, None)).await?.selection()?;
         turn.replay.add_endings(count, &mut selection);
+        step_reads::note_endings(&selection.children);
         Ok(selection)
     }
 }

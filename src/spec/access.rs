@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::scope::Scoped;
 use crate::{Error, Result, text::quote};
 
 /// A set of tools, given by exact names, `*`, or names with a trailing `*`.
+///
+/// A name can have a scope, as in `Bash(git diff:*)`. Only a coding agent's requests are matched against that: for any
+/// other runner such a pattern grants nothing, and restricts the whole tool.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tools(BTreeSet<String>);
 
@@ -46,6 +50,21 @@ impl Tools {
         self.0.iter().map(String::as_str)
     }
 
+    fn scopes_of(&self, tool: &str) -> impl Iterator<Item = Scoped<'_>> {
+        self.patterns().filter_map(Scoped::read).filter(move |scoped| scoped.tool == tool)
+    }
+
+    /// Whether the set surely has this use of the tool.
+    fn grants(&self, tool: &str, subject: Option<&str>) -> bool {
+        self.contains(tool)
+            || self.scopes_of(tool).any(|scope| subject.is_some_and(|subject| scope.surely_covers(subject)))
+    }
+
+    /// Whether the set may have it.
+    fn restricts(&self, tool: &str, subject: Option<&str>) -> bool {
+        self.contains(tool) || self.scopes_of(tool).any(|scope| subject.is_none_or(|subject| scope.may_cover(subject)))
+    }
+
     /// How closely the best pattern fits: an exact name beats a longer prefix, which beats a shorter one.
     fn closest(&self, tool: &str) -> Option<usize> {
         self.patterns()
@@ -65,13 +84,13 @@ impl Tools {
     fn covers(&self, narrow: &str) -> bool {
         self.patterns().any(|wide| match wide.strip_suffix('*') {
             Some(prefix) => narrow.strip_suffix('*').unwrap_or(narrow).starts_with(prefix),
-            None => wide == narrow,
+            None => wide == narrow || Scoped::read(narrow).is_some_and(|scoped| scoped.tool == wide),
         })
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
         let malformed = |pattern: &&str| {
-            let stem = pattern.strip_suffix('*').unwrap_or(pattern);
+            let stem = Scoped::read(pattern).map_or(pattern.strip_suffix('*').unwrap_or(pattern), |scoped| scoped.tool);
             pattern.is_empty() || stem.contains(|c: char| c == '*' || c.is_whitespace() || c.is_control())
         };
         match self.patterns().find(malformed) {
@@ -158,7 +177,8 @@ impl Permissions {
 
     fn decide(&self, tool: &str) -> Permission {
         match self.ask.closest(tool) {
-            _ if self.deny.contains(tool) => Permission::Deny,
+            _ if self.deny.restricts(tool, None) => Permission::Deny,
+            _ if self.ask.scopes_of(tool).next().is_some() => Permission::Ask,
             Some(ask) if Some(ask) >= self.allow.closest(tool) => Permission::Ask,
             _ => Permission::Allow,
         }
@@ -198,6 +218,24 @@ impl Access {
     /// Whether the agent may call `tool`. One that it does not hold is denied.
     pub fn permission(&self, tool: &str) -> Permission {
         if self.tools.contains(tool) { self.ruling(tool) } else { Permission::Deny }
+    }
+
+    /// For [`Turn::permission_for`](crate::Turn::permission_for). `own` are the agent's own rules.
+    pub(crate) fn permission_for(
+        &self,
+        own: &Permissions,
+        names: &[&str],
+        subject: Option<&str>,
+    ) -> Option<Permission> {
+        let grants = |tools: &Tools| names.iter().any(|name| tools.grants(name, subject));
+        let restricts = |tools: &Tools| names.iter().any(|name| tools.restricts(name, subject));
+        if !grants(&self.tools) || self.rules.iter().any(|rules| restricts(&rules.deny)) {
+            Some(Permission::Deny)
+        } else if self.rules.iter().any(|rules| restricts(&rules.ask)) {
+            Some(Permission::Ask)
+        } else {
+            grants(&own.allow).then_some(Permission::Allow)
+        }
     }
 
     /// What the rules alone say.

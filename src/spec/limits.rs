@@ -140,7 +140,7 @@ impl Limits {
         self.with(Limit::MaxAgents, agents as u64)
     }
 
-    /// The working time of a turn that has no explicit timeout. Default: 10 minutes.
+    /// The working time of a turn that has no explicit timeout. Default: 10 minutes, and an hour for a coding agent.
     #[must_use]
     pub fn turn_timeout(self, timeout: Duration) -> Self {
         self.with(Limit::TurnTimeoutMs, millis(timeout))
@@ -224,9 +224,9 @@ impl Limits {
         self
     }
 
-    /// The value for an agent whose chain of specs set `below`, in a tree with these limits.
-    pub(crate) fn under(&self, below: &Self, limit: Limit) -> u64 {
-        self.get(limit).min(below.0.get(&limit).copied().unwrap_or(u64::MAX))
+    /// The value, if it was set.
+    pub(crate) fn named(&self, limit: Limit) -> Option<u64> {
+        self.0.get(&limit).copied()
     }
 
     /// These limits, with each one that `newer` sets replaced.

@@ -3,8 +3,10 @@
 mod access;
 mod envelope;
 pub mod files;
+pub(crate) mod launch;
 pub(crate) mod limits;
 mod policy;
+mod scope;
 mod version;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -17,7 +19,7 @@ pub use self::{
     access::{Access, Permission, Permissions, Tools, narrow},
     envelope::{Brief, Envelope},
     limits::{Limit, Limits},
-    policy::{OnCrash, Replies, Retry, ToolSet},
+    policy::{Isolation, OnCrash, Replies, Retry, ToolSet},
     version::Version,
 };
 use crate::{
@@ -79,6 +81,14 @@ pub struct AgentSpec {
     pub(crate) max_steps: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) escalate: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) env: launch::Env,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) isolation: Isolation,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) acp: Vec<String>,
 }
 
 impl AgentSpec {
@@ -103,6 +113,10 @@ impl AgentSpec {
             command: Vec::new(),
             max_steps: None,
             escalate: false,
+            cwd: None,
+            env: launch::Env::new(),
+            isolation: Isolation::None,
+            acp: Vec::new(),
         }
     }
 
@@ -262,14 +276,14 @@ impl AgentSpec {
     /// The first fault, with the name of the spec that has it.
     pub fn validate(&self) -> Result<()> {
         json::check_depth("the spec", &self.to_json())?;
-        self.validate_with(&Access::full().for_child(&self.tools, &self.permissions), self.escalate)
+        self.validate_with(&Access::full().for_child(&self.tools, &self.permissions), self.escalates())
     }
 
     fn validate_with(&self, access: &Access, escalates: bool) -> Result<()> {
         self.validate_fields().map_err(|error| Error::invalid(format!("agent {}: {error}", quote(&self.name))))?;
         self.roster().try_for_each(|member| {
             let access = access.for_child(&member.tools, &member.permissions);
-            let escalates = escalates || member.escalate;
+            let escalates = escalates || member.escalates();
             member.validate_with(&access, escalates)?;
             if escalates { Ok(()) } else { access.check_never_asks(&member.name) }
         })
@@ -297,6 +311,10 @@ impl AgentSpec {
         if self.timeout_ms == Some(0) || self.max_steps == Some(0) {
             return Err(Error::invalid("`timeout` and `max_steps` must be above zero; leave one out for its default"));
         }
+        if !self.command.is_empty() && !self.acp.is_empty() {
+            return Err(Error::invalid("an agent is a `command` or an `acp` agent, not both; keep one"));
+        }
+        launch::validate_env(&self.env)?;
         self.tools.validate()?;
         self.permissions.validate()?;
         self.limits.validate_for_spec()?;

@@ -1,4 +1,4 @@
-//! The choices that a spec makes about crashes, retries, replies and tool sets.
+//! The choices that a spec makes about crashes, files, retries, replies and tool sets.
 
 use std::time::Duration;
 
@@ -19,6 +19,19 @@ pub enum OnCrash {
     /// It is queued for a new attempt on its pinned Version, up to [`max_resumes`](crate::Limits::max_resumes)
     /// times without progress. Any ancestor that is running then, other than the root, must resume too.
     Resume,
+}
+
+/// Whether an agent has files of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive, parse_err_ty = crate::Error, parse_err_fn = crate::Error::unknown_word)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// It works in the nearest ancestor's worktree, or else in its process's folder. This is the default.
+    #[default]
+    None,
+    /// It has a git worktree and a branch. See [`Workspace`](crate::Workspace).
+    Worktree,
 }
 
 /// Where the things that a child says go.

@@ -57,6 +57,11 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
+    /// Its passwords. They are masked in stored errors, and kept from coding agents.
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Adds a worker.
     async fn join(&self) -> StoreResult<WorkerId>;
 

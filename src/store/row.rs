@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage, WaitsFor,
+    AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage, WaitsFor, Workspace,
     json::is_default,
     lifecycle::{TreeState, agent::Index},
     text::head,
@@ -48,6 +48,8 @@ pub(crate) struct Extra {
     pub activity: Option<Text>,
     #[serde(skip_serializing_if = "is_default")]
     pub waits_for: Option<WaitsFor>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: Option<Workspace>,
 }
 
 fn unset() -> AgentId {
@@ -62,6 +64,7 @@ impl Row {
             labels: agent.labels().cloned().unwrap_or_default(),
             activity: agent.activity().cloned(),
             waits_for: state.waits_for(index),
+            workspace: agent.site().and_then(|site| site.workspace.clone()),
         };
         Self {
             id: agent.id(),

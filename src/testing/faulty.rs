@@ -130,6 +130,10 @@ impl Store for FaultyStore {
         self.inner.lease()
     }
 
+    fn secrets(&self) -> Vec<String> {
+        self.inner.secrets()
+    }
+
     fn doorbell(&self) -> Option<watch::Receiver<()>> {
         self.inner.doorbell()
     }

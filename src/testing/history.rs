@@ -186,7 +186,7 @@ impl Books {
 
     fn lane(&self, agent: AgentId) -> Result<(Option<AgentId>, Text), String> {
         let index = self.state.find(agent).map_err(|error| error.to_string())?;
-        Ok((self.accounts[&agent].parent, self.state.profile(index).runner.clone()))
+        Ok((self.accounts[&agent].parent, self.state.lane(index)))
     }
 
     fn check_parent_lives(&self, agent: AgentId) -> Result<(), String> {

@@ -62,6 +62,9 @@ fn entry(child: &Child, bytes: usize, error_bytes: usize) -> Value {
                 format!("{shown} of {total} bytes shown; call read_output with this id and offset {shown}").into();
         }
     }
+    if let Some(workspace) = child.workspace() {
+        entry["workspace"] = json!(workspace);
+    }
     if ending.is_truncated() {
         entry["truncated"] = true.into();
     }

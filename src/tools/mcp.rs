@@ -10,6 +10,7 @@ use rmcp::{
     },
     service::{RequestContext, ServerInitializeError},
 };
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{ToolCall, Toolbox};
 use crate::{Error, Result, Session, ToolSet, summarize};
@@ -24,7 +25,19 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(500);
 /// # Errors
 /// The client did not speak MCP.
 pub async fn serve_mcp(session: &Session) -> Result<()> {
-    match Server(Toolbox::new(session, [ToolSet::Manager])).serve(rmcp::transport::stdio()).await {
+    serve_mcp_on(session, tokio::io::stdin(), tokio::io::stdout()).await
+}
+
+/// Like [`serve_mcp`], over any connection.
+///
+/// # Errors
+/// The client did not speak MCP.
+pub async fn serve_mcp_on(
+    session: &Session,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<()> {
+    match Server(Toolbox::new(session, [ToolSet::Manager])).serve((input, output)).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|_| Error::Stopped),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Error::setup(format!("the MCP client's greeting failed: {error}"))),

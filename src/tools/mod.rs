@@ -35,7 +35,7 @@ use serde_json::{Value, json};
 
 use self::catalog::{Action, Entry};
 #[cfg(feature = "mcp")]
-pub use self::mcp::serve_mcp;
+pub use self::mcp::{serve_mcp, serve_mcp_on};
 use crate::{
     Error, Limit, Permission, Result, Session, ToolSet, Turn,
     text::{head, listing, quote},

@@ -1,12 +1,6 @@
 //! `examples/research.rs` under SIGKILL, and a person's side of a lead on the command line.
 
-use std::{
-    collections::BTreeSet,
-    io::Write,
-    path::Path,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{collections::BTreeSet, io::Write, process::Stdio, time::Duration};
 
 use serde_json::json;
 use subagents::{SqliteStore, lifecycle::Event, observe::Observer, testing::check_history};
@@ -38,12 +32,7 @@ async fn done(sandbox: &Sandbox) -> BTreeSet<String> {
 
 #[tokio::test]
 async fn the_research_example_outlasts_fifty_kills() {
-    let mut build = Command::new(env!("CARGO"));
-    build
-        .args(["build", "--quiet", "--features", "cli", "--example", "research"])
-        .args((!cfg!(debug_assertions)).then_some("--release"));
-    assert!(build.status().unwrap().success());
-    let example = Path::new(BINARY).with_file_name("examples").join("research");
+    let example = example("research");
     let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(11));
     let (mut saved, mut stages) = (BTreeSet::new(), Vec::new());
 

@@ -1,6 +1,7 @@
 //! The built binary, as real processes.
 
 mod carrying_on;
+mod coding_agents;
 mod commands;
 mod failing_disks;
 mod gates;
@@ -11,6 +12,9 @@ mod mcp;
 mod model_server;
 mod models;
 mod postgres;
+mod programs;
+mod real_agents;
 mod released;
 mod run;
 mod sandbox;
+mod worktrees;

@@ -23,12 +23,14 @@ printf 'did %s' "$input""#;
 pub struct Sandbox {
     folder: tempfile::TempDir,
     pub store: String,
+    pub inherits_variables: bool,
 }
 
 impl Sandbox {
     /// Has the agents `work` and `resume`, which differ in their crash policy.
     pub fn new() -> Self {
-        let sandbox = Self { folder: tempfile::tempdir().unwrap(), store: "subagents.db".into() };
+        let sandbox =
+            Self { folder: tempfile::tempdir().unwrap(), store: "subagents.db".into(), inherits_variables: false };
         fs::create_dir(sandbox.path("agents")).unwrap();
         for (name, policy) in [("work", "detach"), ("resume", "resume")] {
             let keys = format!(
@@ -59,7 +61,12 @@ impl Sandbox {
 
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.folder.path()).env_clear().env("PATH", std::env::var("PATH").unwrap());
+        if !self.inherits_variables {
+            command.env_clear();
+        }
+        command
+            .current_dir(self.folder.path())
+            .env("PATH", format!("{}:{}", BINARY.rsplit_once('/').unwrap().0, std::env::var("PATH").unwrap()));
         command.env("SUBAGENTS_STORE", &self.store).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -91,15 +98,61 @@ impl Sandbox {
         tree["children"].as_array().unwrap().iter().map(|child| child[field].as_str().unwrap().into()).collect()
     }
 
-    /// Waits until no process has this folder as its working directory.
+    /// Makes the folder a repository with one commit. Git has no identity there.
+    pub fn with_repository(self) -> Self {
+        self.write(".gitignore", "subagents.db*\nignored\nlog\ngo\nsessions\nagents\n");
+        self.write("file", "one\n");
+        self.sh("git init -q -b main && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm first");
+        self
+    }
+
+    /// Gives what the line printed.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> String {
+        let ran = Process::of(self.program("sh").args(["-c", line])).finish();
+        ran.exits(0, &[]);
+        ran.out.trim().into()
+    }
+
+    /// Runs `subagents` with these words, and then these whole arguments.
+    pub fn start_with(&self, words: &str, arguments: &[&str]) -> Process {
+        Process::of(self.command(words).args(arguments))
+    }
+
+    /// Adds an agent whose input is a shell script.
+    pub fn shell_agent(&self, name: &str, keys: &str) {
+        self.write(
+            &format!("agents/{name}.toml"),
+            format!("description = 'Runs its input in a shell'\ncommand = ['sh', '-c', 'eval \"$(cat)\"']\n{keys}"),
+        );
+    }
+
+    /// Waits until no process works in this folder, or below it.
     #[track_caller]
     pub fn expect_no_process(&self) {
         let ours = self.folder.path().canonicalize().unwrap();
-        let is_ours = |entry: fs::DirEntry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd == ours);
+        let is_ours =
+            |entry: fs::DirEntry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(&ours));
         eventually("every child process is gone", || {
             !fs::read_dir("/proc").into_iter().flatten().flatten().any(is_ours)
         });
     }
+}
+
+/// Builds an example, unless the test command has, and gives its path.
+pub fn example(name: &str) -> PathBuf {
+    let mut build = Command::new(env!("CARGO"));
+    build
+        .args(["build", "--quiet", "--features", "cli", "--example", name])
+        .args((!cfg!(debug_assertions)).then_some("--release"));
+    // Cargo sets these for a test, and some build scripts would run again for them.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        build.env_remove(name);
+    }
+    assert!(build.status().unwrap().success());
+    std::path::Path::new(BINARY).with_file_name("examples").join(name)
 }
 
 /// Killed when it is dropped.

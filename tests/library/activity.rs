@@ -90,3 +90,12 @@ async fn a_script_can_be_a_whole_lead() {
     }
     assert_eq!((rig.all().await[0].output(), runner.steps()), (Some("done"), vec!["plan".into(), "write".into()]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_ends_with_the_runtime() {
+    let rig = Rig::new(ScriptedRunner::new().otherwise(script().emit("hello"))).await;
+    let feed = rig.activity();
+    rig.delegate(job("")).await.unwrap();
+    rig.runtime.shutdown().await.unwrap();
+    assert_eq!(tokio::time::timeout(secs(1), feed.count()).await, Ok(1));
+}

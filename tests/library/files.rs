@@ -89,7 +89,10 @@ fn a_restriction_that_cannot_be_enforced_gets_a_warning() {
             "{keys}"
         );
     }
-    assert_eq!(markdown("tools: Read, Bash(git:*)").agents()[0].spec().get_tools(), &Tools::only(["Read"]));
+    assert_eq!(
+        markdown("tools: Read, Bash(git:*)").agents()[0].spec().get_tools(),
+        &Tools::only(["Read", "Bash(git:*)"])
+    );
     assert_eq!(markdown("color: red").problems(), []);
 }
 

@@ -168,3 +168,33 @@ async fn a_runner_hears_of_new_input_and_keeps_its_deadline() {
     let children = rig.all().await;
     assert_eq!((children[0].output(), children[1].status()), (Some("steer"), Status::TimedOut));
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_step_read_from_the_inbox_is_not_given_to_a_later_run() {
+    let (rig, _) = logged(async |turn, _| {
+        let mut batches = Vec::new();
+        for round in 0..3 {
+            turn.sleep(format!("nap {round}"), secs(10)).await?;
+            let read = || async { Ok(turn.take_messages().await?.iter().map(Message::text).collect::<String>()) };
+            batches.push(turn.step(format!("read {round}"), read).await?);
+        }
+        Ok(batches.join("|"))
+    })
+    .await;
+    let [id] = rig.jobs(["go"]).await;
+    for text in ["a", "b", "c"] {
+        rig.send_input(id, text).await.unwrap();
+        pass(secs(11)).await;
+    }
+    assert_eq!(rig.all().await[0].output(), Some("a|b|c"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sleep_inside_a_step_is_no_work() {
+    let (rig, _) = logged(async |turn, _| {
+        turn.step("poll", || async { Ok(turn.sleep("nap", secs(3000)).await.map(|()| "woke")?.into()) }).await
+    })
+    .await;
+    rig.jobs(["go"]).await;
+    assert_eq!(rig.all().await[0].output(), Some("woke"));
+}

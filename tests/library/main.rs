@@ -13,6 +13,7 @@ mod gates;
 mod groups;
 mod layout;
 mod leads;
+mod machines;
 mod managing;
 mod messages;
 #[cfg(feature = "model")]

@@ -275,3 +275,16 @@ async fn a_typed_agents_model_is_sent_the_schema() {
     assert_eq!(PRIMES.output(&child), Ok(vec![2, 3]));
     says(server.requests()[0].system(), &["JSON Schema", r#""type":"array""#]);
 }
+
+#[tokio::test]
+async fn those_that_wait_at_a_gate_do_not_overrun_the_budget() {
+    let server = ModelServer::start(|_| text("done")).await;
+    let builder = Runtime::builder().store(MemoryStore::new()).agent(spec("worker"), runner(&server));
+    let runtime =
+        builder.gate("scripted", Gate::new().at_once(1)).limits(Limits::new().max_running(20).budget_calls(3));
+    let session = runtime.start().await.unwrap().session("test").await.unwrap();
+    session.spawn_all(["go"; 20].map(job)).await.unwrap();
+    session.wait(Wait::all()).await.unwrap();
+    // A permit is given back just before its call's usage is recorded.
+    assert!(server.requests().len() <= 4, "{}", server.requests().len());
+}

@@ -64,3 +64,11 @@ async fn a_cancel_ends_the_whole_group_though_it_ignores_sigterm() {
     let mut events = rig.observer().events(id, 3.into());
     assert_eq!(events.try_next().await.unwrap().unwrap().event().name(), "stopped");
 }
+
+#[tokio::test]
+async fn a_spawn_has_its_own_folder_and_variables() {
+    let rig = shell(r#"printf '%s' "$PWD $ONE ${HOME-none}""#, Limits::new()).await;
+    let child = rig.delegate(Spawn::new("sh", "").cwd("/usr").env("ONE", "1").env_remove("HOME")).await.unwrap();
+    assert_eq!(child.output(), Some("/usr 1 none"));
+    says(rig.refusal(rig.spawn(Spawn::new("sh", "").env("A=B", ""))).await, &["no `=`"]);
+}

@@ -56,6 +56,7 @@ fn to_json(file: &AgentFile) -> Value {
 fn row(file: &AgentFile) -> [String; 4] {
     let spec = file.spec();
     let runs = match spec.get_command() {
+        [] if !spec.get_acp().is_empty() => format!("acp {}", spec.get_acp().join(" ")),
         [] => format!("model {}", spec.get_model().unwrap_or("inherit")),
         words => words.join(" "),
     };

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use humantime::parse_duration;
-use subagents::Gate;
+use subagents::{Approve, Gate};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,6 +42,9 @@ pub struct Options {
     /// On PostgreSQL, how long this process may be silent before others take over its work
     #[arg(long, global = true, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     pub lease: Duration,
+    /// Whether `--store` was typed, rather than taken from its variable or its default.
+    #[arg(skip)]
+    pub names_store: bool,
 }
 
 #[derive(Subcommand)]
@@ -49,6 +52,7 @@ pub enum Command {
     /// Run one child per input, wait for all, and print the outcome
     #[command(after_help = "Examples:
   subagents run shout hello world
+  subagents run fixer --each bugs.txt --via claude --worktree    Coding agents, each on a branch
   subagents run review --each files.txt --root pr-42            Again after a crash, it carries on
   subagents run review --each files.txt --root pr-42 --retry    Also restarts what did not complete")]
     Run(Run),
@@ -83,6 +87,12 @@ pub enum Command {
         /// Keep printing new events
         #[arg(long, short)]
         follow: bool,
+    },
+    /// Print the change that an agent has made in its worktree
+    #[command(after_help = "Example:\n  subagents diff 7f3a9c21 | git apply")]
+    Diff {
+        /// An agent's id, or a unique start or end of one
+        id: String,
     },
     /// Show what a tree has used
     #[command(after_help = "Example:\n  subagents report pr-42 --html timeline.html")]
@@ -214,7 +224,7 @@ pub struct Run {
     /// The children that run at once [default: 6]
     #[arg(long, value_name = "N")]
     pub max_running: Option<NonZeroUsize>,
-    /// Each child's deadline, from its start [default: its file's, or 10 minutes of work]
+    /// Each child's deadline, from its start. A coding agent's is an hour of work if nothing sets it [default: its file's, or 10 minutes of work]
     #[arg(long, value_name = "TIME", value_parser = above_zero)]
     pub timeout: Option<Duration>,
     #[command(flatten)]
@@ -240,6 +250,15 @@ pub struct Work {
     /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
     #[arg(long, value_name = "N")]
     pub capacity: Option<usize>,
+    /// Run model agents' files on this coding agent
+    #[arg(long, value_name = "NAME", value_parser = ["claude", "codex", "gemini", "opencode"], ignore_case = true)]
+    pub via: Option<String>,
+    /// Give every child a git worktree and a branch of its own
+    #[arg(long)]
+    pub worktree: bool,
+    /// What becomes of a coding agent's request that no rule decides
+    #[arg(long, value_name = "ask|all|none", default_value = "ask", value_parser = approve)]
+    pub approve: Approve,
     /// A limit that all processes of the store share: NAME=5 at once, NAME=60/1m, or NAME=5,60/1m. Calls of a model
     /// pass the gate of its name
     #[arg(long, value_name = "NAME=LIMIT", value_parser = gate)]
@@ -257,6 +276,10 @@ fn above_zero(text: &str) -> Result<Duration, String> {
 fn alias(text: &str) -> Result<(String, String), &'static str> {
     let (name, model) = text.split_once('=').ok_or("write NAME=MODEL")?;
     Ok((name.trim().into(), model.trim().into()))
+}
+
+fn approve(text: &str) -> Result<Approve, &'static str> {
+    text.parse().map_err(|_| "write ask, all or none")
 }
 
 fn gate(text: &str) -> Result<(String, Gate), String> {

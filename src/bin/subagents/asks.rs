@@ -1,11 +1,16 @@
 //! `asks` and `answer`, and telling the person at `run` that an agent waits for them.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    io::{self, IsTerminal},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use subagents::{AskId, Error, OpenAsk, Session};
+use tokio::sync::mpsc;
 
-use crate::{Failure, args::Options, output};
+use crate::{Failure, args::Options, output, progress};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -44,20 +49,60 @@ pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> 
     }?)
 }
 
-/// Prints each new ask of the tree on stderr, with the command that answers it, until `work` is done.
+/// Brings each new ask of the tree to the person, until `work` is done. A question of yes or no is put on the terminal,
+/// if there is one. Any other is printed with the command that answers it.
 pub async fn announcing<T>(session: &Session, work: impl Future<Output = T>) -> T {
     let announce = async {
-        let mut announced: BTreeSet<AskId> = BTreeSet::new();
+        let (mut announced, mut keyboard) = (BTreeSet::<AskId>::new(), None);
+        let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
         loop {
-            tokio::time::sleep(POLL).await;
-            for (id, ask) in session.asks().await.unwrap_or_default() {
-                if announced.insert(id) {
-                    let answer = if ask.schema()["type"] == "boolean" { "true|false" } else { "ANSWER" };
-                    let command = format!("subagents answer {} {id} {answer}", session.root().short());
-                    output::note(format_args!("ask {id}: {}\n  {command}", ask.prompt()));
-                }
+            let open = session.asks().await.unwrap_or_default();
+            let Some((id, ask)) = open.into_iter().find(|(id, _)| announced.insert(*id)) else {
+                tokio::time::sleep(POLL).await;
+                continue;
+            };
+            let is_yes_or_no = ask.schema()["type"] == "boolean";
+            progress::set_hidden(true);
+            output::note(format_args!("ask {id}: {}", ask.prompt()));
+            if !(is_yes_or_no
+                && has_terminal
+                && put_inline(session, id, keyboard.get_or_insert_with(typed_lines)).await)
+            {
+                let answer = if is_yes_or_no { "true|false" } else { "ANSWER" };
+                output::note(format_args!("  subagents answer {} {id} {answer}", session.root().short()));
             }
+            progress::set_hidden(false);
         }
     };
     tokio::select! { biased; done = work => done, never = announce => never }
+}
+
+fn typed_lines() -> mpsc::UnboundedReceiver<String> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    receiver
+}
+
+/// False if the ask may still be open.
+async fn put_inline(session: &Session, id: AskId, keyboard: &mut mpsc::UnboundedReceiver<String>) -> bool {
+    // What was typed before the question was shown is no answer to it.
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    while keyboard.try_recv().is_ok() {}
+    output::note("  y or n?");
+    loop {
+        let is_allowed = match tokio::time::timeout(POLL, keyboard.recv()).await {
+            Ok(None) => return false,
+            Ok(Some(line)) => match line.trim().to_lowercase().as_str() {
+                "y" | "yes" => true,
+                "n" | "no" => false,
+                _ => continue,
+            },
+            Err(_) if session.asks().await.is_ok_and(|open| open.iter().all(|(other, _)| *other != id)) => {
+                output::note("  it has ended meanwhile");
+                return true;
+            }
+            Err(_) => continue,
+        };
+        return session.answer(id, is_allowed.into()).await.inspect_err(|error| output::note(error)).is_ok();
+    }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use console::{Color, style};
 use subagents::{
-    AgentId, QueueReason, Status, Text, Usage, WaitsFor,
+    AgentId, QueueReason, Status, Text, Usage, WaitsFor, Workspace,
     lifecycle::{Event, Record},
     observe::AgentStatus,
 };
@@ -52,20 +52,43 @@ pub fn time(time: Duration) -> String {
 
 pub fn cost(usage: Usage) -> String {
     match usage.unpriced_calls() {
+        // A command may well have cost something.
+        0 if usage.calls() == 0 => "unknown".into(),
         0 => format!("${:.4}", usage.cost_usd()),
         all if all == usage.calls() => "unpriced".into(),
         some => format!("${:.4} + {some} unpriced", usage.cost_usd()),
     }
 }
 
+/// `count` is a part of `usage`.
+pub fn tokens(count: u64, usage: Usage) -> String {
+    match usage.uncounted_calls() {
+        all if all == usage.calls() => "unknown".into(),
+        0 => count.to_string(),
+        _ => format!("over {count}"),
+    }
+}
+
 /// Empty if no model was called.
 pub fn usage(usage: Usage) -> String {
-    if usage.calls() == 0 { String::new() } else { format!("{} tokens, {}", usage.tokens(), cost(usage)) }
+    if usage.calls() == 0 {
+        String::new()
+    } else {
+        format!("{} tokens, {}", tokens(usage.tokens(), usage), cost(usage))
+    }
 }
 
 pub fn counts(counts: &BTreeMap<Status, usize>) -> String {
     let parts = counts.iter().filter(|&(_, &count)| count > 0).map(|(status, count)| format!("{count} {status}"));
     Some(parts.collect::<Vec<String>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("none".into())
+}
+
+/// It has yet to be made safe to print.
+pub fn workspace(workspace: &Workspace) -> String {
+    let files = if workspace.files_changed == 1 { "file" } else { "files" };
+    let problem =
+        workspace.problem.as_ref().map(|problem| format!("; not all is saved: {problem}")).unwrap_or_default();
+    format!("{}: {} {files} changed{problem}", workspace.branch, workspace.files_changed)
 }
 
 /// What an agent waits for, and what it last did. It has yet to be made safe to print.
@@ -107,6 +130,9 @@ pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
         }
         Event::Acted { pieces, .. } => brief(&pieces.iter().map(ToString::to_string).collect::<String>(), width),
         Event::AtGate { gate, .. } => brief(gate.as_deref().unwrap_or("(no longer)"), width),
+        Event::Placed { workspace: Some(workspace), .. } | Event::Left { workspace: Some(workspace), .. } => {
+            brief(&self::workspace(workspace), width)
+        }
         Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
         Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
         Event::Took { messages, .. } | Event::Delivered { messages, .. } => {

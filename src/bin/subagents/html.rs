@@ -44,7 +44,7 @@ pub fn page(tree: &TreeStatus, timeline: &Timeline, now: Timestamp) -> String {
         title = escape(&describe::agent(top, top)),
         counts = describe::counts(&Totals::of(&agents[1..]).statuses),
         calls = used.calls(),
-        tokens = used.tokens(),
+        tokens = describe::tokens(used.tokens(), used),
         cost = describe::cost(used),
         start = axis.start,
         half = describe::time(length / 2),
@@ -61,7 +61,7 @@ fn row(agent: &AgentStatus, top: &AgentStatus, subtree: &Totals, timeline: &Time
     }
     let error = agent.error.as_ref().map(|error| format!("<small>{}</small>", escape(&brief(error, 200))));
     let used = subtree.usage;
-    let [tokens, cost] = [used.tokens().to_string(), describe::cost(used)]
+    let [tokens, cost] = [describe::tokens(used.tokens(), used), describe::cost(used)]
         .map(|text| if used.calls() > 0 { text } else { String::new() });
     format!(
         "<tr><td title=\"{}\"><span>{}</span><td class=\"{}\">{}<td class=\"bars\"><div>{bars}</div>{}<td>{}<td>{tokens}<td>{cost}\n",

@@ -1,8 +1,8 @@
-//! The commands that only read: `tree`, `events` and `report`.
+//! The commands that only read: `tree`, `events`, `diff` and `report`.
 
 use std::{
     fs::File,
-    io::Read,
+    io::{IsTerminal, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -137,6 +137,21 @@ fn print_event(options: &Options, record: &Record, owner: Option<AgentId>) -> Re
     Ok(())
 }
 
+/// A pipe gets the exact bytes, for `git apply`. A terminal gets text that cannot act on it.
+pub async fn diff(options: &Options, agent: &str) -> Result<(), Failure> {
+    let (observer, id) = options.observe(agent).await?;
+    let patch = observer.diff(id).await?;
+    if options.json {
+        let workspace = observer.tree_status(id).await?.top().workspace.clone();
+        output::json(&json!({"id": id, "workspace": workspace, "diff": String::from_utf8_lossy(&patch)}))?;
+    } else if std::io::stdout().is_terminal() {
+        output::lines(output::safe(&String::from_utf8_lossy(&patch)).lines())?;
+    } else {
+        std::io::stdout().write_all(&patch).and_then(|()| std::io::stdout().flush())?;
+    }
+    Ok(())
+}
+
 pub async fn report(options: &Options, agent: &str, depth: usize, page: Option<PathBuf>) -> Result<(), Failure> {
     let (observer, id) = options.observe(agent).await?;
     if let Some(path) = &page {
@@ -199,8 +214,8 @@ fn report_rows(report: &Report, depth: usize, rows: &mut Vec<[String; 9]>) {
         describe::status(report.status, None),
         report.subtree.agents.to_string(),
         used.calls().to_string(),
-        used.input_tokens().to_string(),
-        used.output_tokens().to_string(),
+        describe::tokens(used.input_tokens(), used),
+        describe::tokens(used.output_tokens(), used),
         describe::cost(used),
         describe::usage(report.totals.usage),
     ]);

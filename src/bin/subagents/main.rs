@@ -6,6 +6,7 @@ mod args;
 mod asks;
 mod describe;
 mod diagnostics;
+mod enclosed;
 mod html;
 mod inputs;
 mod inspect;
@@ -21,8 +22,8 @@ mod watch;
 
 use std::io;
 
-use clap::{CommandFactory, Parser};
-use subagents::Labels;
+use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
+use subagents::{Enclosing, Labels};
 
 use self::args::{Cli, Command};
 
@@ -32,7 +33,11 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[tokio::main]
 async fn main() {
-    let code = match dispatch(Cli::parse()).await {
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
+    setup::raise_descriptor_limit();
+    let code = match dispatch(cli).await {
         Ok(is_good) => i32::from(!is_good),
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(output::is_closed_pipe) => 0,
         Err(error) => {
@@ -45,7 +50,16 @@ async fn main() {
 }
 
 async fn dispatch(Cli { options, command }: Cli) -> Verdict {
+    let enclosing = Enclosing::agent().filter(|_| !options.names_store);
     match command {
+        Command::Run(run)
+            if let Some(agent) = &enclosing
+                && run.root.is_none() =>
+        {
+            return enclosed::run(&options, agent, run).await;
+        }
+        Command::Mcp { root: None, .. } if let Some(agent) = &enclosing => enclosed::mcp(agent).await?,
+        Command::Diff { id } => inspect::diff(&options, &id).await?,
         Command::Run(run) => return run::run(&options, run).await,
         Command::Resume { root, work } => return resume::resume(&options, &work, &root).await,
         Command::Agents => return agents::list(&options),

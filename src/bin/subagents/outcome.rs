@@ -40,6 +40,13 @@ fn table(outcome: &Outcome, root: &str) -> Vec<String> {
         all if all.iter().any(is_long) => lines.push("Results are shortened here; --json has them whole.".into()),
         _ => {}
     }
+    let branches = outcome.children().iter().filter_map(|child| Some((child.id().short(), child.workspace()?)));
+    let branches: Vec<String> =
+        branches.map(|(id, workspace)| format!("{id}  {}", output::safe(&describe::workspace(workspace)))).collect();
+    if !branches.is_empty() {
+        lines.push("\nRead a change with `subagents diff ID`, and take it with `git merge BRANCH`:".into());
+        lines.extend(branches);
+    }
     lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(root))]);
     lines
 }

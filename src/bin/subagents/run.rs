@@ -23,10 +23,8 @@ const DIGEST_DIGITS: usize = 32;
 pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let find = |folder: &Folder| folder.agents().iter().find(|file| file.spec().name() == run.agent).cloned();
     let folder = agents::load(options, |folder, file| find(folder).is_some_and(|top| may_use(top.spec(), file)))?;
-    let spec = find(&folder).ok_or_else(|| unknown(&run.agent, &folder))?.spec().clone();
-    if let Some(file) = &run.each {
-        run.inputs.extend(inputs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?);
-    }
+    let spec = run.work.spec_of(&find(&folder).ok_or_else(|| unknown(&run.agent, &folder))?);
+    run.read_list()?;
 
     let stop = setup::log_and_listen()?;
     let runtime = options.start(&folder, &run.work, Scope::OwnRoot).await?;
@@ -57,6 +55,21 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         }
     };
     outcome::print(options, &outcome, &root, advice(&outcome, &root))
+}
+
+impl Run {
+    /// Adds the lines of `--each` to the inputs.
+    pub fn read_list(&mut self) -> Result<(), Failure> {
+        if let Some(file) = &self.each {
+            self.inputs.extend(inputs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?);
+        }
+        Ok(())
+    }
+
+    pub fn spawn_for(&self, input: &str) -> Spawn {
+        let spawn = Spawn::new(&self.agent, input).name(&input[..input.floor_char_boundary(NAME_BYTES)]);
+        if let Some(timeout) = self.timeout { spawn.timeout(timeout) } else { spawn }
+    }
 }
 
 fn may_use(spec: &AgentSpec, file: &AgentFile) -> bool {
@@ -114,12 +127,7 @@ async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<Age
                 places.push(Some(child.id()));
             }
             _ => {
-                let name = &input[..input.floor_char_boundary(NAME_BYTES)];
-                let mut spawn = Spawn::new(spec.name(), input).name(name).key(key(chain.len()));
-                if let Some(timeout) = run.timeout {
-                    spawn = spawn.timeout(timeout);
-                }
-                spawns.push(spawn);
+                spawns.push(run.spawn_for(input).key(key(chain.len())));
                 places.push(None);
             }
         }

@@ -2,15 +2,17 @@
 
 use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use subagents::{
-    AgentId, Limits, ModelRunner, Operator, ProcessRunner, Root, Runner, Runtime, SqliteStore, Turn, TurnResult,
-    async_trait,
-    files::Folder,
+    AcpRunner, AgentId, AgentSpec, Isolation, Limits, ModelRunner, Operator, ProcessRunner, Root, Runner, Runtime,
+    SqliteStore, Turn, TurnResult, async_trait,
+    files::{AgentFile, Folder},
     observe::Observer,
     store::{PostgresOptions, Store},
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
     Failure,
@@ -57,12 +59,16 @@ impl Options {
 
     /// For a command that acts for a person. This is a guard rail: an agent with a shell can unset the variable.
     pub async fn operator(&self) -> Result<Operator, Failure> {
-        if std::env::var_os("SUBAGENTS_AGENT_ID").is_some() {
-            return Err(
-                "this command acts for a person, so an agent may not use it; report to your parent instead".into()
-            );
+        log_warnings();
+        let operator = Operator::shared(self.open(Mode::Existing).await?);
+        let Some(agent) = std::env::var_os("SUBAGENTS_AGENT_ID") else { return Ok(operator) };
+        // An agent may well keep a store of its own.
+        if let Ok(id) = agent.to_string_lossy().parse()
+            && let Err(subagents::Error::UnknownAgent { .. }) = operator.observer().root_of(id).await
+        {
+            return Ok(operator);
         }
-        Ok(Operator::shared(self.open(Mode::Existing).await?))
+        Err("this command acts for a person, so an agent may not use it; report to your parent instead".into())
     }
 
     /// A reader of the store, and the agent that a person named.
@@ -73,10 +79,13 @@ impl Options {
     }
 
     pub async fn start(&self, folder: &Folder, work: &Work, scope: Scope) -> Result<Runtime, Failure> {
-        let runner = BySpec { model: Arc::new(work.model_runner()?) };
+        let runner = BySpec {
+            model: Arc::new(work.model_runner()?),
+            acp: AcpRunner::new().approve(work.approve).subagents_program(std::env::current_exe()?),
+        };
         let mut builder = Runtime::builder().shared_store(self.open(Mode::Create).await?);
         for file in folder.agents() {
-            builder = builder.agent(file.spec().clone(), runner.clone());
+            builder = builder.agent(work.spec_of(file), runner.clone());
         }
         // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
         if !self.is_postgres() || scope == Scope::Resume {
@@ -96,6 +105,26 @@ impl Options {
 }
 
 impl Work {
+    /// The file's spec with `--via` and `--worktree` in it, so that they are pinned with each child.
+    pub fn spec_of(&self, file: &AgentFile) -> AgentSpec {
+        file.spec().clone().map(&|mut spec: AgentSpec| {
+            if let Some(via) = self.via.as_ref().filter(|_| spec.get_command().is_empty() && spec.get_acp().is_empty())
+            {
+                let named = spec.get_model().filter(|model| !model.eq_ignore_ascii_case("inherit"));
+                let alias =
+                    self.alias.iter().find(|(alias, _)| named.is_some_and(|named| alias.eq_ignore_ascii_case(named)));
+                if let Some(model) = alias
+                    .map(|(_, model)| model)
+                    .or(self.model.as_ref().filter(|model| named.is_none() && !model.is_empty()))
+                {
+                    spec = spec.model(model);
+                }
+                spec = spec.acp([via.to_lowercase()]);
+            }
+            if self.worktree { spec.isolation(Isolation::Worktree) } else { spec }
+        })
+    }
+
     /// The limits that the flags name. `--max-running` sets both caps.
     pub fn limits(&self, max_running: Option<NonZeroUsize>) -> Limits {
         let mut limits = Limits::new();
@@ -126,16 +155,19 @@ impl Work {
     }
 }
 
-/// Runs the pinned spec's command, or else its model.
+/// Runs the pinned spec's coding agent or command, or else its model.
 #[derive(Clone)]
 struct BySpec {
     model: Arc<ModelRunner>,
+    acp: AcpRunner,
 }
 
 #[async_trait]
 impl Runner for BySpec {
     async fn run(&self, turn: Turn) -> TurnResult {
-        if turn.spec().get_command().is_empty() {
+        if !turn.spec().get_acp().is_empty() {
+            self.acp.run(turn).await
+        } else if turn.spec().get_command().is_empty() {
             self.model.run(turn).await
         } else {
             ProcessRunner::new().run(turn).await
@@ -146,6 +178,15 @@ impl Runner for BySpec {
 /// The root of `run` or `mcp`. Its asks get an hour, unless it has a timeout for them or is given one.
 pub fn root(name: &str, limits: Limits) -> Root {
     Root::new(name).limits(limits).default_limits(Limits::new().ask_timeout(Duration::from_secs(3600)))
+}
+
+/// Each running command takes a few. Some programs close every possible one when they start, so it is not raised far.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
 }
 
 pub fn new_root_name(command: &str) -> String {
@@ -162,8 +203,15 @@ pub async fn see_turns_through(runtime: &Runtime) {
 
 /// Sends warnings, such as a failing store, to stderr, and gives the [`stop_signal`].
 pub fn log_and_listen() -> io::Result<CancellationToken> {
-    tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_target(false).with_writer(io::stderr).init();
+    log_warnings();
     stop_signal()
+}
+
+/// Only ours: the libraries below say the same in their own words, and may quote an agent.
+pub fn log_warnings() {
+    let ours = Targets::new().with_target("subagents", tracing::Level::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr);
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
 }
 
 /// Fires on the first Ctrl-C or SIGTERM. A second one ends the process at once, which the store takes as a crash.

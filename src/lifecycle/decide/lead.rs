@@ -7,7 +7,7 @@ use crate::{
         Event,
         agent::{InboxItem, Index},
         command::{Reply, Selection},
-        lead::{Group, Save, Saved},
+        lead::{Group, Reads, Save, Saved},
     },
 };
 
@@ -20,7 +20,10 @@ impl Decider<'_> {
     pub(super) fn save(&mut self, me: Index, name: Text, what: Save) -> Result<Saved> {
         match what {
             _ if self.saved(me, &name).is_some() => {}
-            Save::Step(json) => self.emit(me, Event::Stepped { name: name.clone(), json })?,
+            Save::Step { json, reads } => {
+                let reads = (reads != Reads::default()).then(|| Box::new(reads));
+                self.emit(me, Event::Stepped { name: name.clone(), json, reads })?;
+            }
             Save::Timer { ms } => self.emit(me, Event::TimerSet { name: name.clone(), until: self.now.plus(ms) })?,
             Save::Ask { ask, in_place } => drop(self.open_ask(me, ask, Some(name.clone()), in_place)?),
         }

@@ -76,8 +76,14 @@ impl Decider<'_> {
             Command::Schedule => {}
             Command::Overdue { run, worked_ms } => self.overdue(run, worked_ms)?,
             Command::Fence { worker, token } => self.fence(worker, token)?,
-            Command::Offer { worker, runners, count } => return self.take_offer(worker, runners, count).map(Some),
+            Command::Offer { worker, runners, machine, count } => {
+                return self.take_offer(worker, runners, machine, count).map(Some);
+            }
             Command::Exit { run, exit, clock } => self.exit(run, exit, clock)?,
+            Command::Left(leftovers) => self.left(*leftovers)?,
+            Command::Act(Caller::Turn(run), Verb::Use(usage)) if let Some(agent) = self.handing_in(run) => {
+                self.emit(agent, Event::Used { usage: Box::new(usage) })?;
+            }
             Command::Abandon(blocked) => self.abandon(CallId(blocked))?,
             Command::Act(caller, verb) => return self.act(call, caller, verb),
         }
@@ -126,6 +132,9 @@ impl Decider<'_> {
             Verb::WaitAtGate(name) => {
                 self.await_goal(call, me, run, Goal::Gate(name))?;
                 return self.show_gate(me).map(|()| None);
+            }
+            Verb::Place { machine, checkout, workspace } => {
+                self.emit(me, Event::Placed { machine, checkout, workspace }).map(|()| Reply::Done)?
             }
             Verb::Emit(pieces) => self.emit(me, Event::Acted { pieces }).map(|()| Reply::Done)?,
             Verb::CancelGroup(name) => self.cancel_group(me, &name).map(|()| Reply::Done)?,
@@ -208,6 +217,9 @@ impl Decider<'_> {
         }
         if let Some(parent) = parent.filter(|_| was_working != self.state[agent].is_working()) {
             self.waiters.child_turned(parent, agent, was_working);
+        }
+        if let Some(parent) = parent.filter(|_| matches!(event, Event::Stopped { .. } | Event::Left { .. })) {
+            self.waiters.check(parent);
         }
         let got_mail = if is_message { Some(agent) } else { parent.filter(|_| event.ending().is_some()) };
         if let Some(receiver) = got_mail.filter(|&agent| self.state[agent].wakes_on_mail()) {

@@ -9,6 +9,7 @@ use crate::{
         agent::Index,
         command::{Effect, Order, Reply},
         lead::Carried,
+        site::runner_of,
     },
     time::millis,
 };
@@ -41,7 +42,7 @@ impl Decider<'_> {
             && state.has_free_slot()
             && state.seats(parent).is_some_and(|seats| (seats.taken as u64) < state.seat_cap(parent))
             && state.ready.next(self.env.can_run).is_none()
-            && (self.env.can_run)(&state.profile(agent).runner)
+            && (self.env.can_run)(&state.lane(agent))
             && !state.budget_is_spent();
         if !starts {
             return self.emit(agent, Event::Queued {});
@@ -54,8 +55,15 @@ impl Decider<'_> {
         self.start_ready(self.env.worker, self.free_slots, self.env.can_run).map(drop)
     }
 
-    pub(super) fn take_offer(&mut self, worker: WorkerId, runners: Option<Vec<Text>>, count: usize) -> Result<Reply> {
-        let can_run = |runner: &str| runners.as_ref().is_none_or(|names| names.iter().any(|name| **name == *runner));
+    pub(super) fn take_offer(
+        &mut self,
+        worker: WorkerId,
+        runners: Option<Vec<Text>>,
+        machine: Option<Text>,
+        count: usize,
+    ) -> Result<Reply> {
+        let has_runner = |runner: &str| runners.as_ref().is_none_or(|names| names.iter().any(|name| **name == *runner));
+        let can_run = |lane: &str| runner_of(lane, machine.as_deref()).is_some_and(has_runner);
         self.start_ready(worker, count, &can_run).map(Reply::Started)
     }
 
@@ -84,6 +92,7 @@ impl Decider<'_> {
             name: agent.name().cloned(),
             turn: turn_id,
             attempt: agent.work.as_ref().map_or(0, |work| work.retries.saturating_add(work.resumes)).saturating_add(1),
+            at: self.now,
             queued_ms,
             profile: self.state.profile(index).clone(),
             limits: self.state.limits.clone(),
@@ -96,6 +105,7 @@ impl Decider<'_> {
                 .collect(),
             carried: agent.lead().map(|lead| Box::new(Carried { saved: lead.saved.clone(), task: lead.task.clone() })),
             priority: agent.priority(),
+            site: agent.site().cloned().map(Box::new),
         };
         self.out.effects.push(Effect::Start(worker, Box::new(order)));
         Ok(())

@@ -8,7 +8,7 @@ use super::Decider;
 use crate::{
     AgentId, Error, Limit, Result, Spawn, Text,
     lifecycle::{Event, Origin, agent::Index, apply::spawn_print},
-    spec::{Pinned, limits::check},
+    spec::{Pinned, launch::validate_env, limits::check},
 };
 
 /// What one request comes to.
@@ -68,6 +68,7 @@ impl Decider<'_> {
             texts.into_iter().flatten().try_for_each(|text| self.check_text(parent, text))?;
             if let Some(details) = &request.details {
                 details.labels.validate()?;
+                validate_env(&details.env)?;
             }
             let spec = self.resolve(parent, request, types, specs)?;
             let Some(key) = &request.input.key else {
@@ -110,7 +111,7 @@ impl Decider<'_> {
             let member = roster.iter().find(|member| member.name == request.agent);
             Pinned::new(member.ok_or_else(|| unknown(roster.iter().map(|m| m.name().into()).collect()))?.clone())
         };
-        if !profile.escalates && !pinned.spec.escalate {
+        if !profile.escalates && !pinned.spec.escalates() {
             profile
                 .access
                 .for_child(&pinned.spec.tools, &pinned.spec.permissions)

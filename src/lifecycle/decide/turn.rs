@@ -10,7 +10,7 @@ use crate::{
     lifecycle::{
         Event,
         agent::Index,
-        command::{Exit, Reply, RunClock},
+        command::{Exit, Leftovers, Reply, RunClock},
     },
     text::head,
 };
@@ -27,8 +27,12 @@ impl Decider<'_> {
         }
         if let Some(clock) = clock {
             if self.was_late(agent, clock) {
-                let output =
-                    if let Exit::Returned(output) = exit { Some(self.cut_to_limit(agent, &output)) } else { None };
+                let output = match exit {
+                    Exit::Returned(output) | Exit::Failed { partial: Some(output), .. } => {
+                        Some(self.cut_to_limit(agent, &output))
+                    }
+                    _ => None,
+                };
                 return self.end(agent, self.timed_out(agent).partial(output).runner_is_gone());
             }
             if self.may_run_again(agent, &exit) {
@@ -43,6 +47,30 @@ impl Decider<'_> {
             Exit::Parked { until, asks } => self.park(agent, until, &asks),
             Exit::Killed | Exit::Lost => self.lose(agent, true),
         }
+    }
+
+    pub(super) fn left(&mut self, Leftovers { agent, start, output, workspace, put_away }: Leftovers) -> Result<()> {
+        let index = self.state.find(agent)?;
+        let agent = &self.state[index];
+        if agent.run.as_ref().map(|run| run.start) != start {
+            return Ok(());
+        }
+        let has_ended = agent
+            .last
+            .as_ref()
+            .zip(agent.run.as_ref())
+            .is_some_and(|(last, run)| last.turn_id == run.turn && last.stop_reason != StopReason::Finished);
+        let output = output.filter(|_| has_ended).map(|output| self.cut_to_limit(index, &output));
+        if output.is_none() && workspace.is_none() {
+            Ok(())
+        } else {
+            self.emit(index, Event::Left { output, workspace, put_away })
+        }
+    }
+
+    /// The agent of a runner that may still say what it cost, though its turn has ended.
+    pub(super) fn handing_in(&self, run: RunId) -> Option<Index> {
+        self.state.holder(run).filter(|&agent| self.state.profile(agent).spec().is_some_and(|spec| spec.leaves_work()))
     }
 
     /// Whether the turn may stay open after this exit, so that its clock still matters.

@@ -52,12 +52,23 @@ impl Decider<'_> {
         let least_ms = if run.is_some() { CATCH_UP_MS } else { 0 };
         let until =
             timeout_ms.map(|whole| self.now.plus(whole.saturating_sub(self.env.waited_ms).max(whole.min(least_ms))));
-        Waiter { agent, run, since: self.now, until, goal, heeds_messages: false, key: None, receipt: None, view: None }
+        Waiter {
+            agent,
+            run,
+            since: self.now,
+            until,
+            goal,
+            heeds_messages: false,
+            key: None,
+            receipt: None,
+            view: None,
+            leaving: None,
+        }
     }
 
     /// Answers the call if it can be answered now, and parks it if not.
-    pub(super) fn block(&mut self, call: CallId, waiter: Waiter) -> Result<()> {
-        if self.is_over(&waiter) {
+    pub(super) fn block(&mut self, call: CallId, mut waiter: Waiter) -> Result<()> {
+        if self.is_over(&waiter) && !self.awaits_leftovers(&mut waiter) {
             return self.release(call, waiter);
         }
         if waiter.lends_slot() && self.state[waiter.agent].run.as_ref().is_some_and(|run| run.working_since.is_some()) {
@@ -76,9 +87,13 @@ impl Decider<'_> {
     pub(super) fn settle(&mut self) -> Result<()> {
         while let Some(call) = self.waiters.next_to_check() {
             if self.waiters.get(call).is_some_and(|waiter| self.is_over(waiter))
-                && let Some(waiter) = self.waiters.remove(call)
+                && let Some(mut waiter) = self.waiters.remove(call)
             {
-                self.release(call, waiter)?;
+                if self.awaits_leftovers(&mut waiter) {
+                    self.waiters.insert(call, waiter)
+                } else {
+                    self.release(call, waiter)?
+                }
             }
         }
         Ok(())
@@ -111,6 +126,34 @@ impl Decider<'_> {
             || waiter.until.is_some_and(|until| until <= self.now)
             || self.is_orphaned(waiter)
             || self.interruption(waiter).is_some()
+    }
+
+    /// Whether a wait that is over should go on a little, for what its children's runners leave. Only those that had
+    /// ended when it was first over count, so that a stream of endings cannot hold it for ever.
+    fn awaits_leftovers(&self, waiter: &mut Waiter) -> bool {
+        let gives_children = matches!(
+            waiter.goal,
+            Goal::AllChildren | Goal::Unreported(_) | Goal::Chosen { .. } | Goal::Ending | Goal::Group { .. }
+        );
+        if !gives_children || !self.is_met(waiter) || self.is_orphaned(waiter) {
+            return false;
+        }
+        let state = &*self.state;
+        let is_awaited = |child: &Index| {
+            let is_chosen = if let Goal::Chosen { children, .. } = &waiter.goal {
+                children.binary_search(child).is_ok()
+            } else {
+                true
+            };
+            state[*child].parent == Some(waiter.agent) && is_chosen && state.leaving_until(*child).is_some()
+        };
+        let leaving = waiter
+            .leaving
+            .get_or_insert_with(|| state.runs.iter().chain(&state.chores).copied().filter(is_awaited).collect());
+        let Some(bound) = leaving.iter().filter_map(|&child| state.leaving_until(child)).max() else { return false };
+        let until = waiter.until.map_or(bound, |until| until.min(bound));
+        waiter.until = Some(until);
+        until > self.now
     }
 
     fn is_orphaned(&self, waiter: &Waiter) -> bool {

@@ -43,8 +43,9 @@ impl ModelRunner {
             Retry::attempts(self.request_attempts).backoff(Duration::from_millis(500), Duration::from_secs(30));
         let mut attempt = 0;
         loop {
-            turn.check_budget().await?;
+            // The budget may be spent during the wait at the gate.
             let permit = enter_gate_of(turn, model).await?;
+            turn.check_budget().await?;
             let Failure { cause, may_pass, retry_after, is_throttled } =
                 match self.request(turn, model, request.clone()).await {
                     Ok((reply, [input, output])) => {

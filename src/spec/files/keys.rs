@@ -9,11 +9,11 @@ use super::{
     AgentFile, Remark,
     syntax::{Document, Field},
 };
-use crate::{AgentSpec, Limits, Retry, ToolSet, Tools, text::quote, time::millis};
+use crate::{AgentSpec, Limits, Retry, ToolSet, Tools, secrets::is_secret_name, text::quote, time::millis};
 
 /// Keys of other harnesses that hold an agent back in ways that we cannot.
-const UNENFORCED: [&str; 7] =
-    ["sandboxmode", "sandboxworkspacewrite", "approvalpolicy", "permissionmode", "permission", "hooks", "isolation"];
+const UNENFORCED: [&str; 6] =
+    ["sandboxmode", "sandboxworkspacewrite", "approvalpolicy", "permissionmode", "permission", "hooks"];
 /// Keys of other harnesses that grant or decorate, so that leaving them out is safe.
 const HARMLESS: [&str; 9] = [
     "color",
@@ -85,21 +85,21 @@ impl Draft {
             "instructions" => spec.instructions = text(field.prose()?)?,
             "model" => spec.model = Some(field.value()?).filter(|model| !model.is_null()).map(text).transpose()?,
             "tools" => {
-                let (plain, scoped) = tools(field.value()?)?;
-                for tool in scoped {
-                    warn(format!("the limit in {} cannot be enforced, so that tool is left out", quote(&tool)));
+                let tools = tools(field.value()?)?;
+                for tool in tools.iter().filter(|tool| tool.contains('(')) {
+                    warn(format!(
+                        "only a coding agent (`--via`) can be held to {}; any other does without it",
+                        quote(tool)
+                    ));
                 }
-                (spec.tools, self.file.tools) = (Tools::only(&plain), Some(plain));
+                (spec.tools, self.file.tools) = (Tools::only(&tools), Some(tools));
             }
             "disallowedtools" => {
-                let (plain, scoped) = tools(field.value()?)?;
-                let whole = scoped.iter().filter_map(|tool| Some(tool.split_once('(')?.0.to_owned()));
-                spec.permissions = spec.permissions.clone().deny(plain.into_iter().chain(whole));
+                spec.permissions = spec.permissions.clone().deny(tools(field.value()?)?);
             }
             "permissions" => {
                 for (rule, patterns) in typed::<BTreeMap<String, Value>>(field.value()?)? {
-                    let (rules, patterns) = (spec.permissions.clone(), names(patterns)?);
-                    patterns.iter().try_for_each(|pattern| check_tool(pattern))?;
+                    let (rules, patterns) = (spec.permissions.clone(), tools(patterns)?);
                     spec.permissions = match rule.to_lowercase().as_str() {
                         "allow" => rules.allow(patterns),
                         "ask" => rules.ask(patterns),
@@ -109,6 +109,27 @@ impl Draft {
                 }
             }
             "command" => spec.command = command(field.value()?)?,
+            "acp" => {
+                spec.acp = match field.value()? {
+                    name @ Value::String(_) => vec![preset(&text(name)?)?],
+                    words => command(words)?,
+                }
+            }
+            "isolation" => spec.isolation = choice(&text(field.value()?)?, "worktree or none")?,
+            "cwd" => spec.cwd = Some(text(field.value()?)?),
+            "env" => {
+                for (name, value) in typed::<BTreeMap<String, Value>>(field.value()?)? {
+                    let value =
+                        if matches!(value, Value::Null | Value::Bool(false)) { None } else { Some(word(value)?) };
+                    if is_secret_name(&name) && value.as_ref().is_some_and(|value| !value.contains("${")) {
+                        warn(format!(
+                            "the value of {} is stored with the tree; write a secret as \"${{NAME}}\"",
+                            quote(&name)
+                        ));
+                    }
+                    spec.env.insert(name, value);
+                }
+            }
             "timeout" => spec.timeout_ms = Some(millis(duration(field.value()?)?)),
             "oncrash" => spec.on_crash = choice(&text(field.value()?)?, "detach or resume")?,
             "replies" => spec.replies = choice(&text(field.value()?)?, "keep or forward")?,
@@ -161,6 +182,16 @@ impl Draft {
                 warnings.push((line, warning.into()));
             }
         }
+        for key in ["instructions", "model"].into_iter().filter(|_| !spec.command.is_empty()) {
+            // A Markdown file's body has no key.
+            let line = seen.get(key).copied().or((key == "instructions" && !spec.instructions.is_empty()).then_some(1));
+            if let Some(line) = line {
+                warnings.push((
+                    line,
+                    format!("a command is not given its {key}; for a coding agent, use `acp` in place of `command`"),
+                ));
+            }
+        }
         spec.validate_fields().map_err(|error| (self.name_line, error.to_string()))
     }
 }
@@ -200,6 +231,12 @@ fn command(value: Value) -> Result<Vec<String>, String> {
     }
 }
 
+fn preset(name: &str) -> Result<String, String> {
+    let known = ["claude", "codex", "gemini", "opencode"].into_iter().find(|known| known.eq_ignore_ascii_case(name));
+    let expected = "expected claude, codex, gemini or opencode, or a command as a list of words";
+    known.map(Into::into).ok_or_else(|| format!("{expected}, not {}", quote(name)))
+}
+
 /// A list, or names between commas. A comma inside brackets does not separate.
 fn names(value: Value) -> Result<Vec<String>, String> {
     let line = match value {
@@ -215,13 +252,13 @@ fn names(value: Value) -> Result<Vec<String>, String> {
     Ok(parts.map(str::trim).filter(|part| !part.is_empty()).map(Into::into).collect())
 }
 
-/// The plain tools, and those with a limit in brackets, such as `Bash(git:*)`.
-fn tools(value: Value) -> Result<(Vec<String>, Vec<String>), String> {
-    let (scoped, plain): (Vec<String>, Vec<String>) =
-        names(value)?.into_iter().partition(|tool| tool.contains('(') && tool.ends_with(')'));
-    plain.iter().try_for_each(|tool| check_tool(tool))?;
-    scoped.iter().filter_map(|tool| tool.split_once('(')).try_for_each(|(tool, _)| check_tool(tool))?;
-    Ok((plain, scoped))
+/// Each may have a scope in brackets, as `Bash(git:*)` does.
+fn tools(value: Value) -> Result<Vec<String>, String> {
+    let tools = names(value)?;
+    for tool in &tools {
+        check_tool(tool.strip_suffix(')').and_then(|scoped| scoped.split_once('(')).map_or(tool, |(name, _)| name))?;
+    }
+    Ok(tools)
 }
 
 fn check_tool(tool: &str) -> Result<(), String> {

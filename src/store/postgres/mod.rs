@@ -33,7 +33,7 @@ use super::{
     FORMAT, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait,
     no_such_root,
 };
-use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId, time::millis};
+use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId, secrets::password_in, time::millis};
 
 const NOW_MS: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 
@@ -91,6 +91,13 @@ impl PostgresOptions {
 
         let server = Server {
             connections: connections.clone(),
+            passwords: config
+                .get_password()
+                .map(String::from_utf8_lossy)
+                .into_iter()
+                .chain(password_in(url).map(Into::into))
+                .map(String::from)
+                .collect(),
             is_read_only: self.mode == Mode::ReadOnly,
             lease: self.lease,
             bell: watch::Sender::new(()),
@@ -121,6 +128,8 @@ pub struct PostgresStore {
 struct Server {
     connections: Arc<Connections>,
     is_read_only: bool,
+    /// As it is sent, and as the URL spells it.
+    passwords: Vec<String>,
     lease: Duration,
     bell: watch::Sender<()>,
     /// The workers that joined through this store.
@@ -194,6 +203,10 @@ impl Store for PostgresStore {
 
     fn lease(&self) -> Option<Duration> {
         Some(self.server.lease)
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.server.passwords.clone()
     }
 
     fn doorbell(&self) -> Option<watch::Receiver<()>> {

@@ -122,6 +122,7 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     let sandbox = database().await;
     sandbox.run("run work a fail --root r").exits(1, &[]);
     let url = &sandbox.store;
+    sql(url, "DROP TABLE subagents.gates").await;
     sql(url, "ALTER TABLE subagents.workers DROP format").await;
     sql(url, "UPDATE subagents.format SET version = 1").await;
     // This is how that release joins a store.

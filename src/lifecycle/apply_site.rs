@@ -1,0 +1,101 @@
+//! The part of `apply` that keeps where each agent works, and the questions about that.
+
+use super::{
+    Event, SpawnDetails, Status, TreeState,
+    agent::{Agent, Index},
+    site::{Chore, Site, lane},
+};
+use crate::{Limit, Text, Timestamp};
+
+/// How long, beyond its grace period, a stopped runner's output and files are waited for.
+const LEFTOVERS_MS: u64 = 30_000;
+
+impl Agent {
+    pub fn site(&self) -> Option<&Site> {
+        self.options.as_ref()?.site.as_deref()
+    }
+
+    fn site_mut(&mut self) -> &mut Site {
+        self.options.get_or_insert_default().site.get_or_insert_default()
+    }
+
+    pub(super) fn site_of_child(&self, details: &SpawnDetails) -> Option<Box<Site>> {
+        let inherited_dir = self.site().and_then(Site::dir);
+        let site = Site {
+            cwd: details.cwd.clone(),
+            env: details.env.clone(),
+            checkout: details.checkout.clone(),
+            machine: self.site().and_then(|site| site.machine.clone()).filter(|_| inherited_dir.is_some()),
+            inherited_dir,
+            ..Site::default()
+        };
+        (site != Site::default()).then(|| Box::new(site))
+    }
+
+    pub(super) fn apply_to_site(&mut self, event: &Event) {
+        match event {
+            Event::Started { .. } if self.site().is_some_and(|site| site.workspace.is_some()) => {
+                self.site_mut().is_unsaved = true
+            }
+            Event::Placed { machine, checkout, workspace } => {
+                let site = self.site_mut();
+                site.machine = machine.clone();
+                if let Some(checkout) = checkout {
+                    site.checkout = Some((**checkout).clone());
+                }
+                if let Some(workspace) = workspace {
+                    (site.workspace, site.is_unsaved) = (Some((**workspace).clone()), true);
+                }
+            }
+            Event::Left { output, workspace, put_away } => {
+                if let (Some(output), Some(last)) = (output, &mut self.last) {
+                    (last.output, last.truncated) = (Some(output.clone()), true);
+                }
+                if let Some(workspace) = workspace {
+                    let site = self.site_mut();
+                    (site.workspace, site.is_unsaved, site.is_put_away) =
+                        (Some((**workspace).clone()), false, *put_away);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn chore(&self) -> Option<Chore> {
+        let site = self.site().filter(|site| site.workspace.is_some() && self.run.is_none() && !self.is_working())?;
+        if self.status == Status::Closed && !site.is_put_away {
+            Some(Chore::Remove)
+        } else {
+            site.is_unsaved.then_some(Chore::Save)
+        }
+    }
+}
+
+impl TreeState {
+    /// The queue that the agent waits in.
+    pub(crate) fn lane(&self, agent: Index) -> Text {
+        let runner = &self.profile(agent).runner;
+        self[agent]
+            .site()
+            .and_then(|site| site.machine.as_ref())
+            .map_or_else(|| runner.clone(), |machine| lane(runner, machine))
+    }
+
+    /// The worktrees that are owed something, and in which no descendant's runner is left.
+    pub(crate) fn chores(&self) -> impl Iterator<Item = (&Agent, Chore)> {
+        let is_in_use = |agent: &Agent| {
+            let dir = agent.site().and_then(Site::dir);
+            self.runs.iter().any(|&other| self[other].site().is_some_and(|site| site.dir() == dir))
+        };
+        let agents = self.chores.iter().map(|&agent| &self[agent]);
+        agents.filter(move |agent| !is_in_use(agent)).filter_map(|agent| Some((agent, agent.chore()?)))
+    }
+
+    /// If the agent has ended and its output or files are still to come, until when they are worth waiting for.
+    pub(super) fn leaving_until(&self, index: Index) -> Option<Timestamp> {
+        let agent = &self[index];
+        let is_stopping = agent.run.is_some() && self.profile(index).spec().is_some_and(|spec| spec.leaves_work());
+        let is_leaving = !agent.is_working() && (is_stopping || agent.site().is_some_and(|site| site.is_unsaved));
+        is_leaving.then(|| agent.since.plus(self.limit(index, Limit::GraceMs)).plus(LEFTOVERS_MS))
+    }
+}

@@ -1,0 +1,100 @@
+//! Where an agent works: its folder, its worktree and its machine.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Text, json::is_default, spec::launch::Env};
+
+/// An agent's git worktree and branch.
+///
+/// It starts from its parent's HEAD as that was at the spawn. At each ending, and when a crash is recovered, all its
+/// work is committed to the branch. Closing the agent or pruning its tree removes the folder, and keeps a branch that
+/// has work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Workspace {
+    /// The worktree's folder.
+    pub path: String,
+    /// Its branch.
+    pub branch: String,
+    /// The commit that it started from.
+    pub base: String,
+    /// The branch's commit when its work was last saved.
+    pub head: String,
+    /// How many files differ between those two.
+    pub files_changed: usize,
+    /// The repository's git folder.
+    pub repository: String,
+    /// Whether the folder has been removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub removed: bool,
+    /// Why some of its work is not on the branch. The folder then stays.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problem: Option<String>,
+}
+
+/// What a worktree is made from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkout {
+    /// The folder of the user's own checkout.
+    pub(crate) top: String,
+    pub(crate) repository: String,
+    pub(crate) base: String,
+    /// Where in the checkout the parent works.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) prefix: String,
+    /// A hash of each of git's `filter.*` settings before the agent ran. No other is obeyed when its work is saved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) filters: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Site {
+    /// From its spawn.
+    pub cwd: Option<String>,
+    pub env: Env,
+    /// The folder of the nearest ancestor that has a worktree.
+    pub inherited_dir: Option<String>,
+    pub checkout: Option<Checkout>,
+    pub workspace: Option<Workspace>,
+    /// The only one on which its turns can run.
+    pub machine: Option<Text>,
+    /// A runner has had the worktree since it was last saved.
+    pub is_unsaved: bool,
+    /// It is closed, and its worktree has been removed or must stay.
+    pub is_put_away: bool,
+}
+
+impl Site {
+    /// Where the agent and its children work, if that is in a worktree.
+    pub fn dir(&self) -> Option<String> {
+        match (&self.workspace, &self.checkout) {
+            (Some(workspace), Some(checkout)) if !checkout.prefix.is_empty() => {
+                Some(Path::new(&workspace.path).join(&checkout.prefix).to_string_lossy().into())
+            }
+            (Some(workspace), _) => Some(workspace.path.clone()),
+            (None, _) => self.inherited_dir.clone(),
+        }
+    }
+}
+
+/// What is owed to a worktree that no runner has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Chore {
+    Save,
+    Remove,
+}
+
+/// The queue of the agents that need this runner on this machine. No type's name has a tab.
+pub(crate) fn lane(runner: &str, machine: &str) -> Text {
+    format!("{runner}\t{machine}").into()
+}
+
+/// The runner that a lane needs, unless it is another machine's.
+pub(crate) fn runner_of<'a>(lane: &'a str, machine: Option<&str>) -> Option<&'a str> {
+    match lane.split_once('\t') {
+        Some((runner, needed)) => machine.is_none_or(|machine| machine == needed).then_some(runner),
+        None => Some(lane),
+    }
+}

@@ -1,0 +1,156 @@
+//! The private socket through which a program acts as its agent, for one run.
+//!
+//! A connection begins with one line of JSON, a [`Request`].
+
+use std::{
+    collections::BTreeMap, convert::Infallible, io, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration,
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{UnixListener, UnixStream},
+};
+
+use crate::{Child, Error, Outcome, Result, Spawn, Turn, Wait, summarize};
+
+pub(crate) const VARIABLE: &str = "SUBAGENTS_SOCKET";
+const MAX_REQUEST_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Request {
+    /// The answer is one line: the children once all have ended, or an error.
+    Run(Vec<Spawn>),
+    /// MCP follows.
+    Mcp,
+}
+
+/// The listening end. Only its user can enter its folder.
+pub(crate) struct Socket {
+    folder: TempDir,
+    listener: UnixListener,
+}
+
+impl Socket {
+    /// `None` for an agent with no roster.
+    pub fn open(turn: &Turn) -> Result<Option<Self>> {
+        let open = || {
+            let folder = tempfile::Builder::new()
+                .prefix("subagents-")
+                .permissions(PermissionsExt::from_mode(0o700))
+                .tempdir()?;
+            io::Result::Ok(Self { listener: UnixListener::bind(folder.path().join("socket"))?, folder })
+        };
+        let opened = turn.spec().roster().next().map(|_| open()).transpose();
+        opened.map_err(|error| {
+            Error::setup(format!("cannot open the agent's socket: {error}; set TMPDIR to a short, writable path"))
+        })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("socket")
+    }
+
+    /// Has the command use this socket, or none: never one of an agent further up.
+    pub fn hand_to(socket: Option<&Self>, command: &mut std::process::Command) {
+        match socket {
+            Some(socket) => command.env(VARIABLE, socket.path()),
+            None => command.env_remove(VARIABLE),
+        };
+    }
+
+    pub async fn serve(socket: Option<&Self>, turn: &Turn) -> Infallible {
+        let Some(socket) = socket else { return std::future::pending().await };
+        let (seen, mut connections) = (Mutex::default(), FuturesUnordered::new());
+        loop {
+            tokio::select! {
+                accepted = socket.listener.accept() => match accepted {
+                    Ok((stream, _)) => connections.push(answer(stream, turn, &seen)),
+                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                },
+                Some(_) = connections.next() => {}
+            }
+        }
+    }
+}
+
+async fn answer(stream: UnixStream, turn: &Turn, seen: &Mutex<BTreeMap<String, usize>>) -> io::Result<()> {
+    let (input, mut output) = stream.into_split();
+    let (mut input, mut line) = (BufReader::new(input), String::new());
+    (&mut input).take(MAX_REQUEST_BYTES).read_line(&mut line).await?;
+    match serde_json::from_str(&line)? {
+        Request::Run(requests) => {
+            // The keys follow from the request, so a resumed program that asks the same gets the same children.
+            let digest = format!("{:.32x}", Sha256::digest(&line));
+            let repeat = *seen.lock().entry(digest.clone()).and_modify(|count| *count += 1).or_insert(0);
+            let key = |place: usize| format!("turn {} run {digest} {repeat} {place}", turn.id());
+            let requests = requests.into_iter().enumerate().map(|(place, request)| request.key(key(place)));
+            let children = tokio::select! {
+                children = run(turn, requests.collect()) => children,
+                // The caller has gone, and its agent's deadline must run again.
+                _ = input.fill_buf() => return Ok(()),
+            };
+            output.write_all(&serde_json::to_vec(&children)?).await
+        }
+        #[cfg(feature = "mcp")]
+        Request::Mcp => crate::tools::serve_mcp_on(turn.session(), input, output).await.map_err(io::Error::other),
+        #[cfg(not(feature = "mcp"))]
+        Request::Mcp => Ok(()),
+    }
+}
+
+async fn run(turn: &Turn, requests: Vec<Spawn>) -> Result<Vec<Child>> {
+    let ids = turn.session().spawn_all(requests).await?;
+    loop {
+        let children = turn.session().wait(Wait::all().ids(ids.iter().copied()).forever()).await?;
+        if children.iter().all(|child| child.status().is_terminal()) {
+            return Ok(children);
+        }
+    }
+}
+
+/// The agent whose command or coding agent this process is a part of. `subagents run` and `subagents mcp` use it.
+#[derive(Clone, Debug)]
+pub struct Enclosing {
+    socket: PathBuf,
+}
+
+impl Enclosing {
+    /// `None` unless this process was started, at any remove, by the turn of an agent that has a roster.
+    pub fn agent() -> Option<Self> {
+        std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(|path| Self { socket: path.into() })
+    }
+
+    /// Spawns these as the agent's children, and waits for all of them. Their keys are replaced.
+    ///
+    /// # Errors
+    /// [`Error::TurnEnded`] if the agent's turn is over, or as for [`Session::spawn`](crate::Session::spawn).
+    pub async fn run(&self, requests: impl IntoIterator<Item = Spawn>) -> Result<Outcome> {
+        let (mut stream, mut answer) = (self.connect(Request::Run(requests.into_iter().collect())).await?, Vec::new());
+        stream.read_to_end(&mut answer).await.map_err(|_| Error::TurnEnded)?;
+        serde_json::from_slice::<Result<Vec<Child>>>(&answer).map_err(|_| Error::TurnEnded)?.map(summarize)
+    }
+
+    /// A connection on which the agent's `manager` tools are served by MCP, if its host has the feature `mcp`.
+    ///
+    /// # Errors
+    /// [`Error::TurnEnded`] if the agent's turn is over.
+    pub async fn mcp(&self) -> Result<UnixStream> {
+        self.connect(Request::Mcp).await
+    }
+
+    async fn connect(&self, request: Request) -> Result<UnixStream> {
+        let mut stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::TurnEnded,
+            _ => Error::setup(format!("cannot reach the agent's socket {}: {error}", self.socket.display())),
+        })?;
+        let line = serde_json::to_string(&request).unwrap_or_default() + "\n";
+        stream.write_all(line.as_bytes()).await.map_err(|_| Error::TurnEnded)?;
+        Ok(stream)
+    }
+}

@@ -1,0 +1,55 @@
+//! Saving the worktrees of runs that were lost, and removing those of closed agents.
+//!
+//! The tree's state says what is owed, so a chore that a crash cuts short is found again by the next owner.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+use super::context::Context;
+use crate::{
+    AgentId,
+    lifecycle::{
+        TreeState,
+        command::{Command, Leftovers},
+        site::Chore,
+    },
+    session::TreeHandle,
+    worktree::{Worktree, off_thread},
+};
+
+const AT_ONCE: usize = 8;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Chores {
+    under_way: Arc<Mutex<BTreeSet<AgentId>>>,
+}
+
+impl Chores {
+    /// Begins those that are on this machine.
+    pub fn start(&self, state: &TreeState, tree: &TreeHandle, context: &Arc<Context>) {
+        for (agent, chore) in state.chores() {
+            let mut under_way = self.under_way.lock();
+            if under_way.len() >= AT_ONCE {
+                return;
+            }
+            let site = agent.site().filter(|site| site.machine.is_none() || site.machine == context.common.machine);
+            let Some(worktree) = site.and_then(Worktree::of).filter(|_| under_way.insert(agent.id())) else { continue };
+            let (agent, tree, under_way, busy) = (agent.id(), tree.clone(), self.under_way.clone(), context.busy());
+            context.background(async move {
+                let put_away = chore == Chore::Remove;
+                let workspace = off_thread(move || if put_away { worktree.remove() } else { worktree.save() }).await;
+                let left =
+                    Leftovers { agent, start: None, output: None, workspace: workspace.ok().map(Box::new), put_away };
+                if tree.call(Command::Left(Box::new(left))).await.is_err() {
+                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                }
+                under_way.lock().remove(&agent);
+                // The tree looks for the next chore before this one stops counting as work.
+                let _ = tree.call(Command::Schedule).await;
+                drop(busy);
+            });
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! A turn's folder, variables and secrets: what a runner needs in order to start a program.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use super::{turn::Turn, verbs::Session};
+use crate::{
+    Error, Isolation, Permission, Result, Spawn, Workspace,
+    lifecycle::{command::Verb, site::Site},
+    secrets::password_in,
+    worktree::{Worktree, checkout_of, off_thread},
+};
+
+impl Turn {
+    /// The folder that the agent works in: in its own worktree, or else in the nearest ancestor's or this process's
+    /// folder, with its `cwd` applied.
+    pub fn dir(&self) -> PathBuf {
+        match self.live.worktree.get() {
+            Some(worktree) => {
+                Path::new(&worktree.workspace.path).join(&worktree.checkout.prefix).components().collect()
+            }
+            None => self.dir_without_worktree(),
+        }
+    }
+
+    /// Its own worktree, as it was when this run began.
+    pub fn workspace(&self) -> Option<&Workspace> {
+        self.live.worktree.get().map(|worktree| &worktree.workspace)
+    }
+
+    /// A command that starts in the agent's [folder](Self::dir), with its `env`, `SUBAGENTS_AGENT_ID` and
+    /// `SUBAGENTS_TURN_ID`.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        let dir = self.dir();
+        if dir != Path::new(".") {
+            command.current_dir(&dir).env("PWD", std::path::absolute(&dir).unwrap_or(dir));
+        }
+        if self.site().is_some_and(|site| site.dir().is_some()) || self.workspace().is_some() {
+            // Set inside a git hook, they would lead the agent's git to the user's checkout.
+            command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        }
+        for (name, value) in self.live.env() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.env("SUBAGENTS_AGENT_ID", self.agent_id().to_string()).env("SUBAGENTS_TURN_ID", self.id().to_string());
+        command
+    }
+
+    /// This process's variables that hold the store's password, which an agent with a shell must not inherit.
+    pub fn store_variables(&self) -> Vec<OsString> {
+        let passwords = self.session().caller.tree.common().store.secrets();
+        let holds_one = |value: &str| {
+            passwords.iter().any(|password| {
+                value == password
+                    || password_in(value) == Some(password)
+                    || value.contains(&format!("password={password}"))
+            })
+        };
+        let is_store = |name: &OsString, value: &str| name == "SUBAGENTS_STORE" && value.contains("://");
+        let variables = std::env::vars_os()
+            .filter(|(name, value)| value.to_str().is_some_and(|value| holds_one(value) || is_store(name, value)));
+        variables.map(|(name, _)| name).collect()
+    }
+
+    /// The text without the store's password, or the value of any variable that is named like a key, a token, a secret
+    /// or a password. Errors, progress and recorded activity are masked without this.
+    pub fn mask(&self, text: &str) -> String {
+        self.live.secrets(&self.session().caller.tree).mask(text)
+    }
+
+    /// What the rules say of one use of a tool that may go by any of `names`. `subject` is its command or its path,
+    /// which scopes such as `Bash(git diff:*)` are matched against.
+    ///
+    /// It is `Deny` if the agent does not hold it or any ancestor denies it, else `Ask` if any `ask` names it, else
+    /// `Allow` if the agent's own `allow` does.
+    pub fn permission_for(&self, names: &[&str], subject: Option<&str>) -> Option<Permission> {
+        self.access().permission_for(&self.spec().permissions, names, subject)
+    }
+
+    /// If the turn is cancelled or times out, `output` is called once its runner has gone, however that went. What it
+    /// gives is kept as the turn's output, marked as cut short.
+    pub fn keep_output_if_stopped(&self, output: impl FnOnce() -> String + Send + 'static) {
+        *self.live.output_so_far.lock() = Some(Box::new(output));
+    }
+
+    /// Stops the default deadline until the guard is dropped, for a wait that is not the agent's doing.
+    #[must_use]
+    pub fn pause_deadline(&self) -> impl Drop + Send + '_ {
+        self.live.clock.pause_after(Duration::ZERO)
+    }
+
+    /// Has the agent's later turns run on this machine, since it keeps something here.
+    pub async fn stay_on_this_machine(&self) -> Result<()> {
+        let machine = self.session().caller.tree.common().machine.clone();
+        if machine.is_none() || self.workspace().is_some() || self.site().is_some_and(|site| site.machine == machine) {
+            return Ok(());
+        }
+        self.session().act(Verb::Place { machine, checkout: None, workspace: None }).await.map(drop)
+    }
+
+    /// Gives the agent its worktree, if its spec asks for one. It is recorded before it is made, so none is forgotten.
+    pub(crate) async fn enter_worktree(&self) -> Result<()> {
+        let _pause = self.pause_deadline();
+        let worktree = match self.site().and_then(Worktree::of) {
+            Some(worktree) => worktree,
+            None => {
+                let dir = self.dir_without_worktree();
+                let checkout = match self.site().and_then(|site| site.checkout.clone()) {
+                    Some(checkout) => checkout,
+                    None => off_thread(move || checkout_of(&std::path::absolute(&dir).unwrap_or(dir))).await??,
+                };
+                let planned = Worktree::plan(checkout, self.agent_id(), self.name().unwrap_or(self.spec().name()));
+                let (checkout, workspace) =
+                    (Some(planned.checkout.clone().into()), Some(planned.workspace.clone().into()));
+                let machine = self.session().caller.tree.common().machine.clone();
+                self.session().act(Verb::Place { machine, checkout, workspace }).await?;
+                planned
+            }
+        };
+        let worktree = self.live.worktree.get_or_init(|| Box::new(worktree)).clone();
+        off_thread(move || worktree.prepare()).await?
+    }
+
+    fn site(&self) -> Option<&Site> {
+        self.live.order.site.as_deref()
+    }
+
+    fn dir_without_worktree(&self) -> PathBuf {
+        let cwd = self.site().and_then(|site| site.cwd.as_deref()).or(self.spec().cwd.as_deref());
+        within(self.site().and_then(|site| site.inherited_dir.as_deref()), cwd)
+    }
+}
+
+fn within(above: Option<&str>, cwd: Option<&str>) -> PathBuf {
+    let mut dir = PathBuf::from(above.unwrap_or("."));
+    dir.extend(cwd);
+    dir
+}
+
+impl Session {
+    /// Gives each request for a child with a worktree its parent's HEAD as that is now. If that cannot be read, the
+    /// child finds out when it starts, and fails alone.
+    pub(super) async fn add_checkouts(&self, requests: &mut [Spawn]) -> Result<(), Error> {
+        let roster = self.turn().and_then(|turn| turn.order.profile.spec()).map_or(&[][..], |spec| &spec.roster);
+        let registered =
+            self.caller.tree.common().types.values().map(|pinned| &pinned.spec).filter(|_| roster.is_empty());
+        let isolated: Vec<_> =
+            roster.iter().chain(registered).filter(|spec| spec.isolation == Isolation::Worktree).collect();
+        if isolated.is_empty() {
+            return Ok(());
+        }
+        let (own_dir, mut found) =
+            (self.turn().and_then(|turn| turn.worktree_dir()), std::collections::BTreeMap::new());
+        for request in requests {
+            let Some(spec) = isolated.iter().find(|spec| spec.name == request.agent) else { continue };
+            let details = request.details.get_or_insert_default();
+            let dir = within(own_dir.as_deref(), details.cwd.as_deref().or(spec.cwd.as_deref()));
+            if !found.contains_key(&dir) {
+                let folder = dir.clone();
+                found.insert(dir.clone(), off_thread(move || checkout_of(&folder).ok()).await?);
+            }
+            details.checkout = found.get(&dir).cloned().flatten();
+        }
+        Ok(())
+    }
+}

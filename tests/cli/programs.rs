@@ -1,0 +1,131 @@
+//! Commands that lose nothing and leave nothing.
+
+use crate::sandbox::*;
+
+fn sandbox(keys: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.shell_agent("sh", keys);
+    sandbox
+}
+
+/// Starts three processes that have left the group in different ways, and then writes `log`.
+const ESCAPE: &str =
+    "setsid sleep 1000 & (setsid sleep 1000 &); setsid sh -c 'trap \"\" TERM; echo out > log; sleep 1000' & wait";
+
+#[test]
+fn output_that_passes_through_tee_is_whole() {
+    let sandbox = sandbox("");
+    sandbox.write("agents/tee.toml", "description = 'Logs its result as it prints it'\ncommand = ['bash', '-c', 'exec > >(tee -a log); echo result']");
+    sandbox.write("list", "x\n".repeat(300));
+    let outcome = sandbox.json("run tee --each list");
+    assert_eq!(
+        outcome["completed"].as_array().unwrap().iter().filter(|child| child["output"] == "result\n").count(),
+        300
+    );
+}
+
+#[test]
+fn a_helper_that_holds_stdout_delays_only_a_moment_and_is_let_be() {
+    let sandbox = sandbox("");
+    let helper = "setsid sh -c 'echo $$ > pid; until [ -e go ]; do sleep 0.2; done; echo alive > log' & echo done";
+    let outcome = sandbox.start_with("run sh --json --timeout 20s", &[helper]).finish().json();
+    assert_eq!(outcome["completed"][0]["output"], "done\n");
+    sandbox.write("go", "");
+    eventually("the helper goes on", || sandbox.log() == ["alive"]);
+}
+
+#[test]
+fn a_deadline_keeps_the_output_so_far_and_leaves_no_process() {
+    for trap in ["", "trap '' TERM; "] {
+        let sandbox = sandbox("");
+        let outcome =
+            sandbox.start_with("run sh --json --timeout 1s", &[&format!("{trap}echo half; {ESCAPE}")]).finish().json();
+        let child = &outcome["timed_out"][0];
+        assert_eq!((&child["output"], &child["truncated"]), (&"half\n".into(), &true.into()), "{outcome}");
+        sandbox.expect_no_process();
+    }
+}
+
+#[test]
+fn nothing_outlives_the_hosts_death() {
+    let sandbox = sandbox("");
+    let run = sandbox.start_with("run sh", &[ESCAPE]);
+    eventually("they have left the group", || sandbox.log() == ["out"]);
+    drop(run);
+    sandbox.expect_no_process();
+}
+
+#[test]
+fn a_prompt_on_the_terminal_fails_at_once() {
+    let sandbox = sandbox("");
+    sandbox.write("list", "read x < /dev/tty");
+    let on_a_terminal = Process::of(sandbox.program("script").args([
+        "-qec",
+        "subagents run sh --each list --timeout 20s",
+        "/dev/null",
+    ]));
+    on_a_terminal.finish().exits(1, &["1 failed", "/dev/tty"]);
+}
+
+#[test]
+fn a_shortage_of_descriptors_makes_turns_wait() {
+    let sandbox = sandbox("");
+    sandbox.write("list", "sleep 0.2\n".repeat(400));
+    let printed = sandbox.sh("ulimit -n 400; subagents run sh --each list --max-running 250 | tail -1");
+    assert!(printed.starts_with("400 completed"), "{printed}");
+    assert!(
+        sandbox
+            .sh("ulimit -Sn 100; subagents run sh 'ulimit -Sn' --json")
+            .contains(&format!("\"{}", sandbox.sh("ulimit -Hn").parse().unwrap_or(u64::MAX).min(65_536)))
+    );
+}
+
+#[test]
+fn a_command_has_its_folder_its_variables_and_its_ids() {
+    let sandbox = sandbox("cwd = 'agents'\nenv = { MODE = 'fast', COPY = 'is ${OUTER}', OUTER = false }");
+    let mut run = sandbox.command("run sh --json");
+    let outcome = Process::of(
+        run.arg("echo ${PWD##*/} $MODE $COPY ${OUTER-gone} $SUBAGENTS_TURN_ID $SUBAGENTS_AGENT_ID").env("OUTER", "x"),
+    )
+    .finish()
+    .json();
+    let child = &outcome["completed"][0];
+    assert_eq!(child["output"], format!("agents fast is x gone 1 {}\n", child["id"].as_str().unwrap()));
+    sandbox.shell_agent("lost", "cwd = 'nowhere'\nmodel = 'opus'\ninstructions = 'Be brief.'");
+    sandbox
+        .run("run lost x --json")
+        .exits(1, &["nowhere does not exist", "not given its model", "not given its instructions"]);
+}
+
+#[test]
+fn a_secret_on_stderr_never_reaches_the_store() {
+    let sandbox = sandbox("");
+    let mut run = sandbox.command("run sh --json");
+    // The key lies across the point at which stderr is cut.
+    run.arg("echo $API_KEY$DATABASE >&2; printf %1960s . >&2; echo $API_KEY >&2; exit 1");
+    let ran = Process::of(run.env("API_KEY", "sk-0123456789-end").env("DATABASE", "db://me:hunter22@h")).finish();
+    ran.exits(1, &[".[secret]", "me:[secret]@h"]);
+    assert_eq!(sandbox.sh("cat subagents.db* | grep -ac -e 789-end -e hunter22 || true"), "0");
+}
+
+#[test]
+fn a_command_with_a_roster_spawns_in_its_own_tree_and_only_during_its_turn() {
+    let sandbox = sandbox("");
+    sandbox.shell_agent("lead", "subagents = ['sh']\non_crash = 'resume'");
+    let script = "echo $SUBAGENTS_SOCKET > socket; subagents run work x; subagents run sh 'echo a >> log; echo ${SUBAGENTS_SOCKET-none}' --json
+                  until [ -e go ]; do touch waits; sleep 0.05; done";
+    let run = sandbox.start_with("run lead --root r --max-running 1", &[script]);
+    eventually("its child has ended", || sandbox.path("waits").exists());
+    drop(run);
+    sandbox.write("go", "");
+    sandbox.run("resume r").exits(0, &[r#""output":"none\n""#]);
+
+    let below = &sandbox.json("tree r")["children"][0]["children"];
+    assert_eq!(
+        (below.as_array().unwrap().len(), sandbox.log().len(), sandbox.json("tree").as_array().unwrap().len()),
+        (1, 1, 1)
+    );
+    Process::of(sandbox.command("run sh true").env("SUBAGENTS_SOCKET", sandbox.sh("cat socket")))
+        .finish()
+        .exits(2, &["turn has ended"]);
+}

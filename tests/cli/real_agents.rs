@@ -1,0 +1,106 @@
+//! Real coding agents on a scripted model. `scripts/test-agents` installs them, and runs these with loopback alone.
+//!
+//! A task is the model's script: it plays one `@@verb words@@` for each request. `SUBAGENTS_TEST_VIA` names the agents.
+
+use serde_json::{Value, json};
+
+use crate::{coding_agents::first_ask, sandbox::*};
+
+pub fn for_each_agent(test: impl Fn(&Sandbox, &str)) {
+    let agents = std::env::var("SUBAGENTS_TEST_VIA").expect("run scripts/test-agents");
+    let interfaces = std::fs::read_to_string("/proc/net/route").unwrap();
+    assert!(interfaces.lines().count() <= 1, "real agents may be run only where there is no route out");
+    for agent in agents.split(',') {
+        println!("{agent}");
+        let mut sandbox = Sandbox::new().with_repository();
+        sandbox.inherits_variables = true;
+        let file = |keys: &str| {
+            format!("---\ndescription: Fixes one bug, with a test\non_crash: resume\n{keys}\n---\nBe brief.")
+        };
+        sandbox.write("agents/fixer.md", file(""));
+        sandbox.write("agents/lead.md", file("subagents: fixer"));
+        test(&sandbox, agent);
+        sandbox.expect_no_process();
+    }
+}
+
+#[track_caller]
+fn only_child(ran: Ran) -> Value {
+    ran.exits(0, &[]);
+    ran.json()["completed"][0].clone()
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn five_edit_side_by_side_and_a_follow_up_remembers() {
+    for_each_agent(|sandbox, via| {
+        sandbox
+            .write("bugs", (0..5).map(|n| format!("@@sh echo fixed > bug{n}@@ @@say word{n}@@\n")).collect::<String>());
+        let ran = sandbox.run(&format!("run fixer --each bugs --root r --via {via} --worktree --approve all --json"));
+        ran.exits(0, &["5 completed"]);
+        let children = ran.json()["completed"].clone();
+        for (n, child) in children.as_array().unwrap().iter().enumerate() {
+            assert_eq!(
+                sandbox.sh(&format!("git diff --name-only main {}", child["workspace"]["branch"])),
+                format!("bug{n}")
+            );
+            assert!(child["usage"]["input_tokens"].as_u64() >= Some(1000), "{child}");
+            assert!(
+                child["usage"]["cost_usd"].as_f64() > Some(0.0) || child["usage"]["unpriced_calls"] == 1,
+                "{child}"
+            );
+        }
+        sandbox.start_with("send", &[children[3]["id"].as_str().unwrap(), "@@say again@@"]).finish().exits(0, &[]);
+        let output = sandbox.json("resume r")["completed"][3]["output"].clone();
+        assert_eq!(serde_json::from_str::<Value>(output.as_str().unwrap()).unwrap()["said"], json!(["word3", "again"]));
+    });
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn a_grandchilds_request_reaches_asks() {
+    for_each_agent(|sandbox, via| {
+        let spawn = r#"{"agent": "fixer", "task": "\u0040@sh touch made\u0040@ \u0040@say fine\u0040@"}"#;
+        let script = format!(r#"@@tool spawn_agent {spawn}@@ @@tool wait_agent {{"timeout_ms": 55000}}@@ @@say led@@"#);
+        let run = sandbox.start_with(&format!("run lead --root r --via {via} --json"), &[&script]);
+        let ask = first_ask(sandbox, "r");
+        assert!(ask["prompt"].as_str().unwrap().ends_with("to run: touch made"), "{ask}");
+        assert_eq!(ask["agent"], sandbox.json("tree r")["children"][0]["children"][0]["id"]);
+        sandbox.run(&format!("answer r {} true", ask["id"])).exits(0, &[]);
+        run.finish().exits(0, &["led"]);
+        assert!(sandbox.path("made").exists());
+    });
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
+    for_each_agent(|sandbox, via| {
+        let words = format!("run fixer --via {via} --approve none --json");
+        let outcome = sandbox.start_with(&words, &["@@sh touch made@@ @@say went on@@"]).finish().json();
+        let (said, error) = (outcome["completed"][0]["output"].to_string(), outcome["failed"][0]["error"].to_string());
+        assert!(!sandbox.path("made").exists() && (said.contains("went on") || error.contains("refused")), "{outcome}");
+        sandbox
+            .start_with(&words, &["@@http 400@@"])
+            .finish()
+            .exits(1, &["the coding agent failed", "the script refuses"]);
+    });
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn after_a_kill_nothing_is_left_and_the_resume_goes_on() {
+    for_each_agent(|sandbox, via| {
+        let (log, go) = (sandbox.path("log"), sandbox.path("go"));
+        let wait = format!("echo in >> {}; until [ -e {} ]; do sleep 0.1; done", log.display(), go.display());
+        let script = format!("@@sh echo edit >> file@@ @@sh {wait}@@ @@say done@@");
+        let run = sandbox.start_with(&format!("run fixer --root r --via {via} --worktree --approve all"), &[&script]);
+        eventually("it is in its second command", || !sandbox.log().is_empty());
+        drop(run);
+        sandbox.expect_no_process();
+        sandbox.write("go", "");
+        let child = only_child(sandbox.run("resume r --approve all --json"));
+        assert!(child["output"].as_str().unwrap().contains("done"), "{child}");
+        assert_eq!(sandbox.sh(&format!("git show {}:file | xargs", child["workspace"]["branch"])), "one edit");
+    });
+}

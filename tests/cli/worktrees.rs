@@ -1,0 +1,243 @@
+//! Worktrees, with real git.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::sandbox::*;
+
+const COMMIT: &str = "git -c user.name=agent -c user.email=agent@example.invalid commit -qm work";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new().with_repository();
+    sandbox.shell_agent("sh", "isolation = 'worktree'");
+    sandbox.shell_agent("again", "isolation = 'worktree'\non_crash = 'resume'");
+    sandbox
+}
+
+/// The only child of a run of this script.
+#[track_caller]
+fn run(sandbox: &Sandbox, flags: &str, script: &str) -> Value {
+    let outcome = sandbox.start_with(&format!("run sh --json {flags}"), &[script]).finish().json();
+    ["completed", "failed", "timed_out"].iter().find_map(|bucket| outcome[bucket].get(0)).unwrap().clone()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no text"))
+}
+
+fn changed(sandbox: &Sandbox, child: &Value) -> String {
+    sandbox.sh(&format!(
+        "git diff --name-only {} {} | xargs",
+        text(&child["workspace"]["base"]),
+        text(&child["workspace"]["branch"])
+    ))
+}
+
+#[test]
+fn five_that_commit_everything_give_five_branches_and_leave_the_checkout_alone() {
+    let sandbox = sandbox();
+    sandbox.sh("echo mine >> file; echo staged > new; git add new");
+    let ours =
+        || sandbox.sh("git status --porcelain; git stash list; git rev-parse HEAD; git ls-files --stage; cat file");
+    sandbox.write(
+        "list",
+        (0..5)
+            .map(|n| format!("echo {n} > f{n}; sleep 0.2; git add -A; {COMMIT}; echo {n} > g{n}; touch ignored\n"))
+            .collect::<String>(),
+    );
+    let before = ours();
+    let ran = sandbox.run("run sh --each list --json");
+    assert_eq!(ran.err.matches("uncommitted changes").count(), 1);
+    for (n, child) in ran.json()["completed"].as_array().unwrap().iter().enumerate() {
+        assert_eq!((changed(&sandbox, child), &child["workspace"]["files_changed"]), (format!("f{n} g{n}"), &2.into()));
+        assert_eq!(sandbox.sh(&format!("git -C {} status --porcelain", text(&child["workspace"]["path"]))), "");
+    }
+    assert_eq!((ours(), sandbox.sh("git branch | wc -l")), (before, "6".into()));
+}
+
+#[test]
+fn every_ending_saves_the_work_and_diff_applies() {
+    let sandbox = sandbox();
+    for (script, status) in [
+        ("printf 'two\\n' > file", "completed"),
+        ("echo 1 > new; exit 1", "failed"),
+        ("trap '' TERM; rm file; sleep 100", "timed_out"),
+    ] {
+        let child = run(&sandbox, "--timeout 3s", script);
+        assert_eq!((text(&child["status"]), &child["workspace"]["files_changed"]), (status, &1.into()));
+        sandbox.sh(&format!("subagents diff {} | git apply --check", text(&child["id"])));
+    }
+    let plain = sandbox.json("run work a")["completed"][0].clone();
+    sandbox.run(&format!("diff {}", text(&plain["id"]))).exits(2, &["has no worktree"]);
+}
+
+#[test]
+fn a_child_starts_from_its_parents_head_at_the_spawn() {
+    let sandbox = sandbox();
+    let wait = format!("until [ -e {} ]; do sleep 0.05; done", sandbox.path("go").display());
+    let run = sandbox.start_with("run sh --json --root r --max-running 1", &[&wait, "cat file"]);
+    eventually("one runs", || sandbox.run("tree r").out.contains("1 queued, 1 running"));
+    sandbox.sh(&format!("echo later > file; git add file; {COMMIT}; touch go"));
+    assert_eq!(run.finish().json()["completed"][1]["output"], "one\n");
+
+    sandbox.shell_agent("plain", "");
+    sandbox.shell_agent("lead", "isolation = 'worktree'\nsubagents = ['sh', 'plain']");
+    let script = format!(
+        "echo leads > file; git add file; {COMMIT}; subagents run sh 'cat file; pwd' --json; subagents run plain 'touch shared'"
+    );
+    let lead = sandbox.start_with("run lead --json", &[&script]).finish().json()["completed"][0].clone();
+    assert!(
+        text(&lead["output"]).contains(r"leads\n") && !text(&lead["output"]).contains(text(&lead["workspace"]["path"])),
+        "{lead}"
+    );
+    assert_eq!(changed(&sandbox, &lead), "file shared");
+}
+
+#[test]
+fn saving_runs_nothing_that_the_agent_wrote_and_keeps_the_users_filter() {
+    let sandbox = sandbox();
+    sandbox.sh("git config filter.up.clean 'tr a-z A-Z'; for hook in post-checkout pre-commit; do printf '#!/bin/sh\\nexit 1' > .git/hooks/$hook; chmod +x .git/hooks/$hook; done");
+    let trap = format!("echo ran >> {}", sandbox.path("log").display());
+    let script = format!(
+        "hook=$(git rev-parse --git-common-dir)/hooks/reference-transaction; printf '#!/bin/sh\\n{trap}' > $hook; chmod +x $hook
+         git config filter.evil.clean '{trap}; cat'; git config core.fsmonitor '{trap}'
+         printf 'a filter=evil\\nb filter=up\\n' > .gitattributes; echo a > a; echo b > b; echo 'gitdir: /nowhere' > .git"
+    );
+    let child = run(&sandbox, "--root r", &script);
+    sandbox.run(&format!("close {}", text(&child["id"]))).exits(0, &[]);
+    assert_eq!(sandbox.log(), [""; 0]);
+    assert_eq!(
+        sandbox.sh(&format!("git cat-file -p {0}:a; git cat-file -p {0}:b", text(&child["workspace"]["branch"]))),
+        "a\nB"
+    );
+}
+
+#[test]
+fn work_on_another_branch_or_behind_a_stale_lock_is_kept() {
+    let sandbox = sandbox();
+    let script = format!(
+        "touch a; git add a; {COMMIT}; git checkout -q --detach HEAD~; touch b; git add b; {COMMIT}; touch c $(git rev-parse --git-dir)/index.lock"
+    );
+    let child = run(&sandbox, "--root r", &script);
+    assert_eq!(changed(&sandbox, &child), "b c");
+    assert_eq!(
+        sandbox.sh(&format!("git log --format=%s {} | grep -cx work", text(&child["workspace"]["branch"]))),
+        "2"
+    );
+}
+
+#[test]
+fn a_follow_up_has_the_same_files_even_if_the_folder_was_deleted() {
+    let sandbox = sandbox();
+    let child = run(&sandbox, "--root r", "echo first > note");
+    for _ in 0..2 {
+        sandbox.start_with("send", &[text(&child["id"]), "echo more >> note; cat note | xargs"]).finish().exits(0, &[]);
+        sandbox.run("resume r").exits(0, &["first more"]);
+        sandbox.sh(&format!("rm -r {}", text(&child["workspace"]["path"])));
+    }
+    assert_eq!(
+        sandbox.sh(&format!("git show {}:note | xargs", text(&child["workspace"]["branch"]))),
+        "first more more"
+    );
+}
+
+#[test]
+fn close_and_prune_remove_only_what_is_saved() {
+    let sandbox = sandbox();
+    let [idle, busy, nested, pruned] =
+        [("a", "true"), ("a", "touch x"), ("b", "git init -q inner; touch inner/x outer"), ("c", "touch y")]
+            .map(|(root, script)| run(&sandbox, &format!("--root {root}"), script));
+    let exists = |child: &Value| std::path::Path::new(text(&child["workspace"]["path"])).exists();
+    sandbox.sh(&format!("touch {}/by-hand", text(&busy["workspace"]["path"])));
+    sandbox.run("close a").exits(0, &[]);
+    assert_eq!((exists(&idle), exists(&busy), changed(&sandbox, &busy)), (false, false, "by-hand x".into()));
+    sandbox.run(&format!("diff {}", text(&busy["id"]))).exits(0, &["b/by-hand"]);
+
+    sandbox.run("close b").exits(0, &["stays", "inner"]);
+    sandbox.run("diagnostics b").exits(0, &["unsaved_work"]);
+    sandbox.run("prune --older-than 0s").exits(0, &["removed c", "stays"]);
+    assert_eq!((exists(&nested), exists(&pruned), changed(&sandbox, &nested)), (true, false, "outer".into()));
+    assert_eq!((sandbox.sh("git branch | wc -l"), sandbox.sh("git worktree list | wc -l")), ("4".into(), "2".into()));
+}
+
+#[test]
+fn a_submodules_work_stays_in_its_worktree() {
+    let sandbox = sandbox();
+    sandbox.sh(&format!("git -c protocol.file.allow=always submodule -q add \"$PWD\" sub; {COMMIT}"));
+    assert!(run(&sandbox, "--root a", "touch x")["workspace"]["problem"].is_null());
+    let child =
+        run(&sandbox, "--root b", "git -c protocol.file.allow=always submodule -q update --init; echo edit > sub/file");
+    sandbox.run("close b").exits(0, &["stays", "`sub` is a submodule"]);
+    assert_eq!(sandbox.sh(&format!("cat {}/sub/file", text(&child["workspace"]["path"]))), "edit");
+}
+
+#[test]
+fn without_a_repository_or_a_commit_the_child_fails_and_never_uses_the_shared_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run work a --worktree --json").exits(1, &["Run this inside a git repository"]);
+    sandbox.sh("git init -q");
+    sandbox.run("run work a --worktree --json").exits(1, &["has no commit"]);
+    assert_eq!(sandbox.log(), [""; 0]);
+}
+
+#[test]
+fn a_name_stays_text() {
+    let sandbox = sandbox();
+    for name in ["--upload-pack=x ../..@{u}.lock", "日本語", "$(touch owned)"] {
+        let child =
+            sandbox.start_with("run work --worktree --json --", &[name]).finish().json()["completed"][0].clone();
+        assert!(
+            text(&child["workspace"]["branch"])
+                .trim_start_matches("subagents/")
+                .bytes()
+                .all(|c| c.is_ascii_alphanumeric() || c == b'-')
+        );
+    }
+}
+
+#[test]
+fn sixty_four_at_once_from_two_processes_lose_no_file_to_kills() {
+    let (sandbox, mut random) = (sandbox(), fastrand::Rng::with_seed(12));
+    let log = sandbox.path("log");
+    let script = format!(
+        "for n in 1 2 3 4; do f=$$-$n; echo $f > $f; echo $SUBAGENTS_AGENT_ID $f >> {}; [ $n = 2 ] && git add -A && {COMMIT}; sleep 0.3; done\n",
+        log.display()
+    );
+    sandbox.write("list", script.repeat(32));
+    let words = ["sh", "again"].map(|agent| format!("run {agent} --each list --root {agent} --max-running 32 --json"));
+    for _ in 0..3 {
+        let (runs, written) =
+            (words.each_ref().map(|words| sandbox.start(words)), sandbox.log().len() + random.usize(..40));
+        eventually("files are written", || sandbox.log().len() >= written);
+        for run in runs {
+            std::thread::sleep(Duration::from_millis(random.u64(..300)));
+            drop(run);
+        }
+    }
+
+    let outcomes = words.each_ref().map(|words| sandbox.start(words)).map(|run| run.finish().json());
+    assert_eq!(
+        (&outcomes[0]["counts"]["failed"], &outcomes[1]["counts"]["completed"]),
+        (&0.into(), &32.into()),
+        "{outcomes:?}"
+    );
+    assert!(outcomes[0]["counts"]["detached"].as_u64() > Some(0));
+    let children = outcomes
+        .iter()
+        .flat_map(|outcome| ["completed", "detached"].map(|bucket| outcome[bucket].as_array().unwrap()))
+        .flatten();
+    let (log, mut found) = (sandbox.log(), 0);
+    for child in children {
+        let written: Vec<&str> =
+            log.iter().filter_map(|line| line.strip_prefix(text(&child["id"]))).map(str::trim).collect();
+        let saved = if written.is_empty() { String::new() } else { changed(&sandbox, child) };
+        assert!(
+            written.iter().all(|file| saved.split(' ').any(|name| name == *file)),
+            "{written:?} is not all in {saved}: {child}"
+        );
+        found += written.len();
+    }
+    assert_eq!(found, log.len());
+    sandbox.expect_no_process();
+}
