@@ -7,6 +7,8 @@
 
 mod baselines;
 mod chart;
+#[cfg(feature = "process")]
+mod commands;
 mod fan_out;
 mod growth;
 mod leads;
@@ -56,6 +58,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "sleepers" => leads::sleepers(size).await,
         "steps" => leads::steps(size).await,
         "tokens" => leads::tokens(size).await,
+        #[cfg(feature = "process")]
+        "commands" => commands::beside_xargs(size).await,
         "churn" => growth::churn(size).await,
         "limits" => growth::refusals(size).await,
         #[cfg(feature = "postgres")]

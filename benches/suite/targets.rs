@@ -10,8 +10,8 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 10] =
-    ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "leads", "limits", "postgres"];
+pub const DEFAULT_GROUPS: [&str; 11] =
+    ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "leads", "commands", "limits", "postgres"];
 const RATE: &str = "children_per_second";
 
 #[derive(Default)]
@@ -89,6 +89,7 @@ impl Suite {
             "memory" => memory(),
             "suspended" => suspended(),
             "leads" => leads(),
+            "commands" => commands(),
             "limits" => limits(),
             "postgres" => self.postgres(),
             "churn" => churn(),
@@ -230,6 +231,17 @@ fn leads() -> Fallible<()> {
     let runs = Runs::ours(1, "tokens", 1000)?;
     show("a turn that emits 1,000 tokens in 5 s (commits)", runs.median("commits"), Target::AtMost(9.0));
     show("  tokens that a subscriber got in order", runs.median("in_order"), Target::AtLeast(1000.0));
+    Ok(())
+}
+
+fn commands() -> Fallible<()> {
+    if !cfg!(feature = "process") {
+        println!("skipped: run scripts/bench");
+        return Ok(());
+    }
+    let runs = Runs::ours(5, "commands", 3000)?;
+    show("3,000 runs of `true`, six at a time (children/s)", runs.median(RATE), Target::None);
+    show("  share of the rate of `xargs -P6`", runs.median("share"), Target::AtLeast(0.85));
     Ok(())
 }
 
