@@ -71,7 +71,11 @@ struct Leads;
 
 pub use async_trait::async_trait;
 pub use ractor;
+#[cfg(feature = "model")]
+pub use reqwest;
 
+#[cfg(all(feature = "mcp-client", unix))]
+pub use self::runner::McpTools;
 #[cfg(all(feature = "acp", unix))]
 pub use self::runner::{AcpRunner, Approve};
 #[cfg(all(feature = "process", unix))]

@@ -25,12 +25,14 @@ pub struct Usage {
     nanodollars: u64,
     #[serde(skip_serializing_if = "crate::json::is_default")]
     uncounted_calls: u64,
+    #[serde(skip_serializing_if = "crate::json::is_default")]
+    cached_tokens: u64,
 }
 
 impl Usage {
     /// One model call, with no known price.
     pub fn call(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, calls: 1, unpriced_calls: 1, nanodollars: 0, uncounted_calls: 0 }
+        Self { input_tokens, output_tokens, calls: 1, unpriced_calls: 1, ..Self::default() }
     }
 
     /// One call of which neither the tokens nor the price is known.
@@ -51,6 +53,17 @@ impl Usage {
         } else {
             self
         }
+    }
+
+    /// Says how many of the input tokens were read from the provider's cache.
+    #[must_use]
+    pub fn cached(self, cached_tokens: u64) -> Self {
+        Self { cached_tokens, ..self }
+    }
+
+    /// The part of [`input_tokens`](Self::input_tokens) that was read from a cache.
+    pub fn cached_tokens(&self) -> u64 {
+        self.cached_tokens
     }
 
     /// Tokens sent to models.
@@ -104,6 +117,7 @@ impl AddAssign for Usage {
         self.calls = self.calls.saturating_add(other.calls);
         self.unpriced_calls = self.unpriced_calls.saturating_add(other.unpriced_calls);
         self.uncounted_calls = self.uncounted_calls.saturating_add(other.uncounted_calls);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
         self.nanodollars = self.nanodollars.saturating_add(other.nanodollars);
     }
 }

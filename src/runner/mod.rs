@@ -13,6 +13,8 @@ use async_trait::async_trait;
 #[cfg(all(feature = "acp", unix))]
 pub use self::acp::{AcpRunner, Approve};
 pub use self::error::TurnError;
+#[cfg(all(feature = "mcp-client", unix))]
+pub use self::model::McpTools;
 #[cfg(feature = "model")]
 pub use self::model::{HostTool, ModelRunner};
 #[cfg(all(feature = "process", unix))]

@@ -70,6 +70,11 @@ impl Turn {
         variables.map(|(name, _)| name).collect()
     }
 
+    /// The store's file, which a tool must not open: to close it again would drop this process's locks on it.
+    pub fn store_file(&self) -> Option<&Path> {
+        self.session().caller.tree.common().store.file()
+    }
+
     /// The text without the store's password, or the value of any variable that is named like a key, a token, a secret
     /// or a password. Errors, progress and recorded activity are masked without this.
     pub fn mask(&self, text: &str) -> String {

@@ -50,6 +50,11 @@ impl Tools {
         self.0.iter().map(String::as_str)
     }
 
+    /// Whether a pattern other than `*` has the tool. Beside `*` no other is stored, so none counts.
+    pub(crate) fn names(&self, tool: &str) -> bool {
+        !self.is_all() && self.contains(tool)
+    }
+
     fn scopes_of(&self, tool: &str) -> impl Iterator<Item = Scoped<'_>> {
         self.patterns().filter_map(Scoped::read).filter(move |scoped| scoped.tool == tool)
     }
@@ -175,7 +180,12 @@ impl Permissions {
         self
     }
 
-    fn decide(&self, tool: &str) -> Permission {
+    pub(crate) fn names(&self, tool: &str) -> bool {
+        self.allow.names(tool) || self.ask.names(tool)
+    }
+
+    /// What these rules alone say of a tool, for a runner that knows no scopes.
+    pub fn decide(&self, tool: &str) -> Permission {
         match self.ask.closest(tool) {
             _ if self.deny.restricts(tool, None) => Permission::Deny,
             _ if self.ask.scopes_of(tool).next().is_some() => Permission::Ask,

@@ -13,6 +13,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
 
 pub(crate) use self::version::Pinned;
 pub use self::{
@@ -30,6 +31,7 @@ use crate::{
 };
 
 const MIN_DESCRIPTION: usize = 20;
+const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 const MAX_NAME: usize = 100;
 
 /// A type of agent. Each spawn pins the spec as it then stands, and every later attempt runs on that.
@@ -89,6 +91,8 @@ pub struct AgentSpec {
     pub(crate) isolation: Isolation,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) acp: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) effort: Option<String>,
 }
 
 impl AgentSpec {
@@ -117,6 +121,7 @@ impl AgentSpec {
             env: launch::Env::new(),
             isolation: Isolation::None,
             acp: Vec::new(),
+            effort: None,
         }
     }
 
@@ -130,6 +135,13 @@ impl AgentSpec {
     #[must_use]
     pub fn model(self, model: impl Into<String>) -> Self {
         Self { model: Some(model.into()), ..self }
+    }
+
+    /// How hard its model thinks: `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`. A model that takes no
+    /// effort runs without it.
+    #[must_use]
+    pub fn effort(self, effort: impl Into<String>) -> Self {
+        Self { effort: Some(effort.into()), ..self }
     }
 
     /// The host's tools that the agent asks for. Without it, all that its parent holds; with an empty list, none.
@@ -195,8 +207,9 @@ impl AgentSpec {
         Self { replies, ..self }
     }
 
-    /// The JSON Schema that the result of `finish` must fit. A turn that simply returns is not checked; its stop reason
-    /// is then not [`Finished`](crate::StopReason::Finished).
+    /// The JSON Schema that the result of `finish` must fit. The model runner holds the last reply of an agent with no
+    /// `finish` tool to it. Any other turn that simply returns is not checked, and its stop reason is not
+    /// [`Finished`](crate::StopReason::Finished).
     #[must_use]
     pub fn result_schema(self, schema: Value) -> Self {
         Self { result_schema: Some(schema), ..self }
@@ -243,6 +256,21 @@ impl AgentSpec {
     /// The tools that the spec asks for. [`Turn::access`](crate::Turn::access) has those that an agent got.
     pub fn get_tools(&self) -> &Tools {
         &self.tools
+    }
+
+    /// Whether its tools, its `allow` or its `ask` name this tool, other than by `*`.
+    pub fn names_tool(&self, tool: &str) -> bool {
+        self.tools.names(tool) || self.permissions.names(tool)
+    }
+
+    /// See [`permissions`](Self::permissions).
+    pub fn get_permissions(&self) -> &Permissions {
+        &self.permissions
+    }
+
+    /// See [`effort`](Self::effort).
+    pub fn get_effort(&self) -> Option<&str> {
+        self.effort.as_deref()
     }
 
     /// See [`command`](Self::command). Empty if there is none.
@@ -296,7 +324,12 @@ impl AgentSpec {
                 "a name needs 1 to {MAX_NAME} bytes, with no control character and no space at either end"
             )));
         }
-        if self.description.trim().chars().count() < MIN_DESCRIPTION {
+        if let Some(effort) = self.get_effort().filter(|effort| !EFFORTS.contains(effort)) {
+            return Err(Error::invalid(format!("{} is no effort; write one of {}", quote(effort), EFFORTS.join(", "))));
+        }
+        // A wide character, as in Japanese, says as much as two others.
+        let description = self.description.trim();
+        if description.chars().count().max(description.width()) < MIN_DESCRIPTION {
             return Err(Error::invalid(format!(
                 "the description needs at least {MIN_DESCRIPTION} characters; say what the agent does and when to use it"
             )));

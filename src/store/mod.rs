@@ -62,6 +62,11 @@ pub trait Store: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// The file that it is kept in. Agents' file tools do not reach it.
+    fn file(&self) -> Option<&std::path::Path> {
+        None
+    }
+
     /// Adds a worker.
     async fn join(&self) -> StoreResult<WorkerId>;
 

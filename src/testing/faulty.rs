@@ -130,6 +130,10 @@ impl Store for FaultyStore {
         self.inner.lease()
     }
 
+    fn file(&self) -> Option<&std::path::Path> {
+        self.inner.file()
+    }
+
     fn secrets(&self) -> Vec<String> {
         self.inner.secrets()
     }

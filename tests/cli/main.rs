@@ -10,9 +10,11 @@ mod leads;
 mod mcp;
 #[path = "../support/model_server.rs"]
 mod model_server;
+mod model_tools;
 mod models;
 mod postgres;
 mod programs;
+mod providers;
 mod real_agents;
 mod released;
 mod run;

@@ -65,7 +65,7 @@ fn no_tools_key_means_all_and_an_empty_list_means_none() {
 fn a_tools_line_that_cannot_be_understood_refuses_the_file() {
     for line in [
         "tools: [Read, Grep",
-        "tools: {read: true}",
+        "tools: {read: perhaps}",
         "tools:",
         "tools Read",
         "tools = Read",

@@ -6,9 +6,12 @@ mod asking;
 mod diagram;
 mod embedding;
 mod endings;
+#[cfg(feature = "model")]
+mod file_tools;
 mod files;
 #[cfg(feature = "sqlite")]
 mod fixture;
+mod foreign_files;
 mod gates;
 mod groups;
 mod layout;
@@ -18,6 +21,8 @@ mod managing;
 mod messages;
 #[cfg(feature = "model")]
 mod model;
+#[cfg(feature = "model")]
+mod model_replies;
 #[cfg(feature = "model")]
 #[path = "../support/model_server.rs"]
 mod model_server;

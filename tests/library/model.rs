@@ -7,7 +7,7 @@ use subagents::{Status::*, *};
 
 use crate::{model_server::*, rig::*};
 
-fn runner(server: &ModelServer) -> ModelRunner {
+pub fn runner(server: &ModelServer) -> ModelRunner {
     ModelRunner::new().unwrap().base_url(&server.url).default_model("scripted")
 }
 
@@ -15,7 +15,7 @@ fn lead(set: ToolSet) -> AgentSpec {
     spec("lead").instructions("lead").toolset(set).member(spec("helper").instructions("helper").toolset(ToolSet::Actor))
 }
 
-async fn run(runner: ModelRunner, spec: AgentSpec) -> (Rig, Child) {
+pub async fn run(runner: ModelRunner, spec: AgentSpec) -> (Rig, Child) {
     let request = Spawn::new(spec.name(), "the task");
     let rig = Rig::of(runner, [spec], Root::new("test")).await;
     let child = rig.delegate(request).await.unwrap();

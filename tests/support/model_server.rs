@@ -1,4 +1,4 @@
-//! An OpenAI-style server on loopback, whose replies a test writes.
+//! A model server on loopback, whose replies a test writes.
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
     routing::post,
 };
@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 pub struct Request {
     pub body: Value,
     pub authorization: String,
+    pub uri: String,
 }
 
 impl Request {
@@ -30,9 +31,11 @@ impl Request {
             .map_or("", |first| first["content"].as_str().unwrap())
     }
 
-    /// How many replies the model has given in this conversation.
+    /// How many replies the model has given in this conversation. What stands between a result and a message is not one.
     pub fn step(&self) -> usize {
-        self.messages().iter().filter(|message| message["role"] == "assistant").count()
+        let is_bridge =
+            |message: &Value| message["content"].as_str().is_some_and(|text| text.starts_with("(I have the"));
+        self.messages().iter().filter(|message| message["role"] == "assistant" && !is_bridge(message)).count()
     }
 
     pub fn last(&self) -> &str {
@@ -59,6 +62,10 @@ impl Request {
 pub enum Reply {
     Message(Value, &'static str),
     Error(u16, Option<&'static str>, String),
+    /// A whole body, with status 200.
+    Body(Value),
+    /// These frames, and then the end of the connection.
+    Stream(Vec<Value>),
     Never,
     /// Once the flag is true.
     After(tokio::sync::watch::Receiver<bool>, Box<Reply>),
@@ -87,14 +94,15 @@ impl ModelServer {
     pub async fn start(reply: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let (requests, reply) = (Arc::new(Mutex::new(Vec::new())), Arc::new(reply));
         let log = requests.clone();
-        let handle = async move |headers: HeaderMap, Json(body): Json<Value>| {
-            let request = Request { body, authorization: headers["authorization"].to_str().unwrap().into() };
+        let handle = async move |uri: Uri, headers: HeaderMap, Json(body): Json<Value>| {
+            let key = ["authorization", "x-api-key", "x-goog-api-key"].into_iter().find_map(|name| headers.get(name));
+            let request = Request { body, authorization: key.unwrap().to_str().unwrap().into(), uri: uri.to_string() };
             log.lock().push(request.clone());
             respond(reply(&request)).await
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, Router::new().route("/v1/chat/completions", post(handle))).into_future());
+        tokio::spawn(axum::serve(listener, Router::new().route("/v1/{*path}", post(handle))).into_future());
         Self { url, requests }
     }
 
@@ -118,6 +126,13 @@ async fn respond(reply: Reply) -> Response {
         Reply::After(mut flag, reply) => {
             drop(flag.wait_for(|&is_set| is_set).await);
             Box::pin(respond(*reply)).await
+        }
+        Reply::Body(body) => Json(body).into_response(),
+        Reply::Stream(frames) => {
+            let event =
+                |frame: &Value| frame["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
+            let text: String = frames.iter().map(|frame| format!("{}data: {frame}\n\n", event(frame))).collect();
+            ([("content-type", "text/event-stream")], text).into_response()
         }
         Reply::Never => std::future::pending().await,
     }

@@ -1,17 +1,30 @@
 //! `agents`, and loading the folder for the commands that run turns.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
-use subagents::files::{self, AgentFile, Folder};
+use subagents::{
+    AgentSpec, HostTool, Permission, Tools,
+    files::{self, AgentFile, Folder},
+    narrow,
+};
 
 use crate::{
     Failure, Verdict,
     args::Options,
     output::{self, brief},
+    runners,
 };
+
+/// The one that was named, or else `agents`, or else those of other harnesses.
+pub fn folders(options: &Options) -> Vec<PathBuf> {
+    let usual = if options.names_agents || options.agents.exists() { Vec::new() } else { files::usual_folders() };
+    if usual.is_empty() { vec![options.agents.clone()] } else { usual }
+}
 
 /// Loads the folder, and reports its bad files. Warnings are shown for the files that `heeds` picks.
 pub fn load(options: &Options, heeds: impl Fn(&Folder, &AgentFile) -> bool) -> Result<Folder, Failure> {
-    let folder = files::load(&options.agents).map_err(|error| format!("{error}; name one with --agents"))?;
+    let folder = files::load_all(folders(options)).map_err(|error| format!("{error}; name one with --agents"))?;
     for problem in folder.problems() {
         let file = folder.agents().iter().find(|file| file.path() == problem.path);
         if problem.is_error {
@@ -30,40 +43,90 @@ pub fn load_some(options: &Options) -> Result<Folder, Failure> {
 }
 
 fn no_agents(options: &Options) -> String {
-    format!("no agent loaded from {}; add a .toml or .md agent file there", options.agents.display())
+    format!("no agent loaded from {}; add a .toml or .md agent file there", folders(options)[0].display())
 }
 
-pub fn list(options: &Options) -> Verdict {
-    let folder = load(options, |_, _| true)?;
+/// What a model agent gets of the host's tools, and which of those that its file names it does not.
+struct Offer {
+    gets: Vec<String>,
+    lacks: Vec<String>,
+}
+
+impl Offer {
+    /// `None` for a command or a coding agent, which has tools of its own. `held` is what its ancestors leave it.
+    fn of(file: &AgentFile, spec: &AgentSpec, held: &Tools, tools: &[HostTool]) -> Option<Self> {
+        let is_allowed = |name: &str| spec.get_permissions().decide(name) != Permission::Deny;
+        let offered =
+            tools.iter().filter(|tool| tool.is_for(spec) && held.contains(tool.name()) && is_allowed(tool.name()));
+        let gets: Vec<String> = offered.map(|tool| tool.name().into()).collect();
+        let is_missing = |pattern: &&str| !gets.iter().any(|name| Tools::only([*pattern]).contains(name));
+        let lacks = file.named_tools().filter(is_missing).map(Into::into).collect();
+        (spec.get_command().is_empty() && spec.get_acp().is_empty()).then_some(Self { gets, lacks })
+    }
+}
+
+/// For this agent and all in its roster. `above` is what its parent holds.
+pub fn warn_of_lacking_tools(folder: &Folder, spec: &AgentSpec, above: &Tools, tools: &[HostTool]) {
+    let held = narrow(spec.get_tools(), &Tools::all(), above);
+    let file = folder.agents().iter().find(|file| file.spec().name() == spec.name());
+    if let Some(Offer { lacks, .. }) =
+        file.and_then(|file| Offer::of(file, spec, &held, tools)).filter(|offer| !offer.lacks.is_empty())
+    {
+        let mut remedies = vec!["a coding agent (--via claude) has tools that edit and run"];
+        if lacks.iter().any(|tool| tool.starts_with("mcp__")) {
+            remedies.push("--mcp-config offers an MCP server's");
+        }
+        if lacks.iter().any(|tool| !above.contains(tool)) {
+            remedies.push("a child has only tools that its parent has");
+        }
+        output::note(format_args!(
+            "warning: the agent {:?} runs without {}; {}",
+            spec.name(),
+            lacks.join(", "),
+            remedies.join("; ")
+        ));
+    }
+    spec.roster().for_each(|member| warn_of_lacking_tools(folder, member, &held, tools));
+}
+
+pub async fn list(options: &Options, mcp_configs: &[PathBuf]) -> Verdict {
+    let (folder, tools) = (load(options, |_, _| true)?, runners::host_tools(mcp_configs).await?);
+    let offer = |file: &AgentFile| Offer::of(file, file.spec(), file.spec().get_tools(), &tools);
     if options.json {
-        output::json(&folder.agents().iter().map(to_json).collect::<Value>())?;
+        output::json(&folder.agents().iter().map(|file| to_json(file, offer(file))).collect::<Value>())?;
     } else if folder.agents().is_empty() {
         output::note(no_agents(options));
     } else {
-        output::lines(output::table(["NAME", "RUNS", "TOOLS", "DESCRIPTION"], folder.agents().iter().map(row)))?;
+        let rows = folder.agents().iter().map(|file| row(file, offer(file)));
+        output::lines(output::table(["NAME", "RUNS", "TOOLS", "DESCRIPTION"], rows))?;
     }
     Ok(!folder.problems().iter().any(|problem| problem.is_error))
 }
 
-fn to_json(file: &AgentFile) -> Value {
+fn to_json(file: &AgentFile, offer: Option<Offer>) -> Value {
     let spec = file.spec();
     json!({
         "name": spec.name(), "description": spec.description(), "instructions": spec.get_instructions(),
         "model": spec.get_model(), "tools": file.tools(), "file": file.path().to_string_lossy(),
+        "gets": offer.as_ref().map(|offer| &offer.gets), "lacks": offer.as_ref().map(|offer| &offer.lacks),
     })
 }
 
-fn row(file: &AgentFile) -> [String; 4] {
+fn row(file: &AgentFile, offer: Option<Offer>) -> [String; 4] {
     let spec = file.spec();
     let runs = match spec.get_command() {
         [] if !spec.get_acp().is_empty() => format!("acp {}", spec.get_acp().join(" ")),
         [] => format!("model {}", spec.get_model().unwrap_or("inherit")),
         words => words.join(" "),
     };
-    let tools = match file.tools() {
-        None => "all".into(),
-        Some([]) => "none".into(),
-        Some(tools) => tools.join(", "),
+    let tools = match (offer, file.tools()) {
+        (Some(Offer { gets, lacks }), _) => {
+            let gets = if gets.is_empty() { "none".into() } else { brief(&gets.join(", "), 30) };
+            if lacks.is_empty() { gets } else { format!("{gets} (not {})", brief(&lacks.join(", "), 30)) }
+        }
+        (None, None) => "all".into(),
+        (None, Some([])) => "none".into(),
+        (None, Some(tools)) => brief(&tools.join(", "), 24),
     };
-    [brief(spec.name(), 100), brief(&runs, 24), brief(&tools, 24), brief(spec.description(), 60)]
+    [brief(spec.name(), 100), brief(&runs, 24), tools, brief(spec.description(), 60)]
 }

@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "PATH|URL", default_value = "subagents.db")]
     #[arg(env = "SUBAGENTS_STORE", hide_env_values = true)]
     pub store: String,
-    /// The folder of agent files
+    /// The folder of agent files. If the default is not there, those of Claude Code, Codex, OpenCode, Gemini CLI and Copilot
     #[arg(long, global = true, value_name = "DIR", default_value = "agents", env = "SUBAGENTS_AGENTS")]
     pub agents: PathBuf,
     /// Print JSON
@@ -45,6 +45,9 @@ pub struct Options {
     /// Whether `--store` was typed, rather than taken from its variable or its default.
     #[arg(skip)]
     pub names_store: bool,
+    /// Whether `--agents` or its variable was given.
+    #[arg(skip)]
+    pub names_agents: bool,
 }
 
 #[derive(Subcommand)]
@@ -61,6 +64,8 @@ pub enum Command {
     Resume {
         /// A root's name or id
         root: String,
+        #[command(flatten)]
+        budget: Budget,
         #[command(flatten)]
         work: Work,
     },
@@ -175,7 +180,11 @@ pub enum Command {
     },
     /// List and check the agent files
     #[command(after_help = "Example:\n  subagents --agents .claude/agents agents")]
-    Agents,
+    Agents {
+        /// Show the tools as they are with these MCP servers
+        #[arg(long, value_name = "FILE")]
+        mcp_config: Vec<PathBuf>,
+    },
     /// Serve the manager tools to an MCP host, over stdin and stdout
     #[command(after_help = "Example:\n  subagents --agents .claude/agents mcp --root my-project --model gpt-5")]
     Mcp {
@@ -185,6 +194,8 @@ pub enum Command {
         /// The children that run at once [default: 6]
         #[arg(long, value_name = "N")]
         max_running: Option<NonZeroUsize>,
+        #[command(flatten)]
+        budget: Budget,
         #[command(flatten)]
         work: Work,
     },
@@ -228,7 +239,32 @@ pub struct Run {
     #[arg(long, value_name = "TIME", value_parser = above_zero)]
     pub timeout: Option<Duration>,
     #[command(flatten)]
+    pub budget: Budget,
+    #[command(flatten)]
     pub work: Work,
+}
+
+/// Limits of a whole tree. They are stored with it.
+#[derive(Args)]
+pub struct Budget {
+    /// Start no model call once the tree has cost this many US dollars. Only priced calls count
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub budget_usd: Option<f64>,
+    /// Start no model call once the tree has used this many tokens
+    #[arg(long, value_name = "N")]
+    pub budget_tokens: Option<u64>,
+    /// The most agents in the tree, closed and detached ones aside
+    #[arg(long, value_name = "N")]
+    pub max_agents: Option<NonZeroUsize>,
+}
+
+#[derive(Clone)]
+pub struct Price {
+    pub model: String,
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
 }
 
 /// What a process that runs turns needs to know.
@@ -241,12 +277,24 @@ pub struct Work {
     /// The model for a name that agent files use, such as sonnet=claude-sonnet-4-5
     #[arg(long, value_name = "NAME=MODEL", env = "SUBAGENTS_ALIASES", value_delimiter = ',', value_parser = alias)]
     pub alias: Vec<(String, String)>,
-    /// A model's price, in US dollars per million input and output tokens
+    /// A model's price, in US dollars per million input and output tokens. Add /READ or /READ/WRITE for cached input
     #[arg(long, value_name = "MODEL=IN/OUT", env = "SUBAGENTS_PRICES", value_delimiter = ',', value_parser = price)]
-    pub price: Vec<(String, f64, f64)>,
+    pub price: Vec<Price>,
+    /// The tokens of a model's context, so that a conversation is shortened before it is refused
+    #[arg(long, value_name = "MODEL=TOKENS", env = "SUBAGENTS_CONTEXTS", value_delimiter = ',', value_parser = context)]
+    pub context: Vec<(String, u64)>,
     /// An OpenAI-style server for all model calls
     #[arg(long, value_name = "URL", env = "OPENAI_BASE_URL", hide_env_values = true)]
     pub base_url: Option<String>,
+    /// Another address for one provider, in its own format, such as anthropic=https://gateway.internal/v1
+    #[arg(long, value_name = "PROVIDER=URL", value_parser = provider_url)]
+    pub provider_url: Vec<(String, String)>,
+    /// Record models' text as it arrives
+    #[arg(long)]
+    pub stream: bool,
+    /// Offer the tools of the MCP servers in this file to model agents. It can be repeated
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
     /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
     #[arg(long, value_name = "N")]
     pub capacity: Option<usize>,
@@ -292,11 +340,32 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().into(), value.trim().into()))
 }
 
-fn price(text: &str) -> Result<(String, f64, f64), &'static str> {
-    let dollars = |text: &str| text.trim().parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
-    let parsed = text.rsplit_once('=').and_then(|(model, prices)| {
-        let (input, output) = prices.split_once('/')?;
-        Some((model.trim().into(), dollars(input)?, dollars(output)?))
-    });
-    parsed.ok_or("write MODEL=IN/OUT, such as gpt-5=1.25/10")
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_start_matches('$').parse().ok();
+    number.filter(|usd: &f64| usd.is_finite() && *usd >= 0.0).ok_or("write a number of dollars, such as 2.50")
+}
+
+fn price(text: &str) -> Result<Price, &'static str> {
+    const SHAPE: &str = "write MODEL=IN/OUT, such as gpt-5=1.25/10, or MODEL=IN/OUT/READ/WRITE";
+    let (model, prices) = text.rsplit_once('=').ok_or(SHAPE)?;
+    match prices.split('/').map(dollars).collect::<Result<Vec<f64>, _>>().as_deref() {
+        Ok(&[input, output, ref cache @ ..]) if cache.len() <= 2 => Ok(Price {
+            model: model.trim().into(),
+            input,
+            output,
+            cache_read: cache.first().copied(),
+            cache_write: cache.get(1).copied(),
+        }),
+        _ => Err(SHAPE),
+    }
+}
+
+fn context(text: &str) -> Result<(String, u64), &'static str> {
+    let parsed =
+        text.rsplit_once('=').and_then(|(model, tokens)| Some((model.trim().into(), tokens.trim().parse().ok()?)));
+    parsed.filter(|&(_, tokens)| tokens >= 256).ok_or("write MODEL=TOKENS with at least 256, such as local=32768")
+}
+
+fn provider_url(text: &str) -> Result<(String, String), &'static str> {
+    label(text).map_err(|_| "write PROVIDER=URL")
 }

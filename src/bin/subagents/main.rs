@@ -16,6 +16,7 @@ mod output;
 mod progress;
 mod resume;
 mod run;
+mod runners;
 mod serve;
 mod setup;
 mod watch;
@@ -36,6 +37,7 @@ async fn main() {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
+    cli.options.names_agents = matches.value_source("agents") != Some(ValueSource::DefaultValue);
     setup::raise_descriptor_limit();
     let code = match dispatch(cli).await {
         Ok(is_good) => i32::from(!is_good),
@@ -61,8 +63,8 @@ async fn dispatch(Cli { options, command }: Cli) -> Verdict {
         Command::Mcp { root: None, .. } if let Some(agent) = &enclosing => enclosed::mcp(agent).await?,
         Command::Diff { id } => inspect::diff(&options, &id).await?,
         Command::Run(run) => return run::run(&options, run).await,
-        Command::Resume { root, work } => return resume::resume(&options, &work, &root).await,
-        Command::Agents => return agents::list(&options),
+        Command::Resume { root, budget, work } => return resume::resume(&options, &work, &budget, &root).await,
+        Command::Agents { mcp_config } => return agents::list(&options, &mcp_config).await,
         Command::Tree { root: None, label } => inspect::roots(&options, &Labels::from_iter(label)).await?,
         Command::Tree { root: Some(root), label } => inspect::tree(&options, &root, &Labels::from_iter(label)).await?,
         Command::Events { id, after, follow, tree: true } => inspect::tree_events(&options, &id, after, follow).await?,
@@ -77,7 +79,9 @@ async fn dispatch(Cli { options, command }: Cli) -> Verdict {
         Command::Answer { root, ask, answer } => asks::answer(&options, &root, ask.into(), answer).await?,
         Command::Prune { older_than, dry_run } => act::prune(&options, older_than, dry_run).await?,
         Command::Delete { root } => act::delete(&options, &root).await?,
-        Command::Mcp { root, max_running, work } => serve::mcp(&options, &work, root, max_running).await?,
+        Command::Mcp { root, max_running, budget, work } => {
+            serve::mcp(&options, &work, &budget, root, max_running).await?
+        }
         Command::Worker { drain, work } => serve::worker(&options, &work, drain).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

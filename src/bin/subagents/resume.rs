@@ -6,23 +6,28 @@ use subagents::{AgentId, Child, Error, QueueReason, Root, Session, Status, Wait,
 
 use crate::{
     Verdict, agents,
-    args::{Options, Work},
+    args::{Budget, Options, Work},
     asks, outage, outcome, output, progress, run,
     setup::{self, Scope},
 };
 
-pub async fn resume(options: &Options, work: &Work, root: &str) -> Verdict {
+pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str) -> Verdict {
     let (observer, id) = options.observe(root).await?;
     let root = observer.root_of(id).await?;
     // The tree has its own specs. The folder only adds types that its agents may go on to spawn.
-    let folder = if options.agents.exists() { agents::load(options, |_, _| false)? } else { Folder::default() };
+    let folder = if !agents::folders(options).iter().any(|folder| folder.exists()) {
+        Folder::default()
+    } else {
+        agents::load(options, |_, _| false)?
+    };
 
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, work, Scope::Resume).await?;
+    let runtime = options.start(&folder, work, Scope::Resume, None).await?;
     let work = async {
-        let session =
-            outage::while_starting(async || runtime.session(Root::new(&root.name).limits(work.limits(None))).await)
-                .await?;
+        let session = outage::while_starting(async || {
+            runtime.session(Root::new(&root.name).limits(budget.add_to(work.limits(None)))).await
+        })
+        .await?;
         let ids: Vec<AgentId> =
             outage::however_long(async || session.list().await).await?.iter().map(Child::id).collect();
         let wait = outage::however_long(async || until_nothing_can_run(&session).await);

@@ -27,7 +27,8 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     run.read_list()?;
 
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, &run.work, Scope::OwnRoot).await?;
+    let runtime = options.start(&folder, &run.work, Scope::OwnRoot, Some(&run.agent)).await?;
+    run.budget.warn_if_unpriced(&run.work);
     let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
     let mut ids = Vec::new();
     let work = async {
@@ -94,7 +95,7 @@ async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error
         None => 0,
     };
     let room = Limits::new().get(Limit::MaxAgents) as usize + earlier + run.inputs.len();
-    let mut root = setup::root(name, run.work.limits(run.max_running).max_agents(room));
+    let mut root = setup::root(name, run.budget.add_to(run.work.limits(run.max_running).max_agents(room)));
     for (key, value) in &run.label {
         root = root.label(key, value);
     }

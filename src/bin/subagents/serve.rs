@@ -6,7 +6,7 @@ use subagents::tools::serve_mcp;
 
 use crate::{
     Failure, agents,
-    args::{Options, Work},
+    args::{Budget, Options, Work},
     outage, output,
     setup::{self, Scope},
 };
@@ -17,14 +17,16 @@ const PREDECESSOR: Duration = Duration::from_secs(8);
 pub async fn mcp(
     options: &Options,
     work: &Work,
+    budget: &Budget,
     root: Option<String>,
     max_running: Option<NonZeroUsize>,
 ) -> Result<(), Failure> {
     let folder = agents::load_some(options)?;
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, work, Scope::OwnRoot).await?;
+    let runtime = options.start(&folder, work, Scope::OwnRoot, None).await?;
+    budget.warn_if_unpriced(work);
     let root = root.unwrap_or_else(|| setup::new_root_name("mcp"));
-    let root = setup::root(&root, work.limits(max_running)).wait_for_owner(PREDECESSOR);
+    let root = setup::root(&root, budget.add_to(work.limits(max_running))).wait_for_owner(PREDECESSOR);
     let session = outage::while_starting(async || runtime.session(root.clone()).await);
     let served = setup::until_stopped(&stop, async { serve_mcp(&session.await?).await }).await;
     runtime.shutdown().await?;
@@ -37,7 +39,7 @@ pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(
     }
     let folder = agents::load_some(options)?;
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, work, Scope::AnyTree).await?;
+    let runtime = options.start(&folder, work, Scope::AnyTree, None).await?;
     if options.json {
         output::json(&serde_json::json!({"worker": runtime.worker()}))?;
     } else {

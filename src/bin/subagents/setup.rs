@@ -4,8 +4,7 @@ use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use subagents::{
-    AcpRunner, AgentId, AgentSpec, Isolation, Limits, ModelRunner, Operator, ProcessRunner, Root, Runner, Runtime,
-    SqliteStore, Turn, TurnResult, async_trait,
+    AgentId, AgentSpec, Isolation, Limits, Operator, Root, Runtime, SqliteStore, Tools,
     files::{AgentFile, Folder},
     observe::Observer,
     store::{PostgresOptions, Store},
@@ -15,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
-    Failure,
-    args::{Options, Work},
-    output,
+    Failure, agents,
+    args::{Budget, Options, Work},
+    output, runners,
 };
 
 #[derive(Clone, Copy)]
@@ -78,11 +77,23 @@ impl Options {
         Ok((observer, id))
     }
 
-    pub async fn start(&self, folder: &Folder, work: &Work, scope: Scope) -> Result<Runtime, Failure> {
-        let runner = BySpec {
-            model: Arc::new(work.model_runner()?),
-            acp: AcpRunner::new().approve(work.approve).subagents_program(std::env::current_exe()?),
-        };
+    /// It warns of each tool that an agent will lack: `only` that one and its roster, or any.
+    pub async fn start(
+        &self,
+        folder: &Folder,
+        work: &Work,
+        scope: Scope,
+        only: Option<&str>,
+    ) -> Result<Runtime, Failure> {
+        let tools = runners::host_tools(&work.mcp_config).await?;
+        for file in folder
+            .agents()
+            .iter()
+            .filter(|file| scope != Scope::Resume && only.is_none_or(|name| name == file.spec().name()))
+        {
+            agents::warn_of_lacking_tools(folder, &work.spec_of(file), &Tools::all(), &tools);
+        }
+        let runner = runners::BySpec::new(work, tools)?;
         let mut builder = Runtime::builder().shared_store(self.open(Mode::Create).await?);
         for file in folder.agents() {
             builder = builder.agent(work.spec_of(file), runner.clone());
@@ -136,41 +147,24 @@ impl Work {
         }
         limits
     }
+}
 
-    fn model_runner(&self) -> subagents::Result<ModelRunner> {
-        let mut runner = ModelRunner::new()?;
-        if let Some(model) = self.model.as_ref().filter(|model| !model.is_empty()) {
-            runner = runner.default_model(model);
+impl Budget {
+    pub fn add_to(&self, mut limits: Limits) -> Limits {
+        if let Some(usd) = self.budget_usd {
+            limits = limits.budget_usd(usd);
         }
-        if let Some(url) = self.base_url.as_ref().filter(|url| !url.is_empty()) {
-            runner = runner.base_url(url);
+        if let Some(tokens) = self.budget_tokens {
+            limits = limits.budget_tokens(tokens);
         }
-        for (alias, model) in &self.alias {
-            runner = runner.alias(alias, model);
-        }
-        for (model, input, output) in &self.price {
-            runner = runner.price(model, *input, *output);
-        }
-        Ok(runner)
+        self.max_agents.map_or(limits.clone(), |most| limits.max_agents(most.get()))
     }
-}
 
-/// Runs the pinned spec's coding agent or command, or else its model.
-#[derive(Clone)]
-struct BySpec {
-    model: Arc<ModelRunner>,
-    acp: AcpRunner,
-}
-
-#[async_trait]
-impl Runner for BySpec {
-    async fn run(&self, turn: Turn) -> TurnResult {
-        if !turn.spec().get_acp().is_empty() {
-            self.acp.run(turn).await
-        } else if turn.spec().get_command().is_empty() {
-            self.model.run(turn).await
-        } else {
-            ProcessRunner::new().run(turn).await
+    pub fn warn_if_unpriced(&self, work: &Work) {
+        if self.budget_usd.is_some() && work.price.is_empty() {
+            output::note(
+                "warning: --budget-usd counts only calls whose cost is known; give --price, or --budget-tokens too",
+            );
         }
     }
 }

@@ -152,7 +152,7 @@ impl Runner for AcpRunner {
 
         let (stderr, errors) = (Collected::default(), child.stderr.take());
         let listen = async {
-            let _ = stderr.read_tail(errors, &turn).await;
+            let _ = stderr.read_tail(errors, Some(&turn)).await;
             std::future::pending::<std::convert::Infallible>().await
         };
         let result = tokio::select! {

@@ -60,6 +60,16 @@ pub(super) async fn open(
     if let Some(model) = turn.spec().get_model().filter(|model| !model.eq_ignore_ascii_case("inherit")) {
         set_model(peer, &session.id, &state, model).await?;
     }
+    let thinking = list(&state["configOptions"]).find(|option| option["category"] == "thought_level");
+    if let Some((option, effort)) = thinking.zip(turn.spec().get_effort()) {
+        // Not every model takes every effort.
+        let _ = peer
+            .request(
+                "session/set_config_option",
+                json!({"sessionId": session.id, "configId": option["id"], "value": effort}),
+            )
+            .await;
+    }
     Ok(session)
 }
 
@@ -107,7 +117,7 @@ async fn set_model(peer: &Peer, session: &str, state: &Value, wanted: &str) -> R
 
     let model = match known.iter().find(|known| known.eq_ignore_ascii_case(wanted)) {
         Some(known) => known,
-        None if CLASSES.contains(&&*wanted.to_lowercase()) => return Ok(()),
+        None if CLASSES.contains(&wanted.to_lowercase().trim_end_matches("[1m]")) => return Ok(()),
         None => wanted,
     };
     let set = match option {

@@ -1,102 +1,167 @@
-//! One model call, with what genai leaves to its caller: a timeout, retries, and errors that are safe to store.
+//! One model call, with what genai leaves to its caller: gates, retries, prices, and errors that are safe to store.
 
-use std::time::{Duration, SystemTime};
-
-use genai::{
-    ModelIden, ModelSpec, ServiceTarget,
-    adapter::AdapterKind,
-    chat::{ChatOptions, ChatRequest, ChatResponse, StopReason},
-    resolver::{AuthData, Endpoint},
-    webc,
-};
-use serde_json::Value;
+use std::time::Duration;
 
 use super::{
     ModelRunner,
-    transcript::{Call, ModelReply},
+    dialect::{Dialect, Reading, Said, Stop, Tokens},
+    failure::{Failure, Kind},
+    request::{Extra, Prompt},
+    route::Route,
 };
 use crate::{Error, Permit, Retry, StoreErrorKind, Turn, TurnError, Usage, text::head};
 
-/// Why a request failed.
-struct Failure {
-    cause: String,
-    may_pass: bool,
-    retry_after: Option<Duration>,
-    /// The server says that there are too many requests.
-    is_throttled: bool,
+/// The delays of one call add up to no more. Past that, the cause is of more use to a parent than a timeout.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// Of the price of input, for tokens that Anthropic writes to its cache.
+const ANTHROPIC_CACHE_WRITE: f64 = 1.25;
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Price {
+    pub input: f64,
+    pub output: f64,
 }
 
-impl Failure {
-    fn new(cause: String, may_pass: bool) -> Self {
-        Self { cause, may_pass, retry_after: None, is_throttled: false }
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CachePrice {
+    pub read: f64,
+    pub write: f64,
+}
+
+/// The calls of one run.
+pub(super) struct Client<'a> {
+    runner: &'a ModelRunner,
+    turn: &'a Turn,
+    pub route: Route,
+    /// What this server has refused, and is not sent again.
+    refused: Vec<Extra>,
+}
+
+pub(super) enum Completion {
+    /// It is finished, or cut at the token limit. Its usage is the caller's to record.
+    Reply(Box<Reading>, Usage),
+    ContextFull(String),
+    /// The server refuses the reasoning that was sent back.
+    StaleReasoning,
+}
+
+impl<'a> Client<'a> {
+    pub async fn new(runner: &'a ModelRunner, turn: &'a Turn) -> Result<Self, TurnError> {
+        let route = runner.route(runner.model(turn.model().unwrap_or("inherit"))?).await?;
+        Ok(Self { runner, turn, route, refused: Vec::new() })
     }
-}
 
-impl ModelRunner {
-    pub(super) async fn complete(
-        &self,
-        turn: &Turn,
-        model: &str,
-        request: ChatRequest,
-    ) -> Result<(ModelReply, Usage), TurnError> {
-        let backoff =
-            Retry::attempts(self.request_attempts).backoff(Duration::from_millis(500), Duration::from_secs(30));
-        let mut attempt = 0;
+    pub async fn complete<'s>(
+        &mut self,
+        prompt: Prompt<'_>,
+        said: impl Fn() -> Vec<Said<'s>>,
+    ) -> Result<Completion, TurnError> {
+        let (runner, turn) = (self.runner, self.turn);
+        let (mut tries, mut waited) = (0, Duration::ZERO);
         loop {
             // The budget may be spent during the wait at the gate.
-            let permit = enter_gate_of(turn, model).await?;
+            let permit = enter_gate_of(turn, &self.route.model).await?;
             turn.check_budget().await?;
-            let Failure { cause, may_pass, retry_after, is_throttled } =
-                match self.request(turn, model, request.clone()).await {
-                    Ok((reply, [input, output])) => {
-                        let mut usage = Usage::call(input, output);
-                        if let Some((per_input, per_output)) = self.prices.get(model) {
-                            usage = usage.cost((input as f64 * per_input + output as f64 * per_output) / 1e6);
-                        }
-                        return Ok((reply, usage));
-                    }
-                    Err(failure) => failure,
-                };
-            let message = format!("the call of the model `{model}` failed: {}", head(&without_keys(cause), 1000));
-            let seed = turn.agent_id().as_bytes().iter().fold(0, |seed: u64, &byte| seed << 8 | u64::from(byte));
-            let pause = retry_after.unwrap_or(backoff.pause(attempt, seed));
-            if let Some(permit) = permit.filter(|_| is_throttled) {
+            let request = runner.request(turn, &self.route, prompt, said(), &self.refused);
+            let extras = request.extras.clone();
+            let (failure, partial) = match runner.send(turn, &self.route, request).await {
+                Ok(reading) => {
+                    let usage = self.usage(reading.tokens);
+                    let Some(failure) = failure_of(&reading.stop) else {
+                        return Ok(Completion::Reply(reading.into(), usage));
+                    };
+                    turn.record_usage(usage).await?;
+                    (failure, reading.text)
+                }
+                Err(failure) => (failure, String::new()),
+            };
+            let message = self.describe(&failure);
+            let pause = failure.retry_after.unwrap_or_else(|| self.backoff(tries));
+            if let Some(permit) = permit.filter(|_| failure.kind == Kind::Throttled) {
                 permit.pause_gate(pause);
             }
-            attempt += 1;
-            if !may_pass {
-                return Err(TurnError::new(message));
-            } else if attempt >= self.request_attempts {
-                return Err(TurnError::transient(format!("{message} (tried {attempt} times)")));
+
+            let words = failure.cause.to_lowercase();
+            let named = extras.into_iter().find(|extra| extra.words().iter().any(|word| words.contains(word)));
+            match (failure.kind, named) {
+                (Kind::ContextFull, _) => return Ok(Completion::ContextFull(message)),
+                (Kind::BadRequest, Some(extra)) => {
+                    turn.progress(format!("{message}; trying again without {extra}")).await?;
+                    let has_native = said().iter().any(|said| matches!(said, Said::Model { native: Some(_), .. }));
+                    if extra == Extra::Reasoning && has_native {
+                        return Ok(Completion::StaleReasoning);
+                    }
+                    self.refused.push(extra);
+                    continue;
+                }
+                (Kind::BadRequest | Kind::Lasting, _) => return Err(TurnError::new(message).partial_output(partial)),
+                (Kind::Passing | Kind::Throttled, _) => {}
             }
-            turn.progress(format!("{message}; trying again in {}", humantime::format_duration(pause))).await?;
-            tokio::time::sleep(pause).await;
+
+            (tries, waited) = (tries + 1, waited.saturating_add(failure.retry_after.unwrap_or_default()));
+            let delay =
+                humantime::format_duration(Duration::from_millis(pause.as_millis().try_into().unwrap_or(u64::MAX)));
+            let why = if waited > LONGEST_WAIT {
+                format!("it asks for a wait of {delay}, and a call waits five minutes in all")
+            } else if tries >= runner.request_attempts {
+                format!("tried {tries} times")
+            } else {
+                turn.progress(format!("{message}; trying again in {delay}")).await?;
+                tokio::time::sleep(pause).await;
+                continue;
+            };
+            return Err(TurnError::transient(format!("{message} ({why})")).partial_output(partial));
         }
     }
 
-    /// The reply, and its input and output tokens.
-    async fn request(&self, turn: &Turn, model: &str, request: ChatRequest) -> Result<(ModelReply, [u64; 2]), Failure> {
-        let target = match &self.base_url {
-            Some(url) => ModelSpec::Target(ServiceTarget {
-                endpoint: Endpoint::from_owned(url.as_str()),
-                // A local server needs no key.
-                auth: AuthData::from_single(std::env::var("OPENAI_API_KEY").unwrap_or_else(|_| "none".into())),
-                model: ModelIden::new(AdapterKind::OpenAI, model),
-            }),
-            None => model.into(),
+    fn backoff(&self, tries: u32) -> Duration {
+        let seed = self.turn.agent_id().as_bytes().iter().fold(0, |seed: u64, &byte| seed << 8 | u64::from(byte));
+        let retry =
+            Retry::attempts(self.runner.request_attempts).backoff(Duration::from_millis(500), Duration::from_secs(30));
+        retry.pause(tries, seed)
+    }
+
+    fn describe(&self, failure: &Failure) -> String {
+        let model = &self.route.model;
+        let hint = if self.route.is_guess {
+            "; no provider is known by that name, so it went to a local Ollama. Write `PROVIDER::NAME`, or give a base URL"
+        } else {
+            ""
         };
-        let options = ChatOptions::default().with_capture_raw_body(true);
-        match tokio::time::timeout(self.request_timeout, self.client.exec_chat(target, request, Some(&options))).await {
-            Ok(Ok(response)) => read(turn, response),
-            Ok(Err(genai::Error::ChatResponseGeneration { response_body, cause, .. })) => {
-                salvage(turn, &response_body).ok_or(Failure::new(cause, false))
-            }
-            Ok(Err(error)) => Err(failure(error)),
-            Err(_) => {
-                let cause = format!("no answer within {}", humantime::format_duration(self.request_timeout));
-                Err(Failure::new(cause, true))
-            }
-        }
+        let cause = self.turn.mask(&self.runner.without_keys(&failure.cause));
+        format!("the call of the model `{model}` failed: {}{hint}", head(&cause, 1000))
+    }
+
+    fn usage(&self, tokens: Option<Tokens>) -> Usage {
+        // Some servers count nothing, and say zero.
+        let Some(tokens) = tokens.filter(|tokens| tokens.input > 0 || tokens.output > 0) else {
+            return Usage::unknown();
+        };
+        let usage = Usage::call(tokens.input, tokens.output).cached(tokens.cached);
+        let Some(price) = self.runner.prices.get(&self.route.model) else {
+            return tokens.cost_usd.map_or(usage, |usd| usage.cost(usd));
+        };
+        let write = if self.route.dialect == Dialect::Anthropic { ANTHROPIC_CACHE_WRITE } else { 1.0 };
+        let cache = self.runner.cache_prices.get(&self.route.model).copied();
+        let cache = cache.unwrap_or(CachePrice { read: price.input, write: price.input * write });
+        let uncached = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.written_to_cache);
+        let parts = [
+            (uncached, price.input),
+            (tokens.cached, cache.read),
+            (tokens.written_to_cache, cache.write),
+            (tokens.output, price.output),
+        ];
+        usage.cost(parts.iter().map(|&(count, price)| count as f64 * price).sum::<f64>() / 1e6)
+    }
+}
+
+fn failure_of(stop: &Stop) -> Option<Failure> {
+    match stop {
+        Stop::Finished | Stop::Cut => None,
+        Stop::ContextFull => Some(Failure::new(Kind::ContextFull, "the reply reached the end of the model's context")),
+        Stop::Interrupted(cause) => Some(Failure::new(Kind::Passing, cause)),
+        Stop::Refused(cause) | Stop::Unknown(cause) => Some(Failure::new(Kind::Lasting, cause.trim())),
     }
 }
 
@@ -109,74 +174,12 @@ async fn enter_gate_of(turn: &Turn, model: &str) -> Result<Option<Permit>, Error
     }
 }
 
-fn read(turn: &Turn, response: ChatResponse) -> Result<(ModelReply, [u64; 2]), Failure> {
-    if let Some(StopReason::ContentFilter(_)) = response.stop_reason {
-        let cause = "the provider's content filter stopped the reply".into();
-        return Err(Failure::new(cause, false));
+impl ModelRunner {
+    /// A server may quote the key that it refuses, and a tool may come across one.
+    pub(super) fn without_keys(&self, text: &str) -> String {
+        let variables = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"_API_KEY"));
+        let keys = variables.filter_map(|(_, key)| key.into_string().ok()).chain(self.api_key.clone());
+        keys.filter(|key| key.trim().len() >= 8)
+            .fold(text.into(), |text: String, key| text.replace(key.trim(), "[key]"))
     }
-    let calls = response.content.tool_calls().into_iter().map(|call| Call {
-        id: call.call_id.clone(),
-        name: call.fn_name.clone(),
-        arguments: call.fn_arguments.to_string(),
-        signatures: call.thought_signatures.clone(),
-    });
-    let cut = matches!(response.stop_reason, Some(StopReason::MaxTokens(_)));
-    let tokens = [response.usage.prompt_tokens, response.usage.completion_tokens];
-    let tokens = tokens.map(|count| count.and_then(|count| u64::try_from(count).ok()).unwrap_or(0));
-    Ok((reply(turn, response.content.joined_texts().unwrap_or_default(), calls.collect(), cut), tokens))
-}
-
-/// genai refuses a whole OpenAI-style response for one call whose arguments are not JSON. The model can mend that.
-fn salvage(turn: &Turn, body: &Value) -> Option<(ModelReply, [u64; 2])> {
-    let choice = &body["choices"][0];
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let calls = choice["message"]["tool_calls"].as_array()?.iter().map(|call| {
-        let arguments = &call["function"]["arguments"];
-        Call {
-            id: text(&call["id"]),
-            name: text(&call["function"]["name"]),
-            arguments: arguments.as_str().map_or_else(|| arguments.to_string(), Into::into),
-            signatures: None,
-        }
-    });
-    let tokens = ["prompt_tokens", "completion_tokens"].map(|field| body["usage"][field].as_u64().unwrap_or(0));
-    Some((
-        reply(turn, text(&choice["message"]["content"]), calls.collect(), choice["finish_reason"] == "length"),
-        tokens,
-    ))
-}
-
-/// The calls of a reply that was cut off may be incomplete, so none is run.
-fn reply(turn: &Turn, text: String, calls: Vec<Call>, cut: bool) -> ModelReply {
-    ModelReply { turn: turn.id(), text, calls: if cut { Vec::new() } else { calls }, cut }
-}
-
-fn failure(error: genai::Error) -> Failure {
-    let header = |name: &str| error.headers()?.get(name)?.to_str().ok().map(str::trim);
-    let retry_after = header("retry-after").and_then(|text| match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
-    });
-    let is_throttled = error.status().is_some_and(|status| status.as_u16() == 429);
-    let is_busy = error.status().is_some_and(|status| status.is_server_error() || matches!(status.as_u16(), 408 | 429));
-    let (cause, may_pass) = match error {
-        genai::Error::WebModelCall { webc_error, .. } => match webc_error {
-            // A URL can hold a secret.
-            webc::Error::Reqwest(error) => {
-                let may_pass = !error.is_builder();
-                (TurnError::from(error.without_url()).to_string(), may_pass)
-            }
-            webc::Error::ResponseFailedStatus { status, body, .. } => (format!("{status}: {body}"), is_busy),
-            other => (other.to_string(), matches!(other, webc::Error::ResponseFailedInvalidJson { .. })),
-        },
-        other => (other.to_string(), is_busy),
-    };
-    Failure { cause, may_pass, retry_after, is_throttled }
-}
-
-/// A server may quote the key that it refuses.
-fn without_keys(text: String) -> String {
-    let keys = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"_API_KEY"));
-    let keys = keys.filter_map(|(_, key)| key.into_string().ok()).filter(|key| key.trim().len() >= 8);
-    keys.fold(text, |text, key| text.replace(key.trim(), "[key]"))
 }

@@ -5,11 +5,7 @@ use std::{fmt, sync::Arc};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
-use crate::{
-    Turn, TurnResult,
-    text::head,
-    tools::{Tool, ToolResult},
-};
+use crate::{AgentSpec, Turn, TurnResult, tools::Tool};
 
 type Handler = dyn Fn(Turn, Value) -> BoxFuture<'static, TurnResult> + Send + Sync;
 
@@ -20,15 +16,16 @@ type Handler = dyn Fn(Turn, Value) -> BoxFuture<'static, TurnResult> + Send + Sy
 /// ```
 /// # use subagents::HostTool;
 /// # use serde_json::{Value, json};
-/// let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
-/// let read = HostTool::new("Read", "Reads a text file", schema, async |_turn, arguments: Value| {
-///     Ok(std::fs::read_to_string(arguments["path"].as_str().unwrap_or_default())?)
+/// let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
+/// let greet = HostTool::new("greet", "Greets somebody", schema, async |_turn, arguments: Value| {
+///     Ok(format!("Hello, {}", arguments["name"]))
 /// });
 /// ```
 #[derive(Clone)]
 pub struct HostTool {
     pub(super) tool: Tool,
     handler: Arc<Handler>,
+    must_be_named: bool,
 }
 
 impl fmt::Debug for HostTool {
@@ -49,19 +46,26 @@ impl HostTool {
         F: Future<Output = TurnResult> + Send + 'static,
     {
         let tool = Tool::new(name, description, parameters);
-        Self { tool, handler: Arc::new(move |turn, arguments| handler(turn, arguments).boxed()) }
+        Self { tool, handler: Arc::new(move |turn, arguments| handler(turn, arguments).boxed()), must_be_named: false }
     }
 
-    /// The text for the model, in at most `room` bytes.
-    pub(super) async fn call(&self, turn: &Turn, arguments: Value, room: usize) -> String {
-        let run = async { (self.handler)(turn.clone(), self.tool.read_arguments(arguments)?).await };
-        match run.await {
-            Ok(text) if text.len() <= room => text,
-            Ok(text) => {
-                let note = format!("\n[cut: the result has {} bytes; ask for a smaller part]", text.len());
-                format!("{}{note}", head(&text, room.saturating_sub(note.len())))
-            }
-            Err(error) => ToolResult::error(&error.to_string(), room).to_string(),
-        }
+    /// Offers it only to an agent whose own spec [names](AgentSpec::names_tool) it, and not to one that holds all tools.
+    #[must_use]
+    pub fn only_if_named(self) -> Self {
+        Self { must_be_named: true, ..self }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.tool.name
+    }
+
+    /// Whether an agent of this spec is offered it, if it holds it.
+    pub fn is_for(&self, spec: &AgentSpec) -> bool {
+        !self.must_be_named || spec.names_tool(self.name())
+    }
+
+    pub(super) async fn call(&self, turn: &Turn, arguments: Value) -> TurnResult {
+        (self.handler)(turn.clone(), self.tool.read_arguments(arguments)?).await
     }
 }

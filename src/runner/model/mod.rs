@@ -1,7 +1,16 @@
 //! A model in a tool-calling loop as the child.
 
+mod calls;
 mod client;
+mod dialect;
+mod failure;
+mod files;
 mod host;
+#[cfg(all(feature = "mcp-client", unix))]
+mod mcp;
+mod request;
+mod route;
+mod shorten;
 mod steps;
 mod transcript;
 
@@ -9,17 +18,18 @@ use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 
+use self::client::{CachePrice, Price};
 pub use self::host::HostTool;
-use crate::{Error, Result, Runner, Turn, TurnError, TurnResult};
-
-/// Names that agent files use for a class of model, and that no provider serves.
-const ALIASES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "default"];
+#[cfg(all(feature = "mcp-client", unix))]
+pub use self::mcp::McpTools;
+use crate::{Error, Result, Runner, Turn, TurnResult};
 
 /// Runs the spec's instructions on its model, with its tool sets and those of the host's tools that it holds.
 ///
 /// Every reply and tool result is journaled, so a resumed attempt repeats no finished call, and a follow-up goes on
-/// with the same conversation. The provider follows from the model's name. Its key is read from the environment
-/// (`OPENAI_API_KEY`, `ANTHROPIC_API_KEY` and so on) for each request, and is never stored.
+/// with the same conversation, shortened if it outgrows the context. The provider follows from the model's name. Its
+/// key is read from the environment (`OPENAI_API_KEY`, `ANTHROPIC_API_KEY` and so on) for each request, and is never
+/// stored.
 ///
 /// ```
 /// # use subagents::ModelRunner;
@@ -30,9 +40,14 @@ const ALIASES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "default"];
 pub struct ModelRunner {
     client: genai::Client,
     base_url: Option<String>,
+    provider_urls: BTreeMap<String, String>,
+    api_key: Option<String>,
+    streams: bool,
     default_model: Option<String>,
     aliases: BTreeMap<String, String>,
-    prices: BTreeMap<String, (f64, f64)>,
+    prices: BTreeMap<String, Price>,
+    cache_prices: BTreeMap<String, CachePrice>,
+    contexts: BTreeMap<String, u64>,
     tools: Vec<HostTool>,
     request_timeout: Duration,
     request_attempts: u32,
@@ -53,9 +68,14 @@ impl ModelRunner {
         Ok(Self {
             client: genai::Client::new().map_err(|error| Error::setup(format!("no HTTP client: {error}")))?,
             base_url: None,
+            provider_urls: BTreeMap::new(),
+            api_key: None,
+            streams: false,
             default_model: None,
             aliases: BTreeMap::new(),
             prices: BTreeMap::new(),
+            cache_prices: BTreeMap::new(),
+            contexts: BTreeMap::new(),
             tools: Vec::new(),
             request_timeout: Duration::from_secs(300),
             request_attempts: 5,
@@ -65,7 +85,50 @@ impl ModelRunner {
     /// Sends every request to this OpenAI-style server, such as `http://127.0.0.1:8080/v1`, whatever the model.
     #[must_use]
     pub fn base_url(self, url: impl AsRef<str>) -> Self {
-        Self { base_url: Some(format!("{}/", url.as_ref().trim().trim_end_matches('/'))), ..self }
+        Self { base_url: Some(url.as_ref().into()), ..self }
+    }
+
+    /// Sends one provider's requests to this address, in its own format, and not to the [base URL](Self::base_url).
+    /// `provider` is as in a model's name: `anthropic`, `openai`, `gemini`, `deepseek`, `ollama` and so on.
+    ///
+    /// # Errors
+    /// No provider has that name.
+    pub fn provider_url(mut self, provider: &str, url: impl Into<String>) -> Result<Self> {
+        let name = provider.to_lowercase().replace("openrouter", "open_router");
+        if genai::adapter::AdapterKind::from_lower_str(&name).is_none() {
+            let known = "openai, anthropic, gemini, deepseek, mistral, openrouter and ollama";
+            return Err(Error::setup(format!("{provider:?} is no provider; among them are {known}")));
+        }
+        self.provider_urls.insert(name, url.into());
+        Ok(self)
+    }
+
+    /// The key of all this runner's requests, in place of the environment's. It is never stored.
+    #[must_use]
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Sends its requests with your client, for a proxy, a certificate or more headers.
+    ///
+    /// # Errors
+    /// The client cannot be used.
+    pub fn http_client(self, client: reqwest::Client) -> Result<Self> {
+        let client = genai::Client::builder().with_reqwest(client).build();
+        Ok(Self { client: client.map_err(|error| Error::setup(format!("no HTTP client: {error}")))?, ..self })
+    }
+
+    /// Asks for streams, and [emits](Turn::emit) their text as it arrives.
+    #[must_use]
+    pub fn stream(self) -> Self {
+        Self { streams: true, ..self }
+    }
+
+    /// The tokens of a model's context. A conversation is then shortened before it is refused, and not after.
+    #[must_use]
+    pub fn context(mut self, model: impl Into<String>, tokens: u64) -> Self {
+        self.contexts.insert(model.into(), tokens);
+        self
     }
 
     /// The model of an agent that names none, and of `sonnet`, `opus`, `haiku` and `fable` where they have no alias.
@@ -84,7 +147,15 @@ impl ModelRunner {
     /// What a model costs, in US dollars per million input and output tokens. Other models' calls are unpriced.
     #[must_use]
     pub fn price(mut self, model: impl Into<String>, input: f64, output: f64) -> Self {
-        self.prices.insert(model.into(), (input, output));
+        self.prices.insert(model.into(), Price { input, output });
+        self
+    }
+
+    /// What a [priced](Self::price) model's input costs if it is read from the provider's cache, and if it is written to
+    /// it. Default: the price of input, and a quarter more for Anthropic's writes.
+    #[must_use]
+    pub fn cache_price(mut self, model: impl Into<String>, read: f64, write: f64) -> Self {
+        self.cache_prices.insert(model.into(), CachePrice { read, write });
         self
     }
 
@@ -96,7 +167,7 @@ impl ModelRunner {
         self
     }
 
-    /// The time that one request may take. Default: 5 minutes.
+    /// The time that one request may take, or a stream be silent. Default: 5 minutes.
     #[must_use]
     pub fn request_timeout(self, request_timeout: Duration) -> Self {
         Self { request_timeout, ..self }
@@ -106,18 +177,6 @@ impl ModelRunner {
     #[must_use]
     pub fn request_attempts(self, request_attempts: u32) -> Self {
         Self { request_attempts, ..self }
-    }
-
-    fn model<'a>(&'a self, turn: &'a Turn) -> Result<&'a str, TurnError> {
-        let named = turn.model().unwrap_or("inherit");
-        let alias = named.to_lowercase();
-        let is_alias = alias == "inherit" || ALIASES.contains(&&*alias);
-        let plain = if is_alias { self.default_model.as_deref() } else { Some(named) };
-        self.aliases.get(&alias).map(String::as_str).or(plain).ok_or_else(|| {
-            TurnError::new(format!(
-                "no model is set for `{named}`; give a default model (`--model NAME`) or an alias (`--alias {named}=NAME`)"
-            ))
-        })
     }
 }
 

@@ -1,97 +1,123 @@
 //! The loop. Each pass does whatever the transcript still lacks, so a first attempt and a resumed one are the same.
 
 use futures_util::future::try_join_all;
-use genai::chat::ChatRequest;
+use serde_json::Value;
 
 use super::{
-    HostTool, ModelRunner,
-    transcript::{Call, Entry, ModelReply, Transcript},
+    ModelRunner,
+    calls::Calls,
+    client::{Client, Completion},
+    dialect::{Reading, Said, Stop},
+    request::Prompt,
+    shorten::{self, Step},
+    transcript::{CallState, Entry, Item, ModelReply, Native, Transcript},
 };
-use crate::{
-    Ask, Error, Message, Permission, Result, Source, StopReason, Turn, TurnError, TurnResult,
-    text::head,
-    tools::{Tool, ToolCall, ToolResult, Toolbox},
-};
+use crate::{Message, Result, Source, StopReason, Turn, TurnError, TurnResult, Usage, text::head};
 
 const DEFAULT_MAX_STEPS: u32 = 50;
+/// How often the model is asked to mend a result that does not fit its schema.
+const CORRECTIONS: usize = 2;
+/// How often one call is made again with less. Each takes at least a quarter off.
+const SHORTENINGS: usize = 24;
+/// Of the context. The rest is for the reply.
+const SHARE_OF_REQUEST: f64 = 0.8;
+/// Until the provider has counted a request. Few texts have fewer.
+const BYTES_PER_TOKEN: f64 = 3.0;
 
 pub(super) async fn run(runner: &ModelRunner, turn: &Turn) -> TurnResult {
-    let toolbox = Toolbox::for_turn(turn);
-    let is_held = |host: &&HostTool| {
-        matches!(turn.check_tool(&host.tool.name), Ok(()) | Err(Error::NeedsApproval { .. }))
-            && !toolbox.contains(&host.tool.name)
-    };
-    let hosted = runner.tools.iter().filter(is_held).collect();
-    let model = runner.model(turn)?;
-    let mut steps = Steps { runner, turn, toolbox, hosted, transcript: Transcript::load(turn).await? };
+    let (client, calls) = (Client::new(runner, turn).await?, Calls::new(runner, turn));
+    let transcript = Transcript::load(turn).await?;
+    let mut steps = Steps { runner, turn, client, calls, transcript, bytes_per_token: BYTES_PER_TOKEN };
     steps.hear(vec![turn.message().clone()]).await?;
     loop {
-        if let Some(ending) = steps.conclusion() {
-            return ending;
+        if let Some(output) = steps.conclusion().await? {
+            return Ok(output);
         }
         if !steps.run_calls().await? {
             return Ok("Waiting for a person to approve a tool call.".into());
         }
         steps.hear(turn.take_messages().await?).await?;
-        steps.step(model).await?;
+        steps.step().await?;
     }
 }
 
 struct Steps<'a> {
     runner: &'a ModelRunner,
     turn: &'a Turn,
-    toolbox: Toolbox,
-    /// The host's tools that this agent may call.
-    hosted: Vec<&'a HostTool>,
+    client: Client<'a>,
+    calls: Calls<'a>,
     transcript: Transcript,
+    bytes_per_token: f64,
 }
 
-impl Steps<'_> {
+impl<'a> Steps<'a> {
     /// The end of this run, if the last word is a reply with no call.
-    fn conclusion(&self) -> Option<TurnResult> {
-        let ModelReply { text, cut, .. } =
-            self.transcript.latest().filter(|step| step.after.is_empty() && step.reply.calls.is_empty())?.reply;
-        let error = || TurnError::new("the model's reply was cut off at its token limit; ask for less, or to go on");
-        Some(if *cut { Err(error().stop_reason(StopReason::MaxTokens).partial_output(text)) } else { Ok(text.clone()) })
+    async fn conclusion(&mut self) -> Result<Option<String>, TurnError> {
+        let last = self.transcript.items.last().and_then(Item::exchange).map(|exchange| &exchange.reply);
+        let Some(ModelReply { text, cut, .. }) = last.filter(|reply| reply.calls.is_empty()) else { return Ok(None) };
+        if *cut {
+            let error = TurnError::new("the model's reply was cut off at its token limit; ask for less, or to go on");
+            return Err(error.stop_reason(StopReason::MaxTokens).partial_output(text));
+        }
+        let Some(schema) = self.schema() else { return Ok(Some(text.clone())) };
+        match check(schema, text) {
+            Ok(json) => Ok(Some(json.into())),
+            // It waits for its children, so this is not its result yet.
+            Err(_) if self.turn.will_wake().await? => Ok(Some(text.clone())),
+            Err(why) if self.transcript.turn.corrections < CORRECTIONS => {
+                let text =
+                    format!("That does not fit the JSON Schema of your result: {why}. Reply with the JSON alone.");
+                self.transcript.add(self.turn, Entry::Correction { text }).await?;
+                Ok(None)
+            }
+            Err(why) => {
+                Err(TurnError::new(format!("the model's result does not fit its schema: {why}")).partial_output(text))
+            }
+        }
+    }
+
+    /// The schema of the last reply. An agent that has the `finish` tool gives its result to that.
+    fn schema(&self) -> Option<&'a Value> {
+        self.turn.spec().get_result_schema().filter(|_| !self.calls.toolbox.contains("finish"))
     }
 
     async fn hear(&mut self, mut messages: Vec<Message>) -> Result<()> {
-        messages.retain(|message| !self.transcript.has_message(message.id()));
+        messages.retain(|message| !self.transcript.has_heard(message.id()));
         let entries: Vec<Entry> = messages.iter().map(|message| self.entry_for(message)).collect();
-        try_join_all(entries.iter().map(|entry| entry.save(self.turn))).await?;
-        self.transcript.extend(entries);
+        try_join_all(entries.iter().map(|entry| self.turn.transcribe(entry))).await?;
+        entries.into_iter().for_each(|entry| self.transcript.apply(entry));
         Ok(())
     }
 
     fn entry_for(&self, message: &Message) -> Entry {
         let (id, text) = (message.id(), message.text());
         let text = match message.source() {
-            Source::Answer(ask) => return Entry::ToolAnswered { id, ask, allowed: text == "true" },
+            Source::Answer(ask) if self.transcript.call_of(ask).is_some() => {
+                return Entry::ToolAnswered { id, ask, allowed: text == "true" };
+            }
+            Source::Answer(ask) => format!("[a person answers question {ask}] {text}"),
             Source::Task | Source::Person => text.into(),
             Source::Parent => format!("[message from your parent] {text}"),
             Source::Child(child) => self.bounded(format!("[agent {child} says] {text}")),
             _ => self.bounded(text.into()),
         };
-        Entry::ModelInput { id, text }
+        Entry::ModelInput { id, text, turn: Some(self.turn.id()) }
     }
 
     /// A child must not be able to flood its parent's context.
     fn bounded(&self, text: String) -> String {
-        if text.len() <= self.toolbox.room() {
+        let toolbox = &self.calls.toolbox;
+        if text.len() <= toolbox.room() {
             return text;
         }
-        let remedy = if self.toolbox.offer_reader() { "; read_output has that agent's last output" } else { "" };
-        format!("{}\n[cut: the message has {} bytes{remedy}]", head(&text, self.toolbox.room()), text.len())
+        let remedy = if toolbox.offer_reader() { "; read_output has that agent's last output" } else { "" };
+        format!("{}\n[cut: the message has {} bytes{remedy}]", head(&text, toolbox.room()), text.len())
     }
 
-    fn tools(&self) -> Vec<Tool> {
-        self.toolbox.list().into_iter().chain(self.hosted.iter().map(|host| host.tool.clone())).collect()
-    }
-
-    /// The `finish` tool has the result's schema. A model without that tool is told it here.
+    /// Not every server takes a schema, so the model is told it here too.
     fn instructions(&self) -> String {
         let instructions = self.turn.spec().get_instructions();
-        match self.turn.spec().get_result_schema().filter(|_| !self.toolbox.contains("finish")) {
+        match self.schema() {
             Some(schema) => {
                 format!("{instructions}\n\nYour last reply must be JSON alone, and fit this JSON Schema: {schema}")
             }
@@ -99,27 +125,68 @@ impl Steps<'_> {
         }
     }
 
-    /// One model call.
-    async fn step(&mut self, model: &str) -> Result<(), TurnError> {
-        let (turn, most) = (self.turn, self.turn.spec().get_max_steps().unwrap_or(DEFAULT_MAX_STEPS));
-        let step = self.transcript.steps_in(turn.id());
-        if step >= most as usize {
+    /// One reply of the model.
+    async fn step(&mut self) -> Result<(), TurnError> {
+        let most = self.turn.spec().get_max_steps().unwrap_or(DEFAULT_MAX_STEPS);
+        if self.transcript.turn.steps >= most as usize {
             let error = format!("the turn reached its cap of {most} model calls; send it more input to let it go on");
             return Err(TurnError::new(error).stop_reason(StopReason::MaxSteps));
         }
-        let mut request = ChatRequest::new(self.transcript.messages());
-        request.system = Some(self.instructions()).filter(|text| !text.trim().is_empty());
-        let offer = |tool: Tool| {
-            genai::chat::Tool::new(tool.name).with_description(tool.description).with_schema(tool.parameters)
-        };
-        request.tools = Some(self.tools().into_iter().map(offer).collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
+        let (system, tools, reader) = (self.instructions(), self.calls.tools(), self.reader());
+        let prompt = Prompt { system: &system, tools: &tools, schema: self.schema(), is_shown: true };
+        let fixed = system.len() + serde_json::to_string(&tools)?.len();
 
-        let (mut reply, usage) = self.runner.complete(turn, model, request).await?;
+        let mut refusal: Option<(usize, String)> = None;
+        for _ in 0..SHORTENINGS {
+            self.shorten(fixed).await?;
+            let bytes = fixed + self.transcript.bytes();
+            if refusal.as_ref().is_some_and(|(refused, _)| bytes >= *refused) {
+                break;
+            }
+            match self.client.complete(prompt, || self.transcript.said(&reader)).await? {
+                Completion::Reply(reading, usage) => {
+                    if usage.input_tokens() > 0 {
+                        self.bytes_per_token = (bytes as f64 / usage.input_tokens() as f64).clamp(1.0, 4.0);
+                    }
+                    return self.record(*reading, usage).await;
+                }
+                Completion::StaleReasoning => self.transcript.add(self.turn, Entry::ReasoningDropped).await?,
+                Completion::ContextFull(cause) => {
+                    self.note_overflow(bytes).await?;
+                    refusal = Some((bytes, cause));
+                }
+            }
+        }
+        let cause = refusal.map(|(_, cause)| cause).unwrap_or_default();
+        Err(TurnError::new(format!(
+            "{cause}; its instructions, tools and newest input alone pass the model's context, so send less"
+        )))
+    }
+
+    /// Whose reasoning this model can be sent.
+    fn reader(&self) -> String {
+        format!("{:?} {}", self.client.route.dialect, self.client.route.name)
+    }
+
+    async fn record(&mut self, reading: Reading, usage: Usage) -> Result<(), TurnError> {
+        let (turn, cut) = (self.turn, reading.stop == Stop::Cut);
+        let native = reading.native.map(|native| Native { from: self.reader(), json: native.to_string() });
+        let mut reply = ModelReply { turn: turn.id(), text: reading.text, calls: reading.calls, cut, native };
+        if cut {
+            // Its calls may be incomplete, so none is run.
+            (reply.calls, reply.native) = (Vec::new(), None);
+        }
         for (place, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-            call.id = format!("call_{}_{step}_{place}", turn.id());
+            // Mistral's templates take nine letters or digits, and nothing else.
+            call.id = format!(
+                "{:0>3.3}{:04x}{:02x}",
+                turn.id().to_string(),
+                self.transcript.turn.steps % 0x1_0000,
+                place % 0x100
+            );
         }
         // A model that waits for its children may well say nothing.
-        if reply.text.trim().is_empty() && reply.calls.is_empty() && !reply.cut && !turn.will_wake().await? {
+        if reply.text.trim().is_empty() && reply.calls.is_empty() && !cut && !turn.will_wake().await? {
             turn.record_usage(usage).await?;
             return Err(TurnError::transient("the model's reply was empty; send the agent more input to try again"));
         }
@@ -132,64 +199,79 @@ impl Steps<'_> {
         Ok(())
     }
 
+    /// The most bytes of a request, if the model's context is known or has been met.
+    fn room(&self) -> Option<usize> {
+        let model = &self.client.route.model;
+        let given = self
+            .runner
+            .contexts
+            .get(model)
+            .map(|&tokens| (tokens as f64 * SHARE_OF_REQUEST * self.bytes_per_token) as usize);
+        given.into_iter().chain(self.transcript.overflow_of(model).map(|bytes| bytes / 4 * 3)).min()
+    }
+
+    async fn note_overflow(&mut self, bytes: usize) -> Result<()> {
+        self.transcript.add(self.turn, Entry::Overflowed { model: self.client.route.model.clone(), bytes }).await
+    }
+
+    /// Makes the conversation fit beside `fixed` bytes of instructions and tools, as far as that can be done.
+    async fn shorten(&mut self, fixed: usize) -> Result<(), TurnError> {
+        if self.room().is_none_or(|room| fixed + self.transcript.bytes() <= room) {
+            return Ok(());
+        }
+        for _ in 0..SHORTENINGS {
+            let whole = self.room().unwrap_or_default();
+            let room = whole.saturating_sub(fixed).max(whole / 4);
+            match shorten::next_step(&self.transcript, room) {
+                Some(Step::Record(entry)) => self.transcript.add(self.turn, entry).await?,
+                Some(Step::Summarise(items)) => self.summarise(items, whole, room).await?,
+                None => break,
+            }
+            if self.transcript.bytes() <= room / 4 * 3 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// If that does not fit either, it only learns so.
+    async fn summarise(&mut self, items: usize, whole: usize, room: usize) -> Result<(), TurnError> {
+        let text = shorten::to_summarise(&self.transcript.items[..items], whole / 3 * 2);
+        let prompt = Prompt { system: shorten::SUMMARY_INSTRUCTIONS, tools: &[], schema: None, is_shown: false };
+        match self.client.complete(prompt, || vec![Said::User(text.clone())]).await? {
+            Completion::Reply(reading, usage) => {
+                let entry = shorten::summarised(&self.transcript, items, &reading.text, room);
+                tokio::try_join!(self.turn.record_usage(usage), self.transcript.add(self.turn, entry))?;
+            }
+            _ => self.note_overflow(prompt.system.len() + text.len()).await?,
+        }
+        Ok(())
+    }
+
     /// Runs the calls of this turn's latest reply that have no result. False if some wait for a person.
     async fn run_calls(&mut self) -> Result<bool> {
         let turn = self.turn;
-        let is_asking = |step: super::transcript::Exchange<'_>| {
-            (0..step.reply.calls.len()).any(|call| step.approval(call) == Some(None))
-        };
-        if self.transcript.latest().is_some_and(is_asking) {
+        let is_asked = |state: &CallState| matches!(state, CallState::Asked(_));
+        if self.transcript.latest().is_some_and(|exchange| exchange.states.iter().any(is_asked)) {
             self.hear(turn.take_messages().await?).await?;
         }
-        let Some(step) = self.transcript.latest().filter(|step| step.reply.turn == turn.id()) else { return Ok(true) };
-        let number = self.transcript.steps_in(turn.id());
-        let open = step.reply.calls.iter().enumerate().filter(|&(place, _)| step.result(place).is_none());
-        let runs = open.map(|(place, call)| self.run_call(number, place, call, step.approval(place)));
-        let entries = try_join_all(runs.collect::<Vec<_>>()).await?;
-        let is_done = entries.iter().all(|entry| matches!(entry, Some(Entry::ToolResult { .. })));
-        self.transcript.extend(entries.into_iter().flatten());
-        Ok(is_done)
+        let Some(exchange) = self.transcript.latest().filter(|exchange| exchange.reply.turn == turn.id()) else {
+            return Ok(true);
+        };
+        let entries = self.calls.run(self.transcript.turn.steps, exchange).await?;
+        entries.into_iter().for_each(|entry| self.transcript.apply(entry));
+        Ok(!self.transcript.latest().is_some_and(|exchange| exchange.states.iter().any(is_asked)))
     }
+}
 
-    /// Takes one call as far as it can go, and journals that.
-    async fn run_call(
-        &self,
-        step: usize,
-        place: usize,
-        call: &Call,
-        approval: Option<Option<bool>>,
-    ) -> Result<Option<Entry>> {
-        let (turn, room) = (self.turn, self.toolbox.room());
-        let tools = self.tools();
-        let meant = Tool::find(&tools, &call.name);
-        let host = self.hosted.iter().find(|host| meant.as_ref().is_ok_and(|tool| tool.name == host.tool.name));
-        let must_ask = match host {
-            Some(host) => turn.access().permission(&host.tool.name) == Permission::Ask,
-            None => self.toolbox.needs_approval(&call.name),
-        };
-        let text = match (approval, host) {
-            (Some(None), _) => return Ok(None),
-            (None, _) if must_ask => {
-                let prompt = format!("Allow call {step}.{place}: {}({})?", call.name, call.arguments);
-                let entry = Entry::ToolAsked { call: place, ask: turn.ask(Ask::confirm(prompt)).await? };
-                return entry.save(turn).await.map(|()| Some(entry));
-            }
-            (Some(Some(false)), _) => ToolResult::error("the person refused this call", room).to_string(),
-            (_, Some(host)) => host.call(turn, call.arguments.as_str().into(), room).await,
-            // Local servers repeat their ids, so a call is known by its place in the turn.
-            _ if self.toolbox.contains(&call.name) => {
-                let call = ToolCall::new(&call.name, call.arguments.as_str()).id(format!("{step}.{place}"));
-                self.toolbox.try_call(call.approved()).await?.to_string()
-            }
-            _ => {
-                let why = meant.err().map_or_else(
-                    || "more than one tool has a name like this; write it exactly".into(),
-                    |error| error.to_string(),
-                );
-                ToolResult::error(&why, room).to_string()
-            }
-        };
-        let entry = Entry::ToolResult { call: place, text };
-        entry.save(turn).await.map(|()| Some(entry))
-    }
+/// The JSON in a reply, which models like to put in a code block.
+fn check<'t>(schema: &Value, text: &'t str) -> Result<&'t str, String> {
+    let block = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    let json = block.unwrap_or(text).trim();
+    let value: Value = serde_json::from_str(json).map_err(|error| format!("it is not JSON ({error})"))?;
+    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    validator
+        .validate(&value)
+        .map(|()| json)
+        .map_err(|error| format!("at `{}`, {}", error.instance_path(), head(&error.to_string(), 500)))
 }

@@ -1,10 +1,17 @@
-//! A model agent's conversation, kept in its journal. The serde names here are the stored format.
+//! A model agent's conversation. The journal has all of it, and memory what the model is still shown.
+//!
+//! The serde names here are the stored format.
 
-use genai::chat::{ChatMessage, ContentPart, MessageContent, ToolCall, ToolResponse};
+use std::collections::{BTreeMap, HashSet};
+
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::{AskId, Result, Turn, TurnId};
+use super::dialect::Said;
+use crate::{AskId, Result, Turn, TurnId, text::head};
+
+/// A role, an id and the punctuation around a message.
+const OVERHEAD_BYTES: usize = 48;
+const NO_RESULT: &str = r#"{"error":"the turn ended before this call returned"}"#;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,6 +20,8 @@ pub(super) enum Entry {
     ModelInput {
         id: u64,
         text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        turn: Option<TurnId>,
     },
     ModelReply(ModelReply),
     /// The result of a call of the latest reply.
@@ -30,6 +39,27 @@ pub(super) enum Entry {
         ask: AskId,
         allowed: bool,
     },
+    /// What the model is told of a result that does not fit its schema.
+    Correction {
+        text: String,
+    },
+    /// The model refused a request of this size.
+    Overflowed {
+        model: String,
+        bytes: usize,
+    },
+    /// From now on, each result in the first `items` is shown in at most `bytes`.
+    Shortened {
+        items: usize,
+        bytes: usize,
+    },
+    /// From now on, `text` is shown in place of the first `items`.
+    Summarised {
+        items: usize,
+        text: String,
+    },
+    /// The replies so far go back as their text and calls alone.
+    ReasoningDropped,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +71,17 @@ pub(super) struct ModelReply {
     /// It stopped at the token limit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+}
+
+/// What a provider wants back with a reply: reasoning, signatures, and whatever else it put there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Native {
+    /// The wire format and the model. No other can read it.
+    pub from: String,
+    /// As text, since it may be nested deeper than a record.
+    pub json: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,119 +90,209 @@ pub(super) struct Call {
     pub name: String,
     /// As the model wrote them, which may not be JSON.
     pub arguments: String,
-    /// What some providers want back with the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signatures: Option<Vec<String>>,
 }
 
-impl Entry {
-    pub async fn save(&self, turn: &Turn) -> Result<()> {
-        turn.transcribe(self).await
-    }
+pub(super) enum Item {
+    Input(String),
+    Exchange(Exchange),
 }
 
+/// A reply, and what became of each of its calls.
+pub(super) struct Exchange {
+    pub reply: ModelReply,
+    pub states: Vec<CallState>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum CallState {
+    Open,
+    Asked(AskId),
+    Allowed,
+    Refused,
+    Done(String),
+}
+
+/// The counts of the latest turn that has an entry.
+#[derive(Default)]
+pub(super) struct TurnSoFar {
+    id: Option<TurnId>,
+    /// Its first input, which no summary may lose.
+    pub task: Option<String>,
+    pub steps: usize,
+    pub corrections: usize,
+}
+
+/// It changes only by [`apply`](Self::apply), so a resumed attempt has just what the first had.
+#[derive(Default)]
 pub(super) struct Transcript {
-    entries: Vec<Entry>,
+    pub items: Vec<Item>,
+    pub turn: TurnSoFar,
+    heard: HashSet<u64>,
+    /// The smallest request that each model has refused.
+    overflows: BTreeMap<String, usize>,
 }
 
 impl Transcript {
     pub async fn load(turn: &Turn) -> Result<Self> {
-        Ok(Self { entries: turn.transcript().await? })
+        let mut transcript = Self::default();
+        for entry in turn.transcript().await? {
+            transcript.apply(entry);
+        }
+        transcript.enter(turn.id());
+        Ok(transcript)
     }
 
     pub async fn add(&mut self, turn: &Turn, entry: Entry) -> Result<()> {
-        entry.save(turn).await.map(|()| self.entries.push(entry))
+        turn.transcribe(&entry).await.map(|()| self.apply(entry))
     }
 
-    /// Adds entries that are in the journal already.
-    pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) {
-        self.entries.extend(entries);
-    }
-
-    pub fn has_message(&self, message: u64) -> bool {
-        self.entries.iter().any(
-            |entry| matches!(entry, Entry::ModelInput { id, .. } | Entry::ToolAnswered { id, .. } if *id == message),
-        )
-    }
-
-    pub fn steps_in(&self, turn: TurnId) -> usize {
-        self.entries.iter().filter(|entry| matches!(entry, Entry::ModelReply(reply) if reply.turn == turn)).count()
-    }
-
-    /// The latest reply, and all that came after it.
-    pub fn latest(&self) -> Option<Exchange<'_>> {
-        self.entries.iter().enumerate().rev().find_map(|(place, _)| self.step_at(place))
-    }
-
-    fn step_at(&self, place: usize) -> Option<Exchange<'_>> {
-        let Entry::ModelReply(reply) = &self.entries[place] else { return None };
-        let rest = &self.entries[place + 1..];
-        let length = rest.iter().take_while(|entry| !matches!(entry, Entry::ModelReply(_))).count();
-        Some(Exchange { reply, after: &rest[..length] })
-    }
-
-    /// Each call is followed by its result, whatever arrived in between.
-    pub fn messages(&self) -> Vec<ChatMessage> {
-        let mut messages = Vec::new();
-        for (place, entry) in self.entries.iter().enumerate() {
-            match (entry, self.step_at(place)) {
-                (Entry::ModelInput { text, .. }, _) => messages.push(ChatMessage::user(text)),
-                (_, Some(step)) => step.render(&mut messages),
-                _ => {}
+    /// For an entry that is in the journal already.
+    pub fn apply(&mut self, entry: Entry) {
+        match entry {
+            Entry::ModelInput { id, text, turn } => {
+                if let Some(turn) = turn {
+                    self.enter(turn);
+                    self.turn.task.get_or_insert_with(|| text.clone());
+                }
+                self.heard.insert(id);
+                self.items.push(Item::Input(text));
+            }
+            Entry::ModelReply(reply) => {
+                self.enter(reply.turn);
+                self.turn.steps += 1;
+                self.items.push(Item::Exchange(Exchange { states: vec![CallState::Open; reply.calls.len()], reply }));
+            }
+            Entry::ToolResult { call, text } => self.set_state(Some(call), CallState::Done(text)),
+            Entry::ToolAsked { call, ask } => self.set_state(Some(call), CallState::Asked(ask)),
+            Entry::ToolAnswered { id, ask, allowed } => {
+                self.heard.insert(id);
+                self.set_state(self.call_of(ask), if allowed { CallState::Allowed } else { CallState::Refused });
+            }
+            Entry::Correction { text } => {
+                self.turn.corrections += 1;
+                self.items.push(Item::Input(text));
+            }
+            Entry::Overflowed { model, bytes } => {
+                self.overflows.entry(model).and_modify(|least| *least = bytes.min(*least)).or_insert(bytes);
+            }
+            Entry::Shortened { items, bytes } => {
+                for state in self
+                    .items
+                    .iter_mut()
+                    .take(items)
+                    .filter_map(Item::exchange_mut)
+                    .flat_map(|exchange| &mut exchange.states)
+                {
+                    if let CallState::Done(text) = state {
+                        *text = shortened(text, bytes);
+                    }
+                }
+            }
+            Entry::Summarised { items, text } => {
+                drop(self.items.splice(..items.min(self.items.len()), [Item::Input(text)]))
+            }
+            Entry::ReasoningDropped => {
+                self.items.iter_mut().filter_map(Item::exchange_mut).for_each(|exchange| exchange.reply.native = None);
             }
         }
-        messages
+    }
+
+    fn enter(&mut self, turn: TurnId) {
+        if self.turn.id != Some(turn) {
+            self.turn = TurnSoFar { id: Some(turn), ..TurnSoFar::default() };
+        }
+    }
+
+    fn set_state(&mut self, call: Option<usize>, state: CallState) {
+        let latest = self.items.iter_mut().rev().find_map(Item::exchange_mut);
+        if let Some(place) = latest.zip(call).and_then(|(exchange, call)| exchange.states.get_mut(call)) {
+            *place = state;
+        }
+    }
+
+    pub fn has_heard(&self, message: u64) -> bool {
+        self.heard.contains(&message)
+    }
+
+    pub fn latest(&self) -> Option<&Exchange> {
+        self.items.iter().rev().find_map(Item::exchange)
+    }
+
+    /// The call of the latest reply that waits for this approval.
+    pub fn call_of(&self, ask: AskId) -> Option<usize> {
+        self.latest()?.states.iter().position(|state| *state == CallState::Asked(ask))
+    }
+
+    pub fn overflow_of(&self, model: &str) -> Option<usize> {
+        self.overflows.get(model).copied()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.items.iter().map(Item::bytes).sum()
+    }
+
+    /// Each call is followed by its result, whatever arrived in between. `reader` is as [`Native::from`].
+    pub fn said(&self, reader: &str) -> Vec<Said<'_>> {
+        let mut said = Vec::new();
+        for item in &self.items {
+            match (item, said.last_mut()) {
+                (Item::Input(text), Some(Said::User(before))) => before.extend(["\n\n", text]),
+                (Item::Input(text), _) => {
+                    said.push(Said::User(if text.trim().is_empty() { "(no text)".into() } else { text.clone() }))
+                }
+                (Item::Exchange(Exchange { reply, .. }), _)
+                    if reply.text.trim().is_empty() && reply.calls.is_empty() => {}
+                (Item::Exchange(exchange), _) => {
+                    let native = exchange.reply.native.as_ref().filter(|native| native.from == reader);
+                    let native = native.and_then(|native| serde_json::from_str(&native.json).ok());
+                    said.push(Said::Model { reply: &exchange.reply, native, results: exchange.results().collect() });
+                }
+            }
+        }
+        said
     }
 }
 
-pub(super) struct Exchange<'a> {
-    pub reply: &'a ModelReply,
-    pub after: &'a [Entry],
+impl Item {
+    pub fn exchange(&self) -> Option<&Exchange> {
+        if let Self::Exchange(exchange) = self { Some(exchange) } else { None }
+    }
+
+    fn exchange_mut(&mut self) -> Option<&mut Exchange> {
+        if let Self::Exchange(exchange) = self { Some(exchange) } else { None }
+    }
+
+    /// Roughly, in a request.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Input(text) => OVERHEAD_BYTES + text.len(),
+            Self::Exchange(exchange) => {
+                let reply = &exchange.reply;
+                let calls = reply.calls.iter().map(|call| 3 * OVERHEAD_BYTES + call.name.len() + call.arguments.len());
+                let native = reply.native.as_ref().map_or(0, |native| native.json.len());
+                OVERHEAD_BYTES
+                    + reply.text.len()
+                    + native
+                    + calls.chain(exchange.results().map(str::len)).sum::<usize>()
+            }
+        }
+    }
 }
 
-impl Exchange<'_> {
-    pub fn result(&self, of: usize) -> Option<&str> {
-        self.after.iter().find_map(|entry| match entry {
-            Entry::ToolResult { call, text } if *call == of => Some(text.as_str()),
-            _ => None,
-        })
+impl Exchange {
+    pub fn results(&self) -> impl Iterator<Item = &str> {
+        self.states.iter().map(|state| if let CallState::Done(text) = state { text } else { NO_RESULT })
     }
+}
 
-    /// `None` if nobody was asked about the call, and `Some(None)` if there is no answer yet.
-    pub fn approval(&self, of: usize) -> Option<Option<bool>> {
-        let asked = self.after.iter().find_map(|entry| match entry {
-            Entry::ToolAsked { call, ask } if *call == of => Some(ask),
-            _ => None,
-        })?;
-        Some(self.after.iter().find_map(|entry| match entry {
-            Entry::ToolAnswered { ask, allowed, .. } if ask == asked => Some(*allowed),
-            _ => None,
-        }))
-    }
-
-    fn render(&self, messages: &mut Vec<ChatMessage>) {
-        let ModelReply { text, calls, .. } = self.reply;
-        let signatures = calls.first().and_then(|call| call.signatures.clone()).unwrap_or_default();
-        let mut parts: Vec<ContentPart> = signatures.into_iter().map(ContentPart::ThoughtSignature).collect();
-        if !text.trim().is_empty() {
-            parts.push(ContentPart::Text(text.clone()));
-        }
-        parts.extend(calls.iter().map(|call| {
-            // Servers refuse a history with malformed arguments. The call's result says what was wrong with them.
-            let arguments = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
-            ContentPart::ToolCall(ToolCall {
-                call_id: call.id.clone(),
-                fn_name: call.name.clone(),
-                fn_arguments: arguments.unwrap_or_else(|| json!({})),
-                thought_signatures: call.signatures.clone(),
-            })
-        }));
-        if !parts.is_empty() {
-            messages.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
-        }
-        for (place, call) in calls.iter().enumerate() {
-            let result = self.result(place).unwrap_or(r#"{"error":"the turn ended before this call returned"}"#);
-            messages.push(ToolResponse::new(&call.id, result).with_fn_name(&call.name).into());
-        }
+/// The text in at most `bytes`, or in the note alone if that needs more. It never grows.
+pub(super) fn shortened(text: &str, bytes: usize) -> String {
+    const NOTE: &str = "[cut to fit the context]";
+    if text.len() <= bytes.max(NOTE.len()) {
+        text.into()
+    } else {
+        format!("{}{NOTE}", head(text, bytes.saturating_sub(NOTE.len())))
     }
 }

@@ -55,6 +55,16 @@ pub(crate) struct Family {
 impl Family {
     /// Starts the command with three pipes and no terminal. While descriptors or processes are short, it waits.
     pub async fn start(command: std::process::Command, turn: &Turn) -> io::Result<(Self, Child)> {
+        let _pause = turn.pause_deadline();
+        // A program that waits for children would keep their room from them.
+        let room = if turn.spec().roster().next().is_none() { ROOM.acquire().await.ok() } else { None };
+        let (mut family, child) = Self::start_for_host(command).await?;
+        family._room = room;
+        Ok((family, child))
+    }
+
+    /// For a program that belongs to no turn.
+    pub async fn start_for_host(command: std::process::Command) -> io::Result<(Self, Child)> {
         let (mut command, value) = (Command::from(command), format!("{}.", STARTED.fetch_add(1, Relaxed)));
         let mark = format!("{}={value}", *MARK_NAME);
         command.env(&*MARK_NAME, value).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -65,9 +75,6 @@ impl Family {
             command.process_group(0);
         }
 
-        let _pause = turn.pause_deadline();
-        // A program that waits for children would keep their room from them.
-        let room = if turn.spec().roster().next().is_none() { ROOM.acquire().await.ok() } else { None };
         let (entry, child) = loop {
             match Entry::new(&mark).and_then(|entry| Ok((entry, command.spawn()?))) {
                 Err(error) if is_shortage(&error) => tokio::time::sleep(PAUSE_IN_SHORTAGE).await,
@@ -77,7 +84,7 @@ impl Family {
         let id = child.id().unwrap_or_default();
         let listed = entry.add_group(&mark, id);
         let family =
-            Self { group: Pid::from_raw(id.cast_signed()), mark, is_released: false, _entry: entry, _room: room };
+            Self { group: Pid::from_raw(id.cast_signed()), mark, is_released: false, _entry: entry, _room: None };
         listed.map(|()| (family, child))
     }
 

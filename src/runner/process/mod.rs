@@ -108,7 +108,7 @@ async fn see_through(
     let limit = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
     let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let mut read =
-        pin!(async { tokio::try_join!(stdout.read_all(output, limit, turn), stderr.read_tail(errors, turn)) });
+        pin!(async { tokio::try_join!(stdout.read_all(output, limit, turn), stderr.read_tail(errors, Some(turn))) });
     let mut has_read_all = false;
     let feed = async {
         // A command is free not to read its input.

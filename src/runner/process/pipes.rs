@@ -19,12 +19,16 @@ pub(crate) struct Collected(Arc<Mutex<Vec<u8>>>);
 impl Collected {
     /// Reads to the pipe's end. More than `limit` bytes is an error of the kind `FileTooLarge`.
     pub async fn read_all(&self, pipe: Option<impl AsyncRead + Unpin>, limit: usize, turn: &Turn) -> io::Result<()> {
-        self.read(pipe, turn, |all| if all.len() > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) })
-            .await
+        self.read(
+            pipe,
+            Some(turn),
+            |all| if all.len() > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) },
+        )
+        .await
     }
 
     /// Reads to the pipe's end, and keeps only the last of it.
-    pub async fn read_tail(&self, pipe: Option<impl AsyncRead + Unpin>, turn: &Turn) -> io::Result<()> {
+    pub async fn read_tail(&self, pipe: Option<impl AsyncRead + Unpin>, turn: Option<&Turn>) -> io::Result<()> {
         self.read(pipe, turn, |all| {
             all.drain(..all.len().saturating_sub(KEPT_BYTES));
             Ok(())
@@ -35,7 +39,7 @@ impl Collected {
     async fn read(
         &self,
         pipe: Option<impl AsyncRead + Unpin>,
-        turn: &Turn,
+        turn: Option<&Turn>,
         check: impl Fn(&mut Vec<u8>) -> io::Result<()>,
     ) -> io::Result<()> {
         let (Some(mut pipe), mut chunk) = (pipe, Vec::with_capacity(16 << 10)) else { return Ok(()) };
@@ -43,7 +47,9 @@ impl Collected {
             let mut all = self.0.lock();
             all.append(&mut chunk);
             check(&mut all)?;
-            turn.heartbeat();
+            if let Some(turn) = turn {
+                turn.heartbeat();
+            }
         }
         Ok(())
     }

@@ -1,31 +1,38 @@
 //! What each key of an agent file means.
 
-use std::{collections::BTreeMap, path::Path, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, path::Path};
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
     AgentFile, Remark,
+    harness::Harness,
+    rules::Spawning,
     syntax::{Document, Field},
+    values::{choice, command, count, duration, names, preset, text, tools, typed, word},
 };
-use crate::{AgentSpec, Limits, Retry, ToolSet, Tools, secrets::is_secret_name, text::quote, time::millis};
+use crate::{AgentSpec, Limits, Permission, Retry, ToolSet, secrets::is_secret_name, text::quote, time::millis};
 
+pub(super) const UNENFORCED_WARNING: &str = "this restriction cannot be enforced here, so the agent runs without it";
 /// Keys of other harnesses that hold an agent back in ways that we cannot.
-const UNENFORCED: [&str; 6] =
-    ["sandboxmode", "sandboxworkspacewrite", "approvalpolicy", "permissionmode", "permission", "hooks"];
+const UNENFORCED: &str =
+    "sandboxmode sandboxworkspacewrite approvalpolicy defaultpermissions permissionmode hooks disablemodelinvocation";
 /// Keys of other harnesses that grant or decorate, so that leaving them out is safe.
-const HARMLESS: [&str; 9] = [
-    "color",
-    "background",
-    "effort",
-    "memory",
-    "skills",
-    "mcpservers",
-    "modelreasoningeffort",
-    "modelverbosity",
-    "nicknamecandidates",
-];
+const HARMLESS: &str = "color background memory skills modelverbosity modelreasoningsummary nicknamecandidates mode hidden \
+    displayname target argumenthint handoffs userinvocable infer metadata";
+/// Those that `Draft::apply` reads.
+const READ: &str = "name description instructions model effort tools disallowedtools permissions permission command acp \
+    isolation cwd env timeout timeoutmins oncrash replies escalate retry maxsteps limits resultschema envelope subagents \
+    agents toolsets mcpservers kind disable";
+
+fn is_among(key: &str, keys: &str) -> bool {
+    keys.split_whitespace().any(|known| known == key)
+}
+
+pub(super) fn is_known(key: &str) -> bool {
+    let key = canonical(key);
+    [READ, UNENFORCED, HARMLESS].iter().any(|keys| is_among(&key, keys))
+}
 
 /// An agent whose roster is still a list of names.
 pub(super) struct Draft {
@@ -33,19 +40,29 @@ pub(super) struct Draft {
     pub name_line: usize,
     pub members: Vec<String>,
     pub members_line: usize,
+    pub harness: Harness,
+    pub spawning: Spawning,
+    /// Why it is no agent that can run here.
+    skip: Option<&'static str>,
 }
 
-pub(super) fn draft(path: &Path, document: Document, warnings: &mut Vec<Remark>) -> Result<Draft, Remark> {
+/// `None` if it is skipped.
+pub(super) fn draft(path: &Path, document: Document, warnings: &mut Vec<Remark>) -> Result<Option<Draft>, Remark> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     // Each key is checked as it is applied, so the spec must be valid from the start.
     let spec = AgentSpec::new("unnamed", "not described yet, to be replaced").instructions(document.body.trim());
-    let file = AgentFile { spec, path: path.into(), tools: None };
-    let mut draft = Draft { file, name_line: 1, members: Vec::new(), members_line: 1 };
+    let file = AgentFile { spec, path: path.into(), tools: None, wanted: Default::default() };
+    let (harness, spawning) = (Harness::of(path, &document), Spawning::default());
+    let mut draft = Draft { file, name_line: 1, members: Vec::new(), members_line: 1, harness, spawning, skip: None };
     let mut seen: BTreeMap<String, usize> = BTreeMap::new();
     for field in &document.fields {
         let refuse = |why: String| (field.line, format!("`{}`: {why}", field.key.escape_debug()));
         let key = canonical(&field.key);
         let is_ours = draft.apply(&key, field, &mut |why| warnings.push(refuse(why))).map_err(refuse)?;
+        if let Some(why) = draft.skip {
+            warnings.push((field.line, format!("skipped, since {why}")));
+            return Ok(None);
+        }
         if is_ours {
             draft.file.spec.validate_fields().map_err(|error| refuse(error.to_string()))?;
             if let Some(first) = seen.insert(key, field.line) {
@@ -57,10 +74,11 @@ pub(super) fn draft(path: &Path, document: Document, warnings: &mut Vec<Remark>)
         return Err((1, "there is no `description`; say what the agent does and when to use it".into()));
     }
     if !seen.contains_key("name") {
-        draft.file.spec.name = (*stem).into();
+        let (name, kind) = stem.rsplit_once('.').unwrap_or_default();
+        draft.file.spec.name = if kind.eq_ignore_ascii_case("agent") && !name.is_empty() { name } else { &stem }.into();
     }
     draft.complete(&seen, warnings)?;
-    Ok(draft)
+    Ok(Some(draft))
 }
 
 /// A key without its case and separators, under the one name that we use for it.
@@ -69,7 +87,9 @@ fn canonical(key: &str) -> String {
     match key.as_str() {
         "developerinstructions" => "instructions".into(),
         "allowedtools" | "tool" => "tools".into(),
-        "maxturns" => "maxsteps".into(),
+        "maxturns" | "steps" => "maxsteps".into(),
+        "modelreasoningeffort" | "reasoningeffort" => "effort".into(),
+        "disabled" => "disable".into(),
         _ => key,
     }
 }
@@ -83,31 +103,27 @@ impl Draft {
             "description" => spec.description = text(field.prose()?)?,
             "instructions" if !spec.instructions.is_empty() => return Err("the agent has instructions already".into()),
             "instructions" => spec.instructions = text(field.prose()?)?,
-            "model" => spec.model = Some(field.value()?).filter(|model| !model.is_null()).map(text).transpose()?,
-            "tools" => {
-                let tools = tools(field.value()?)?;
-                for tool in tools.iter().filter(|tool| tool.contains('(')) {
-                    warn(format!(
-                        "only a coding agent (`--via`) can be held to {}; any other does without it",
-                        quote(tool)
-                    ));
-                }
-                (spec.tools, self.file.tools) = (Tools::only(&tools), Some(tools));
-            }
-            "disallowedtools" => {
-                spec.permissions = spec.permissions.clone().deny(tools(field.value()?)?);
-            }
-            "permissions" => {
-                for (rule, patterns) in typed::<BTreeMap<String, Value>>(field.value()?)? {
-                    let (rules, patterns) = (spec.permissions.clone(), tools(patterns)?);
-                    spec.permissions = match rule.to_lowercase().as_str() {
-                        "allow" => rules.allow(patterns),
-                        "ask" => rules.ask(patterns),
-                        "deny" => rules.deny(patterns),
-                        _ => return Err(format!("{} is not allow, ask or deny", quote(&rule))),
-                    };
+            "model" => self.set_model(field.value().or_else(|_| field.prose())?)?,
+            "effort" => {
+                let effort = text(field.value()?)?.to_lowercase();
+                match spec.clone().effort(&effort).validate_fields() {
+                    Ok(()) => spec.effort = Some(effort),
+                    Err(error) => warn(format!("{error}; the agent runs without one")),
                 }
             }
+            "tools" => self.set_tools(field.value()?, warn)?,
+            "disallowedtools" => self.rule(Permission::Deny, &tools(field.value()?)?),
+            "permissions" => self.set_permissions(field.value()?, warn)?,
+            "permission" => self.set_permission(field.value()?, warn)?,
+            "agents" if self.harness == Harness::Copilot => {
+                let types = names(field.value()?)?;
+                (self.spawning.is_granted, self.spawning.is_denied) = (true, types.is_empty());
+                self.spawning.types.extend(types.into_iter().filter(|name| name != "*"));
+            }
+            "mcpservers" => warn("an agent's own servers are not started; give them with `--mcp-config`".into()),
+            "kind" => self.skip = field.value().is_ok_and(|kind| kind == "remote").then_some("it is a remote agent"),
+            "disable" => self.skip = field.value().is_ok_and(|flag| flag == true).then_some("it is disabled"),
+            "timeoutmins" => spec.timeout_ms = Some((count::<f64>(field.value()?)? * 60_000.0) as u64),
             "command" => spec.command = command(field.value()?)?,
             "acp" => {
                 spec.acp = match field.value()? {
@@ -149,9 +165,9 @@ impl Draft {
                 }
             }
             _ => {
-                if UNENFORCED.contains(&key) {
-                    warn("this restriction cannot be enforced here, so the agent runs without it".into());
-                } else if !HARMLESS.contains(&key) {
+                if is_among(key, UNENFORCED) {
+                    warn(UNENFORCED_WARNING.into());
+                } else if !is_among(key, HARMLESS) {
                     warn("this key is not known, and has no effect".into());
                 }
                 return Ok(false);
@@ -160,9 +176,38 @@ impl Draft {
         Ok(true)
     }
 
+    /// Copilot's list is in order of preference. OpenCode's name can end in an effort, as `#high`.
+    fn set_model(&mut self, value: Value) -> Result<(), String> {
+        let first =
+            if let Value::Array(models) = value { models.into_iter().next().unwrap_or_default() } else { value };
+        let spec = &mut self.file.spec;
+        spec.model = Some(first).filter(|model| !model.is_null()).map(text).transpose()?;
+        if let Some((model, effort)) = spec.get_model().and_then(|model| model.split_once('#')) {
+            let split = spec.clone().model(model).effort(effort);
+            if split.validate_fields().is_ok() {
+                *spec = split;
+            }
+        }
+        Ok(())
+    }
+
     /// What follows from the keys together.
     fn complete(&mut self, seen: &BTreeMap<String, usize>, warnings: &mut Vec<Remark>) -> Result<(), Remark> {
+        self.name_default_tools();
+        let Spawning { is_granted, is_denied, types, denied_types } = &mut self.spawning;
         let spec = &mut self.file.spec;
+        let is_any_type = types.is_empty();
+        types.retain(|name| !denied_types.contains(name) && !self.members.contains(name));
+        // There is no way to say "any type but these".
+        let is_left_some = if is_any_type { denied_types.is_empty() } else { !types.is_empty() };
+        if *is_denied {
+            spec.permissions = spec.permissions.clone().deny(["spawn*", "delegate"]);
+        } else if *is_granted && is_left_some && spec.command.is_empty() && !seen.contains_key("toolsets") {
+            spec.toolsets.insert(ToolSet::Manager);
+        }
+        if !seen.contains_key("subagents") {
+            self.members_line = seen.get("agents").or(seen.get("tools")).copied().unwrap_or(1);
+        }
         if !seen.contains_key("toolsets") {
             if !self.members.is_empty() {
                 spec.toolsets.insert(ToolSet::Manager);
@@ -194,78 +239,6 @@ impl Draft {
         }
         spec.validate_fields().map_err(|error| (self.name_line, error.to_string()))
     }
-}
-
-fn text(value: Value) -> Result<String, String> {
-    word(value).map(|word| word.trim().into())
-}
-
-fn word(value: Value) -> Result<String, String> {
-    match value {
-        Value::String(text) => Ok(text),
-        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-        other => Err(format!("expected text, not {}", quote(&other.to_string()))),
-    }
-}
-
-fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
-    serde_json::from_value(value).map_err(|error| error.to_string())
-}
-
-fn count<T: FromStr>(value: Value) -> Result<T, String> {
-    choice(&text(value)?, "a whole number")
-}
-
-fn choice<T: FromStr>(text: &str, expected: &str) -> Result<T, String> {
-    text.parse().map_err(|_| format!("expected {expected}, not {}", quote(text)))
-}
-
-fn duration(value: Value) -> Result<Duration, String> {
-    choice::<humantime::Duration>(&text(value)?, "a time with its unit, such as \"30s\" or \"5m\"").map(Into::into)
-}
-
-fn command(value: Value) -> Result<Vec<String>, String> {
-    match value {
-        Value::Array(words) if !words.is_empty() => words.into_iter().map(word).collect(),
-        _ => Err("expected a list of words, such as [\"tr\", \"a-z\", \"A-Z\"]; no shell splits it".into()),
-    }
-}
-
-fn preset(name: &str) -> Result<String, String> {
-    let known = ["claude", "codex", "gemini", "opencode"].into_iter().find(|known| known.eq_ignore_ascii_case(name));
-    let expected = "expected claude, codex, gemini or opencode, or a command as a list of words";
-    known.map(Into::into).ok_or_else(|| format!("{expected}, not {}", quote(name)))
-}
-
-/// A list, or names between commas. A comma inside brackets does not separate.
-fn names(value: Value) -> Result<Vec<String>, String> {
-    let line = match value {
-        Value::Array(items) => return items.into_iter().map(text).collect(),
-        Value::String(line) if line.contains(|c: char| c != ',' && !c.is_whitespace()) => line,
-        _ => return Err("expected names between commas, or a list; write [] for none".into()),
-    };
-    let mut depth = 0;
-    let parts = line.split(|c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == ',' && depth == 0
-    });
-    Ok(parts.map(str::trim).filter(|part| !part.is_empty()).map(Into::into).collect())
-}
-
-/// Each may have a scope in brackets, as `Bash(git:*)` does.
-fn tools(value: Value) -> Result<Vec<String>, String> {
-    let tools = names(value)?;
-    for tool in &tools {
-        check_tool(tool.strip_suffix(')').and_then(|scoped| scoped.split_once('(')).map_or(tool, |(name, _)| name))?;
-    }
-    Ok(tools)
-}
-
-fn check_tool(tool: &str) -> Result<(), String> {
-    if !tool.is_empty() && tool.chars().all(|c| c.is_alphanumeric() || "_-.:/@*".contains(c)) {
-        return Ok(());
-    }
-    Err(format!("{} is not a tool's name; put commas between names, as in `Read, Grep`", quote(tool)))
 }
 
 fn limits(value: Value) -> Result<Limits, String> {

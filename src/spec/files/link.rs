@@ -1,10 +1,13 @@
 //! Turning the names under `subagents` into rosters.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{AgentFile, Problem, keys::Draft, problem};
 use crate::{
-    AgentSpec,
+    AgentSpec, ToolSet,
     text::{listing, quote},
 };
 
@@ -17,6 +20,7 @@ type Linked = (Arc<AgentSpec>, usize);
 
 pub(super) fn link(drafts: Vec<Draft>, problems: &mut Vec<Problem>) -> Vec<AgentFile> {
     let mut waiting = without_twins(drafts, problems);
+    add_named_types(&mut waiting, problems);
     let mut linked: BTreeMap<String, Linked> = BTreeMap::new();
     let mut agents = Vec::new();
     for _ in 0..MAX_LEVELS {
@@ -43,6 +47,44 @@ pub(super) fn link(drafts: Vec<Draft>, problems: &mut Vec<Problem>) -> Vec<Agent
     }
     agents.sort_by(|a, b| a.spec.name().cmp(b.spec.name()));
     agents
+}
+
+/// Makes members of the types in `Agent(…)`, less those that are not here or that would close a loop.
+fn add_named_types(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
+    let mut rosters: BTreeMap<String, Vec<String>> =
+        drafts.iter().map(|draft| (draft.file.spec.name().into(), draft.members.clone())).collect();
+    for draft in drafts.iter_mut().filter(|draft| !draft.spawning.types.is_empty()) {
+        let own = draft.file.spec.name().to_owned();
+        for name in std::mem::take(&mut draft.spawning.types).into_iter().collect::<BTreeSet<String>>() {
+            if rosters.contains_key(&name) && !reaches(&rosters, &name, &own) {
+                draft.members.push(name);
+            } else {
+                let why = if rosters.contains_key(&name) {
+                    "rosters cannot form a loop"
+                } else {
+                    "no agent of that name loaded"
+                };
+                problems.push(problem(
+                    &draft.file.path,
+                    false,
+                    (draft.members_line, format!("it cannot spawn {}: {why}", quote(&name))),
+                ));
+            }
+        }
+        // With no roster, it could spawn any type.
+        if draft.members.is_empty() {
+            draft.file.spec.toolsets.retain(|&set| set == ToolSet::Envelope);
+        }
+        rosters.insert(own, draft.members.clone());
+    }
+}
+
+fn reaches(rosters: &BTreeMap<String, Vec<String>>, from: &str, to: &str) -> bool {
+    let (mut seen, mut next) = (BTreeSet::from([from]), vec![from]);
+    while let Some(name) = next.pop() {
+        next.extend(rosters.get(name).into_iter().flatten().map(String::as_str).filter(|member| seen.insert(member)));
+    }
+    seen.contains(to)
 }
 
 /// Choosing between two files of one name would be a guess, so neither loads.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::Remark;
+use super::{Remark, keys::is_known};
 use crate::text::quote;
 
 /// The YAML parser's time grows with the square of the nesting, so one value is bounded.
@@ -32,10 +32,12 @@ enum Written {
 type Syntax = fn(&str) -> Result<Option<Document>, Remark>;
 
 pub(super) fn of(path: &Path) -> Option<Syntax> {
-    let is_readme = path.file_stem()?.to_string_lossy().split('.').next()?.eq_ignore_ascii_case("readme");
+    let stem = path.file_stem()?.to_string_lossy().to_lowercase();
+    let is_other =
+        stem.split('.').next()? == "readme" || [".prompt", ".instructions"].iter().any(|end| stem.ends_with(end));
     match path.extension()?.to_ascii_lowercase().to_str()? {
         "toml" => Some(toml),
-        "md" | "markdown" if !is_readme => Some(markdown),
+        "md" | "markdown" if !is_other => Some(markdown),
         _ => None,
     }
 }
@@ -52,6 +54,20 @@ impl Field {
                 Err(_) => Err(format!("{} is not valid YAML", quote(text.trim()))),
             },
         }
+    }
+
+    /// Whether a line that looks like a key is more of this unquoted description, as `user: "…"` in an example is.
+    fn runs_on(&self, key: &str, rest: &str) -> bool {
+        let Written::Yaml(text) = &self.value else { return false };
+        if !self.key.eq_ignore_ascii_case("description") || text.trim_start().starts_with(['"', '\'']) || is_known(key)
+        {
+            return false;
+        }
+        let is_speaker = ["user", "assistant", "human", "context", "example", "examples", "commentary"]
+            .contains(&&*key.to_lowercase());
+        // A mistyped key has a word or a list, and must get its warning.
+        let is_sentence = rest.trim().is_empty() || rest.split(',').any(|part| part.trim().contains(' '));
+        is_speaker || key.starts_with(char::is_uppercase) && is_sentence
     }
 
     /// A sentence. Unquoted, it may hold the `: ` and ` #` that YAML would refuse or cut at.
@@ -100,6 +116,7 @@ fn markdown(text: &str) -> Result<Option<Document>, Remark> {
         let pair = content.split_once(':').filter(|_| is_outermost);
         let pair =
             pair.and_then(|(key, rest)| Some((Some(key.trim().trim_matches(['"', '\''])).filter(is_key)?, rest)));
+        let pair = pair.filter(|(key, rest)| !fields.last().is_some_and(|above| above.runs_on(key, rest)));
         match (pair, fields.last_mut()) {
             (Some((key, rest)), _) => {
                 margin.get_or_insert(indent);

@@ -175,6 +175,10 @@ fn forget(db: &Connection, locks: &Locks, worker: WorkerId) -> Result<(), Fault>
 
 #[async_trait]
 impl Store for SqliteStore {
+    fn file(&self) -> Option<&Path> {
+        Some(&self.file.path)
+    }
+
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
         let descriptor = self.blocking(move |file| Ok(file.locks.take(worker)?)).await?;

@@ -1,0 +1,161 @@
+//! Why a request failed, and what helps. Few providers have a code for each cause, so their words are read too.
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
+
+use genai::webc;
+use regex::Regex;
+use reqwest::{StatusCode, header::HeaderMap};
+use serde_json::Value;
+
+use crate::TurnError;
+
+const CONTEXT_FULL: [&str; 14] = [
+    "context_length_exceeded",
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "exceed_context",
+    "maximum model length",
+    "maximum prompt length",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "input token count",
+    "model token limit",
+    "reduce the length",
+];
+const QUOTA_SPENT: [&str; 9] = [
+    "insufficient_quota",
+    "billing_hard_limit",
+    "credit balance",
+    "insufficient balance",
+    "insufficient credits",
+    "usage limits",
+    "spend_limit",
+    "perday",
+    "per-day",
+];
+/// Of an error inside HTTP 200 that has no status of its own.
+const LASTING: [&str; 6] = ["invalid_", "authentication", "permission", "not_found", "content_filter", "policy"];
+
+/// Such as `"retryDelay": "37s"`, `try again in 6m0.5s` and `retry after 20 seconds`.
+static DELAY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?:retrydelay|retry_after|(?:try again|retry) (?:in|after))\\?"?:? ?\\?"?((?:[0-9]+(?:\.[0-9]+)? ?[a-z]*)+)"#)
+        .ok()
+});
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Passing,
+    /// Too many requests.
+    Throttled,
+    ContextFull,
+    /// The server does not take the request as it is.
+    BadRequest,
+    Lasting,
+}
+
+pub(super) struct Failure {
+    pub cause: String,
+    pub kind: Kind,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), kind, retry_after: None }
+    }
+
+    /// The error in a response whose status was 200, if there is one.
+    pub fn inside(body: &Value) -> Option<Self> {
+        let whole = Some(body).filter(|body| body["object"] == "error");
+        let is_error = |error: &&Value| !error.is_null() && **error != false && **error != "";
+        let error = [&body["error"], &body["choices"][0]["error"]].into_iter().find(is_error).or(whole)?;
+        let code = error["code"].as_u64().or(error["code"].as_str().and_then(|code| code.parse().ok()));
+        let status =
+            code.and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok()).filter(|code| code.as_u16() >= 400);
+        Some(Self::said(status, &error.to_string(), None))
+    }
+
+    fn said(status: Option<StatusCode>, body: &str, headers: Option<&HeaderMap>) -> Self {
+        let (words, code) = (body.to_lowercase(), status.map(|status| status.as_u16()));
+        let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        let cause = status.map_or_else(|| body.into(), |status| format!("{status}: {body}"));
+        if code == Some(402) || has_any(&QUOTA_SPENT) {
+            return Self::new(Kind::Lasting, format!("the account's quota or credit is spent: {cause}"));
+        }
+        let kind = match code {
+            Some(413) => Kind::ContextFull,
+            // One request alone is over the limit for a minute, so no wait helps.
+            Some(429) if words.contains("request too large") => Kind::ContextFull,
+            Some(429) => Kind::Throttled,
+            _ if has_any(&CONTEXT_FULL) => Kind::ContextFull,
+            Some(400 | 422) => Kind::BadRequest,
+            Some(408 | 500..) => Kind::Passing,
+            Some(_) => Kind::Lasting,
+            None if words.contains("rate_limit") => Kind::Throttled,
+            None if has_any(&LASTING) => Kind::Lasting,
+            None => Kind::Passing,
+        };
+        Self { cause, kind, retry_after: headers.and_then(delay_in_headers).or_else(|| delay_in_words(&words)) }
+    }
+
+    /// A URL can hold a secret, and a failure to connect has no other cause to show.
+    fn of_transport(error: reqwest::Error) -> Self {
+        let kind = if error.is_builder() { Kind::Lasting } else { Kind::Passing };
+        Self::new(kind, TurnError::from(error.without_url()).to_string())
+    }
+}
+
+impl From<genai::Error> for Failure {
+    fn from(error: genai::Error) -> Self {
+        match error {
+            genai::Error::HttpError { status, body, headers, .. } => Self::said(Some(status), &body, Some(&headers)),
+            genai::Error::WebModelCall { webc_error, .. } => match webc_error {
+                webc::Error::Reqwest(error) => Self::of_transport(error),
+                webc::Error::ResponseFailedStatus { status, body, headers } => {
+                    Self::said(Some(status), &body, Some(&headers))
+                }
+                other @ webc::Error::ResponseFailedInvalidJson { .. } => Self::new(Kind::Passing, other.to_string()),
+                other => Self::new(Kind::Lasting, other.to_string()),
+            },
+            genai::Error::WebStream { error, .. } => match error.downcast::<genai::Error>() {
+                Ok(inner) => (*inner).into(),
+                Err(error) => match error.downcast::<reqwest::Error>() {
+                    Ok(error) => Self::of_transport(*error),
+                    Err(error) => Self::new(Kind::Passing, format!("the stream broke: {error}")),
+                },
+            },
+            genai::Error::StreamParse { serde_error, .. } => {
+                Self::new(Kind::Passing, format!("the stream broke: {serde_error}"))
+            }
+            genai::Error::ChatResponseGeneration { cause, .. } => Self::new(Kind::Lasting, cause),
+            other => Self::new(Kind::Lasting, other.to_string()),
+        }
+    }
+}
+
+fn delay_in_headers(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    if let Some(delay) = header("retry-after-ms").and_then(|text| seconds(text.parse::<f64>().ok()? / 1000.0)) {
+        return Some(delay);
+    }
+    let text = header("retry-after")?;
+    match text.parse() {
+        Ok(number) => seconds(number),
+        Err(_) => Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
+    }
+}
+
+fn delay_in_words(words: &str) -> Option<Duration> {
+    let text = DELAY.as_ref()?.captures(words)?.get(1)?.as_str().trim_end();
+    text.parse().ok().and_then(seconds).or(humantime::parse_duration(text).ok())
+}
+
+fn seconds(seconds: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds).ok()
+}

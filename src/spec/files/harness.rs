@@ -1,0 +1,97 @@
+//! What other harnesses call their tools. Ours go by Claude Code's names.
+
+use std::path::Path;
+
+use super::syntax::Document;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Harness {
+    /// Ours, Claude Code's or Codex's.
+    Plain,
+    OpenCode,
+    Gemini,
+    Copilot,
+}
+
+const GEMINI_ALONE: [&str; 6] = [
+    "grep_search",
+    "search_file_content",
+    "run_shell_command",
+    "read_many_files",
+    "list_directory",
+    "google_web_search",
+];
+const EDIT: &[&str] = &["Edit", "Write", "NotebookEdit"];
+
+impl Harness {
+    /// A name such as `search` may be a host's own tool, so it is translated only if the file shows whose it is.
+    pub fn of(path: &Path, document: &Document) -> Self {
+        let is_in = |folders: &[&str]| path.iter().any(|part| folders.iter().any(|folder| part == *folder));
+        let has_key = |keys: &[&str]| document.fields.iter().any(|field| keys.contains(&&*field.key.to_lowercase()));
+        let tools = document.fields.iter().find(|field| field.key.eq_ignore_ascii_case("tools"));
+        let tools = tools.and_then(|field| field.value().ok()).unwrap_or_default();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        if name.ends_with(".toml") {
+            Self::Plain
+        } else if name.ends_with(".agent.md") || is_in(&[".github", ".copilot"]) || has_key(&["handoffs", "target"]) {
+            Self::Copilot
+        } else if is_in(&[".opencode"])
+            || path.parent().is_some_and(|folder| folder.ends_with("opencode/agents"))
+            || has_key(&["mode", "permission"])
+            || tools.is_object()
+        {
+            Self::OpenCode
+        } else if is_in(&[".gemini"])
+            || has_key(&["kind", "timeout_mins"])
+            || GEMINI_ALONE.iter().any(|name| tools.to_string().contains(name))
+        {
+            Self::Gemini
+        } else {
+            Self::Plain
+        }
+    }
+
+    /// Our patterns for a tool as it is written. Empty if it is one of ours already.
+    pub fn translate(self, written: &str) -> Vec<String> {
+        let known: &[&str] = match (self, &*written.to_lowercase()) {
+            (_, "read") => &["Read"],
+            (_, "grep") => &["Grep"],
+            (_, "glob") => &["Glob"],
+            (Self::Plain, _) => &[],
+            (_, "read_file" | "read_many_files" | "read/readfile" | "readfile" | "view") => &["Read"],
+            (_, "grep_search" | "search_file_content" | "search/textsearch" | "textsearch") => &["Grep"],
+            (_, "list" | "list_directory" | "search/filesearch" | "search/listdirectory" | "filesearch") => &["Glob"],
+            (_, "search") => &["Grep", "Glob"],
+            (_, "codebase" | "search/codebase") => &["Read", "Grep", "Glob"],
+            (_, "bash" | "shell" | "execute" | "run_shell_command" | "runcommands" | "execute/runinterminal") => {
+                &["Bash"]
+            }
+            (_, "edit" | "write" | "patch" | "replace" | "write_file" | "editfiles" | "edit/editfiles") => EDIT,
+            (_, "webfetch" | "web_fetch" | "fetch" | "web/fetch") => &["WebFetch"],
+            (_, "websearch" | "google_web_search") => &["WebSearch"],
+            (_, "web") => &["WebFetch", "WebSearch"],
+            (_, "task" | "agent" | "subagent" | "custom-agent") => &["Agent"],
+            _ => &[],
+        };
+        let mut ours: Vec<String> = known.iter().map(|&name| name.into()).collect();
+        ours.extend(self.of_a_server(written).filter(|_| known.is_empty()));
+        if ours == [written] { Vec::new() } else { ours }
+    }
+
+    fn of_a_server(self, written: &str) -> Option<String> {
+        if let Some(server) = written.strip_prefix("mcp__") {
+            return (!server.is_empty() && !server.contains("__") && !server.ends_with('*'))
+                .then(|| format!("{written}__*"));
+        }
+        let (server, tool) = match self {
+            Self::Gemini if written == "mcp_*" => return Some("mcp__*".into()),
+            Self::Gemini => written.strip_prefix("mcp_")?.split_once('_')?,
+            Self::Copilot => written
+                .split_once('/')
+                .filter(|(set, _)| !["read", "search", "edit", "execute", "web", "vscode"].contains(set))?,
+            Self::OpenCode => written.split_once('_')?,
+            Self::Plain => return None,
+        };
+        Some(format!("mcp__{server}__{tool}")).filter(|_| !server.contains('*') && !written.contains('('))
+    }
+}

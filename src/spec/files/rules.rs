@@ -1,0 +1,207 @@
+//! The keys that say which tools an agent has, in each harness's shape.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{
+    harness::Harness,
+    keys::{Draft, UNENFORCED_WARNING},
+    values::{names, text, tools, typed},
+};
+use crate::{Permission, Tools, text::quote};
+
+type Warn<'a> = &'a mut dyn FnMut(String);
+
+/// What a file says of Claude Code's `Agent` tool, which was once `Task`.
+#[derive(Default)]
+pub(super) struct Spawning {
+    pub is_granted: bool,
+    pub is_denied: bool,
+    /// It may be one of that harness's own, so the file loads without it.
+    pub types: Vec<String>,
+    pub denied_types: BTreeSet<String>,
+}
+
+/// The types in `Agent(a, b)`, or none for a bare `Agent`. `None` for any other tool.
+fn agent_types(tool: &str) -> Option<Vec<String>> {
+    match tool.strip_prefix("Agent").or(tool.strip_prefix("Task"))? {
+        "" | "(*)" => Some(Vec::new()),
+        scope => names(scope.strip_prefix('(')?.strip_suffix(')')?.into()).ok(),
+    }
+}
+
+impl Draft {
+    /// Each as it is written, and by our name.
+    fn with_our_names(&self, written: &[String]) -> Vec<String> {
+        written.iter().flat_map(|tool| self.harness.translate(tool).into_iter().chain([tool.clone()])).collect()
+    }
+
+    pub fn set_tools(&mut self, value: Value, warn: Warn<'_>) -> Result<(), String> {
+        let written = match value {
+            Value::Object(switches) => match self.switch_tools(switches)? {
+                Some(only) => only,
+                None => return Ok(()),
+            },
+            list => tools(list)?,
+        };
+        let patterns = self.with_our_names(&written);
+        for tool in &patterns {
+            match agent_types(tool) {
+                Some(types) => {
+                    self.spawning.is_granted = true;
+                    self.spawning.types.extend(types);
+                }
+                None if tool.contains('(') => {
+                    warn(format!(
+                        "only a coding agent (`--via`) can be held to {}; any other does without it",
+                        quote(tool)
+                    ));
+                }
+                None => {}
+            }
+        }
+        self.want(&written);
+        (self.file.spec.tools, self.file.tools) = (Tools::only(patterns), Some(written));
+        Ok(())
+    }
+
+    fn want(&mut self, written: &[String]) {
+        for tool in written {
+            let ours = Some(self.harness.translate(tool))
+                .filter(|ours| !ours.is_empty())
+                .unwrap_or_else(|| vec![tool.clone()]);
+            self.file.wanted.extend(ours.into_iter().filter(|tool| tool != "*" && agent_types(tool).is_none()));
+        }
+    }
+
+    /// A table of `true` and `false` changes the default, which is all tools. With `"*": false` it gives the only ones.
+    fn switch_tools(&mut self, switches: serde_json::Map<String, Value>) -> Result<Option<Vec<String>>, String> {
+        let (mut on, mut off) = (Vec::new(), Vec::new());
+        for (tool, switch) in switches {
+            match &*switch.to_string().trim_matches('"').to_lowercase() {
+                "false" => off.push(Value::from(tool)),
+                // Codex's can be a table of the tool's settings.
+                switch if switch == "true" || switch.starts_with('{') => on.push(Value::from(tool)),
+                _ => return Err(format!("expected true or false for {}", quote(&tool))),
+            }
+        }
+        let (on, off) = (tools(on.into())?, tools(off.into())?);
+        if off.iter().any(|tool| tool == "*") {
+            return Ok(Some(on));
+        }
+        self.rule(Permission::Deny, &off);
+        self.want(&on);
+        Ok(None)
+    }
+
+    pub fn rule(&mut self, permission: Permission, written: &[String]) {
+        let (rules, patterns) = (self.file.spec.permissions.clone(), self.with_our_names(written));
+        for types in patterns.iter().filter(|_| permission == Permission::Deny).filter_map(|tool| agent_types(tool)) {
+            self.spawning.is_denied |= types.is_empty();
+            self.spawning.denied_types.extend(types);
+        }
+        self.file.spec.permissions = match permission {
+            Permission::Allow => rules.allow(patterns),
+            Permission::Ask => rules.ask(patterns),
+            Permission::Deny => rules.deny(patterns),
+        };
+    }
+
+    /// Our own table, Codex's profiles, or OpenCode's list of rules.
+    pub fn set_permissions(&mut self, value: Value, warn: Warn<'_>) -> Result<(), String> {
+        if let Value::Array(rules) = value {
+            self.harness = Harness::OpenCode;
+            let read = |rule: &Value| {
+                Ok(OpenCodeRule {
+                    tool: text(rule["action"].clone())?,
+                    scope: rule["resource"].as_str().unwrap_or("*").into(),
+                    permission: effect(&rule["effect"])?,
+                })
+            };
+            self.apply_opencode(rules.iter().map(read).collect::<Result<_, String>>()?, warn);
+            return Ok(());
+        }
+        for (rule, patterns) in typed::<BTreeMap<String, Value>>(value)? {
+            match effect(&rule.into()) {
+                Err(_) if patterns.is_object() => warn(UNENFORCED_WARNING.into()),
+                permission => self.rule(permission?, &tools(patterns)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// OpenCode's `permission`: one word for all tools, or for each a word or a table of scopes.
+    pub fn set_permission(&mut self, value: Value, warn: Warn<'_>) -> Result<(), String> {
+        let table = |value: Value| match value {
+            Value::Object(entries) => entries.into_iter().collect(),
+            word => vec![("*".to_owned(), word)],
+        };
+        let mut rules = Vec::new();
+        for (tool, scopes) in table(value) {
+            for (scope, word) in table(scopes) {
+                rules.push(OpenCodeRule { tool: tool.clone(), scope, permission: effect(&word)? });
+            }
+        }
+        self.apply_opencode(rules, warn);
+        Ok(())
+    }
+
+    fn apply_opencode(&mut self, rules: Vec<OpenCodeRule>, warn: Warn<'_>) {
+        let is_let_through =
+            |tool: &str| rules.iter().any(|rule| rule.tool == tool && rule.permission != Permission::Deny);
+        for OpenCodeRule { tool, scope, permission } in &rules {
+            let ours = Some(self.harness.translate(tool)).filter(|ours| !ours.is_empty());
+            let patterns: Vec<String> = match (ours, &**scope) {
+                _ if tool == "*" && *permission == Permission::Deny => {
+                    let only: Vec<String> = rules
+                        .iter()
+                        .map(|rule| rule.tool.clone())
+                        .filter(|tool| tool != "*" && is_let_through(tool))
+                        .collect();
+                    self.file.spec.tools = Tools::only(self.with_our_names(&only));
+                    continue;
+                }
+                _ if ["external_directory", "doom_loop"].contains(&&**tool) => {
+                    if *permission != Permission::Allow {
+                        warn(format!("{}: {UNENFORCED_WARNING}", quote(tool)));
+                    }
+                    continue;
+                }
+                (_, "*") => vec![tool.clone()],
+                (ours, scope) => {
+                    ours.unwrap_or_else(|| vec![tool.clone()]).iter().map(|tool| format!("{tool}({scope})")).collect()
+                }
+            };
+            let is_excepted =
+                |other: &OpenCodeRule| other.permission < *permission && other.tool == *tool && scope == "*";
+            if rules.iter().any(is_excepted) {
+                warn(format!("the strictest rule wins here, so the exceptions for {} have no effect", quote(tool)));
+            }
+            self.file.spec.escalate |= *permission == Permission::Ask;
+            self.rule(*permission, &patterns);
+        }
+    }
+
+    /// OpenCode's agents read files unless they are told not to.
+    pub fn name_default_tools(&mut self) {
+        let spec = &self.file.spec;
+        let is_on = |tool: &&str| spec.tools.is_all() && spec.permissions.decide(tool) == Permission::Allow;
+        let on: Vec<&str> = ["Read", "Grep", "Glob"].into_iter().filter(is_on).collect();
+        if self.harness == Harness::OpenCode && spec.command.is_empty() {
+            self.file.spec.permissions = spec.permissions.clone().allow(on);
+        }
+    }
+}
+
+struct OpenCodeRule {
+    tool: String,
+    scope: String,
+    permission: Permission,
+}
+
+fn effect(word: &Value) -> Result<Permission, String> {
+    let word = text(word.clone())?;
+    serde_json::from_value(word.to_lowercase().into())
+        .map_err(|_| format!("{} is not allow, ask or deny", quote(&word)))
+}

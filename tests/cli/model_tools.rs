@@ -1,0 +1,105 @@
+//! The tools and budgets that the command line gives to model agents.
+
+use serde_json::{Value, json};
+
+use crate::{model_server::*, sandbox::*};
+
+fn agent(keys: &str) -> String {
+    format!("---\ndescription: Does whatever the test says\n{keys}\n---\nDo it.")
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_in_a_usual_folder_reads_what_it_names_and_says_what_it_lacks() {
+    let server = ModelServer::start(|request| match request.step() {
+        0 if !request.tools().is_empty() => calls([("Read", json!({"file_path": "notes"}))]),
+        _ => text(json!([request.tools(), request.results()])),
+    })
+    .await;
+    let sandbox = Sandbox::new();
+    sandbox.sh("rm -r agents; mkdir -p .claude/agents; echo marzipan > notes");
+    sandbox.write(".claude/agents/reader.md", agent("tools: Read, Grep, Bash, mcp__tracker"));
+    sandbox.write(".claude/agents/plain.md", agent(""));
+    let flags = format!("go --model m --base-url {}", server.url);
+    let warning = "runs without Bash, mcp__tracker__*; a coding agent (--via";
+    sandbox.run(&format!("run reader {flags}")).exits(0, &[r#"[["Read","Grep"],["1\tmarzipan\n"]]"#, warning]);
+    sandbox.run(&format!("run plain {flags}")).exits(0, &["[[],[]]"]);
+    sandbox.run("agents").exits(0, &["Read, Grep (not Bash, mcp__tracker__*)"]);
+    assert_eq!(sandbox.json("agents")[1]["gets"], json!(["Read", "Grep"]));
+    sandbox.run("--agents agents agents").exits(2, &["cannot read the folder"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn budgets_stop_a_tree() {
+    let server = ModelServer::start(|_| calls([("none", json!({}))])).await;
+    let sandbox = Sandbox::new();
+    sandbox.write("agents/loop.md", agent(""));
+    let run = |flags: &str| sandbox.run(&format!("run loop --model m --base-url {} --json {flags}", server.url));
+    for (flags, calls) in [("go --budget-tokens 300", 3), ("go --budget-usd 0.15 --price m=1000/0/1/2", 2)] {
+        let child = run(flags).json()["failed"][0].clone();
+        assert_eq!((&child["stop_reason"], &child["usage"]["calls"]), (&json!("budget_exhausted"), &json!(calls)));
+    }
+    run("a b c --max-agents 2").exits(2, &["max_agents"]);
+    run("go --budget-usd lots").exits(2, &["a number of dollars"]);
+}
+
+#[test]
+fn a_server_that_is_missing_dies_or_hangs_at_its_start_is_a_clear_error() {
+    let sandbox = Sandbox::new();
+    for (server, cause) in [
+        (json!({"command": "no-such-program"}), "cannot run \"no-such-program\""),
+        (
+            json!({"command": "sh", "args": ["-c", "echo bad $A_KEY >&2"], "env": {"A_KEY": "hunter22"}}),
+            "stderr: bad [secret]",
+        ),
+        (json!({"command": "sleep", "args": ["1000"], "startup_timeout_sec": 0.2}), "no answer within 200ms"),
+        (json!({"command": "${NOT_SET}"}), "needs the variable \"NOT_SET\""),
+        (json!({"args": "x"}), "another shape"),
+        (json!({}), "needs a `command` or a `url`"),
+    ] {
+        sandbox.write("mcp.json", format!("\u{feff}{}\r\n", json!({"mcpServers": {"sums": server}})));
+        sandbox.run("run work a --mcp-config mcp.json").exits(2, &[cause]);
+        sandbox.expect_no_process();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the Python MCP SDK: run scripts/test-mcp"]
+async fn the_official_python_server_gives_its_tools() {
+    let server = ModelServer::start(|request| match request.step() {
+        0 => {
+            calls([("mcp__sums__add", json!({"a": 2})), ("mcp__sums__leak", json!({})), ("mcp__sums__hang", json!({}))])
+        }
+        1 => calls([("mcp__sums__die", json!({}))]),
+        2 => calls([
+            ("mcp__sums__add", json!({"a": 2, "b": 5})),
+            ("mcp__far__add", json!({"a": 8})),
+            ("mcp__far__die", json!({})),
+        ]),
+        _ => text(json!(request.results())),
+    })
+    .await;
+    let (python, script) = (
+        std::env::var("SUBAGENTS_TEST_PYTHON").unwrap(),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/mcp_server.py"),
+    );
+    let sandbox = Sandbox::new();
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let far = Process::of(sandbox.program(&python).args([script, &address.port().to_string()]));
+    eventually("the HTTP server listens", || std::net::TcpStream::connect(address).is_ok());
+    let sums = json!({"command": python, "args": [script], "env": {"SUMS_TOKEN": "hunter22"}, "timeout": 3000});
+    sandbox.write(
+        "mcp.json",
+        json!({"mcpServers": {"sums": sums, "far": {"url": format!("http://{address}/mcp")}}}).to_string(),
+    );
+    sandbox.write("agents/adder.md", agent("tools: mcp__sums, mcp__far__add"));
+
+    let outcome = sandbox.json(&format!("run adder go --model m --base-url {} --mcp-config mcp.json", server.url));
+    let results: Value = serde_json::from_str(outcome["completed"][0]["output"].as_str().unwrap()).unwrap();
+    let expected =
+        ["3", "token [secret]", "no answer within 3s", "ended in the call", "7", "9", "you have no tool named"];
+    for (place, expected) in expected.into_iter().enumerate() {
+        assert!(results[place].to_string().contains(expected), "{expected} in {results}");
+    }
+    drop(far);
+    sandbox.expect_no_process();
+}
