@@ -12,6 +12,8 @@ mod commands;
 mod fan_out;
 mod growth;
 mod leads;
+#[cfg(feature = "model")]
+mod model;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rig;
@@ -60,6 +62,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "tokens" => leads::tokens(size).await,
         #[cfg(feature = "process")]
         "commands" => commands::beside_xargs(size).await,
+        #[cfg(feature = "model")]
+        "model" => model::long_turn(size).await,
         "churn" => growth::churn(size).await,
         "limits" => growth::refusals(size).await,
         #[cfg(feature = "postgres")]

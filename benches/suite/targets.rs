@@ -10,8 +10,20 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 11] =
-    ["peer", "floor", "scale", "wake", "reopen", "memory", "suspended", "leads", "commands", "limits", "postgres"];
+pub const DEFAULT_GROUPS: [&str; 12] = [
+    "peer",
+    "floor",
+    "scale",
+    "wake",
+    "reopen",
+    "memory",
+    "suspended",
+    "leads",
+    "commands",
+    "model",
+    "limits",
+    "postgres",
+];
 const RATE: &str = "children_per_second";
 
 #[derive(Default)]
@@ -90,6 +102,7 @@ impl Suite {
             "suspended" => suspended(),
             "leads" => leads(),
             "commands" => commands(),
+            "model" => model(),
             "limits" => limits(),
             "postgres" => self.postgres(),
             "churn" => churn(),
@@ -242,6 +255,19 @@ fn commands() -> Fallible<()> {
     let runs = Runs::ours(5, "commands", 3000)?;
     show("3,000 runs of `true`, six at a time (children/s)", runs.median(RATE), Target::None);
     show("  share of the rate of `xargs -P6`", runs.median("share"), Target::AtLeast(0.85));
+    Ok(())
+}
+
+fn model() -> Fallible<()> {
+    if !cfg!(feature = "model") {
+        println!("skipped: run scripts/bench");
+        return Ok(());
+    }
+    let runs = Runs::ours(5, "model", 400)?;
+    show("CPU per step in the first 40 of a model's 400 (µs)", runs.median("first") * 1e6, Target::None);
+    show("  in the worst later 40, times that", runs.median("worst") / runs.median("first"), Target::AtMost(2.0));
+    show("  the largest request, as a share of the context", runs.median("share_of_context"), Target::AtMost(1.0));
+    show("  summaries", runs.median("summaries"), Target::None);
     Ok(())
 }
 
