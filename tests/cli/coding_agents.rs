@@ -15,7 +15,7 @@ use crate::sandbox::*;
 
 static AGENT: LazyLock<PathBuf> = LazyLock::new(|| example("scripted-acp-agent"));
 
-fn add(sandbox: &Sandbox, name: &str, quirk: &str, keys: &str) {
+pub fn add(sandbox: &Sandbox, name: &str, quirk: &str, keys: &str) {
     let words = json!([*AGENT, sandbox.path("sessions"), quirk]);
     sandbox.write(
         &format!("agents/{name}.toml"),

@@ -57,7 +57,7 @@ impl Call {
             _ if meta["is_mcp_tool_call"] == true || meta["is_mcp_tool_approval"] == true => {
                 joined(&input["server"], &input["tool"])
             }
-            _ => joined(&meta["serverName"], &meta["toolName"]),
+            _ => joined(&meta["gemini-cli"]["mcp"]["server_name"], &meta["gemini-cli"]["mcp"]["tool_name"]),
         }
     }
 

@@ -76,6 +76,23 @@ async fn the_pg_variables_fill_in_what_the_url_leaves_out() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn a_coding_agent_does_not_inherit_the_password() {
+    let sandbox = database().await;
+    sandbox.sh("mkdir sessions");
+    crate::coding_agents::add(&sandbox, "coder", "junk", "");
+    let mut command = sandbox.command("run coder --approve all");
+    command.arg("sh env > variables ;; say done").envs([
+        ("PGPASSWORD", "secret"),
+        ("DATABASE_URL", &sandbox.store),
+        ("KEPT", "yes"),
+    ]);
+    Process::of(&mut command).finish().exits(0, &["1 completed"]);
+    let variables = sandbox.sh("cat variables");
+    assert!(variables.contains("KEPT=yes") && !variables.contains("secret"), "{variables}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_role_needs_only_its_own_schema() {
     let mut sandbox = database().await;
     let (admin, role) = (sandbox.store.clone(), name_of(&sandbox));
