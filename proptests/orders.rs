@@ -51,12 +51,17 @@ impl Core {
 
     /// Has another worker start all that it can with this runner.
     fn claim(&mut self, runner: &str) -> Vec<RunId> {
-        starts(self.decide(Command::Offer {
-            worker: WorkerId::generate(),
-            runners: Some(vec![runner.into()]),
-            machine: None,
-            count: 9,
-        }))
+        starts(
+            self.decide(Command::Offer {
+                taker: crate::lifecycle::hosts::Taker {
+                    worker: WorkerId::generate(),
+                    runners: Some(vec![runner.into()]),
+                    machine: None,
+                }
+                .into(),
+                count: 9,
+            }),
+        )
     }
 
     /// Applies to a copy of the state a record that is numbered rightly.

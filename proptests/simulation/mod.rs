@@ -128,6 +128,12 @@ fn no_outcome_changes_in_a_storm_of_outages_onlookers_and_short_jobs() {
     changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, seeds(100));
 }
 
+/// With this seed, the only calls of the store during a long outage are a gate's and a read of notes.
+#[test]
+fn an_outage_that_no_commit_meets_does_not_use_up_a_wait() {
+    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [4361].into_iter());
+}
+
 #[test]
 fn outages_alone_change_no_outcome() {
     changes_no_outcome(Disturbances { outages: true, ..Disturbances::default() }, (first_seed()..).take(20));

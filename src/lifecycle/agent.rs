@@ -54,6 +54,8 @@ pub(crate) struct Options {
     /// Until its first ending, the group of its parent that it is in.
     pub group: Option<Text>,
     pub site: Option<Box<Site>>,
+    /// The worker that its turns run on, while that one lives.
+    pub host: Option<WorkerId>,
     /// Where its last ending is in its parent's `last_endings`.
     pub ended_at: Option<u64>,
 }
@@ -114,6 +116,8 @@ pub(crate) struct Family {
     /// For each key, the fingerprint of its request and the agent that it went to.
     pub keys: HashMap<Text, (u64, Index)>,
     pub seats: Seats,
+    /// The children whose endings it was given last, newest first.
+    pub last_delivered: VecDeque<Index>,
     /// What its latest consuming calls were given, by receipt.
     pub receipts: VecDeque<(u64, Vec<InboxItem>)>,
 }

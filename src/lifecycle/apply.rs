@@ -12,6 +12,8 @@ use crate::{AgentId, Result, Text, Timestamp, TurnId, Version, spec::Pinned, tim
 
 /// How many killed runners diagnostics remember.
 const KILLED_KEPT: usize = 16;
+/// How many agents are remembered as the latest in trouble, and as the latest that a parent was given.
+const LATEST_KEPT: usize = 10;
 /// How many of an agent's deliveries can be given again.
 const RECEIPTS_KEPT: usize = 64;
 
@@ -51,6 +53,14 @@ pub(super) fn spawn_print(pinned: &Pinned, origin: Origin, input: &str, name: Op
 
 pub(super) fn send_print(to: Index, text: &str) -> u64 {
     fingerprint((to, text))
+}
+
+fn put_first(latest: &mut VecDeque<Index>, agent: Index) {
+    if latest.contains(&agent) {
+        latest.retain(|&other| other != agent);
+    }
+    latest.truncate(LATEST_KEPT - 1);
+    latest.push_front(agent);
 }
 
 impl TreeState {
@@ -123,6 +133,7 @@ impl TreeState {
                     labels: details.labels,
                     group: details.group,
                     site,
+                    host: None,
                     ended_at: None,
                 };
                 Agent {
@@ -274,6 +285,9 @@ impl TreeState {
                 let mut given = Vec::new();
                 for &message in messages {
                     let item = self.consume(index, message).ok_or_else(missing)?;
+                    if let Some(child) = item.child() {
+                        put_first(&mut self.agent_mut(index).family_mut().last_delivered, child);
+                    }
                     if key.is_some() || receipt.is_some() {
                         given.push(item);
                     }
@@ -340,6 +354,7 @@ impl TreeState {
                 self.profiles.push(Arc::new(Profile::root(Some(pinned))));
                 self.relist(index);
             }
+            Event::Hosted { worker } => agent.options.get_or_insert_default().host = *worker,
             Event::Stalled { ms } => agent.take_back_work(*ms, at),
             Event::Fenced { worker, token } => drop(self.fences.insert(*worker, *token)),
         }
@@ -350,6 +365,7 @@ impl TreeState {
                 | Event::Configured { .. }
                 | Event::Labelled { .. }
                 | Event::Upgraded { .. }
+                | Event::Hosted { .. }
                 | Event::Stalled { .. }
                 | Event::Fenced { .. }
         );
@@ -411,6 +427,9 @@ impl TreeState {
     }
 
     fn end(&mut self, index: Index, ending: &Ending, position: u64) {
+        if ending.outcome != Status::Completed {
+            put_first(&mut self.troubled, index);
+        }
         if !ending.keeps_inbox() {
             self.agent_mut(index).inbox = VecDeque::new();
             loop {

@@ -3,9 +3,9 @@
 use super::{
     Event, SpawnDetails, Status, TreeState,
     agent::{Agent, Index},
-    site::{Chore, Site, lane},
+    site::{Chore, Site, host_lane, lane},
 };
-use crate::{Limit, Text, Timestamp};
+use crate::{Limit, Text, Timestamp, WorkerId};
 
 /// How long, beyond its grace period, a stopped runner's output and files are waited for.
 const LEFTOVERS_MS: u64 = 30_000;
@@ -74,11 +74,17 @@ impl Agent {
 impl TreeState {
     /// The queue that the agent waits in.
     pub(crate) fn lane(&self, agent: Index) -> Text {
+        self.lane_under(agent, self[agent].host())
+    }
+
+    /// The queue that it would wait in as this host's child.
+    pub(super) fn lane_under(&self, agent: Index, host: Option<WorkerId>) -> Text {
         let runner = &self.profile(agent).runner;
-        self[agent]
-            .site()
-            .and_then(|site| site.machine.as_ref())
-            .map_or_else(|| runner.clone(), |machine| lane(runner, machine))
+        match (host, self[agent].site().and_then(|site| site.machine.as_ref())) {
+            (Some(host), _) => host_lane(runner, host),
+            (None, Some(machine)) => lane(runner, machine),
+            (None, None) => runner.clone(),
+        }
     }
 
     /// The worktrees that are owed something, and in which no descendant's runner is left.

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Activity, Ask, AskId, Checkout, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait, Workspace,
     agent::Index,
+    hosts::Taker,
     lead::{Carried, Save, Saved},
     profile::Profile,
     request::Patience,
@@ -42,11 +43,9 @@ pub(crate) enum Command {
     Tick,
     /// Only starts what can start, as every command does.
     Schedule,
-    /// Another worker offers to run turns. With no `runners` it can run any.
+    /// Another worker offers to run turns.
     Offer {
-        worker: WorkerId,
-        runners: Option<Vec<Text>>,
-        machine: Option<Text>,
+        taker: Arc<Taker>,
         count: usize,
     },
     /// A runner is gone.
@@ -191,6 +190,8 @@ pub(crate) enum Verb {
     },
     /// Blocks until it is abandoned, which its caller does once it has a permit of this gate.
     WaitAtGate(Text),
+    /// The verb, from a process that runs the turns of whom it spawns or sends to.
+    FromHost(Arc<Taker>, Box<Verb>),
 }
 
 impl Verb {
@@ -199,6 +200,7 @@ impl Verb {
         match self {
             Self::Wait(wait, _) | Self::WaitInView(wait, _) => Some(wait.patience),
             Self::Recv(patience, _) | Self::Settle(patience) => Some(*patience),
+            Self::FromHost(_, verb) => verb.patience(),
             Self::NextEnding(_)
             | Self::NextEndingInView(_)
             | Self::AwaitAnswer(_)
@@ -311,6 +313,17 @@ pub(crate) struct Selection {
     pub view: Option<View>,
     /// The open asks below the caller.
     pub asks: Vec<OpenAsk>,
+    /// Only for a wait that asks for it.
+    pub novelty: Option<Box<Novelty>>,
+}
+
+/// What is news in a wait's answer, for a caller that has room for only a part.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Novelty {
+    /// The selected children whose endings were given before, or are another host's, each with its ending's position.
+    pub old: Vec<(AgentId, u64)>,
+    /// If a wait for any has nothing new, the endings that were given last, newest first.
+    pub last_delivered: Vec<Child>,
 }
 
 impl From<Vec<Child>> for Reply {

@@ -237,6 +237,12 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         put_away: bool,
     },
+    /// Its later turns run in the process of this worker, or with none in any.
+    #[non_exhaustive]
+    Hosted {
+        #[serde(default, skip_serializing_if = "is_default")]
+        worker: Option<WorkerId>,
+    },
     /// An ask with a name got this answer. With none, it ran out of time or was withdrawn.
     #[non_exhaustive]
     Resolved {

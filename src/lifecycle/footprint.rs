@@ -4,7 +4,7 @@
 //! the difference, so no event has bookkeeping of its own to forget.
 
 use super::{Origin, TreeState, agent::Index, queue::ticket};
-use crate::Timestamp;
+use crate::{Status, Timestamp, WorkerId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Footprint {
@@ -15,6 +15,10 @@ pub(super) struct Footprint {
     has_run: bool,
     has_slot: bool,
     has_chore: bool,
+    /// The root has none.
+    status: Option<Status>,
+    /// Only while it is at work, or its ending is unread.
+    host: Option<WorkerId>,
     ticket: Option<u64>,
     timer: Option<Timestamp>,
 }
@@ -35,6 +39,8 @@ impl TreeState {
             has_run: agent.run.is_some(),
             has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
             has_chore: agent.chore().is_some(),
+            status: agent.parent.map(|_| agent.status),
+            host: agent.host().filter(|_| agent.is_working() || agent.unreported),
             // The next turn waits until the runner before it is gone.
             ticket: (self.awaits_slot(index) && agent.run.is_none()).then(|| ticket(agent.priority(), agent.mark)),
             timer: self
@@ -55,6 +61,17 @@ impl TreeState {
         book(&mut self.startable, before.startable, after.startable);
         book(&mut self.open, before.open, after.open);
         book(&mut self.slots_taken, before.has_slot, after.has_slot);
+        if before.status != after.status {
+            for (count, status) in self.statuses.iter_mut().zip(Status::ALL) {
+                book(count, before.status == Some(status), after.status == Some(status));
+            }
+        }
+        if before.host != after.host {
+            for host in [before.host, after.host].into_iter().flatten() {
+                book(self.hosts.entry(host).or_default(), before.host == Some(host), after.host == Some(host));
+            }
+            self.hosts.retain(|_, agents| *agents > 0);
+        }
         if before.timer != after.timer {
             if let Some(at) = before.timer {
                 self.timers.remove(&(at, index));
@@ -75,8 +92,8 @@ impl TreeState {
             _ => {}
         }
 
-        // Only a running agent is placed, so the lane does not change under a ticket.
-        let lane = self.lane(index);
+        // Only a running agent is placed, so only a new host changes the lane under a ticket.
+        let (old_lane, lane) = (self.lane_under(index, before.host), self.lane(index));
         let parent = self[index].parent;
         let cap = self.seat_cap(parent);
         let profile = &self.profiles[self.agents[index.0 as usize].profile as usize];
@@ -93,9 +110,9 @@ impl TreeState {
             None => &mut self.root_seat,
         };
         book(&mut seats.taken, before.has_run, after.has_run);
-        if before.ticket != after.ticket {
+        if before.ticket != after.ticket || before.host != after.host {
             if let Some(ticket) = before.ticket {
-                seats.leave(&lane, ticket);
+                seats.leave(&old_lane, ticket);
             }
             if let Some(ticket) = after.ticket {
                 seats.join(&lane, ticket, index);

@@ -13,6 +13,7 @@ pub(crate) mod decide;
 mod ending;
 mod event;
 mod footprint;
+pub(crate) mod hosts;
 pub(crate) mod lead;
 mod message;
 mod outcome;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
 
-use super::{Ending, OpenAsk, QueueReason, Status, StopReason, Workspace};
+use super::{Ending, OpenAsk, QueueReason, Status, StopReason, Workspace, command::Selection};
 use crate::{AgentId, Error, Text, Usage, Version, json::is_default, text::listing};
 
 /// One agent as its parent sees it.
@@ -167,7 +167,15 @@ pub fn summarize(children: impl IntoIterator<Item = Child>) -> Outcome {
     Outcome { children, counts, interrupted: false, more_endings: 0, asks: Vec::new() }
 }
 
+impl From<Selection> for Outcome {
+    fn from(Selection { children, interrupted, more_endings, asks, .. }: Selection) -> Self {
+        Self { interrupted, more_endings, asks, ..summarize(children) }
+    }
+}
+
 impl Outcome {
+    pub(crate) const ASK_ADVICE: &str = "An agent below waits for a person to answer; see `asks`.";
+
     /// The verdict.
     pub fn status(&self) -> OutcomeStatus {
         if !self.incomplete().is_empty() {
@@ -277,7 +285,7 @@ impl Outcome {
                 ),
             ),
             (self.incomplete().len(), format!("Wait again for the {} still at work.", self.incomplete().len())),
-            (self.asks.len(), "An agent below waits for a person to answer; see `asks`.".into()),
+            (self.asks.len(), Self::ASK_ADVICE.into()),
             (self.more_endings, format!("Wait again to get {} more that ended.", self.more_endings)),
             (open(self.failed()), "Read each failed child's error, then send it more input or close it.".into()),
             (open(self.timed_out()), "Give each timed-out child a smaller task or a longer timeout.".into()),

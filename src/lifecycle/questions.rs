@@ -21,9 +21,9 @@ impl TreeState {
         !self.runs.is_empty()
     }
 
-    /// The worker of each runner.
+    /// The workers whose death would change something: that of each runner, and each host that has a child.
     pub(crate) fn workers(&self) -> impl Iterator<Item = WorkerId> {
-        self.runs.iter().filter_map(|&agent| Some(self[agent].run.as_ref()?.worker))
+        self.runs.iter().filter_map(|&agent| Some(self[agent].run.as_ref()?.worker)).chain(self.hosts.keys().copied())
     }
 
     /// The runners on `worker` whose turn has ended under them.
@@ -66,6 +66,20 @@ impl TreeState {
     /// The latest runners that had to be killed, with when.
     pub(crate) fn killed(&self) -> impl Iterator<Item = (Index, Timestamp)> {
         self.killed.iter().copied()
+    }
+
+    /// How many agents below the root have each status.
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = (Status, usize)> {
+        Status::ALL.into_iter().zip(self.statuses)
+    }
+
+    /// Some agents that a person would look at first: those that run, and the latest in trouble.
+    pub(crate) fn notable(&self, most_running: usize) -> impl Iterator<Item = AgentId> {
+        self.runs.iter().take(most_running).chain(&self.troubled).map(|&agent| self[agent].id)
+    }
+
+    pub(crate) fn ask_ids(&self) -> impl ExactSizeIterator<Item = AskId> {
+        self.asks.keys().copied()
     }
 
     pub(crate) fn open_asks(&self) -> Vec<(AskId, Ask)> {

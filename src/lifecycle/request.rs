@@ -175,12 +175,24 @@ pub struct Wait {
     pub(crate) ignores_messages: bool,
     /// Lets a resumed attempt get the endings that this wait had already taken.
     pub(crate) key: Option<Text>,
+    /// Whether the answer is to say what is news.
+    pub(crate) tells_novelty: bool,
+    /// Cuts the wait short once an ask with a higher id is open below.
+    pub(crate) heeds_asks_after: Option<u64>,
 }
 
 impl Wait {
     /// Until every selected child has ended, or the wait's time is up.
     pub fn all() -> Self {
-        Self { count: None, ids: None, patience: Patience::Default, ignores_messages: false, key: None }
+        Self {
+            count: None,
+            ids: None,
+            patience: Patience::Default,
+            ignores_messages: false,
+            key: None,
+            tells_novelty: false,
+            heeds_asks_after: None,
+        }
     }
 
     /// Until one has ended, or the wait's time is up.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Text, json::is_default, spec::launch::Env};
+use crate::{Text, WorkerId, json::is_default, spec::launch::Env};
 
 /// An agent's git worktree and branch.
 ///
@@ -91,10 +91,21 @@ pub(crate) fn lane(runner: &str, machine: &str) -> Text {
     format!("{runner}\t{machine}").into()
 }
 
-/// The runner that a lane needs, unless it is another machine's.
-pub(crate) fn runner_of<'a>(lane: &'a str, machine: Option<&str>) -> Option<&'a str> {
-    match lane.split_once('\t') {
-        Some((runner, needed)) => machine.is_none_or(|machine| machine == needed).then_some(runner),
-        None => Some(lane),
-    }
+/// The queue of the agents that need this runner in this host's process. No machine's name has a tab either.
+pub(crate) fn host_lane(runner: &str, host: WorkerId) -> Text {
+    format!("{runner}\t\t{host}").into()
+}
+
+pub(super) fn host_of(lane: &str) -> Option<&str> {
+    lane.split_once("\t\t").map(|(_, host)| host)
+}
+
+/// The runner that a lane needs, unless it is another machine's or another host's.
+pub(crate) fn runner_of<'a>(lane: &'a str, machine: Option<&str>, worker: WorkerId) -> Option<&'a str> {
+    let Some((runner, needed)) = lane.split_once('\t') else { return Some(lane) };
+    let is_here = match host_of(lane) {
+        Some(host) => host == worker.to_string(),
+        None => machine.is_none_or(|machine| machine == needed),
+    };
+    is_here.then_some(runner)
 }

@@ -32,6 +32,8 @@ pub struct TreeState {
     pub(super) asks: BTreeMap<AskId, PendingAsk>,
     /// The latest runners that had to be killed, with when.
     pub(super) killed: VecDeque<(Index, Timestamp)>,
+    /// The latest agents whose turn did not complete.
+    pub(super) troubled: VecDeque<Index>,
     /// For each worker, the token below which its forwarded calls are void.
     pub(super) fences: BTreeMap<WorkerId, u64>,
 
@@ -44,6 +46,10 @@ pub struct TreeState {
     pub(super) runs: BTreeSet<Index>,
     /// The agents whose worktree is owed a chore.
     pub(super) chores: BTreeSet<Index>,
+    /// How many agents of each host are at work, or have an ending that nobody has had.
+    pub(super) hosts: BTreeMap<WorkerId, usize>,
+    /// How many agents below the root have each status, in the order of [`Status::ALL`].
+    pub(super) statuses: [usize; 8],
     /// The runners that are not blocked in a wait.
     pub(super) slots_taken: usize,
     /// The agents that count against `max_agents`.

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{TreeState, agent::Index, command::CallId};
-use crate::{Text, Timestamp, id::RunId, time::millis};
+use crate::{Text, Timestamp, WorkerId, id::RunId, time::millis};
 
 #[derive(Debug)]
 pub(super) struct Waiter {
@@ -16,6 +16,10 @@ pub(super) struct Waiter {
     pub until: Option<Timestamp>,
     pub goal: Goal,
     pub heeds_messages: bool,
+    pub heeds_asks_after: Option<u64>,
+    pub tells_novelty: bool,
+    /// Set for a host that shares the root.
+    pub host: Option<WorkerId>,
     pub key: Option<Text>,
     pub receipt: super::command::Receipt,
     /// Set for a host that only looks on.
@@ -105,6 +109,10 @@ impl Waiters {
         }
     }
 
+    pub fn has_turns_timeout(&self) -> bool {
+        self.timeouts.iter().any(|&(_, call)| self.get(call).is_some_and(|waiter| waiter.run.is_some()))
+    }
+
     pub fn contains(&self, call: CallId) -> bool {
         self.all.contains_key(&call)
     }
@@ -116,6 +124,12 @@ impl Waiters {
     pub(super) fn is_blocking(&self, agent: Index, run: RunId) -> bool {
         let mut waiters = calls_of(&self.by_agent, agent).filter_map(|call| self.get(call));
         waiters.any(|waiter| waiter.run == Some(run) && waiter.lends_slot())
+    }
+
+    /// Whether this host is waiting for children of the agent.
+    pub(super) fn has_wait_of(&self, agent: Index, host: WorkerId) -> bool {
+        let mut waiters = calls_of(&self.by_parent, agent).filter_map(|call| self.get(call));
+        waiters.any(|waiter| waiter.host == Some(host))
     }
 
     /// A gate at which a call of the agent waits.

@@ -2,6 +2,7 @@
 
 pub(crate) mod diagnose;
 mod diagnostics;
+mod overview;
 mod report;
 mod status;
 mod timeline;
@@ -13,6 +14,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use self::diagnose::{Facts, Owner};
 pub use self::{
     diagnostics::{Diagnostics, Finding, FindingKind, QueueInfo, SlotInfo, TurnInfo, TurnState},
+    overview::{Overview, TreePage},
     report::{Report, Totals},
     status::{AgentStatus, TreeStatus},
     timeline::{Phase, Stretch, Timeline},
@@ -80,8 +82,12 @@ impl Observer {
 
     /// The root of the tree that has this agent.
     pub async fn root_of(&self, id: AgentId) -> Result<RootEntry> {
-        let found = self.store.search(&id.to_string().replace('-', ""), 1).await?;
-        let root = self.store.roots(Some(found.first().map_or(id, |&(root, _)| root))).await?.pop();
+        let mut root = self.store.roots(Some(id)).await?.pop();
+        if root.is_none()
+            && let Some(&(found, _)) = self.store.search(&id.to_string().replace('-', ""), 1).await?.first()
+        {
+            root = self.store.roots(Some(found)).await?.pop();
+        }
         root.ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })
     }
 

@@ -61,45 +61,7 @@ pub struct TreeStatus {
 
 impl TreeStatus {
     pub(super) fn from_rows(root: &RootEntry, top: AgentId, rows: Vec<(AgentId, Vec<u8>)>) -> Result<Self> {
-        let mut rows: Vec<Row> = rows.iter().map(|(id, body)| Row::decode(*id, body)).collect::<Result<_, _>>()?;
-        rows.sort_unstable_by_key(|row| row.n);
-        let mut children: HashMap<u32, Vec<&Row>> = HashMap::default();
-        for row in rows.iter().filter(|row| row.parent < row.n) {
-            children.entry(row.parent).or_default().push(row);
-        }
-
-        let mut agents: Vec<AgentStatus> = Vec::with_capacity(rows.len());
-        let mut parents: Vec<Option<usize>> = Vec::with_capacity(rows.len());
-        let mut stack: Vec<(&Row, Option<usize>)> = rows.first().map(|row| (row, None)).into_iter().collect();
-        while let Some((row, parent)) = stack.pop() {
-            let below = children.remove(&row.n).unwrap_or_default();
-            let is_busy_host = row.agent.is_none() && below.iter().any(|child| !child.status.is_terminal());
-            stack.extend(below.into_iter().rev().map(|child| (child, Some(agents.len()))));
-            parents.push(parent);
-            let extra = row.extra.as_deref().cloned().unwrap_or_default();
-            agents.push(AgentStatus {
-                id: row.id,
-                agent: row.agent.clone(),
-                name: row.name.as_deref().cloned(),
-                status: if is_busy_host { Status::Running } else { row.status },
-                reason: row.reason,
-                error: row.error.as_deref().cloned(),
-                since: row.since,
-                depth: parent.map_or(0, |parent| agents[parent].depth + 1),
-                usage: row.usage.as_deref().copied().unwrap_or_default(),
-                activity: extra.activity,
-                waits_for: extra.waits_for,
-                workspace: extra.workspace.map(Box::new),
-                labels: extra.labels,
-                descendants: 0,
-            });
-        }
-        for (place, parent) in parents.into_iter().enumerate().rev() {
-            if let Some(parent) = parent {
-                agents[parent].descendants += agents[place].descendants + 1;
-            }
-        }
-
+        let mut agents = nest(rows)?;
         let unknown = || Error::UnknownAgent { id: top.to_string(), candidates: Vec::new() };
         let place = agents.iter().position(|agent| agent.id == top).ok_or_else(unknown)?;
         agents.truncate(place + agents[place].descendants + 1);
@@ -131,6 +93,51 @@ impl TreeStatus {
     pub(super) fn branch(&self) -> Branch<'_> {
         Branch(&self.agents)
     }
+}
+
+/// Each agent followed by its descendants. One whose parent is not among the rows stands as a child of the root would.
+pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
+    let mut rows: Vec<Row> = rows.into_iter().map(|(id, body)| Row::decode(id, &body)).collect::<Result<_, _>>()?;
+    rows.sort_unstable_by_key(|row| row.n);
+    let mut children: HashMap<u32, Vec<&Row>> = HashMap::default();
+    for row in rows.iter().filter(|row| row.parent < row.n) {
+        children.entry(row.parent).or_default().push(row);
+    }
+
+    let mut agents: Vec<AgentStatus> = Vec::with_capacity(rows.len());
+    let mut parents: Vec<Option<usize>> = Vec::with_capacity(rows.len());
+    let is_top = |row: &&Row| row.n == 0 || rows.binary_search_by_key(&row.parent, |other| other.n).is_err();
+    let mut stack: Vec<(&Row, Option<usize>)> = rows.iter().rev().filter(is_top).map(|row| (row, None)).collect();
+    while let Some((row, parent)) = stack.pop() {
+        let below = children.remove(&row.n).unwrap_or_default();
+        let is_busy_host = row.agent.is_none() && below.iter().any(|child| !child.status.is_terminal());
+        stack.extend(below.into_iter().rev().map(|child| (child, Some(agents.len()))));
+        parents.push(parent);
+        let extra = row.extra.as_deref().cloned().unwrap_or_default();
+        agents.push(AgentStatus {
+            id: row.id,
+            agent: row.agent.clone(),
+            name: row.name.as_deref().cloned(),
+            status: if is_busy_host { Status::Running } else { row.status },
+            reason: row.reason,
+            error: row.error.as_deref().cloned(),
+            since: row.since,
+            depth: parent.map_or(usize::from(row.n > 0), |parent| agents[parent].depth + 1),
+            usage: row.usage.as_deref().copied().unwrap_or_default(),
+            activity: extra.activity,
+            waits_for: extra.waits_for,
+            workspace: extra.workspace.map(Box::new),
+            labels: extra.labels,
+            descendants: 0,
+        });
+    }
+    for (place, parent) in parents.into_iter().enumerate().rev() {
+        if let Some(parent) = parent {
+            agents[parent].descendants += agents[place].descendants + 1;
+        }
+    }
+
+    Ok(agents)
 }
 
 /// The agents from one of them on.

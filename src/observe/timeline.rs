@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::AgentStatus;
 use crate::{AgentId, QueueReason, Status, Timestamp, lifecycle::Record};
 
 /// What an agent with work owed was doing.
@@ -42,18 +43,34 @@ impl Timeline {
     }
 
     pub(super) fn add(&mut self, record: &Record) {
-        let phase = match (record.event().status(), record.event().queue_reason()) {
-            (None, _) => return,
-            (_, Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer)) => Some(Phase::Suspended),
-            (_, Some(_)) => Some(Phase::Queued),
-            (Some(status), None) => (status == Status::Running).then_some(Phase::Running),
+        if let Some(status) = record.event().status() {
+            self.enter(record.agent(), status, record.event().queue_reason(), record.at());
+        }
+    }
+
+    /// Sets an agent's stretches from the start of its journal, and from where it stands.
+    pub(super) fn sketch(&mut self, agent: &AgentStatus, start: &[Record]) {
+        self.0.remove(&agent.id);
+        let own = start.iter().filter(|record| record.agent() == agent.id && record.at() < agent.since);
+        own.for_each(|record| self.add(record));
+        if self.of(agent.id).is_empty() {
+            self.enter(agent.id, Status::Queued, Some(QueueReason::Slot), agent.since);
+        }
+        self.enter(agent.id, agent.status, agent.reason, agent.since);
+    }
+
+    fn enter(&mut self, agent: AgentId, status: Status, reason: Option<QueueReason>, at: Timestamp) {
+        let phase = match reason {
+            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer) => Some(Phase::Suspended),
+            Some(_) => Some(Phase::Queued),
+            None => (status == Status::Running).then_some(Phase::Running),
         };
-        let stretches = self.0.entry(record.agent()).or_default();
+        let stretches = self.0.entry(agent).or_default();
         if let Some(last) = stretches.last_mut() {
-            last.until.get_or_insert(record.at());
+            last.until.get_or_insert(at);
         }
         if let Some(phase) = phase {
-            stretches.push(Stretch { phase, from: record.at(), until: None });
+            stretches.push(Stretch { phase, from: at, until: None });
         }
     }
 }

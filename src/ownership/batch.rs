@@ -9,7 +9,7 @@ use crate::{
         TreeState,
         command::{CallId, Decision, Effect},
     },
-    store::{Demand, Lease, Write, row::Row},
+    store::{Demand, Lease, Write, row::Row, summary::Summary},
 };
 
 /// Decisions that wait for the next commit.
@@ -18,6 +18,8 @@ pub(super) struct OpenBatch {
     pub decision: Decision,
     /// How many turns it starts here.
     pub starts: usize,
+    /// It goes to the store even if it has nothing to write.
+    pub is_probe: bool,
     /// When its first decision was made. `None` while it is empty.
     pub since: Option<Timestamp>,
 }
@@ -50,8 +52,15 @@ impl OpenBatch {
         changed.sort_unstable();
         changed.dedup();
         let rows = changed.iter().map(|&agent| Row::of(state, agent)).collect();
-        let mut write =
-            Write { lease, demand: demand(state), answered: Vec::new(), letters: Vec::new(), records, rows };
+        let mut write = Write {
+            lease,
+            demand: demand(state),
+            answered: Vec::new(),
+            letters: Vec::new(),
+            records,
+            rows,
+            summary: Summary::of(state),
+        };
         let mut sent = SentBatch {
             id,
             end: state.position(),
@@ -92,8 +101,7 @@ fn demand(state: &TreeState) -> Demand {
         position: state.position(),
         updated: state.updated(),
         at_rest: state.is_at_rest(),
-        // A tree with a runner anywhere needs an owner at all times.
-        wake_at: if state.has_runs() { Some(Timestamp::default()) } else { state.next_timer() },
+        wake_at: if state.needs_owner() { Some(Timestamp::default()) } else { state.next_timer() },
         wanted: state.wanted(),
     }
 }

@@ -108,6 +108,16 @@ impl Ownership {
         }
     }
 
+    /// An outage stops the clocks of turns' waits, but a tree learns of one only from its own commits. So it makes one.
+    pub(super) fn probe(&mut self, now: Timestamp) {
+        if let State::Owned(owned) = &mut self.state
+            && owned.is_committed()
+            && owned.waiters.has_turns_timeout()
+        {
+            (owned.open.is_probe, owned.open.since) = (true, Some(now));
+        }
+    }
+
     /// Hands the open batch to the store, unless one is in flight. One with nothing to write is done at once.
     pub(super) fn send_batch(&mut self, around: &Surroundings<'_>) {
         let State::Owned(owned) = &mut self.state else { return };
@@ -115,8 +125,9 @@ impl Ownership {
             return;
         }
         let (open, id) = (std::mem::take(&mut owned.open), (around.next_number)());
+        let is_probe = open.is_probe;
         let (batch, write) = open.seal(id, around.now, owned.lease, &owned.state, &mut owned.remote_calls);
-        if write.is_empty() {
+        if write.is_empty() && !is_probe {
             self.carry_out(batch);
         } else {
             owned.in_flight = Some(batch);

@@ -16,6 +16,8 @@ use crate::{
 pub(crate) enum Role {
     /// On a store without leases. Nobody else would come for the tree, so it is kept while anything may need it.
     SoleOwner,
+    /// Likewise, but it opens a root that another process owns, and runs turns for that one.
+    SharingHost,
     /// On a store with leases. It lets go of a tree that has no running turn.
     SharingWorker,
     /// It holds a tree only to record a call. It recovers nothing and starts nothing.
@@ -79,6 +81,8 @@ pub(crate) enum Input {
         answer: Result<Reply>,
     },
     WorkersDied(Vec<WorkerId>),
+    /// A call of the store that the tree had no part in has failed, or is slow.
+    StoreInDoubt,
     /// No more input is waiting: do what is due, and commit what has been decided.
     Advance,
 }

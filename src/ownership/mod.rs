@@ -54,6 +54,7 @@ impl Ownership {
             Input::RemoteCall(incoming) => self.serve(*incoming, around),
             Input::Diagnosed { call, answer } => self.answer_after_commit(call, answer, around.now),
             Input::WorkersDied(dead) => self.workers_died(dead, around),
+            Input::StoreInDoubt => self.probe(around.now),
             Input::Advance => self.advance(around),
         }
     }

@@ -90,10 +90,10 @@ impl Ownership {
         let is_needed = is_in_use
             || match self.role {
                 Role::Operator => false,
-                Role::SharingWorker => tree.has_runs(),
-                Role::SoleOwner => {
+                Role::SharingWorker => tree.needs_owner(),
+                Role::SoleOwner | Role::SharingHost => {
                     self.sessions > 0
-                        || tree.has_runs()
+                        || tree.needs_owner()
                         || tree.next_timer().is_some()
                         || tree.can_start(around.can_run)
                 }

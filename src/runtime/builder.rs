@@ -28,6 +28,7 @@ use super::{
     lease, poller, poster,
     remote_work::RemoteWork,
     runners::Runners,
+    sharing,
     shutdown::{HaltOnDrop, Supervisor},
 };
 use crate::{
@@ -55,6 +56,7 @@ pub struct RuntimeBuilder {
     gates: BTreeMap<String, Gate>,
     supervisor: Option<ActorCell>,
     only_own_roots: bool,
+    shares_roots: bool,
     recovers_all: bool,
     is_operator: bool,
 }
@@ -137,6 +139,15 @@ impl RuntimeBuilder {
         Self { only_own_roots: true, ..self }
     }
 
+    /// Makes it one of several hosts that have the same root open, on any store. It implies
+    /// [`only_own_roots`](Self::only_own_roots).
+    ///
+    /// A child's turns run in the process that last spawned it or sent to it, and in any other once that one is gone. All
+    /// hosts see all children. A wait for any gives a host its own first.
+    pub fn share_roots(self) -> Self {
+        Self { shares_roots: true, ..self.only_own_roots() }
+    }
+
     /// Has [`start`](Self::start) recover every tree that has work owed and no owner, so that a service need not
     /// remember its roots' names. A damaged tree is logged, and spares the others.
     pub fn recover_all(self) -> Self {
@@ -165,6 +176,7 @@ impl RuntimeBuilder {
         let role = match lease_term {
             _ if self.is_operator => Role::Operator,
             Some(_) => Role::SharingWorker,
+            None if self.shares_roots => Role::SharingHost,
             None => Role::SoleOwner,
         };
 
@@ -184,6 +196,8 @@ impl RuntimeBuilder {
                 types,
                 limits: self.limits,
                 machine: self.runners.machine.clone(),
+                host: (self.shares_roots && self.capacity != Some(0))
+                    .then(|| Mutex::new(self.runners.as_taker(worker))),
                 counter: AtomicU64::new(0),
                 gatekeeper,
             }),
@@ -213,6 +227,8 @@ impl RuntimeBuilder {
         if let Some(term) = lease_term {
             context.background(lease::keep(context.clone(), term, joined_at));
             context.background(remote_work.run());
+        } else if role == Role::SharingHost {
+            context.background(sharing::watch_own_roots(context.clone()));
         }
 
         if self.recovers_all

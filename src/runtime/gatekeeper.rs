@@ -15,7 +15,8 @@ use super::context::Context;
 use crate::{
     AgentId, Permit, Result, Text, Timestamp, WorkerId,
     gate::{Claim, GateMessage, Want},
-    ownership::backoff::Backoff,
+    ownership::{Input, backoff::Backoff},
+    session::doubting,
     store::gates,
 };
 
@@ -85,7 +86,8 @@ impl Side {
     async fn visit_store(&mut self, name: &Text, context: &Context) {
         self.lines.values_mut().for_each(|line| line.waiters.retain(|waiter| !waiter.is_closed()));
         self.lines.retain(|_, line| !line.waiters.is_empty());
-        let pause = match self.update_ledger(name, context).await {
+        let doubt = || context.living_trees().iter().for_each(|tree| tree.input(Input::StoreInDoubt));
+        let pause = match doubting(self.update_ledger(name, context), doubt).await {
             Ok(pause) => pause,
             Err(error) if error.is_outage() => {
                 self.due = Some(Instant::now() + self.backoff.get_or_insert_default().next_pause());

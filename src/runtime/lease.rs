@@ -65,6 +65,9 @@ async fn rejoin(context: &Context) -> Instant {
             // Calls that were made meanwhile carry the old id.
             tell_trees();
             *context.membership.lock() = Membership { worker, is_valid: true };
+            if let Some(host) = &context.common.host {
+                *host.lock() = context.runners.as_taker(worker);
+            }
             context.poll_now.notify_one();
             return asked;
         }

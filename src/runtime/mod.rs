@@ -18,6 +18,7 @@ mod poster;
 mod remote_work;
 mod root;
 mod runners;
+mod sharing;
 mod shutdown;
 mod telemetry;
 mod tree;

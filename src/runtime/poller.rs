@@ -72,7 +72,8 @@ impl Poller {
     async fn poll(&mut self) {
         let (poll_number, worker) = (self.context.common.next_number(), self.context.worker());
         let in_hand = self.in_hand.lock().iter().copied().collect();
-        let poll = Poll { worker, read: self.read.clone(), in_hand, runners: self.context.runners.names() };
+        let runners = self.context.runners.lanes(self.context.common.host().map(|host| host.worker));
+        let poll = Poll { worker, read: self.read.clone(), in_hand, runners };
         let polled = self.context.store().poll(poll).await;
         let was_failing = std::mem::replace(&mut self.is_failing, polled.is_err());
         let Mail { calls, letters: directives, orphans, hiring } = match polled {

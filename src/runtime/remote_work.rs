@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{capacity::Share, context::Context, tree_task::handle_of};
 use crate::{
-    AgentId,
+    AgentId, Result,
     lifecycle::command::{Command, Reply},
     ownership::Input,
 };
@@ -67,18 +67,16 @@ impl RemoteWork {
         Some(())
     }
 
-    /// The turns arrive in letters of their own, ahead of the answer. Until then `share` keeps their room.
     async fn ask_for_turns(&self, root: AgentId, share: Share) {
-        let (tree, count) = (handle_of(&self.context, root), share.slots());
-        tree.input(Input::OwnedElsewhere);
-        let offer = Command::Offer {
-            worker: self.context.worker(),
-            runners: self.context.runners.names(),
-            machine: self.context.runners.machine.clone(),
-            count,
-        };
-        if tree.call(offer).await != Ok(Reply::Started(count)) {
+        if offer(&self.context, root, share.slots()).await != Ok(Reply::Started(share.slots())) {
             self.hiring.lock().retain(|&other| other != root);
         }
     }
+}
+
+/// The turns arrive in letters of their own, ahead of the answer. Until then the caller keeps their room.
+pub(super) async fn offer(context: &Arc<Context>, root: AgentId, count: usize) -> Result<Reply> {
+    let tree = handle_of(context, root);
+    tree.input(Input::OwnedElsewhere);
+    tree.call(Command::Offer { taker: context.runners.as_taker(context.worker()), count }).await
 }

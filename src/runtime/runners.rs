@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Runner, Text,
-    lifecycle::site::{lane, runner_of},
+    Runner, Text, WorkerId,
+    lifecycle::{
+        hosts::Taker,
+        site::{host_lane, lane, runner_of},
+    },
 };
 
 #[derive(Default)]
@@ -19,14 +22,27 @@ impl Runners {
         self.by_type.get(name).or(self.default.as_ref())
     }
 
-    pub fn can_run(&self, lane: &str) -> bool {
-        runner_of(lane, self.machine.as_deref()).is_some_and(|runner| self.get(runner).is_some())
+    pub fn can_run(&self, lane: &str, worker: WorkerId) -> bool {
+        runner_of(lane, self.machine.as_deref(), worker).is_some_and(|runner| self.get(runner).is_some())
     }
 
-    /// The queues that it takes turns from. `None` if it has a runner for any type.
+    /// The queues that it takes turns from, with those of its own children if it is a `host`. `None` if it has a runner
+    /// for any type.
+    pub fn lanes(&self, host: Option<WorkerId>) -> Option<Vec<Text>> {
+        let mut lanes = self.names()?;
+        for runner in self.by_type.keys() {
+            lanes.extend(self.machine.as_ref().map(|machine| lane(runner, machine)));
+            lanes.extend(host.map(|host| host_lane(runner, host)));
+        }
+        Some(lanes)
+    }
+
+    /// `None` if it has a runner for any type.
     pub fn names(&self) -> Option<Vec<Text>> {
-        let on_this_machine =
-            self.machine.iter().flat_map(|machine| self.by_type.keys().map(|runner| lane(runner, machine)));
-        self.default.is_none().then(|| self.by_type.keys().cloned().chain(on_this_machine).collect())
+        self.default.is_none().then(|| self.by_type.keys().cloned().collect())
+    }
+
+    pub fn as_taker(&self, worker: WorkerId) -> Arc<Taker> {
+        Arc::new(Taker { worker, runners: self.names(), machine: self.machine.clone() })
     }
 }

@@ -134,7 +134,7 @@ impl Tree {
             worker: membership.worker,
             has_lease: membership.is_valid,
             free_slots: if context.starts_turns() { free_slots } else { 0 },
-            can_run: &|lane| context.runners.can_run(lane),
+            can_run: &|lane| context.runners.can_run(lane, membership.worker),
             report_on: &|run| turns.report_on(run),
             next_number: &|| context.common.next_number(),
             answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
@@ -343,7 +343,7 @@ impl Tree {
 
     /// Whether a turn could start here, but for the Runtime's capacity.
     fn wants_slot(&self) -> bool {
-        let can_run = |lane: &str| self.context.runners.can_run(lane);
+        let can_run = |lane: &str| self.context.runners.can_run(lane, self.context.worker());
         self.context.capacity.limit().is_some()
             && self.context.starts_turns()
             && self.ownership.owned().is_some_and(|owned| owned.state().can_start(can_run))

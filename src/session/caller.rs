@@ -18,12 +18,27 @@ use crate::{
         request::Patience,
         view::View,
     },
-    ownership::backoff::Backoff,
+    ownership::{Input, backoff::Backoff},
     store::read,
     time::millis,
 };
 
 const SLOW: Duration = Duration::from_millis(SLOW_MS);
+
+/// Awaits a call of the store, and says `doubt` as soon as that is slow or has met an outage.
+pub(crate) async fn doubting<T>(call: impl Future<Output = Result<T>>, doubt: impl Fn()) -> Result<T> {
+    let mut call = std::pin::pin!(call);
+    let result = loop {
+        match tokio::time::timeout(SLOW, &mut call).await {
+            Ok(result) => break result,
+            Err(_) => doubt(),
+        }
+    };
+    if result.as_ref().is_err_and(Error::is_outage) {
+        doubt();
+    }
+    result
+}
 
 /// What a Session and its clones share.
 pub(crate) struct SessionCaller {
@@ -67,7 +82,12 @@ impl SessionCaller {
     }
 
     /// One call. A turn's is kept by the tree until the store takes it, and its clock stands meanwhile.
-    pub async fn act(&self, verb: Verb) -> Result<Reply> {
+    pub async fn act(&self, mut verb: Verb) -> Result<Reply> {
+        if matches!(verb, Verb::Spawn { .. } | Verb::Send { .. } | Verb::Wait(..))
+            && let Some(host) = self.tree.common().host()
+        {
+            verb = Verb::FromHost(host, Box::new(verb));
+        }
         let Some(turn) = self.turn() else { return self.tree.call(Command::Act(Caller::Host, verb)).await };
         if turn.is_disowned() {
             return Err(Error::TurnEnded);
@@ -130,7 +150,7 @@ impl SessionCaller {
         let _hold = turn.parking.hold();
         let (_pause, mut backoff) = (turn.clock.pause_after(SLOW), Backoff::default());
         loop {
-            match read().await {
+            match doubting(read(), || self.tree.input(Input::StoreInDoubt)).await {
                 Err(error) if error.is_outage() => {
                     turn.cancellation.run_until_cancelled(sleep(backoff.next_pause())).await.ok_or(Error::TurnEnded)?;
                 }

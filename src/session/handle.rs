@@ -17,7 +17,10 @@ use crate::{
     AgentId, Error, Limits, Result, Text,
     gate::GateMessage,
     id::RunId,
-    lifecycle::command::{CallId, Command, Exit, Reply, RunClock},
+    lifecycle::{
+        command::{CallId, Command, Exit, Reply, RunClock},
+        hosts::Taker,
+    },
     observe::{Diagnostics, diagnose::Facts},
     ownership::{
         Incoming, Input,
@@ -36,6 +39,8 @@ pub(crate) struct Common {
     pub limits: Limits,
     /// `None` on a store without leases, all of whose processes are on one machine.
     pub machine: Option<Text>,
+    /// Set if this Runtime runs the turns of the agents that it spawns or sends to.
+    pub host: Option<Mutex<Arc<Taker>>>,
     pub counter: AtomicU64,
     pub gatekeeper: mpsc::UnboundedSender<GateMessage>,
 }
@@ -44,6 +49,10 @@ impl Common {
     /// A number that is higher than any given before, and never zero.
     pub fn next_number(&self) -> u64 {
         self.counter.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn host(&self) -> Option<Arc<Taker>> {
+        self.host.as_ref().map(|host| host.lock().clone())
     }
 
     pub fn unknown_type(&self, name: &str) -> Error {

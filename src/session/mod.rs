@@ -15,7 +15,7 @@ mod verbs;
 mod work_clock;
 
 pub(crate) use self::{
-    caller::SessionCaller,
+    caller::{SessionCaller, doubting},
     diagnostics::ask_owner,
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
     live_turn::LiveTurn,

@@ -13,7 +13,6 @@ use crate::{
         request::Patience,
     },
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
-    summarize,
     time::millis,
 };
 
@@ -163,10 +162,7 @@ impl Session {
     /// # Errors
     /// As for `wait`.
     pub async fn wait_outcome(&self, wait: Wait) -> Result<Outcome> {
-        let Selection { children, interrupted, more_endings, asks, .. } = self.select(wait).await?;
-        let mut outcome = summarize(children);
-        (outcome.interrupted, outcome.more_endings, outcome.asks) = (interrupted, more_endings, asks);
-        Ok(outcome)
+        Ok(self.select(wait).await?.into())
     }
 
     /// Each ending that has not been delivered, in the order in which they came. The feed ends when no child is at work.
@@ -265,7 +261,7 @@ impl Session {
     }
 
     /// A wait, in which the endings that a lost attempt took count first.
-    async fn select(&self, mut wait: Wait) -> Result<Selection> {
+    pub(crate) async fn select(&self, mut wait: Wait) -> Result<Selection> {
         let consumes = wait.ids.is_none() && wait.key.is_none();
         let (Some(turn), Some(count)) = (self.turn(), wait.count.filter(|_| consumes)) else {
             return self.caller.wait(Verb::Wait(wait, None)).await?.selection();

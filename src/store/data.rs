@@ -1,6 +1,6 @@
 //! What passes between a Runtime and its store.
 
-use super::{codec, row::Row};
+use super::{codec, row::Row, summary::Summary};
 use crate::{AgentId, Text, Timestamp, WorkerId, lifecycle::Record};
 
 /// A worker's hold on a tree. Every write carries it.
@@ -94,6 +94,7 @@ pub struct Write {
     pub letters: Vec<(WorkerId, Vec<u8>)>,
     pub(crate) records: Vec<Record>,
     pub(crate) rows: Vec<Row>,
+    pub(crate) summary: Summary,
 }
 
 impl Write {
@@ -107,6 +108,11 @@ impl Write {
     /// The status rows to insert or replace. An agent appears once.
     pub fn rows(&self) -> impl Iterator<Item = (AgentId, Vec<u8>)> {
         self.rows.iter().map(|row| (row.id, row.encode()))
+    }
+
+    /// What to keep with the root for [`Store::summaries`](super::Store::summaries).
+    pub fn summary(&self) -> Vec<u8> {
+        self.summary.encode()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

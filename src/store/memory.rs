@@ -13,7 +13,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     Demand, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait,
-    no_such_root, row::Row,
+    no_such_root, row::Row, summary::Summary,
 };
 use crate::{AgentId, Timestamp, WorkerId, time::millis};
 
@@ -52,6 +52,7 @@ struct Tree {
     entry: RootEntry,
     generation: u64,
     demand: Demand,
+    summary: Summary,
     pages: BTreeMap<u64, Vec<u8>>,
     /// Ids grow with time, so the agents that one commit touches lie together.
     agents: BTreeMap<AgentId, Agent>,
@@ -195,6 +196,7 @@ impl Store for MemoryStore {
             entry,
             generation: 0,
             demand: Demand::default(),
+            summary: Summary::default(),
             pages: BTreeMap::new(),
             agents: BTreeMap::new(),
         });
@@ -246,7 +248,7 @@ impl Store for MemoryStore {
                 tree.agents.entry(row.id).or_default().row.replace(row);
             }
             let wants_more = write.demand.wanted.iter().any(|runner| !tree.demand.wanted.contains(runner));
-            tree.demand = write.demand;
+            (tree.demand, tree.summary) = (write.demand, write.summary);
             if wants_more && self.lease.is_some() {
                 data.ring();
             }
@@ -278,6 +280,12 @@ impl Store for MemoryStore {
         let data = self.data();
         let agents = data.trees.get(&root).into_iter().flat_map(|tree| &tree.agents);
         Ok(agents.filter_map(|(&id, agent)| Some((id, agent.row.as_ref()?.encode()))).collect())
+    }
+
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let data = self.data();
+        let trees = data.trees.iter().filter(|&(&root, _)| only.is_none_or(|only| only == root));
+        Ok(trees.map(|(&root, tree)| (root, tree.summary.encode())).collect())
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {

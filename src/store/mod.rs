@@ -13,6 +13,7 @@ pub(crate) mod read;
 pub(crate) mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+pub(crate) mod summary;
 
 use std::time::{Duration, SystemTime};
 
@@ -106,6 +107,21 @@ pub trait Store: Send + Sync + 'static {
 
     /// The latest status row of each agent of the tree, in any order.
     async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>>;
+
+    /// In the order of their ids, at most `limit` of the tree's status rows from the id `from` on.
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let mut rows = self.rows(root).await?;
+        rows.retain(|&(agent, _)| agent >= from);
+        rows.sort_unstable_by_key(|&(agent, _)| agent);
+        rows.truncate(limit);
+        Ok(rows)
+    }
+
+    /// The [`Write::summary`] of each tree's last write, or of just this one's. For a tree that is left out, readers
+    /// work it out from the rows.
+    async fn summaries(&self, _only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        Ok(Vec::new())
+    }
 
     /// At most `limit` (root, agent) pairs where the agent's id, as 32 lower-case hex digits, starts or ends with
     /// `digits`.

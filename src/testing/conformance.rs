@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use crate::{
     AgentId, AgentSpec, Runtime, Spawn, StoreErrorKind, Turn, Wait, WorkerId,
     observe::Observer,
-    store::{Demand, Lease, Letter, Poll, Store, StoredGate, Write},
+    store::{Demand, Lease, Letter, Poll, Store, StoredGate, Write, summary::Summary},
     testing::check_history,
 };
 
@@ -32,7 +32,15 @@ fn unique(name: &str) -> String {
 
 fn write(lease: Lease, position: u64) -> Write {
     let demand = Demand { position, at_rest: true, ..Demand::default() };
-    Write { lease, demand, answered: Vec::new(), letters: Vec::new(), records: Vec::new(), rows: Vec::new() }
+    Write {
+        lease,
+        demand,
+        answered: Vec::new(),
+        letters: Vec::new(),
+        records: Vec::new(),
+        rows: Vec::new(),
+        summary: Summary::default(),
+    }
 }
 
 async fn claim(store: &dyn Store, root: AgentId, worker: WorkerId) -> Lease {

@@ -142,3 +142,9 @@ pub(super) struct MessageSubagent {
     /// The message.
     pub message: String,
 }
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct FindAgentTypes {
+    /// A few words on the work, such as "rust review".
+    pub words: String,
+}

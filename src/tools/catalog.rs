@@ -11,6 +11,8 @@ use crate::{AgentSpec, Envelope, Limit, Permission, Session, ToolSet, text::head
 /// Model providers refuse a longer name. Three bytes are kept for telling twins apart.
 const MAX_NAME: usize = 61;
 const MAX_TYPE_DESCRIPTION: usize = 1000;
+const SPAWN_AGENT: &str = "Starts an agent on a task in the background, and gives its id at once. Start all that can work \
+    side by side, then call wait_agent for their results.";
 const SOME_ID: &str = "<the agent's id>";
 
 #[derive(Clone, Debug)]
@@ -21,6 +23,8 @@ pub(super) enum Action {
     CloseAgent,
     ListAgents,
     ReadOutput,
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+    FindAgentTypes,
     Spawn,
     Send,
     Status,
@@ -97,6 +101,37 @@ pub(super) fn entries(session: &Session, sets: &BTreeSet<ToolSet>) -> Vec<Entry>
     entries
 }
 
+/// The `manager` set for an MCP host, which keeps every tool's text in its context. Many types are searched, not listed.
+#[cfg(feature = "mcp")]
+pub(super) fn entries_for_host(session: &Session) -> Vec<Entry> {
+    const LONGEST_LIST: usize = 6000;
+    const LONGEST_NAMES: usize = 1500;
+    let mut catalog = Catalog { entries: entries(session, &[ToolSet::Manager].into()), types: types(session) };
+    let is_long =
+        |entry: &&mut Entry| matches!(entry.action, Action::SpawnAgent) && entry.tool.description.len() > LONGEST_LIST;
+    let Some(Entry { tool, .. }) = catalog.entries.iter_mut().find(is_long) else { return catalog.entries };
+
+    let names = catalog.types.iter().map(|spec| spec.name()).collect::<Vec<&str>>().join(", ");
+    let some = if names.len() > LONGEST_NAMES {
+        head(&names, LONGEST_NAMES).rsplit_once(", ").unwrap_or_default().0
+    } else {
+        &names
+    };
+    let count = catalog.types.len();
+    tool.description =
+        format!("{SPAWN_AGENT} There are {count} types; choose one with find_agent_types. Among them: {some}");
+    if let Some(agent) = tool.parameters["properties"]["agent"].as_object_mut() {
+        agent.remove("enum");
+    }
+    catalog.add::<args::FindAgentTypes>(
+        "find_agent_types",
+        Action::FindAgentTypes,
+        json!({"words": "rust review"}),
+        "Searches the types that spawn_agent can start, and gives the best with their descriptions.",
+    );
+    catalog.entries
+}
+
 /// The plain form of a schema that every provider takes: no references, formats or nullable types.
 fn schema<T: JsonSchema>() -> Value {
     let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
@@ -141,13 +176,7 @@ impl Catalog<'_> {
     }
 
     fn manager(&mut self) {
-        self.add_spawner::<args::SpawnAgent>(
-            "spawn_agent",
-            Action::SpawnAgent,
-            ["agent", "task"],
-            "Starts an agent on a task in the background, and gives its id at once. Start all that can work side by \
-             side, then call wait_agent for their results.",
-        );
+        self.add_spawner::<args::SpawnAgent>("spawn_agent", Action::SpawnAgent, ["agent", "task"], SPAWN_AGENT);
         self.add::<args::SendInput>(
             "send_input",
             Action::SendInput,

@@ -30,14 +30,15 @@ use std::sync::{
 };
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::catalog::{Action, Entry};
 #[cfg(feature = "mcp")]
-pub use self::mcp::{serve_mcp, serve_mcp_on};
+pub use self::mcp::{McpServer, serve_mcp, serve_mcp_on};
 use crate::{
-    Error, Limit, Permission, Result, Session, ToolSet, Turn,
+    Error, Limit, OpenAsk, Permission, Result, Session, ToolSet, Turn,
     text::{head, listing, quote},
 };
 
@@ -144,13 +145,35 @@ pub struct Toolbox {
     entries: Arc<[Entry]>,
     /// Whether some text has been cut, after which every set needs `read_output`.
     has_cut: Arc<AtomicBool>,
+    /// Set if it is served to an MCP host.
+    host: Option<Arc<Mutex<Announced>>>,
+}
+
+/// The asks that a host's waits have shown.
+#[derive(Debug, Default)]
+struct Announced {
+    latest_ask: u64,
+    /// Those that have not been put to the person.
+    fresh: Vec<OpenAsk>,
+}
+
+impl Announced {
+    /// `open` is oldest first.
+    fn announce(&mut self, open: &[OpenAsk]) {
+        for ask in open {
+            if ask.id.0 > self.latest_ask {
+                self.latest_ask = ask.id.0;
+                self.fresh.push(ask.clone());
+            }
+        }
+    }
 }
 
 impl Toolbox {
     /// These sets, acting through `session`. Tools that its agent cannot use are left out.
     pub fn new(session: &Session, sets: impl IntoIterator<Item = ToolSet>) -> Self {
         let entries = catalog::entries(session, &sets.into_iter().collect());
-        Self { session: session.clone(), entries: entries.into(), has_cut: Arc::default() }
+        Self { session: session.clone(), entries: entries.into(), has_cut: Arc::default(), host: None }
     }
 
     /// The sets that the turn's spec picks.

@@ -100,6 +100,9 @@ impl Toolbox {
                 }
                 Ok(fit::page(&child, call.offset.unwrap_or(0), room))
             }
+            Action::FindAgentTypes => {
+                Ok(fit::types(&catalog::types(session), &read::<args::FindAgentTypes>(arguments)?.words, room))
+            }
             Action::Finish => {
                 let status = session.act(Verb::Finish(read::<args::Finish>(arguments)?.result)).await?.status()?;
                 Ok(json!({"status": status}))
@@ -161,7 +164,21 @@ impl Toolbox {
         if let Some(timeout_ms) = call.timeout_ms {
             wait = wait.timeout(clamped(timeout_ms));
         }
-        Ok(fit::outcome(&self.session.wait_outcome(wait).await?, self.room()))
+        wait.tells_novelty = true;
+        let person = self.host.as_ref().filter(|_| self.session.turn().is_none());
+        wait.heeds_asks_after = person.map(|host| host.lock().latest_ask);
+
+        let mut selection = self.session.select(wait).await?;
+        let (mut novelty, mut frame) = (selection.novelty.take().unwrap_or_default(), json!({}));
+        if self.host.is_none() {
+            novelty.last_delivered.clear();
+        }
+        if let Some(host) = person.filter(|_| !selection.asks.is_empty()) {
+            host.lock().announce(&selection.asks);
+            frame["to_answer"] =
+                format!("Tell the user to run: subagents answer {} ASK ANSWER", self.session.root().short()).into();
+        }
+        Ok(fit::outcome(&selection.into(), &novelty, frame, self.room()))
     }
 
     fn show(&self, child: &Child) -> Value {

@@ -6,6 +6,7 @@
 mod ask;
 mod deadline;
 mod end;
+mod hosts;
 mod lead;
 mod open;
 mod recover;
@@ -15,12 +16,13 @@ mod spawn;
 mod turn;
 mod wait;
 
-use std::num::NonZeroU64;
+use std::{num::NonZeroU64, sync::Arc};
 
 use super::{
     Event, Record, Status, TreeState,
     agent::Index,
     command::{CallId, Caller, Command, Decision, Effect, Env, Reply, Verb},
+    hosts::Taker,
     request::Patience,
     waiters::{Goal, Waiter, Waiters},
 };
@@ -38,8 +40,17 @@ pub(crate) fn decide(
     out: &mut Decision,
 ) -> Result<()> {
     let now = env.now.max(state.at);
-    let mut decider =
-        Decider { state, waiters, env, out, now, free_slots: env.free_slots, to_wake: Vec::new(), dead: Vec::new() };
+    let mut decider = Decider {
+        state,
+        waiters,
+        env,
+        out,
+        now,
+        free_slots: env.free_slots,
+        to_wake: Vec::new(),
+        dead: Vec::new(),
+        host: None,
+    };
     match decider.command(call, command) {
         Ok(None) => {}
         Ok(Some(reply)) => decider.answer(call, Ok(reply)),
@@ -64,6 +75,8 @@ struct Decider<'a> {
     to_wake: Vec<Index>,
     /// Workers that are known to be gone.
     dead: Vec<WorkerId>,
+    /// The caller, if it is a host that shares the root.
+    host: Option<Arc<Taker>>,
 }
 
 impl Decider<'_> {
@@ -76,9 +89,7 @@ impl Decider<'_> {
             Command::Schedule => {}
             Command::Overdue { run, worked_ms } => self.overdue(run, worked_ms)?,
             Command::Fence { worker, token } => self.fence(worker, token)?,
-            Command::Offer { worker, runners, machine, count } => {
-                return self.take_offer(worker, runners, machine, count).map(Some);
-            }
+            Command::Offer { taker, count } => return self.take_offer(&taker, count).map(Some),
             Command::Exit { run, exit, clock } => self.exit(run, exit, clock)?,
             Command::Left(leftovers) => self.left(*leftovers)?,
             Command::Act(Caller::Turn(run), Verb::Use(usage)) if let Some(agent) = self.handing_in(run) => {
@@ -93,6 +104,10 @@ impl Decider<'_> {
     fn act(&mut self, call: CallId, caller: Caller, verb: Verb) -> Result<Option<Reply>> {
         let (me, run) = self.identify(caller)?;
         let reply = match verb {
+            Verb::FromHost(host, verb) => {
+                self.host = Some(host);
+                return self.act(call, caller, *verb);
+            }
             Verb::Spawn { requests, types } => Reply::Ids(self.spawn(me, requests, &types)?),
             Verb::Send { to, input } => Reply::Status(self.send(me, caller, to, input)?),
             Verb::Tell(input) => Reply::Status(self.tell(caller, input)?),
@@ -134,6 +149,7 @@ impl Decider<'_> {
                 return self.show_gate(me).map(|()| None);
             }
             Verb::Place { machine, checkout, workspace } => {
+                self.keep_host_if_here(me)?;
                 self.emit(me, Event::Placed { machine, checkout, workspace }).map(|()| Reply::Done)?
             }
             Verb::Emit(pieces) => self.emit(me, Event::Acted { pieces }).map(|()| Reply::Done)?,
@@ -212,13 +228,18 @@ impl Decider<'_> {
         if is_message || event.status().is_some() {
             self.waiters.check(agent);
         }
+        if matches!(event, Event::Asked { .. }) {
+            self.waiters.check(Index::ROOT);
+        }
         if event.status().is_some() || event.changes_row() {
             self.out.changed.push(agent);
         }
         if let Some(parent) = parent.filter(|_| was_working != self.state[agent].is_working()) {
             self.waiters.child_turned(parent, agent, was_working);
         }
-        if let Some(parent) = parent.filter(|_| matches!(event, Event::Stopped { .. } | Event::Left { .. })) {
+        if let Some(parent) =
+            parent.filter(|_| matches!(event, Event::Stopped { .. } | Event::Left { .. } | Event::Hosted { .. }))
+        {
             self.waiters.check(parent);
         }
         let got_mail = if is_message { Some(agent) } else { parent.filter(|_| event.ending().is_some()) };

@@ -2,14 +2,14 @@
 
 use super::{Decider, end::End};
 use crate::{
-    Error, Result, Status, StopReason, Text, WorkerId,
+    Error, Result, Status, StopReason, WorkerId,
     id::RunId,
     lifecycle::{
         Event,
         agent::Index,
         command::{Effect, Order, Reply},
+        hosts::Taker,
         lead::Carried,
-        site::runner_of,
     },
     time::millis,
 };
@@ -55,16 +55,8 @@ impl Decider<'_> {
         self.start_ready(self.env.worker, self.free_slots, self.env.can_run).map(drop)
     }
 
-    pub(super) fn take_offer(
-        &mut self,
-        worker: WorkerId,
-        runners: Option<Vec<Text>>,
-        machine: Option<Text>,
-        count: usize,
-    ) -> Result<Reply> {
-        let has_runner = |runner: &str| runners.as_ref().is_none_or(|names| names.iter().any(|name| **name == *runner));
-        let can_run = |lane: &str| runner_of(lane, machine.as_deref()).is_some_and(has_runner);
-        self.start_ready(worker, count, &can_run).map(Reply::Started)
+    pub(super) fn take_offer(&mut self, taker: &Taker, count: usize) -> Result<Reply> {
+        self.start_ready(taker.worker, count, &|lane| taker.can_run(lane)).map(Reply::Started)
     }
 
     fn start_ready(&mut self, worker: WorkerId, most: usize, can_run: &dyn Fn(&str) -> bool) -> Result<usize> {

@@ -51,6 +51,9 @@ impl Decider<'_> {
             }
             self.check_alive(parent, usize::from(revives))?;
         }
+        if caller != Caller::Operator {
+            self.give_to_caller(child)?;
+        }
         self.emit(child, Event::Sent { text: input.text, key: input.key, timeout_ms: input.timeout_ms })?;
         self.rouse(child)
     }

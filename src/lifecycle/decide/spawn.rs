@@ -165,6 +165,7 @@ impl Decider<'_> {
             details,
         };
         let id = (self.env.new_id)();
-        self.record(None, id, Some(parent), event).map(|_| id)
+        let child = self.record(None, id, Some(parent), event)?;
+        self.give_to_caller(child).map(|()| id)
     }
 }

@@ -1,13 +1,13 @@
 //! Blocking calls: when they are over, and what they are given.
 
-use super::Decider;
+use super::{Decider, hosts::Supply};
 use crate::{
     Child, Error, Limit, Message, QueueReason, Result, Source, Status, Wait,
     id::RunId,
     lifecycle::{
         Event,
         agent::{InboxItem, Index},
-        command::{CallId, Receipt, Reply, Selection},
+        command::{CallId, Novelty, Receipt, Reply, Selection},
         lead::Saved,
         request::Patience,
         view::View,
@@ -33,7 +33,17 @@ impl Decider<'_> {
         };
         let (key, receipt) = if matches!(goal, Goal::Unreported(_)) { (wait.key, receipt) } else { (None, None) };
         let heeds_messages = run.is_some() && !wait.ignores_messages;
-        Ok(Waiter { heeds_messages, key, receipt, ..self.waiter(me, run, goal, wait.patience) })
+        let Wait { heeds_asks_after, tells_novelty, patience, .. } = wait;
+        let host = self.host.as_ref().filter(|_| run.is_none()).map(|host| host.worker);
+        Ok(Waiter {
+            heeds_messages,
+            heeds_asks_after,
+            tells_novelty,
+            host,
+            key,
+            receipt,
+            ..self.waiter(me, run, goal, patience)
+        })
     }
 
     fn chosen(&self, mut children: Vec<Index>, count: Option<usize>) -> Goal {
@@ -59,6 +69,9 @@ impl Decider<'_> {
             until,
             goal,
             heeds_messages: false,
+            heeds_asks_after: None,
+            tells_novelty: false,
+            host: None,
             key: None,
             receipt: None,
             view: None,
@@ -81,6 +94,9 @@ impl Decider<'_> {
     pub(super) fn abandon(&mut self, call: CallId) -> Result<()> {
         let Some(waiter) = self.waiters.remove(call) else { return Ok(()) };
         self.answer(call, Ok(Reply::Done));
+        if waiter.host.is_some() {
+            self.waiters.check(waiter.agent);
+        }
         self.unblock(waiter.agent)
     }
 
@@ -126,6 +142,9 @@ impl Decider<'_> {
             || waiter.until.is_some_and(|until| until <= self.now)
             || self.is_orphaned(waiter)
             || self.interruption(waiter).is_some()
+            || waiter
+                .heeds_asks_after
+                .is_some_and(|known| self.state.asks_below(waiter.agent).iter().any(|ask| ask.id.0 > known))
     }
 
     /// Whether a wait that is over should go on a little, for what its children's runners leave. Only those that had
@@ -169,6 +188,9 @@ impl Decider<'_> {
             }
             Goal::Ending if let Some(view) = &waiter.view => {
                 agent.working_children() == 0 || view.unseen(self.state).next().is_some()
+            }
+            Goal::Unreported(count) if let Some(supply) = self.supply_among_hosts(waiter) => {
+                supply.ended.len() >= count || !supply.more_can_come
             }
             Goal::AllChildren => agent.working_children() == 0,
             Goal::Unreported(count) => agent.unreported_children() >= count || agent.working_children() == 0,
@@ -262,6 +284,8 @@ impl Decider<'_> {
             self.waiters.announced.insert(waiter.agent, message);
         }
         let may_take = self.may_take(&waiter);
+        let is_for_any = matches!(waiter.goal, Goal::Unreported(_));
+        let supply = if is_for_any { self.supply_among_hosts(&waiter) } else { None };
         let state = &*self.state;
         let agent = &state[waiter.agent];
         let is_unreported = |child: Index| state[child].unreported && !state[child].is_working();
@@ -272,6 +296,9 @@ impl Decider<'_> {
                 let working = agent.children().iter().copied().filter(|&child| state[child].is_working());
                 let (mut selected, ended): (Vec<Index>, usize) = match &waiter.view {
                     Some(view) => (self.unseen_at_rest(view).take(count).collect(), self.unseen_at_rest(view).count()),
+                    None if let Some(Supply { ended, .. }) = supply => {
+                        (ended.iter().copied().take(count).collect(), ended.len())
+                    }
                     None => (latest.map(|(_, child)| child).take(count).collect(), agent.unreported_children()),
                 };
                 selected.extend(working.take(agent.working_children()));
@@ -284,7 +311,21 @@ impl Decider<'_> {
             let no_runner = state.awaits_slot(child) && !(self.env.can_run)(&state.profile(child).runner);
             Child { no_runner, ..state.view(child) }
         };
-        let messages: Vec<u64> = selected.iter().filter(|&&c| is_unreported(c)).map(|&c| state[c].mark).collect();
+        // Another host's child is shown, and stays news for that one.
+        let is_news = |child: Index| is_unreported(child) && (is_for_any || !state[child].is_foreign_to(waiter.host));
+        let messages: Vec<u64> = selected.iter().filter(|&&c| is_news(c)).map(|&c| state[c].mark).collect();
+        let novelty = waiter.tells_novelty.then(|| {
+            let old = selected.iter().filter(|&&child| !state[child].is_working() && !is_news(child));
+            let latest = agent
+                .family
+                .iter()
+                .filter(|_| is_for_any && messages.is_empty())
+                .flat_map(|family| &family.last_delivered);
+            Box::new(Novelty {
+                old: old.map(|&child| (state[child].id, state[child].mark)).collect(),
+                last_delivered: latest.filter(|&&child| !state[child].is_working()).map(show).collect(),
+            })
+        });
         let children = selected.iter().map(show).collect();
         let shown = selected.iter().filter(|&&child| !state[child].is_working()).map(|&child| state[child].mark);
         let view = waiter.view.map(|view| view.with(shown, state));
@@ -292,6 +333,6 @@ impl Decider<'_> {
             self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key, receipt: waiter.receipt })?;
         }
         let asks = self.state.asks_below(waiter.agent);
-        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view, asks })
+        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view, asks, novelty })
     }
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::store::Write;
 
 pub(super) const CALL: &str = "SELECT * FROM subagents.commit_writes(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)";
 
 #[derive(Default)]
 #[allow(clippy::type_complexity, reason = "a tuple of vectors can be extended a row at a time")]
@@ -21,6 +21,7 @@ pub(super) struct Columns {
     rows: (Vec<Uuid>, Vec<Uuid>, Vec<Vec<u8>>),
     answered: Vec<i64>,
     letters: (Vec<Uuid>, Vec<Uuid>, Vec<Vec<u8>>),
+    summaries: Vec<Vec<u8>>,
 }
 
 impl Columns {
@@ -41,6 +42,7 @@ impl Columns {
             self.pages.extend([(root, first, page.body)]);
         }
         self.rows.extend(write.rows().map(|(agent, row)| (root, agent_uuid(agent), row)));
+        self.summaries.push(write.summary());
         self.answered.extend(write.answered.iter().map(|&id| id as i64));
         self.letters.extend(write.letters.into_iter().map(|(worker, body)| (root, worker_uuid(worker), body)));
     }
@@ -52,8 +54,8 @@ impl Columns {
     }
 
     #[rustfmt::skip]
-    pub fn params(&self) -> [&dyn Param; 22] {
-        let Self { leases, demands, pages, marks, rows, answered, letters } = self;
+    pub fn params(&self) -> [&dyn Param; 23] {
+        let Self { leases, demands, pages, marks, rows, answered, letters, summaries } = self;
         [
             &leases.0, &leases.1, &leases.2,
             &demands.0, &demands.1, &demands.2, &demands.3, &demands.4,
@@ -62,6 +64,7 @@ impl Columns {
             &rows.0, &rows.1, &rows.2,
             answered,
             &letters.0, &letters.1, &letters.2,
+            summaries,
         ]
     }
 }

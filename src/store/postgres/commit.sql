@@ -6,14 +6,15 @@ CREATE OR REPLACE FUNCTION subagents.commit_writes(
     uuid[], uuid[], bigint[], bigint[],
     uuid[], uuid[], bytea[],
     bigint[],
-    uuid[], uuid[], bytea[]
+    uuid[], uuid[], bytea[],
+    bytea[]
 ) RETURNS TABLE (written_roots uuid[], hints_sent bigint) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY
 WITH held AS (
     UPDATE subagents.roots AS r
     SET position = w.position, updated = w.updated, at_rest = w.at_rest, wake_at = w.wake_at,
-        wanted = string_to_array(w.wanted, E'\n')
-    FROM unnest($1::uuid[], $2::uuid[], $3::bigint[], $4::bigint[], $5::bigint[], $6::boolean[], $7::bigint[], $8::text[])
-            AS w (id, owner, generation, position, updated, at_rest, wake_at, wanted),
+        wanted = string_to_array(w.wanted, E'\n'), summary = w.summary
+    FROM unnest($1::uuid[], $2::uuid[], $3::bigint[], $4::bigint[], $5::bigint[], $6::boolean[], $7::bigint[], $8::text[], $23::bytea[])
+            AS w (id, owner, generation, position, updated, at_rest, wake_at, wanted, summary),
         subagents.roots AS old
     WHERE r.id = w.id AND old.id = w.id AND r.owner = w.owner AND r.generation = w.generation
         AND w.owner IN (SELECT id FROM subagents.live)

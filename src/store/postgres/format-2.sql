@@ -6,6 +6,11 @@ DELETE FROM subagents.mail;
 -- With no default, it makes the older release's way of joining fail.
 ALTER TABLE subagents.workers ADD format bigint NOT NULL;
 
+ALTER TABLE subagents.roots ADD summary bytea;
+
+DROP INDEX subagents.agents_root_idx;
+CREATE INDEX ON subagents.agents (root, agent);
+
 CREATE TABLE subagents.gates (name text PRIMARY KEY, version bigint NOT NULL, body bytea NOT NULL) WITH (fillfactor = 50);
 
 UPDATE subagents.format SET version = 2;

@@ -335,6 +335,22 @@ impl Store for PostgresStore {
         self.select(sql, &[&agent_uuid(root)], |row| Ok((agent_at(row, 0)?, get(row, 1)?))).await
     }
 
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let sql = "SELECT agent, body FROM subagents.agents WHERE root = $1 AND agent >= $2 ORDER BY agent LIMIT $3";
+        self.select(sql, &[&agent_uuid(root), &agent_uuid(from), &bound(limit)], |row| {
+            Ok((agent_at(row, 0)?, get(row, 1)?))
+        })
+        .await
+    }
+
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let (low, high) = only.map(agent_uuid).map_or((Uuid::nil(), Uuid::max()), |id| (id, id));
+        // Format 1 has no such column.
+        let sql = "SELECT * FROM subagents.roots WHERE id BETWEEN $1 AND $2";
+        self.select(sql, &[&low, &high], |row| Ok((agent_at(row, 0)?, row.try_get("summary").unwrap_or_default())))
+            .await
+    }
+
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
         let sql = if digits.len() == 32 {
             "SELECT root, agent FROM subagents.agents WHERE agent = $1::text::uuid LIMIT $2"

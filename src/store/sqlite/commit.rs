@@ -8,7 +8,7 @@ use crate::{AgentId, store::Write};
 /// Gives the roots whose writes were refused.
 pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Result<Vec<AgentId>, Fault> {
     let mut advance = db.prepare_cached(
-        "UPDATE roots SET position = ?4, updated = ?5, at_rest = ?6 WHERE id = ?1 AND owner = ?2 AND generation = ?3",
+        "UPDATE roots SET position = ?4, updated = ?5, at_rest = ?6, summary = ?7 WHERE id = ?1 AND owner = ?2 AND generation = ?3",
     )?;
     let mut find = db.prepare_cached("SELECT tree FROM roots WHERE id = ?1")?;
     let mut add_page = db.prepare_cached("INSERT INTO pages (tree, first, body) VALUES (?1, ?2, ?3)")?;
@@ -27,7 +27,8 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
                 generation,
                 position,
                 updated,
-                demand.at_rest
+                demand.at_rest,
+                write.summary()
             ])? == 1;
         let Some(tree) = find.query_row([root], |row| row.get::<_, i64>(0)).optional()?.filter(|_| is_held) else {
             refused.push(lease.root);

@@ -10,6 +10,8 @@ CREATE TABLE workers (id BLOB PRIMARY KEY, descriptor TEXT NOT NULL) STRICT, WIT
 -- Trees whose root is deleted, and whose other rows are still to be. Their numbers are not given out meanwhile.
 CREATE TABLE removed (tree INTEGER PRIMARY KEY) STRICT;
 
+ALTER TABLE roots ADD summary BLOB;
+
 CREATE TABLE gates (name TEXT PRIMARY KEY, version INTEGER NOT NULL, body BLOB NOT NULL) STRICT;
 
 DELETE FROM mail;

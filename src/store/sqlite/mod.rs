@@ -139,14 +139,21 @@ fn page(row: &Row<'_>) -> rusqlite::Result<Page> {
     Ok(Page::new(number_at(row, 0)?, row.get_ref(1)?.as_bytes()?.to_vec()))
 }
 
+fn keyed_body(row: &Row<'_>) -> rusqlite::Result<(AgentId, Vec<u8>)> {
+    Ok((agent_at(row, 0)?, row.get(1)?))
+}
+
+fn id_range(only: Option<AgentId>) -> [[u8; 16]; 2] {
+    only.map_or([[0; 16], [0xff; 16]], |id| [*id.as_bytes(); 2])
+}
+
 fn bound(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
 fn roots(db: &Connection, locks: &Locks, only: Option<AgentId>) -> Result<Vec<RootEntry>, Fault> {
-    let (low, high) = only.map_or(([0; 16], [0xff; 16]), |id| (*id.as_bytes(), *id.as_bytes()));
     let sql = "SELECT id, name, owner, position, updated, at_rest FROM roots WHERE id BETWEEN ?1 AND ?2 ORDER BY tree";
-    let mut roots = select(db, sql, [low, high], |row| {
+    let mut roots = select(db, sql, id_range(only), |row| {
         Ok(RootEntry {
             id: agent_at(row, 0)?,
             name: row.get(1)?,
@@ -279,7 +286,23 @@ impl Store for SqliteStore {
 
     async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         let sql = "SELECT agent, body FROM agents WHERE tree = (SELECT tree FROM roots WHERE id = ?1)";
-        self.read(move |db, _| select(db, sql, [root.as_bytes()], |row| Ok((agent_at(row, 0)?, row.get(1)?)))).await
+        self.read(move |db, _| select(db, sql, [root.as_bytes()], keyed_body)).await
+    }
+
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let sql = "SELECT agent, body FROM agents WHERE tree = (SELECT tree FROM roots WHERE id = ?1) AND agent >= ?2
+                   ORDER BY agent LIMIT ?3";
+        self.read(move |db, _| select(db, sql, params![root.as_bytes(), from.as_bytes(), bound(limit)], keyed_body))
+            .await
+    }
+
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let sql = "SELECT id, summary FROM roots WHERE id BETWEEN ?1 AND ?2 AND summary IS NOT NULL";
+        self.read(move |db, _| {
+            let is_format_1 = !db.column_exists(None, "roots", "summary")?;
+            if is_format_1 { Ok(Vec::new()) } else { select(db, sql, id_range(only), keyed_body) }
+        })
+        .await
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {

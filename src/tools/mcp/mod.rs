@@ -1,0 +1,187 @@
+//! The `manager` set as an MCP server.
+
+mod elicitation;
+mod input;
+
+use std::{sync::Arc, time::Duration};
+
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult, ErrorCode,
+        Implementation, InitializeResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+        ServerCapabilities, Tool, ToolAnnotations,
+    },
+    service::{RequestContext, ServerInitializeError},
+};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::{
+    ToolCall, ToolResult, Toolbox,
+    catalog::{self, Action},
+    no_such_tool,
+};
+use crate::{Error, Result, Session, summarize};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(500);
+
+/// Serves the `manager` set over this process's stdin and stdout, until stdin ends. Nothing else may write to stdout.
+///
+/// A wait sends progress if the client asked for it, and a cancelled wait changes no child. Dropping the future
+/// stops the server, and no child.
+///
+/// # Errors
+/// The client did not speak MCP.
+pub async fn serve_mcp(session: &Session) -> Result<()> {
+    serve_mcp_on(session, tokio::io::stdin(), tokio::io::stdout()).await
+}
+
+/// Like [`serve_mcp`], over any connection.
+///
+/// # Errors
+/// The client did not speak MCP.
+pub async fn serve_mcp_on(
+    session: &Session,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<()> {
+    McpServer::new(session).serve(input, output).await
+}
+
+/// The server behind [`serve_mcp`], for when its defaults do not fit.
+#[derive(Debug)]
+#[must_use]
+pub struct McpServer(Server);
+
+impl McpServer {
+    /// A server of the `manager` set, which acts through `session`.
+    pub fn new(session: &Session) -> Self {
+        let entries = catalog::entries_for_host(session).into();
+        let tools = Toolbox { session: session.clone(), entries, has_cut: Arc::default(), host: Some(Arc::default()) };
+        Self(Server { tools, outlives_host: false })
+    }
+
+    /// Tells the model that its agents work on when it has gone. It is up to you to keep the Runtime running.
+    pub fn outlives_host(self) -> Self {
+        Self(Server { outlives_host: true, ..self.0 })
+    }
+
+    /// Serves one connection, until `input` ends.
+    ///
+    /// # Errors
+    /// The client did not speak MCP.
+    pub async fn serve(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<()> {
+        let (mended, mend) = input::mended(input);
+        let serve = async {
+            match self.0.serve((mended, output)).await {
+                Ok(service) => service.waiting().await.map(drop).map_err(|_| Error::Stopped),
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                Err(error) => Err(Error::setup(format!("the MCP client's greeting failed: {error}"))),
+            }
+        };
+        tokio::select! { served = serve => served, never = mend => match never {} }
+    }
+}
+
+#[derive(Debug)]
+struct Server {
+    tools: Toolbox,
+    outlives_host: bool,
+}
+
+/// A child may do anything, so what starts one counts as destructive.
+fn annotations(action: &Action) -> ToolAnnotations {
+    let hints = ToolAnnotations::new();
+    match action {
+        Action::SpawnAgent | Action::SendInput => hints.read_only(false).destructive(true).open_world(true),
+        Action::CloseAgent => hints.read_only(false).destructive(true).open_world(false),
+        _ => hints.read_only(true).open_world(false),
+    }
+}
+
+fn complete(result: ToolResult) -> CallToolResponse {
+    let wrap = if result.is_error { CallToolResult::structured_error } else { CallToolResult::structured };
+    wrap(result.value).into()
+}
+
+impl Server {
+    /// Never ends. A host may take a silent call for dead, and a person wants to see how far it is.
+    async fn report_progress(&self, context: &RequestContext<RoleServer>) {
+        let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+        for beat in 1..u32::MAX {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            let tally = summarize(self.tools.session.list().await.unwrap_or_default()).tally();
+            // Progress must rise each time, so it is the seconds spent, and the counts are its message.
+            let progress = ProgressNotificationParam::new(token.clone(), (PROGRESS_EVERY * beat).as_secs_f64());
+            let _ = context.peer.notify_progress(progress.with_message(tally)).await;
+        }
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> InitializeResult {
+        let fate = if self.outlives_host {
+            "They work on if this session ends"
+        } else {
+            "One that is still at work when this session ends is cut off"
+        };
+        InitializeResult::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("subagents", env!("CARGO_PKG_VERSION")))
+            .with_instructions(format!(
+                "Runs agents in the background. Start them with spawn_agent, and collect their results with \
+                 wait_agent. {fate}. Results are kept: list_agents finds them again, with those of other sessions."
+            ))
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.tools.list().into_iter().filter_map(|tool| {
+            let hints = annotations(&self.tools.entry(&tool.name)?.action);
+            Some(Tool::new(tool.name, tool.description, Arc::new(tool.parameters.as_object()?.clone())).annotate(hints))
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if !self.tools.contains(&request.name) {
+            return Err(ErrorData::invalid_params(no_such_tool(&request.name, &self.tools.list()).to_string(), None));
+        }
+        let call = async {
+            if let Some(state) = &request.request_state {
+                return elicitation::take_answers(&self.tools, state, request.input_responses.unwrap_or_default())
+                    .await;
+            }
+            let result = self.tools.call(ToolCall::new(request.name, request.arguments.unwrap_or_default())).await;
+            elicitation::put_fresh_asks(&self.tools, result, &context).await
+        };
+        let cancelled = || Err(ErrorData::internal_error("the call was cancelled", None));
+        tokio::select! {
+            biased;
+            response = call => response,
+            () = context.ct.cancelled() => cancelled(),
+            () = self.report_progress(&context) => cancelled(),
+        }
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        Err(match request.params.as_ref().and_then(|params| params[input::UNREADABLE].as_str()) {
+            Some(why) => ErrorData::invalid_params(format!("the request cannot be read: {why}"), None),
+            None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
+        })
+    }
+}
