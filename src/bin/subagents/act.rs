@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use subagents::{Operator, Status};
+use subagents::{AgentId, Operator, Status};
 
 use crate::{
     Failure,
@@ -31,8 +31,12 @@ pub async fn on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), 
     let _ = operator.leave().await;
     let status = status?;
     if status == Status::Queued && !is_owned && !options.is_postgres() {
-        output::note("no process owns this tree, so the turn starts when its root is next opened");
+        output::note("no process owns this tree, so the turn starts when its root is next opened; --wait runs it now");
     }
+    print_status(options, id, status)
+}
+
+pub fn print_status(options: &Options, id: AgentId, status: Status) -> Result<(), Failure> {
     if options.json {
         return Ok(output::json(&json!({"id": id, "status": status}))?);
     }

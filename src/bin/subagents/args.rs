@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use humantime::parse_duration;
 use subagents::{Approve, Gate};
 
+use crate::{detach::Stage, host_config::Host};
+
 const EXAMPLES: &str = "\
 Examples:
   subagents run shout hello world              One child for each input
@@ -26,7 +28,7 @@ pub struct Cli {
     pub command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
     /// A SQLite file, or a postgres:// URL
@@ -42,6 +44,8 @@ pub struct Options {
     /// On PostgreSQL, how long this process may be silent before others take over its work
     #[arg(long, global = true, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     pub lease: Duration,
+    #[arg(long, hide = true)]
+    pub stage: Option<Stage>,
     /// Whether `--store` was typed, rather than taken from its variable or its default.
     #[arg(skip)]
     pub names_store: bool,
@@ -64,6 +68,9 @@ pub enum Command {
     Resume {
         /// A root's name or id
         root: String,
+        /// Print the root and return. The work goes on in the background
+        #[arg(long)]
+        detach: bool,
         #[command(flatten)]
         budget: Budget,
         #[command(flatten)]
@@ -121,7 +128,7 @@ pub enum Command {
         silent_after: Duration,
     },
     /// Follow a tree live in the terminal
-    #[command(after_help = "Keys: arrows or j and k move, c cancels the selected agent, q quits.")]
+    #[command(after_help = "Keys: arrows or j and k move, c cancels the selected agent, a answers an ask, q quits.")]
     Watch {
         /// A root's name or id
         root: String,
@@ -133,6 +140,11 @@ pub enum Command {
         id: String,
         /// The text to send
         input: String,
+        /// Wait for its answer, and run the turn here if no other process does
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        work: Work,
     },
     /// Cancel an agent's work and all work below it
     #[command(after_help = "Example:\n  subagents cancel pr-42")]
@@ -186,18 +198,16 @@ pub enum Command {
         mcp_config: Vec<PathBuf>,
     },
     /// Serve the manager tools to an MCP host, over stdin and stdout
-    #[command(after_help = "Example:\n  subagents --agents .claude/agents mcp --root my-project --model gpt-5")]
-    Mcp {
-        /// The root that keeps this server's children across restarts [default: a new one]
-        #[arg(long, value_name = "NAME")]
-        root: Option<String>,
-        /// The children that run at once [default: 6]
+    #[command(after_help = "Examples:
+  subagents mcp --print-config claude --via claude --worktree > .mcp.json
+  subagents --agents .claude/agents mcp --root my-project --model gpt-5")]
+    Mcp(Mcp),
+    /// Serve a live page of the store on this machine, and print its URL
+    #[command(after_help = "Example:\n  subagents ui --port 7400")]
+    Ui {
+        /// The port on 127.0.0.1. With one, the URL is the same after a restart [default: any free one]
         #[arg(long, value_name = "N")]
-        max_running: Option<NonZeroUsize>,
-        #[command(flatten)]
-        budget: Budget,
-        #[command(flatten)]
-        work: Work,
+        port: Option<u16>,
     },
     /// Run turns of any tree in a PostgreSQL store, until SIGTERM
     #[command(after_help = "Example:\n  subagents --store postgres://db.internal/agents worker --capacity 16")]
@@ -211,6 +221,26 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(subagents completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Mcp {
+    /// The root that keeps this server's children across restarts. Servers can share one [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    pub root: Option<String>,
+    /// The children that run at once [default: 6]
+    #[arg(long, value_name = "N")]
+    pub max_running: Option<NonZeroUsize>,
+    /// Let children work on when the host has gone
+    #[arg(long)]
+    pub detach: bool,
+    /// Print the settings with which this host starts the server, with the other flags that are given
+    #[arg(long, value_name = "HOST", ignore_case = true)]
+    pub print_config: Option<Host>,
+    #[command(flatten)]
+    pub budget: Budget,
+    #[command(flatten)]
+    pub work: Work,
 }
 
 #[derive(Args)]
@@ -232,6 +262,9 @@ pub struct Run {
     /// Also restart the children that did not complete, and replace the detached ones
     #[arg(long)]
     pub retry: bool,
+    /// Print the root and return. The children go on in the background
+    #[arg(long)]
+    pub detach: bool,
     /// The children that run at once [default: 6]
     #[arg(long, value_name = "N")]
     pub max_running: Option<NonZeroUsize>,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use subagents::{AskId, Error, OpenAsk, Session};
+use subagents::{AgentId, AskId, Error, OpenAsk, Operator, Session};
 use tokio::sync::mpsc;
 
 use crate::{Failure, args::Options, output, progress};
@@ -30,16 +30,20 @@ pub async fn list(options: &Options, root: &str) -> Result<(), Failure> {
 }
 
 /// The answer is JSON if it reads as JSON and fits, and otherwise a string.
-pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> Result<(), Failure> {
-    let operator = options.operator().await?;
-    let root = operator.observer().resolve(root).await?;
-    let answered = match serde_json::from_str::<Value>(&text) {
+pub async fn answer_typed(operator: &Operator, root: AgentId, ask: AskId, text: String) -> Result<(), Error> {
+    match serde_json::from_str::<Value>(&text) {
         Ok(value) => match operator.answer(root, ask, value).await {
             Err(first @ Error::SchemaMismatch { .. }) => operator.answer(root, ask, text.into()).await.or(Err(first)),
             done => done,
         },
         Err(_) => operator.answer(root, ask, text.into()).await,
-    };
+    }
+}
+
+pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> Result<(), Failure> {
+    let operator = options.operator().await?;
+    let root = operator.observer().resolve(root).await?;
+    let answered = answer_typed(&operator, root, ask, text).await;
     let _ = operator.leave().await;
     answered?;
     Ok(if options.json {

@@ -133,6 +133,7 @@ pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
         Event::Placed { workspace: Some(workspace), .. } | Event::Left { workspace: Some(workspace), .. } => {
             brief(&self::workspace(workspace), width)
         }
+        Event::Hosted { worker, .. } => worker.map_or("by any worker".into(), |worker| format!("by {worker}")),
         Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
         Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
         Event::Took { messages, .. } | Event::Delivered { messages, .. } => {

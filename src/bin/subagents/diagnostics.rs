@@ -19,6 +19,11 @@ use crate::{
 const TURNS_SHOWN: usize = 20;
 
 pub async fn show(options: &Options, agent: &str, silence: Duration) -> Result<(), Failure> {
+    let snapshot = snapshot(options, agent, silence).await?;
+    Ok(if options.json { output::json(&snapshot) } else { output::lines(lines(snapshot)) }?)
+}
+
+pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Result<Diagnostics, Failure> {
     let mut store = options.open(Mode::ReadOnly).await?;
     let observer = Operator::shared(store.clone()).observer();
     let id = observer.resolve(agent).await?;
@@ -29,7 +34,7 @@ pub async fn show(options: &Options, agent: &str, silence: Duration) -> Result<(
     let operator = Operator::shared(store).silent_after(silence);
     let snapshot = operator.diagnostics(id).await?;
     let _ = tokio::time::timeout(Duration::from_secs(1), operator.leave()).await;
-    Ok(if options.json { output::json(&snapshot) } else { output::lines(lines(snapshot)) }?)
+    Ok(snapshot)
 }
 
 fn millis(millis: u64) -> String {

@@ -9,9 +9,9 @@ use crate::{
 };
 
 pub async fn run(options: &Options, agent: &Enclosing, mut run: Run) -> Verdict {
-    if run.work.via.is_some() || run.work.worktree || run.retry || run.max_running.is_some() {
+    if run.work.via.is_some() || run.work.worktree || run.retry || run.detach || run.max_running.is_some() {
         return Err(
-            "inside an agent, its roster and limits hold; leave out --via, --worktree, --retry and --max-running"
+            "inside an agent, its roster and limits hold; leave out --via, --worktree, --retry, --detach and --max-running"
                 .into(),
         );
     }

@@ -1,6 +1,7 @@
 //! The commands that only read: `tree`, `events`, `diff` and `report`.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::{IsTerminal, Read, Write},
     path::{Path, PathBuf},
@@ -26,30 +27,24 @@ use crate::{
 pub async fn roots(options: &Options, labels: &Labels) -> Result<(), Failure> {
     let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
     let (mut rows, mut values) = (Vec::new(), Vec::new());
-    // A root whose first commit never landed has no agent to show.
-    for root in observer.roots().await?.into_iter().filter(|root| root.position > 0) {
-        let tree = match observer.tree_status(root.id).await {
-            Ok(tree) => tree,
-            Err(error) => {
-                output::note(format_args!("error: the root {}: {error}", root.name));
-                continue;
-            }
-        };
-        if !tree.agents().iter().any(|agent| agent.labels.includes(labels)) {
+    let labelled = if labels.is_empty() { Vec::new() } else { observer.roots_labelled(labels).await? };
+    let labelled: HashSet<AgentId> = labelled.iter().map(|root| root.id).collect();
+    for tree in observer.overviews().await? {
+        let Ok(tree) = tree.inspect_err(|error| output::note(format_args!("error: {error}"))) else { continue };
+        let (root, usage) = (&tree.root, tree.usage);
+        if !labels.is_empty() && !labelled.contains(&root.id) {
             continue;
         }
-        let (top, below) = (tree.top(), Totals::of(&tree.agents()[1..]));
-        let usage = Totals::of(tree.agents()).usage;
         values.push(json!({
-            "id": root.id, "name": root.name, "status": top.status, "owner": root.owner, "updated": root.updated,
-            "descendants": below.statuses, "usage": usage, "labels": top.labels,
+            "id": root.id, "name": root.name, "status": tree.status, "owner": root.owner, "updated": root.updated,
+            "descendants": tree.statuses, "usage": usage, "labels": tree.labels,
         }));
         rows.push([
             root.id.short(),
             brief(&root.name, 200),
-            describe::status(top.status, top.reason) + if is_orphan(&root) { ", no owner" } else { "" },
+            describe::status(tree.status, tree.reason) + if is_orphan(root) { ", no owner" } else { "" },
             describe::time(observer.now().since(root.updated)),
-            describe::counts(&below.statuses),
+            describe::counts(&tree.statuses),
             describe::usage(usage),
         ]);
     }
@@ -157,7 +152,7 @@ pub async fn report(options: &Options, agent: &str, depth: usize, page: Option<P
     if let Some(path) = &page {
         check_not_a_store(options, path)?;
         let (tree, timeline) = (observer.tree_status(id).await?, observer.timeline(id).await?);
-        std::fs::write(path, html::page(&tree, &timeline, observer.now()))
+        std::fs::write(path, html::report(&tree, &timeline, observer.now()))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         output::note(format_args!("wrote {}", path.display()));
     }

@@ -4,9 +4,12 @@ mod act;
 mod agents;
 mod args;
 mod asks;
+mod carry_on;
 mod describe;
+mod detach;
 mod diagnostics;
 mod enclosed;
+mod host_config;
 mod html;
 mod inputs;
 mod inspect;
@@ -19,14 +22,18 @@ mod run;
 mod runners;
 mod serve;
 mod setup;
+mod ui;
 mod watch;
 
 use std::io;
 
-use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, parser::ValueSource};
 use subagents::{Enclosing, Labels};
 
-use self::args::{Cli, Command};
+use self::{
+    args::{Cli, Command, Mcp, Options},
+    detach::Stage,
+};
 
 /// Whether all went well (exit code 0) or not (1). An error is exit code 2.
 type Verdict = Result<bool, Failure>;
@@ -39,7 +46,7 @@ async fn main() {
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
     cli.options.names_agents = matches.value_source("agents") != Some(ValueSource::DefaultValue);
     setup::raise_descriptor_limit();
-    let code = match dispatch(cli).await {
+    let code = match dispatch(cli, &matches).await {
         Ok(is_good) => i32::from(!is_good),
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(output::is_closed_pipe) => 0,
         Err(error) => {
@@ -51,19 +58,45 @@ async fn main() {
     std::process::exit(code);
 }
 
-async fn dispatch(Cli { options, command }: Cli) -> Verdict {
+/// Whether the work is to be left to a process in the background.
+async fn detaches(options: &Options, command: &Command) -> Result<bool, Failure> {
+    Ok(match command {
+        Command::Run(run) => run.detach,
+        Command::Mcp(mcp) => mcp.detach,
+        Command::Resume { detach, .. } => *detach,
+        Command::Send { id, wait: false, .. } => {
+            let (observer, id) = options.observe(id).await?;
+            detach::is_marked(&observer.overview(id).await?)
+        }
+        _ => false,
+    })
+}
+
+async fn dispatch(Cli { options, command }: Cli, matches: &ArgMatches) -> Verdict {
     let enclosing = Enclosing::agent().filter(|_| !options.names_store);
+    let detaches = options.stage.is_none() && detaches(&options, &command).await?;
     match command {
+        _ if options.stage == Some(Stage::Middle) => detach::middle()?,
+        Command::Mcp(mcp @ Mcp { print_config: Some(host), .. }) => host_config::print(&options, &mcp, host, matches)?,
         Command::Run(run)
             if let Some(agent) = &enclosing
                 && run.root.is_none() =>
         {
             return enclosed::run(&options, agent, run).await;
         }
-        Command::Mcp { root: None, .. } if let Some(agent) = &enclosing => enclosed::mcp(agent).await?,
+        Command::Mcp(Mcp { root: None, .. }) if let Some(agent) = &enclosing => enclosed::mcp(agent).await?,
+        _ if detaches => {
+            if !detach::front(matches!(command, Command::Mcp(_))).await? {
+                // The back has said why.
+                std::process::exit(2);
+            }
+        }
         Command::Diff { id } => inspect::diff(&options, &id).await?,
         Command::Run(run) => return run::run(&options, run).await,
-        Command::Resume { root, budget, work } => return resume::resume(&options, &work, &budget, &root).await,
+        Command::Resume { root, budget, work, detach: true } => {
+            return carry_on::resume(&options, &work, &budget, &root).await;
+        }
+        Command::Resume { root, budget, work, .. } => return resume::resume(&options, &work, &budget, &root).await,
         Command::Agents { mcp_config } => return agents::list(&options, &mcp_config).await,
         Command::Tree { root: None, label } => inspect::roots(&options, &Labels::from_iter(label)).await?,
         Command::Tree { root: Some(root), label } => inspect::tree(&options, &root, &Labels::from_iter(label)).await?,
@@ -73,15 +106,17 @@ async fn dispatch(Cli { options, command }: Cli) -> Verdict {
         Command::Asks { root } => asks::list(&options, &root).await?,
         Command::Diagnostics { root, silent_after } => diagnostics::show(&options, &root, silent_after).await?,
         Command::Watch { root } => watch::watch(&options, &root).await?,
-        Command::Send { id, input } => act::on_agent(&options, &id, act::Verb::Send(input)).await?,
+        Command::Send { id, input, wait, work } if wait || options.is_back() => {
+            return carry_on::send(&options, &work, &id, input).await;
+        }
+        Command::Send { id, input, .. } => act::on_agent(&options, &id, act::Verb::Send(input)).await?,
         Command::Cancel { id } => act::on_agent(&options, &id, act::Verb::Cancel).await?,
         Command::Close { id } => act::on_agent(&options, &id, act::Verb::Close).await?,
         Command::Answer { root, ask, answer } => asks::answer(&options, &root, ask.into(), answer).await?,
         Command::Prune { older_than, dry_run } => act::prune(&options, older_than, dry_run).await?,
         Command::Delete { root } => act::delete(&options, &root).await?,
-        Command::Mcp { root, max_running, budget, work } => {
-            serve::mcp(&options, &work, &budget, root, max_running).await?
-        }
+        Command::Mcp(mcp) => serve::mcp(&options, mcp).await?,
+        Command::Ui { port } => ui::serve(&options, port).await?,
         Command::Worker { drain, work } => serve::worker(&options, &work, drain).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

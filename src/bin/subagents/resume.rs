@@ -2,24 +2,19 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use subagents::{AgentId, Child, Error, QueueReason, Root, Session, Status, Wait, files::Folder, summarize};
+use subagents::{AgentId, Child, Error, QueueReason, Root, Session, Status, Wait, summarize};
 
 use crate::{
-    Verdict, agents,
+    Verdict,
     args::{Budget, Options, Work},
-    asks, outage, outcome, output, progress, run,
+    asks, carry_on, outage, outcome, output, progress, run,
     setup::{self, Scope},
 };
 
 pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str) -> Verdict {
     let (observer, id) = options.observe(root).await?;
     let root = observer.root_of(id).await?;
-    // The tree has its own specs. The folder only adds types that its agents may go on to spawn.
-    let folder = if !agents::folders(options).iter().any(|folder| folder.exists()) {
-        Folder::default()
-    } else {
-        agents::load(options, |_, _| false)?
-    };
+    let folder = carry_on::folder(options)?;
 
     let stop = setup::log_and_listen()?;
     let runtime = options.start(&folder, work, Scope::Resume, None).await?;

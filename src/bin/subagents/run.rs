@@ -13,7 +13,7 @@ use subagents::{
 use crate::{
     Failure, Verdict, agents,
     args::{Options, Run},
-    asks, inputs, outage, outcome, output, progress,
+    asks, carry_on, detach, inputs, outage, outcome, output, progress,
     setup::{self, Scope},
 };
 
@@ -38,11 +38,15 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         };
         let session;
         (session, ids) = outage::while_starting(begin).await?;
+        if run.detach {
+            carry_on::announce(options, &root, &session)?;
+            detach::until_at_rest(&runtime, &session).await?;
+        }
         let wait =
             outage::however_long(async || session.wait_outcome(Wait::all().ids(ids.iter().copied()).forever()).await);
         let outcome = progress::during(&session, &ids, asks::announcing(&session, wait)).await?;
         setup::see_turns_through(&runtime).await;
-        Ok::<_, Error>(outcome)
+        Ok::<_, Failure>(outcome)
     };
     let ended = setup::until_stopped(&stop, work).await.transpose();
     let stopped = runtime.shutdown().await;
@@ -99,7 +103,7 @@ async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error
     for (key, value) in &run.label {
         root = root.label(key, value);
     }
-    runtime.session(root).await
+    runtime.session(if run.detach { detach::mark(root) } else { root }).await
 }
 
 /// Gives each input its child: the one that it has, that one restarted, or a new one.

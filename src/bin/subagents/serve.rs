@@ -1,36 +1,41 @@
 //! The commands that run until they are stopped: `mcp` and `worker`.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::time::Duration;
 
-use subagents::tools::serve_mcp;
+use subagents::tools::McpServer;
 
 use crate::{
     Failure, agents,
-    args::{Budget, Options, Work},
-    outage, output,
+    args::{Mcp, Options, Work},
+    detach, outage, output,
     setup::{self, Scope},
 };
 
-/// A host that restarts its server may start the new one while the old one is still shutting down.
-const PREDECESSOR: Duration = Duration::from_secs(8);
-
-pub async fn mcp(
-    options: &Options,
-    work: &Work,
-    budget: &Budget,
-    root: Option<String>,
-    max_running: Option<NonZeroUsize>,
-) -> Result<(), Failure> {
+pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
     let folder = agents::load_some(options)?;
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, work, Scope::OwnRoot, None).await?;
-    budget.warn_if_unpriced(work);
-    let root = root.unwrap_or_else(|| setup::new_root_name("mcp"));
-    let root = setup::root(&root, budget.add_to(work.limits(max_running))).wait_for_owner(PREDECESSOR);
-    let session = outage::while_starting(async || runtime.session(root.clone()).await);
-    let served = setup::until_stopped(&stop, async { serve_mcp(&session.await?).await }).await;
+    let runtime = options.start(&folder, &mcp.work, Scope::Host, None).await?;
+    mcp.budget.warn_if_unpriced(&mcp.work);
+    let name = mcp.root.unwrap_or_else(|| setup::new_root_name("mcp"));
+    let root = setup::root(&name, mcp.budget.add_to(mcp.work.limits(mcp.max_running)));
+    let root = if mcp.detach { detach::mark(root) } else { root };
+    let serve = async {
+        let session = outage::while_starting(async || runtime.session(root.clone()).await).await?;
+        let server = McpServer::new(&session);
+        let server = if mcp.detach { server.outlives_host() } else { server };
+        let served = server.serve(tokio::io::stdin(), tokio::io::stdout()).await;
+        if mcp.detach {
+            if let Err(error) = &served {
+                output::note(format_args!("error: {error}"));
+            }
+            detach::let_go()?;
+            detach::until_at_rest(&runtime, &session).await?;
+        }
+        Ok::<_, Failure>(served?)
+    };
+    let served = setup::until_stopped(&stop, serve).await;
     runtime.shutdown().await?;
-    Ok(served.unwrap_or(Ok(()))?)
+    served.unwrap_or(Ok(()))
 }
 
 pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(), Failure> {

@@ -16,6 +16,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     Failure, agents,
     args::{Budget, Options, Work},
+    detach::Stage,
     output, runners,
 };
 
@@ -33,9 +34,18 @@ pub enum Scope {
     OwnRoot,
     /// Its own root's, of whatever type.
     Resume,
+    /// Its own root's, which other hosts may have open too.
+    Host,
+    /// As `Resume`, on a root that others may have open.
+    Helper,
 }
 
 impl Options {
+    /// Whether this process is the one that `--detach` leaves behind.
+    pub fn is_back(&self) -> bool {
+        self.stage == Some(Stage::Back)
+    }
+
     pub fn is_postgres(&self) -> bool {
         self.store.starts_with("postgres://") || self.store.starts_with("postgresql://")
     }
@@ -85,11 +95,10 @@ impl Options {
         scope: Scope,
         only: Option<&str>,
     ) -> Result<Runtime, Failure> {
+        let is_any_type = matches!(scope, Scope::Resume | Scope::Helper);
         let tools = runners::host_tools(&work.mcp_config).await?;
-        for file in folder
-            .agents()
-            .iter()
-            .filter(|file| scope != Scope::Resume && only.is_none_or(|name| name == file.spec().name()))
+        for file in
+            folder.agents().iter().filter(|file| !is_any_type && only.is_none_or(|name| name == file.spec().name()))
         {
             agents::warn_of_lacking_tools(folder, &work.spec_of(file), &Tools::all(), &tools);
         }
@@ -99,12 +108,14 @@ impl Options {
             builder = builder.agent(work.spec_of(file), runner.clone());
         }
         // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
-        if !self.is_postgres() || scope == Scope::Resume {
+        if !self.is_postgres() || is_any_type {
             builder = builder.default_runner(runner);
         }
-        if scope != Scope::AnyTree {
-            builder = builder.only_own_roots();
-        }
+        builder = match scope {
+            Scope::AnyTree => builder,
+            Scope::OwnRoot | Scope::Resume => builder.only_own_roots(),
+            Scope::Host | Scope::Helper => builder.share_roots(),
+        };
         if let Some(turns) = work.capacity {
             builder = builder.capacity(turns);
         }

@@ -7,10 +7,12 @@ use ratatui::{
     text::Line,
     widgets::{Block, Borders, Cell, Paragraph, Row, Table},
 };
-use subagents::{Status, Timestamp, observe::Totals};
+use subagents::{OpenAsk, Status, Timestamp, observe::Totals};
 
 use super::View;
 use crate::{describe, output::brief};
+
+const ASKS_SHOWN: usize = 3;
 
 fn style(status: Status) -> Style {
     Style::new().fg(match describe::colour(status) {
@@ -26,8 +28,17 @@ fn style(status: Status) -> Style {
 
 impl View {
     pub(super) fn draw(&mut self, frame: &mut Frame<'_>, now: Timestamp) {
-        let heights = [Constraint::Length(1), Constraint::Fill(2), Constraint::Fill(1), Constraint::Length(1)];
-        let [title, tree, events, footer] = Layout::vertical(heights).areas(frame.area());
+        if let Some(answering) = &self.answering {
+            return answering.draw(frame);
+        }
+        let shown_asks = &self.asks[..self.asks.len().min(ASKS_SHOWN)];
+        let [one, for_asks] = [1, shown_asks.len() as u16].map(Constraint::Length);
+        let [title, asks, tree, events, footer] =
+            Layout::vertical([one, for_asks, Constraint::Fill(2), Constraint::Fill(1), one]).areas(frame.area());
+        let ask_line = |open: &OpenAsk| {
+            Line::from(format!("{} asks: {}", open.agent.short(), brief(open.ask.prompt(), usize::from(asks.width))))
+        };
+        frame.render_widget(Paragraph::new(Vec::from_iter(shown_asks.iter().map(ask_line))).bold(), asks);
         let (top, agents) = (self.tree.top(), self.tree.agents());
         let is_orphan = self.tree.owner().is_none() && top.status == Status::Running;
         let heading = format!(
@@ -42,7 +53,7 @@ impl View {
         self.draw_events(frame, events);
         let line = match self.confirming {
             Some(id) => Line::from(format!("Cancel {} and all below it? y or n", id.short())).reversed(),
-            None => Line::from(format!("↑↓ move  r next running  c cancel  q quit  {}", self.notice)),
+            None => Line::from(format!("↑↓ move  r next running  c cancel  a answer  q quit  {}", self.notice)),
         };
         frame.render_widget(line, footer);
     }

@@ -1,5 +1,6 @@
 //! `watch`: a live view of a tree. This file has its state and keys, and `draw` its picture.
 
+mod answering;
 mod draw;
 
 use std::{
@@ -8,19 +9,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream::BoxStream};
 use ratatui::{
     DefaultTerminal,
     crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers},
 };
 use subagents::{
-    AgentId, Status,
+    AgentId, OpenAsk, Status,
     lifecycle::Record,
     observe::{AgentStatus, Observer, TreeStatus},
 };
 use tokio::sync::mpsc;
 
-use crate::{Failure, args::Options, output::brief, setup};
+use self::answering::{Answering, Typing};
+use crate::{Failure, args::Options, asks, output::brief, setup};
 
 const EVENTS_KEPT: usize = 100;
 const PAGE: isize = 20;
@@ -33,6 +35,9 @@ struct View {
     events: VecDeque<Record>,
     /// The agent that a `y` would cancel.
     confirming: Option<AgentId>,
+    /// The tree's, oldest first.
+    asks: Vec<OpenAsk>,
+    answering: Option<Answering>,
     notice: String,
 }
 
@@ -42,7 +47,16 @@ pub async fn watch(options: &Options, agent: &str) -> Result<(), Failure> {
         return Err("watch needs a terminal; `tree` and `events --follow` work in a pipe".into());
     }
     let tree = observer.tree_status(id).await?;
-    let view = View { tree, selected: 0, first: 0, events: VecDeque::new(), confirming: None, notice: String::new() };
+    let view = View {
+        tree,
+        selected: 0,
+        first: 0,
+        events: VecDeque::new(),
+        confirming: None,
+        asks: Vec::new(),
+        answering: None,
+        notice: String::new(),
+    };
     let stop = setup::stop_signal()?;
     let mut terminal = ratatui::try_init()?;
     let ended = stop.run_until_cancelled(view.run(&mut terminal, options, &observer)).await;
@@ -70,11 +84,19 @@ fn keyboard() -> mpsc::UnboundedReceiver<Event> {
     receiver
 }
 
-async fn cancel(options: &Options, id: AgentId) -> Result<Status, Failure> {
+/// Gives what to tell the person, here and below.
+async fn answer(options: &Options, open: OpenAsk, text: String) -> Result<String, Failure> {
+    let operator = options.operator().await?;
+    let answered = asks::answer_typed(&operator, open.agent, open.id, text).await;
+    let _ = operator.leave().await;
+    Ok(answered.map(|()| format!("Ask {} is answered.", open.id))?)
+}
+
+async fn cancel(options: &Options, id: AgentId) -> Result<String, Failure> {
     let operator = options.operator().await?;
     let status = operator.cancel(id).await;
     let _ = operator.leave().await;
-    Ok(status?)
+    Ok(format!("{} is {}.", id.short(), status?))
 }
 
 impl View {
@@ -89,7 +111,7 @@ impl View {
         observer: &Observer,
     ) -> Result<(), Failure> {
         let (mut keys, mut trees) = (keyboard(), snapshots(observer, self.tree.top().id));
-        let mut cancels = futures_util::stream::FuturesUnordered::new();
+        let mut actions = futures_util::stream::FuturesUnordered::new();
         let mut followed = self.agent().id;
         let mut events = observer.events(followed, subagents::Cursor::START).try_ready_chunks(4096);
         let mut drawn = Instant::now() - Duration::from_secs(1);
@@ -101,18 +123,24 @@ impl View {
             tokio::select! {
                 biased;
                 key = keys.recv() => match key {
+                    Some(Event::Key(key)) if let Some(answering) = self.answering.take() => match answering.press(key) {
+                        Typing::GoesOn(answering) => self.answering = Some(answering),
+                        Typing::Done(open, text) => actions.push(answer(options, open, text).boxed_local()),
+                        Typing::Dropped => {}
+                    },
                     Some(Event::Key(key)) if key.code == KeyCode::Char('y') && self.confirming.is_some() => {
-                        if let Some(id) = self.confirming.take() { cancels.push(async move { (id, cancel(options, id).await) }); }
+                        if let Some(id) = self.confirming.take() { actions.push(cancel(options, id).boxed_local()); }
                         self.notice = "Cancelling…".into();
                     }
                     Some(Event::Key(key)) if !self.press(key) => return Ok(()),
                     Some(_) => {}
                     None => return Ok(()),
                 },
-                Some((id, done)) = cancels.next() => {
-                    self.notice = done.map_or_else(|error| brief(&error.to_string(), 200), |status| format!("{} is {status}.", id.short()));
+                Some(done) = actions.next() => self.notice = done.unwrap_or_else(|error| brief(&error.to_string(), 200)),
+                Some(tree) = trees.next() => {
+                    self.show(tree?);
+                    self.asks = observer.asks_in(&observer.overview(self.tree.top().id).await?).await?;
                 }
-                Some(tree) = trees.next() => self.show(tree?),
                 Some(records) = events.next() => {
                     self.events.extend(records.map_err(|error| error.1)?);
                     self.events.drain(..self.events.len().saturating_sub(EVENTS_KEPT));
@@ -145,6 +173,11 @@ impl View {
             KeyCode::Char('q') | KeyCode::Esc => return false,
             KeyCode::Char('c') => {
                 self.confirming = Some(self.agent().id);
+                0
+            }
+            KeyCode::Char('a') => {
+                let own = self.asks.iter().find(|open| open.agent == self.agent().id);
+                self.answering = own.or(self.asks.first()).cloned().map(Answering::new);
                 0
             }
             KeyCode::Char('r') => {

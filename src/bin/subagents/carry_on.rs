@@ -1,0 +1,82 @@
+//! Seeing a stored tree's work through beside whoever else has it: `send --wait`, and what detaches.
+
+use subagents::{AgentId, Error, Root, Runtime, Session, files::Folder, summarize};
+
+use crate::{
+    Failure, Verdict, act, agents,
+    args::{Budget, Options, Work},
+    asks, detach, outage, outcome, output,
+    setup::{self, Scope},
+};
+
+/// The tree has its own specs. The folder only adds types that its agents may go on to spawn.
+pub fn folder(options: &Options) -> Result<Folder, Failure> {
+    let has_one = agents::folders(options).iter().any(|folder| folder.exists());
+    if has_one { agents::load(options, |_, _| false) } else { Ok(Folder::default()) }
+}
+
+async fn open(options: &Options, work: &Work, root: Root) -> Result<(Runtime, Session), Failure> {
+    let runtime = options.start(&folder(options)?, work, Scope::Helper, None).await?;
+    let session = outage::while_starting(async || runtime.session(root.clone()).await).await?;
+    Ok((runtime, session))
+}
+
+/// `resume --detach`, as the back.
+pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str) -> Verdict {
+    let (observer, id) = options.observe(root).await?;
+    let (name, stop) = (observer.root_of(id).await?.name, setup::log_and_listen()?);
+    let (runtime, session) =
+        open(options, work, detach::mark(Root::new(&name).limits(budget.add_to(work.limits(None))))).await?;
+    announce(options, &name, &session)?;
+    let rested = stop.run_until_cancelled(detach::until_at_rest(&runtime, &session)).await;
+    runtime.shutdown().await?;
+    Ok(rested.transpose()?.is_some())
+}
+
+/// Prints the root, and lets the front go.
+pub fn announce(options: &Options, name: &str, session: &Session) -> std::io::Result<()> {
+    // The work goes on even if nobody reads this.
+    let _ = if options.json {
+        output::json(&serde_json::json!({"root": name, "id": session.id()}))
+    } else {
+        output::note(format_args!(
+            "it runs in the background; follow it with: subagents watch {}",
+            session.id().short()
+        ));
+        output::lines([output::safe(name)])
+    };
+    detach::let_go()
+}
+
+/// `send`, by a process that runs the turn if no other does: with `--wait`, or as the back.
+pub async fn send(options: &Options, work: &Work, agent: &str, input: String) -> Verdict {
+    let operator = options.operator().await?;
+    let id = operator.observer().resolve(agent).await?;
+    let (name, stop) = (operator.observer().root_of(id).await?.name, setup::stop_signal()?);
+    let (runtime, session) = open(options, work, Root::new(&name).limits(work.limits(None))).await?;
+    let work = async {
+        let status = operator.send_input(id, input).await;
+        let _ = operator.leave().await;
+        let status = status?;
+        if options.is_back() {
+            let _ = act::print_status(options, id, status);
+            detach::let_go()?;
+            detach::until_at_rest(&runtime, &session).await?;
+        } else {
+            asks::announcing(&session, until_ended(&session, id)).await?;
+            setup::see_turns_through(&runtime).await;
+        }
+        Ok::<_, Failure>(())
+    };
+    let ended = setup::until_stopped(&stop, work).await.transpose();
+    runtime.shutdown().await?;
+    ended?;
+    outcome::print(options, &summarize(runtime.observer().state(id).await?.agent(id)), &name, None)
+}
+
+async fn until_ended(session: &Session, id: AgentId) -> Result<(), Error> {
+    while !outage::however_long(async || session.observer().agent_status(id).await).await?.status.is_terminal() {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
