@@ -3,8 +3,10 @@
 mod carrying_on;
 mod coding_agents;
 mod commands;
+mod detaching;
 mod failing_disks;
 mod gates;
+mod hosts;
 mod kills;
 mod leads;
 mod mcp;
@@ -19,4 +21,5 @@ mod real_agents;
 mod released;
 mod run;
 mod sandbox;
+mod ui;
 mod worktrees;

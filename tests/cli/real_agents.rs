@@ -104,3 +104,50 @@ fn after_a_kill_nothing_is_left_and_the_resume_goes_on() {
         assert_eq!(sandbox.sh(&format!("git show {}:file | xargs", child["workspace"]["branch"])), "one edit");
     });
 }
+
+/// Runs the agent itself as a host, with the printed settings, and gives the results of its tool calls.
+fn as_host(sandbox: &Sandbox, host: &str, script: &str) -> Vec<String> {
+    let mut command = sandbox.program(host);
+    if host == "claude" {
+        command.args(["-p", script, "--allowedTools", "mcp__subagents"]);
+    } else {
+        command.env("CODEX_HOME", sandbox.path("codex")).args(["exec", script]);
+    }
+    let ran = Process::of(command.env_remove("SUBAGENTS_STORE")).finish();
+    serde_json::from_value(ran.json()["results"].take()).unwrap()
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn two_real_hosts_share_a_root_and_a_later_one_collects() {
+    assert!(std::fs::read_to_string("/proc/net/route").unwrap().lines().count() <= 1, "there is a route out");
+    let mut sandbox = Sandbox::new().with_repository();
+    sandbox.inherits_variables = true;
+    sandbox.shell_agent("sh", "");
+    sandbox.sh("subagents mcp --root r --print-config claude > .mcp.json && mkdir codex");
+    sandbox.sh("{ cat ~/.codex/config.toml; subagents mcp --root r --print-config codex; } > codex/config.toml");
+    let spawn = |task: String| format!("@@tool spawn_agent {}@@", json!({"agent": "sh", "task": task}));
+    let wait = |mode: &str| format!(r#"@@tool wait_agent {{"mode": "{mode}", "timeout_ms": 55000}}@@"#);
+
+    // No child ends until all six run, and each needs a key from its host's environment.
+    let meet = "echo in >> log; until [ $(wc -l < log) = 6 ]; do sleep 0.1; done; echo ${OPENAI_API_KEY:+keyed}";
+    std::thread::scope(|scope| {
+        for host in ["claude", "codex"] {
+            let script: String = (0..3).map(|n| spawn(format!("{meet}-{host}-{n}"))).chain([wait("all")]).collect();
+            let sandbox = &sandbox;
+            scope.spawn(move || {
+                let results = as_host(sandbox, host, &script);
+                assert!((0..3).all(|n| results[3].contains(&format!("keyed-{host}-{n}"))), "{results:?}");
+            });
+        }
+    });
+
+    for (early, later) in [("claude", "codex"), ("codex", "claude")] {
+        as_host(&sandbox, early, &spawn(format!("until [ -e go-{early} ]; do sleep 0.1; done; echo left-by-{early}")));
+        assert_eq!(sandbox.children("r", "status").last().unwrap(), "running");
+        sandbox.write(&format!("go-{early}"), "");
+        let results = as_host(&sandbox, later, &wait("any"));
+        assert!(results[0].contains(&format!("left-by-{early}")), "{results:?}");
+    }
+    sandbox.expect_no_process();
+}

@@ -301,3 +301,10 @@ async fn three_workers_never_pass_a_gate_together() {
     let finish = |_workers: Vec<Process>| run.finish().exits(0, &["60 completed"]);
     crate::gates::three_share_a_gate(&sandbox, |_| "worker --capacity 4 --lease 3s".into(), finish).await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn hosts_share_a_root_and_children_outlive_them() {
+    crate::hosts::check_that_hosts_share_a_root(&crate::hosts::with_shell(database().await));
+    crate::hosts::check_that_children_outlive_their_host(&crate::hosts::with_shell(database().await));
+}

@@ -1,0 +1,48 @@
+//! `run --detach`, and sends that are run and not only queued.
+
+use crate::sandbox::*;
+
+#[test]
+fn a_detached_run_goes_on_and_a_send_to_it_is_run() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("run work block1 block2 --detach --root r");
+    assert_eq!((ran.code, ran.out.as_str()), (Some(0), "r\n"), "{ran:?}");
+    eventually("both have started", || sandbox.log().len() == 2);
+    sandbox.write("go", "");
+    sandbox.expect_no_process();
+    assert_eq!(sandbox.children("r", "status"), ["completed"; 2]);
+
+    sandbox.run(&format!("send {} more", sandbox.children("r", "id")[0])).exits(0, &[]);
+    sandbox.expect_no_process();
+    assert_eq!(
+        (sandbox.children("r", "status"), sandbox.log().pop()),
+        (vec!["completed".into(); 2], Some("more".into()))
+    );
+    sandbox.run("run nobody x --detach").exits(2, &["nobody"]);
+}
+
+#[test]
+fn resume_carries_on_after_the_detached_process_is_killed() {
+    let sandbox = Sandbox::new();
+    sandbox.shell_agent("sh", "on_crash = 'resume'");
+    let script = "[ -e log ] || { echo $PPID > log; sleep 600; }; printf finished";
+    sandbox.start_with("run sh --detach --root r", &[script]).finish().exits(0, &[]);
+    eventually("it has started", || !sandbox.log().is_empty());
+    sandbox.sh("kill -9 $(cat log)");
+    sandbox.expect_no_process();
+    sandbox.run("diagnostics r").exits(0, &["resume"]);
+    assert_eq!(sandbox.json("resume r")["completed"][0]["output"], "finished");
+}
+
+#[test]
+fn send_with_wait_gives_the_answer_whoever_has_the_tree() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.start("run work first block --root r");
+    eventually("the first has ended", || sandbox.log().len() == 2 && sandbox.children("r", "status")[0] == "completed");
+    let id = &sandbox.children("r", "id")[0];
+    sandbox.run(&format!("send {id} beside --wait")).exits(0, &["did beside"]);
+    sandbox.run(&format!("send {id} fail --wait")).exits(1, &["cannot do fail"]);
+    sandbox.write("go", "");
+    run.finish().exits(1, &["did block"]);
+    sandbox.run(&format!("send {id} alone --wait")).exits(0, &["did alone"]);
+}

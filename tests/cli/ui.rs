@@ -1,0 +1,89 @@
+//! What the server of `ui` refuses. `scripts/test-ui` has the page itself, in a browser.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+};
+
+use crate::{coding_agents, sandbox::*};
+
+struct Server {
+    _process: Process,
+    host: String,
+    token: String,
+}
+
+impl Server {
+    fn start(sandbox: &Sandbox) -> Self {
+        let mut process = sandbox.start("ui");
+        let url = BufReader::new(process.child().stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let parts: Vec<&str> = url.split('/').collect();
+        Self { _process: process, host: parts[2].into(), token: parts[3].into() }
+    }
+
+    /// Gives the whole response.
+    fn raw(&self, method: &str, path: &str, headers: &str, body: &str) -> String {
+        let mut stream = TcpStream::connect(&self.host).unwrap();
+        let head = format!("Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}", body.len());
+        // The server may answer and close before it has read a body that is too large.
+        let _ = write!(stream, "{method} {path} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n{head}\r\n\r\n{body}");
+        let mut response = String::new();
+        let _ = stream.read_to_string(&mut response);
+        response
+    }
+
+    #[track_caller]
+    fn expect(&self, method: &str, path: &str, body: &str, status: u16, words: &str) {
+        let response = self.raw(method, &format!("/{}/{path}", self.token), &format!("Host: {}", self.host), body);
+        assert!(response.starts_with(&format!("HTTP/1.1 {status}")) && response.contains(words), "{response}");
+    }
+}
+
+#[test]
+fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
+    let sandbox = Sandbox::new();
+    let _run = sandbox.start("run work block --root private-name");
+    eventually("it runs", || !sandbox.log().is_empty());
+    let (server, id) = (Server::start(&sandbox), &sandbox.children("private-name", "id")[0]);
+    let (ours, token) = (format!("Host: {}", server.host), server.token.as_str());
+    for (token, headers) in [
+        ("", ours.clone()),
+        (&token[1..], ours.clone()),
+        (token, ours.replace("127.0.0.1", "other.invalid")),
+        (token, "Host: 127.0.0.1:1".into()),
+        (token, format!("{ours}\r\nOrigin: http://other.invalid")),
+        (token, format!("{ours}\r\nOrigin: null")),
+    ] {
+        for (method, path) in [("GET", String::new()), ("GET", "page.js".into()), ("POST", format!("cancel/{id}"))] {
+            let response = server.raw(method, &format!("/{token}/{path}"), &headers, "");
+            assert!(response.starts_with("HTTP/1.1 403") && !response.contains("private-name"), "{response}");
+        }
+    }
+    assert_eq!(sandbox.children("private-name", "status"), ["running"]);
+    server.expect("GET", "", "", 200, "private-name");
+}
+
+#[test]
+fn what_cannot_be_done_is_said_plainly() {
+    let sandbox = Sandbox::new();
+    sandbox.run("ui").exits(2, &["subagents.db"]);
+    sandbox.sh("mkdir sessions");
+    coding_agents::add(&sandbox, "coder", "", "");
+    let run = sandbox.start_with("run coder --root r", &["sh touch made ;; say done"]);
+    let (ask, server) = (coding_agents::first_ask(&sandbox, "r"), Server::start(&sandbox));
+    sandbox.run(&format!("ui --port {}", server.host.split_once(':').unwrap().1)).exits(2, &["is in use"]);
+
+    let answer = format!("answer/{}/{}", sandbox.json("tree r")["id"].as_str().unwrap(), ask["id"]);
+    server.expect("POST", &answer, "json=7", 422, "Not done");
+    sandbox.run(&format!("answer r {} false", ask["id"])).exits(0, &[]);
+    server.expect("POST", &answer, "json=true", 409, "somebody else");
+    run.finish().exits(0, &[]);
+    assert!(!sandbox.path("made").exists());
+
+    let send = format!("send/{}", ask["agent"].as_str().unwrap());
+    server.expect("POST", &send, &format!("text={}", "x".repeat(4 << 20)), 413, "at most 4 MiB");
+    server.expect("POST", &send, "text=say+more", 200, "subagents resume");
+    server.expect("GET", &format!("tree/{}", subagents::AgentId::generate()), "", 404, "cannot be shown");
+    sandbox.sh("rm subagents.db*");
+    server.expect("GET", "", "", 503, "is gone");
+}
