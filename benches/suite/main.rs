@@ -14,6 +14,8 @@ mod growth;
 mod leads;
 #[cfg(feature = "model")]
 mod model;
+#[cfg(feature = "cli")]
+mod page;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rig;
@@ -64,6 +66,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "commands" => commands::beside_xargs(size).await,
         #[cfg(feature = "model")]
         "model" => model::long_turn(size).await,
+        #[cfg(feature = "cli")]
+        "page" => page::first_view(size).await,
         "churn" => growth::churn(size).await,
         "limits" => growth::refusals(size).await,
         #[cfg(feature = "postgres")]

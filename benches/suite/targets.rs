@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 12] = [
+pub const DEFAULT_GROUPS: [&str; 13] = [
     "peer",
     "floor",
     "scale",
@@ -21,6 +21,7 @@ pub const DEFAULT_GROUPS: [&str; 12] = [
     "leads",
     "commands",
     "model",
+    "page",
     "limits",
     "postgres",
 ];
@@ -103,6 +104,7 @@ impl Suite {
             "leads" => leads(),
             "commands" => commands(),
             "model" => model(),
+            "page" => page(),
             "limits" => limits(),
             "postgres" => self.postgres(),
             "churn" => churn(),
@@ -268,6 +270,20 @@ fn model() -> Fallible<()> {
     show("  in the worst later 40, times that", runs.median("worst") / runs.median("first"), Target::AtMost(2.0));
     show("  the largest request, as a share of the context", runs.median("share_of_context"), Target::AtMost(1.0));
     show("  summaries", runs.median("summaries"), Target::None);
+    Ok(())
+}
+
+fn page() -> Fallible<()> {
+    if !cfg!(feature = "cli") {
+        println!("skipped: run scripts/bench");
+        return Ok(());
+    }
+    let (small, large) = (Runs::ours(5, "page", 1000)?, Runs::ours(5, "page", 100_000)?);
+    show("The live page's first view of 1,000 agents (kB)", small.median("bytes") / 1e3, Target::None);
+    show("  of 100,000, times that", large.median("bytes") / small.median("bytes"), Target::AtMost(2.0));
+    show("  its time at 1,000 (ms)", small.median("seconds") * 1e3, Target::None);
+    show("  at 100,000, times that", large.median("seconds") / small.median("seconds"), Target::AtMost(3.0));
+    show("  bytes that the server reads in four idle seconds", large.median("idle_bytes"), Target::None);
     Ok(())
 }
 

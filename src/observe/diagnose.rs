@@ -201,8 +201,9 @@ impl Exam<'_> {
             }
             Owner::Nobody { dead } if !self.state.is_at_rest() => {
                 let detail = format!("no process owns this tree; {}", self.rehearse(dead));
-                let remedy =
-                    format!("Start the program that opens this root, or give the work up: subagents cancel {root}");
+                let remedy = format!(
+                    "Start the program that opens this root or `subagents resume {root}`, or give the work up: subagents cancel {root}"
+                );
                 self.find(Kind::NoOwner, None, detail, remedy);
             }
             _ => {}

@@ -141,6 +141,9 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     let url = &sandbox.store;
     sql(url, "DROP TABLE subagents.gates").await;
     sql(url, "ALTER TABLE subagents.workers DROP format").await;
+    sql(url, "ALTER TABLE subagents.roots DROP summary").await;
+    sql(url, "DROP INDEX subagents.agents_root_agent_idx").await;
+    sql(url, "CREATE INDEX ON subagents.agents (root)").await;
     sql(url, "UPDATE subagents.format SET version = 1").await;
     // This is how that release joins a store.
     let join = "INSERT INTO subagents.workers VALUES (gen_random_uuid(), clock_timestamp() + interval '1 hour')";
