@@ -72,7 +72,7 @@ test("a grandchild's request is approved by keyboard, and its diff is read", asy
     spawn('last-page', `write src/page_test.rs ;; sh ${fix} ;; say The last page is no longer lost.`),
     'wait_agent {"timeout_ms": 600000}',
   ];
-  sandbox.start('run', 'lead', script.join(' ;; '), '--root', 'bugs', '--label', 'release=4.2');
+  sandbox.start('run', 'lead', `Fix the four bugs that still hold up release 4.2, one agent each\n\n${script.join(' ;; ')}`, '--root', 'bugs', '--label', 'release=4.2');
   await link('bugs').click();
   for (const words of ['1 completed', '1 failed']) await shows('.totals', words);
   await shows('#asks', fix);

@@ -36,7 +36,7 @@ pub async fn cards(observer: &Observer, tree: &Overview, only: Option<AgentId>) 
                 }
                 pre { (safe(open.ask.prompt())) }
                 form method="post" action={ "answer/" (tree.root.id) "/" (open.id) } { (controls(open)) }
-                @if let Some(until) = open.until { small { "It is refused at " (clock(until)) "." } }
+                @if let Some(until) = open.until { small { "Unanswered, it is refused at " (clock(until)) "." } }
             }
         }
         @if tree.open_asks > asks.len() { p .quiet { (tree.open_asks - asks.len()) " more of this tree come after these." } }
