@@ -1,5 +1,7 @@
 //! `run --detach`, and sends that are run and not only queued.
 
+use std::{io::Write, process::Stdio};
+
 use crate::sandbox::*;
 
 #[test]
@@ -45,4 +47,35 @@ fn send_with_wait_gives_the_answer_whoever_has_the_tree() {
     sandbox.write("go", "");
     run.finish().exits(1, &["did block"]);
     sandbox.run(&format!("send {id} alone --wait")).exits(0, &["did alone"]);
+}
+
+#[test]
+fn send_with_wait_gives_the_answer_to_its_own_message() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run work first --root r").exits(0, &[]);
+    let id = &sandbox.children("r", "id")[0];
+    let waiting = sandbox.start(&format!("send {id} block --wait"));
+    eventually("it is at work", || sandbox.log().len() == 2);
+    sandbox.run(&format!("send {id} later")).exits(0, &[]);
+    sandbox.write("go", "");
+    waiting.finish().exits(0, &["did block"]);
+    sandbox.run("send r hello --wait").exits(2, &["has no runner"]);
+}
+
+#[test]
+fn a_list_that_is_interrupted_is_not_run_in_the_background() {
+    let sandbox = Sandbox::new();
+    let mut front = Process::of(sandbox.command("run work --each - --detach --root r").stdin(Stdio::piped()));
+    let mut list = front.child().stdin.take().unwrap();
+    // More than a pipe holds, so somebody is reading when this returns.
+    write!(list, "one\n{}", "\n".repeat(200_000)).unwrap();
+    front.signal("INT");
+    front.finish();
+    drop(list);
+    sandbox.expect_no_process();
+    assert_eq!(sandbox.log(), [""; 0]);
+
+    sandbox.sh("printf 'one\ntwo' | subagents run work --each - --detach --root r");
+    sandbox.expect_no_process();
+    assert_eq!(sandbox.children("r", "status"), ["completed"; 2]);
 }

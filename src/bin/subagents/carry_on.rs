@@ -1,6 +1,13 @@
 //! Seeing a stored tree's work through beside whoever else has it: `send --wait`, and what detaches.
 
-use subagents::{AgentId, Error, Root, Runtime, Session, files::Folder, summarize};
+use subagents::{
+    AgentId, Child, Error, Input, Root, Runtime, Session,
+    files::Folder,
+    lifecycle::{Event, TreeState},
+    observe::Observer,
+    summarize,
+};
+use uuid::Uuid;
 
 use crate::{
     Failure, Verdict, act, agents,
@@ -52,31 +59,53 @@ pub fn announce(options: &Options, name: &str, session: &Session) -> std::io::Re
 pub async fn send(options: &Options, work: &Work, agent: &str, input: String) -> Verdict {
     let operator = options.operator().await?;
     let id = operator.observer().resolve(agent).await?;
+    if !options.is_back() && operator.observer().agent_status(id).await?.agent.is_none() {
+        return Err("this root has no runner, so no answer would come; send to one of its children".into());
+    }
     let (name, stop) = (operator.observer().root_of(id).await?.name, setup::stop_signal()?);
     let (runtime, session) = open(options, work, Root::new(&name).limits(work.limits(None))).await?;
     let work = async {
-        let status = operator.send_input(id, input).await;
+        let key = Uuid::now_v7().to_string();
+        let status = operator.send_input(id, Input::new(input).key(&key)).await;
         let _ = operator.leave().await;
         let status = status?;
         if options.is_back() {
             let _ = act::print_status(options, id, status);
             detach::let_go()?;
             detach::until_at_rest(&runtime, &session).await?;
-        } else {
-            asks::announcing(&session, until_ended(&session, id)).await?;
-            setup::see_turns_through(&runtime).await;
+            return Ok(true);
         }
-        Ok::<_, Failure>(())
+        let answer = outage::however_long(async || answer_to(&session.observer(), id, &key).await);
+        outcome::print(options, &summarize(asks::announcing(&session, answer).await?), &name, None)
     };
-    let ended = setup::until_stopped(&stop, work).await.transpose();
+    let verdict = setup::until_stopped(&stop, work).await;
+    stop.run_until_cancelled(setup::see_turns_through(&runtime)).await;
     runtime.shutdown().await?;
-    ended?;
-    outcome::print(options, &summarize(runtime.observer().state(id).await?.agent(id)), &name, None)
+    match verdict {
+        Some(verdict) => verdict,
+        None => outcome::print(options, &summarize(runtime.observer().state(id).await?.agent(id)), &name, None),
+    }
 }
 
-async fn until_ended(session: &Session, id: AgentId) -> Result<(), Error> {
-    while !outage::however_long(async || session.observer().agent_status(id).await).await?.status.is_terminal() {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+/// The agent as it stood when the turn that took the message with this key ended, or an ending dropped the message.
+/// Other messages may be answered before and after.
+async fn answer_to(observer: &Observer, id: AgentId, sent_with: &str) -> Result<Option<Child>, Error> {
+    let (mut records, mut state) = (observer.tree_events(observer.root_of(id).await?.id, 0), TreeState::default());
+    let (mut message, mut is_taken) = (None, false);
+    while let Some(record) = records.next().await.transpose()? {
+        state.apply(&record)?;
+        match record.event() {
+            _ if record.agent() != id => {}
+            Event::Sent { key, .. } | Event::Received { key, .. } if key.as_deref() == Some(sent_with) => {
+                message = Some(record.position());
+            }
+            _ if message.is_none() => {}
+            Event::Started { took, .. } => is_taken |= *took == message,
+            Event::Took { messages, .. } => is_taken |= messages.iter().any(|&taken| Some(taken) == message),
+            event if event.ending().is_some_and(|ending| is_taken || ending.discarded() > 0) => break,
+            Event::Closed { .. } => break,
+            _ => {}
+        }
     }
-    Ok(())
+    Ok(state.agent(id))
 }

@@ -6,7 +6,7 @@
 use std::{
     ffi::OsString,
     fs::File,
-    io::{self, Write},
+    io::{self, Seek, Write},
     process::{Command, Stdio},
     time::Duration,
 };
@@ -15,7 +15,7 @@ use clap::ValueEnum;
 use subagents::{Root, Runtime, Session, observe::Overview};
 use tokio::io::{AsyncBufReadExt, BufReader, copy};
 
-use crate::{Failure, outage, output};
+use crate::{Failure, args, outage, output};
 
 /// The label of a root whose work is run in the background.
 const LABEL: &str = "subagents.detach";
@@ -44,28 +44,46 @@ pub fn command(arguments: impl IntoIterator<Item = OsString>) -> io::Result<toki
     Ok(command)
 }
 
-/// Passes on all that the back says. Gives whether it let go, as it does unless it fails.
-///
-/// A host's input is relayed, so that it ends when the front does.
-pub async fn front(is_relayed: bool) -> Result<bool, Failure> {
-    let input = if is_relayed { Stdio::piped() } else { Stdio::inherit() };
+/// A host's input is relayed, so that it ends when the front does. A list is read whole by the front, since Ctrl-C
+/// does not reach the back, which would run the part that had come.
+fn input_of_back(command: &args::Command) -> Result<Stdio, Failure> {
+    Ok(match command {
+        args::Command::Mcp(_) => Stdio::piped(),
+        args::Command::Run(run) => {
+            let mut list = tempfile::tempfile()?;
+            list.write_all(run.listed()?.join("\n").as_bytes())?;
+            list.rewind()?;
+            list.into()
+        }
+        _ => Stdio::null(),
+    })
+}
+
+/// Passes on all that the back says. Gives whether it let go, as it does unless it fails and says why.
+pub async fn front(given: &args::Command) -> Result<bool, Failure> {
+    let input = input_of_back(given)?;
     let mut middle = command(std::env::args_os().skip(1))?.stdin(input).spawn()?;
     if let Some(mut input) = middle.stdin.take() {
         tokio::spawn(async move { copy(&mut tokio::io::stdin(), &mut input).await });
     }
     let (mut out, err) = middle.stdout.take().zip(middle.stderr.take()).ok_or("the background process has no pipes")?;
     let pass_on_notes = async {
-        let mut lines = BufReader::new(err).split(b'\n');
+        let (mut lines, mut has_said_why) = (BufReader::new(err).split(b'\n'), false);
         while let Ok(Some(line)) = lines.next_segment().await {
             if line == LETTING_GO.as_bytes() {
-                return true;
+                return Ok(true);
             }
+            has_said_why |= line.starts_with(b"error: ");
             output::note(String::from_utf8_lossy(&line));
         }
-        false
+        if has_said_why {
+            Ok(false)
+        } else {
+            Err("the background process has stopped; `subagents resume` carries its work on".into())
+        }
     };
     let mut stdout = tokio::io::stdout();
-    Ok(tokio::join!(pass_on_notes, copy(&mut out, &mut stdout), middle.wait()).0)
+    tokio::join!(pass_on_notes, copy(&mut out, &mut stdout), middle.wait()).0
 }
 
 pub fn middle() -> Result<(), Failure> {

@@ -31,7 +31,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, parser::ValueSource};
 use subagents::{Enclosing, Labels};
 
 use self::{
-    args::{Cli, Command, Mcp, Options},
+    args::{Cli, Command, Mcp, Options, Run},
     detach::Stage,
 };
 
@@ -86,12 +86,15 @@ async fn dispatch(Cli { options, command }: Cli, matches: &ArgMatches) -> Verdic
         }
         Command::Mcp(Mcp { root: None, .. }) if let Some(agent) = &enclosing => enclosed::mcp(agent).await?,
         _ if detaches => {
-            if !detach::front(matches!(command, Command::Mcp(_))).await? {
+            if !detach::front(&command).await? {
                 // The back has said why.
                 std::process::exit(2);
             }
         }
         Command::Diff { id } => inspect::diff(&options, &id).await?,
+        Command::Run(run) if options.is_back() => {
+            return run::run(&options, Run { each: run.each.map(|_| "-".into()), ..run }).await;
+        }
         Command::Run(run) => return run::run(&options, run).await,
         Command::Resume { root, budget, work, detach: true } => {
             return carry_on::resume(&options, &work, &budget, &root).await;

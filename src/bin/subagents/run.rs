@@ -63,11 +63,15 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
 }
 
 impl Run {
-    /// Adds the lines of `--each` to the inputs.
+    /// The lines of `--each`.
+    pub fn listed(&self) -> Result<Vec<String>, Failure> {
+        let Some(file) = &self.each else { return Ok(Vec::new()) };
+        Ok(inputs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?)
+    }
+
+    /// Adds those to the inputs.
     pub fn read_list(&mut self) -> Result<(), Failure> {
-        if let Some(file) = &self.each {
-            self.inputs.extend(inputs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?);
-        }
+        self.inputs.extend(self.listed()?);
         Ok(())
     }
 

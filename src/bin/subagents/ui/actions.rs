@@ -39,8 +39,8 @@ pub fn send_form(id: AgentId) -> Markup {
 }
 
 pub async fn cancel(State(app): Shared, Path(id): Path<AgentId>) -> Said {
-    let status = operate(&app, async |operator| operator.cancel(id).await).await.map_err(refusal)?;
-    Ok(format!("It is {status}."))
+    operate(&app, async |operator| operator.cancel(id).await).await.map_err(refusal)?;
+    Ok("Any work that it had, and all work below it, is cancelled.".into())
 }
 
 pub async fn send(State(app): Shared, Path(id): Path<AgentId>, form: Result<Form<Typed>, FormRejection>) -> Said {

@@ -87,7 +87,7 @@ impl AgentView {
             }
             @if is_cut { p .quiet { "This is the end of its journal. All of it: " code { "subagents events " (self.id.short()) } } }
             section #content { (content) }
-            @if !agent.status.is_final() { (actions::send_form(self.id)) }
+            @if agent.agent.is_some() && !agent.status.is_final() { (actions::send_form(self.id)) }
         };
         Ok(Shown { title: describe::agent(&agent, &agent), body })
     }

@@ -60,6 +60,12 @@ fn check_store(app: &App) -> Result<(), Failure> {
 }
 
 pub fn problem(error: &Failure) -> Shown {
-    let body = html! { h1 { "This cannot be shown" } p .failed role="alert" { (safe(&error.to_string())) } };
+    let why = match error.downcast_ref() {
+        Some(subagents::Error::UnknownAgent { .. }) => {
+            "The store has no such agent. Its tree may have been deleted.".into()
+        }
+        _ => safe(&error.to_string()),
+    };
+    let body = html! { h1 { "This cannot be shown" } p .failed role="alert" { (why) } };
     Shown { title: "Error".into(), body }
 }
