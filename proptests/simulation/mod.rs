@@ -134,6 +134,12 @@ fn an_outage_that_no_commit_meets_does_not_use_up_a_wait() {
     changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [4361].into_iter());
 }
 
+/// With this seed, one wait lives through a long outage and then through many short ones.
+#[test]
+fn an_earlier_outage_does_not_use_up_a_wait() {
+    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [5067].into_iter());
+}
+
 #[test]
 fn outages_alone_change_no_outcome() {
     changes_no_outcome(Disturbances { outages: true, ..Disturbances::default() }, (first_seed()..).take(20));

@@ -140,7 +140,7 @@ impl Ownership {
 
     fn become_remote(&mut self, reloading: Reloading, around: &Surroundings<'_>) {
         self.state = State::Remote { until: around.now.plus(REMOTE_MS) };
-        self.end_outage();
+        self.end_outage(around.now);
         if reloading.was_owner {
             // A tree is only ever taken from a worker that counts as dead.
             self.actions.push(Action::DisownTurns);
@@ -182,15 +182,18 @@ impl Ownership {
         self.fail_calls(&error, |call| !call.is_from_a_turn && !is_in_the_mail(call));
     }
 
-    pub(super) fn end_outage(&mut self) {
-        if self.outage.take().is_some() {
+    pub(super) fn end_outage(&mut self, now: Timestamp) {
+        if let Some(outage) = self.outage.take() {
+            self.stalls.add(outage.since..now);
             self.actions.push(Action::OutageEnded);
         }
     }
 
     pub(super) fn forget_old_outage(&mut self, now: Timestamp) {
-        if self.outage(now).is_none() {
-            self.outage = None;
+        if self.outage(now).is_none()
+            && let Some(outage) = self.outage.take()
+        {
+            self.stalls.add(outage.since..self.owned().map_or(now, |owned| owned.won_at));
         }
     }
 
@@ -225,7 +228,7 @@ impl Ownership {
         if let Err(error) = result {
             return self.retry_claim(Reloading::default(), error, now, now);
         }
-        self.end_outage();
+        self.end_outage(now);
         self.state = State::Unowned { cached, avoid_until: None };
         if !self.calls.is_empty() {
             self.claim();

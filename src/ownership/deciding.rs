@@ -63,8 +63,10 @@ impl Ownership {
 
     /// How much of a call's timeout is used up. An outage does not count against a turn's.
     pub(super) fn waited_ms(&self, made_at: Timestamp, is_from_a_turn: bool, now: Timestamp) -> u64 {
-        let until = self.outage.as_ref().filter(|_| is_from_a_turn).map_or(now, |outage| outage.since);
-        millis(until.since(made_at))
+        if !is_from_a_turn {
+            return millis(now.since(made_at));
+        }
+        self.stalls.unstalled_ms(made_at..self.outage.as_ref().map_or(now, |outage| outage.since))
     }
 
     /// Decides a command that no call stands behind.
@@ -143,7 +145,8 @@ impl Ownership {
             CommitResult::Durable => {
                 owned.durable = batch.end;
                 owned.waiters.stop_turns_clocks(sent_at.plus(SLOW_MS), around.now);
-                self.end_outage();
+                self.stalls.add(sent_at.plus(SLOW_MS)..around.now);
+                self.end_outage(around.now);
                 // The store is the bottleneck, so it gets the next batch before this one's effects happen.
                 if self.owned().is_some_and(|owned| !owned.open.decision.records.is_empty()) {
                     self.send_batch(around);

@@ -24,6 +24,7 @@ mod deciding;
 mod forwarding;
 mod io;
 mod serving;
+mod stalls;
 mod state;
 mod timers;
 pub(crate) mod wire;

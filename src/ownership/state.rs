@@ -7,6 +7,7 @@ use super::{
     batch::{OpenBatch, SentBatch},
     call::{LocalCall, RemoteCall, Stage},
     io::{Action, Role},
+    stalls::Stalls,
     wire::Token,
 };
 use crate::{
@@ -31,6 +32,8 @@ pub(crate) struct Ownership {
     pub(super) forwarding: Forwarding,
     /// From a failure of the store until a write is durable again.
     pub(super) outage: Option<Outage>,
+    /// Outages that have ended, and slow commits.
+    pub(super) stalls: Stalls,
     /// The hosts' Sessions that are open on the tree.
     pub(super) sessions: usize,
     /// What is left of [`Surroundings::free_slots`](super::Surroundings) during one input.
@@ -128,6 +131,7 @@ impl Ownership {
             calls: BTreeMap::new(),
             forwarding: Forwarding::default(),
             outage: None,
+            stalls: Stalls::default(),
             sessions: 0,
             free_slots: 0,
             actions: Vec::new(),

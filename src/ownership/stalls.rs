@@ -1,0 +1,38 @@
+//! The stretches of time in which the store held a tree up. A turn's wait is decided anew after each reload, and all of
+//! them that it has lived through must then be left out of its timeout.
+
+use std::{collections::VecDeque, ops::Range};
+
+use crate::{Timestamp, time::millis};
+
+const MOST_KEPT: usize = 256;
+
+/// In order, and none overlaps another.
+#[derive(Default)]
+pub(super) struct Stalls(VecDeque<Range<Timestamp>>);
+
+impl Stalls {
+    /// Past the bound the two oldest become one, which can only make a wait longer.
+    pub fn add(&mut self, mut stall: Range<Timestamp>) {
+        if stall.is_empty() {
+            return;
+        }
+        while let Some(last) = self.0.pop_back_if(|last| last.end >= stall.start) {
+            stall = last.start.min(stall.start)..last.end.max(stall.end);
+        }
+        self.0.push_back(stall);
+        if self.0.len() > MOST_KEPT
+            && let Some(oldest) = self.0.pop_front()
+            && let Some(next) = self.0.front_mut()
+        {
+            next.start = oldest.start;
+        }
+    }
+
+    /// The length of `time`, less the stalls in it.
+    pub fn unstalled_ms(&self, time: Range<Timestamp>) -> u64 {
+        let stalls = self.0.iter().rev().take_while(|stall| stall.end > time.start);
+        let stalled: u64 = stalls.map(|stall| millis(stall.end.min(time.end).since(stall.start.max(time.start)))).sum();
+        millis(time.end.since(time.start)).saturating_sub(stalled)
+    }
+}
