@@ -66,6 +66,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "commands" => commands::beside_xargs(size).await,
         #[cfg(feature = "model")]
         "model" => model::long_turn(size).await,
+        #[cfg(feature = "model")]
+        "chat" => model::chat(size).await,
         #[cfg(feature = "cli")]
         "page" => page::first_view(size).await,
         "churn" => growth::churn(size).await,

@@ -1,16 +1,19 @@
-//! One long turn of a model agent, on a server whose context it outgrows many times.
+//! Model agents with a long past: one turn that outgrows its context many times, and a root with many ended children.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::{Json, Router, body::Bytes, routing::post};
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
-use subagents::{HostTool, ModelRunner, Spawn, SqliteStore, Wait};
+use subagents::{HostTool, ModelRunner, Root, Spawn, SqliteStore, Wait};
 
 use crate::{
     Fallible,
-    rig::{builder, scratch, spec},
+    rig::{builder, fan_out, median, scratch, spec},
 };
 
 const CONTEXT_TOKENS: usize = 16_000;
@@ -80,4 +83,27 @@ pub async fn long_turn(steps: usize) -> Fallible<Value> {
         "share_of_context": seen.largest_request as f64 / (CONTEXT_TOKENS * BYTES_PER_TOKEN) as f64,
         "summaries": seen.summaries,
     }))
+}
+
+/// The time from a message to its answer, for a root that has had this many children.
+pub async fn chat(past_children: usize) -> Fallible<Value> {
+    let (_folder, path) = scratch()?;
+    let runner = ModelRunner::new()?.base_url(serve(Arc::default(), 0)?);
+    let runtime = builder(SqliteStore::open(path)?).agent(spec("chat").model("local"), runner).start().await?;
+    let session = runtime.session(Root::new("bench").agent("chat")).await?;
+    let exchange = async || -> Fallible<f64> {
+        let started = Instant::now();
+        session.tell("What is new?").await?;
+        let root = session.settled(Duration::from_secs(60)).await?;
+        root.output().map(|_| started.elapsed().as_secs_f64()).ok_or_else(|| format!("{root:?}").into())
+    };
+    exchange().await?;
+    if past_children > 0 {
+        fan_out(&session, "echo", past_children).await?;
+    }
+    let mut seconds = Vec::new();
+    for _ in 0..15 {
+        seconds.push(exchange().await?);
+    }
+    Ok(json!({"seconds": median(seconds)}))
 }

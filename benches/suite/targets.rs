@@ -270,6 +270,9 @@ fn model() -> Fallible<()> {
     show("  in the worst later 40, times that", runs.median("worst") / runs.median("first"), Target::AtMost(2.0));
     show("  the largest request, as a share of the context", runs.median("share_of_context"), Target::AtMost(1.0));
     show("  summaries", runs.median("summaries"), Target::None);
+    let (new, old) = (Runs::ours(5, "chat", 0)?.median("seconds"), Runs::ours(5, "chat", 50_000)?.median("seconds"));
+    show("One message to a model root (ms)", new * 1e3, Target::None);
+    show("  with 50,000 past children, times that", old / new, Target::AtMost(2.0));
     Ok(())
 }
 

@@ -30,6 +30,7 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
         .grace(world.time())
         .ask_timeout(world.time() * 3)
         .budget_calls(2 + world.below(12) as u64);
+    let limits = if world.below(4) == 0 { limits.keep_ended(world.below(4)) } else { limits };
     let (is_agent, capacity) = (world.below(3) == 0, world.pick([None, None, Some(1), Some(3)]).flatten());
     let root = Root::new("simulation").limits(limits);
     let root = if is_agent { root.agent("resumes") } else { root };

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
 };
 
 use foldhash::HashMap;
@@ -118,6 +119,9 @@ pub(crate) struct Family {
     pub seats: Seats,
     /// The children whose endings it was given last, newest first.
     pub last_delivered: VecDeque<Index>,
+    /// Once it has a child, the numbers in its journal among which all its notes and its conversation are. The records of
+    /// its children are between them.
+    pub saved: Vec<Range<u64>>,
     /// What its latest consuming calls were given, by receipt.
     pub receipts: VecDeque<(u64, Vec<InboxItem>)>,
 }
@@ -200,6 +204,33 @@ impl Agent {
     pub(super) fn made_progress(&mut self) {
         if let Some(work) = &mut self.work {
             work.fruitless_resumes = 0;
+        }
+    }
+
+    /// The numbers in its journal among which its notes and its conversation are, in order.
+    pub(super) fn saved_stretches(&self) -> Vec<Range<u64>> {
+        match &self.family {
+            Some(family) if !family.children.is_empty() => family.saved.clone(),
+            _ => Vec::from_iter(std::iter::once(1..self.journal + 1)),
+        }
+    }
+
+    pub(super) fn add_child(&mut self, child: Index) {
+        if self.children().is_empty() {
+            self.family_mut().saved = self.saved_stretches();
+        }
+        self.family_mut().children.push(child);
+    }
+
+    /// The last record of its journal is a note, or part of its conversation.
+    pub(super) fn has_saved(&mut self) {
+        /// To read past this many records costs less than another read does.
+        const SHORT_GAP: u64 = 256;
+        self.made_progress();
+        let Some(family) = self.family.as_mut().filter(|family| !family.children.is_empty()) else { return };
+        match family.saved.last_mut() {
+            Some(last) if self.journal < last.end + SHORT_GAP => last.end = self.journal + 1,
+            _ => family.saved.push(self.journal..self.journal + 1),
         }
     }
 

@@ -112,7 +112,7 @@ impl TreeState {
                     pinned.filter(|_| key.is_some()).map(|pinned| spawn_print(pinned, *origin, input, name.as_deref()));
                 let above = self.agent_mut(parent);
                 above.made_progress();
-                above.family_mut().children.push(index);
+                above.add_child(index);
                 if let (Some(key), Some(print)) = (key, print) {
                     above.family_mut().keys.insert(key.clone(), (print, index));
                 }
@@ -312,7 +312,7 @@ impl TreeState {
                     work.said = Some(text.clone());
                 }
             }
-            Event::Noted { .. } | Event::Transcribed { .. } => agent.made_progress(),
+            Event::Noted { .. } | Event::Transcribed { .. } => agent.has_saved(),
             Event::Used { usage } => {
                 **agent.usage.get_or_insert_default() += **usage;
                 if let Some(work) = &mut agent.work {

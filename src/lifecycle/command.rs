@@ -1,6 +1,6 @@
 //! What goes into the core, and what comes out. All of it can be serialized, since a call may cross processes.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -160,6 +160,8 @@ pub(crate) enum Verb {
     Transcribe(Text),
     Use(Usage),
     CheckBudget,
+    /// Which parts of the journal have the notes and the conversation.
+    WhereSaved,
     Tell(Input),
     Ask(Ask),
     Asks,
@@ -300,6 +302,7 @@ pub(crate) enum Reply {
     Asks(Vec<(AskId, Ask)>),
     Started(usize),
     Saved(Saved),
+    Stretches(Vec<Range<u64>>),
     /// JSON that the shell made, and the core only carries.
     Json(String),
 }

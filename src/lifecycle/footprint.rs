@@ -4,7 +4,7 @@
 //! the difference, so no event has bookkeeping of its own to forget.
 
 use super::{Origin, TreeState, agent::Index, queue::ticket};
-use crate::{Status, Timestamp, WorkerId};
+use crate::{Limit, Status, Timestamp, WorkerId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Footprint {
@@ -19,6 +19,7 @@ pub(super) struct Footprint {
     status: Option<Status>,
     /// Only while it is at work, or its ending is unread.
     host: Option<WorkerId>,
+    spare_since: Option<u64>,
     ticket: Option<u64>,
     timer: Option<Timestamp>,
 }
@@ -41,6 +42,7 @@ impl TreeState {
             has_chore: agent.chore().is_some(),
             status: agent.parent.map(|_| agent.status),
             host: agent.host().filter(|_| agent.is_working() || agent.unreported),
+            spare_since: self.spare_since(index),
             // The next turn waits until the runner before it is gone.
             ticket: (self.awaits_slot(index) && agent.run.is_none()).then(|| ticket(agent.priority(), agent.mark)),
             timer: self
@@ -50,6 +52,14 @@ impl TreeState {
                 .chain(self.asks_of(index).filter_map(|(_, ask)| ask.until))
                 .min(),
         }
+    }
+
+    /// The position of its ending, if `keep_ended` may close it: that is delivered, and its runner has left all that it will.
+    fn spare_since(&self, index: Index) -> Option<u64> {
+        let agent = &self[index];
+        let is_done = !agent.is_working() && !agent.unreported && agent.run.is_none() && agent.chore().is_none();
+        let may_close = is_done && agent.parent.is_some() && !agent.status.is_final();
+        (may_close && self.limits.named(Limit::KeepEnded).is_some()).then_some(agent.mark)
     }
 
     pub(super) fn rebook(&mut self, index: Index, before: Footprint) {
@@ -71,6 +81,12 @@ impl TreeState {
                 book(self.hosts.entry(host).or_default(), before.host == Some(host), after.host == Some(host));
             }
             self.hosts.retain(|_, agents| *agents > 0);
+        }
+        if before.spare_since != after.spare_since {
+            if let Some(since) = before.spare_since {
+                self.spare.remove(&since);
+            }
+            self.spare.extend(after.spare_since.map(|since| (since, index)));
         }
         if before.timer != after.timer {
             if let Some(at) = before.timer {
@@ -125,6 +141,7 @@ impl TreeState {
     pub(super) fn configure(&mut self, limits: &crate::Limits) {
         let runs: Vec<(Index, Footprint)> = self.runs.iter().map(|&agent| (agent, self.footprint(agent))).collect();
         self.limits = limits.clone().into();
+        self.spare = self.indexes().filter_map(|index| Some((self.spare_since(index)?, index))).collect();
         for (agent, before) in runs {
             self.rebook(agent, before);
         }

@@ -1,5 +1,7 @@
 //! Reading a [`Reply`] as what its call expects.
 
+use std::ops::Range;
+
 use super::{
     command::{Reply, Selection},
     lead::Saved,
@@ -29,6 +31,10 @@ impl Reply {
 
     pub fn saved(self) -> Result<Saved> {
         if let Self::Saved(saved) = self { Ok(saved) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn stretches(self) -> Result<Vec<Range<u64>>> {
+        if let Self::Stretches(stretches) = self { Ok(stretches) } else { Err(Self::mismatch()) }
     }
 
     pub fn selection(self) -> Result<Selection> {

@@ -46,6 +46,8 @@ pub struct TreeState {
     pub(super) runs: BTreeSet<Index>,
     /// The agents whose worktree is owed a chore.
     pub(super) chores: BTreeSet<Index>,
+    /// Under `keep_ended`, the agents that it may close, by the position of their ending.
+    pub(super) spare: BTreeMap<u64, Index>,
     /// How many agents of each host are at work, or have an ending that nobody has had.
     pub(super) hosts: BTreeMap<WorkerId, usize>,
     /// How many agents below the root have each status, in the order of [`Status::ALL`].

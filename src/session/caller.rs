@@ -143,9 +143,23 @@ impl SessionCaller {
         }
     }
 
-    /// The agent's whole journal. A turn reads until the store answers, or the turn is stopped.
     pub async fn journal(&self) -> Result<Vec<Record>> {
-        let read = || read::journal(&*self.tree.common().store, self.tree.root(), self.agent(), 0);
+        self.read(|| read::journal(&*self.tree.common().store, self.tree.root(), self.agent(), 0)).await
+    }
+
+    /// Parts of the agent's journal that have all its notes and its conversation, and little about its children.
+    pub async fn saved_records(&self) -> Result<Vec<Record>> {
+        // A runner whose turn has ended can make no call, and may still read.
+        let stretches = match self.act(Verb::WhereSaved).await {
+            Err(Error::TurnEnded) => return self.journal().await,
+            reply => reply?.stretches()?,
+        };
+        self.read(|| read::journal_stretches(&*self.tree.common().store, self.tree.root(), self.agent(), &stretches))
+            .await
+    }
+
+    /// A turn reads until the store answers, or the turn is stopped.
+    async fn read<F: Future<Output = Result<Vec<Record>>>>(&self, read: impl Fn() -> F) -> Result<Vec<Record>> {
         let Some(turn) = self.turn() else { return read().await };
         let _hold = turn.parking.hold();
         let (_pause, mut backoff) = (turn.clock.pause_after(SLOW), Backoff::default());

@@ -217,7 +217,7 @@ impl Turn {
     /// [`Error::Damaged`] if an entry is no `T`, since to skip it could have a finished call made again.
     pub async fn transcript<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
         let mut entries = Vec::new();
-        for record in self.journal().await? {
+        for record in self.session.caller.saved_records().await? {
             if let Event::Transcribed { json } = record.event() {
                 entries.push(serde_json::from_str(json).map_err(|error| record.damaged(error.to_string()))?);
             }
@@ -247,7 +247,7 @@ impl Turn {
 
     /// The agent's notes that read as a `T`, oldest first, from all its turns.
     pub async fn notes<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        let journal = self.journal().await?;
+        let journal = self.session.caller.saved_records().await?;
         let notes = journal.iter().filter_map(|record| match record.event() {
             Event::Noted { json } => serde_json::from_str(json).ok(),
             _ => None,

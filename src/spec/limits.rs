@@ -46,6 +46,8 @@ pub enum Limit {
     MaxResumes,
     /// See [`Limits::ask_timeout`].
     AskTimeoutMs,
+    /// See [`Limits::keep_ended`].
+    KeepEnded,
 }
 
 impl Limit {
@@ -61,14 +63,21 @@ impl Limit {
             Self::MaxDelegations => 4,
             Self::MaxTextBytes => 4 << 20,
             Self::MaxToolResultBytes => 16 << 10,
-            Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars | Self::AskTimeoutMs => u64::MAX,
+            Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars | Self::AskTimeoutMs | Self::KeepEnded => {
+                u64::MAX
+            }
         }
     }
 
     fn is_tree_wide(self) -> bool {
         matches!(
             self,
-            Self::MaxTreeRunning | Self::MaxAgents | Self::BudgetTokens | Self::BudgetCalls | Self::BudgetNanodollars
+            Self::MaxTreeRunning
+                | Self::MaxAgents
+                | Self::KeepEnded
+                | Self::BudgetTokens
+                | Self::BudgetCalls
+                | Self::BudgetNanodollars
         )
     }
 
@@ -138,6 +147,14 @@ impl Limits {
     #[must_use]
     pub fn max_agents(self, agents: usize) -> Self {
         self.with(Limit::MaxAgents, agents as u64)
+    }
+
+    /// Ended agents per tree that stay open to more input once their parent has had their ending. Past that the oldest are
+    /// closed, and so they are when a spawn needs their room under [`max_agents`](Self::max_agents). Their results can still
+    /// be read. Default: no limit, and none is closed.
+    #[must_use]
+    pub fn keep_ended(self, agents: usize) -> Self {
+        self.with(Limit::KeepEnded, agents as u64)
     }
 
     /// The working time of a turn that has no explicit timeout. Default: 10 minutes, and an hour for a coding agent.

@@ -1,6 +1,6 @@
 //! Reading records back from a store.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use super::{Store, codec};
 use crate::{
@@ -68,8 +68,18 @@ pub(crate) async fn history_part(store: &dyn Store, root: AgentId, after: u64) -
 
 /// The next records of an agent's journal after number `after`. None means that there are no more for now.
 pub(crate) async fn journal_part(store: &dyn Store, root: AgentId, agent: AgentId, after: u64) -> Result<Vec<Record>> {
+    journal_pages(store, root, agent, after, PAGES_AT_ONCE).await
+}
+
+async fn journal_pages(
+    store: &dyn Store,
+    root: AgentId,
+    agent: AgentId,
+    after: u64,
+    most_pages: usize,
+) -> Result<Vec<Record>> {
     let mut records = Vec::new();
-    let pages = store.journal(root, agent, after, PAGES_AT_ONCE).await?;
+    let pages = store.journal(root, agent, after, most_pages).await?;
     for page in &pages {
         let found = codec::decode(root, page, Some(agent))?;
         records.extend(found.into_iter().filter(|record| record.number_in(agent) > Some(after.into())));
@@ -95,4 +105,28 @@ pub(crate) async fn journal(store: &dyn Store, root: AgentId, agent: AgentId, af
         }
         records.extend(part);
     }
+}
+
+/// The records of an agent's journal that have these numbers, all of which are written.
+pub(crate) async fn journal_stretches(
+    store: &dyn Store,
+    root: AgentId,
+    agent: AgentId,
+    stretches: &[Range<u64>],
+) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    for stretch in stretches {
+        // A page can have one of the records or hundreds, so the reads start small.
+        let (mut next, mut most_pages) = (stretch.start, 1);
+        while next < stretch.end {
+            let mut part = journal_pages(store, root, agent, next.saturating_sub(1), most_pages).await?;
+            if part.is_empty() {
+                return Err(Error::Damaged { agent, number: next, reason: "it is missing".into() });
+            }
+            part.truncate(usize::try_from(stretch.end - next).unwrap_or(usize::MAX));
+            (next, most_pages) = (next + part.len() as u64, PAGES_AT_ONCE.min(most_pages * 2));
+            records.extend(part);
+        }
+    }
+    Ok(records)
 }

@@ -154,6 +154,17 @@ fn the_newest_answer_is_whole_after_seventy() {
 }
 
 #[test]
+fn finished_children_never_block_a_spawn() {
+    let sandbox = with_shell(Sandbox::new());
+    let mut host = Host::start(&sandbox, "host", "--max-agents 2");
+    for _ in 0..4 {
+        let id = host.spawn("printf done");
+        assert_eq!(host.output_of(&id), "done");
+    }
+    assert_eq!(sandbox.children("r", "status"), ["closed", "closed", "completed", "completed"]);
+}
+
+#[test]
 fn a_wait_that_was_abandoned_in_silence_loses_nothing() {
     let sandbox = with_shell(Sandbox::new());
     let mut host = Host::start(&sandbox, "host", "");

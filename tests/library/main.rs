@@ -16,6 +16,7 @@ mod gates;
 mod groups;
 mod layout;
 mod leads;
+mod long_life;
 mod machines;
 mod managing;
 mod messages;

@@ -231,6 +231,9 @@ pub struct Mcp {
     /// The children that run at once [default: 6]
     #[arg(long, value_name = "N")]
     pub max_running: Option<NonZeroUsize>,
+    /// The ended children that stay open to more input once their result has been read. Older ones are closed, also when a spawn needs their room [default: --max-agents, or 10000]
+    #[arg(long, value_name = "N")]
+    pub keep_ended: Option<usize>,
     /// Let children work on when the host has gone
     #[arg(long)]
     pub detach: bool,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use subagents::tools::McpServer;
+use subagents::{Limit, tools::McpServer};
 
 use crate::{
     Failure, agents,
@@ -17,7 +17,9 @@ pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
     let runtime = options.start(&folder, &mcp.work, Scope::Host, None).await?;
     mcp.budget.warn_if_unpriced(&mcp.work);
     let name = mcp.root.unwrap_or_else(|| setup::new_root_name("mcp"));
-    let root = setup::root(&name, mcp.budget.add_to(mcp.work.limits(mcp.max_running)));
+    let limits = mcp.budget.add_to(mcp.work.limits(mcp.max_running));
+    let keep_ended = mcp.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);
+    let root = setup::root(&name, limits.keep_ended(keep_ended));
     let root = if mcp.detach { detach::mark(root) } else { root };
     let serve = async {
         let session = outage::while_starting(async || runtime.session(root.clone()).await).await?;

@@ -2,7 +2,7 @@
 
 use super::Decider;
 use crate::{
-    Ending, Result, Status, StopReason, Text,
+    Ending, Limit, Result, Status, StopReason, Text,
     lifecycle::{Event, agent::Index, command::Effect},
 };
 
@@ -73,6 +73,17 @@ impl Decider<'_> {
         let ending =
             (status == Status::Queued).then(|| self.ending(agent, End::new(Status::Cancelled, StopReason::Closed)));
         self.emit(agent, Event::Closed { ending }).map(|()| Status::Closed)
+    }
+
+    /// Keeps `keep_ended`, and makes the room that a spawn was admitted on.
+    pub(super) fn close_oldest_spare(&mut self) -> Result<()> {
+        while let Some((_, &oldest)) = self.state.spare.first_key_value()
+            && (self.state.spare.len() as u64 > self.state.limits.get(Limit::KeepEnded)
+                || self.state.open as u64 > self.state.limits.get(Limit::MaxAgents))
+        {
+            self.close(oldest)?;
+        }
+        Ok(())
     }
 
     fn cancel_below(&mut self, agent: Index) -> Result<()> {

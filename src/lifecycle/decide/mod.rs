@@ -60,6 +60,7 @@ pub(crate) fn decide(
     decider.wake()?;
     // A turn whose wait is over takes its slot back before a queued one can have it.
     decider.settle()?;
+    decider.close_oldest_spare()?;
     decider.schedule()
 }
 
@@ -165,6 +166,7 @@ impl Decider<'_> {
             Verb::Note(json) => self.emit(me, Event::Noted { json }).map(|()| Reply::Done)?,
             Verb::Transcribe(json) => self.emit(me, Event::Transcribed { json }).map(|()| Reply::Done)?,
             Verb::Use(usage) => self.emit(me, Event::Used { usage: Box::new(usage) }).map(|()| Reply::Done)?,
+            Verb::WhereSaved => Reply::Stretches(self.state[me].saved_stretches()),
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
             Verb::CheckBudget => Reply::Done,
             Verb::Ask(ask) => Reply::Asks(vec![(self.ask(me, &ask)?, ask)]),

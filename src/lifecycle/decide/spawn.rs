@@ -132,7 +132,7 @@ impl Decider<'_> {
             return Err(Error::Ended { id: agent.id, status: agent.status, remedy: "use another root".into() });
         }
         check(Limit::MaxDepth, state.limit(parent, Limit::MaxDepth), state.profile(parent).depth + 1)?;
-        check(Limit::MaxAgents, state.limits.get(Limit::MaxAgents), state.open + new)?;
+        check(Limit::MaxAgents, state.limits.get(Limit::MaxAgents), state.open - state.spare.len() + new)?;
         if let Some(work) = agent.work.as_ref().filter(|_| delegated > 0) {
             check(Limit::MaxDelegations, state.limit(parent, Limit::MaxDelegations), work.delegations + delegated)?;
         }

@@ -293,7 +293,7 @@ impl Decider<'_> {
             Goal::Chosen { children, .. } => (children, 0),
             Goal::Unreported(count) => {
                 let latest = agent.notices().filter(|&(id, child)| is_unreported(child) && state[child].mark == id);
-                let working = agent.children().iter().copied().filter(|&child| state[child].is_working());
+                let working = agent.children().iter().rev().copied().filter(|&child| state[child].is_working());
                 let (mut selected, ended): (Vec<Index>, usize) = match &waiter.view {
                     Some(view) => (self.unseen_at_rest(view).take(count).collect(), self.unseen_at_rest(view).count()),
                     None if let Some(Supply { ended, .. }) = supply => {
