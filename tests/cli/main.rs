@@ -22,4 +22,5 @@ mod released;
 mod run;
 mod sandbox;
 mod ui;
+mod upgrading;
 mod worktrees;

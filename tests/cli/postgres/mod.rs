@@ -39,7 +39,7 @@ async fn sql(url: &str, statement: &str) -> Vec<tokio_postgres::Row> {
 }
 
 /// A sandbox whose store is a new, empty database.
-async fn database() -> Sandbox {
+pub async fn database() -> Sandbox {
     let (server, name) = (setting("SUBAGENTS_TEST_POSTGRES"), format!("test_{}", AgentId::generate().short()));
     sql(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}")).await;
     let mut sandbox = Sandbox::new();
