@@ -69,7 +69,8 @@ fn a_list_that_is_interrupted_is_not_run_in_the_background() {
     let mut list = front.child().stdin.take().unwrap();
     // More than a pipe holds, so somebody is reading when this returns.
     write!(list, "one\n{}", "\n".repeat(200_000)).unwrap();
-    front.signal("INT");
+    // Not SIGINT, which a process inherits as ignored when the tests are run in a shell's background.
+    front.signal("TERM");
     front.finish();
     drop(list);
     sandbox.expect_no_process();
