@@ -140,6 +140,12 @@ fn an_earlier_outage_does_not_use_up_a_wait() {
     changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [5067].into_iter());
 }
 
+/// With this seed, the store comes and goes, and holds up each of a dozen calls of one turn.
+#[test]
+fn many_held_up_calls_do_not_use_up_a_deadline() {
+    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [53_932].into_iter());
+}
+
 #[test]
 fn outages_alone_change_no_outcome() {
     changes_no_outcome(Disturbances { outages: true, ..Disturbances::default() }, (first_seed()..).take(20));

@@ -34,7 +34,7 @@ impl Turn {
             return Err(Error::UnknownGate { name: gate.into() });
         }
         let (caller, gate, (reply, permit)) = (&self.session().caller, Text::new(gate), oneshot::channel());
-        let (_hold, _pause) = (self.live.parking.hold(), self.live.clock.pause_after(Duration::ZERO));
+        let (_hold, _pause) = (self.live.parking.hold(), self.live.clock.pause_if_longer(Duration::ZERO));
         let enter = GateMessage::Enter {
             gate: gate.clone(),
             tree: caller.tree.root(),

@@ -95,7 +95,7 @@ impl SessionCaller {
         let only_listens = matches!(verb, Verb::AwaitArrival);
         let _hold = (!only_listens && !matches!(verb, Verb::AwaitAnswer(_))).then(|| turn.parking.hold());
         let _pause =
-            (!only_listens).then(|| turn.clock.pause_after(if verb.may_block() { Duration::ZERO } else { SLOW }));
+            (!only_listens).then(|| turn.clock.pause_if_longer(if verb.may_block() { Duration::ZERO } else { SLOW }));
         self.tree.call(Command::Act(Caller::Turn(turn.order.run), verb)).await
     }
 
@@ -162,7 +162,7 @@ impl SessionCaller {
     async fn read<F: Future<Output = Result<Vec<Record>>>>(&self, read: impl Fn() -> F) -> Result<Vec<Record>> {
         let Some(turn) = self.turn() else { return read().await };
         let _hold = turn.parking.hold();
-        let (_pause, mut backoff) = (turn.clock.pause_after(SLOW), Backoff::default());
+        let (_pause, mut backoff) = (turn.clock.pause_if_longer(SLOW), Backoff::default());
         loop {
             match doubting(read(), || self.tree.input(Input::StoreInDoubt)).await {
                 Err(error) if error.is_outage() => {

@@ -99,7 +99,7 @@ impl Turn {
     /// Stops the default deadline until the guard is dropped, for a wait that is not the agent's doing.
     #[must_use]
     pub fn pause_deadline(&self) -> impl Drop + Send + '_ {
-        self.live.clock.pause_after(Duration::ZERO)
+        self.live.clock.pause_if_longer(Duration::ZERO)
     }
 
     /// Has the agent's later turns run on this machine, since it keeps something here.

@@ -1,6 +1,10 @@
 //! How long a runner has really worked: its age, less the time in which it waited or the store held it up.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -12,29 +16,46 @@ pub(crate) struct WorkClock {
     pauses: Mutex<Pauses>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct OpenPause {
+    began: Instant,
+    /// If it ends before this, it was no pause.
+    holds_from: Instant,
+}
+
+#[derive(Default)]
 struct Pauses {
-    /// How many open pauses begin at each moment. The clock stands from the first of them on.
-    open: BTreeMap<Instant, usize>,
-    /// All the time that it stood before `counted_until`.
-    total: Duration,
-    counted_until: Instant,
+    /// Oldest first, each with how many there are of it.
+    open: BTreeMap<OpenPause, usize>,
+    /// When the clock stood, as far back as an open pause may yet overlap it. In order, and none overlaps another.
+    recent: VecDeque<Range<Instant>>,
+    /// All the time that it stood before those.
+    earlier: Duration,
 }
 
 impl Pauses {
-    fn count_to_now(&mut self) {
-        let now = Instant::now();
-        if let Some((&first, _)) = self.open.first_key_value() {
-            self.total += now.saturating_duration_since(first.max(self.counted_until));
+    fn count_to(&mut self, now: Instant) {
+        if let Some(pause) = self.open.keys().find(|pause| pause.holds_from <= now) {
+            let mut began = pause.began;
+            while let Some(last) = self.recent.pop_back_if(|last| last.end >= began) {
+                began = began.min(last.start);
+            }
+            self.recent.push_back(began..now);
         }
-        self.counted_until = now;
+        let oldest_open = self.open.keys().next().map_or(now, |pause| pause.began);
+        while let Some(past) = self.recent.pop_front_if(|past| past.end < oldest_open) {
+            self.earlier += past.end - past.start;
+        }
+    }
+
+    fn total(&self) -> Duration {
+        self.earlier + self.recent.iter().map(|stood| stood.end - stood.start).sum::<Duration>()
     }
 }
 
 impl WorkClock {
     pub fn start() -> Self {
-        let started = Instant::now();
-        let pauses = Pauses { open: BTreeMap::new(), total: Duration::ZERO, counted_until: started };
-        Self { started, pauses: Mutex::new(pauses) }
+        Self { started: Instant::now(), pauses: Mutex::default() }
     }
 
     pub fn age(&self) -> Duration {
@@ -43,30 +64,67 @@ impl WorkClock {
 
     pub fn worked_ms(&self) -> u64 {
         let mut pauses = self.pauses.lock();
-        pauses.count_to_now();
-        millis(pauses.counted_until.duration_since(self.started).saturating_sub(pauses.total))
+        let now = Instant::now();
+        pauses.count_to(now);
+        millis(now.duration_since(self.started).saturating_sub(pauses.total()))
     }
 
-    /// Stops the clock `after` from now, until the guard is dropped.
-    pub fn pause_after(&self, after: Duration) -> Pause<'_> {
-        let from = Instant::now() + after;
-        *self.pauses.lock().open.entry(from).or_default() += 1;
-        Pause { clock: self, from }
+    /// Leaves out all the time until the guard is dropped, if that is `shortest` or more. Quick calls so count as work,
+    /// and an endless loop of them still times out.
+    pub fn pause_if_longer(&self, shortest: Duration) -> Pause<'_> {
+        let mut pauses = self.pauses.lock();
+        let began = Instant::now();
+        let pause = OpenPause { began, holds_from: began + shortest };
+        *pauses.open.entry(pause).or_default() += 1;
+        Pause { clock: self, pause }
     }
 }
 
 pub(crate) struct Pause<'a> {
     clock: &'a WorkClock,
-    from: Instant,
+    pause: OpenPause,
 }
 
 impl Drop for Pause<'_> {
     fn drop(&mut self) {
         let mut pauses = self.clock.pauses.lock();
-        pauses.count_to_now();
-        match pauses.open.get_mut(&self.from) {
+        pauses.count_to(Instant::now());
+        match pauses.open.get_mut(&self.pause) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(pauses.open.remove(&self.from)),
+            _ => drop(pauses.open.remove(&self.pause)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_counts_each_millisecond_that_no_long_enough_pause_covers() {
+        for seed in 0..200 {
+            let (mut random, clock) = (fastrand::Rng::with_seed(seed), WorkClock::start());
+            let (mut open, mut worked) = (Vec::new(), Vec::new());
+            while worked.len() < 60 || !open.is_empty() {
+                match random.u32(..3) {
+                    0 if worked.len() < 60 => {
+                        let shortest = random.usize(..2) * 5;
+                        let pause = clock.pause_if_longer(Duration::from_millis(shortest as u64));
+                        open.push((worked.len(), shortest, pause));
+                    }
+                    1 if !open.is_empty() => {
+                        let (began, shortest, _pause) = open.swap_remove(random.usize(..open.len()));
+                        if worked.len() - began >= shortest {
+                            worked[began..].fill(0);
+                        }
+                    }
+                    _ => {
+                        tokio::time::advance(Duration::from_millis(1)).await;
+                        worked.push(1);
+                    }
+                }
+            }
+            assert_eq!(clock.worked_ms(), worked.iter().sum::<u64>(), "seed {seed}");
         }
     }
 }
