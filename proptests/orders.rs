@@ -88,7 +88,7 @@ fn answers(decision: Decision) -> Vec<Result<Reply>> {
 fn ended(outcome: Status) -> Event {
     let (turn_id, stop_reason) = (TurnId(1), StopReason::Error);
     let (output, error, truncated, discarded, usage) = Default::default();
-    let ending = Ending { turn_id, outcome, stop_reason, output, error, truncated, discarded, usage };
+    let ending = Ending { turn_id, outcome, stop_reason, output, output_at: None, error, truncated, discarded, usage };
     Event::Ended { ending, stopping: false }
 }
 

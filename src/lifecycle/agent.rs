@@ -141,6 +141,14 @@ impl InboxItem {
         }
     }
 
+    /// For where it is never read as a message.
+    pub fn lean(mut self) -> Self {
+        if let Self::Ending(_, _, ending) = &mut self {
+            ending.drop_long_output();
+        }
+        self
+    }
+
     pub fn child(&self) -> Option<Index> {
         if let Self::Ending(_, child, _) = self { Some(*child) } else { None }
     }

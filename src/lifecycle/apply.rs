@@ -259,6 +259,10 @@ impl TreeState {
                 work.resumes = work.resumes.saturating_add(u32::from(*crashed));
                 work.fruitless_resumes = work.fruitless_resumes.saturating_add(u32::from(*crashed));
             }
+            Event::Left { output: Some(_), .. } => {
+                agent.apply_to_site(&record.event);
+                self.place_output(index);
+            }
             Event::Placed { .. } | Event::Left { .. } => agent.apply_to_site(&record.event),
             Event::Started { worker, took, .. } => {
                 agent.apply_to_site(&record.event);
@@ -296,7 +300,7 @@ impl TreeState {
                     (Some(key), Some(work)) => {
                         work.waits.insert(key.clone(), given.iter().filter_map(InboxItem::child).collect());
                     }
-                    (None, Some(work)) => work.endings.extend(given.iter().cloned()),
+                    (None, Some(work)) => work.endings.extend(given.iter().cloned().map(InboxItem::lean)),
                     (_, None) => {}
                 }
                 self.keep_receipt(index, *receipt, given);
@@ -423,7 +427,10 @@ impl TreeState {
         let before = self.footprint(child);
         self.agent_mut(child).unreported = false;
         self.rebook(child, before);
-        Some(InboxItem::Ending(id, child, self[child].last.clone()?))
+        let last = self.agent_mut(child).last.as_mut()?;
+        let item = InboxItem::Ending(id, child, last.clone());
+        last.drop_long_output();
+        Some(item)
     }
 
     fn end(&mut self, index: Index, ending: &Ending, position: u64) {
@@ -441,8 +448,9 @@ impl TreeState {
         agent.work = None;
         let unread = agent.last.replace(ending.clone()).filter(|_| agent.unreported);
         agent.unreported = agent.parent.is_some();
-        let Some(parent) = agent.parent else { return };
-        self.end_in_group(index, parent, ending, position);
+        self.place_output(index);
+        let Some(parent) = self[index].parent else { return };
+        self.end_in_group(index, parent, position);
         let family = self.agent_mut(parent).family_mut();
         family.notices.insert(position, (index, ending.turn_id));
         if let Some(earlier) = unread {

@@ -1,7 +1,7 @@
 //! The part of `apply` that keeps a turn's saved names, groups and asks.
 
 use super::{
-    AskId, Ending, Event, Message, Record, Source, TreeState,
+    AskId, Event, Message, Record, Source, TreeState,
     agent::{InboxItem, Index},
     lead::{Lead, PendingAsk, Reads, Saved},
 };
@@ -93,10 +93,11 @@ impl TreeState {
     }
 
     /// Tells the child's group of its first ending.
-    pub(super) fn end_in_group(&mut self, child: Index, parent: Index, ending: &Ending, position: u64) -> Option<()> {
+    pub(super) fn end_in_group(&mut self, child: Index, parent: Index, position: u64) -> Option<()> {
         let name = self.agent_mut(child).options.as_mut()?.group.take()?;
+        let ending = InboxItem::Ending(position, child, self[child].last.clone()?).lean();
         let group = self.agent_mut(parent).lead_mut()?.groups.get_mut(&name)?;
-        group.endings.push(InboxItem::Ending(position, child, ending.clone()));
+        group.endings.push(ending);
         Some(())
     }
 }

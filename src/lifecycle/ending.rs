@@ -1,5 +1,7 @@
 //! How a turn ended.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -53,6 +55,9 @@ pub struct Ending {
     pub(crate) stop_reason: StopReason,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) output: Option<Text>,
+    /// Set in place of a long output: the number of the record in its agent's journal that has it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) output_at: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) error: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -82,6 +87,11 @@ impl Ending {
     /// Its output, or the JSON of its result if it called `finish`.
     pub fn output(&self) -> Option<&str> {
         self.output.as_deref()
+    }
+
+    /// Whether it has a long output that a [lean](crate::Session::lean) call left out.
+    pub fn is_output_left_out(&self) -> bool {
+        self.output_at.is_some()
     }
 
     /// What went wrong.

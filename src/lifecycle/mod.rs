@@ -17,6 +17,7 @@ pub(crate) mod hosts;
 pub(crate) mod lead;
 mod message;
 mod outcome;
+mod outputs;
 pub(crate) mod profile;
 mod questions;
 pub(crate) mod queue;

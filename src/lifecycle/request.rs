@@ -177,6 +177,8 @@ pub struct Wait {
     pub(crate) key: Option<Text>,
     /// Whether the answer is to say what is news.
     pub(crate) tells_novelty: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) only_ended: bool,
     /// Cuts the wait short once an ask with a higher id is open below.
     pub(crate) heeds_asks_after: Option<u64>,
 }
@@ -191,6 +193,7 @@ impl Wait {
             ignores_messages: false,
             key: None,
             tells_novelty: false,
+            only_ended: false,
             heeds_asks_after: None,
         }
     }
@@ -209,6 +212,13 @@ impl Wait {
     #[must_use]
     pub fn ids(self, ids: impl IntoIterator<Item = AgentId>) -> Self {
         Self { ids: Some(ids.into_iter().collect()), ..self }
+    }
+
+    /// Leaves the children that are still at work out of the answer, so that a loop on [`any`](Self::any) costs the same
+    /// for each ending however many are queued. An empty answer then means that the time is up, or none is at work.
+    #[must_use]
+    pub fn only_ended(self) -> Self {
+        Self { only_ended: true, ..self }
     }
 
     /// Returns after this long at the latest; zero polls. Default: [`Limits::wait_timeout`](crate::Limits::wait_timeout).

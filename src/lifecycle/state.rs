@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    AskId, Child, Message, Origin, QueueReason, Source, Status,
+    AskId, Child, Ending, Message, Origin, QueueReason, Source, Status,
     agent::{Agent, InboxItem, Index},
     lead::PendingAsk,
     profile::Profile,
@@ -20,6 +20,8 @@ use crate::{AgentId, AgentSpec, Error, Limit, Limits, Result, Text, Timestamp, U
 /// Everything that a tree's history implies. [`reconstruct`](super::reconstruct) builds it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TreeState {
+    /// Whether it leaves long outputs in the journal.
+    pub(super) is_lean: bool,
     pub(super) position: u64,
     pub(super) at: Timestamp,
     pub(super) limits: Arc<Limits>,
@@ -219,7 +221,7 @@ impl TreeState {
             status: self.shown_status(index),
             reason: agent.reason,
             no_runner: false,
-            ending: agent.ending().cloned(),
+            ending: agent.ending().map(Ending::lean),
             key: agent.key().cloned(),
             version: None,
             workspace: agent.site().and_then(|site| site.workspace.clone()).map(Box::new),
@@ -233,7 +235,7 @@ impl TreeState {
         Some(if view.ending.as_ref().is_some_and(|last| last.turn_id == ending.turn_id) {
             view
         } else {
-            Child { status: ending.outcome, reason: None, ending: Some(ending.clone()), ..view }
+            Child { status: ending.outcome, reason: None, ending: Some(ending.lean()), ..view }
         })
     }
 

@@ -18,6 +18,7 @@ pub(super) struct Waiter {
     pub heeds_messages: bool,
     pub heeds_asks_after: Option<u64>,
     pub tells_novelty: bool,
+    pub only_ended: bool,
     /// Set for a host that shares the root.
     pub host: Option<WorkerId>,
     pub key: Option<Text>,

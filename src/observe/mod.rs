@@ -20,9 +20,14 @@ pub use self::{
     timeline::{Phase, Stretch, Timeline},
 };
 use crate::{
-    AgentId, Cursor, Error, Feed, Labels, OpenAsk, Result, Timestamp,
+    AgentId, Child, Cursor, Error, Feed, Labels, OpenAsk, Result, Timestamp,
     lifecycle::{Record, TreeState},
-    store::{RootEntry, Store, read, row::Row},
+    store::{
+        RootEntry, Store,
+        outputs::{Outputs, place_of},
+        read,
+        row::Row,
+    },
     time::millis,
     worktree::{Worktree, off_thread},
 };
@@ -205,6 +210,12 @@ impl Observer {
     /// The state of the tree that has this agent, rebuilt from its history. It has each agent's last output.
     pub async fn state(&self, id: AgentId) -> Result<TreeState> {
         read::catch_up(&*self.store, self.root_of(id).await?.id, TreeState::default()).await
+    }
+
+    /// The child with the long output that a [lean](crate::Session::lean) call left out. `root` is that of its tree.
+    pub async fn with_output(&self, root: AgentId, mut child: Child) -> Result<Child> {
+        Outputs::read(&*self.store, root, place_of(&child).as_slice()).await?.fill(&mut child);
+        Ok(child)
     }
 
     /// The change that the agent has made in its worktree, as a patch for `git apply`. It has what is not yet

@@ -18,7 +18,10 @@ use super::{
 use crate::{
     AgentId, Error, Limit, Result, Timestamp,
     id::RunId,
-    lifecycle::command::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
+    lifecycle::{
+        TreeState,
+        command::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
+    },
     observe::diagnose::{Facts, Owner, diagnose},
     ownership::{
         Action, Input, Ownership, Surroundings,
@@ -181,7 +184,9 @@ impl Tree {
         let root = me.root();
         match action {
             Action::Claim { cached } => self.ask_store(me, async move |context| {
-                Input::ClaimEnded(load::claim(&context, root, *cached.unwrap_or_default()).await)
+                Input::ClaimEnded(
+                    load::claim(&context, root, cached.map_or_else(TreeState::lean, |cached| *cached)).await,
+                )
             }),
             Action::Release(lease) => self.ask_store(me, async move |context| {
                 Input::ReleaseEnded(context.store().release(lease).await.map_err(Error::from))

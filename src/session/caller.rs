@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    fill::Fill,
     handle::{Guard, TreeHandle},
     live_turn::LiveTurn,
     receipts::Receipts,
@@ -19,7 +20,10 @@ use crate::{
         view::View,
     },
     ownership::{Input, backoff::Backoff},
-    store::read,
+    store::{
+        outputs::{Outputs, Place},
+        read,
+    },
     time::millis,
 };
 
@@ -99,15 +103,46 @@ impl SessionCaller {
         self.tree.call(Command::Act(Caller::Turn(turn.order.run), verb)).await
     }
 
+    /// Like [`act`](Self::act), for a verb whose answer may have children.
+    pub async fn show(&self, verb: Verb, fill: Fill) -> Result<Reply> {
+        let mut reply = self.act(verb).await?;
+        if let Reply::Children(selection) = &mut reply {
+            self.fill(selection, fill).await?;
+        }
+        Ok(reply)
+    }
+
+    pub async fn fill(&self, selection: &mut Selection, fill: Fill) -> Result<()> {
+        let places = fill.places(selection);
+        if !places.is_empty() {
+            let outputs = self.outputs(&places).await?;
+            let latest = selection.novelty.iter_mut().flat_map(|novelty| &mut novelty.last_delivered);
+            selection.children.iter_mut().chain(latest).for_each(|child| outputs.fill(child));
+        }
+        Ok(())
+    }
+
+    pub async fn outputs(&self, places: &[Place]) -> Result<Outputs> {
+        // Boxed, since few calls come here and every turn would carry its size.
+        Box::pin(self.read(|| Outputs::read(&*self.tree.common().store, self.tree.root(), places))).await
+    }
+
     /// A call that may block, or consume messages or endings. It is safe to drop.
-    pub async fn wait(&self, mut verb: Verb) -> Result<Reply> {
+    pub async fn wait(&self, verb: Verb) -> Result<Reply> {
+        self.wait_filling(verb, Fill::All).await
+    }
+
+    /// The outputs are read under the call's receipt, so that a failure there loses no ending.
+    pub async fn wait_filling(&self, mut verb: Verb, fill: Fill) -> Result<Reply> {
         if let Identity::Host { view: Some(view), .. } = &self.identity {
             verb = verb.in_view(view.lock().clone());
         }
         let receipt = self.receipts.issue(&mut verb);
         let reply = match self.turn() {
-            Some(turn) => turn.cancellation.run_until_cancelled(self.act(verb)).await.ok_or(Error::TurnEnded)??,
-            None => self.wait_as_host(verb).await?,
+            Some(turn) => {
+                turn.cancellation.run_until_cancelled(self.show(verb, fill)).await.ok_or(Error::TurnEnded)??
+            }
+            None => self.wait_as_host(verb, fill).await?,
         };
 
         receipt.confirm();
@@ -120,7 +155,7 @@ impl SessionCaller {
     }
 
     /// Rides out a store that is away, for as long as the call's own timeout allows.
-    async fn wait_as_host(&self, mut verb: Verb) -> Result<Reply> {
+    async fn wait_as_host(&self, mut verb: Verb, fill: Fill) -> Result<Reply> {
         let timeout_ms = match verb.patience() {
             Some(Patience::Millis(millis)) => Some(millis),
             Some(Patience::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
@@ -128,7 +163,7 @@ impl SessionCaller {
         };
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
-            let error = match self.act(verb.clone()).await {
+            let error = match self.show(verb.clone(), fill).await {
                 Err(error) if error.is_transient() => error,
                 answer => return answer,
             };
@@ -159,7 +194,7 @@ impl SessionCaller {
     }
 
     /// A turn reads until the store answers, or the turn is stopped.
-    async fn read<F: Future<Output = Result<Vec<Record>>>>(&self, read: impl Fn() -> F) -> Result<Vec<Record>> {
+    async fn read<T, F: Future<Output = Result<T>>>(&self, read: impl Fn() -> F) -> Result<T> {
         let Some(turn) = self.turn() else { return read().await };
         let _hold = turn.parking.hold();
         let (_pause, mut backoff) = (turn.clock.pause_if_longer(SLOW), Backoff::default());
@@ -168,7 +203,7 @@ impl SessionCaller {
                 Err(error) if error.is_outage() => {
                     turn.cancellation.run_until_cancelled(sleep(backoff.next_pause())).await.ok_or(Error::TurnEnded)?;
                 }
-                journal => return journal,
+                answer => return answer,
             }
         }
     }

@@ -23,7 +23,7 @@ pub(super) async fn gather(tree: &TreeHandle, parent: AgentId, silent_ms: u64) -
     if owner.is_some() && owner != facts.worker && !matches!(facts.owner, Owner::Reloading(_)) {
         return ask_owner(tree, parent, silent_ms).await;
     }
-    diagnose(&read::catch_up(store, tree.root(), TreeState::default()).await?, parent, &facts)
+    diagnose(&read::catch_up(store, tree.root(), TreeState::lean()).await?, parent, &facts)
 }
 
 pub(crate) async fn ask_owner(tree: &TreeHandle, parent: AgentId, silent_ms: u64) -> Result<Diagnostics> {

@@ -3,6 +3,7 @@
 mod caller;
 mod diagnostics;
 mod emitted;
+mod fill;
 mod handle;
 mod live_turn;
 mod parking;

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use crate::{
     Child, Message,
     lifecycle::command::{Order, Selection},
+    store::outputs::{Outputs, Place, place_of},
 };
 
 /// Each item is given once, and before anything new of its kind.
@@ -37,6 +38,15 @@ impl Replay {
 
     pub fn next_ending(&self) -> Option<Child> {
         self.endings.lock().pop_front()
+    }
+
+    /// Where the long outputs of its next `count` endings are.
+    pub fn places(&self, count: usize) -> Vec<Place> {
+        self.endings.lock().iter().take(count).filter_map(place_of).collect()
+    }
+
+    pub fn fill(&self, count: usize, outputs: &Outputs) {
+        self.endings.lock().iter_mut().take(count).for_each(|child| outputs.fill(child));
     }
 
     pub fn endings_left(&self) -> usize {

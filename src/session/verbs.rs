@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::{caller::SessionCaller, diagnostics, emitted::Emitted, live_turn::LiveTurn, step_reads};
+use super::{caller::SessionCaller, diagnostics, emitted::Emitted, fill::Fill, live_turn::LiveTurn, step_reads};
 use crate::{
     AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
     lifecycle::{
@@ -30,6 +30,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Session {
     pub(crate) caller: Arc<SessionCaller>,
+    fill: Fill,
 }
 
 impl fmt::Debug for Session {
@@ -52,6 +53,13 @@ impl Session {
     /// Its parent, unless it is the root.
     pub fn parent(&self) -> Option<AgentId> {
         self.turn()?.order.parent
+    }
+
+    /// The same session, whose children come without their outputs if those are longer than 256 bytes. So a list or a
+    /// wait of any size reads and holds none of them, and [`Observer::with_output`] reads them one at a time.
+    #[must_use]
+    pub fn lean(&self) -> Self {
+        Self { caller: self.caller.clone(), fill: Fill::None }
     }
 
     /// Creates a child, and gives its id without waiting for it. Past the cap it queues, by priority and then age.
@@ -135,7 +143,7 @@ impl Session {
 
     /// All direct children, in spawn order. This delivers no ending.
     pub async fn list(&self) -> Result<Vec<Child>> {
-        Ok(self.act(Verb::List).await?.selection()?.children)
+        Ok(self.caller.show(Verb::List, self.fill).await?.selection()?.children)
     }
 
     /// One direct child. This neither wakes it nor delivers its ending.
@@ -143,7 +151,7 @@ impl Session {
     /// # Errors
     /// [`Error::UnknownAgent`] or [`Error::NotAChild`].
     pub async fn status(&self, id: AgentId) -> Result<Child> {
-        self.act(Verb::Status(id)).await?.child()
+        self.caller.show(Verb::Status(id), self.fill).await?.child()
     }
 
     /// Waits, and gives the selected children in spawn order. A timeout is no error, and changes no child.
@@ -170,12 +178,7 @@ impl Session {
     /// A repeated attempt of a turn first gets again the endings that the lost one took, as does a wait for any.
     pub fn endings(&self) -> Feed<Child> {
         Feed::new(futures_util::stream::try_unfold(self.clone(), async |session: Session| {
-            let ended = match session.turn().and_then(|turn| turn.replay.next_ending()) {
-                None => session.caller.wait(Verb::NextEnding(None)).await?.selection()?.children.pop(),
-                replayed => replayed,
-            };
-            step_reads::note_endings(&ended);
-            Ok(ended.map(|child| (child, session)))
+            Ok(session.next_ending().await?.map(|child| (child, session)))
         }))
     }
 
@@ -202,7 +205,7 @@ impl Session {
     /// # Errors
     /// [`Error::NotAllowed`] inside a turn.
     pub async fn settled(&self, timeout: Duration) -> Result<Child> {
-        self.caller.wait(Verb::Settle(Patience::Millis(millis(timeout)))).await?.child()
+        self.block(Verb::Settle(Patience::Millis(millis(timeout)))).await?.child()
     }
 
     /// The questions of the whole tree that nobody has answered. [`Observer::asks`] also says who asks.
@@ -240,7 +243,7 @@ impl Session {
 
 impl Session {
     pub(crate) fn new(caller: SessionCaller) -> Self {
-        Self { caller: Arc::new(caller) }
+        Self { caller: Arc::new(caller), fill: Fill::All }
     }
 
     pub(crate) fn turn(&self) -> Option<&Arc<LiveTurn>> {
@@ -260,15 +263,48 @@ impl Session {
         self.caller.act(verb).await
     }
 
+    /// The same session, for a caller that can show no more than `most` children of an answer.
+    pub(crate) fn showing(&self, most: usize) -> Self {
+        Self { caller: self.caller.clone(), fill: Fill::Likely { most } }
+    }
+
+    async fn block(&self, verb: Verb) -> Result<Reply> {
+        self.caller.wait_filling(verb, self.fill).await
+    }
+
+    /// Makes whole the next `count` endings that a repeated attempt is to be given. None is taken yet, so this is safe to
+    /// drop. A rival call may take them first, so what is taken afterwards must still be filled.
+    async fn fill_replay(&self, count: usize) -> Result<()> {
+        let Some(turn) = self.turn().filter(|_| self.fill != Fill::None) else { return Ok(()) };
+        let places = turn.replay.places(count);
+        if !places.is_empty() {
+            turn.replay.fill(count, &self.caller.outputs(&places).await?);
+        }
+        Ok(())
+    }
+
+    async fn next_ending(&self) -> Result<Option<Child>> {
+        self.fill_replay(1).await?;
+        let mut selection = match self.turn().and_then(|turn| turn.replay.next_ending()) {
+            Some(replayed) => Selection { children: vec![replayed], ..Selection::default() },
+            None => self.block(Verb::NextEnding(None)).await?.selection()?,
+        };
+        self.caller.fill(&mut selection, self.fill).await?;
+        step_reads::note_endings(&selection.children);
+        Ok(selection.children.pop())
+    }
+
     /// A wait, in which the endings that a lost attempt took count first.
     pub(crate) async fn select(&self, mut wait: Wait) -> Result<Selection> {
         let consumes = wait.ids.is_none() && wait.key.is_none();
         let (Some(turn), Some(count)) = (self.turn(), wait.count.filter(|_| consumes)) else {
-            return self.caller.wait(Verb::Wait(wait, None)).await?.selection();
+            return self.block(Verb::Wait(wait, None)).await?.selection();
         };
+        self.fill_replay(count).await?;
         wait.count = Some(count.saturating_sub(turn.replay.endings_left()));
-        let mut selection = self.caller.wait(Verb::Wait(wait, None)).await?.selection()?;
+        let mut selection = self.block(Verb::Wait(wait, None)).await?.selection()?;
         turn.replay.add_endings(count, &mut selection);
+        self.caller.fill(&mut selection, self.fill).await?;
         step_reads::note_endings(&selection.children);
         Ok(selection)
     }

@@ -7,6 +7,7 @@ pub(crate) mod codec;
 mod data;
 pub(crate) mod gates;
 mod memory;
+pub(crate) mod outputs;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub(crate) mod read;

@@ -23,6 +23,11 @@ const FAILURES_FIRST: [Option<Status>; 6] = [
     None,
 ];
 
+/// How many of the endings that were given before an outcome can show: some whole, and then some cut.
+pub(super) fn most_shown(room: usize) -> usize {
+    2 * (room / LEAST_ENTRY)
+}
+
 /// `build` of the greatest amount up to `most` whose text fits in `room`, or of zero if none does.
 pub(crate) fn largest(most: usize, room: usize, build: impl Fn(usize) -> Value) -> Value {
     build(greatest(most, |amount| fits(&build(amount), room)))

@@ -89,7 +89,7 @@ impl Toolbox {
             }
             Action::ListAgents => {
                 let offset = read::<args::ListAgents>(arguments)?.offset.unwrap_or(0);
-                Ok(fit::list(&session.list().await?, offset, room))
+                Ok(fit::list(&session.lean().list().await?, offset, room))
             }
             Action::ReadOutput => {
                 let call: args::ReadOutput = read(arguments)?;
@@ -136,7 +136,7 @@ impl Toolbox {
 
     async fn spawn(&self, request: Spawn) -> Result<Value> {
         let id = self.session.spawn(request).await?;
-        Ok(json!({"id": id, "status": self.session.status(id).await?.status()}))
+        Ok(json!({"id": id, "status": self.session.lean().status(id).await?.status()}))
     }
 
     async fn send(&self, to: &str, text: String, key: Option<String>) -> Result<Value> {
@@ -168,7 +168,7 @@ impl Toolbox {
         let person = self.host.as_ref().filter(|_| self.session.turn().is_none());
         wait.heeds_asks_after = person.map(|host| host.lock().latest_ask);
 
-        let mut selection = self.session.select(wait).await?;
+        let mut selection = self.session.showing(fit::most_shown(self.room())).select(wait).await?;
         let (mut novelty, mut frame) = (selection.novelty.take().unwrap_or_default(), json!({}));
         if self.host.is_none() {
             novelty.last_delivered.clear();
@@ -198,7 +198,7 @@ impl Toolbox {
         if let Ok(id) = written.parse() {
             return Ok(id);
         }
-        let (children, wanted) = (self.session.list().await?, written.trim().to_lowercase());
+        let (children, wanted) = (self.session.lean().list().await?, written.trim().to_lowercase());
         let is_meant = |child: &&Child| {
             let id = child.id().to_string();
             child.name().is_some_and(|name| name.to_lowercase() == wanted)

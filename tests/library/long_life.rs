@@ -60,3 +60,37 @@ async fn notes_are_whole_among_any_number_of_children() {
     rig.send_input(first.id(), "again").await.unwrap();
     assert_eq!(rig.all().await[0].output(), Some("[0, 1, 300, 0, 0, 2000, 40, 90] [0, 8]"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_output_is_whole_in_every_answer_and_left_out_of_a_lean_one() {
+    let mut rig = Rig::new(scripted()).await;
+    let long = "é\n".repeat(50_000);
+    let ids = rig.jobs(["short", &long]).await;
+    let ended = [rig.endings().next().await.unwrap().unwrap(), rig.wait(Wait::any()).await.unwrap().remove(0)];
+    assert_eq!(ended.each_ref().map(Child::output), [Some("short"), Some(&*long)]);
+    rig.crash().await;
+    let whole = rig.observer().state(rig.id()).await.unwrap().children(rig.id());
+    assert_eq!((&rig.list().await.unwrap(), &rig.status(ids[1]).await.unwrap()), (&whole, &whole[1]));
+    assert_eq!(rig.all().await[1].ending(), whole[1].ending());
+
+    let lean = rig.lean().list().await.unwrap();
+    assert_eq!((&lean[0], lean[1].output()), (&whole[0], None));
+    assert!(lean[1].ending().unwrap().is_output_left_out() && !whole[1].ending().unwrap().is_output_left_out());
+    // It is the output of that turn, whatever the child has done since.
+    rig.send_input(ids[1], "again").await.unwrap();
+    rig.all().await;
+    assert_eq!(rig.observer().with_output(rig.id(), lean[1].clone()).await.unwrap(), whole[1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_only_the_ended_leaves_out_those_at_work() {
+    let rig = Rig::new(scripted()).await;
+    let ids = rig.jobs(["hang", "a", "fail"]).await;
+    let mut given = Vec::new();
+    for _ in 0..3 {
+        let wait = Wait::any().only_ended().timeout(secs(1));
+        given.push(rig.wait(wait).await.unwrap().iter().map(Child::id).collect::<Vec<_>>());
+    }
+    assert_eq!(given, [vec![ids[1]], vec![ids[2]], vec![]]);
+    assert_eq!(rig.wait(Wait::all().only_ended().timeout(secs(1))).await.unwrap().len(), 2);
+}

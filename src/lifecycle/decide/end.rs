@@ -129,6 +129,7 @@ impl Decider<'_> {
             stop_reason: end.reason,
             truncated: partial.is_some(),
             output: end.output.or(partial),
+            output_at: None,
             error: end.error,
             discarded: 0,
             usage: work.map(|work| work.usage).filter(|usage| *usage != crate::Usage::default()).map(Box::new),

@@ -33,12 +33,13 @@ impl Decider<'_> {
         };
         let (key, receipt) = if matches!(goal, Goal::Unreported(_)) { (wait.key, receipt) } else { (None, None) };
         let heeds_messages = run.is_some() && !wait.ignores_messages;
-        let Wait { heeds_asks_after, tells_novelty, patience, .. } = wait;
+        let Wait { heeds_asks_after, tells_novelty, only_ended, patience, .. } = wait;
         let host = self.host.as_ref().filter(|_| run.is_none()).map(|host| host.worker);
         Ok(Waiter {
             heeds_messages,
             heeds_asks_after,
             tells_novelty,
+            only_ended,
             host,
             key,
             receipt,
@@ -71,6 +72,7 @@ impl Decider<'_> {
             heeds_messages: false,
             heeds_asks_after: None,
             tells_novelty: false,
+            only_ended: false,
             host: None,
             key: None,
             receipt: None,
@@ -289,7 +291,7 @@ impl Decider<'_> {
         let state = &*self.state;
         let agent = &state[waiter.agent];
         let is_unreported = |child: Index| state[child].unreported && !state[child].is_working();
-        let (selected, more_endings) = match waiter.goal {
+        let (mut selected, more_endings) = match waiter.goal {
             Goal::Chosen { children, .. } => (children, 0),
             Goal::Unreported(count) => {
                 let latest = agent.notices().filter(|&(id, child)| is_unreported(child) && state[child].mark == id);
@@ -301,12 +303,17 @@ impl Decider<'_> {
                     }
                     None => (latest.map(|(_, child)| child).take(count).collect(), agent.unreported_children()),
                 };
-                selected.extend(working.take(agent.working_children()));
+                if !waiter.only_ended {
+                    selected.extend(working.take(agent.working_children()));
+                }
                 selected.sort_unstable();
                 (selected, ended.saturating_sub(count))
             }
             _ => (agent.children().to_vec(), 0),
         };
+        if waiter.only_ended {
+            selected.retain(|&child| !state[child].is_working());
+        }
         let show = |&child: &Index| {
             let no_runner = state.awaits_slot(child) && !(self.env.can_run)(&state.profile(child).runner);
             Child { no_runner, ..state.view(child) }

@@ -114,7 +114,7 @@ impl Server {
         let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
         for beat in 1..u32::MAX {
             tokio::time::sleep(PROGRESS_EVERY).await;
-            let tally = summarize(self.tools.session.list().await.unwrap_or_default()).tally();
+            let tally = summarize(self.tools.session.lean().list().await.unwrap_or_default()).tally();
             // Progress must rise each time, so it is the seconds spent, and the counts are its message.
             let progress = ProgressNotificationParam::new(token.clone(), (PROGRESS_EVERY * beat).as_secs_f64());
             let _ = context.peer.notify_progress(progress.with_message(tally)).await;
