@@ -4,11 +4,13 @@
 
 mod access;
 mod against_the_model;
+mod eviction;
 mod model;
 mod orders;
 mod pure_system;
 mod running_system;
 mod simulation;
+mod snapshots;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 

@@ -53,3 +53,19 @@ pub(crate) fn schema_of<T: schemars::JsonSchema>() -> Value {
     });
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
+
+/// For `#[serde(with)]` on a map whose keys are not strings.
+pub(crate) mod pairs {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(map: impl IntoIterator<Item: Serialize>, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(map)
+    }
+
+    pub fn deserialize<'de, M, D: Deserializer<'de>>(input: D) -> Result<M, D::Error>
+    where
+        M: IntoIterator<Item: Deserialize<'de>> + FromIterator<M::Item>,
+    {
+        Vec::<M::Item>::deserialize(input).map(M::from_iter)
+    }
+}

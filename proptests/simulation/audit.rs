@@ -20,6 +20,8 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
     let state = reconstruct(&history).unwrap();
     assert!(state.is_at_rest() && !state.has_runs(), "work is left");
     assert_eq!(session.list().await.unwrap(), state.children(root), "the live state is not the history's");
+    let lean = (observer.lean_children(root).await.unwrap(), session.lean().list().await.unwrap());
+    assert_eq!(lean.0, lean.1, "the snapshot and its tail are not the live state");
     for row in observer.tree_status(root).await.unwrap().agents() {
         assert_eq!(row.status, state.agent(row.id).unwrap().status(), "a status row is stale");
     }
@@ -37,7 +39,9 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
         let since = record.at().since(history[0].at());
         format!("{since:?} {:?} {}", state.find(record.agent()).unwrap(), record.event().name())
     };
-    history.iter().map(line).collect()
+    let lines = history.iter().map(line).collect();
+    world.ledger.lock().history = history;
+    lines
 }
 
 fn against_the_ledger(world: &World, history: &[Record], host_read_all: bool) {

@@ -166,6 +166,14 @@ impl Store for Link {
         self.pass(Access::Read, async move |store| store.rows(root).await).await
     }
 
+    fn keeps_snapshots(&self) -> bool {
+        true
+    }
+
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        self.pass(Access::Read, async move |store| store.snapshot(root, parts).await).await
+    }
+
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
         let digits = digits.to_owned();
         self.pass(Access::Read, async move |store| store.search(&digits, limit).await).await

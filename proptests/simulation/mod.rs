@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use self::outcomes::Disturbances;
 use super::{first_seed, paused, setting};
-use crate::{AgentId, testing::Fault};
+use crate::{AgentId, lifecycle::Record, testing::Fault};
 
 #[derive(Clone, Copy, Debug)]
 enum Weather {
@@ -43,6 +43,8 @@ struct Ledger {
     /// The parent of each agent that ran, and the tools that it held.
     held: BTreeMap<AgentId, (Option<AgentId>, BTreeSet<&'static str>)>,
     runners: usize,
+    /// As the audit found it.
+    history: Vec<Record>,
 }
 
 #[derive(Clone)]
@@ -83,6 +85,13 @@ fn simulate<T, F: Future<Output = T>>(seed: u64, what: impl std::fmt::Debug, sce
 /// Gives the number of commits, and the history without its ids.
 fn run(seed: u64, weather: Weather) -> (u64, Vec<String>) {
     simulate(seed, weather, |world| host::live(world, weather))
+}
+
+pub fn stormy_history(seed: u64) -> Vec<Record> {
+    simulate(seed, Weather::Stormy, async |world| {
+        host::live(world.clone(), Weather::Stormy).await;
+        std::mem::take(&mut world.ledger.lock().history)
+    })
 }
 
 /// `usual` seeds, unless the environment asks for a number or a time.
@@ -144,6 +153,12 @@ fn an_earlier_outage_does_not_use_up_a_wait() {
 #[test]
 fn many_held_up_calls_do_not_use_up_a_deadline() {
     changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [53_932].into_iter());
+}
+
+/// With this seed, a turn could start while the store is slow to give shelves back.
+#[test]
+fn a_tree_that_waits_for_shelves_does_not_spin() {
+    run(59, Weather::StormyCluster);
 }
 
 #[test]

@@ -2,30 +2,31 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
 };
 
-use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use super::{Ending, Message, QueueReason, Status, lead::Lead, queue::Seats, site::Site};
-use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId};
+use super::{Ending, Message, QueueReason, Status, family::Family, lead::Lead, site::Site};
+use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId, json::is_default};
 
 /// An agent's place in spawn order. The root is first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Index(pub u32);
 
 impl Index {
     pub const ROOT: Self = Self(0);
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Agent {
     pub(super) id: AgentId,
     pub(super) parent: Option<Index>,
     pub(super) profile: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) options: Option<Box<Options>>,
     pub(super) status: Status,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) reason: Option<QueueReason>,
     pub(super) turn: TurnId,
     /// The number of the last record in its journal.
@@ -34,35 +35,51 @@ pub(crate) struct Agent {
     /// names the notice of its ending.
     pub(super) since: Timestamp,
     pub(super) mark: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) inbox: VecDeque<Message>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) last: Option<Ending>,
     /// Whether `last` is still in the parent's inbox.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) unreported: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) usage: Option<Box<Usage>>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) work: Option<Box<Work>>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) run: Option<Box<Run>>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) family: Option<Box<Family>>,
 }
 
 /// What a spawn may set, and what else few agents have.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Options {
+    #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i16,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
     /// Until its first ending, the group of its parent that it is in.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub group: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub site: Option<Box<Site>>,
     /// The worker that its turns run on, while that one lives.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub host: Option<WorkerId>,
-    /// Where its last ending is in its parent's `last_endings`.
+    /// Where its last ending is in the tree's `last_endings`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub ended_at: Option<u64>,
 }
 
 /// A turn that has started and not ended.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Work {
     /// What the runner has taken since it last returned. A repeat gets it again.
     pub input: Vec<Message>,
@@ -86,7 +103,7 @@ pub(crate) struct Work {
 }
 
 /// A runner that exists. It outlasts its turn while it is being stopped.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Run {
     pub start: u64,
     pub turn: TurnId,
@@ -100,34 +117,8 @@ pub(crate) struct Run {
     pub working_since: Option<Timestamp>,
 }
 
-/// What an agent has as a parent, or as a user of keys.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Family {
-    pub children: Vec<Index>,
-    pub working: usize,
-    pub composed_working: usize,
-    /// Children that are at rest and whose last ending is in `notices`.
-    pub unreported: usize,
-    /// Unread endings by position. With the agent's messages they make up its inbox.
-    pub notices: BTreeMap<u64, (Index, TurnId)>,
-    /// Those of them that are no longer their child's `last`.
-    pub superseded: BTreeMap<(Index, TurnId), Ending>,
-    /// Each child's last ending by position, read or not. Only a root with a runner keeps it, for its hosts' views.
-    pub last_endings: BTreeMap<u64, Index>,
-    /// For each key, the fingerprint of its request and the agent that it went to.
-    pub keys: HashMap<Text, (u64, Index)>,
-    pub seats: Seats,
-    /// The children whose endings it was given last, newest first.
-    pub last_delivered: VecDeque<Index>,
-    /// Once it has a child, the numbers in its journal among which all its notes and its conversation are. The records of
-    /// its children are between them.
-    pub saved: Vec<Range<u64>>,
-    /// What its latest consuming calls were given, by receipt.
-    pub receipts: VecDeque<(u64, Vec<InboxItem>)>,
-}
-
 /// One item of an inbox. An ending's notice is put into words only when it is read as a message.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum InboxItem {
     Message(Message),
     Ending(u64, Index, Ending),
@@ -152,13 +143,6 @@ impl InboxItem {
     pub fn child(&self) -> Option<Index> {
         if let Self::Ending(_, child, _) = self { Some(*child) } else { None }
     }
-}
-
-/// Tells a repeated request from another with the same key. It is derived on each load, and never stored.
-pub(crate) fn fingerprint(request: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    request.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl Agent {
@@ -218,16 +202,9 @@ impl Agent {
     /// The numbers in its journal among which its notes and its conversation are, in order.
     pub(super) fn saved_stretches(&self) -> Vec<Range<u64>> {
         match &self.family {
-            Some(family) if !family.children.is_empty() => family.saved.clone(),
+            Some(family) if !family.shelves.is_empty() => family.saved.clone(),
             _ => Vec::from_iter(std::iter::once(1..self.journal + 1)),
         }
-    }
-
-    pub(super) fn add_child(&mut self, child: Index) {
-        if self.children().is_empty() {
-            self.family_mut().saved = self.saved_stretches();
-        }
-        self.family_mut().children.push(child);
     }
 
     /// The last record of its journal is a note, or part of its conversation.
@@ -235,7 +212,7 @@ impl Agent {
         /// To read past this many records costs less than another read does.
         const SHORT_GAP: u64 = 256;
         self.made_progress();
-        let Some(family) = self.family.as_mut().filter(|family| !family.children.is_empty()) else { return };
+        let Some(family) = self.family.as_mut().filter(|family| !family.shelves.is_empty()) else { return };
         match family.saved.last_mut() {
             Some(last) if self.journal < last.end + SHORT_GAP => last.end = self.journal + 1,
             _ => family.saved.push(self.journal..self.journal + 1),
@@ -303,12 +280,8 @@ impl Agent {
         self.family.get_or_insert_default()
     }
 
-    pub fn children(&self) -> &[Index] {
-        self.family.as_ref().map_or(&[], |family| &family.children)
-    }
-
     pub fn working_children(&self) -> usize {
-        self.family.as_ref().map_or(0, |family| family.working)
+        self.family.as_ref().map_or(0, |family| family.working.len())
     }
 
     pub fn unreported_children(&self) -> usize {
@@ -335,8 +308,8 @@ impl Agent {
         receipts.iter().find(|&&(known, _)| Some(known) == receipt).map(|(_, item)| &item[..])
     }
 
-    pub fn keyed(&self, key: &str) -> Option<(u64, Index)> {
-        self.family.as_ref()?.keys.get(key).copied()
+    pub(super) fn ended_at(&self) -> Option<u64> {
+        self.options.as_ref()?.ended_at
     }
 
     pub fn usage(&self) -> Usage {

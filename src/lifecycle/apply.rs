@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     Ending, Event, Message, Origin, Record, Source, Status, TreeState,
-    agent::{Agent, InboxItem, Index, Options, Run, Work, fingerprint},
+    agent::{Agent, InboxItem, Index, Options, Run, Work},
     footprint::Footprint,
+    keys::{KeyHash, KeyUse, send_print, spawn_print},
     profile::Profile,
 };
 use crate::{AgentId, Result, Text, Timestamp, TurnId, Version, spec::Pinned, time::millis};
@@ -43,16 +44,6 @@ pub fn reconstruct_children<'a>(
         }
     }
     children
-}
-
-/// What a spawn's key is compared by. A composed child has no type, so its Version stands in.
-pub(super) fn spawn_print(pinned: &Pinned, origin: Origin, input: &str, name: Option<&str>) -> u64 {
-    let kind = if origin == Origin::Composed { pinned.version.as_str() } else { pinned.spec.name() };
-    fingerprint((kind, input, name))
-}
-
-pub(super) fn send_print(to: Index, text: &str) -> u64 {
-    fingerprint((to, text))
 }
 
 fn put_first(latest: &mut VecDeque<Index>, agent: Index) {
@@ -93,11 +84,15 @@ impl TreeState {
         }
         self.position = record.position;
         self.at = record.at;
-        Ok(index)
+        self.weight += record.event.weight();
+        if self.agents.take_miss() { Err(record.damaged("it needs an agent that is not in memory")) } else { Ok(index) }
     }
 
     fn create(&mut self, record: &Record) -> Result<Index> {
-        let index = Index(u32::try_from(self.agents.len()).map_err(|_| record.damaged("too many agents"))?);
+        let index = Index(self.agents.count());
+        if index.0 == u32::MAX {
+            return Err(record.damaged("too many agents"));
+        }
         let agent = match (&record.event, record.parent().and_then(|parent| self.by_id.get(&parent).copied())) {
             (Event::Opened { name, version, spec }, None) if index == Index::ROOT => {
                 let pinned = version.clone().zip(spec.clone()).map(|(version, spec)| Pinned { version, spec });
@@ -107,15 +102,14 @@ impl TreeState {
             }
             (Event::Spawned { version, input, name, key, timeout_ms, origin, details }, Some(parent)) => {
                 let profile = self.intern(parent, version, *origin).ok_or_else(|| record.damaged("unknown Version"))?;
-                let pinned = self.profiles[profile as usize].pinned.as_ref();
-                let print =
-                    pinned.filter(|_| key.is_some()).map(|pinned| spawn_print(pinned, *origin, input, name.as_deref()));
+                if let (Some(key), Some(pinned)) = (key, &self.profiles[profile as usize].pinned) {
+                    let print = spawn_print(pinned, *origin, input, name.as_deref());
+                    self.keys.insert(KeyHash::new(parent, key), KeyUse { print, to: index });
+                }
+                self.unread_bytes += input.len() as u64;
                 let above = self.agent_mut(parent);
                 above.made_progress();
                 above.add_child(index);
-                if let (Some(key), Some(print)) = (key, print) {
-                    above.family_mut().keys.insert(key.clone(), (print, index));
-                }
                 if let (Origin::Delegated, Some(work)) = (origin, &mut above.work) {
                     work.delegations += 1;
                 }
@@ -323,6 +317,7 @@ impl TreeState {
                     work.usage += **usage;
                 }
                 self.usage += **usage;
+                self.for_each_ancestor(index, |family| family.usage += **usage);
             }
             Event::Asked { .. }
             | Event::Answered { .. }
@@ -379,10 +374,11 @@ impl TreeState {
         Ok(())
     }
 
-    fn receive(&mut self, to: Index, message: Message, sender: Option<Index>, key: &Option<Text>) {
+    pub(super) fn receive(&mut self, to: Index, message: Message, sender: Option<Index>, key: &Option<Text>) {
         if let (Some(sender), Some(key)) = (sender, key) {
-            self.agent_mut(sender).family_mut().keys.insert(key.clone(), (send_print(to, &message.text), to));
+            self.keys.insert(KeyHash::new(sender, key), KeyUse { print: send_print(to, &message.text), to });
         }
+        self.unread_bytes += message.text.len() as u64;
         self.agent_mut(to).inbox.push_back(message);
     }
 
@@ -413,11 +409,12 @@ impl TreeState {
     fn consume(&mut self, index: Index, id: u64) -> Option<InboxItem> {
         let agent = self.agent_mut(index);
         if let Ok(place) = agent.inbox.binary_search_by_key(&id, Message::id) {
-            let message = agent.inbox.remove(place);
+            let message = agent.inbox.remove(place)?;
             if agent.inbox.is_empty() {
                 agent.inbox = VecDeque::new();
             }
-            return message.map(InboxItem::Message);
+            self.unread_bytes -= message.text.len() as u64;
+            return Some(InboxItem::Message(message));
         }
         let family = agent.family.as_mut()?;
         let (child, turn) = family.notices.remove(&id)?;
@@ -438,7 +435,9 @@ impl TreeState {
             put_first(&mut self.troubled, index);
         }
         if !ending.keeps_inbox() {
-            self.agent_mut(index).inbox = VecDeque::new();
+            for discarded in std::mem::take(&mut self.agent_mut(index).inbox) {
+                self.unread_bytes -= discarded.text.len() as u64;
+            }
             loop {
                 let Some((notice, ..)) = self[index].notices().next() else { break };
                 self.consume(index, notice);
@@ -458,11 +457,10 @@ impl TreeState {
         }
         if parent == Index::ROOT && self.root_has_runner() {
             let earlier = self.agent_mut(index).options.get_or_insert_default().ended_at.replace(position);
-            let endings = &mut self.agent_mut(parent).family_mut().last_endings;
             if let Some(earlier) = earlier {
-                endings.remove(&earlier);
+                self.last_endings.remove(&earlier);
             }
-            endings.insert(position, index);
+            self.last_endings.insert(position, index);
         }
     }
 }

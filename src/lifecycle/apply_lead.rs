@@ -48,11 +48,8 @@ impl TreeState {
                 self.asks.insert(id, PendingAsk { agent: index, ask, name, in_place: *in_place, until: *until });
             }
             Event::Answered { ask, json } => {
-                agent.inbox.push_back(Message {
-                    id: record.position,
-                    source: Source::Answer(*ask),
-                    text: json.clone(),
-                });
+                let answer = Message { id: record.position, source: Source::Answer(*ask), text: json.clone() };
+                self.receive(index, answer, None, &None);
                 self.close_ask(*ask);
             }
             Event::Resolved { ask, json } => {
@@ -82,7 +79,7 @@ impl TreeState {
 
     /// Drops what lasts only as long as the agent's status does.
     pub(super) fn reset_lead(&mut self, index: Index) {
-        let agent = &mut self.agents[index.0 as usize];
+        let agent = self.agents.get_mut(index);
         let is_over = !agent.is_working();
         let Some(lead) = agent.work.as_mut().and_then(|work| work.lead.as_mut()) else { return };
         (lead.is_parked, lead.gate) = (false, None);

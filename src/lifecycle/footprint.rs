@@ -71,10 +71,10 @@ impl TreeState {
         book(&mut self.startable, before.startable, after.startable);
         book(&mut self.open, before.open, after.open);
         book(&mut self.slots_taken, before.has_slot, after.has_slot);
-        if before.status != after.status {
-            for (count, status) in self.statuses.iter_mut().zip(Status::ALL) {
-                book(count, before.status == Some(status), after.status == Some(status));
-            }
+        book(&mut self.unreported, before.unreported, after.unreported);
+        let new_status = after.status.filter(|_| before.status != after.status);
+        if let Some(status) = new_status {
+            self.for_each_ancestor(index, |family| family.descendants.change(before.status, status));
         }
         if before.host != after.host {
             for host in [before.host, after.host].into_iter().flatten() {
@@ -112,13 +112,22 @@ impl TreeState {
         let (old_lane, lane) = (self.lane_under(index, before.host), self.lane(index));
         let parent = self[index].parent;
         let cap = self.seat_cap(parent);
-        let profile = &self.profiles[self.agents[index.0 as usize].profile as usize];
+        let is_composed = self.profile(index).origin == Origin::Composed;
+        let moved = new_status.filter(|_| !self.awaits_slot(index)).map(|_| self[index].since);
         let seats = match parent {
             Some(parent) => {
-                let family = self.agents[parent.0 as usize].family_mut();
-                book(&mut family.working, before.working, after.working);
+                let family = self.agents.get_mut(parent).family_mut();
+                if let Some(status) = new_status {
+                    family.children.change(before.status, status);
+                }
+                family.moved = moved.unwrap_or(family.moved);
+                match (before.working, after.working) {
+                    (false, true) => drop(family.working.insert(index)),
+                    (true, false) => drop(family.working.remove(&index)),
+                    _ => {}
+                }
                 book(&mut family.unreported, before.unreported, after.unreported);
-                if profile.origin == Origin::Composed {
+                if is_composed {
                     book(&mut family.composed_working, before.working, after.working);
                 }
                 &mut family.seats
@@ -145,13 +154,17 @@ impl TreeState {
         for (agent, before) in runs {
             self.rebook(agent, before);
         }
-        self.indexes().for_each(|parent| self.relist(parent));
+        for parent in self.indexes() {
+            if self[parent].working_children() > 0 {
+                self.relist(parent);
+            }
+        }
     }
 
     /// The parent's cap may have changed.
     pub(super) fn relist(&mut self, parent: Index) {
         let cap = self.seat_cap(Some(parent));
-        if let Some(family) = &mut self.agents[parent.0 as usize].family {
+        if let Some(family) = &mut self.agents.get_mut(parent).family {
             family.seats.relist(cap, &mut self.ready);
         }
     }

@@ -12,7 +12,7 @@ use super::{
 use crate::{AgentId, Text, Timestamp, TurnId};
 
 /// It goes with its turn, so a later turn starts afresh.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lead {
     pub saved: HashMap<Text, Saved>,
     pub groups: HashMap<Text, Group>,
@@ -60,7 +60,7 @@ pub(crate) struct Carried {
     pub task: Option<Text>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Group {
     pub members: Vec<Index>,
     /// Each member's first ending, in the order in which they came. So a replay reads what the first run did.
@@ -68,7 +68,7 @@ pub(crate) struct Group {
 }
 
 /// An ask that nobody has answered.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PendingAsk {
     pub agent: Index,
     pub ask: Ask,

@@ -47,7 +47,7 @@ impl TreeState {
 
     pub(crate) fn id_if_parent_at_rest(&self, agent: Index) -> Option<AgentId> {
         let agent = &self[agent];
-        (!agent.is_working() && !agent.children().is_empty()).then_some(agent.id)
+        (!agent.is_working() && agent.has_children()).then_some(agent.id)
     }
 
     pub(crate) fn is_fenced(&self, worker: WorkerId, token: u64) -> bool {
@@ -70,7 +70,7 @@ impl TreeState {
 
     /// How many agents below the root have each status.
     pub(crate) fn statuses(&self) -> impl Iterator<Item = (Status, usize)> {
-        Status::ALL.into_iter().zip(self.statuses)
+        self[Index::ROOT].family().map(|family| family.descendants).unwrap_or_default().counts()
     }
 
     /// Some agents that a person would look at first: those that run, and the latest in trouble.

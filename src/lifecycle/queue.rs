@@ -6,6 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::agent::Index;
 use crate::Text;
 
@@ -15,13 +17,13 @@ pub(crate) fn ticket(priority: i16, position: u64) -> u64 {
 }
 
 /// One parent's slots, and the children that wait for them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Seats {
     pub taken: usize,
     lanes: Vec<Lane>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Lane {
     runner: Text,
     tickets: BTreeMap<u64, Index>,
@@ -29,7 +31,7 @@ struct Lane {
 }
 
 /// The lane heads that could start now, by runner.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ready(BTreeMap<Text, BTreeSet<(u64, Index)>>);
 
 impl Seats {

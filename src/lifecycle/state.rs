@@ -11,22 +11,31 @@ use foldhash::HashMap;
 use super::{
     AskId, Child, Ending, Message, Origin, QueueReason, Source, Status,
     agent::{Agent, InboxItem, Index},
+    keys::{KeyHash, KeyUse, Keys},
     lead::PendingAsk,
     profile::Profile,
     queue::{Ready, Seats},
+    shelves::{SHELF, Shelves},
+    snapshot::Upkeep,
 };
 use crate::{AgentId, AgentSpec, Error, Limit, Limits, Result, Text, Timestamp, Usage, Version, WorkerId, id::RunId};
+
+/// How many children the refusal of an unknown id names.
+pub(super) const CANDIDATES: usize = 20;
 
 /// Everything that a tree's history implies. [`reconstruct`](super::reconstruct) builds it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TreeState {
     /// Whether it leaves long outputs in the journal.
     pub(super) is_lean: bool,
+    pub(super) upkeep: Upkeep,
     pub(super) position: u64,
     pub(super) at: Timestamp,
+    /// Roughly how many bytes its history takes.
+    pub(super) weight: u64,
     pub(super) limits: Arc<Limits>,
-    pub(super) agents: Vec<Agent>,
-    pub(super) by_id: HashMap<AgentId, Index>,
+    pub(super) agents: Shelves,
+    pub(super) keys: Keys,
     pub(super) versions: HashMap<Version, Arc<AgentSpec>>,
     pub(super) profiles: Vec<Arc<Profile>>,
     pub(super) profile_of: HashMap<(u32, Version, Origin), u32>,
@@ -39,7 +48,12 @@ pub struct TreeState {
     /// For each worker, the token below which its forwarded calls are void.
     pub(super) fences: BTreeMap<WorkerId, u64>,
 
-    // The rest indexes the agents.
+    // These two index the agents that are here.
+    pub(super) by_id: HashMap<AgentId, Index>,
+    /// For the views of hosts on a root with a runner: each of its children's last ending by position, read or not.
+    pub(super) last_endings: BTreeMap<u64, Index>,
+
+    // The rest indexes and counts all agents. Those that it names are here.
     /// Where the root, which has no parent, queues.
     pub(super) root_seat: Seats,
     pub(super) ready: Ready,
@@ -52,13 +66,15 @@ pub struct TreeState {
     pub(super) spare: BTreeMap<u64, Index>,
     /// How many agents of each host are at work, or have an ending that nobody has had.
     pub(super) hosts: BTreeMap<WorkerId, usize>,
-    /// How many agents below the root have each status, in the order of [`Status::ALL`].
-    pub(super) statuses: [usize; 8],
     /// The runners that are not blocked in a wait.
     pub(super) slots_taken: usize,
     /// The agents that count against `max_agents`.
     pub(super) open: usize,
     pub(super) working: usize,
+    /// The agents at rest whose ending nobody has had.
+    pub(super) unreported: usize,
+    /// Of the messages in all inboxes.
+    pub(super) unread_bytes: u64,
     /// The queued agents that are not suspended.
     pub(super) startable: usize,
 }
@@ -67,7 +83,7 @@ impl ops::Index<Index> for TreeState {
     type Output = Agent;
 
     fn index(&self, index: Index) -> &Agent {
-        &self.agents[index.0 as usize]
+        self.agents.get(index)
     }
 }
 
@@ -84,8 +100,10 @@ impl TreeState {
 
     /// The direct children of `parent`, in spawn order.
     pub fn children(&self, parent: AgentId) -> Vec<Child> {
-        let children = self.by_id.get(&parent).map_or(&[][..], |&parent| self[parent].children());
-        children.iter().map(|&child| self.detail(child)).collect()
+        let children = self.lookup(parent).into_iter().flat_map(|parent| self.all_children(parent));
+        let mut details = Vec::with_capacity(self.lookup(parent).map_or(0, |parent| self[parent].child_count()));
+        details.extend(children.map(|child| self.detail(child)));
+        details
     }
 
     /// What the whole tree has used.
@@ -94,27 +112,55 @@ impl TreeState {
     }
 
     pub(super) fn agent_mut(&mut self, index: Index) -> &mut Agent {
-        &mut self.agents[index.0 as usize]
+        self.agents.get_mut(index)
     }
 
-    pub(crate) fn indexes(&self) -> impl DoubleEndedIterator<Item = Index> + use<> {
-        (0..self.agents.len() as u32).map(Index)
+    /// The agents that are here, in spawn order. All that are alive are among them.
+    pub(crate) fn indexes(&self) -> impl Iterator<Item = Index> + use<> {
+        let count = self.agents.count();
+        let on_shelf = move |shelf: u32| shelf * SHELF..count.min((shelf * SHELF).saturating_add(SHELF));
+        self.agents.here().into_iter().flat_map(on_shelf).map(Index)
+    }
+
+    /// `None` also for an agent that is away.
+    pub(crate) fn lookup(&self, id: AgentId) -> Option<Index> {
+        self.by_id.get(&id).copied()
+    }
+
+    /// For a decision that must be thrown away.
+    pub(super) fn contradiction(&self, reason: &str) -> Error {
+        Error::Damaged { agent: self[Index::ROOT].id, number: self.position + 1, reason: reason.into() }
+    }
+
+    fn unknown(&self, id: AgentId, candidates: Vec<String>) -> Error {
+        if !self.wanted_to_show(id).is_empty() {
+            self.agents.note_miss();
+        }
+        Error::UnknownAgent { id: id.to_string(), candidates }
     }
 
     pub(crate) fn find(&self, id: AgentId) -> Result<Index> {
-        self.by_id.get(&id).copied().ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })
+        self.lookup(id).ok_or_else(|| self.unknown(id, Vec::new()))
     }
 
     pub(crate) fn child_of(&self, parent: Index, id: AgentId) -> Result<Index> {
-        match self.by_id.get(&id) {
-            Some(&child) if self[child].parent == Some(parent) => Ok(child),
+        match self.lookup(id) {
+            Some(child) if self[child].parent == Some(parent) => Ok(child),
             Some(_) => Err(Error::NotAChild { id, caller: self[parent].id }),
             None => {
-                let newest = self[parent].children().iter().rev().take(20);
-                let candidates = newest.map(|&child| self[child].id.to_string()).collect();
-                Err(Error::UnknownAgent { id: id.to_string(), candidates })
+                let newest = self.all_children(parent).rev().take(CANDIDATES);
+                Err(self.unknown(id, newest.map(|child| self[child].id.to_string()).collect()))
             }
         }
+    }
+
+    /// What `user` has used this key for.
+    pub(super) fn keyed(&self, user: Index, key: &str) -> Option<KeyUse> {
+        let key = KeyHash::new(user, key);
+        if self.keys.wanted(key).is_some() {
+            self.agents.note_miss();
+        }
+        self.keys.get(key)
     }
 
     pub(crate) fn profile(&self, agent: Index) -> &Arc<Profile> {

@@ -25,10 +25,14 @@ impl View {
         Self { through: oldest_unread.map_or(state.position, |(position, _)| position - 1), later: BTreeSet::new() }
     }
 
+    /// Whether an ending at this position or before it may not have been shown.
+    pub(super) fn may_lack(&self, position: u64) -> bool {
+        position > self.through
+    }
+
     /// The children whose last ending has not been shown, with its position, oldest first.
     pub(super) fn unseen<'a>(&'a self, state: &'a TreeState) -> impl Iterator<Item = (u64, Index)> + 'a {
-        let family = state[Index::ROOT].family.iter();
-        let endings = family.flat_map(|family| family.last_endings.range(self.through.saturating_add(1)..));
+        let endings = state.last_endings.range(self.through.saturating_add(1)..);
         endings.filter(|(position, _)| !self.later.contains(position)).map(|(&position, &child)| (position, child))
     }
 

@@ -114,6 +114,10 @@ impl Waiters {
         self.timeouts.iter().any(|&(_, call)| self.get(call).is_some_and(|waiter| waiter.run.is_some()))
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Waiter> {
+        self.all.values()
+    }
+
     pub fn contains(&self, call: CallId) -> bool {
         self.all.contains_key(&call)
     }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Diagnostics, Finding, FindingKind as Kind, QueueInfo, SlotInfo, TurnInfo, TurnState};
 use crate::{
-    AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId, Workspace,
+    AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, WaitsFor, WorkerId, Workspace,
     id::RunId,
     lifecycle::{
         TreeState,
@@ -73,19 +73,15 @@ impl Facts {
 
 pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Result<Diagnostics> {
     let top = state.find(parent)?;
+    // Nothing can be wrong with an agent that has left memory.
     let mut scope = vec![top];
     let mut next = 0;
     while let Some(&agent) = scope.get(next) {
-        scope.extend(state[agent].children());
+        scope.extend(state.children_here(agent));
         next += 1;
     }
-    let count = |agents: &[Index]| {
-        let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
-        agents.iter().for_each(|&agent| *counts.entry(state[agent].status()).or_default() += 1);
-        counts
-    };
-    let mut usage = Usage::default();
-    scope.iter().for_each(|&agent| usage += state[agent].usage());
+    let family = state[top].family();
+    let usage = state[top].usage() + family.map(|family| family.usage).unwrap_or_default();
 
     let mut exam = Exam { state, facts, findings: Vec::new(), found: BTreeMap::new() };
     exam.owner();
@@ -109,8 +105,8 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
             Owner::Nobody { .. } => None,
         },
         live: matches!(facts.owner, Owner::Here { .. } | Owner::Reloading(_)),
-        counts: count(state[top].children()),
-        descendants: count(&scope[1..]),
+        counts: family.map(|family| family.children).unwrap_or_default().counts().collect(),
+        descendants: family.map(|family| family.descendants).unwrap_or_default().counts().collect(),
         usage,
         queue: queue_info(state, &scope[1..], facts),
         waiters,
@@ -314,7 +310,7 @@ impl Exam<'_> {
             let detail = format!("its runner ignored its cancel, and was killed {} ago", words(facts.age(at)));
             self.find(Kind::IgnoredCancel, Some(agent), detail, watch_token(state[agent].id()));
         }
-        for agent in facts.stuck.iter().filter_map(|&id| state.find(id).ok()).filter(|agent| scope.contains(agent)) {
+        for agent in facts.stuck.iter().filter_map(|&id| state.lookup(id)).filter(|agent| scope.contains(agent)) {
             let detail = "the journal says that its runner is gone, but its actor is still stuck in blocking code";
             let remedy = format!(
                 "Only restarting the owner frees its thread; move that code to `spawn_blocking`. Find it: subagents events {}",
@@ -327,10 +323,9 @@ impl Exam<'_> {
     fn queue(&mut self, parent: Index, turns: &[TurnInfo]) {
         let (state, facts, id) = (self.state, self.facts, self.state[parent].id());
         let Some(seats) = state.seats(Some(parent)).filter(|seats| seats.waiting() > 0) else { return };
-        let children = || state[parent].children().iter().copied();
-        let waiting = || children().filter(|&child| state.awaits_slot(child));
+        let waiting = || state[parent].working_ones().filter(|&child| state.awaits_slot(child));
         // The queue last moved when a child left it; one that joined it since does not count.
-        let moved = children().filter(|&child| !state.awaits_slot(child)).map(|child| state[child].since()).max();
+        let moved = state[parent].family().map(|family| family.moved);
         let still_ms = facts.age(waiting().map(|child| state[child].since()).min().max(moved).unwrap_or(facts.now));
         let has_room = (seats.taken as u64) < state.limit(parent, Limit::MaxRunning) && state.has_free_slot();
         let lacks =

@@ -21,12 +21,13 @@ pub use self::{
 };
 use crate::{
     AgentId, Child, Cursor, Error, Feed, Labels, OpenAsk, Result, Timestamp,
-    lifecycle::{Record, TreeState},
+    lifecycle::{Record, TreeState, agent::Index},
     store::{
         RootEntry, Store,
         outputs::{Outputs, place_of},
         read,
         row::Row,
+        snapshot,
     },
     time::millis,
     worktree::{Worktree, off_thread},
@@ -207,9 +208,27 @@ impl Observer {
         Ok(history)
     }
 
-    /// The state of the tree that has this agent, rebuilt from its history. It has each agent's last output.
+    /// The state of the tree that has this agent, with each agent's last output. This reads the whole history.
     pub async fn state(&self, id: AgentId) -> Result<TreeState> {
-        read::catch_up(&*self.store, self.root_of(id).await?.id, TreeState::default()).await
+        read::whole_state(&*self.store, self.root_of(id).await?.id).await
+    }
+
+    /// A lean state, in which this agent is here.
+    pub(crate) async fn state_showing(&self, id: AgentId) -> Result<TreeState> {
+        snapshot::lean_state(&*self.store, self.root_of(id).await?.id, None, |state| state.wanted_to_show(id)).await
+    }
+
+    /// The agent as its parent would see it, with its last output.
+    pub async fn agent(&self, id: AgentId) -> Result<Child> {
+        let state = self.state_showing(id).await?;
+        let child = state.detail(state.find(id)?);
+        self.with_output(state[Index::ROOT].id(), child).await
+    }
+
+    /// The direct children of `parent` in spawn order, as a [lean](crate::Session::lean) session lists them.
+    pub async fn lean_children(&self, parent: AgentId) -> Result<Vec<Child>> {
+        let (root, wants) = (self.root_of(parent).await?.id, |state: &TreeState| state.wanted_to_list(parent));
+        Ok(snapshot::lean_state(&*self.store, root, None, wants).await?.children(parent))
     }
 
     /// The child with the long output that a [lean](crate::Session::lean) call left out. `root` is that of its tree.
@@ -224,7 +243,7 @@ impl Observer {
     /// # Errors
     /// [`Error::Invalid`] if the agent has no worktree, and [`Error::Setup`] if git fails.
     pub async fn diff(&self, id: AgentId) -> Result<Vec<u8>> {
-        let state = self.state(id).await?;
+        let state = self.state_showing(id).await?;
         let none = || Error::invalid(format!("agent {id} has no worktree; give one with `isolation` or `--worktree`"));
         let worktree = state[state.find(id)?].site().and_then(Worktree::of).ok_or_else(none)?;
         off_thread(move || worktree.diff()).await?
@@ -238,14 +257,14 @@ impl Observer {
         if !self.store.rows(root).await?.iter().any(has_one) {
             return Ok(Vec::new());
         }
-        let state = self.state(root).await?;
+        let state = snapshot::fold(&*self.store, root).await?;
         let worktrees = state.indexes().filter_map(|agent| Worktree::of(state[agent].site()?));
         Ok(worktrees.filter(|worktree| !worktree.workspace.removed).collect())
     }
 
     /// The asks that wait for a person in the tree that has this agent, oldest first.
     pub async fn asks(&self, id: AgentId) -> Result<Vec<OpenAsk>> {
-        Ok(self.state(id).await?.asks())
+        Ok(self.state_showing(id).await?.asks())
     }
 
     /// What the agent and its descendants have used, with `child_depth` levels of children shown.
@@ -273,7 +292,7 @@ impl Observer {
 
     /// Diagnostics from the journal alone, for a tree whose owner is gone or does not answer.
     pub(crate) async fn diagnostics(&self, parent: AgentId, silence: Duration) -> Result<Diagnostics> {
-        let state = self.state(parent).await?;
+        let state = self.state_showing(parent).await?;
         let owner = match self.root_of(parent).await?.owner {
             Some(owner) => Owner::Silent(owner),
             None => Owner::Nobody { dead: self.store.dead(state.workers().collect()).await? },

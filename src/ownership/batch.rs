@@ -20,6 +20,7 @@ pub(super) struct OpenBatch {
     pub starts: usize,
     /// It goes to the store even if it has nothing to write.
     pub is_probe: bool,
+    pub takes_snapshot: bool,
     /// When its first decision was made. `None` while it is empty.
     pub since: Option<Timestamp>,
 }
@@ -32,6 +33,8 @@ pub(super) struct SentBatch {
     pub decided_at: Timestamp,
     pub sent_at: Timestamp,
     pub starts: usize,
+    pub has_snapshot: bool,
+    pub makes_snapshot_due: bool,
     pub local_effects: Vec<Effect>,
     /// The remote calls whose letters it deletes.
     pub served: Vec<CallId>,
@@ -60,6 +63,7 @@ impl OpenBatch {
             records,
             rows,
             summary: Summary::of(state),
+            snapshot: Vec::new(),
         };
         let mut sent = SentBatch {
             id,
@@ -67,6 +71,8 @@ impl OpenBatch {
             decided_at: self.since.unwrap_or(now),
             sent_at: now,
             starts: self.starts,
+            has_snapshot: false,
+            makes_snapshot_due: state.is_snapshot_due(),
             local_effects: Vec::with_capacity(effects.len()),
             served: Vec::new(),
             ended_parents: changed.iter().filter_map(|&agent| state.id_if_parent_at_rest(agent)).collect(),

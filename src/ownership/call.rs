@@ -22,7 +22,7 @@ pub(super) struct LocalCall {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
-    /// For a claim or a release to end.
+    /// For a claim or a release to end, or for shelves to come back.
     Waiting,
     /// Here. Its answer waits for a commit, or it is blocked in the core.
     Decided,

@@ -1,13 +1,13 @@
 //! Taking a tree, getting it back after a failure, and letting it go.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::{
     backoff::Backoff,
     batch::OpenBatch,
     call::{LocalCall, Stage},
     io::{Action, Claim, Role, Surroundings},
-    state::{Forwarding, Outage, Owned, Ownership, Reloading, State},
+    state::{Fetch, Forwarding, Outage, Owned, Ownership, Reloading, State},
     wire::Request,
 };
 use crate::{
@@ -25,6 +25,8 @@ use crate::{
 pub(super) const REMOTE_MS: u64 = 500;
 /// How long a tree that cannot be read is left alone.
 const AVOID_MS: u64 = 2_000;
+/// After a commit with a snapshot has failed, the disk's last room is for records.
+const SNAPSHOT_PAUSE_MS: u64 = if cfg!(test) { 50 } else { 60_000 };
 
 impl Ownership {
     /// Does nothing unless the tree is unowned or remote.
@@ -98,14 +100,24 @@ impl Ownership {
             open: OpenBatch::default(),
             in_flight: None,
             release_at: None,
+            fetch: Fetch::Idle,
+            held: VecDeque::new(),
+            backlog: None,
+            tidy_at: None,
         }));
         self.decide_backlog(dead, around);
     }
 
     /// Recovers the tree, and decides the calls that waited for it. No call that is still here has taken effect.
-    fn decide_backlog(&mut self, dead: Vec<WorkerId>, around: &Surroundings<'_>) {
+    pub(super) fn decide_backlog(&mut self, dead: Vec<WorkerId>, around: &Surroundings<'_>) {
         for call in self.calls.values_mut().filter(|call| call.stage == Stage::Decided) {
             call.stage = Stage::Waiting;
+        }
+        if self.fetch_for_held_calls(around)
+            && let State::Owned(owned) = &mut self.state
+        {
+            owned.backlog = Some(dead);
+            return;
         }
         let asks_to_detach =
             |request: &Request| matches!(request, Request::Command(Command::Open(open)) if open.detach_queued);
@@ -128,13 +140,13 @@ impl Ownership {
         self.decide_waiting(Request::is_from_a_turn, around);
     }
 
-    fn decide_waiting(&mut self, matches: impl Fn(&Request) -> bool, around: &Surroundings<'_>) {
+    pub(super) fn decide_waiting(&mut self, matches: impl Fn(&Request) -> bool, around: &Surroundings<'_>) {
         for call in self.waiting_calls(matches) {
             self.decide_call(call, around);
         }
     }
 
-    fn waiting_calls(&self, matches: impl Fn(&Request) -> bool) -> Vec<CallId> {
+    pub(super) fn waiting_calls(&self, matches: impl Fn(&Request) -> bool) -> Vec<CallId> {
         self.calls_where(|call| call.stage == Stage::Waiting && call.request.as_ref().is_some_and(&matches))
     }
 
@@ -161,10 +173,15 @@ impl Ownership {
         let State::Owned(owned) = &mut self.state else { return };
         let mut unconfirmed = owned.in_flight.take();
         self.actions.extend(owned.remote_calls.keys().copied().map(Action::Forget));
+        self.actions.extend(owned.held.iter().map(|incoming| Action::Forget(incoming.call)));
+        let mut since = if let Fetch::UnderWay { since, .. } = owned.fetch { since } else { now };
         if let Some(batch) = &mut unconfirmed {
             self.actions.extend(batch.served.drain(..).map(Action::Forget));
+            since = since.min(batch.sent_at);
+            if batch.has_snapshot {
+                self.no_snapshot_until = now.plus(SNAPSHOT_PAUSE_MS);
+            }
         }
-        let since = unconfirmed.as_ref().map_or(now, |batch| batch.sent_at);
         self.retry_claim(Reloading { retry_at: None, was_owner: true, unconfirmed }, error, since, now);
     }
 

@@ -48,7 +48,11 @@ impl Ownership {
     }
 
     pub(super) fn decide_call(&mut self, id: CallId, around: &Surroundings<'_>) {
-        let (State::Owned(_), Some(call)) = (&self.state, self.calls.get_mut(&id)) else { return };
+        let (State::Owned(owned), Some(call)) = (&self.state, self.calls.get_mut(&id)) else { return };
+        if call.request.as_ref().is_some_and(|request| owned.must_hold(request)) {
+            self.fetch_for_held_calls(around);
+            return;
+        }
         let request = if call.is_from_a_turn { call.request.clone() } else { call.request.take() };
         let Some(Request::Command(command)) = request else { return };
         call.stage = Stage::Decided;
@@ -93,6 +97,7 @@ impl Ownership {
         let starts = batch.decision.effects[earlier..].iter().filter(starts_here).count();
         batch.starts += starts;
         batch.since.get_or_insert(around.now);
+        owned.tidy_later(around.now);
         self.free_slots = self.free_slots.saturating_sub(starts);
 
         if let Err(contradiction) = decided {
@@ -127,8 +132,12 @@ impl Ownership {
             return;
         }
         let (open, id) = (std::mem::take(&mut owned.open), (around.next_number)());
-        let is_probe = open.is_probe;
-        let (batch, write) = open.seal(id, around.now, owned.lease, &owned.state, &mut owned.remote_calls);
+        let (is_probe, takes_snapshot) = (open.is_probe, open.takes_snapshot);
+        let (mut batch, mut write) = open.seal(id, around.now, owned.lease, &owned.state, &mut owned.remote_calls);
+        if takes_snapshot && !owned.is_fetching() {
+            write.snapshot = owned.state.take_snapshot(&owned.waiters);
+            (batch.has_snapshot, batch.makes_snapshot_due) = (true, false);
+        }
         if write.is_empty() && !is_probe {
             self.carry_out(batch);
         } else {
@@ -144,9 +153,12 @@ impl Ownership {
         match result {
             CommitResult::Durable => {
                 owned.durable = batch.end;
-                owned.waiters.stop_turns_clocks(sent_at.plus(SLOW_MS), around.now);
-                self.stalls.add(sent_at.plus(SLOW_MS)..around.now);
+                self.note_slow_store(sent_at, around.now);
                 self.end_outage(around.now);
+                self.start_fetch(around);
+                if batch.makes_snapshot_due {
+                    self.plan_snapshot(around);
+                }
                 // The store is the bottleneck, so it gets the next batch before this one's effects happen.
                 if self.owned().is_some_and(|owned| !owned.open.decision.records.is_empty()) {
                     self.send_batch(around);
@@ -165,6 +177,14 @@ impl Ownership {
                 owned.in_flight = Some(batch);
                 self.begin_reloading(error, around.now);
             }
+        }
+    }
+
+    /// A request to the store that was made `since` then has been answered.
+    pub(super) fn note_slow_store(&mut self, since: Timestamp, now: Timestamp) {
+        if let State::Owned(owned) = &mut self.state {
+            owned.waiters.stop_turns_clocks(since.plus(SLOW_MS), now);
+            self.stalls.add(since.plus(SLOW_MS)..now);
         }
     }
 

@@ -7,8 +7,9 @@ use crate::{
     lifecycle::{
         TreeState,
         command::{CallId, Order, Reply, RunReport},
+        part::Wanted,
     },
-    store::{Lease, Write},
+    store::{Lease, Write, snapshot::Fetched},
 };
 
 /// Why a process owns trees, and so for how long.
@@ -30,6 +31,7 @@ pub(crate) struct Surroundings<'a> {
     pub worker: WorkerId,
     /// False from the loss of that worker's lease until the process has joined as another.
     pub has_lease: bool,
+    pub keeps_snapshots: bool,
     /// How many more turns this tree may start here.
     pub free_slots: usize,
     /// Whether this process starts turns of this runner.
@@ -61,6 +63,10 @@ pub(crate) enum Input {
     CommitEnded {
         batch: u64,
         result: CommitResult,
+    },
+    FetchEnded {
+        id: u64,
+        result: Result<Fetched>,
     },
     ReleaseEnded(Result<()>),
     /// This process is no longer the worker that it was.
@@ -121,6 +127,11 @@ pub(crate) enum Action {
     Commit {
         batch: u64,
         write: Box<Write>,
+    },
+    /// Read these parts of the snapshot.
+    Fetch {
+        id: u64,
+        wanted: Vec<Wanted>,
     },
     Post {
         from: WorkerId,

@@ -9,7 +9,7 @@
 //! | claiming, reloading | another worker has the tree | remote |
 //! | claiming, reloading | the store fails | reloading, after a pause |
 //! | claiming, reloading | the tree is gone or damaged | unowned |
-//! | owned | a commit fails, the lease is lost, or the core contradicts itself | reloading |
+//! | owned | a commit or a read of shelves fails, the lease is lost, or the core contradicts itself | reloading |
 //! | owned | nothing needs the tree | releasing |
 //! | releasing | the store confirms | unowned; claiming if a call has come |
 //! | releasing | the store fails | reloading |
@@ -21,6 +21,7 @@ mod batch;
 mod call;
 mod claiming;
 mod deciding;
+mod fetching;
 mod forwarding;
 mod io;
 mod serving;
@@ -48,6 +49,7 @@ impl Ownership {
             Input::OwnedElsewhere => self.assume_remote(around.now),
             Input::ClaimEnded(result) => self.claim_ended(result, around),
             Input::CommitEnded { batch, result } => self.commit_ended(batch, result, around),
+            Input::FetchEnded { id, result } => self.fetch_ended(id, result, around),
             Input::ReleaseEnded(result) => self.release_ended(result, around.now),
             Input::LeaseLost => self.lease_lost(around.now),
             Input::PostFailed { token, error } => self.post_failed(token, error, around.now),

@@ -16,18 +16,23 @@ pub(super) const CHECK_WORKERS_MS: u64 = 500;
 
 impl Ownership {
     pub(super) fn serve(&mut self, incoming: Incoming, around: &Surroundings<'_>) {
-        let Incoming { call, letter, poll_number, posted: PostedCall { from, token, made_at, request } } = incoming;
         let owned = match &mut self.state {
             // If the tree was won since the poll, the call may have been answered in between.
-            State::Owned(owned) if owned.won_number < poll_number => owned,
+            State::Owned(owned) if owned.won_number < incoming.poll_number => owned,
             _ => {
-                self.actions.push(Action::Forget(call));
+                self.actions.push(Action::Forget(incoming.call));
                 if self.role != Role::Operator {
                     self.adopt(around.now);
                 }
                 return;
             }
         };
+        if incoming.posted.request.as_ref().is_ok_and(|request| owned.must_hold(request)) {
+            owned.held.push_back(incoming);
+            self.fetch_for_held_calls(around);
+            return;
+        }
+        let Incoming { call, letter, posted: PostedCall { from, token, made_at, request }, .. } = incoming;
         let is_void = owned.state.is_fenced(from, token);
         owned.remote_calls.insert(call, RemoteCall { letter, from, token, wants_answer: !is_void });
         owned.check_workers_at.get_or_insert(around.now.plus(CHECK_WORKERS_MS));
@@ -56,6 +61,11 @@ impl Ownership {
     }
 
     pub(super) fn workers_died(&mut self, dead: Vec<WorkerId>, around: &Surroundings<'_>) {
+        if let State::Owned(owned) = &mut self.state
+            && let Some(backlog) = &mut owned.backlog
+        {
+            return backlog.extend(dead);
+        }
         self.drop_blocked(|remote| dead.contains(&remote.from), around);
         self.decide_alone(Command::Recover { dead, crashed: true, detach_queued: false }, around);
     }

@@ -1,20 +1,24 @@
 //! The machine's states, and the questions that can be asked of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use super::{
     backoff::Backoff,
     batch::{OpenBatch, SentBatch},
     call::{LocalCall, RemoteCall, Stage},
-    io::{Action, Role},
+    io::{Action, Incoming, Role},
     stalls::Stalls,
     wire::Token,
 };
 use crate::{
-    AgentId, Error, Result, Timestamp,
+    AgentId, Error, Result, Timestamp, WorkerId,
     lifecycle::{
         TreeState,
         command::{CallId, Reply},
+        part::Wanted,
         waiters::Waiters,
     },
     store::Lease,
@@ -27,13 +31,14 @@ const OUTAGE_MEMORY_MS: u64 = 3_000;
 pub(crate) struct Ownership {
     pub(super) role: Role,
     pub(super) state: State,
-    /// In the order in which they were made. None is `Waiting` unless a claim or a release is under way or due.
+    /// In the order in which they were made. None is `Waiting` unless a claim, a release or a fetch is under way or due.
     pub(super) calls: BTreeMap<CallId, LocalCall>,
     pub(super) forwarding: Forwarding,
     /// From a failure of the store until a write is durable again.
     pub(super) outage: Option<Outage>,
     /// Outages that have ended, and slow commits.
     pub(super) stalls: Stalls,
+    pub(super) no_snapshot_until: Timestamp,
     /// The hosts' Sessions that are open on the tree.
     pub(super) sessions: usize,
     /// What is left of [`Surroundings::free_slots`](super::Surroundings) during one input.
@@ -78,6 +83,23 @@ pub(crate) struct Owned {
     /// Set while a runner or a caller may be in another process.
     pub(super) check_workers_at: Option<Timestamp>,
     pub(super) release_at: Option<Timestamp>,
+    pub(super) fetch: Fetch,
+    /// Other processes' calls that wait for the fetch, in order.
+    pub(super) held: VecDeque<Incoming>,
+    /// The workers that have died, if recovery itself waits for the fetch.
+    pub(super) backlog: Option<Vec<WorkerId>>,
+    pub(super) tidy_at: Option<Timestamp>,
+}
+
+/// Reading shelves back.
+pub(super) enum Fetch {
+    Idle,
+    /// Once the snapshot in flight is durable.
+    Due(Vec<Wanted>),
+    UnderWay {
+        id: u64,
+        since: Timestamp,
+    },
 }
 
 #[derive(Default)]
@@ -132,6 +154,7 @@ impl Ownership {
             forwarding: Forwarding::default(),
             outage: None,
             stalls: Stalls::default(),
+            no_snapshot_until: Timestamp::default(),
             sessions: 0,
             free_slots: 0,
             actions: Vec::new(),
@@ -165,7 +188,7 @@ impl Ownership {
     /// Whether all that has been decided is durable, or has been given up.
     pub fn is_committed(&self) -> bool {
         match &self.state {
-            State::Owned(owned) => owned.is_committed(),
+            State::Owned(owned) => owned.is_committed() && !owned.is_fetching(),
             State::Reloading(_) => self.calls.is_empty(),
             _ => true,
         }
@@ -211,7 +234,7 @@ impl Owned {
 
     /// How many of the agent's calls are blocked.
     pub fn waiters_of(&self, agent: AgentId) -> usize {
-        self.state.find(agent).map_or(0, |agent| self.waiters.count_of(agent))
+        self.state.lookup(agent).map_or(0, |agent| self.waiters.count_of(agent))
     }
 
     pub fn durable(&self) -> u64 {
@@ -222,6 +245,10 @@ impl Owned {
     pub fn lag(&self, now: Timestamp) -> Duration {
         let oldest = self.in_flight.as_ref().map(|batch| batch.decided_at).or(self.open.since);
         oldest.map_or(Duration::ZERO, |since| now.since(since))
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        !matches!(self.fetch, Fetch::Idle)
     }
 
     pub(super) fn is_committed(&self) -> bool {

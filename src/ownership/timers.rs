@@ -19,9 +19,11 @@ impl Ownership {
     /// When [`Input::Advance`](super::Input::Advance) next has something to do, if no other input comes.
     pub fn next_wake(&self) -> Option<Timestamp> {
         let of_state = match &self.state {
-            State::Owned(owned) => {
-                [self.next_tick(owned), owned.check_workers_at, owned.release_at].into_iter().flatten().min()
-            }
+            State::Owned(owned) if owned.is_fetching() => None,
+            State::Owned(owned) => [self.next_tick(owned), owned.check_workers_at, owned.release_at, owned.tidy_at]
+                .into_iter()
+                .flatten()
+                .min(),
             State::Reloading(reloading) => reloading.retry_at,
             State::Unowned { avoid_until, .. } => *avoid_until,
             State::Claiming | State::Remote { .. } | State::Releasing { .. } => None,
@@ -56,12 +58,20 @@ impl Ownership {
 
     fn advance_as_owner(&mut self, around: &Surroundings<'_>) {
         let Some(owned) = self.owned() else { return };
+        // A result may be among the calls that are held, so timers wait with them.
+        if owned.is_fetching() {
+            return self.send_batch(around);
+        }
         if self.next_tick(owned).is_some_and(|next| next <= around.now) {
             self.decide_alone(Command::Tick, around);
         } else if self.free_slots > 0 && owned.state.can_start(around.can_run) {
             self.decide_alone(Command::Schedule, around);
         }
         self.check_workers(around.now);
+        self.tidy_if_due(around.now);
+        if self.owned().is_some_and(Owned::is_committed) {
+            self.plan_snapshot(around);
+        }
         self.send_batch(around);
         self.release_if_unneeded(around);
     }

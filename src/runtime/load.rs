@@ -7,20 +7,32 @@ use futures_util::FutureExt;
 use super::context::Context;
 use crate::{
     AgentId, Result, StoreError, StoreErrorKind, WorkerId,
-    lifecycle::TreeState,
+    lifecycle::{TreeState, part::Wanted},
     ownership::Claim,
-    store::{Lease, Store, read},
+    store::{
+        Lease, Store,
+        snapshot::{self, Fetched},
+    },
 };
 
-/// `cached` is empty, or the tree's state at the end of some commit.
-pub(super) async fn claim(context: &Context, root: AgentId, cached: TreeState) -> Result<Claim> {
+/// `cached` is the tree's state at the end of some commit.
+pub(super) async fn claim(context: &Context, root: AgentId, cached: Option<TreeState>) -> Result<Claim> {
     let worker = context.worker();
     context.check_lease(worker)?;
-    let claimed = AssertUnwindSafe(claim_as(context.store(), root, worker, cached)).catch_unwind().await;
-    claimed.unwrap_or_else(|_| Err(StoreError::new(StoreErrorKind::Other, "it panicked").into()))
+    without_panic(claim_as(context.store(), root, worker, cached)).await
 }
 
-async fn claim_as(store: &dyn Store, root: AgentId, worker: WorkerId, cached: TreeState) -> Result<Claim> {
+pub(super) async fn fetch(context: &Context, root: AgentId, wanted: &[Wanted]) -> Result<Fetched> {
+    without_panic(snapshot::fetch(context.store(), root, wanted)).await
+}
+
+/// The tree waits for an answer, whatever its store does.
+async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let done = AssertUnwindSafe(work).catch_unwind().await;
+    done.unwrap_or_else(|_| Err(StoreError::new(StoreErrorKind::Other, "it panicked").into()))
+}
+
+async fn claim_as(store: &dyn Store, root: AgentId, worker: WorkerId, cached: Option<TreeState>) -> Result<Claim> {
     let Some(lease) = store.claim(root, worker).await? else {
         // An earlier claim of ours, which we had given up on, can land just now and beat this one.
         if store.roots(Some(root)).await?.first().is_some_and(|entry| entry.owner == Some(worker)) {
@@ -37,8 +49,8 @@ async fn claim_as(store: &dyn Store, root: AgentId, worker: WorkerId, cached: Tr
     loaded
 }
 
-async fn load(store: &dyn Store, lease: Lease, cached: TreeState) -> Result<Claim> {
-    let state = read::catch_up(store, lease.root, cached).await?;
+async fn load(store: &dyn Store, lease: Lease, cached: Option<TreeState>) -> Result<Claim> {
+    let state = snapshot::lean_state(store, lease.root, cached, |_| Vec::new()).await?;
     let others: Vec<WorkerId> = state.workers().filter(|&worker| worker != lease.worker).collect();
     let dead = if others.is_empty() { others } else { store.dead(others).await? };
     Ok(Claim::Won { lease, state: Box::new(state), dead })

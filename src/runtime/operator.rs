@@ -95,7 +95,7 @@ impl Operator {
     /// # Errors
     /// The id is unknown, or the store failed.
     pub async fn asks(&self, root: AgentId) -> Result<Vec<(AskId, Ask)>> {
-        Ok(self.observer().state(root).await?.open_asks())
+        Ok(self.observer().state_showing(root).await?.open_asks())
     }
 
     /// Answers one of the root's open asks.

@@ -18,10 +18,7 @@ use super::{
 use crate::{
     AgentId, Error, Limit, Result, Timestamp,
     id::RunId,
-    lifecycle::{
-        TreeState,
-        command::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
-    },
+    lifecycle::command::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
     observe::diagnose::{Facts, Owner, diagnose},
     ownership::{
         Action, Input, Ownership, Surroundings,
@@ -136,6 +133,7 @@ impl Tree {
             now: context.store().now(),
             worker: membership.worker,
             has_lease: membership.is_valid,
+            keeps_snapshots: context.store().keeps_snapshots(),
             free_slots: if context.starts_turns() { free_slots } else { 0 },
             can_run: &|lane| context.runners.can_run(lane, membership.worker),
             report_on: &|run| turns.report_on(run),
@@ -177,16 +175,20 @@ impl Tree {
         for action in actions {
             self.carry_out(action, me);
         }
-        self.share.keep(self.slots_in_use(), self.wants_slot(), me);
+        // A tree that cannot take a slot now would be offered it again and again.
+        let can_take_one = self.ownership.owned().is_some_and(|owned| !owned.is_fetching());
+        self.share.keep(self.slots_in_use(), can_take_one && self.wants_slot(), me);
     }
 
     fn carry_out(&mut self, action: Action, me: &TreeHandle) {
         let root = me.root();
         match action {
             Action::Claim { cached } => self.ask_store(me, async move |context| {
-                Input::ClaimEnded(
-                    load::claim(&context, root, cached.map_or_else(TreeState::lean, |cached| *cached)).await,
-                )
+                Input::ClaimEnded(load::claim(&context, root, cached.map(|cached| *cached)).await)
+            }),
+            Action::Fetch { id, wanted } => self.ask_store(me, async move |context| Input::FetchEnded {
+                id,
+                result: load::fetch(&context, root, &wanted).await,
             }),
             Action::Release(lease) => self.ask_store(me, async move |context| {
                 Input::ReleaseEnded(context.store().release(lease).await.map_err(Error::from))
@@ -336,7 +338,7 @@ impl Tree {
             actors: self.turns.actors(),
             stuck: self.turns.stuck(),
         };
-        match owned {
+        match owned.filter(|owned| owned.state().wanted_to_show(parent).is_empty()) {
             Some(owned) => Diagnosis::AsOwner(diagnose(owned.state(), parent, &facts)),
             None => Diagnosis::NotOwned(facts),
         }

@@ -3,13 +3,13 @@
 use super::handle::{Diagnosis, TreeHandle, TreeMessage};
 use crate::{
     AgentId, Error, Result,
-    lifecycle::{TreeState, command::Reply},
+    lifecycle::command::Reply,
     observe::{
         Diagnostics,
         diagnose::{Owner, diagnose},
     },
     ownership::wire::Request,
-    store::read,
+    store::snapshot,
 };
 
 /// Never waits for a commit, since a store that lags is one of the things that it has to show.
@@ -23,7 +23,8 @@ pub(super) async fn gather(tree: &TreeHandle, parent: AgentId, silent_ms: u64) -
     if owner.is_some() && owner != facts.worker && !matches!(facts.owner, Owner::Reloading(_)) {
         return ask_owner(tree, parent, silent_ms).await;
     }
-    diagnose(&read::catch_up(store, tree.root(), TreeState::lean()).await?, parent, &facts)
+    let state = snapshot::lean_state(store, tree.root(), None, |state| state.wanted_to_show(parent)).await?;
+    diagnose(&state, parent, &facts)
 }
 
 pub(crate) async fn ask_owner(tree: &TreeHandle, parent: AgentId, silent_ms: u64) -> Result<Diagnostics> {

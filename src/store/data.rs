@@ -1,7 +1,10 @@
 //! What passes between a Runtime and its store.
 
 use super::{codec, row::Row, summary::Summary};
-use crate::{AgentId, Text, Timestamp, WorkerId, lifecycle::Record};
+use crate::{
+    AgentId, Text, Timestamp, WorkerId,
+    lifecycle::{Record, part::Stored},
+};
 
 /// A worker's hold on a tree. Every write carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +98,7 @@ pub struct Write {
     pub(crate) records: Vec<Record>,
     pub(crate) rows: Vec<Row>,
     pub(crate) summary: Summary,
+    pub(crate) snapshot: Vec<Stored>,
 }
 
 impl Write {
@@ -115,8 +119,14 @@ impl Write {
         self.summary.encode()
     }
 
+    /// The parts of the tree's snapshot to insert or replace, each with its number, which is below 2⁶³. There are none
+    /// unless the store [keeps snapshots](super::Store::keeps_snapshots).
+    pub fn snapshot(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.snapshot.iter().map(|stored| (stored.part.number(), &stored.body[..]))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.letters.is_empty() && self.answered.is_empty()
+        self.snapshot.is_empty() && self.records.is_empty() && self.letters.is_empty() && self.answered.is_empty()
     }
 
     pub(crate) fn records(&self) -> &[Record] {

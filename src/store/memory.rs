@@ -54,6 +54,7 @@ struct Tree {
     demand: Demand,
     summary: Summary,
     pages: BTreeMap<u64, Vec<u8>>,
+    snapshot: HashMap<u64, Vec<u8>>,
     /// Ids grow with time, so the agents that one commit touches lie together.
     agents: BTreeMap<AgentId, Agent>,
 }
@@ -198,6 +199,7 @@ impl Store for MemoryStore {
             demand: Demand::default(),
             summary: Summary::default(),
             pages: BTreeMap::new(),
+            snapshot: HashMap::default(),
             agents: BTreeMap::new(),
         });
         Ok(id)
@@ -244,6 +246,7 @@ impl Store for MemoryStore {
                 }
                 tree.pages.insert(page.first, page.body);
             }
+            tree.snapshot.extend(write.snapshot.into_iter().map(|stored| (stored.part.number(), stored.body)));
             for row in write.rows {
                 tree.agents.entry(row.id).or_default().row.replace(row);
             }
@@ -286,6 +289,18 @@ impl Store for MemoryStore {
         let data = self.data();
         let trees = data.trees.iter().filter(|&(&root, _)| only.is_none_or(|only| only == root));
         Ok(trees.map(|(&root, tree)| (root, tree.summary.encode())).collect())
+    }
+
+    fn keeps_snapshots(&self) -> bool {
+        true
+    }
+
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        let data = self.data();
+        Ok(parts
+            .into_iter()
+            .filter_map(|part| Some((part, data.trees.get(&root)?.snapshot.get(&part)?.clone())))
+            .collect())
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {

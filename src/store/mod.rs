@@ -12,6 +12,7 @@ pub(crate) mod outputs;
 mod postgres;
 pub(crate) mod read;
 pub(crate) mod row;
+pub(crate) mod snapshot;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 pub(crate) mod summary;
@@ -121,6 +122,17 @@ pub trait Store: Send + Sync + 'static {
     /// The [`Write::summary`] of each tree's last write, or of just this one's. For a tree that is left out, readers
     /// work it out from the rows.
     async fn summaries(&self, _only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether [`commit`](Self::commit) stores each [`Write::snapshot`], and [`snapshot`](Self::snapshot) reads it back.
+    /// If not, opening a tree reads its whole history, and its ended agents stay in memory.
+    fn keeps_snapshots(&self) -> bool {
+        false
+    }
+
+    /// Those of these parts of the tree's snapshot that exist, each with its number, in any order.
+    async fn snapshot(&self, _root: AgentId, _parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
         Ok(Vec::new())
     }
 

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use crate::{
     AgentId, AgentSpec, Runtime, Spawn, StoreErrorKind, Turn, Wait, WorkerId,
+    lifecycle::part::{Part, Stored},
     observe::Observer,
     store::{Demand, Lease, Letter, Poll, Store, StoredGate, Write, summary::Summary},
     testing::check_history,
@@ -19,6 +20,7 @@ pub async fn store_conformance(store: impl Store + Clone) {
     mail(&store).await;
     journals(&store).await;
     gates(&store).await;
+    snapshots(&store).await;
 }
 
 #[track_caller]
@@ -40,6 +42,7 @@ fn write(lease: Lease, position: u64) -> Write {
         records: Vec::new(),
         rows: Vec::new(),
         summary: Summary::default(),
+        snapshot: Vec::new(),
     }
 }
 
@@ -130,6 +133,29 @@ async fn gates(store: &dyn Store) {
         assert_eq!(swapped, lands, "a gate is swapped only at its current version");
     }
     assert_eq!(ok(store.gate(&name).await), Some(StoredGate::new(2, vec![0, 255, 1])));
+}
+
+/// A store may keep none.
+async fn snapshots(store: &dyn Store) {
+    if !store.keeps_snapshots() {
+        return;
+    }
+    let (worker, root) = (ok(store.join().await), ok(store.create_root(&unique("snapshots")).await));
+    let (stale, lease) = (claim(store, root, worker).await, claim(store, root, worker).await);
+    let (head, shelf) = (Part::Head, Part::Keys(u32::MAX));
+    for (lease, part, byte) in [(lease, head, 1), (lease, shelf, 2), (lease, head, 3), (stale, shelf, 4)] {
+        let snapshot = vec![Stored { part, body: vec![0, 255, byte] }];
+        ok(store.commit(vec![Write { snapshot, ..write(lease, 0) }]).await);
+    }
+    let mut found = ok(store.snapshot(root, vec![shelf.number(), 1, head.number()]).await);
+    found.sort_unstable();
+    let expected = [(head.number(), vec![0, 255, 3]), (shelf.number(), vec![0, 255, 2])];
+    assert_eq!(found, expected, "each part is as the current lease last wrote it");
+    assert!(ok(store.snapshot(AgentId::generate(), vec![head.number()]).await).is_empty(), "a part has one tree");
+
+    ok(store.leave(worker).await);
+    assert!(ok(store.remove(root, 0).await));
+    assert!(ok(store.snapshot(root, vec![head.number()]).await).is_empty(), "a snapshot goes with its tree");
 }
 
 /// A real fan-out, of many pages and awkward text, read back in every way.

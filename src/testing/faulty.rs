@@ -178,6 +178,14 @@ impl Store for FaultyStore {
         self.inner.rows(root).await
     }
 
+    fn keeps_snapshots(&self) -> bool {
+        self.inner.keeps_snapshots()
+    }
+
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        self.inner.snapshot(root, parts).await
+    }
+
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
         self.inner.search(digits, limit).await
     }

@@ -38,6 +38,17 @@ impl End {
     }
 }
 
+/// The descendants that can be reached through `children`, deepest first.
+fn descendants<C: DoubleEndedIterator<Item = Index>>(agent: Index, children: impl Fn(Index) -> C) -> Vec<Index> {
+    let mut found = vec![agent];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        found.extend(children(parent).rev());
+        next += 1;
+    }
+    found.into_iter().skip(1).rev().collect()
+}
+
 impl Decider<'_> {
     /// Ends the turn of a working agent, after cancelling its working descendants.
     pub(super) fn end(&mut self, agent: Index, end: End) -> Result<()> {
@@ -62,10 +73,17 @@ impl Decider<'_> {
         }
         // Nothing can reach the descendants any more, and they would count against the tree's limit for ever.
         self.cancel_below(agent)?;
-        for below in self.descendants(agent, |_, _| true) {
+        let state = &*self.state;
+        let has_open_below = |parent: &Index| state[*parent].has_open_descendants();
+        for below in descendants(agent, |parent| {
+            Some(parent).filter(has_open_below).into_iter().flat_map(|parent| state.children_here(parent))
+        }) {
             if !self.state[below].status.is_final() {
                 self.emit(below, Event::Closed { ending: None })?;
             }
+        }
+        if self.state[agent].has_open_descendants() {
+            return Err(self.state.contradiction("it closes an agent that is not in memory"));
         }
         if status.is_final() {
             return Ok(status);
@@ -91,21 +109,10 @@ impl Decider<'_> {
             return Ok(());
         }
         // An agent at rest has nothing working below it, so the search need not go past one.
-        let working = self.descendants(agent, |decider, index| decider.state[index].is_working());
+        let working = descendants(agent, |parent| self.state[parent].working_ones());
         let error: Text = format!("the work of its ancestor {} ended", self.state[agent].id).into();
         let end = || End::new(Status::Cancelled, StopReason::ParentEnded).error(error.clone());
         working.into_iter().try_for_each(|below| self.end_alone(below, end()))
-    }
-
-    /// The descendants that can be reached through agents that pass `keep`, deepest first.
-    fn descendants(&self, agent: Index, keep: impl Fn(&Self, Index) -> bool) -> Vec<Index> {
-        let mut found = vec![agent];
-        let mut next = 0;
-        while let Some(&parent) = found.get(next) {
-            found.extend(self.state[parent].children().iter().rev().filter(|&&child| keep(self, child)));
-            next += 1;
-        }
-        found.into_iter().skip(1).rev().collect()
     }
 
     fn end_alone(&mut self, agent: Index, end: End) -> Result<()> {

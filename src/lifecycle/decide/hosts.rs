@@ -53,8 +53,7 @@ impl Decider<'_> {
         let unread = parent.notices().filter(|&(id, child)| !state[child].is_working() && state[child].mark == id);
         let (own, mut foreign): (Vec<Index>, Vec<Index>) = unread.map(|(_, child)| child).partition(is_own);
 
-        let working = parent.children().iter().rev().filter(|&&child| state[child].is_working());
-        let has_own_at_work = working.take(parent.working_children()).any(is_own);
+        let has_own_at_work = parent.working_ones().rev().any(|child| is_own(&child));
         if has_own_at_work || !own.is_empty() {
             return Some(Supply { ended: own, more_can_come: has_own_at_work });
         }

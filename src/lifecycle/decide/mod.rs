@@ -61,7 +61,8 @@ pub(crate) fn decide(
     // A turn whose wait is over takes its slot back before a queued one can have it.
     decider.settle()?;
     decider.close_oldest_spare()?;
-    decider.schedule()
+    decider.schedule()?;
+    if state.agents.take_miss() { Err(state.contradiction("it needs an agent that is not in memory")) } else { Ok(()) }
 }
 
 /// One decision in progress.

@@ -15,7 +15,8 @@ use crate::{
 impl Decider<'_> {
     pub(super) fn open(&mut self, open: Open) -> Result<Reply> {
         let Open { root, name, pinned, limits, default_limits, detach_queued, labels, upgrade } = open;
-        let stored_labels = self.state.agents.first().and_then(|root| root.labels()).cloned().unwrap_or_default();
+        let stored_labels =
+            self.state.agents.if_here(Index::ROOT).and_then(|root| root.labels()).cloned().unwrap_or_default();
         let labels = stored_labels.updated(&labels);
         let limits = default_limits.updated(&self.state.limits).updated(&limits);
         limits.validate()?;

@@ -10,7 +10,7 @@ impl Decider<'_> {
     pub(super) fn recover(&mut self, dead: Vec<WorkerId>, crashed: bool, detach_queued: bool) -> Result<()> {
         self.dead = dead;
         self.free_children_of_dead_hosts()?;
-        let agents = if self.state.working == 0 { 0 } else { self.state.agents.len() };
+        let agents = if self.state.working == 0 { 0 } else { usize::MAX };
         for index in self.state.indexes().take(agents) {
             let agent = &self.state[index];
             let is_late =

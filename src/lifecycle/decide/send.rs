@@ -7,8 +7,8 @@ use crate::{
     lifecycle::{
         Event, Origin,
         agent::Index,
-        apply::send_print,
         command::{Caller, Receipt},
+        keys::send_print,
     },
     spec::limits::check,
 };
@@ -81,8 +81,8 @@ impl Decider<'_> {
     fn is_new(&self, sender: Index, to: Index, input: &Input) -> Result<bool> {
         if let Some(key) = &input.key {
             self.check_text(sender, key)?;
-            match self.state[sender].keyed(key) {
-                Some((print, _)) if print == send_print(to, &input.text) => return Ok(false),
+            match self.state.keyed(sender, key) {
+                Some(used) if used.print == send_print(to, &input.text) => return Ok(false),
                 Some(_) => return Err(Error::KeyConflict { key: key.to_string() }),
                 None => {}
             }

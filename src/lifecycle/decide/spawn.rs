@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Decider;
 use crate::{
     AgentId, Error, Limit, Result, Spawn, Text,
-    lifecycle::{Event, Origin, agent::Index, apply::spawn_print},
+    lifecycle::{Event, Origin, agent::Index, keys::spawn_print},
     spec::{Pinned, launch::validate_env, limits::check},
 };
 
@@ -40,7 +40,6 @@ impl Decider<'_> {
             self.admit(parent, count, of_origin(Origin::Delegated), of_origin(Origin::Composed))?;
         }
 
-        self.state.agents.reserve(count);
         self.state.by_id.reserve(count);
         self.out.records.reserve(count + specs.pinned.len());
         let mut ids: Vec<AgentId> = Vec::with_capacity(plans.len());
@@ -77,7 +76,7 @@ impl Decider<'_> {
             };
             let pinned = &specs.pinned[spec as usize];
             let print = spawn_print(pinned, request.origin, &request.input.text, request.name.as_deref());
-            let stored = self.state[parent].keyed(key).map(|(print, child)| (print, Plan::Known(child)));
+            let stored = self.state.keyed(parent, key).map(|used| (used.print, Plan::Known(used.to)));
             plans.push(match stored.or_else(|| keys.get(&**key).copied()) {
                 Some((first, plan)) if first == print => plan,
                 Some(_) => return Err(Error::KeyConflict { key: key.to_string() }),

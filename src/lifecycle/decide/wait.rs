@@ -224,7 +224,7 @@ impl Decider<'_> {
         let seen = self.waiters.announced.get(&waiter.agent).map_or(start, |&announced| announced.max(start));
         let concerns = |message: &&Message| match (message.source, &waiter.goal) {
             (Source::Child(id), Goal::Chosen { children, .. }) => {
-                self.state.find(id).is_ok_and(|child| children.binary_search(&child).is_ok())
+                self.state.lookup(id).is_some_and(|child| children.binary_search(&child).is_ok())
             }
             _ => true,
         };
@@ -295,7 +295,6 @@ impl Decider<'_> {
             Goal::Chosen { children, .. } => (children, 0),
             Goal::Unreported(count) => {
                 let latest = agent.notices().filter(|&(id, child)| is_unreported(child) && state[child].mark == id);
-                let working = agent.children().iter().rev().copied().filter(|&child| state[child].is_working());
                 let (mut selected, ended): (Vec<Index>, usize) = match &waiter.view {
                     Some(view) => (self.unseen_at_rest(view).take(count).collect(), self.unseen_at_rest(view).count()),
                     None if let Some(Supply { ended, .. }) = supply => {
@@ -304,12 +303,12 @@ impl Decider<'_> {
                     None => (latest.map(|(_, child)| child).take(count).collect(), agent.unreported_children()),
                 };
                 if !waiter.only_ended {
-                    selected.extend(working.take(agent.working_children()));
+                    selected.extend(agent.working_ones());
                 }
                 selected.sort_unstable();
                 (selected, ended.saturating_sub(count))
             }
-            _ => (agent.children().to_vec(), 0),
+            _ => (state.all_children(waiter.agent).collect(), 0),
         };
         if waiter.only_ended {
             selected.retain(|&child| !state[child].is_working());

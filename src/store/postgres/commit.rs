@@ -9,7 +9,8 @@ use super::{
 use crate::store::Write;
 
 pub(super) const CALL: &str = "SELECT * FROM subagents.commit_writes(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)";
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25,
+    $26)";
 
 #[derive(Default)]
 #[allow(clippy::type_complexity, reason = "a tuple of vectors can be extended a row at a time")]
@@ -22,6 +23,7 @@ pub(super) struct Columns {
     answered: Vec<i64>,
     letters: (Vec<Uuid>, Vec<Uuid>, Vec<Vec<u8>>),
     summaries: Vec<Vec<u8>>,
+    snapshots: (Vec<Uuid>, Vec<i64>, Vec<Vec<u8>>),
 }
 
 impl Columns {
@@ -43,6 +45,8 @@ impl Columns {
         }
         self.rows.extend(write.rows().map(|(agent, row)| (root, agent_uuid(agent), row)));
         self.summaries.push(write.summary());
+        self.snapshots
+            .extend(write.snapshot.into_iter().map(|stored| (root, stored.part.number() as i64, stored.body)));
         self.answered.extend(write.answered.iter().map(|&id| id as i64));
         self.letters.extend(write.letters.into_iter().map(|(worker, body)| (root, worker_uuid(worker), body)));
     }
@@ -50,12 +54,12 @@ impl Columns {
     /// Roughly how much the server has to write.
     pub fn bytes(&self) -> usize {
         let ((.., pages), (.., rows), (.., letters)) = (&self.pages, &self.rows, &self.letters);
-        pages.iter().chain(rows).chain(letters).map(Vec::len).sum()
+        pages.iter().chain(rows).chain(letters).chain(&self.snapshots.2).map(Vec::len).sum()
     }
 
     #[rustfmt::skip]
-    pub fn params(&self) -> [&dyn Param; 23] {
-        let Self { leases, demands, pages, marks, rows, answered, letters, summaries } = self;
+    pub fn params(&self) -> [&dyn Param; 26] {
+        let Self { leases, demands, pages, marks, rows, answered, letters, summaries, snapshots } = self;
         [
             &leases.0, &leases.1, &leases.2,
             &demands.0, &demands.1, &demands.2, &demands.3, &demands.4,
@@ -65,6 +69,7 @@ impl Columns {
             answered,
             &letters.0, &letters.1, &letters.2,
             summaries,
+            &snapshots.0, &snapshots.1, &snapshots.2,
         ]
     }
 }

@@ -7,7 +7,8 @@ CREATE OR REPLACE FUNCTION subagents.commit_writes(
     uuid[], uuid[], bytea[],
     bigint[],
     uuid[], uuid[], bytea[],
-    bytea[]
+    bytea[],
+    uuid[], bigint[], bytea[]
 ) RETURNS TABLE (written_roots uuid[], hints_sent bigint) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY
 WITH held AS (
     UPDATE subagents.roots AS r
@@ -32,6 +33,11 @@ WITH held AS (
     SELECT agent, root, body FROM unnest($16::uuid[], $17::uuid[], $18::bytea[]) AS a (root, agent, body)
     WHERE root IN (SELECT id FROM held)
     ON CONFLICT (agent) DO UPDATE SET body = excluded.body
+), snapshots AS (
+    INSERT INTO subagents.snapshots
+    SELECT * FROM unnest($24::uuid[], $25::bigint[], $26::bytea[]) AS s (root, part, body)
+    WHERE root IN (SELECT id FROM held)
+    ON CONFLICT (root, part) DO UPDATE SET body = excluded.body
 ), answered AS (
     DELETE FROM subagents.mail WHERE id = ANY ($19::bigint[]) AND root IN (SELECT id FROM held)
 ), letters AS (

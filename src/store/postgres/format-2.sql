@@ -11,6 +11,11 @@ ALTER TABLE subagents.roots ADD summary bytea;
 DROP INDEX subagents.agents_root_idx;
 CREATE INDEX ON subagents.agents (root, agent);
 
+-- The parts of each tree's snapshot. They can be deleted at any time.
+CREATE TABLE subagents.snapshots (root uuid NOT NULL, part bigint NOT NULL, body bytea NOT NULL, PRIMARY KEY (root, part));
+
+ALTER TABLE subagents.snapshots ALTER body SET STORAGE EXTERNAL;
+
 CREATE TABLE subagents.gates (name text PRIMARY KEY, version bigint NOT NULL, body bytea NOT NULL) WITH (fillfactor = 50);
 
 UPDATE subagents.format SET version = 2;

@@ -351,6 +351,21 @@ impl Store for PostgresStore {
             .await
     }
 
+    fn keeps_snapshots(&self) -> bool {
+        true
+    }
+
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        // Only a store that is read-only can have format 1, which has no such table.
+        let has_table = "SELECT FROM pg_tables WHERE schemaname = 'subagents' AND tablename = 'snapshots'";
+        if self.server.is_read_only && self.read(has_table, &[]).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let parts: Vec<i64> = parts.into_iter().map(bound).collect();
+        let sql = "SELECT part, body FROM subagents.snapshots WHERE root = $1 AND part = ANY ($2)";
+        self.select(sql, &[&agent_uuid(root), &parts], |row| Ok((number_at(row, 0)?, get(row, 1)?))).await
+    }
+
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
         let sql = if digits.len() == 32 {
             "SELECT root, agent FROM subagents.agents WHERE agent = $1::text::uuid LIMIT $2"
@@ -406,6 +421,7 @@ impl Store for PostgresStore {
                            AND (owner IS NULL OR owner NOT IN (SELECT id FROM subagents.live))
                        RETURNING id
                    ), pages AS (DELETE FROM subagents.pages WHERE root IN (SELECT id FROM gone)
+                   ), snapshots AS (DELETE FROM subagents.snapshots WHERE root IN (SELECT id FROM gone)
                    ), mail AS (DELETE FROM subagents.mail WHERE root IN (SELECT id FROM gone)
                    ), agents AS (DELETE FROM subagents.agents WHERE root IN (SELECT id FROM gone) RETURNING agent
                    ), marks AS (DELETE FROM subagents.marks WHERE agent IN (SELECT agent FROM agents))
@@ -415,7 +431,8 @@ impl Store for PostgresStore {
 
     async fn compact(&self) -> StoreResult<()> {
         // A plain VACUUM blocks no worker. It frees the space for reuse, and returns what is at the end of a table.
-        let sql = "VACUUM subagents.pages, subagents.marks, subagents.agents, subagents.mail, subagents.roots";
+        let sql = "VACUUM subagents.pages, subagents.marks, subagents.agents, subagents.snapshots, subagents.mail,
+                          subagents.roots";
         self.check_writable()?;
         self.server.connections.pool.get().await.map_err(pool_error)?.batch_execute(sql).await.map_err(sql_error)
     }

@@ -43,6 +43,10 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
         for (agent, row) in write.rows() {
             set_row.execute(params![tree, agent.as_bytes(), row])?;
         }
+        for (part, body) in write.snapshot() {
+            let sql = "INSERT INTO snapshots VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET body = excluded.body";
+            db.prepare_cached(sql)?.execute(params![tree, part as i64, body])?;
+        }
         for &id in &write.answered {
             db.prepare_cached("DELETE FROM mail WHERE id = ?1")?.execute([id as i64])?;
         }

@@ -12,6 +12,9 @@ CREATE TABLE removed (tree INTEGER PRIMARY KEY) STRICT;
 
 ALTER TABLE roots ADD summary BLOB;
 
+-- The parts of each tree's snapshot. They can be deleted at any time.
+CREATE TABLE snapshots (tree INTEGER NOT NULL, part INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (tree, part)) STRICT;
+
 CREATE TABLE gates (name TEXT PRIMARY KEY, version INTEGER NOT NULL, body BLOB NOT NULL) STRICT;
 
 DELETE FROM mail;

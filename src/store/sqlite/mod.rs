@@ -305,6 +305,25 @@ impl Store for SqliteStore {
         .await
     }
 
+    fn keeps_snapshots(&self) -> bool {
+        true
+    }
+
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        let sql = "SELECT part, body FROM snapshots WHERE tree = (SELECT tree FROM roots WHERE id = ?1) AND part = ?2";
+        self.read(move |db, _| {
+            let mut found = Vec::new();
+            // Format 1 has no such table.
+            for part in if db.table_exists(None, "snapshots")? { parts } else { Vec::new() } {
+                found.extend(select(db, sql, params![root.as_bytes(), bound(part)], |row| {
+                    Ok((number_at(row, 0)?, row.get(1)?))
+                })?);
+            }
+            Ok(found)
+        })
+        .await
+    }
+
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
         let sql = if digits.len() == 32 {
             "SELECT id, agent FROM roots CROSS JOIN agents USING (tree) WHERE agent = unhex(?1) LIMIT ?2"

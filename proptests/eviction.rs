@@ -1,0 +1,238 @@
+//! Two cores take the same random commands. One keeps everything, and one saves, evicts and reopens at random.
+
+use std::{cell::Cell, sync::Arc};
+
+use serde_json::json;
+
+use super::{first_seed, setting, snapshots::Shelving};
+use crate::{
+    AgentId, AgentSpec, Input, Limits, Spawn, Status, StopReason, Timestamp, Usage, Wait, WorkerId,
+    id::RunId,
+    lifecycle::{
+        Record, TreeState,
+        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
+        decide::decide,
+        request::Patience,
+        view::View,
+        waiters::Waiters,
+    },
+    observe::diagnose::{Facts, Owner, diagnose},
+    spec::Pinned,
+};
+
+struct Core {
+    state: TreeState,
+    waiters: Waiters,
+    ids_made: Cell<u64>,
+}
+
+/// They mostly grow, as real ones do, but clocks differ between workers.
+fn id(n: u64) -> AgentId {
+    AgentId::from_bytes((u128::from(n * 2 + u64::from(n.is_multiple_of(5)) * 7)).to_be_bytes())
+}
+
+impl Core {
+    fn new() -> Self {
+        Self { state: TreeState::lean(), waiters: Waiters::default(), ids_made: Cell::new(0) }
+    }
+
+    fn decide(&mut self, call: u64, command: Command, now: Timestamp, worker: WorkerId) -> Decision {
+        let new_id = || id(self.ids_made.replace(self.ids_made.get() + 1) + 1);
+        let (env, mut out) =
+            (Env { free_slots: usize::MAX, new_id: &new_id, ..Env::at(now, worker) }, Decision::default());
+        decide(&mut self.state, &mut self.waiters, CallId(call), command, &env, &mut out).unwrap();
+        out
+    }
+}
+
+/// What a caller could know.
+struct Chooser {
+    random: fastrand::Rng,
+    spec: Pinned,
+    has_runner: bool,
+    agents: Vec<AgentId>,
+    runs: Vec<RunId>,
+    views: Vec<View>,
+}
+
+impl Chooser {
+    fn below(&mut self, bound: u64) -> u64 {
+        self.random.u64(..bound)
+    }
+
+    fn open(&mut self) -> Command {
+        let mut limits = Limits::new().max_depth(4).max_running(3);
+        if self.below(4) == 0 {
+            limits = limits.keep_ended(self.below(4) as usize);
+        }
+        let pinned = self.has_runner.then(|| self.spec.clone());
+        Command::Open(Box::new(Open { limits, pinned, ..Open::new(id(0), "test".into()) }))
+    }
+
+    fn agent(&mut self) -> AgentId {
+        if self.below(12) == 0 { id(self.below(200)) } else { self.random.choice(&self.agents).copied().unwrap() }
+    }
+
+    fn text(&mut self) -> &'static str {
+        ["a", "a long text"][self.below(2) as usize]
+    }
+
+    fn key(&mut self) -> Option<crate::Text> {
+        (self.below(2) == 0).then(|| self.below(12).to_string().into())
+    }
+
+    fn input(&mut self) -> Input {
+        Input { key: self.key(), ..Input::new(self.text()) }
+    }
+
+    fn receipt(&mut self) -> Option<u64> {
+        Some(self.below(40)).filter(|&receipt| receipt < 4)
+    }
+
+    fn wait(&mut self) -> Wait {
+        let mut wait = [Wait::all(), Wait::any(), Wait::count(2)][self.below(3) as usize].clone();
+        if self.below(3) == 0 {
+            wait = wait.ids([self.agent(), self.agent()]);
+        }
+        let patience = Patience::Millis([0, 0, 3000][self.below(3) as usize]);
+        Wait { patience, key: self.key(), tells_novelty: self.random.bool(), ..wait }
+    }
+
+    fn verb(&mut self, caller: Caller) -> Verb {
+        let is_turn = matches!(caller, Caller::Turn(_));
+        let view = self.random.choice(&self.views).cloned().filter(|_| caller == Caller::Host);
+        match (self.below(20), view) {
+            (0..5, _) => {
+                let mut spawn = Spawn { input: self.input(), ..Spawn::new("worker", "") };
+                if is_turn && self.below(3) == 0 {
+                    spawn.details.get_or_insert_default().group = Some("group".into());
+                }
+                Verb::Spawn { requests: vec![spawn], types: vec![self.spec.clone()] }
+            }
+            (5 | 6, _) => Verb::Send { to: self.agent(), input: self.input() },
+            (7, _) => Verb::Tell(self.input()),
+            (8, _) => Verb::Cancel(self.agent()),
+            (9, _)
+                if let agent = self.agent()
+                    && agent != id(0) =>
+            {
+                Verb::Close(agent)
+            }
+            (10, _) => Verb::Status(self.agent()),
+            (11, _) => Verb::List,
+            (12, Some(view)) => Verb::WaitInView(self.wait(), view),
+            (13, Some(view)) => Verb::NextEndingInView(view),
+            (12 | 13, None) => Verb::Recv(Patience::Millis(0), self.receipt()),
+            (14, _) => Verb::NextEnding(self.receipt()),
+            (15, _) if is_turn => Verb::Finish(json!(self.text())),
+            (16, _) if is_turn => Verb::Use(Usage::call(2, 3).cost(0.000_000_007)),
+            (17, _) if is_turn => Verb::ReadGroup { name: "group".into(), from: 0, needed: 1 },
+            _ => Verb::Wait(self.wait(), self.receipt()),
+        }
+    }
+
+    fn command(&mut self) -> Command {
+        let place = self.random.usize(..self.runs.len().max(1));
+        let caller = match (self.below(12), self.runs.get(place).copied()) {
+            (0, _) => return Command::Tick,
+            (1..5, Some(run)) => {
+                self.runs.remove(place);
+                let failed =
+                    Exit::Failed { error: "no".into(), reason: StopReason::Error, transient: false, partial: None };
+                let exit = if self.below(8) == 0 { failed } else { Exit::Returned(self.text().into()) };
+                return Command::Exit { run, exit, clock: None };
+            }
+            (5..8, Some(run)) => Caller::Turn(run),
+            (8, _) => Caller::Operator,
+            _ => Caller::Host,
+        };
+        Command::Act(caller, self.verb(caller))
+    }
+
+    fn learn(&mut self, effects: &[Effect]) {
+        for effect in effects {
+            match effect {
+                Effect::Start(_, order) => self.runs.push(order.run),
+                Effect::Answer(_, Ok(Reply::Ids(ids))) => self.agents.extend(ids),
+                Effect::Answer(_, Ok(Reply::Opened { view, .. })) => self.views.extend(view.clone()),
+                Effect::Answer(_, Ok(Reply::Children(selection))) => self.views.extend(selection.view.clone()),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Gives the history, and how many parts had to be read back.
+pub fn run(seed: u64) -> (Vec<Record>, usize) {
+    let spec = Pinned::new(Arc::new(AgentSpec::new("worker", "Does whatever the test says")));
+    let (random, has_runner) = (fastrand::Rng::with_seed(seed), seed.is_multiple_of(3));
+    let mut chooser = Chooser { random, spec, has_runner, agents: vec![id(0)], runs: Vec::new(), views: Vec::new() };
+    let (mut plain, mut evicting, mut shelving) = (Core::new(), Core::new(), Shelving::default());
+    let (mut history, mut worker, mut next) = (Vec::new(), WorkerId::generate(), vec![chooser.open()]);
+    for call in 1..300 {
+        let (command, now) = (next.pop().unwrap_or_else(|| chooser.command()), Timestamp::from_millis(call * 100));
+        shelving.supply(&mut evicting.state, |state| state.wanted_to_decide(&command));
+        let got = evicting.decide(call, command.clone(), now, worker);
+        let expected = plain.decide(call, command.clone(), now, worker);
+        assert_eq!((&got.effects, &got.records), (&expected.effects, &expected.records), "seed {seed}: {command:?}");
+        chooser.learn(&got.effects);
+        history.extend(got.records);
+
+        match chooser.below(30) {
+            0..8 => shelving.save(&mut evicting.state, &evicting.waiters),
+            8..16 => evicting.state.tidy(&evicting.waiters),
+            16 => {
+                evicting.state = shelving.reopen(&history);
+                (evicting.waiters, plain.waiters, chooser.runs) = Default::default();
+                let dead = vec![std::mem::replace(&mut worker, WorkerId::generate())];
+                next = vec![chooser.open(), Command::Recover { dead, crashed: true, detach_queued: false }];
+            }
+            17 if call.is_multiple_of(4) => {
+                evicting.state.complete_from(plain.state.clone());
+                assert_eq!(evicting.state, plain.state, "seed {seed}");
+                shelving = Shelving { reads: shelving.reads, ..Shelving::default() };
+            }
+            18 | 19 => {
+                let (agent, facts) =
+                    (chooser.agent(), Facts::from_outside(now, 500, Owner::Nobody { dead: vec![worker] }));
+                shelving.supply(&mut evicting.state, |state| state.wanted_to_show(agent));
+                assert_eq!(
+                    diagnose(&evicting.state, agent, &facts),
+                    diagnose(&plain.state, agent, &facts),
+                    "seed {seed}"
+                );
+                check_counts(&plain.state, agent, &facts);
+            }
+            _ => {}
+        }
+    }
+    let reads = shelving.reads;
+    shelving.supply(&mut evicting.state, TreeState::all_wanted);
+    assert_eq!(evicting.state, plain.state, "seed {seed}");
+    (history, reads)
+}
+
+/// The counts that are kept up as agents change are those that a walk finds.
+fn check_counts(state: &TreeState, top: AgentId, facts: &Facts) {
+    let Ok(found) = diagnose(state, top, facts) else { return };
+    let (children, mut below) = (state.children(top), state.children(top));
+    let mut next = 0;
+    while let Some(parent) = below.get(next).map(crate::Child::id) {
+        below.extend(state.children(parent));
+        next += 1;
+    }
+    for status in Status::ALL {
+        let counts = [&children, &below].map(|agents| agents.iter().filter(|agent| agent.status() == status).count());
+        assert_eq!([found.counts[&status], found.descendants[&status]], counts);
+    }
+    let used = below.iter().map(crate::Child::id).chain([top]).map(|id| state[state.find(id).unwrap()].usage());
+    assert_eq!(found.usage, used.fold(Usage::default(), |sum, usage| sum + usage));
+}
+
+#[test]
+fn eviction_changes_no_answer() {
+    let seeds = setting("SUBAGENTS_SEEDS").unwrap_or(150) as usize;
+    let reads: usize = (first_seed()..).take(seeds).map(|seed| run(seed).1).sum();
+    println!("{seeds} seeds, {reads} parts read back");
+    assert!(reads > seeds * 30, "next to nothing was evicted");
+}
