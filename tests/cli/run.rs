@@ -115,3 +115,16 @@ fn a_second_ctrl_c_stops_at_once() {
     sandbox.run("run work block --root r").exits(1, &["1 detached"]);
     sandbox.run("run work block --root r --retry").exits(0, &["1 completed"]);
 }
+
+#[tokio::test]
+async fn long_results_are_printed_whole_and_as_the_library_would() {
+    let sandbox = Sandbox::new();
+    let printed = sandbox.run("run work wordy1 fail a wordy2 --root r --json").out;
+    let store = subagents::SqliteStore::open_read_only(sandbox.path("subagents.db")).unwrap();
+    let observer = subagents::observe::Observer::new(store);
+    let root = observer.resolve("r").await.unwrap();
+    let outcome = subagents::summarize(observer.state(root).await.unwrap().children(root));
+    assert!(printed.len() > 80_000 && printed.matches("did wordy").count() == 2);
+    assert!(sandbox.run("resume r --json").out == serde_json::to_string(&outcome).unwrap() + "\n");
+    sandbox.run("run work wordy1 --root r").exits(0, &["0000did wordy1"]);
+}

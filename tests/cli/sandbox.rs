@@ -11,12 +11,13 @@ use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_subagents");
 
-/// Logs its input. `fail…` fails and `block…` sleeps, until the file `go` exists.
+/// Logs its input. `fail…` fails and `block…` sleeps, until the file `go` exists. `wordy…` prints 40 kB first.
 const WORK: &str = r#"input=$(cat); echo "$input" >> log
 case $input in
     fail*) [ -e go ] || { echo "cannot do $input" >&2; exit 3; } ;;
     block*) until [ -e go ]; do sleep 0.05; done ;;
     nap*) sleep 0.1 ;;
+    wordy*) printf '%040000d' 0 ;;
 esac
 printf 'did %s' "$input""#;
 

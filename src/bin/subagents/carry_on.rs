@@ -3,7 +3,7 @@
 use subagents::{
     AgentId, Child, Error, Input, Root, Runtime, Session,
     files::Folder,
-    lifecycle::{Event, TreeState},
+    lifecycle::{Event, Record, TreeState},
     observe::Observer,
     summarize,
 };
@@ -64,8 +64,11 @@ pub async fn send(options: &Options, work: &Work, agent: &str, input: String) ->
     }
     let (name, stop) = (operator.observer().root_of(id).await?.name, setup::stop_signal()?);
     let (runtime, session) = open(options, work, Root::new(&name).limits(work.limits(None))).await?;
+    let print = async |agent: Option<Child>| {
+        outcome::print(options, &summarize(agent), outcome::Source { name: &name, journal: None }, None).await
+    };
     let work = async {
-        let key = Uuid::now_v7().to_string();
+        let (key, before) = (Uuid::now_v7().to_string(), operator.observer().root_of(id).await?.position);
         let status = operator.send_input(id, Input::new(input).key(&key)).await;
         let _ = operator.leave().await;
         let status = status?;
@@ -75,25 +78,24 @@ pub async fn send(options: &Options, work: &Work, agent: &str, input: String) ->
             detach::until_at_rest(&runtime, &session).await?;
             return Ok(true);
         }
-        let answer = outage::however_long(async || answer_to(&session.observer(), id, &key).await);
-        outcome::print(options, &summarize(asks::announcing(&session, answer).await?), &name, None)
+        let answer = outage::however_long(async || answer_to(&session.observer(), id, &key, before).await);
+        print(asks::announcing(&session, answer).await?).await
     };
     let verdict = setup::until_stopped(&stop, work).await;
     stop.run_until_cancelled(setup::see_turns_through(&runtime)).await;
     runtime.shutdown().await?;
     match verdict {
         Some(verdict) => verdict,
-        None => outcome::print(options, &summarize(runtime.observer().state(id).await?.agent(id)), &name, None),
+        None => print(Some(runtime.observer().agent(id).await?)).await,
     }
 }
 
 /// The agent as it stood when the turn that took the message with this key ended, or an ending dropped the message.
-/// Other messages may be answered before and after.
-async fn answer_to(observer: &Observer, id: AgentId, sent_with: &str) -> Result<Option<Child>, Error> {
-    let (mut records, mut state) = (observer.tree_events(observer.root_of(id).await?.id, 0), TreeState::default());
-    let (mut message, mut is_taken) = (None, false);
+/// Other messages may be answered before and after. It was sent `after` that position.
+async fn answer_to(observer: &Observer, id: AgentId, sent_with: &str, after: u64) -> Result<Option<Child>, Error> {
+    let root = observer.root_of(id).await?.id;
+    let (mut records, mut message, mut is_taken) = (observer.tree_events(root, after), None, false);
     while let Some(record) = records.next().await.transpose()? {
-        state.apply(&record)?;
         match record.event() {
             _ if record.agent() != id => {}
             Event::Sent { key, .. } | Event::Received { key, .. } if key.as_deref() == Some(sent_with) => {
@@ -102,10 +104,27 @@ async fn answer_to(observer: &Observer, id: AgentId, sent_with: &str) -> Result<
             _ if message.is_none() => {}
             Event::Started { took, .. } => is_taken |= *took == message,
             Event::Took { messages, .. } => is_taken |= messages.iter().any(|&taken| Some(taken) == message),
-            event if event.ending().is_some_and(|ending| is_taken || ending.discarded() > 0) => break,
-            Event::Closed { .. } => break,
+            event if event.ending().is_some_and(|ending| is_taken || ending.discarded() > 0) => {
+                return agent_after(observer, root, &record).await;
+            }
+            Event::Closed { .. } => return agent_after(observer, root, &record).await,
             _ => {}
         }
     }
-    Ok(state.agent(id))
+    Ok(None)
+}
+
+/// The agent as `last` left it. The history is read only if it has moved on since.
+async fn agent_after(observer: &Observer, root: AgentId, last: &Record) -> Result<Option<Child>, Error> {
+    let now = observer.agent(last.agent()).await?;
+    if last.event().ending().is_some_and(|ending| now.status() == ending.outcome() && now.ending() == Some(ending)) {
+        return Ok(Some(now));
+    }
+    let (mut records, mut state) = (observer.tree_events(root, 0), TreeState::default());
+    while state.position() < last.position()
+        && let Some(record) = records.next().await.transpose()?
+    {
+        state.apply(&record)?;
+    }
+    Ok(state.agent(last.agent()))
 }

@@ -17,7 +17,7 @@ pub async fn run(options: &Options, agent: &Enclosing, mut run: Run) -> Verdict 
     }
     run.read_list()?;
     let outcome = agent.run(run.inputs.iter().map(|input| run.spawn_for(input))).await?;
-    outcome::print(options, &outcome, "this agent's", None)
+    outcome::print(options, &outcome, outcome::Source { name: "this agent's", journal: None }, None).await
 }
 
 pub async fn mcp(agent: &Enclosing) -> Result<(), Failure> {

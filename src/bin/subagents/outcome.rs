@@ -1,45 +1,94 @@
-//! Printing the outcome of `run` and `resume`.
+//! Printing the outcome of `run` and `resume`. Long outputs are read one at a time, as they are printed.
 
-use subagents::{Child, Outcome};
+use std::io::{self, BufWriter, Write};
+
+use serde_json::json;
+use subagents::{AgentId, Child, Outcome, observe::Observer};
 
 use crate::{
-    Verdict,
+    Failure, Verdict,
     args::Options,
-    describe,
+    describe, outage,
     output::{self, brief},
 };
 
 const RESULT_WIDTH: usize = 80;
 
+/// The tree that an outcome is of.
+pub struct Source<'a> {
+    pub name: &'a str,
+    /// Has the outputs that the outcome leaves out, under this root. `None` if it leaves out none.
+    pub journal: Option<(&'a Observer, AgentId)>,
+}
+
+impl Source<'_> {
+    async fn whole(&self, child: &Child) -> Result<Child, Failure> {
+        let Some((observer, root)) = self.journal else { return Ok(child.clone()) };
+        Ok(outage::however_long(async || observer.with_output(root, child.clone()).await).await?)
+    }
+}
+
 /// `advice` comes last. The verdict is whether every child completed.
-pub fn print(options: &Options, outcome: &Outcome, root: &str, advice: Option<String>) -> Verdict {
+pub async fn print(options: &Options, outcome: &Outcome, source: Source<'_>, advice: Option<String>) -> Verdict {
     let printed = if options.json {
-        output::json(outcome)
+        print_json(outcome, &source).await
     } else {
-        output::lines(table(outcome, root).into_iter().chain(advice))
+        output::lines(table(outcome, &source).await?.into_iter().chain(advice)).map_err(Failure::from)
     };
     match printed {
-        Err(error) if !output::is_closed_pipe(&error) => Err(error.into()),
+        Err(error) if !error.downcast_ref().is_some_and(output::is_closed_pipe) => Err(error),
         _ => Ok(outcome.is_complete()),
     }
 }
 
+/// What [`Outcome`] serializes as.
+async fn print_json(outcome: &Outcome, source: &Source<'_>) -> Result<(), Failure> {
+    let buckets = [
+        ("completed", outcome.completed()),
+        ("failed", outcome.failed()),
+        ("timed_out", outcome.timed_out()),
+        ("cancelled", outcome.cancelled()),
+        ("detached", outcome.detached()),
+        ("incomplete", outcome.incomplete()),
+    ];
+    let counts = buckets.map(|(name, children)| format!(r#""{name}":{}"#, children.len())).join(",");
+    let (mut out, status, complete) = (BufWriter::new(io::stdout()), outcome.status(), outcome.is_complete());
+    write!(out, r#"{{"status":"{status}","complete":{complete},"partial":{},"counts":{{{counts}}}"#, !complete)?;
+    for (name, children) in buckets {
+        write!(out, r#","{name}":["#)?;
+        for (place, child) in children.iter().enumerate() {
+            write!(out, "{}", if place == 0 { "" } else { "," })?;
+            output::write_json(&mut out, &source.whole(child).await?)?;
+        }
+        write!(out, "]")?;
+    }
+    let asks = Some(("asks", json!(outcome.asks()))).filter(|_| !outcome.asks().is_empty());
+    let advice = [("next_actions", json!(outcome.next_actions())), ("summary", json!(outcome.summary()))];
+    for (name, value) in advice.into_iter().chain(asks) {
+        write!(out, r#","{name}":"#)?;
+        output::write_json(&mut out, &value)?;
+    }
+    writeln!(out, "}}")?;
+    Ok(out.flush()?)
+}
+
 /// Failures come last, where the eye is when a long table ends.
-fn table(outcome: &Outcome, root: &str) -> Vec<String> {
-    fn result(child: &Child) -> &str {
-        child.error().or(child.output()).unwrap_or_default().trim()
-    }
-    let is_long = |child: &Child| result(child).contains('\n') || result(child).chars().count() > RESULT_WIDTH;
-    let row = |child: &Child| {
+async fn table(outcome: &Outcome, source: &Source<'_>) -> Result<Vec<String>, Failure> {
+    let (mut rows, mut footnote) = (Vec::new(), Vec::new());
+    for child in outcome.children() {
+        let child = source.whole(child).await?;
+        let result = child.error().or(child.output()).unwrap_or_default().trim();
         let (status, name) = (describe::status(child.status(), child.reason()), child.name().unwrap_or_default());
-        [child.id().short(), status, brief(name, 48), brief(result(child), RESULT_WIDTH)]
-    };
-    let mut lines = output::table(["ID", "STATUS", "INPUT", "RESULT"], outcome.children().iter().map(row));
-    match outcome.children() {
-        [only] if is_long(only) => lines.extend([String::new(), output::safe(result(only))]),
-        all if all.iter().any(is_long) => lines.push("Results are shortened here; --json has them whole.".into()),
-        _ => {}
+        rows.push([child.id().short(), status, brief(name, 48), brief(result, RESULT_WIDTH)]);
+        if result.contains('\n') || result.chars().nth(RESULT_WIDTH).is_some() {
+            footnote = match outcome.children() {
+                [_] => vec![String::new(), output::safe(result)],
+                _ => vec!["Results are shortened here; --json has them whole.".into()],
+            };
+        }
     }
+    let mut lines = output::table(["ID", "STATUS", "INPUT", "RESULT"], rows);
+    lines.extend(footnote);
     let branches = outcome.children().iter().filter_map(|child| Some((child.id().short(), child.workspace()?)));
     let branches: Vec<String> =
         branches.map(|(id, workspace)| format!("{id}  {}", output::safe(&describe::workspace(workspace)))).collect();
@@ -47,6 +96,6 @@ fn table(outcome: &Outcome, root: &str) -> Vec<String> {
         lines.push("\nRead a change with `subagents diff ID`, and take it with `git merge BRANCH`:".into());
         lines.extend(branches);
     }
-    lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(root))]);
-    lines
+    lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(source.name))]);
+    Ok(lines)
 }

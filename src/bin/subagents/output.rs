@@ -48,18 +48,23 @@ pub fn lines(lines: impl IntoIterator<Item: Display>) -> io::Result<()> {
     out.flush()
 }
 
-/// One line of JSON. serde_json leaves some control characters as they are.
+/// One line of JSON.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    let text = serde_json::to_string(value)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    for part in text.split_inclusive(is_unsafe) {
+    write_json(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// serde_json leaves some control characters as they are.
+pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    for part in serde_json::to_string(value)?.split_inclusive(is_unsafe) {
         match part.chars().next_back().filter(|&c| is_unsafe(c)) {
             Some(c) => write!(out, "{}\\u{:04x}", &part[..part.len() - c.len_utf8()], u32::from(c))?,
             None => out.write_all(part.as_bytes())?,
         }
     }
-    writeln!(out)?;
-    out.flush()
+    Ok(())
 }
 
 /// A line for the person, on stderr.

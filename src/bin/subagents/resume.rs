@@ -22,7 +22,8 @@ pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str)
         let session = outage::while_starting(async || {
             runtime.session(Root::new(&root.name).limits(budget.add_to(work.limits(None)))).await
         })
-        .await?;
+        .await?
+        .lean();
         let ids: Vec<AgentId> =
             outage::however_long(async || session.list().await).await?.iter().map(Child::id).collect();
         let wait = outage::however_long(async || until_nothing_can_run(&session).await);
@@ -36,13 +37,11 @@ pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str)
         stopped?;
     }
 
-    let state = observer.state(root.id).await?;
-    let children = state.children(root.id);
+    let children = observer.lean_children(root.id).await?;
     let keys: HashSet<&str> = children.iter().filter_map(Child::key).collect();
     let current = children.iter().filter(|child| !child.key().is_some_and(|key| run::is_replaced(key, &keys)));
     // A root with a runner has a result of its own, and that is the tree's.
-    let own = state
-        .agent(root.id)
+    let own = Some(observer.agent(root.id).await?)
         .filter(|own| own.version().is_some() && (own.ending().is_some() || !own.status().is_terminal()));
     let advice = match own.as_ref().and_then(Child::reason) {
         Some(QueueReason::Ask) => Some(format!("It waits for a person: subagents asks {}", root.id.short())),
@@ -52,7 +51,8 @@ pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str)
     if !options.json && outcome.children().iter().any(|child| child.status() == Status::Detached) {
         output::note("a detached child is not run again by itself; `run` with --retry replaces it");
     }
-    outcome::print(options, &outcome, &root.name, advice)
+    let source = outcome::Source { name: &root.name, journal: Some((&observer, root.id)) };
+    outcome::print(options, &outcome, source, advice).await
 }
 
 async fn until_nothing_can_run(session: &Session) -> Result<(), Error> {

@@ -30,14 +30,15 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let runtime = options.start(&folder, &run.work, Scope::OwnRoot, Some(&run.agent)).await?;
     run.budget.warn_if_unpriced(&run.work);
     let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
-    let mut ids = Vec::new();
+    let (mut root_id, mut ids) = (None, Vec::new());
     let work = async {
         let begin = async || {
-            let session = open(&runtime, &root, &run).await?;
+            let session = open(&runtime, &root, &run).await?.lean();
             start(&session, &spec, &run).await.map(|ids| (session, ids))
         };
         let session;
         (session, ids) = outage::while_starting(begin).await?;
+        root_id = Some(session.id());
         if run.detach {
             carry_on::announce(options, &root, &session)?;
             detach::until_at_rest(&runtime, &session).await?;
@@ -50,16 +51,21 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     };
     let ended = setup::until_stopped(&stop, work).await.transpose();
     let stopped = runtime.shutdown().await;
-    let outcome = match ended? {
+    let (ended, observer) = (ended?, runtime.observer());
+    if ended.is_none() {
+        stopped?;
+    }
+    let root_id = root_id.ok_or("stopped before the children were spawned")?;
+    let outcome = match ended {
         Some(outcome) => outcome,
         None => {
-            stopped?;
-            let first = ids.first().ok_or("stopped before the children were spawned")?;
-            let state = runtime.observer().state(*first).await?;
-            summarize(ids.iter().filter_map(|&id| state.agent(id)))
+            let children = observer.lean_children(root_id).await?.into_iter().map(|child| (child.id(), child));
+            let mut children: HashMap<AgentId, Child> = children.collect();
+            summarize(ids.iter().filter_map(|id| children.remove(id)))
         }
     };
-    outcome::print(options, &outcome, &root, advice(&outcome, &root))
+    let source = outcome::Source { name: &root, journal: Some((&observer, root_id)) };
+    outcome::print(options, &outcome, source, advice(&outcome, &root)).await
 }
 
 impl Run {
@@ -95,10 +101,10 @@ async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error
     let observer = runtime.observer();
     let earlier = observer.roots().await?.into_iter().find(|root| root.name == name && root.position > 0);
     let earlier = match earlier {
-        Some(root) => match observer.tree_status(root.id).await {
+        Some(root) => match observer.overview(root.id).await {
             // It was pruned just now.
             Err(Error::UnknownAgent { .. }) => 0,
-            tree => tree?.agents().len(),
+            tree => 1 + tree?.statuses.values().sum::<usize>(),
         },
         None => 0,
     };
