@@ -69,6 +69,10 @@ struct GettingStarted;
 #[doc = include_str!("../docs/leads.md")]
 struct Leads;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/long-life.md")]
+struct LongLife;
+
 pub use async_trait::async_trait;
 pub use ractor;
 #[cfg(feature = "model")]
