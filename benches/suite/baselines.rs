@@ -7,7 +7,10 @@ use rusqlite::{Connection, params_from_iter, types::Value as Cell};
 use serde_json::{Value, json};
 use subagents::SqliteStore;
 
-use crate::{Fallible, rig::CAP};
+use crate::{
+    Fallible,
+    rig::{CAP, scratch},
+};
 
 pub fn durable(path: &Path) -> Fallible<Connection> {
     let db = Connection::open(path)?;
@@ -17,10 +20,10 @@ pub fn durable(path: &Path) -> Fallible<Connection> {
 
 /// The seconds to insert the rows that a store ended with into an empty one, in key order, ready encoded.
 pub fn copy_rows(from: &Path, transactions: usize) -> Fallible<f64> {
-    let (source, to) = (Connection::open(from)?, from.with_extension(transactions.to_string()));
+    let (source, (_folder, to)) = (Connection::open(from)?, scratch()?);
     SqliteStore::open(&to)?;
     let mut tables = Vec::new();
-    for table in ["pages", "marks", "agents"] {
+    for table in ["pages", "marks", "agents", "recent"] {
         let mut select = source.prepare(&format!("SELECT * FROM {table}"))?;
         let width = select.column_count();
         let rows = select.query_map([], |row| (0..width).map(|column| row.get(column)).collect())?;

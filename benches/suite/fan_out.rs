@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use subagents::{MemoryStore, Spawn, SqliteStore, Turn, TurnError, Wait, store::Store};
+use subagents::{MemoryStore, Spawn, SqliteStore, Turn, TurnError, Wait, store::Store, testing::FaultyStore};
 
 use crate::{
     Fallible, baselines,
@@ -31,24 +31,15 @@ pub async fn in_memory(children: usize) -> Fallible<Value> {
 
 pub async fn with_floor(children: usize) -> Fallible<Value> {
     let (_folder, path) = scratch()?;
-    let ours = seconds_on(SqliteStore::open(&path)?, children).await?;
-    let rate = |seconds: f64| children as f64 / seconds;
+    let store = FaultyStore::new(SqliteStore::open(&path)?);
+    let ours = seconds_on(store.clone(), children).await?;
+    let share = |transactions: usize| baselines::copy_rows(&path, transactions).map(|seconds| seconds / ours);
     Ok(json!({
-        "children_per_second": rate(ours),
-        "floor": rate(baselines::copy_rows(&path, children.div_ceil(1000))?),
-        "floor_at_cap": rate(baselines::copy_rows(&path, children.div_ceil(crate::rig::CAP))?),
+        "children_per_second": children as f64 / ours,
+        "commits": store.commits(),
+        "same_commits": share(store.commits() as usize)?,
+        "fewest_commits": share(children.div_ceil(crate::rig::CAP))?,
     }))
-}
-
-pub async fn with_reopening(children: usize) -> Fallible<Value> {
-    let (_folder, path) = scratch()?;
-    let run = seconds_on(SqliteStore::open(&path)?, children).await?;
-    let started = Instant::now();
-    let runtime = builder(SqliteStore::open(&path)?).start().await?;
-    let session = runtime.session("bench").await?;
-    let reopen = started.elapsed().as_secs_f64();
-    assert_eq!(session.wait_outcome(Wait::all()).await?.completed().len(), children);
-    Ok(json!({"run": run, "reopen": reopen}))
 }
 
 pub async fn under_parents(parents: usize) -> Fallible<Value> {

@@ -1,6 +1,6 @@
 //! Every benchmark, beside its target. docs/benchmarks.md has the method.
 //!
-//!     cargo bench -- [--peer 'COMMAND {}'] [--chart FILE] [GROUP…]
+//!     cargo bench -- [--peer 'COMMAND {}']… [--chart FILE] [GROUP…]
 //!
 //! Each measurement runs in a process of its own, which is this program with `--measure`, so that its peak memory
 //! is its own.
@@ -12,6 +12,7 @@ mod commands;
 mod fan_out;
 mod growth;
 mod leads;
+mod long_life;
 #[cfg(feature = "model")]
 mod model;
 #[cfg(feature = "cli")]
@@ -36,7 +37,7 @@ fn main() -> Fallible<()> {
                 println!("{}", tokio::runtime::Runtime::new()?.block_on(measure(&name, size))?);
                 return Ok(());
             }
-            "--peer" => suite.peer = Some(value()?),
+            "--peer" => suite.peers.push(value()?),
             "--release-suite" => suite.release = Some(value()?),
             "--chart" => chart = Some(value()?),
             _ => groups.push(word),
@@ -53,7 +54,13 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
     match name {
         "sqlite" => fan_out::on_sqlite(size).await,
         "floor" => fan_out::with_floor(size).await,
-        "reopen" => fan_out::with_reopening(size).await,
+        "past" => long_life::after_a_past(size).await,
+        "open" => long_life::open_and_call().await,
+        "waves" => long_life::in_waves(size).await,
+        #[cfg(feature = "cli")]
+        "outputs" => long_life::large_outputs(size),
+        #[cfg(feature = "cli")]
+        "roots" => long_life::listing(size).await,
         "parents" => fan_out::under_parents(size).await,
         "memory" => fan_out::in_memory(size).await,
         "wake" => fan_out::waking(size).await,

@@ -15,7 +15,7 @@ pub const DEFAULT_GROUPS: [&str; 13] = [
     "floor",
     "scale",
     "wake",
-    "reopen",
+    "past",
     "memory",
     "suspended",
     "leads",
@@ -29,8 +29,8 @@ const RATE: &str = "children_per_second";
 
 #[derive(Default)]
 pub struct Suite {
-    /// A shell command that prints a line of JSON with `children_per_second`. `{}` stands for N.
-    pub peer: Option<String>,
+    /// Shell commands that print a line of JSON with `peer` and `children_per_second`. `{}` stands for N.
+    pub peers: Vec<String>,
     /// This program, built from an earlier release.
     pub release: Option<String>,
     /// For the chart.
@@ -94,11 +94,11 @@ impl Suite {
     pub fn run(&mut self, group: &str) -> Fallible<()> {
         println!("\n{group}");
         match group {
-            "peer" => self.beside_the_peer(),
+            "peer" => self.beside_the_peers(),
             "floor" => floor(),
             "scale" => self.scale(),
             "wake" => wake(),
-            "reopen" => reopen(),
+            "past" => past(),
             "memory" => memory(),
             "suspended" => suspended(),
             "leads" => leads(),
@@ -121,13 +121,21 @@ impl Suite {
         runs.median(RATE)
     }
 
-    fn beside_the_peer(&mut self) -> Fallible<()> {
-        for (children, size, peer_runs, times) in [(1000, "1,000", 5, 20.0), (10_000, "10,000", 1, 60.0)] {
-            let ours = self.rate(&format!("SQLite, N = {size}"), &Runs::ours(9, "sqlite", children)?);
-            let Some(peer) = &self.peer else { continue };
-            let runs = Runs::of(peer_runs, shell(&peer.replace("{}", &children.to_string())))?;
-            let theirs = self.rate(&format!("{}, N = {size}", runs.0[0]["peer"].as_str().unwrap_or("peer")), &runs);
-            show("  times the peer", ours / theirs, Target::AtLeast(times));
+    /// All take turns, so that they meet the disk in the same state.
+    fn beside_the_peers(&mut self) -> Fallible<()> {
+        for (children, size, rounds, times) in [(1000, "1,000", 7, 25.0), (10_000, "10,000", 1, 60.0)] {
+            let (mut ours, mut theirs) = (Runs(Vec::new()), Vec::from_iter(self.peers.iter().map(|_| Vec::new())));
+            for _ in 0..rounds {
+                ours.0.extend(Runs::ours(9 / rounds, "sqlite", children)?.0);
+                for (peer, runs) in self.peers.iter().zip(&mut theirs) {
+                    runs.extend(Runs::of(1, shell(&peer.replace("{}", &children.to_string())))?.0);
+                }
+            }
+            let ours = self.rate(&format!("SQLite, N = {size}"), &ours);
+            for runs in theirs.into_iter().map(Runs) {
+                let rate = self.rate(&format!("{}, N = {size}", runs.0[0]["peer"].as_str().unwrap_or("peer")), &runs);
+                show("  times that peer", ours / rate, Target::AtLeast(times));
+            }
         }
         Ok(())
     }
@@ -170,7 +178,7 @@ impl Suite {
         show("  share of one parent's rate", many / one_parent, Target::AtLeast(0.7));
         let runs = Runs::ours(1, "sqlite", 1_000_000)?;
         let large = self.rate("SQLite, N = 1,000,000", &runs);
-        show("  share of the rate at 10,000", large / small, Target::AtLeast(0.7));
+        show("  share of the rate at 10,000", large / small, Target::AtLeast(0.8));
         show("  peak memory (MiB)", runs.median("peak"), Target::AtMost(600.0));
         Ok(())
     }
@@ -197,10 +205,9 @@ impl Suite {
 fn floor() -> Fallible<()> {
     let runs = Runs::ours(9, "floor", 10_000)?;
     show("SQLite, N = 10,000 (children/s)", runs.median(RATE), Target::None);
-    show("its rows alone, 1,000 children a transaction (children/s)", runs.median("floor"), Target::None);
-    show("  share of that floor", runs.median(RATE) / runs.median("floor"), Target::AtLeast(0.7));
-    show("its rows alone, 64 children a transaction (children/s)", runs.median("floor_at_cap"), Target::None);
-    show("  share of that", runs.median(RATE) / runs.median("floor_at_cap"), Target::None);
+    show("  commits", runs.median("commits"), Target::None);
+    show("  share of the rate of its rows alone, in as many", runs.median("same_commits"), Target::AtLeast(0.6));
+    show("  the same, in one commit for each 64 children", runs.median("fewest_commits"), Target::None);
     Ok(())
 }
 
@@ -212,10 +219,26 @@ fn wake() -> Fallible<()> {
     Ok(())
 }
 
-fn reopen() -> Fallible<()> {
-    let runs = Runs::ours(3, "reopen", 100_000)?;
-    show("reopening 100,000 ended children (ms)", runs.median("reopen") * 1e3, Target::None);
-    show("  share of the time to run them", runs.median("reopen") / runs.median("run"), Target::AtMost(0.1));
+fn past() -> Fallible<()> {
+    let (short, long) = (Runs::ours(5, "past", 1000)?, Runs::ours(5, "past", 100_000)?);
+    show("opening a tree of 1,000 ended children, and one call (ms)", short.median("seconds") * 1e3, Target::None);
+    show("  with 100,000, times that", long.median("seconds") / short.median("seconds"), Target::AtMost(2.0));
+    show("  peak memory with 1,000 (MiB)", short.median("peak"), Target::None);
+    show("  with 100,000, times that", long.median("peak") / short.median("peak"), Target::AtMost(1.5));
+    let runs = Runs::ours(1, "waves", 1_000_000)?;
+    show("a million, 1,000 at a time, with keep_ended (children/s)", runs.median(RATE), Target::None);
+    show("  peak memory (MiB)", runs.median("peak"), Target::AtMost(100.0));
+    if !cfg!(feature = "cli") {
+        println!("the rest is skipped: run scripts/bench");
+        return Ok(());
+    }
+    let runs = Runs::ours(1, "outputs", 500)?;
+    for step in ["run", "reopen", "diagnose"] {
+        show(&format!("peak memory to {step} 500 outputs of 1 MB (MiB)"), runs.median(step), Target::AtMost(150.0));
+    }
+    let (few, many) = (Runs::ours(1, "roots", 300)?, Runs::ours(1, "roots", 3000)?);
+    show("`subagents tree` with 300 roots (ms)", few.median("seconds") * 1e3, Target::None);
+    show("  with 3,000, times that", many.median("seconds") / few.median("seconds"), Target::AtMost(11.0));
     Ok(())
 }
 
