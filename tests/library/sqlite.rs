@@ -105,3 +105,38 @@ async fn a_live_owner_stays_the_only_one_when_its_lock_file_is_deleted() {
     drop((owner, session));
     rival.session(Root::new("test").wait_for_owner(secs(30))).await.unwrap();
 }
+
+#[tokio::test]
+async fn journals_and_rows_are_right_before_and_after_they_move_to_their_tables() {
+    use store::Store;
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    let (runtime, store, db) =
+        (start(&path).await, SqliteStore::open(&path).unwrap(), Connection::open(&path).unwrap());
+    let (observer, mut moved) = (runtime.observer(), Vec::new());
+    for (round, size) in [3, 1, 700, 500, 2, 40].into_iter().enumerate() {
+        let session = runtime.session(["even", "odd"][round % 2]).await.unwrap();
+        let (root, newest) = (session.id(), session.spawn_all(vec![job("a"); size]).await.unwrap()[size - 1]);
+        let oldest = session.wait(Wait::all().forever()).await.unwrap()[0].id();
+        session.send_input(oldest, ["fail", "b"][round / 2 % 2]).await.unwrap();
+        let children = session.wait(Wait::all().forever()).await.unwrap();
+
+        let listed = observer.list(root).await.unwrap();
+        assert!(listed.iter().map(|row| (row.id, row.status)).eq(children.iter().map(|c| (c.id(), c.status()))));
+        let (rows, history) = (store.rows(root).await.unwrap(), observer.history(root).await.unwrap());
+        for place in (0..rows.len()).step_by(97) {
+            assert_eq!(
+                store.rows_from(root, rows[place].0, 50).await.unwrap(),
+                rows[place..rows.len().min(place + 50)]
+            );
+        }
+        for id in [root, oldest, newest] {
+            let own = history.iter().filter(|record| record.number_in(id).is_some());
+            assert!(observer.journal(id, Cursor::START).await.unwrap().iter().eq(own));
+            assert_eq!(observer.resolve(&id.short()).await.unwrap(), id);
+        }
+        moved.push(db.query_row("SELECT count(*) FROM agents", [], |row| row.get::<_, u32>(0)).unwrap());
+    }
+    assert!(moved[1] == 0 && moved[3] > 700 && moved[5] < 1248, "{moved:?}");
+}

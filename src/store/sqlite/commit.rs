@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{fault::Fault, locks::Locks};
+use super::{fault::Fault, indexes::Additions, locks::Locks};
 use crate::{AgentId, store::Write};
 
 /// Gives the roots whose writes were refused.
@@ -12,9 +12,6 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
     )?;
     let mut find = db.prepare_cached("SELECT tree FROM roots WHERE id = ?1")?;
     let mut add_page = db.prepare_cached("INSERT INTO pages (tree, first, body) VALUES (?1, ?2, ?3)")?;
-    let mut add_mark = db.prepare_cached("INSERT INTO marks VALUES (?1, ?2, ?3, ?4)")?;
-    let mut set_row =
-        db.prepare_cached("INSERT INTO agents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET body = excluded.body")?;
     let mut refused = Vec::new();
     for write in writes {
         let (lease, demand, root) = (write.lease, &write.demand, write.lease.root.as_bytes());
@@ -34,15 +31,17 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
             refused.push(lease.root);
             continue;
         };
+        let mut additions = Additions::new(db, tree)?;
         for (page, journals) in write.pages() {
             let page = add_page.insert(params![tree, page.first as i64, page.body])?;
             for (agent, last) in journals {
-                add_mark.execute(params![tree, agent.as_bytes(), last as i64, page])?;
+                additions.mark(agent, last, page)?;
             }
         }
         for (agent, row) in write.rows() {
-            set_row.execute(params![tree, agent.as_bytes(), row])?;
+            additions.row(agent, &row)?;
         }
+        additions.finish()?;
         for (part, body) in write.snapshot() {
             let sql = "INSERT INTO snapshots VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET body = excluded.body";
             db.prepare_cached(sql)?.execute(params![tree, part as i64, body])?;

@@ -2,6 +2,7 @@
 
 mod commit;
 mod fault;
+mod indexes;
 mod locks;
 mod open;
 mod space;
@@ -275,25 +276,15 @@ impl Store for SqliteStore {
     }
 
     async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {
-        let sql = "SELECT first, body FROM marks JOIN pages USING (page)
-                   WHERE marks.tree = (SELECT tree FROM roots WHERE id = ?1) AND agent = ?2 AND last > ?3
-                   ORDER BY last LIMIT ?4";
-        self.read(move |db, _| {
-            select(db, sql, params![root.as_bytes(), agent.as_bytes(), bound(after), bound(limit)], page)
-        })
-        .await
+        self.read(move |db, _| indexes::journal(db, root, agent, after, limit)).await
     }
 
     async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        let sql = "SELECT agent, body FROM agents WHERE tree = (SELECT tree FROM roots WHERE id = ?1)";
-        self.read(move |db, _| select(db, sql, [root.as_bytes()], keyed_body)).await
+        self.rows_from(root, AgentId::from_bytes([0; 16]), usize::MAX).await
     }
 
     async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        let sql = "SELECT agent, body FROM agents WHERE tree = (SELECT tree FROM roots WHERE id = ?1) AND agent >= ?2
-                   ORDER BY agent LIMIT ?3";
-        self.read(move |db, _| select(db, sql, params![root.as_bytes(), from.as_bytes(), bound(limit)], keyed_body))
-            .await
+        self.read(move |db, _| indexes::rows(db, root, from, limit)).await
     }
 
     async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
@@ -325,17 +316,8 @@ impl Store for SqliteStore {
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
-        let sql = if digits.len() == 32 {
-            "SELECT id, agent FROM roots CROSS JOIN agents USING (tree) WHERE agent = unhex(?1) LIMIT ?2"
-        } else {
-            "SELECT id, agent FROM agents JOIN roots USING (tree)
-             WHERE ?1 IN (substr(hex(agent), 1, length(?1)), substr(hex(agent), -length(?1))) LIMIT ?2"
-        };
-        let digits = digits.to_ascii_uppercase();
-        self.read(move |db, _| {
-            select(db, sql, params![digits, bound(limit)], |row| Ok((agent_at(row, 0)?, agent_at(row, 1)?)))
-        })
-        .await
+        let digits = digits.to_owned();
+        self.read(move |db, _| indexes::search(db, &digits, limit)).await
     }
 
     async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {

@@ -43,7 +43,7 @@ pub(super) fn connect(path: &Path, mode: Mode) -> Result<Connection, Fault> {
     // An absolute path cannot be taken for `:memory:` or a URI.
     let mut db = Connection::open_with_flags(std::path::absolute(path)?, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(48);
     let format = format_of(&db, path)?;
     if format.is_none() && mode != Mode::Create {
         return Err(refuse(Kind::NotAStore, "the file is empty"));

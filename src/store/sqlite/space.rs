@@ -62,9 +62,13 @@ pub(super) fn sweep(db: &Connection) -> Result<(), Fault> {
 fn sweep_some(db: &Connection, tree: i64, most: i64) -> Result<(), Fault> {
     let tx = db.unchecked_transaction()?;
     let mut deleted = 0;
-    for (table, key) in
-        [("pages", "page"), ("marks", "tree, agent, last"), ("agents", "tree, agent"), ("snapshots", "rowid")]
-    {
+    for (table, key) in [
+        ("recent", "weight"),
+        ("pages", "page"),
+        ("marks", "tree, agent, last"),
+        ("agents", "tree, agent"),
+        ("snapshots", "rowid"),
+    ] {
         let sql = format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE tree = ?1 LIMIT ?2)");
         deleted += tx.prepare_cached(&sql)?.execute([tree, most])?;
     }
