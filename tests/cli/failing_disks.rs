@@ -61,3 +61,17 @@ END
         ran.exits(0, &["3 completed"]);
     }
 }
+
+#[test]
+fn an_upgrade_on_a_full_disk_leaves_the_older_format_whole() {
+    let script = r#"for room in 16 32 36 48; do
+            rm -f disk/*; cp FIXTURE disk/a.db; before=$($BIN events fan-out --tree --json); rm -f disk/a.db-*
+            cat /dev/zero > disk/filler 2>/dev/null; truncate -s -${room}K disk/filler
+            $BIN send talk more; cmp -s FIXTURE disk/a.db && echo "as it was with $room"
+            rm disk/filler; $BIN run work a && [ "$($BIN events fan-out --tree --json)" = "$before" ] || exit 1
+        done"#;
+    let fixture = concat!("'", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.sqlite'");
+    if let Some(ran) = on_a_small_disk(&script.replace("FIXTURE", fixture)) {
+        ran.exits(0, &["disk is full", "as it was with 36", "1 completed"]);
+    }
+}

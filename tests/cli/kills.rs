@@ -17,6 +17,12 @@ async fn stored(sandbox: &Sandbox) -> BTreeMap<String, Child> {
     let Some(root) = observer.roots().await.unwrap().pop() else { return BTreeMap::new() };
     check_history(&observer.history(root.id).await.unwrap()).unwrap();
     let children = observer.state(root.id).await.unwrap().children(root.id);
+    // While the run goes on, a later read may be further on.
+    if root.owner.is_none() && root.position > 0 {
+        for (lean, whole) in observer.lean_children(root.id).await.unwrap().into_iter().zip(&children) {
+            assert_eq!(observer.with_output(root.id, lean).await.unwrap(), *whole, "the snapshot is wrong");
+        }
+    }
     children.into_iter().map(|child| (child.name().unwrap().into(), child)).collect()
 }
 
@@ -31,8 +37,9 @@ fn assert_kept(before: &BTreeMap<String, Child>, after: &BTreeMap<String, Child>
 async fn round(seed: u64) -> usize {
     let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
     let agent = if random.bool() { "work" } else { "resume" };
-    let inputs: Vec<String> =
-        (0..INPUTS).map(|n| if n % 20 == 3 { format!("block{n}") } else { n.to_string() }).collect();
+    // The wordy ones bring snapshots about.
+    let kind = |n: usize| if n % 20 == 3 { "block" } else { ["wordy", "", "", ""][n % 4] };
+    let inputs: Vec<String> = (0..INPUTS).map(|n| format!("{}{n}", kind(n))).collect();
     let words = format!("run {agent} {} --root r --json", inputs.join(" "));
     let (mut known, mut ended_at, mut midway) = (BTreeMap::new(), BTreeMap::new(), 0);
 
@@ -65,7 +72,7 @@ async fn round(seed: u64) -> usize {
     assert_eq!((last.len(), &outcome["counts"]["incomplete"]), (INPUTS, &0.into()));
     for (input, child) in &last {
         let is_lost = agent == "work" && child.status() == Status::Detached;
-        assert!(is_lost || child.output() == Some(&format!("did {input}")), "{child:?}");
+        assert!(is_lost || child.output().unwrap().trim_start_matches('0') == format!("did {input}"), "{child:?}");
         assert!(agent == "resume" || log.iter().filter(|run| *run == input).count() <= 1, "{input} ran twice");
         assert!(ended_at.get(input).is_none_or(|&place| !log[place..].contains(input)), "{input} ran after it ended");
     }
@@ -84,4 +91,50 @@ async fn nothing_acknowledged_is_lost_and_no_ended_turn_runs_again() {
     }
     println!("{midway} of {kills} kills fell between the first ending and the last");
     assert!(midway > 0);
+}
+
+/// The system kills it at the write that would take a file past this size.
+fn killed_at(sandbox: &Sandbox, kilobytes: usize, words: &str) -> bool {
+    let line = format!("ulimit -c 0 -f {kilobytes}; exec subagents {words}");
+    Process::of(sandbox.program("bash").args(["-c", &line])).finish().code.is_none()
+}
+
+fn number_in_store(sandbox: &Sandbox, query: &str) -> u32 {
+    let db = rusqlite::Connection::open(sandbox.path("subagents.db")).unwrap();
+    db.query_row(query, [], |row| row.get(0)).unwrap()
+}
+
+#[test]
+fn a_kill_at_any_page_of_an_upgrade_loses_nothing() {
+    let mut formats_left = Vec::new();
+    for kilobytes in (32..).step_by(4) {
+        let sandbox = Sandbox::new();
+        sandbox.write("subagents.db", include_bytes!("../fixtures/format-1.sqlite"));
+        let before = sandbox.run("events fan-out --tree --json").out;
+        assert!(killed_at(&sandbox, kilobytes, "run work a"));
+        assert!(before.len() > 1000 && sandbox.run("events fan-out --tree --json").out == before);
+        formats_left.push(number_in_store(&sandbox, "PRAGMA user_version"));
+        sandbox.run("run work a").exits(0, &["did a"]);
+        if formats_left.contains(&2) {
+            break;
+        }
+    }
+    assert!(formats_left.len() > 1, "no kill fell in the upgrade");
+}
+
+#[tokio::test]
+async fn a_kill_at_any_page_of_a_snapshot_loses_nothing() {
+    let words = "run resume wordy1 wordy2 wordy3 wordy4 wordy5 a --max-running 1 --root r";
+    // The first size at which a snapshot is left is found by halving, so the kills close in on that one's last page.
+    let (mut without, mut with) = (128, 2048);
+    while with - without > 2 {
+        let (sandbox, kilobytes) = (Sandbox::new(), (without + with) / 2);
+        killed_at(&sandbox, kilobytes, words);
+        let before = stored(&sandbox).await;
+        let has_one = number_in_store(&sandbox, "SELECT count(*) FROM snapshots") > 0;
+        *(if has_one { &mut with } else { &mut without }) = kilobytes;
+        sandbox.run(words).exits(0, &["6 completed"]);
+        assert_kept(&before, &stored(&sandbox).await);
+    }
+    assert!(without > 128 && with < 2048, "no kill fell in a snapshot");
 }

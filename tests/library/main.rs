@@ -27,6 +27,8 @@ mod model_replies;
 #[cfg(feature = "model")]
 #[path = "../support/model_server.rs"]
 mod model_server;
+#[cfg(all(feature = "model", feature = "sqlite"))]
+mod new_fixture;
 mod observing;
 mod outages;
 #[cfg(all(feature = "process", unix))]
@@ -35,6 +37,8 @@ mod recovery;
 mod released;
 mod reopening;
 mod rig;
+#[cfg(feature = "sqlite")]
+mod snapshots;
 mod spawning;
 #[cfg(feature = "sqlite")]
 mod sqlite;
