@@ -1,4 +1,4 @@
-"""Writes a first corpus for each target, from the example agents and the format's fixture."""
+"""Writes a first corpus for each target, from the example agents and the formats' fixtures."""
 
 import json
 import re
@@ -35,6 +35,13 @@ retry = 3
 max_steps = 5
 replies = 'forward'
 """
+# In the order of `PLACES` in stored_parts.rs.
+PARTS = [
+    "SELECT marks FROM recent",
+    "SELECT rows FROM recent",
+    "SELECT summary FROM roots",
+    *(f"SELECT body FROM snapshots WHERE part = {part}" for part in range(3)),
+]
 
 
 def write(target: str, seeds: list[bytes]) -> None:
@@ -52,5 +59,9 @@ def history(db: sqlite3.Connection, tree: int) -> bytes:
 agents = [path.read_bytes() for path in sorted((HERE / "../examples/agents").iterdir())]
 write("agent_files", [*agents, b"\f".join(agents), OUR_KEYS])
 write("tool_arguments", [f"wait_agent\n{name} {json.dumps(call)}".encode() for name, call in CALLS.items()])
-fixture = sqlite3.connect(f"file:{HERE}/../tests/fixtures/format-1.sqlite?immutable=1", uri=True)
-write("journal_records", [history(fixture, tree) for (tree,) in fixture.execute("SELECT tree FROM roots").fetchall()])
+write("settings", [b"5,60/1m", b"Bash(git diff:*)\tgit diff; ls", b"Edit(docs/**)\tdocs/../a", b"mcp__*\tmcp__a"])
+stores = [sqlite3.connect(f"file:{path}?immutable=1", uri=True) for path in sorted(HERE.glob("../tests/fixtures/*.sqlite"))]
+histories = [history(db, tree) for db in stores for (tree,) in db.execute("SELECT tree FROM roots").fetchall()]
+write("journal_records", [re.sub(rb"x{300,}", b"x" * 300, records) for records in histories])
+parts = [(place, body) for place, query in enumerate(PARTS) for (body,) in stores[-1].execute(query)]
+write("stored_parts", [bytes([place]) + body for place, body in parts])
