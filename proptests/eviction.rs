@@ -236,3 +236,25 @@ fn eviction_changes_no_answer() {
     println!("{seeds} seeds, {reads} parts read back");
     assert!(reads > seeds * 30, "next to nothing was evicted");
 }
+
+#[test]
+fn an_earlier_ending_that_the_host_never_reads_keeps_no_shelf() {
+    let (mut core, worker, spec) =
+        (Core::new(), WorkerId::generate(), AgentSpec::new("worker", "Does as it is told to"));
+    let mut decide = |command: Command| core.decide(1, command, Timestamp::default(), worker).effects;
+    decide(Command::Open(Box::new(Open::new(id(0), "test".into()))));
+    for n in 1..=20 {
+        let types = vec![Pinned::new(Arc::new(spec.clone()))];
+        let spawn = Verb::Spawn { requests: vec![Spawn::new("worker", "")], types };
+        for verb in [spawn, Verb::Send { to: id(n), input: Input::new("more") }] {
+            for effect in decide(Command::Act(Caller::Host, verb)) {
+                if let Effect::Start(_, order) = effect {
+                    decide(Command::Exit { run: order.run, exit: Exit::Returned("".into()), clock: None });
+                }
+            }
+        }
+        decide(Command::Act(Caller::Host, Verb::Wait(Wait::all().ids([id(n)]), None)));
+    }
+    core.state.take_snapshot(&core.waiters);
+    assert_eq!(core.state.all_wanted().len(), 9, "only the root's shelf and the newest stay");
+}

@@ -122,6 +122,14 @@ impl TreeState {
         })
     }
 
+    /// The children at rest whose last ending is unread, oldest ending first. One that is away has none.
+    pub(super) fn unreported_of(&self, parent: Index) -> impl Iterator<Item = Index> {
+        let is_last = |&(position, child): &(u64, Index)| {
+            self.agents.if_here(child).is_some_and(|it| it.unreported && !it.is_working() && it.mark == position)
+        };
+        self[parent].notices().filter(is_last).map(|(_, child)| child)
+    }
+
     pub(super) fn for_each_ancestor(&mut self, of: Index, mut change: impl FnMut(&mut Family)) {
         let mut next = self[of].parent;
         while let Some(ancestor) = next.map(|index| self.agent_mut(index)) {

@@ -49,6 +49,11 @@ impl TreeState {
         self.wants(|needs| match &record.event {
             Event::Configured { limits } => needs.limits(limits),
             Event::Spawned { .. } => needs.ids(record.parent().as_slice()),
+            Event::Delivered { messages, .. } if self.lookup(record.agent) == Some(Index::ROOT) => {
+                let notices = self[Index::ROOT].family().map(|family| &family.notices);
+                let given = messages.iter().filter_map(|id| notices?.get(id));
+                given.for_each(|(child, _)| needs.shelf(child.shelf()));
+            }
             _ => needs.ids(&[record.agent]),
         })
     }
@@ -86,6 +91,10 @@ impl TreeState {
             for index in self.indexes().filter(|&index| self[index].is_alive()) {
                 needs.agent(index);
                 self[index].refers_to().for_each(|child| needs.shelf(child.shelf()));
+                // Host code may never read an ending that a later one has replaced. Any other agent will.
+                if index != Index::ROOT || self.root_has_runner() {
+                    needs.notices(index, usize::MAX);
+                }
             }
         })
     }
@@ -119,13 +128,13 @@ impl Agent {
         self.parent.is_none() || self.is_working() || self.run.is_some() || is_owed
     }
 
-    /// The children that its inbox, its receipts and its open turn name.
+    /// The children that its receipts and its open turn name.
     fn refers_to(&self) -> impl Iterator<Item = Index> {
         let receipts = self.family.iter().flat_map(|family| &family.receipts).flat_map(|(_, given)| given);
         let taken = self.work.iter().flat_map(|work| &work.endings).chain(receipts).filter_map(InboxItem::child);
         let waits = self.work.iter().flat_map(|work| work.waits.values().flatten());
         let members = self.lead().into_iter().flat_map(|lead| lead.groups.values()).flat_map(|group| &group.members);
-        self.notices().map(|(_, child)| child).chain(taken).chain(waits.chain(members).copied())
+        taken.chain(waits.chain(members).copied())
     }
 }
 
@@ -199,6 +208,11 @@ impl Needs<'_> {
         }
     }
 
+    /// The children of the oldest unread endings.
+    fn notices(&mut self, me: Index, most: usize) {
+        self.state[me].notices().take(most).for_each(|(_, child)| self.shelf(child.shelf()));
+    }
+
     fn last_delivered(&mut self, me: Index) {
         let latest = self.state[me].family.iter().flat_map(|family| &family.last_delivered);
         latest.for_each(|child| self.shelf(child.shelf()));
@@ -255,6 +269,8 @@ impl Needs<'_> {
                 state.lookup(*id).into_iter().for_each(|agent| self.open_descendants(agent));
             }
             Verb::Finish(_) => self.open_descendants(me),
+            Verb::Recv(..) | Verb::NextEnding(_) => self.notices(me, 1),
+            Verb::Take(_) => self.notices(me, usize::MAX),
             Verb::List => self.children(me),
             Verb::Wait(wait, _) => self.wait(me, wait),
             Verb::WaitInView(wait, view) => {

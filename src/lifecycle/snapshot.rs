@@ -115,12 +115,16 @@ fn seal(json: &[u8]) -> String {
 }
 
 impl Event {
-    /// Roughly how many bytes its record takes.
+    /// Roughly how many bytes its record takes, or frees.
     pub(super) fn weight(&self) -> u64 {
         let text = match self {
             Self::Spawned { input: text, .. } | Self::Suspended { output: text, .. } => Some(text),
             Self::Sent { text, .. } | Self::Received { text, .. } | Self::Said { text } => Some(text),
             Self::Noted { json } | Self::Transcribed { json } | Self::Stepped { json, .. } => Some(json),
+            // Each may let an agent go.
+            Self::Delivered { messages, .. } | Self::Took { messages, .. } => {
+                return RECORD_BYTES * messages.len().max(1) as u64;
+            }
             Self::Acted { pieces } => {
                 return RECORD_BYTES + pieces.iter().map(|piece| piece.bytes() as u64).sum::<u64>();
             }
@@ -140,8 +144,11 @@ impl TreeState {
             // At random, and the same for each run of a seed.
             return crc32fast::hash(&self.weight.to_le_bytes()).is_multiple_of(3);
         }
-        let alive = (self.working + self.unreported + self.spare.len()) as u64 * RECORD_BYTES + self.unread_bytes;
-        tail >= LEAST_TAIL_BYTES + TAIL_OVER_ALIVE * alive + self.upkeep.fixed_cost
+        tail >= LEAST_TAIL_BYTES + TAIL_OVER_ALIVE * self.alive_bytes() + self.upkeep.fixed_cost
+    }
+
+    fn alive_bytes(&self) -> u64 {
+        (self.working + self.unreported + self.spare.len()) as u64 * RECORD_BYTES + self.unread_bytes
     }
 
     /// The position of the snapshot that this state began from or last took, or 0.
@@ -174,7 +181,8 @@ impl TreeState {
 
         let mut head = Stored::new(Part::Head, &HeadToWrite { pinned: &pinned, state: self });
         head.body.extend(seal(&head.body).into_bytes());
-        fixed_cost += head.body.len() as u64;
+        // What is alive is counted apart, so that it stops counting when it is alive no more.
+        fixed_cost = (fixed_cost + head.body.len() as u64).saturating_sub(TAIL_OVER_ALIVE * self.alive_bytes());
         self.upkeep = self.upkeep_at_snapshot(fixed_cost);
         parts.push(head);
         parts

@@ -7,7 +7,7 @@ use super::{
     read::{History, check_complete, written},
 };
 use crate::{
-    AgentId, Error, Result,
+    AgentId, Error, Result, StoreErrorKind,
     lifecycle::{
         TreeState,
         agent::Index,
@@ -33,12 +33,20 @@ pub(crate) async fn fetch(store: &dyn Store, root: AgentId, wanted: &[Wanted]) -
     })
 }
 
+/// Parts that the store itself finds damaged count as missing.
+async fn read(store: &dyn Store, root: AgentId, numbers: Vec<u64>) -> Result<HashMap<u64, Vec<u8>>> {
+    match store.snapshot(root, numbers).await {
+        Err(error) if error.kind() == StoreErrorKind::Corrupt => Ok(HashMap::default()),
+        parts => Ok(parts?.into_iter().collect()),
+    }
+}
+
 /// `None` if one is missing, damaged, or of another snapshot.
 async fn read_parts(store: &dyn Store, root: AgentId, wanted: &[Wanted]) -> Result<Option<Vec<Loaded>>> {
     let mut loaded = Vec::with_capacity(wanted.len());
     for some in wanted.chunks(PARTS_AT_ONCE) {
         let numbers = some.iter().map(|wanted| wanted.part.number()).collect();
-        let bodies: HashMap<u64, Vec<u8>> = store.snapshot(root, numbers).await?.into_iter().collect();
+        let bodies = read(store, root, numbers).await?;
         for wanted in some {
             let Some(part) = bodies.get(&wanted.part.number()).and_then(|body| wanted.decode(body)) else {
                 return Ok(None);
@@ -114,7 +122,7 @@ pub(crate) async fn lean_state(
 
     let mut failed_head = None;
     for _ in 0..MOST_TRIES {
-        let head = store.snapshot(root, vec![Part::Head.number()]).await?.pop().map(|(_, body)| body);
+        let head = read(store, root, vec![Part::Head.number()]).await?.into_values().next();
         if head.is_some() && head == failed_head {
             break;
         }

@@ -102,3 +102,21 @@ async fn a_snapshot_that_is_no_good_is_rebuilt_and_a_good_one_spares_the_history
         check(&path, &expected, case).await;
     }
 }
+
+#[tokio::test]
+async fn a_snapshot_whose_page_sqlite_finds_damaged_is_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.db");
+    run(&path, "test", 0..300).await;
+    let broken = folder.path().join("broken.db");
+    copy(&path, &broken);
+    let find = "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'snapshots'";
+    let place: u32 = Connection::open(&broken).unwrap().query_row(find, [], |row| row.get(0)).unwrap();
+    let mut bytes = fs::read(&broken).unwrap();
+    bytes[place as usize] = 0xff;
+    fs::write(&broken, bytes).unwrap();
+
+    let runtime = start(&broken).await;
+    let session = runtime.session("test").await.unwrap();
+    assert_eq!(session.list().await.unwrap().len(), 300);
+}

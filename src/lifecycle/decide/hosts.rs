@@ -50,8 +50,7 @@ impl Decider<'_> {
         state.hosts.keys().find(|&&other| other != host)?;
         let parent = &state[waiter.agent];
         let is_own = |child: &Index| !state[*child].is_foreign_to(waiter.host);
-        let unread = parent.notices().filter(|&(id, child)| !state[child].is_working() && state[child].mark == id);
-        let (own, mut foreign): (Vec<Index>, Vec<Index>) = unread.map(|(_, child)| child).partition(is_own);
+        let (own, mut foreign): (Vec<Index>, Vec<Index>) = state.unreported_of(waiter.agent).partition(is_own);
 
         let has_own_at_work = parent.working_ones().rev().any(|child| is_own(&child));
         if has_own_at_work || !own.is_empty() {

@@ -294,13 +294,13 @@ impl Decider<'_> {
         let (mut selected, more_endings) = match waiter.goal {
             Goal::Chosen { children, .. } => (children, 0),
             Goal::Unreported(count) => {
-                let latest = agent.notices().filter(|&(id, child)| is_unreported(child) && state[child].mark == id);
+                let latest = state.unreported_of(waiter.agent);
                 let (mut selected, ended): (Vec<Index>, usize) = match &waiter.view {
                     Some(view) => (self.unseen_at_rest(view).take(count).collect(), self.unseen_at_rest(view).count()),
                     None if let Some(Supply { ended, .. }) = supply => {
                         (ended.iter().copied().take(count).collect(), ended.len())
                     }
-                    None => (latest.map(|(_, child)| child).take(count).collect(), agent.unreported_children()),
+                    None => (latest.take(count).collect(), agent.unreported_children()),
                 };
                 if !waiter.only_ended {
                     selected.extend(agent.working_ones());
