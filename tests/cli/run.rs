@@ -128,3 +128,15 @@ async fn long_results_are_printed_whole_and_as_the_library_would() {
     assert!(sandbox.run("resume r --json").out == serde_json::to_string(&outcome).unwrap() + "\n");
     sandbox.run("run work wordy1 --root r").exits(0, &["0000did wordy1"]);
 }
+
+#[test]
+fn a_tree_is_not_pruned_while_its_results_are_printed() {
+    use std::io::Read;
+
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.start("run work wordy1 wordy2 wordy3 wordy4 wordy5 wordy6 --json");
+    // The pipe holds less than the rest.
+    run.child().stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    sandbox.run("prune --older-than 0s").exits(0, &[]);
+    run.finish().exits(0, &["did wordy6", "6 completed"]);
+}

@@ -30,7 +30,7 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let runtime = options.start(&folder, &run.work, Scope::OwnRoot, Some(&run.agent)).await?;
     run.budget.warn_if_unpriced(&run.work);
     let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
-    let (mut root_id, mut ids) = (None, Vec::new());
+    let (mut opened, mut ids) = (None, Vec::new());
     let work = async {
         let begin = async || {
             let session = open(&runtime, &root, &run).await?.lean();
@@ -38,7 +38,7 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         };
         let session;
         (session, ids) = outage::while_starting(begin).await?;
-        root_id = Some(session.id());
+        opened = Some(session.clone());
         if run.detach {
             carry_on::announce(options, &root, &session)?;
             detach::until_at_rest(&runtime, &session).await?;
@@ -49,23 +49,31 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         setup::see_turns_through(&runtime).await;
         Ok::<_, Failure>(outcome)
     };
-    let ended = setup::until_stopped(&stop, work).await.transpose();
-    let stopped = runtime.shutdown().await;
-    let (ended, observer) = (ended?, runtime.observer());
-    if ended.is_none() {
-        stopped?;
-    }
-    let root_id = root_id.ok_or("stopped before the children were spawned")?;
-    let outcome = match ended {
-        Some(outcome) => outcome,
-        None => {
-            let children = observer.lean_children(root_id).await?.into_iter().map(|child| (child.id(), child));
-            let mut children: HashMap<AgentId, Child> = children.collect();
-            summarize(ids.iter().filter_map(|id| children.remove(id)))
-        }
+    let (ended, observer) = (setup::until_stopped(&stop, work).await, runtime.observer());
+    let print = async |outcome: Outcome, session: &Session| {
+        let source = outcome::Source { name: &root, journal: Some((&observer, session.id())) };
+        outcome::print(options, &outcome, source, advice(&outcome, &root)).await
     };
-    let source = outcome::Source { name: &root, journal: Some((&observer, root_id)) };
-    outcome::print(options, &outcome, source, advice(&outcome, &root)).await
+    match (ended, opened) {
+        // The tree is still held, so that it is not pruned while its outputs are read.
+        (Some(Ok(outcome)), Some(session)) => {
+            let verdict = print(outcome, &session).await;
+            stop.run_until_cancelled(setup::see_turns_through(&runtime)).await;
+            let _ = runtime.shutdown().await;
+            verdict
+        }
+        (Some(Err(error)), _) => {
+            let _ = runtime.shutdown().await;
+            Err(error)
+        }
+        (_, session) => {
+            runtime.shutdown().await?;
+            let session = session.ok_or("stopped before the children were spawned")?;
+            let children = observer.lean_children(session.id()).await?.into_iter().map(|child| (child.id(), child));
+            let mut children: HashMap<AgentId, Child> = children.collect();
+            print(summarize(ids.iter().filter_map(|id| children.remove(id))), &session).await
+        }
+    }
 }
 
 impl Run {
