@@ -10,7 +10,7 @@ const MOST: usize = 16;
 const KEY_BYTES: usize = 64;
 const VALUE_BYTES: usize = 256;
 
-/// The labels of a root or a child: at most 16, each with a key of 1 to 64 bytes and a value of up to 256.
+/// The labels of a root or a child: at most 16, each with a key of 1 to 64 bytes without `=`, and a value of up to 256.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Labels(BTreeMap<Text, Text>);
 

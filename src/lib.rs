@@ -75,8 +75,6 @@ struct LongLife;
 
 pub use async_trait::async_trait;
 pub use ractor;
-#[cfg(feature = "model")]
-pub use reqwest;
 
 #[cfg(all(feature = "mcp-client", unix))]
 pub use self::runner::McpTools;

@@ -90,7 +90,7 @@ pub fn kill(actor: &ActorCell) {
 
 impl Host {
     async fn start(&self) -> (Runtime, Session) {
-        gates::define(&self.store, "gate", Gate::new().at_once(1).per(3, Duration::from_secs(1))).await.unwrap();
+        gates::define(&self.store, "gate", &Gate::new().at_once(1).per(3, Duration::from_secs(1))).await.unwrap();
         let mut builder = Runtime::builder().store(self.store.clone()).default_runner(self.world.clone());
         if let Some(capacity) = self.capacity {
             builder = builder.capacity(capacity);

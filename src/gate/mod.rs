@@ -23,7 +23,7 @@ const MAX_NAME: usize = 200;
 /// # use std::time::Duration;
 /// assert_eq!("5,60/1m".parse(), Ok(Gate::new().at_once(5).per(60, Duration::from_secs(60))));
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Gate {
     at_once: Option<u32>,
@@ -47,7 +47,7 @@ impl Gate {
         Self { at_once: Some(permits), ..self }
     }
 
-    /// At most this many permits are given in any `period`.
+    /// At most this many permits are given in any `period`. A gate has one rate, so enter two gates for two.
     pub fn per(self, permits: u32, period: Duration) -> Self {
         Self { rate: Some(Rate { permits, period_ms: millis(period) }), ..self }
     }

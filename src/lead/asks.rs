@@ -20,12 +20,12 @@ impl Turn {
     /// # Errors
     /// [`Error::Refused`] for a no, or for no answer in time; [`Error::NotAllowed`] unless this is the root or a spec
     /// [escalates](crate::AgentSpec::escalate); [`Error::NameReused`].
-    pub fn approve<T: Serialize + ?Sized>(
+    pub fn approve<N: AsRef<str>, T: Serialize + ?Sized>(
         &self,
-        name: &str,
+        name: N,
         subject: &T,
-    ) -> impl Future<Output = Result<()>> + Send + use<'_, T> {
-        let (name, subject) = (name.to_owned(), self.to_json("the subject", subject));
+    ) -> impl Future<Output = Result<()>> + Send + use<'_, N, T> {
+        let (name, subject) = (name.as_ref().to_owned(), self.to_json("the subject", subject));
         async move {
             let is_approved = self.answer_to(&name, Ask::confirm(format!("Approve {name}? {}", subject?))).await?;
             if is_approved { Ok(()) } else { Err(Error::Refused { name, timed_out: false }) }
@@ -35,9 +35,13 @@ impl Turn {
     /// Asks a person for a `T`. An answer that does not fit its schema is turned away, and the ask stays open.
     ///
     /// # Errors
-    /// As for [`approve`](Self::approve).
-    pub async fn question<T: DeserializeOwned + JsonSchema>(&self, name: &str, prompt: impl AsRef<str>) -> Result<T> {
-        self.answer_to(name, Ask::new(prompt, json::schema_of::<T>())).await
+    /// As for [`approve`](Self::approve), or [`Error::TypeMismatch`] if the saved answer is no `T`.
+    pub async fn question<T: DeserializeOwned + JsonSchema>(
+        &self,
+        name: impl AsRef<str>,
+        prompt: impl AsRef<str>,
+    ) -> Result<T> {
+        self.answer_to(name.as_ref(), Ask::new(prompt, json::schema_of::<T>())).await
     }
 
     /// Waits for the answer with the runner alive, for one that holds a process or a connection. The agent stays
@@ -46,7 +50,8 @@ impl Turn {
     /// The ask ends if the future is dropped or the run is lost.
     ///
     /// # Errors
-    /// [`Error::Refused`] if nobody answers in time, and [`Error::NotAllowed`] as for [`approve`](Self::approve).
+    /// [`Error::Refused`] with the prompt as its name if nobody answers in time, and
+    /// [`Error::NotAllowed`] as for [`approve`](Self::approve).
     pub async fn ask_in_place(&self, ask: Ask) -> Result<Value> {
         json::check_depth("the JSON Schema", ask.schema())?;
         let caller = &self.session().caller;

@@ -59,16 +59,16 @@ impl Turn {
     /// # Errors
     /// [`Error::NameReused`], [`Error::KeyConflict`] if an earlier run made another call under one of the keys, or as
     /// for [`Session::spawn`].
-    pub fn spawn_group<'a, O, C, L>(
+    pub fn spawn_group<'a, O, C, L, N: AsRef<str>>(
         &'a self,
-        name: &str,
+        name: N,
         calls: L,
-    ) -> impl Future<Output = Result<Group<O>>> + Send + use<'a, O, C, L>
+    ) -> impl Future<Output = Result<Group<O>>> + Send + use<'a, O, C, L, N>
     where
         C: Into<Call<O>>,
         L: IntoIterator<Item = C>,
     {
-        let name = Name::claim(self, name);
+        let name = Name::claim(self, name.as_ref());
         let requests: Result<Vec<Spawn>> = calls.into_iter().map(|call| call.into().into_spawn()).collect();
         async move {
             let (name, mut requests) = (name?, requests?);
@@ -93,7 +93,11 @@ impl Turn {
     ///
     /// # Errors
     /// As for [`spawn_group`](Self::spawn_group) and [`Group::all`].
-    pub async fn call<O: DeserializeOwned + 'static>(&self, name: &str, call: impl Into<Call<O>>) -> Result<O> {
+    pub async fn call<O: DeserializeOwned + 'static>(
+        &self,
+        name: impl AsRef<str>,
+        call: impl Into<Call<O>>,
+    ) -> Result<O> {
         let mut results = self.spawn_group(name, [call]).await?.all().await?;
         results.pop().map(|only| only.value).ok_or(Error::TurnEnded)
     }

@@ -30,8 +30,8 @@ impl Turn {
     /// ```
     ///
     /// # Errors
-    /// That of `work`, [`Error::NameReused`], or [`Error::TypeMismatch`] if the saved value is no `T`. The value has
-    /// the limits of a [note](Self::note).
+    /// That of `work`, [`Error::NameReused`], or [`Error::TypeMismatch`] if the saved value is no `T`, each as a
+    /// [`TurnError`] with its text. The value has the limits of a [note](Self::note).
     pub async fn step<T, F>(&self, name: impl AsRef<str>, work: impl FnOnce() -> F) -> Result<T, TurnError>
     where
         T: Serialize + DeserializeOwned,

@@ -48,6 +48,7 @@ pub(crate) enum Save {
 
 /// The messages and endings that a step took from the inbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Reads {
     pub(crate) messages: BTreeSet<u64>,
     pub(crate) endings: BTreeSet<(AgentId, TurnId)>,

@@ -90,12 +90,13 @@ impl Spawn {
 
     /// The folder that it works in, in place of [its spec's](crate::AgentSpec::cwd).
     #[must_use]
-    pub fn cwd(mut self, folder: impl Into<String>) -> Self {
-        self.details.get_or_insert_default().cwd = Some(folder.into());
+    pub fn cwd(mut self, folder: impl AsRef<std::path::Path>) -> Self {
+        self.details.get_or_insert_default().cwd = Some(folder.as_ref().to_string_lossy().into());
         self
     }
 
-    /// Sets a variable for its program, over [its spec's](crate::AgentSpec::env).
+    /// Sets a variable for its program, over [its spec's](crate::AgentSpec::env). The value is stored, so write a secret
+    /// as `${NAME}`.
     #[must_use]
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.details.get_or_insert_default().env.insert(name.into(), Some(value.into()));
@@ -176,10 +177,12 @@ pub struct Wait {
     /// Lets a resumed attempt get the endings that this wait had already taken.
     pub(crate) key: Option<Text>,
     /// Whether the answer is to say what is news.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) tells_novelty: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) only_ended: bool,
     /// Cuts the wait short once an ask with a higher id is open below.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) heeds_asks_after: Option<u64>,
 }
 

@@ -36,6 +36,7 @@ pub struct Workspace {
 
 /// What a worktree is made from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Checkout {
     /// The folder of the user's own checkout.
     pub(crate) top: String,

@@ -42,7 +42,7 @@ pub struct AgentStatus {
     pub waits_for: Option<WaitsFor>,
     /// Its worktree.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub workspace: Option<Box<Workspace>>,
+    pub workspace: Option<Workspace>,
     /// Its labels.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
@@ -126,7 +126,7 @@ pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
             usage: row.usage.as_deref().copied().unwrap_or_default(),
             activity: extra.activity,
             waits_for: extra.waits_for,
-            workspace: extra.workspace.map(Box::new),
+            workspace: extra.workspace,
             labels: extra.labels,
             descendants: 0,
         });

@@ -181,7 +181,7 @@ impl RuntimeBuilder {
         };
 
         for (name, gate) in &self.gates {
-            gates::define(&*store, name, *gate).await?;
+            gates::define(&*store, name, gate).await?;
         }
 
         self.runners.machine = lease_term.map(|_| machine_name(self.runners.machine.take()));

@@ -33,8 +33,8 @@ impl Turn {
     }
 
     /// A command that starts in the agent's [folder](Self::dir), with its `env`, `SUBAGENTS_AGENT_ID` and
-    /// `SUBAGENTS_TURN_ID`.
-    pub fn command(&self, program: &str) -> Command {
+    /// `SUBAGENTS_TURN_ID`. It inherits all other variables, [the store's](Self::store_variables) too.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         let dir = self.dir();
         if dir != Path::new(".") {
@@ -85,7 +85,7 @@ impl Turn {
     /// which scopes such as `Bash(git diff:*)` are matched against.
     ///
     /// It is `Deny` if the agent does not hold it or any ancestor denies it, else `Ask` if any `ask` names it, else
-    /// `Allow` if the agent's own `allow` does.
+    /// `Allow` if the agent's own `allow` does. `None` means that no rule decides.
     pub fn permission_for(&self, names: &[&str], subject: Option<&str>) -> Option<Permission> {
         self.access().permission_for(&self.spec().permissions, names, subject)
     }

@@ -21,10 +21,10 @@ pub(crate) fn validate_env(env: &Env) -> Result<()> {
 }
 
 impl AgentSpec {
-    /// The folder that it works in. A relative one starts from where it would otherwise work.
+    /// The folder that it works in. A relative one starts from where it would otherwise work. It is stored as UTF-8.
     #[must_use]
-    pub fn cwd(self, folder: impl Into<String>) -> Self {
-        Self { cwd: Some(folder.into()), ..self }
+    pub fn cwd(self, folder: impl AsRef<std::path::Path>) -> Self {
+        Self { cwd: Some(folder.as_ref().to_string_lossy().into()), ..self }
     }
 
     /// Sets a variable for its program. The value is stored, so write a secret as `${NAME}`: that stands for the
@@ -63,9 +63,13 @@ impl AgentSpec {
 
     /// Applies `change` to this spec, and to every one in its roster, at any depth.
     #[must_use]
-    pub fn map(mut self, change: &impl Fn(Self) -> Self) -> Self {
+    pub fn map_all(self, change: impl Fn(Self) -> Self) -> Self {
+        self.map_with(&change)
+    }
+
+    fn map_with(mut self, change: &dyn Fn(Self) -> Self) -> Self {
         self.roster =
-            self.roster.into_iter().map(|member| Arc::new(Arc::unwrap_or_clone(member).map(change))).collect();
+            self.roster.into_iter().map(|member| Arc::new(Arc::unwrap_or_clone(member).map_with(change))).collect();
         change(self)
     }
 

@@ -17,15 +17,15 @@ pub(crate) async fn swap(store: &dyn Store, name: &str, version: u64, ledger: &L
 }
 
 /// Creates the gate, or changes its limits. The permits that are out stay out.
-pub(crate) async fn define(store: &dyn Store, name: &str, gate: Gate) -> Result<()> {
+pub(crate) async fn define(store: &dyn Store, name: &str, gate: &Gate) -> Result<()> {
     gate.validate(name)?;
     loop {
         let (mut ledger, version) = match read(store, name).await {
-            Ok((ledger, _)) if ledger.gate == gate => return Ok(()),
+            Ok((ledger, _)) if ledger.gate == *gate => return Ok(()),
             Err(Error::UnknownGate { .. }) => (Ledger::default(), 0),
             stored => stored?,
         };
-        ledger.gate = gate;
+        ledger.gate = gate.clone();
         if swap(store, name, version, &ledger).await? {
             return Ok(());
         }

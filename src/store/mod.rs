@@ -60,7 +60,8 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
-    /// Its passwords. They are masked in stored errors, and kept from coding agents.
+    /// Its passwords. They are masked in stored errors, and kept from coding agents. A store that wraps another must
+    /// pass this and [`file`](Self::file) on.
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }

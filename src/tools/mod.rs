@@ -36,7 +36,7 @@ use serde_json::{Value, json};
 
 use self::catalog::{Action, Entry};
 #[cfg(feature = "mcp")]
-pub use self::mcp::{McpServer, serve_mcp, serve_mcp_on};
+pub use self::mcp::{McpServer, serve_mcp};
 use crate::{
     Error, Limit, OpenAsk, Permission, Result, Session, ToolSet, Turn,
     text::{head, listing, quote},
@@ -205,7 +205,7 @@ impl Toolbox {
 
     /// Runs one call.
     pub async fn call(&self, call: ToolCall) -> ToolResult {
-        self.try_call(call).await.unwrap_or_else(|error| ToolResult::error(&error.to_string(), self.room()))
+        self.try_call(call).await.unwrap_or_else(|error| ToolResult::error(&error.to_string(), self.max_result_bytes()))
     }
 
     /// Like [`call`](Self::call), but a failure that is not the model's to mend stays an error.
@@ -214,11 +214,14 @@ impl Toolbox {
     /// The turn has ended, the runtime has stopped, or the store failed.
     pub async fn try_call(&self, call: ToolCall) -> Result<ToolResult> {
         let Some(entry) = self.entry(&call.name) else {
-            return Ok(ToolResult::error(&no_such_tool(&call.name, &self.list()).to_string(), self.room()));
+            return Ok(ToolResult::error(&no_such_tool(&call.name, &self.list()).to_string(), self.max_result_bytes()));
         };
         let name = &entry.tool.name;
         if entry.permission == Permission::Ask && !call.is_approved {
-            return Ok(ToolResult::error(&format!("a person has to approve each call of `{name}`"), self.room()));
+            return Ok(ToolResult::error(
+                &format!("a person has to approve each call of `{name}`"),
+                self.max_result_bytes(),
+            ));
         }
         let key = call.id.filter(|id| !id.is_empty()).map(|id| match self.session.turn() {
             Some(turn) => format!("turn {} call {id}", turn.order.turn),
@@ -232,11 +235,11 @@ impl Toolbox {
             Ok(value) => return Ok(ToolResult { value, is_error: false }),
             Err(error @ (Error::Store(_) | Error::Stopped | Error::TurnEnded)) => return Err(error),
             Err(Error::Invalid { reason }) => {
-                format!("{}. A right call: {name}({})", head(&reason, self.room() / 2), entry.example)
+                format!("{}. A right call: {name}({})", head(&reason, self.max_result_bytes() / 2), entry.example)
             }
             Err(refusal) => refusal.to_string(),
         };
-        Ok(ToolResult::error(&message, self.room()))
+        Ok(ToolResult::error(&message, self.max_result_bytes()))
     }
 
     fn entry(&self, name: &str) -> Option<&Entry> {
@@ -249,7 +252,7 @@ impl Toolbox {
     }
 
     /// The most bytes that the model is shown of one result.
-    pub fn room(&self) -> usize {
+    pub fn max_result_bytes(&self) -> usize {
         usize::try_from(self.session.limit(Limit::MaxToolResultBytes)).unwrap_or(usize::MAX)
     }
 

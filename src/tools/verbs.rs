@@ -35,7 +35,7 @@ fn clamped(timeout_ms: u64) -> Duration {
 impl Toolbox {
     /// `key` is the call's own.
     pub(super) async fn run(&self, action: &Action, arguments: Value, key: Option<String>) -> Result<Value> {
-        let (session, room) = (&self.session, self.room());
+        let (session, room) = (&self.session, self.max_result_bytes());
         match action {
             Action::SpawnAgent => {
                 let call: args::SpawnAgent = read(arguments)?;
@@ -168,7 +168,7 @@ impl Toolbox {
         let person = self.host.as_ref().filter(|_| self.session.turn().is_none());
         wait.heeds_asks_after = person.map(|host| host.lock().latest_ask);
 
-        let mut selection = self.session.showing(fit::most_shown(self.room())).select(wait).await?;
+        let mut selection = self.session.showing(fit::most_shown(self.max_result_bytes())).select(wait).await?;
         let (mut novelty, mut frame) = (selection.novelty.take().unwrap_or_default(), json!({}));
         if self.host.is_none() {
             novelty.last_delivered.clear();
@@ -178,11 +178,11 @@ impl Toolbox {
             frame["to_answer"] =
                 format!("Tell the user to run: subagents answer {} ASK ANSWER", self.session.root().short()).into();
         }
-        Ok(fit::outcome(&selection.into(), &novelty, frame, self.room()))
+        Ok(fit::outcome(&selection.into(), &novelty, frame, self.max_result_bytes()))
     }
 
     fn show(&self, child: &Child) -> Value {
-        let shown = fit::child(child, self.room());
+        let shown = fit::child(child, self.max_result_bytes());
         if shown.get("cut").is_some() {
             self.offer_reader();
         }

@@ -84,7 +84,7 @@ async fn they_read_the_folder_and_nothing_else() {
         ModelServer::start(move |request| if request.step() == 0 { calls(all.clone()) } else { text("done") }).await;
     let runner =
         [HostTool::read(), HostTool::grep(), HostTool::glob()].into_iter().fold(runner(&server), ModelRunner::tool);
-    let reader = spec("a").cwd(path("in").to_str().unwrap());
+    let reader = spec("a").cwd(path("in"));
     let runtime =
         Runtime::builder().store(store).agent(reader, runner.api_key("my-own-key-123")).start().await.unwrap();
     runtime.session("test").await.unwrap().delegate(Spawn::new("a", "go")).await.unwrap();

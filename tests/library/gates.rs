@@ -30,8 +30,12 @@ async fn rig(gate: Gate) -> (Rig, Log) {
     let log = Log::default();
     let theirs = log.clone();
     (
-        Rig::start(FaultyStore::new(MemoryStore::new()), Arc::new(move || builder(gate, &theirs)), Root::new("test"))
-            .await,
+        Rig::start(
+            FaultyStore::new(MemoryStore::new()),
+            Arc::new(move || builder(gate.clone(), &theirs)),
+            Root::new("test"),
+        )
+        .await,
         log,
     )
 }

@@ -126,7 +126,7 @@ async fn leads(store: &SqliteStore, path: &Path) {
         }
     };
     let edit = async |turn: Turn| Ok(fs::write(turn.dir().join("file"), "new").map(|()| "done".into())?);
-    let editor = spec("editor").isolation(Isolation::Worktree).cwd(repository.path().to_str().unwrap());
+    let editor = spec("editor").isolation(Isolation::Worktree).cwd(&repository);
     let start = async |instructions: &str| {
         let builder = Runtime::builder().store(store.clone()).machine("builder").share_roots();
         let builder = builder.declare(spec("worker")).declare(spec("lead").escalate().instructions(instructions));

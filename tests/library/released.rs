@@ -214,3 +214,10 @@ async fn a_users_store_says_that_it_has_no_gates() {
     let started = Runtime::builder().store(OwnStore::default()).gate("api", Gate::new().at_once(1)).start().await;
     assert!(matches!(started, Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported));
 }
+
+#[test]
+fn a_wait_that_the_release_serialized_is_read() {
+    let json = r#"{"count":1,"ids":null,"patience":"Default","ignores_messages":false,"key":null}"#;
+    assert_eq!(serde_json::from_str::<Wait>(json).unwrap(), Wait::any());
+    assert_eq!(serde_json::to_string(&Wait::any()).unwrap(), json);
+}

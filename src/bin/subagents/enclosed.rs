@@ -1,6 +1,7 @@
 //! `run` and `mcp` inside an agent's program, where they act as that agent.
 
 use subagents::Enclosing;
+use tokio::io::AsyncWriteExt;
 
 use crate::{
     Failure, Verdict,
@@ -21,9 +22,12 @@ pub async fn run(options: &Options, agent: &Enclosing, mut run: Run) -> Verdict 
 }
 
 pub async fn mcp(agent: &Enclosing) -> Result<(), Failure> {
-    let (mut from_agent, mut to_agent) = agent.mcp().await?.into_split();
+    let (mut from_agent, mut to_agent) = tokio::io::split(agent.connect_mcp().await?);
     let mut input = tokio::io::stdin();
-    tokio::spawn(async move { tokio::io::copy(&mut input, &mut to_agent).await });
+    tokio::spawn(async move {
+        let _ = tokio::io::copy(&mut input, &mut to_agent).await;
+        to_agent.shutdown().await
+    });
     tokio::io::copy(&mut from_agent, &mut tokio::io::stdout()).await?;
     Ok(())
 }

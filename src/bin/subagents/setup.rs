@@ -120,7 +120,7 @@ impl Options {
             builder = builder.capacity(turns);
         }
         for (name, gate) in &work.gate {
-            builder = builder.gate(name, *gate);
+            builder = builder.gate(name, gate.clone());
         }
         Ok(builder.start().await?)
     }
@@ -129,7 +129,7 @@ impl Options {
 impl Work {
     /// The file's spec with `--via` and `--worktree` in it, so that they are pinned with each child.
     pub fn spec_of(&self, file: &AgentFile) -> AgentSpec {
-        file.spec().clone().map(&|mut spec: AgentSpec| {
+        file.spec().clone().map_all(|mut spec: AgentSpec| {
             if let Some(via) = self.via.as_ref().filter(|_| spec.get_command().is_empty() && spec.get_acp().is_empty())
             {
                 let named = spec.get_model().filter(|model| !model.eq_ignore_ascii_case("inherit"));

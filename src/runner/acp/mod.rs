@@ -36,6 +36,7 @@ const INTERRUPTED: &str = "Your process was stopped in the middle of this work, 
 /// What becomes of a coding agent's request that no rule decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+#[strum(parse_err_ty = Error, parse_err_fn = unknown_approval)]
 #[non_exhaustive]
 pub enum Approve {
     /// A person is asked.
@@ -45,6 +46,10 @@ pub enum Approve {
     All,
     /// It is refused.
     None,
+}
+
+fn unknown_approval(word: &str) -> Error {
+    Error::setup(format!("{word:?} is none of ask, all and none"))
 }
 
 /// Runs the spec's [coding agent](crate::AgentSpec::acp) for each turn, and gives its final message.

@@ -109,7 +109,7 @@ impl ModelRunner {
         Self { api_key: Some(key.into()), ..self }
     }
 
-    /// Sends its requests with your client, for a proxy, a certificate or more headers.
+    /// Sends its requests with your client of reqwest 0.13, for a proxy, a certificate or more headers.
     ///
     /// # Errors
     /// The client cannot be used.

@@ -107,11 +107,11 @@ impl<'a> Steps<'a> {
     /// A child must not be able to flood its parent's context.
     fn bounded(&self, text: String) -> String {
         let toolbox = &self.calls.toolbox;
-        if text.len() <= toolbox.room() {
+        if text.len() <= toolbox.max_result_bytes() {
             return text;
         }
         let remedy = if toolbox.offer_reader() { "; read_output has that agent's last output" } else { "" };
-        format!("{}\n[cut: the message has {} bytes{remedy}]", head(&text, toolbox.room()), text.len())
+        format!("{}\n[cut: the message has {} bytes{remedy}]", head(&text, toolbox.max_result_bytes()), text.len())
     }
 
     /// Not every server takes a schema, so the model is told it here too.

@@ -98,7 +98,9 @@ async fn answer(stream: UnixStream, turn: &Turn, seen: &Mutex<BTreeMap<String, u
             output.write_all(&serde_json::to_vec(&children)?).await
         }
         #[cfg(feature = "mcp")]
-        Request::Mcp => crate::tools::serve_mcp_on(turn.session(), input, output).await.map_err(io::Error::other),
+        Request::Mcp => {
+            crate::tools::McpServer::new(turn.session()).serve(input, output).await.map_err(io::Error::other)
+        }
         #[cfg(not(feature = "mcp"))]
         Request::Mcp => Ok(()),
     }
@@ -140,7 +142,9 @@ impl Enclosing {
     ///
     /// # Errors
     /// [`Error::TurnEnded`] if the agent's turn is over.
-    pub async fn mcp(&self) -> Result<UnixStream> {
+    pub async fn connect_mcp(
+        &self,
+    ) -> Result<impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + use<>> {
         self.connect(Request::Mcp).await
     }
 

@@ -33,19 +33,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(500);
 /// # Errors
 /// The client did not speak MCP.
 pub async fn serve_mcp(session: &Session) -> Result<()> {
-    serve_mcp_on(session, tokio::io::stdin(), tokio::io::stdout()).await
-}
-
-/// Like [`serve_mcp`], over any connection.
-///
-/// # Errors
-/// The client did not speak MCP.
-pub async fn serve_mcp_on(
-    session: &Session,
-    input: impl AsyncRead + Send + Unpin + 'static,
-    output: impl AsyncWrite + Send + Unpin + 'static,
-) -> Result<()> {
-    McpServer::new(session).serve(input, output).await
+    McpServer::new(session).serve(tokio::io::stdin(), tokio::io::stdout()).await
 }
 
 /// The server behind [`serve_mcp`], for when its defaults do not fit.
