@@ -139,7 +139,7 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     let sandbox = database().await;
     sandbox.run("run work a fail --root r").exits(1, &[]);
     let url = &sandbox.store;
-    sql(url, "DROP TABLE subagents.gates").await;
+    sql(url, "DROP TABLE subagents.gates, subagents.snapshots").await;
     sql(url, "ALTER TABLE subagents.workers DROP format").await;
     sql(url, "ALTER TABLE subagents.roots DROP summary").await;
     sql(url, "DROP INDEX subagents.agents_root_agent_idx").await;
@@ -159,4 +159,20 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     assert!(client.execute(join, &[]).await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn a_snapshot_is_kept_rebuilt_and_pruned() {
+    let (sandbox, words) = (database().await, "run work wordy1 wordy2 wordy3 wordy4 wordy5 wordy6 --root r --json");
+    let parts = async || sql(&sandbox.store, "SELECT 1 FROM subagents.snapshots WHERE length(body) > 1").await.len();
+    let first = sandbox.run(words).json();
+    assert_eq!(parts().await, 3);
+    sql(&sandbox.store, "UPDATE subagents.snapshots SET body = 'x'").await;
+    assert!(sandbox.run(words).json() == first);
+    assert_eq!(parts().await, 3);
+    sql(&sandbox.store, "UPDATE subagents.pages SET body = 'x' WHERE first = 1").await;
+    assert!(sandbox.run(words).json() == first);
+    sandbox.run("delete r").exits(0, &[]);
+    assert_eq!(parts().await, 0);
 }
