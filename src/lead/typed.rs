@@ -79,7 +79,8 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
     /// What a child of this type gave.
     ///
     /// # Errors
-    /// [`Error::ChildFailed`] unless it completed, and [`Error::TypeMismatch`] if its output is no `O`.
+    /// [`Error::ChildFailed`] unless it completed, [`Error::TypeMismatch`] if its output is no `O`, and
+    /// [`Error::Invalid`] if a [lean](crate::Session::lean) session left that out.
     pub fn output(&self, child: &Child) -> Result<O>
     where
         O: DeserializeOwned,
@@ -163,6 +164,10 @@ fn decode<T: DeserializeOwned + 'static>(text: &str, what: impl FnOnce() -> Stri
 
 pub(super) fn output_of<O: DeserializeOwned + 'static>(child: &Child) -> Result<O> {
     child.check_completed()?;
+    if child.ending().is_some_and(|ending| ending.is_output_left_out()) {
+        let reason = "a lean session left this child's long output out; read it with `Observer::with_output`";
+        return Err(Error::invalid(reason));
+    }
     let output = child.output().unwrap_or_default();
     // The result of `finish` is JSON, even if it is a string.
     let is_quoted = is_text::<O>() && child.stop_reason() == Some(StopReason::Finished);

@@ -82,7 +82,7 @@ impl Child {
         self.ending.as_ref()
     }
 
-    /// The output of its ending.
+    /// The output of its ending. A [lean](crate::Session::lean) session gives none in place of a long one.
     pub fn output(&self) -> Option<&str> {
         self.ending()?.output()
     }

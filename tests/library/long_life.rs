@@ -76,6 +76,7 @@ async fn a_long_output_is_whole_in_every_answer_and_left_out_of_a_lean_one() {
     let lean = rig.lean().list().await.unwrap();
     assert_eq!((&lean[0], lean[1].output()), (&whole[0], None));
     assert!(lean[1].ending().unwrap().is_output_left_out() && !whole[1].ending().unwrap().is_output_left_out());
+    says(AgentType::<String, String>::new("worker").output(&lean[1]).unwrap_err(), &["with_output"]);
     // It is the output of that turn, whatever the child has done since.
     rig.send_input(ids[1], "again").await.unwrap();
     rig.all().await;

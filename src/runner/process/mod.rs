@@ -80,8 +80,11 @@ impl Runner for ProcessRunner {
             Ok(status) => failure(status, &stderr.tail(&turn)),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                 let limit = turn.limit(Limit::MaxTextBytes);
-                TurnError::new(format!("the command's output passed the limit of {limit} bytes, so it was stopped"))
-                    .stop_reason(StopReason::OutputLimit)
+                TurnError::new(format!(
+                    "the command's output passed the limit of {limit} bytes (`max_text_bytes`), so it was stopped; \
+                     have it write to a file"
+                ))
+                .stop_reason(StopReason::OutputLimit)
             }
             Err(error) => error.into(),
         };
