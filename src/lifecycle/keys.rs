@@ -96,9 +96,7 @@ impl Keys {
         match self.shelves.range_mut(..=key).next_back() {
             Some((_, shelf)) if shelf.presence == Presence::Away => {}
             Some((_, shelf)) => shelf.presence = Presence::Changed,
-            None => {
-                drop(self.shelves.insert(KeyHash(0), KeyShelf { presence: Presence::Changed, ..KeyShelf::default() }))
-            }
+            None => self.shelves.entry(KeyHash(0)).or_default().presence = Presence::Changed,
         }
     }
 
