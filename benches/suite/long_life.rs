@@ -54,7 +54,7 @@ pub fn large_outputs(children: usize) -> Fallible<Value> {
     let (folder, path) = scratch()?;
     let here = |name: &str| folder.path().join(name);
     std::fs::create_dir(here("agents"))?;
-    let agent = "description = 'Prints a megabyte'\ncommand = ['printf', '%01000000d', '0']";
+    let agent = "description = 'Prints a megabyte of 0'\ncommand = ['printf', '%01000000d', '0']";
     std::fs::write(here("agents/wordy.toml"), agent)?;
     std::fs::write(here("list"), (0..children).map(|n| format!("{n}\n")).collect::<String>())?;
     let peak = |words: &str, least_bytes: usize| -> Fallible<f64> {
