@@ -149,3 +149,22 @@ fn labels_find_a_root_and_delete_removes_it_alone() {
     sandbox.run("delete one").exits(0, &["removed one"]);
     assert_eq!(sandbox.json("tree").as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_command_that_has_ended_leaves_the_whole_store_in_its_one_file() {
+    let sandbox = Sandbox::new();
+    // Whether the store is closed before the process ends can be a race, so one round proves little.
+    for round in 0..6 {
+        for words in ["run work a b --root ROOT", "resume ROOT --budget-tokens 1000", "mcp --root ROOT"] {
+            sandbox.run(&words.replace("ROOT", &format!("r{round}"))).exits(0, &[]);
+            let copy = tempfile::tempdir().unwrap();
+            let copied = copy.path().join("copy.db");
+            std::fs::copy(sandbox.path("subagents.db"), &copied).unwrap();
+
+            let events = format!("events r{round} --tree --json");
+            let in_copy = sandbox.run(&format!("{events} --store {}", copied.display()));
+            in_copy.exits(0, &[]);
+            assert_eq!(in_copy.out, sandbox.run(&events).out, "after {words}");
+        }
+    }
+}

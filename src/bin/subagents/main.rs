@@ -25,7 +25,7 @@ mod setup;
 mod ui;
 mod watch;
 
-use std::io;
+use std::{io, time::Duration};
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, parser::ValueSource};
 use subagents::{Enclosing, Labels};
@@ -39,14 +39,21 @@ use self::{
 type Verdict = Result<bool, Failure>;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-#[tokio::main]
-async fn main() {
+/// How long tasks have to end and close the store. A thread that is blocked on stdin or on a store may never end.
+const TIME_TO_CLOSE: Duration = Duration::from_secs(1);
+
+fn main() {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
     cli.options.names_agents = matches.value_source("agents") != Some(ValueSource::DefaultValue);
     setup::raise_descriptor_limit();
-    let code = match dispatch(cli, &matches).await {
+    let verdict = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|tasks| {
+        let verdict = tasks.block_on(dispatch(cli, &matches));
+        tasks.shutdown_timeout(TIME_TO_CLOSE);
+        verdict
+    });
+    let code = match verdict {
         Ok(is_good) => i32::from(!is_good),
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(output::is_closed_pipe) => 0,
         Err(error) => {
@@ -54,7 +61,6 @@ async fn main() {
             2
         }
     };
-    // Returning would wait for threads that are blocked on stdin or on a store.
     std::process::exit(code);
 }
 

@@ -33,7 +33,7 @@ pub struct SqliteStore {
 #[derive(Debug)]
 struct File {
     path: PathBuf,
-    // Dropped first, so that the writer is the last to close and can fold the log into the file.
+    // Dropped first, so that the writer is the last to close and can remove the log.
     reader: Mutex<Connection>,
     writer: Mutex<Connection>,
     locks: Locks,
@@ -116,6 +116,14 @@ impl File {
             }
             done => done,
         }
+    }
+}
+
+impl Drop for File {
+    /// SQLite folds the log into the file only when the last connection closes, and not if that one is read-only.
+    /// This waits for nobody. Where it fails, the log still holds everything.
+    fn drop(&mut self) {
+        let _ = self.writer.get_mut().execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
     }
 }
 
