@@ -17,13 +17,23 @@ async fn stored(sandbox: &Sandbox) -> BTreeMap<String, Child> {
     let Some(root) = observer.roots().await.unwrap().pop() else { return BTreeMap::new() };
     check_history(&observer.history(root.id).await.unwrap()).unwrap();
     let children = observer.state(root.id).await.unwrap().children(root.id);
-    // While the run goes on, a later read may be further on.
-    if root.owner.is_none() && root.position > 0 {
-        for (lean, whole) in observer.lean_children(root.id).await.unwrap().into_iter().zip(&children) {
-            assert_eq!(observer.with_output(root.id, lean).await.unwrap(), *whole, "the snapshot is wrong");
+    children.into_iter().map(|child| (child.name().unwrap().into(), child)).collect()
+}
+
+/// Also compares the snapshot with the whole journal. That takes two reads, so no process may be running or starting.
+async fn stored_at_rest(sandbox: &Sandbox) -> BTreeMap<String, Child> {
+    let whole = stored(sandbox).await;
+    if !whole.is_empty() {
+        let observer = Observer::new(SqliteStore::open_read_only(sandbox.path("subagents.db")).unwrap());
+        let root = observer.resolve("r").await.unwrap();
+        let lean = observer.lean_children(root).await.unwrap();
+        assert_eq!(lean.len(), whole.len());
+        for child in lean {
+            let child = observer.with_output(root, child).await.unwrap();
+            assert_eq!(child, whole[child.name().unwrap()], "the snapshot is wrong");
         }
     }
-    children.into_iter().map(|child| (child.name().unwrap().into(), child)).collect()
+    whole
 }
 
 fn assert_kept(before: &BTreeMap<String, Child>, after: &BTreeMap<String, Child>) {
@@ -53,7 +63,7 @@ async fn round(seed: u64) -> usize {
         drop(run);
         sandbox.expect_no_process();
 
-        let (now, log) = (stored(&sandbox).await, sandbox.log());
+        let (now, log) = (stored_at_rest(&sandbox).await, sandbox.log());
         assert_kept(&known, &now);
         assert_kept(&seen, &now);
         assert!([0, INPUTS].contains(&now.len()), "a batch is all or nothing");
@@ -67,7 +77,7 @@ async fn round(seed: u64) -> usize {
 
     sandbox.write("go", "");
     let outcome = sandbox.run(&words).json();
-    let (last, log) = (stored(&sandbox).await, sandbox.log());
+    let (last, log) = (stored_at_rest(&sandbox).await, sandbox.log());
     assert_kept(&known, &last);
     assert_eq!((last.len(), &outcome["counts"]["incomplete"]), (INPUTS, &0.into()));
     for (input, child) in &last {
