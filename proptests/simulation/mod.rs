@@ -161,6 +161,12 @@ fn a_tree_that_waits_for_shelves_does_not_spin() {
     run(59, Weather::StormyCluster);
 }
 
+/// With this seed, a `recv` that has failed takes a message after its repeat has come back empty.
+#[test]
+fn a_message_that_an_abandoned_call_takes_still_reaches_the_host() {
+    run(812_599, Weather::StormyCluster);
+}
+
 #[test]
 fn outages_alone_change_no_outcome() {
     changes_no_outcome(Disturbances { outages: true, ..Disturbances::default() }, (first_seed()..).take(20));

@@ -145,7 +145,15 @@ impl SessionCaller {
             None => self.wait_as_host(verb, fill).await?,
         };
 
-        receipt.confirm();
+        // An earlier try may still be on its way to the owner. What it takes must go to the next call.
+        let is_empty = match &reply {
+            Reply::Messages(messages) => messages.is_empty(),
+            Reply::Children(selection) => selection.children.is_empty(),
+            _ => false,
+        };
+        if !is_empty {
+            receipt.confirm();
+        }
         if let Identity::Host { view: Some(view), .. } = &self.identity
             && let Reply::Children(Selection { view: Some(shown), .. }) = &reply
         {
