@@ -10,30 +10,28 @@ const INPUTS: usize = 40;
 /// Within the three resumes that a child has.
 const KILLS_PER_ROUND: u64 = 2;
 
+#[derive(PartialEq)]
+enum Moment {
+    /// A process is running or starting, so a later read may be further on.
+    InRun,
+    AtRest,
+}
+
 /// The children by their input. A kill can come before there is a store or a root.
-async fn stored(sandbox: &Sandbox) -> BTreeMap<String, Child> {
+async fn stored(sandbox: &Sandbox, moment: Moment) -> BTreeMap<String, Child> {
     let Ok(store) = SqliteStore::open_read_only(sandbox.path("subagents.db")) else { return BTreeMap::new() };
     let observer = Observer::new(store);
     let Some(root) = observer.roots().await.unwrap().pop() else { return BTreeMap::new() };
     check_history(&observer.history(root.id).await.unwrap()).unwrap();
     let children = observer.state(root.id).await.unwrap().children(root.id);
-    children.into_iter().map(|child| (child.name().unwrap().into(), child)).collect()
-}
-
-/// Also compares the snapshot with the whole journal. That takes two reads, so no process may be running or starting.
-async fn stored_at_rest(sandbox: &Sandbox) -> BTreeMap<String, Child> {
-    let whole = stored(sandbox).await;
-    if !whole.is_empty() {
-        let observer = Observer::new(SqliteStore::open_read_only(sandbox.path("subagents.db")).unwrap());
-        let root = observer.resolve("r").await.unwrap();
-        let lean = observer.lean_children(root).await.unwrap();
-        assert_eq!(lean.len(), whole.len());
-        for child in lean {
-            let child = observer.with_output(root, child).await.unwrap();
-            assert_eq!(child, whole[child.name().unwrap()], "the snapshot is wrong");
+    if moment == Moment::AtRest && root.position > 0 {
+        let lean = observer.lean_children(root.id).await.unwrap();
+        assert_eq!(lean.len(), children.len());
+        for (lean, whole) in lean.into_iter().zip(&children) {
+            assert_eq!(observer.with_output(root.id, lean).await.unwrap(), *whole, "the snapshot is wrong");
         }
     }
-    whole
+    children.into_iter().map(|child| (child.name().unwrap().into(), child)).collect()
 }
 
 fn assert_kept(before: &BTreeMap<String, Child>, after: &BTreeMap<String, Child>) {
@@ -58,12 +56,12 @@ async fn round(seed: u64) -> usize {
         let starts = sandbox.log().len() + if random.u8(..4) == 0 { 0 } else { random.usize(..=owed * 2 / 3) };
         let run = sandbox.start(&words);
         eventually("enough children start", || sandbox.log().len() >= starts);
-        let seen = if random.bool() { stored(&sandbox).await } else { BTreeMap::new() };
+        let seen = if random.bool() { stored(&sandbox, Moment::InRun).await } else { BTreeMap::new() };
         std::thread::sleep(Duration::from_micros(random.u64(..40_000)));
         drop(run);
         sandbox.expect_no_process();
 
-        let (now, log) = (stored_at_rest(&sandbox).await, sandbox.log());
+        let (now, log) = (stored(&sandbox, Moment::AtRest).await, sandbox.log());
         assert_kept(&known, &now);
         assert_kept(&seen, &now);
         assert!([0, INPUTS].contains(&now.len()), "a batch is all or nothing");
@@ -77,7 +75,7 @@ async fn round(seed: u64) -> usize {
 
     sandbox.write("go", "");
     let outcome = sandbox.run(&words).json();
-    let (last, log) = (stored_at_rest(&sandbox).await, sandbox.log());
+    let (last, log) = (stored(&sandbox, Moment::AtRest).await, sandbox.log());
     assert_kept(&known, &last);
     assert_eq!((last.len(), &outcome["counts"]["incomplete"]), (INPUTS, &0.into()));
     for (input, child) in &last {
@@ -140,11 +138,11 @@ async fn a_kill_at_any_page_of_a_snapshot_loses_nothing() {
     while with - without > 2 {
         let (sandbox, kilobytes) = (Sandbox::new(), (without + with) / 2);
         killed_at(&sandbox, kilobytes, words);
-        let before = stored(&sandbox).await;
+        let before = stored(&sandbox, Moment::AtRest).await;
         let has_one = number_in_store(&sandbox, "SELECT count(*) FROM snapshots") > 0;
         *(if has_one { &mut with } else { &mut without }) = kilobytes;
         sandbox.run(words).exits(0, &["6 completed"]);
-        assert_kept(&before, &stored(&sandbox).await);
+        assert_kept(&before, &stored(&sandbox, Moment::AtRest).await);
     }
     assert!(without > 128 && with < 2048, "no kill fell in a snapshot");
 }
