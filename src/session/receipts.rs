@@ -1,7 +1,8 @@
 //! Makes the calls that consume messages or endings safe to drop and to repeat.
 //!
 //! Each such call carries a receipt, which is recorded with what it was given. A call whose answer never reached its
-//! caller leaves its receipt for the next call of its kind, and the core gives that one the same again.
+//! caller leaves its receipt for the next call of its kind, and the core gives that one the same again. So does a
+//! call that came back empty, as an earlier try of it may yet take something.
 
 use std::mem::{Discriminant, discriminant};
 
@@ -11,7 +12,7 @@ use crate::lifecycle::command::Verb;
 
 #[derive(Default)]
 pub(super) struct Receipts {
-    /// Those of calls whose answer never arrived, oldest first.
+    /// Those of calls whose answer never arrived or was empty, oldest first.
     unconfirmed: Mutex<Vec<Issued>>,
 }
 
@@ -44,7 +45,7 @@ impl Receipts {
 }
 
 impl OpenReceipt<'_> {
-    /// The caller has the answer.
+    /// The caller has the answer, and it is not empty.
     pub fn confirm(mut self) {
         self.issued = None;
     }
