@@ -190,3 +190,28 @@ async fn an_answer_that_is_too_deep_for_the_mail_is_refused_at_once() {
 async fn the_memory_store_conforms_with_leases_too() {
     store_conformance(MemoryStore::with_lease(secs(30))).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_recovers_a_dead_owners_turn_when_the_lease_ends_though_nobody_calls() {
+    let shared = MemoryStore::with_lease(secs(30));
+    let builder = || Runtime::builder().agent(spec("worker"), scripted());
+    let rig = Rig::start(FaultyStore::new(shared.clone()), Arc::new(builder), Root::new("test")).await;
+    rig.spawn(job("hang").timeout(secs(3600))).await.unwrap();
+    pass(secs(1)).await;
+    let _worker = builder().store(shared).start().await.unwrap();
+    rig.store.always(Fault::Stall);
+    rig.runtime.actor().kill();
+    pass(secs(60)).await;
+    assert_eq!(rig.tree().await, [Detached]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_waits_for_a_slow_commit_that_no_caller_awaits() {
+    let rig = Rig::new(scripted()).await;
+    let [id] = rig.jobs(["done"]).await;
+    pass(secs(1)).await;
+    rig.store.cue(0, Fault::Delay(ms(500)));
+    tokio::time::timeout(ms(1), rig.close(id)).await.unwrap_err();
+    rig.runtime.shutdown().await.unwrap();
+    assert_eq!(rig.tree().await, [Closed]);
+}
