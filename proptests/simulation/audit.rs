@@ -67,6 +67,11 @@ fn against_the_ledger(world: &World, history: &[Record], host_read_all: bool) {
     assert!(ledger.sent.iter().all(|text| texts.contains_key(&**text)), "an accepted message was lost");
     assert!(texts.values().all(|&count| count == 1), "a message was sent twice");
     if host_read_all {
+        let (waited, received) = received.split_at_checked(ledger.waited.len()).expect("an ending was given twice");
+        for (ending, shown) in waited.iter().zip(&ledger.waited) {
+            let ended = history.iter().find(|record| record.position() == *ending).unwrap().agent();
+            assert!(shown.contains(&ended), "a wait did not show the ending that it took");
+        }
         assert_eq!(ledger.received, received, "the host did not get each delivery once");
         assert!(unread.is_empty(), "an ending never reached the host");
     }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use ractor::ActorCell;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{Weather, World, audit, runner::specs, workers::Workers};
 use crate::{
-    Gate, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
+    Child, Gate, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
     store::gates,
     testing::{Fault, FaultyStore},
 };
@@ -19,6 +19,8 @@ struct Host {
     root: Root,
     /// Whether the root has a runner.
     is_agent: bool,
+    /// Whether it takes endings with a wait for any, and calls `recv` only at the end.
+    waits_for_any: bool,
     capacity: Option<usize>,
 }
 
@@ -38,7 +40,8 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
     let store = workers
         .as_ref()
         .map_or_else(|| FaultyStore::new(MemoryStore::new()), |workers| FaultyStore::new(workers.hosts_link.clone()));
-    let host = Host { world, store, root, is_agent, capacity };
+    let waits_for_any = !is_agent && matches!(weather, Weather::StormyCluster) && world.seed.is_multiple_of(2);
+    let host = Host { world, store, root, is_agent, waits_for_any, capacity };
 
     let (mut runtime, mut session) = host.start().await;
     let before = host.store.commits();
@@ -150,6 +153,7 @@ impl Host {
                 session.tell(&text).await?;
                 world.ledger.lock().sent.push(text);
             }
+            3 | 4 if self.waits_for_any => drop(self.wait_for_any(session, world.time()).await),
             3 | 4 => drop(self.receive(session, world.time()).await),
             6 if self.is_agent => drop(session.wait(Wait::any().timeout(world.time())).await?),
             _ if self.is_agent => self.answer(session).await?,
@@ -177,6 +181,20 @@ impl Host {
         }
     }
 
+    /// Tries until it has an answer, and says whether that had an ending. It gives up on some tries.
+    async fn wait_for_any(&self, session: &Session, patience: Duration) -> bool {
+        loop {
+            let bound = self.world.pick([self.world.time(), Duration::from_secs(600)]).unwrap();
+            if let Ok(Ok(selection)) = timeout(bound, session.select(Wait::any().timeout(patience))).await {
+                if selection.used_receipt {
+                    self.world.ledger.lock().waited.push(selection.children.iter().map(Child::id).collect());
+                }
+                return selection.used_receipt;
+            }
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     /// Waits, with no help but answers to asks, until the whole tree is at rest.
     async fn wind_down(&self, session: &Session) {
         while !session.observer().root_of(session.id()).await.unwrap().at_rest
@@ -185,6 +203,7 @@ impl Host {
             let _ = self.answer(session).await;
             sleep(Duration::from_millis(500)).await;
         }
+        while self.waits_for_any && self.wait_for_any(session, Duration::ZERO).await {}
         while !self.is_agent && self.receive(session, Duration::ZERO).await {}
     }
 }

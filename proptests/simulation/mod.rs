@@ -40,6 +40,8 @@ struct Ledger {
     sent: Vec<String>,
     /// The ids of the messages that the host got from `recv`.
     received: Vec<u64>,
+    /// The children in each answer that gave the host an ending from a wait for any.
+    waited: Vec<Vec<AgentId>>,
     /// The parent of each agent that ran, and the tools that it held.
     held: BTreeMap<AgentId, (Option<AgentId>, BTreeSet<&'static str>)>,
     runners: usize,
@@ -49,6 +51,7 @@ struct Ledger {
 
 #[derive(Clone)]
 struct World {
+    seed: u64,
     random: Arc<Mutex<fastrand::Rng>>,
     ledger: Arc<Mutex<Ledger>>,
 }
@@ -76,7 +79,8 @@ impl World {
 
 fn simulate<T, F: Future<Output = T>>(seed: u64, what: impl std::fmt::Debug, scenario: impl FnOnce(World) -> F) -> T {
     let ledger = Ledger { fuel: 100, ..Ledger::default() };
-    let world = World { random: Mutex::new(fastrand::Rng::with_seed(seed)).into(), ledger: Mutex::new(ledger).into() };
+    let world =
+        World { seed, random: Mutex::new(fastrand::Rng::with_seed(seed)).into(), ledger: Mutex::new(ledger).into() };
     let run = async { tokio::time::timeout(Duration::from_secs(3600), scenario(world)).await.expect("it hung") };
     let run = std::panic::AssertUnwindSafe(|| paused(run));
     catch_unwind(run).unwrap_or_else(|_| panic!("replay {what:?} with SUBAGENTS_SEED={seed}"))

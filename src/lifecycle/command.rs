@@ -318,6 +318,8 @@ pub(crate) struct Selection {
     pub asks: Vec<OpenAsk>,
     /// Only for a wait that asks for it.
     pub novelty: Option<Box<Novelty>>,
+    /// Whether `children` has what is recorded under the call's receipt.
+    pub used_receipt: bool,
 }
 
 /// What is news in a wait's answer, for a caller that has room for only a part.

@@ -13,6 +13,15 @@ impl Reply {
         Error::setup("the tree's owner gave an answer that does not fit the call; do all workers run the same release?")
     }
 
+    /// Whether it gives what is recorded under the call's receipt.
+    pub fn used_receipt(&self) -> bool {
+        match self {
+            Self::Messages(messages) => !messages.is_empty(),
+            Self::Children(selection) => selection.used_receipt,
+            _ => false,
+        }
+    }
+
     pub fn status(self) -> Result<Status> {
         if let Self::Status(status) = self { Ok(status) } else { Err(Self::mismatch()) }
     }

@@ -145,15 +145,7 @@ impl SessionCaller {
             None => self.wait_as_host(verb, fill).await?,
         };
 
-        // An earlier try may still be on its way to the owner. What it takes must go to the next call.
-        let is_empty = match &reply {
-            Reply::Messages(messages) => messages.is_empty(),
-            Reply::Children(selection) => selection.children.is_empty(),
-            _ => false,
-        };
-        if !is_empty {
-            receipt.confirm();
-        }
+        receipt.answered(&reply);
         if let Identity::Host { view: Some(view), .. } = &self.identity
             && let Reply::Children(Selection { view: Some(shown), .. }) = &reply
         {
@@ -214,5 +206,56 @@ impl SessionCaller {
                 answer => return answer,
             }
         }
+    }
+}
+
+/// Tries of a call that reach the tree after their caller has given them up, as one in the mail can.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{AgentSpec, MemoryStore, Root, Runtime, Session, Source, Spawn, Status, Turn, Wait};
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// A host with one child, which ends after a second.
+    async fn host() -> (Runtime, Session, AgentId) {
+        let runner = async |_: Turn| {
+            sleep(SECOND).await;
+            Ok("done".to_owned())
+        };
+        let builder = Runtime::builder().store(MemoryStore::new()).default_runner(runner);
+        let runtime = builder.declare(AgentSpec::new("worker", "Takes a second over any task")).start().await.unwrap();
+        let session = runtime.session(Root::new("test")).await.unwrap();
+        let child = session.spawn(Spawn::new("worker", "task")).await.unwrap();
+        (runtime, session, child)
+    }
+
+    fn given_up(session: &Session, mut verb: Verb) -> Verb {
+        drop(session.caller.receipts.issue(&mut verb));
+        verb
+    }
+
+    async fn any(session: &Session) -> Vec<Status> {
+        session.wait(Wait::any().timeout(SECOND / 10)).await.unwrap().iter().map(|child| child.status()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_ending_that_a_late_try_takes_after_its_repeat_timed_out_goes_to_the_next_wait() {
+        let (_runtime, session, _) = host().await;
+        let late = given_up(&session, Verb::Wait(Wait::any(), None));
+        assert_eq!(any(&session).await, [Status::Running]);
+        session.act(late).await.unwrap();
+        assert_eq!(any(&session).await, [Status::Completed]);
+        assert_eq!(any(&session).await, []);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn what_a_dropped_call_took_comes_next_though_other_calls_came_back_empty() {
+        let (_runtime, session, child) = host().await;
+        let (first, second) = tokio::join!(session.recv(SECOND / 10), session.recv(SECOND / 10));
+        assert_eq!((first, second), (Ok(None), Ok(None)));
+        session.act(given_up(&session, Verb::Recv(Patience::Forever, None))).await.unwrap();
+        let message = session.recv(SECOND).await.unwrap();
+        assert_eq!(message.map(|message| message.source()), Some(Source::Ending(child)));
     }
 }

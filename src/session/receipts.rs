@@ -2,17 +2,17 @@
 //!
 //! Each such call carries a receipt, which is recorded with what it was given. A call whose answer never reached its
 //! caller leaves its receipt for the next call of its kind, and the core gives that one the same again. So does a
-//! call that came back empty, as an earlier try of it may yet take something.
+//! call that took nothing, as an earlier try of it may still be on its way to the owner and take something.
 
 use std::mem::{Discriminant, discriminant};
 
 use parking_lot::Mutex;
 
-use crate::lifecycle::command::Verb;
+use crate::lifecycle::command::{Reply, Verb};
 
 #[derive(Default)]
 pub(super) struct Receipts {
-    /// Those of calls whose answer never arrived or was empty, oldest first.
+    /// Those of calls whose answer never arrived or took nothing, oldest first.
     unconfirmed: Mutex<Vec<Issued>>,
 }
 
@@ -20,9 +20,11 @@ pub(super) struct Receipts {
 struct Issued {
     kind: Discriminant<Verb>,
     receipt: u64,
+    /// Whether its last call was answered, and so had taken nothing by then.
+    was_answered: bool,
 }
 
-/// A receipt in use. It goes back to its [`Receipts`] unless it is confirmed.
+/// A receipt in use. It goes back to its [`Receipts`] unless an answer uses it up.
 pub(super) struct OpenReceipt<'a> {
     receipts: &'a Receipts,
     issued: Option<Issued>,
@@ -35,19 +37,22 @@ impl Receipts {
         let Some(place) = verb.receipt_mut() else { return OpenReceipt { receipts: self, issued: None } };
 
         let mut unconfirmed = self.unconfirmed.lock();
-        let issued = match unconfirmed.iter().position(|earlier| earlier.kind == kind) {
-            Some(earlier) => unconfirmed.remove(earlier),
-            None => Issued { kind, receipt: uuid::Uuid::now_v7().as_u64_pair().1 },
+        let of_its_kind = unconfirmed.iter().enumerate().filter(|(_, earlier)| earlier.kind == kind);
+        // One whose answer never arrived goes first, as it may well have taken something.
+        let receipt = match of_its_kind.min_by_key(|(_, earlier)| earlier.was_answered) {
+            Some((earlier, _)) => unconfirmed.remove(earlier).receipt,
+            None => uuid::Uuid::now_v7().as_u64_pair().1,
         };
-        *place = Some(issued.receipt);
-        OpenReceipt { receipts: self, issued: Some(issued) }
+        *place = Some(receipt);
+        OpenReceipt { receipts: self, issued: Some(Issued { kind, receipt, was_answered: false }) }
     }
 }
 
 impl OpenReceipt<'_> {
-    /// The caller has the answer, and it is not empty.
-    pub fn confirm(mut self) {
-        self.issued = None;
+    /// The caller has this answer.
+    pub fn answered(mut self, reply: &Reply) {
+        self.issued =
+            self.issued.filter(|_| !reply.used_receipt()).map(|issued| Issued { was_answered: true, ..issued });
     }
 }
 

@@ -22,7 +22,8 @@ impl Decider<'_> {
     pub(super) fn wait(&self, me: Index, run: Option<RunId>, wait: Wait, receipt: Receipt) -> Result<Waiter> {
         let agent = &self.state[me];
         let replayed = wait.key.as_ref().and_then(|key| agent.work.as_ref()?.waits.get(key).cloned());
-        let replayed = replayed.or_else(|| Some(agent.given(receipt)?.iter().filter_map(InboxItem::child).collect()));
+        // If the receipt names the same, it is replayed instead, so that it is used up.
+        let replayed = replayed.filter(|by_key| Some(by_key) != self.children_given(me, receipt).as_ref());
         let goal = match (wait.ids, wait.count, replayed) {
             (Some(ids), count, _) => {
                 self.chosen(ids.into_iter().map(|id| self.state.child_of(me, id)).collect::<Result<_>>()?, count)
@@ -45,6 +46,10 @@ impl Decider<'_> {
             receipt,
             ..self.waiter(me, run, goal, patience)
         })
+    }
+
+    fn children_given(&self, agent: Index, receipt: Receipt) -> Option<Vec<Index>> {
+        Some(self.state[agent].given(receipt)?.iter().filter_map(InboxItem::child).collect())
     }
 
     fn chosen(&self, mut children: Vec<Index>, count: Option<usize>) -> Goal {
@@ -244,14 +249,25 @@ impl Decider<'_> {
         }
         let me = waiter.agent;
         let reply = match waiter.goal {
-            Goal::Message if !self.may_take(&waiter) => Reply::Messages(Vec::new()),
+            // Another try of the call may have taken something while this one was blocked, so it is looked up only now.
+            Goal::Unreported(_) if let Some(given) = self.children_given(me, waiter.receipt) => {
+                let again = Waiter { goal: self.chosen(given, Some(0)), key: None, receipt: None, ..waiter };
+                Reply::Children(Selection { used_receipt: true, ..self.report(again)? })
+            }
+            Goal::Message if !self.may_take(&waiter) && self.state[me].given(waiter.receipt).is_none() => {
+                Reply::Messages(Vec::new())
+            }
             Goal::Ending if let Some(view) = &waiter.view => Reply::Children(self.next_ending_in_view(&waiter, view)?),
             Goal::Message => Reply::Messages(self.take(me, waiter.run, 1, waiter.receipt)?),
             Goal::Answer(ref name) => Reply::Saved(self.saved(me, name).cloned().unwrap_or(Saved::Answer(None))),
             Goal::Arrival => Reply::Done,
             Goal::Group { ref name, from, .. } => Reply::Children(self.read_group(me, name, from)?),
             Goal::Settled => vec![self.state.detail(me)].into(),
-            Goal::Ending => self.next_ending(me, waiter.receipt)?.into(),
+            Goal::Ending => {
+                let children = self.next_ending(me, waiter.receipt)?;
+                let used_receipt = self.state[me].given(waiter.receipt).is_some();
+                Reply::Children(Selection { children, used_receipt, ..Selection::default() })
+            }
             _ => Reply::Children(self.report(waiter)?),
         };
         self.answer(call, Ok(reply));
@@ -335,10 +351,12 @@ impl Decider<'_> {
         let children = selected.iter().map(show).collect();
         let shown = selected.iter().filter(|&&child| !state[child].is_working()).map(|&child| state[child].mark);
         let view = waiter.view.map(|view| view.with(shown, state));
-        if may_take && !messages.is_empty() {
+        let takes = may_take && !messages.is_empty();
+        if takes {
             self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key, receipt: waiter.receipt })?;
         }
         let asks = self.state.asks_below(waiter.agent);
-        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view, asks, novelty })
+        let used_receipt = takes && waiter.receipt.is_some();
+        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view, asks, novelty, used_receipt })
     }
 }
