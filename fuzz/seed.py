@@ -35,6 +35,38 @@ retry = 3
 max_steps = 5
 replies = 'forward'
 """
+CALL = {"index": 0, "id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+CHAT = {"content": [{"type": "text", "text": "a"}], "tool_calls": [CALL], "reasoning_details": [{"type": "reasoning.text"}]}
+BLOCKS = [{"type": "thinking", "signature": "s"}, {"type": "text", "text": "a"}, {"type": "tool_use", "id": "a", "input": {}}]
+ITEMS = [
+    {"type": "reasoning", "id": "a", "encrypted_content": None},
+    {"type": "message", "phase": "commentary", "content": [{"type": "refusal", "refusal": "no", "text": "a"}]},
+    {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"},
+]
+PARTS_OF_GEMINI = [{"text": "a"}, {"text": "b", "thought": True}, {"functionCall": {"name": "f", "args": {}}}]
+STREAMS: list[list[dict[str, object]]] = [
+    [{"choices": [{"delta": CHAT, "message": CHAT, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1, "cost": 0.5}}] * 2,
+    [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 1}}, "content": BLOCKS, "stop_reason": "refusal"},
+        *({"type": "content_block_start", "content_block": block} for block in BLOCKS),
+        {"type": "content_block_delta", "index": 2, "delta": {"text": "a", "partial_json": "{}"}},
+        {"type": "content_block_stop", "index": 2},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 1}},
+    ],
+    [
+        {"type": "response.output_text.delta", "delta": "a"},
+        {"type": "response.output_item.done", "item": ITEMS[1]},
+        {"type": "response.completed", "response": {"status": "completed", "output": ITEMS, "usage": {"input_tokens": 1}}},
+    ],
+    [{"candidates": [{"content": {"parts": PARTS_OF_GEMINI}, "finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 1}}] * 2,
+    [{"type": "error", "error": {"code": "429", "message": "try again in 6m0.5s", "retryDelay": "37s"}}],
+]
+SERVERS = [
+    b"postgres://user:p%40ss@[::1]:5432,host:1/db?sslmode=verify-ca&sslrootcert=ca.pem&connect_timeout=3",
+    rb"host=host port = 1 password='a \' b' sslmode=no-verify",
+    b'{"mcpServers": {"a": {"command": "${env:HOME}/a", "args": ["${B:-b}"], "env": {"KEY": 123456}, "timeout": 5}}}',
+    b'{"servers": {"a": {"type": "http", "url": "a?b", "headers": {"Auth": "Bearer c"}, "startup_timeout_sec": 1.5}}}',
+]
 # In the order of `PLACES` in stored_parts.rs.
 PARTS = [
     "SELECT marks FROM recent",
@@ -60,6 +92,8 @@ agents = [path.read_bytes() for path in sorted((HERE / "../examples/agents").ite
 write("agent_files", [*agents, b"\f".join(agents), OUR_KEYS])
 write("tool_arguments", [f"wait_agent\n{name} {json.dumps(call)}".encode() for name, call in CALLS.items()])
 write("settings", [b"5,60/1m", b"Bash(git diff:*)\tgit diff; ls", b"Edit(docs/**)\tdocs/../a", b"mcp__*\tmcp__a"])
+write("provider_replies", ["\n".join(map(json.dumps, frames)).encode() for frames in STREAMS])
+write("server_settings", SERVERS)
 stores = [sqlite3.connect(f"file:{path}?immutable=1", uri=True) for path in sorted(HERE.glob("../tests/fixtures/*.sqlite"))]
 histories = [history(db, tree) for db in stores for (tree,) in db.execute("SELECT tree FROM roots").fetchall()]
 write("journal_records", [re.sub(rb"x{300,}", b"x" * 300, records) for records in histories])
