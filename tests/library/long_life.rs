@@ -95,3 +95,18 @@ async fn a_wait_for_only_the_ended_leaves_out_those_at_work() {
     assert_eq!(given, [vec![ids[1]], vec![ids[2]], vec![]]);
     assert_eq!(rig.wait(Wait::all().only_ended().timeout(secs(1))).await.unwrap().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn notes_are_whole_for_an_agent_that_took_a_message_and_has_no_child() {
+    let rig = Rig::new(async |turn: Turn| {
+        turn.note(&1).await?;
+        turn.session().recv(secs(5)).await?.ok_or("no message came")?;
+        turn.note(&2).await?;
+        Ok(format!("{:?}", turn.notes::<u8>().await?))
+    })
+    .await;
+    let [id] = rig.jobs(["task"]).await;
+    pass(secs(1)).await;
+    rig.send_input(id, "more").await.unwrap();
+    assert_eq!(rig.all().await[0].output(), Some("[1, 2]"));
+}

@@ -215,3 +215,17 @@ async fn a_shutdown_waits_for_a_slow_commit_that_no_caller_awaits() {
     rig.runtime.shutdown().await.unwrap();
     assert_eq!(rig.tree().await, [Closed]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_owner_recovers_a_dead_workers_turn_when_the_lease_ends() {
+    let shared = MemoryStore::with_lease(secs(30));
+    let host = Arc::new(|| Runtime::builder().declare(spec("worker")));
+    let rig = Rig::start(FaultyStore::new(shared.clone()), host, Root::new("test")).await;
+    let worker = Runtime::builder().store(shared).agent(spec("worker"), scripted()).start().await.unwrap();
+    rig.spawn(job("hang").timeout(secs(3600))).await.unwrap();
+    pass(secs(5)).await;
+    assert_eq!(rig.now().await, [Running]);
+    worker.actor().kill();
+    pass(secs(60)).await;
+    assert_eq!(rig.now().await, [Detached]);
+}

@@ -1,0 +1,74 @@
+//! What the core keeps of a worktree, and of what a runner leaves after its turn has ended.
+
+use super::*;
+use crate::{
+    Workspace,
+    lifecycle::{command::Leftovers, site::Chore},
+};
+
+fn workspace() -> Option<Box<Workspace>> {
+    let (branch, base, head, files_changed, repository, removed, problem) = Default::default();
+    Some(Box::new(Workspace { path: "/tree".into(), branch, base, head, files_changed, repository, removed, problem }))
+}
+
+/// A child that runs in a worktree.
+fn placed() -> (Core, RunId) {
+    let (mut core, [_]) = Core::with(["a"]);
+    let run = core.claim("a")[0];
+    let place = Verb::Place { machine: Some("here".into()), checkout: None, workspace: workspace() };
+    core.decide(Command::Act(Caller::Turn(run), place));
+    (core, run)
+}
+
+#[test]
+fn a_worktree_is_owed_something_only_while_no_turn_needs_it() {
+    let (mut core, run) = placed();
+    let owed = |core: &Core| Vec::from_iter(core.state.chores().map(|(_, chore)| chore));
+    let left = |put_away| Leftovers { agent: run.agent, start: None, output: None, workspace: workspace(), put_away };
+    assert_eq!(owed(&core), []);
+    for (command, expected) in [
+        (Command::Act(Caller::Host, Verb::Cancel(run.agent)), None),
+        (Command::Exit { run, exit: Exit::Killed, clock: None }, Some(Chore::Save)),
+        (Command::Left(left(false).into()), None),
+        (Command::Act(Caller::Host, Verb::Close(run.agent)), Some(Chore::Remove)),
+        (Command::Left(left(true).into()), None),
+    ] {
+        core.decide(command.clone());
+        assert_eq!(owed(&core), Vec::from_iter(expected), "after {command:?}");
+    }
+}
+
+#[test]
+fn a_worktree_is_not_saved_under_a_turn_that_is_queued() {
+    let (mut core, run) = placed();
+    core.decide(Command::Exit { run, exit: Exit::Returned("".into()), clock: None });
+    assert_eq!(core.state.chores().count(), 1);
+    core.host(Verb::Send { to: run.agent, input: Input::new("more") });
+    assert_eq!(core.state.chores().count(), 0);
+}
+
+#[test]
+fn a_child_works_in_its_parents_worktree_and_on_its_machine() {
+    let (mut core, run) = placed();
+    let types = vec![Pinned::new(Arc::new(AgentSpec::new("b", "Does whatever the test says")))];
+    core.decide(Command::Act(Caller::Turn(run), Verb::Spawn { requests: vec![Spawn::new("b", "")], types }));
+    let site = core.state[core.state.indexes().last().unwrap()].site().unwrap();
+    assert_eq!((site.dir().as_deref(), site.machine.as_deref()), (Some("/tree"), Some("here")));
+}
+
+#[test]
+fn late_output_is_kept_after_a_cancel_and_never_replaces_a_result() {
+    for (has_finished, expected) in [(false, "late"), (true, "7")] {
+        let (mut core, run) = placed();
+        core.decide(match has_finished {
+            true => Command::Act(Caller::Turn(run), Verb::Finish(7.into())),
+            false => Command::Act(Caller::Host, Verb::Cancel(run.agent)),
+        });
+        let (agent, start, output) = (run.agent, Some(run.start), Some("late".into()));
+        core.decide(Command::Left(Leftovers { agent, start, output, workspace: None, put_away: false }.into()));
+        assert_eq!(
+            core.state.children(core.state[crate::lifecycle::agent::Index::ROOT].id())[0].output(),
+            Some(expected)
+        );
+    }
+}
