@@ -72,3 +72,18 @@ fn late_output_is_kept_after_a_cancel_and_never_replaces_a_result() {
         );
     }
 }
+
+#[test]
+fn an_agent_whose_worktree_is_saved_may_leave_memory() {
+    let (mut core, ids) = Core::with(std::array::from_fn::<_, 600, _>(|nth| if nth == 300 { "a" } else { "b" }));
+    let run = core.claim("a")[0];
+    core.decide(Command::Act(Caller::Turn(run), Verb::Place { machine: None, checkout: None, workspace: workspace() }));
+    core.decide(Command::Exit { run, exit: Exit::Returned("".into()), clock: None });
+    let left = Leftovers { agent: run.agent, start: None, output: None, workspace: workspace(), put_away: false };
+    core.decide(Command::Left(left.into()));
+    ids.iter().for_each(|&id| drop(core.host(Verb::Cancel(id))));
+    core.host(Verb::Wait(crate::Wait::all(), None));
+    core.state.take_snapshot(&core.waiters);
+    assert!(!core.state.all_wanted().is_empty(), "nothing left memory");
+    assert_eq!(core.state.chores().count(), 0);
+}
