@@ -164,3 +164,13 @@ fn a_turn_lends_its_slot_from_its_first_blocked_call_to_its_last() {
 fn polling_an_empty_inbox_writes_nothing() {
     assert_eq!(Core::with([]).0.host(Verb::Recv(Patience::Millis(0), Some(1))).records, []);
 }
+
+#[test]
+fn a_snapshot_that_was_no_good_is_replaced_however_small_the_tree() {
+    let (mut core, [_]) = Core::with(["a"]);
+    assert!(!core.state.is_snapshot_due());
+    core.state.void_snapshot();
+    assert!(core.state.is_snapshot_due());
+    core.state.take_snapshot(&core.waiters);
+    assert!(!core.state.is_snapshot_due());
+}
