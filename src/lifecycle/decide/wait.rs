@@ -247,29 +247,29 @@ impl Decider<'_> {
             self.answer(call, Err(Error::TurnEnded));
             return Ok(());
         }
-        let me = waiter.agent;
-        let reply = match waiter.goal {
+        let (me, receipt) = (waiter.agent, waiter.receipt);
+        let mut reply = match waiter.goal {
             // Another try of the call may have taken something while this one was blocked, so it is looked up only now.
-            Goal::Unreported(_) if let Some(given) = self.children_given(me, waiter.receipt) => {
+            Goal::Unreported(_) if let Some(given) = self.children_given(me, receipt) => {
                 let again = Waiter { goal: self.chosen(given, Some(0)), key: None, receipt: None, ..waiter };
-                Reply::Children(Selection { used_receipt: true, ..self.report(again)? })
+                Reply::Children(self.report(again)?)
             }
-            Goal::Message if !self.may_take(&waiter) && self.state[me].given(waiter.receipt).is_none() => {
+            Goal::Message if !self.may_take(&waiter) && self.state[me].given(receipt).is_none() => {
                 Reply::Messages(Vec::new())
             }
             Goal::Ending if let Some(view) = &waiter.view => Reply::Children(self.next_ending_in_view(&waiter, view)?),
-            Goal::Message => Reply::Messages(self.take(me, waiter.run, 1, waiter.receipt)?),
+            Goal::Message => Reply::Messages(self.take(me, waiter.run, 1, receipt)?),
             Goal::Answer(ref name) => Reply::Saved(self.saved(me, name).cloned().unwrap_or(Saved::Answer(None))),
             Goal::Arrival => Reply::Done,
             Goal::Group { ref name, from, .. } => Reply::Children(self.read_group(me, name, from)?),
             Goal::Settled => vec![self.state.detail(me)].into(),
-            Goal::Ending => {
-                let children = self.next_ending(me, waiter.receipt)?;
-                let used_receipt = self.state[me].given(waiter.receipt).is_some();
-                Reply::Children(Selection { children, used_receipt, ..Selection::default() })
-            }
+            Goal::Ending => self.next_ending(me, receipt)?.into(),
             _ => Reply::Children(self.report(waiter)?),
         };
+        // Whatever is recorded under the receipt by now was just taken or given again, so it is in the reply.
+        if let Reply::Children(selection) = &mut reply {
+            selection.used_receipt = self.state[me].given(receipt).is_some();
+        }
         self.answer(call, Ok(reply));
         self.unblock(me)
     }
@@ -351,12 +351,11 @@ impl Decider<'_> {
         let children = selected.iter().map(show).collect();
         let shown = selected.iter().filter(|&&child| !state[child].is_working()).map(|&child| state[child].mark);
         let view = waiter.view.map(|view| view.with(shown, state));
-        let takes = may_take && !messages.is_empty();
-        if takes {
+        if may_take && !messages.is_empty() {
             self.emit(waiter.agent, Event::Delivered { messages, key: waiter.key, receipt: waiter.receipt })?;
         }
         let asks = self.state.asks_below(waiter.agent);
-        let used_receipt = takes && waiter.receipt.is_some();
-        Ok(Selection { children, interrupted: interruption.is_some(), more_endings, view, asks, novelty, used_receipt })
+        let interrupted = interruption.is_some();
+        Ok(Selection { children, interrupted, more_endings, view, asks, novelty, ..Selection::default() })
     }
 }
