@@ -31,7 +31,6 @@ impl Core {
     fn with<const N: usize>(types: [&str; N]) -> (Self, [AgentId; N]) {
         let mut core = Self::default();
         core.decide(Command::Open(Box::new(Open::new(AgentId::generate(), "test".into()))));
-        let pin = |name| Pinned::new(Arc::new(AgentSpec::new(name, "Does whatever the test says")));
         core.host(Verb::Spawn {
             requests: types.map(|name| Spawn::new(name, "")).into(),
             types: types.map(pin).into(),
@@ -76,6 +75,10 @@ impl Core {
         let position = self.state.position() + 1;
         self.state.clone().apply(&Record { position, at: self.state.updated(), agent, number, parent, event })
     }
+}
+
+fn pin(name: &str) -> Pinned {
+    Pinned::new(Arc::new(AgentSpec::new(name, "Does whatever the test says")))
 }
 
 fn starts(decision: Decision) -> Vec<RunId> {
@@ -129,7 +132,7 @@ fn a_worker_is_given_only_the_turns_that_it_has_the_runner_for() {
 fn a_turn_that_starts_at_once_uses_up_a_free_slot() {
     let (mut core, [id]) = Core::with(["a"]);
     let parent = core.claim("a")[0];
-    let types = vec![Pinned::new(Arc::new(AgentSpec::new("b", "Does whatever the test says")))];
+    let types = vec![pin("b")];
     core.decide(Command::Act(Caller::Turn(parent), Verb::Spawn { requests: vec![Spawn::new("b", "")], types }));
     let run = core.claim("b")[0];
     core.decide(Command::Exit { run: parent, exit: Exit::Returned("".into()), clock: None });

@@ -36,7 +36,7 @@ fn a_keyed_wait_uses_up_its_receipt_only_if_that_names_what_the_key_does() {
     let (mut core, [_]) = Core::with(["a"]);
     let turn = Caller::Turn(core.claim("a")[0]);
     let mut act = |verb| answers(core.decide(Command::Act(turn, verb))).remove(0).unwrap();
-    let types = vec![Pinned::new(Arc::new(AgentSpec::new("b", "Does whatever the test says")))];
+    let types = vec![pin("b")];
     let Reply::Ids(ids) = act(Verb::Spawn { requests: vec![Spawn::new("b", ""); 2], types }) else { panic!() };
     ids.iter().for_each(|&id| drop(act(Verb::Cancel(id))));
     let keyed = |key: &str, receipt| Verb::Wait(Wait { key: Some(key.into()), ..Wait::any() }, Some(receipt));
@@ -48,7 +48,6 @@ fn a_keyed_wait_uses_up_its_receipt_only_if_that_names_what_the_key_does() {
 #[test]
 fn a_host_gets_again_what_it_took_from_a_root_that_is_at_work_by_now() {
     let mut core = Core::default();
-    let pin = |name| Pinned::new(Arc::new(AgentSpec::new(name, "Does whatever the test says")));
     let open = Open { pinned: Some(pin("root")), ..Open::new(AgentId::generate(), "test".into()) };
     core.decide(Command::Open(Box::new(open)));
     let spawned = answers(core.host(Verb::Spawn { requests: vec![Spawn::new("a", "")], types: vec![pin("a")] }));

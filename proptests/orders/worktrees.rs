@@ -50,7 +50,7 @@ fn a_worktree_is_not_saved_under_a_turn_that_is_queued() {
 #[test]
 fn a_child_works_in_its_parents_worktree_and_on_its_machine() {
     let (mut core, run) = placed();
-    let types = vec![Pinned::new(Arc::new(AgentSpec::new("b", "Does whatever the test says")))];
+    let types = vec![pin("b")];
     core.decide(Command::Act(Caller::Turn(run), Verb::Spawn { requests: vec![Spawn::new("b", "")], types }));
     let site = core.state[core.state.indexes().last().unwrap()].site().unwrap();
     assert_eq!((site.dir().as_deref(), site.machine.as_deref()), (Some("/tree"), Some("here")));

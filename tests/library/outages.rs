@@ -22,8 +22,8 @@ async fn fail_for(rig: &Rig, fault: Fault, seconds: u64) {
 }
 
 /// A host that runs no turn, and owns the tree. The turns run on another worker.
-async fn with_worker(runner: impl Runner) -> (Rig, Runtime) {
-    let shared = MemoryStore::with_lease(secs(600));
+async fn with_worker(runner: impl Runner, lease: std::time::Duration) -> (Rig, Runtime) {
+    let shared = MemoryStore::with_lease(lease);
     let host = Arc::new(|| Runtime::builder().declare(spec("worker")));
     let rig = Rig::start(FaultyStore::new(shared.clone()), host, Root::new("test")).await;
     (rig, Runtime::builder().store(shared).agent(spec("worker"), runner).start().await.unwrap())
@@ -88,7 +88,7 @@ async fn a_runner_is_judged_by_when_it_returned_and_not_by_when_that_was_recorde
     let requests = || ["early", "late"].map(|input| job(input).timeout(secs(4)));
     for fault in FAULTS {
         let here = Rig::new(runner()).await;
-        let (elsewhere, _worker) = with_worker(runner()).await;
+        let (elsewhere, _worker) = with_worker(runner(), secs(600)).await;
         for rig in [here, elsewhere] {
             rig.spawn_all(requests()).await.unwrap();
             pass(secs(1)).await;
@@ -145,10 +145,7 @@ async fn recover_all_opens_every_tree_that_has_work_owed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_result_that_was_posted_to_a_dead_owner_counts_when_its_worker_takes_over() {
-    let shared = MemoryStore::with_lease(secs(30));
-    let host = Arc::new(|| Runtime::builder().declare(spec("worker")));
-    let rig = Rig::start(FaultyStore::new(shared.clone()), host, Root::new("test")).await;
-    let worker = Runtime::builder().store(shared).agent(spec("worker"), scripted()).start().await.unwrap();
+    let (rig, worker) = with_worker(scripted(), secs(30)).await;
     let id = rig.spawn(job("slow").timeout(secs(5))).await.unwrap();
     pass(ms(500)).await;
     rig.store.always(Fault::Stall);
@@ -218,10 +215,7 @@ async fn a_shutdown_waits_for_a_slow_commit_that_no_caller_awaits() {
 
 #[tokio::test(start_paused = true)]
 async fn an_owner_recovers_a_dead_workers_turn_when_the_lease_ends() {
-    let shared = MemoryStore::with_lease(secs(30));
-    let host = Arc::new(|| Runtime::builder().declare(spec("worker")));
-    let rig = Rig::start(FaultyStore::new(shared.clone()), host, Root::new("test")).await;
-    let worker = Runtime::builder().store(shared).agent(spec("worker"), scripted()).start().await.unwrap();
+    let (rig, worker) = with_worker(scripted(), secs(30)).await;
     rig.spawn(job("hang").timeout(secs(3600))).await.unwrap();
     pass(secs(5)).await;
     assert_eq!(rig.now().await, [Running]);
