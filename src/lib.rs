@@ -41,6 +41,7 @@ mod lead;
 pub mod lifecycle;
 pub mod observe;
 mod ownership;
+mod program;
 #[cfg(test)]
 #[path = "../proptests/mod.rs"]
 mod proptests;

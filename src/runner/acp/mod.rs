@@ -26,7 +26,7 @@ use self::{
     prompt::Prompt,
     record::{Entry, Past, Progress},
 };
-use super::process::{cannot_start, family::Family, pipes::Collected, socket, socket::Socket};
+use super::process::{cannot_start, pipes::Collected, socket, socket::Socket, start::Program};
 use crate::{Error, Runner, Turn, TurnError, TurnResult, Usage, text::head};
 
 /// How long a program has to write its session down and go, once its pipes are closed.
@@ -153,21 +153,21 @@ impl Runner for AcpRunner {
             None => std::path::absolute(turn.dir())?,
         };
         let socket = Socket::open(&turn)?;
-        let (family, mut child) = start(&turn, &cwd, socket.as_ref()).await?;
+        let mut running = start(&turn, &cwd, socket.as_ref()).await?;
 
-        let (stderr, errors) = (Collected::default(), child.stderr.take());
+        let (stderr, errors) = (Collected::default(), running.child.stderr.take());
         let listen = async {
             let _ = stderr.read_tail(errors, Some(&turn)).await;
             std::future::pending::<std::convert::Infallible>().await
         };
         let result = tokio::select! {
             biased;
-            result = self.see_through(&turn, &mut child, &past, &cwd, socket.as_ref()) => result,
+            result = self.see_through(&turn, &mut running.child, &past, &cwd, socket.as_ref()) => result,
             never = listen => match never {},
             never = Socket::serve(socket.as_ref(), &turn) => match never {},
         };
-        drop(family);
-        result.map_err(|failure| explain(failure, &turn, &mut child, &stderr))
+        drop(running.family);
+        result.map_err(|failure| explain(failure, &turn, &mut running.child, &stderr))
     }
 }
 
@@ -245,7 +245,7 @@ impl AcpRunner {
     }
 }
 
-async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Family, Child), TurnError> {
+async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<Program, TurnError> {
     let preset = Preset::of(turn.spec().get_acp());
     let words = preset
         .map_or_else(|| turn.spec().get_acp().iter().map(String::as_str).collect(), |preset| preset.command.to_vec());
@@ -267,7 +267,7 @@ async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Fami
     Socket::hand_to(socket, &mut command);
 
     let started =
-        turn.cancellation().run_until_cancelled(Family::start(command, turn)).await.ok_or(Error::TurnEnded)?;
+        turn.cancellation().run_until_cancelled(Program::start(command, turn)).await.ok_or(Error::TurnEnded)?;
     started.map_err(|error| {
         let hint = preset.map(|preset| format!("; install it with `npm install -g {}`", preset.package));
         cannot_start(turn, program, &error, &hint.unwrap_or_default())

@@ -1,9 +1,8 @@
 //! A command as the child, and what it takes to run any program for a turn.
 
-pub(crate) mod family;
 pub(crate) mod pipes;
 pub(crate) mod socket;
-mod warden;
+pub(crate) mod start;
 
 use std::{io, pin::pin, process::ExitStatus, time::Duration};
 
@@ -15,8 +14,8 @@ use tokio::{
 };
 
 pub use self::socket::Enclosing;
-use self::{family::Family, pipes::Collected, socket::Socket};
-use crate::{Error, Limit, Runner, StopReason, Turn, TurnError, TurnResult, Wait, text::quote};
+use self::{pipes::Collected, socket::Socket, start::Program};
+use crate::{Error, Limit, Runner, StopReason, Turn, TurnError, TurnResult, Wait, program::Family, text::quote};
 
 /// After the command's exit, its pipes are read until they end, or until nothing has happened for this long.
 const QUIET: Duration = Duration::from_millis(300);
@@ -48,8 +47,8 @@ impl Runner for ProcessRunner {
         };
         let (socket, mut command) = (Socket::open(&turn)?, turn.command(program));
         Socket::hand_to(socket.as_ref(), command.args(arguments));
-        let started = turn.cancellation().run_until_cancelled(Family::start(command, &turn)).await;
-        let (family, mut child) = started.ok_or(Error::TurnEnded)?.map_err(|error| {
+        let started = turn.cancellation().run_until_cancelled(Program::start(command, &turn)).await;
+        let mut running = started.ok_or(Error::TurnEnded)?.map_err(|error| {
             let hint = if program.contains(' ') { "; give each word of a command on its own" } else { "" };
             cannot_start(&turn, program, &error, hint)
         })?;
@@ -59,13 +58,13 @@ impl Runner for ProcessRunner {
         turn.keep_output_if_stopped(move || so_far.text());
         let exit = tokio::select! {
             biased;
-            exit = see_through(&turn, &family, &mut child, [&stdout, &stderr]) => exit,
+            exit = see_through(&turn, &running.family, &mut running.child, [&stdout, &stderr]) => exit,
             never = Socket::serve(socket.as_ref(), &turn) => match never {},
         };
         if exit.is_ok() && !turn.cancellation().is_cancelled() {
-            family.release()
+            running.family.release();
         } else {
-            drop(family)
+            drop(running.family);
         }
 
         let error = match exit {

@@ -13,11 +13,11 @@ use rmcp::{
     transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
 };
 use serde_json::{Value, json};
-use tokio::{process::Child, sync::Mutex, time::timeout};
+use tokio::{sync::Mutex, time::timeout};
 
 use self::config::{Config, word};
 use super::{
-    super::process::{family::Family, pipes::Collected},
+    super::process::{pipes::Collected, start::Program},
     HostTool,
 };
 use crate::{Error, Result, Turn, TurnError, TurnResult, text::head};
@@ -81,7 +81,7 @@ struct Server {
 
 struct Connection {
     service: RunningService<RoleClient, ()>,
-    _program: Option<(Family, Child)>,
+    _program: Option<Program>,
 }
 
 impl Server {
@@ -168,17 +168,17 @@ impl Server {
         if let Some(folder) = &config.cwd {
             command.current_dir(folder);
         }
-        let started = Family::start_for_host(command).await;
-        let (family, mut child) =
+        let started = Program::start_for_host(command).await;
+        let mut program =
             started.map_err(|error| TurnError::new(format!("cannot run {:?}: {error}", config.command)))?;
-        let (stderr, errors) = (self.stderr.clone(), child.stderr.take());
+        let (stderr, errors) = (self.stderr.clone(), program.child.stderr.take());
         let listener = tokio::spawn(async move { stderr.read_tail(errors, None).await });
-        let pipes = child.stdout.take().zip(child.stdin.take()).ok_or(Error::Stopped)?;
+        let pipes = program.child.stdout.take().zip(program.child.stdin.take()).ok_or(Error::Stopped)?;
         match ().serve(pipes).await {
-            Ok(service) => Ok(Connection { service, _program: Some((family, child)) }),
+            Ok(service) => Ok(Connection { service, _program: Some(program) }),
             Err(error) => {
                 // Its last words say why.
-                drop(family);
+                drop(program);
                 let _ = listener.await;
                 Err(TurnError::new(error))
             }

@@ -6,40 +6,26 @@
 use std::{
     collections::BTreeSet,
     fs, io,
-    process::Stdio,
+    os::unix::process::CommandExt,
+    process::Command,
     sync::{
         LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
-use process_wrap::tokio::{CommandWrap, CommandWrapper, ProcessSession};
+use process_wrap::std::{CommandWrap, CommandWrapper, ProcessSession};
 use rustix::{
     io::Errno,
-    process::{Pid, Resource, Signal, getrlimit, kill_process, kill_process_group},
-};
-use tokio::{
-    process::{Child, Command},
-    sync::{Semaphore, SemaphorePermit},
+    process::{Pid, Signal, kill_process, kill_process_group},
 };
 
 use super::warden::Entry;
-use crate::{AgentId, Turn};
-
-/// Three pipes, the process itself, and room for a socket.
-const DESCRIPTORS_EACH: u64 = 5;
-/// For the store and the host's own files.
-const DESCRIPTORS_KEPT: u64 = 128;
-const PAUSE_IN_SHORTAGE: Duration = Duration::from_millis(100);
+use crate::AgentId;
 
 /// Its name is this process's alone, so a program that runs children of its own hands our mark on beside theirs.
 static MARK_NAME: LazyLock<String> = LazyLock::new(|| format!("SUBAGENTS_MARK_{}", AgentId::generate().short()));
 static STARTED: AtomicU64 = AtomicU64::new(0);
-static ROOM: LazyLock<Semaphore> = LazyLock::new(|| {
-    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    Semaphore::new((descriptors.saturating_sub(DESCRIPTORS_KEPT) / DESCRIPTORS_EACH).clamp(4, 1 << 20) as usize)
-});
 static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| fs::File::open("/dev/tty").is_ok());
 
 /// Dropping it kills them all, unless it was [released](Self::release).
@@ -48,46 +34,31 @@ pub(crate) struct Family {
     /// `NAME=value`, as it stands in a process's variables.
     mark: String,
     is_released: bool,
-    _entry: Entry,
-    _room: Option<SemaphorePermit<'static>>,
+    entry: Entry,
 }
 
 impl Family {
-    /// Starts the command with three pipes and no terminal. While descriptors or processes are short, it waits.
-    pub async fn start(command: std::process::Command, turn: &Turn) -> io::Result<(Self, Child)> {
-        let _pause = turn.pause_deadline();
-        // A program that waits for children would keep their room from them.
-        let room = if turn.spec().roster().next().is_none() { ROOM.acquire().await.ok() } else { None };
-        let (mut family, child) = Self::start_for_host(command).await?;
-        family._room = room;
-        Ok((family, child))
-    }
-
-    /// For a program that belongs to no turn.
-    pub async fn start_for_host(command: std::process::Command) -> io::Result<(Self, Child)> {
-        let (mut command, value) = (Command::from(command), format!("{}.", STARTED.fetch_add(1, Relaxed)));
+    /// Marks the command, and gives it a process group and no terminal. Start it, and then call [`Self::started`].
+    pub fn prepare(command: &mut Command) -> io::Result<Self> {
+        let value = format!("{}.", STARTED.fetch_add(1, Relaxed));
         let mark = format!("{}={value}", *MARK_NAME);
-        command.env(&*MARK_NAME, value).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let entry = Entry::new(&mark)?;
+        command.env(&*MARK_NAME, value);
         // A session of its own takes a `fork`, which is slow. It is needed only to get away from a terminal.
         if *HAS_TERMINAL {
-            ProcessSession.pre_spawn(&mut command, &CommandWrap::with_new("", |_| {}))?;
+            ProcessSession.pre_spawn(command, &CommandWrap::with_new("", |_| {}))?;
         } else {
             command.process_group(0);
         }
-
-        let (entry, child) = loop {
-            match Entry::new(&mark).and_then(|entry| Ok((entry, command.spawn()?))) {
-                Err(error) if is_shortage(&error) => tokio::time::sleep(PAUSE_IN_SHORTAGE).await,
-                started => break started?,
-            }
-        };
-        let id = child.id().unwrap_or_default();
-        let listed = entry.add_group(&mark, id);
-        let family =
-            Self { group: Pid::from_raw(id.cast_signed()), mark, is_released: false, _entry: entry, _room: None };
-        listed.map(|()| (family, child))
+        Ok(Self { group: None, mark, is_released: false, entry })
     }
 
+    pub fn started(&mut self, process_id: u32) -> io::Result<()> {
+        self.group = Pid::from_raw(process_id.cast_signed());
+        self.entry.add_group(&self.mark, process_id)
+    }
+
+    #[cfg(feature = "process")]
     pub fn ask_to_stop(&self) {
         let outside_the_group: Vec<Member> = self.members().into_iter().filter(|member| !member.is_in_group).collect();
         self.signal_group(Signal::TERM);
@@ -95,6 +66,7 @@ impl Family {
     }
 
     /// Whether one of the group is at work, rather than waiting for something.
+    #[cfg(feature = "process")]
     pub fn is_busy(&self) -> bool {
         self.members().iter().any(|member| member.is_in_group && member.is_busy)
     }
@@ -149,6 +121,7 @@ struct Member {
     id: Pid,
     parent: i32,
     is_in_group: bool,
+    #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "only a command's pipes are drained"))]
     is_busy: bool,
 }
 
@@ -173,6 +146,7 @@ impl Member {
     }
 }
 
-fn is_shortage(error: &io::Error) -> bool {
+/// Whether a program could not start for lack of descriptors or processes, which passes.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN))
 }
