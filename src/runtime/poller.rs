@@ -7,6 +7,7 @@ use tokio::{sync::watch, time::sleep};
 
 use super::{adoption, context::Context, remote_work::RemoteWork, tree_task::handle_of};
 use crate::{
+    StoreErrorKind,
     lifecycle::command::CallId,
     ownership::{
         Incoming,
@@ -78,6 +79,10 @@ impl Poller {
         let was_failing = std::mem::replace(&mut self.is_failing, polled.is_err());
         let Mail { calls, letters: directives, orphans, hiring } = match polled {
             Ok(mail) => mail,
+            Err(error) if error.kind() == StoreErrorKind::NotFound => {
+                tracing::error!("{error}; nothing more can be recorded, so all work here stops");
+                return self.context.halt();
+            }
             Err(_) if was_failing => return,
             Err(error) => return tracing::warn!("{error}; no new work can be found until it is back"),
         };

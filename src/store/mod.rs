@@ -33,7 +33,7 @@ pub use self::{
 use crate::{AgentId, StoreError, Timestamp, WorkerId};
 
 /// The version of the stored format that this release writes.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// The result of a store's method.
 pub type StoreResult<T> = Result<T, StoreError>;
@@ -192,12 +192,12 @@ fn check_format(place: impl std::fmt::Display, found: i64) -> StoreResult<()> {
     Err(StoreError::new(crate::StoreErrorKind::NewerFormat, detail))
 }
 
-/// A release that reads only format 1 would take the newer records for damage.
+/// An older release would take the newer records for damage. Release 0.N wrote format N.
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-fn in_use_by_older_release(place: impl std::fmt::Display, workers: &str) -> StoreError {
+fn in_use_by_older_release(place: impl std::fmt::Display, format: i64, workers: &str) -> StoreError {
     let detail = format!(
-        "{place} has format 1 and must be upgraded, but subagents 0.1 is using it ({workers}); stop every `run`, `mcp`, \
-         `worker` and program of that release, then try again"
+        "{place} has format {format} and must be upgraded, but subagents 0.{format} is using it ({workers}); stop every \
+         `run`, `mcp`, `worker` and program of that release, then try again"
     );
     StoreError::new(crate::StoreErrorKind::Unavailable, detail)
 }

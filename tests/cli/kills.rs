@@ -123,7 +123,7 @@ fn a_kill_at_any_page_of_an_upgrade_loses_nothing() {
         assert!(before.len() > 1000 && sandbox.run("events fan-out --tree --json").out == before);
         formats_left.push(number_in_store(&sandbox, "PRAGMA user_version"));
         sandbox.run("run work a").exits(0, &["did a"]);
-        if formats_left.contains(&2) {
+        if formats_left.contains(&3) {
             break;
         }
     }

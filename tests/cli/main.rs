@@ -3,6 +3,7 @@
 mod carrying_on;
 mod coding_agents;
 mod commands;
+mod default_store;
 mod detaching;
 mod failing_disks;
 mod gates;

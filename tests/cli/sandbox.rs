@@ -23,6 +23,9 @@ printf 'did %s' "$input""#;
 
 pub struct Sandbox {
     folder: tempfile::TempDir,
+    /// Where agents' workspaces go.
+    pub workspaces: tempfile::TempDir,
+    /// If it is empty, the default store is used.
     pub store: String,
     pub inherits_variables: bool,
 }
@@ -30,8 +33,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// Has the agents `work` and `resume`, which differ in their crash policy.
     pub fn new() -> Self {
-        let sandbox =
-            Self { folder: tempfile::tempdir().unwrap(), store: "subagents.db".into(), inherits_variables: false };
+        let sandbox = Self {
+            folder: tempfile::tempdir().unwrap(),
+            workspaces: tempfile::tempdir().unwrap(),
+            store: "subagents.db".into(),
+            inherits_variables: false,
+        };
         fs::create_dir(sandbox.path("agents")).unwrap();
         for (name, policy) in [("work", "detach"), ("resume", "resume")] {
             let keys = format!(
@@ -68,7 +75,11 @@ impl Sandbox {
         command
             .current_dir(self.folder.path())
             .env("PATH", format!("{}:{}", BINARY.rsplit_once('/').unwrap().0, std::env::var("PATH").unwrap()));
-        command.env("SUBAGENTS_STORE", &self.store).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("SUBAGENTS_WORKSPACES", self.workspaces.path());
+        if !self.store.is_empty() {
+            command.env("SUBAGENTS_STORE", &self.store);
+        }
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
@@ -128,12 +139,13 @@ impl Sandbox {
         );
     }
 
-    /// Waits until no process works in this folder, or below it.
+    /// Waits until no process works in this folder, below it, or in a workspace.
     #[track_caller]
     pub fn expect_no_process(&self) {
-        let ours = self.folder.path().canonicalize().unwrap();
-        let is_ours =
-            |entry: fs::DirEntry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(&ours));
+        let folders = [&self.folder, &self.workspaces].map(|folder| folder.path().canonicalize().unwrap());
+        let is_ours = |entry: fs::DirEntry| {
+            fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| folders.iter().any(|ours| cwd.starts_with(ours)))
+        };
         eventually("every child process is gone", || {
             !fs::read_dir("/proc").into_iter().flatten().flatten().any(is_ours)
         });

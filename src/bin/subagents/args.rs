@@ -31,7 +31,7 @@ pub struct Cli {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
-    /// A SQLite file, or a postgres:// URL
+    /// A SQLite file, or a postgres:// URL. Inside a repository the default is in the git folder, unless this folder has it
     #[arg(long, global = true, value_name = "PATH|URL", default_value = "subagents.db")]
     #[arg(env = "SUBAGENTS_STORE", hide_env_values = true)]
     pub store: String,

@@ -15,8 +15,8 @@ use crate::{
 /// and has one of the [`PREFIXES`] or [`SUFFIXES`].
 const USUAL: [&str; 5] =
     ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"];
-const PREFIXES: [&str; 7] =
-    ["SUBAGENTS_", "PG", "ANTHROPIC_", "OPENAI_", "GEMINI_", "CLAUDE_CODE_OAUTH_", "CODEX_HOME"];
+const PREFIXES: [&str; 8] =
+    ["SUBAGENTS_", "XDG_STATE_HOME", "PG", "ANTHROPIC_", "OPENAI_", "GEMINI_", "CLAUDE_CODE_OAUTH_", "CODEX_HOME"];
 const SUFFIXES: [&str; 3] = ["_API_KEY", "_BASE_URL", "_PROXY"];
 /// The longest wait, and a minute.
 const TOOL_TIMEOUT_SECONDS: u32 = 660;

@@ -5,6 +5,7 @@ mod agents;
 mod args;
 mod asks;
 mod carry_on;
+mod default_store;
 mod describe;
 mod detach;
 mod diagnostics;
@@ -46,6 +47,9 @@ fn main() {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
+    if matches.value_source("store") == Some(ValueSource::DefaultValue) {
+        cli.options.store = default_store::find();
+    }
     cli.options.names_agents = matches.value_source("agents") != Some(ValueSource::DefaultValue);
     setup::raise_descriptor_limit();
     let verdict = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|tasks| {

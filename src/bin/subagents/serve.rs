@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use subagents::{Limit, tools::McpServer};
+use subagents::{Limit, Runtime, tools::McpServer};
 
 use crate::{
     Failure, agents,
@@ -35,7 +35,7 @@ pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
         }
         Ok::<_, Failure>(served?)
     };
-    let served = setup::until_stopped(&stop, serve).await;
+    let served = setup::until_stopped(&stop, while_alive(&runtime, serve)).await;
     runtime.shutdown().await?;
     served.unwrap_or(Ok(()))
 }
@@ -52,6 +52,15 @@ pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(
     } else {
         output::note(format_args!("worker {} is ready, with {} agent types", runtime.worker(), folder.agents().len()));
     }
-    setup::until_stopped(&stop, std::future::pending::<()>()).await;
+    setup::until_stopped(&stop, while_alive(&runtime, std::future::pending())).await.unwrap_or(Ok(()))?;
     Ok(runtime.shutdown_within(drain).await?)
+}
+
+/// A Runtime stops by itself if its store is deleted, and has then said so.
+async fn while_alive(runtime: &Runtime, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let actor = runtime.actor();
+    tokio::select! {
+        done = work => done,
+        _ = actor.wait(None) => Err(subagents::Error::Stopped.into()),
+    }
 }

@@ -32,7 +32,7 @@ pub(super) async fn prepare(pool: &Pool, mode: Mode) -> StoreResult<()> {
     match (format(&tx).await?, mode) {
         (None, Mode::Create) => create(&tx).await?,
         (None, _) => return Err(StoreError::new(Kind::NotFound, "this database has no `subagents` schema")),
-        (Some(format), Mode::Create | Mode::Existing) if format < FORMAT.into() => upgrade(&tx).await?,
+        (Some(format), Mode::Create | Mode::Existing) if format < FORMAT.into() => upgrade(&tx, format).await?,
         (Some(format), _) => check_format(PLACE, format)?,
     }
     tx.commit().await.map_err(sql_error)
@@ -65,20 +65,30 @@ async fn create(tx: &Transaction<'_>) -> StoreResult<()> {
     }
     run(tx, include_str!("format-1.sql")).await?;
     run(tx, "INSERT INTO subagents.format VALUES (1)").await?;
-    run(tx, FORMAT_2).await
+    run_steps_after(tx, 1).await
 }
 
-async fn upgrade(tx: &Transaction<'_>) -> StoreResult<()> {
+async fn upgrade(tx: &Transaction<'_>, found: i64) -> StoreResult<()> {
     // No worker can join between the count and the commit.
     run(tx, "LOCK subagents.workers IN EXCLUSIVE MODE").await?;
     let live = rows(tx, "SELECT FROM subagents.live").await?.len();
     if live > 0 {
         return Err(in_use_by_older_release(
             PLACE,
+            found,
             &format!("live workers: {live}; a killed one counts until its lease ends"),
         ));
     }
-    run(tx, FORMAT_2).await
+    run_steps_after(tx, found).await
+}
+
+async fn run_steps_after(tx: &Transaction<'_>, found: i64) -> StoreResult<()> {
+    for (format, statements) in [(2, FORMAT_2), (3, include_str!("format-3.sql"))] {
+        if format > found {
+            run(tx, statements).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn run(tx: &Transaction<'_>, sql: &str) -> StoreResult<()> {

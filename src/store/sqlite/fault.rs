@@ -6,6 +6,8 @@ use rusqlite::{ErrorCode, ffi};
 
 use crate::{StoreError, StoreErrorKind as Kind};
 
+const MUST_BE_WRITABLE: &str = "; the file and its folder must both be writable";
+
 /// A failure that does not know its file yet.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -31,14 +33,16 @@ impl Fault {
             Self::Store(error) => return error.clone(),
             Self::Io(error) => match error.kind() {
                 io::ErrorKind::NotFound => (Kind::NotFound, ""),
-                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => (Kind::ReadOnly, ""),
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                    (Kind::ReadOnly, MUST_BE_WRITABLE)
+                }
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => (Kind::Full, ""),
                 _ => (Kind::Other, ""),
             },
             Self::Sql(rusqlite::Error::SqliteFailure(error, _)) => match error.code {
                 ErrorCode::NotADatabase => (Kind::NotAStore, "; choose another path"),
                 ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied => {
-                    (Kind::ReadOnly, "; the file and its folder must both be writable")
+                    (Kind::ReadOnly, MUST_BE_WRITABLE)
                 }
                 ErrorCode::DiskFull => (Kind::Full, "; free some space and try again"),
                 _ if error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => {

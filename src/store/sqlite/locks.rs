@@ -34,6 +34,7 @@ impl Locks {
     /// Gives the descriptor to store with the worker.
     pub fn take(&self, worker: WorkerId) -> io::Result<String> {
         let file = File::create_new(self.path(worker))?;
+        file.set_permissions(fs::metadata(&self.database)?.permissions())?;
         file.lock()?;
         let descriptor = descriptor_of(&file);
         self.held.lock().insert(worker, file);

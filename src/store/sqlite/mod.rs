@@ -2,6 +2,7 @@
 
 mod commit;
 mod fault;
+mod file;
 mod indexes;
 mod locks;
 mod open;
@@ -15,9 +16,10 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 
-use self::{fault::Fault, locks::Locks, open::Mode};
+use self::{fault::Fault, file::Identity, locks::Locks, open::Mode};
 use super::{
-    Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait, no_such_root,
+    FORMAT, Lease, Letter, Mail, Page, Poll, RootEntry, Store, StoreResult, StoredGate, Write, async_trait,
+    no_such_root,
 };
 use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId};
 
@@ -25,6 +27,8 @@ use crate::{AgentId, StoreError, StoreErrorKind, Timestamp, WorkerId};
 ///
 /// Any number of processes on one machine can share the file. Each tree has one owner among them, and a dead
 /// owner's trees are free at once. The file must not be on a network file system.
+///
+/// A new store's files can be read by their owner alone. Once the file is deleted or moved, every call fails.
 #[derive(Clone, Debug)]
 pub struct SqliteStore {
     file: Arc<File>,
@@ -33,6 +37,7 @@ pub struct SqliteStore {
 #[derive(Debug)]
 struct File {
     path: PathBuf,
+    identity: Identity,
     // Dropped first, so that the writer is the last to close and can remove the log.
     reader: Mutex<Connection>,
     writer: Mutex<Connection>,
@@ -70,7 +75,7 @@ impl SqliteStore {
         let open = || -> Result<File, Fault> {
             let writer = Mutex::new(open::connect(path, mode)?);
             let reader = Mutex::new(open::connect(path, Mode::ReadOnly)?);
-            Ok(File { path: path.into(), reader, writer, locks: Locks::beside(path)? })
+            Ok(File { path: path.into(), identity: Identity::of(path)?, reader, writer, locks: Locks::beside(path)? })
         };
         open().map(|file| Self { file: Arc::new(file) }).map_err(|fault| fault.at(path))
     }
@@ -80,7 +85,10 @@ impl SqliteStore {
         job: impl FnOnce(&File) -> Result<T, Fault> + Send + 'static,
     ) -> StoreResult<T> {
         let file = self.file.clone();
-        let job = tokio::task::spawn_blocking(move || job(&file).map_err(|fault| fault.at(&file.path)));
+        let job = tokio::task::spawn_blocking(move || {
+            let result = job(&file).map_err(|fault| fault.at(&file.path));
+            file.identity.check().and(result)
+        });
         job.await.map_err(|error| StoreError::new(StoreErrorKind::Other, error))?
     }
 
@@ -204,7 +212,7 @@ impl Store for SqliteStore {
                     forget(db, locks, other)?;
                 }
             }
-            db.execute("INSERT INTO workers VALUES (?1, ?2)", params![worker.as_bytes(), descriptor])?;
+            db.execute("INSERT INTO workers VALUES (?1, ?2, ?3)", params![worker.as_bytes(), descriptor, FORMAT])?;
             Ok(worker)
         });
         joined.await.inspect_err(|_| self.file.locks.remove(worker))

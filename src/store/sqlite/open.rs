@@ -7,7 +7,7 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::{fault::Fault, locks::Locks};
+use super::{fault::Fault, file::create_private, locks::Locks};
 use crate::{
     StoreError, StoreErrorKind as Kind, WorkerId,
     store::{FORMAT, check_format, in_use_by_older_release},
@@ -16,6 +16,9 @@ use crate::{
 /// "SUBA", in the file's header.
 const APPLICATION_ID: i64 = 0x5355_4241;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// What makes each format from the one before it.
+const STEPS: [&str; FORMAT as usize] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Mode {
@@ -34,6 +37,9 @@ pub(super) fn connect(path: &Path, mode: Mode) -> Result<Connection, Fault> {
         return Err(refuse(Kind::NotFound, "its folder does not exist"));
     } else if mode != Mode::Create && !path.exists() {
         return Err(refuse(Kind::NotFound, "no such file"));
+    }
+    if mode == Mode::Create {
+        create_private(path)?;
     }
     let access = match mode {
         Mode::Create => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
@@ -94,29 +100,34 @@ fn use_wal(db: &Connection) -> rusqlite::Result<()> {
 /// One transaction, which also keeps any worker from joining meanwhile.
 fn upgrade(db: &mut Connection, path: &Path) -> Result<(), Fault> {
     let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    match format_of(&tx, path)? {
+    let found = format_of(&tx, path)?.unwrap_or(0);
+    if found == i64::from(FORMAT) {
         // Another process was quicker.
-        Some(format) if format == i64::from(FORMAT) => return Ok(()),
-        Some(_) => clear_older_workers(&tx, path)?,
-        None => {
-            tx.execute_batch(include_str!("format-1.sql"))?;
-            tx.pragma_update(None, "application_id", APPLICATION_ID)?;
+        return Ok(());
+    }
+    if found == 0 {
+        tx.pragma_update(None, "application_id", APPLICATION_ID)?;
+    } else {
+        clear_older_workers(&tx, path, found)?;
+    }
+    for (format, statements) in (1..).zip(STEPS) {
+        if format > found {
+            tx.execute_batch(statements)?;
         }
     }
-    tx.execute_batch(include_str!("format-2.sql"))?;
     tx.pragma_update(None, "user_version", FORMAT)?;
     Ok(tx.commit()?)
 }
 
 /// Fails if one of them is alive.
-fn clear_older_workers(db: &Connection, path: &Path) -> Result<(), Fault> {
+fn clear_older_workers(db: &Connection, path: &Path, format: i64) -> Result<(), Fault> {
     let locks = Locks::beside(path)?;
     let mut select = db.prepare("SELECT id FROM workers")?;
     for worker in select.query_map([], |row| row.get(0).map(WorkerId::from_bytes))? {
         let worker = worker?;
         if locks.is_alive(db, worker)? {
             let holder = format!("the process that holds {}", locks.path(worker).display());
-            return Err(in_use_by_older_release(path.display(), &holder).into());
+            return Err(in_use_by_older_release(path.display(), format, &holder).into());
         }
         locks.remove(worker);
     }

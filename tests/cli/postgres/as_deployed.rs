@@ -155,7 +155,7 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
 
     sql(url, "UPDATE subagents.workers SET expires = clock_timestamp()").await;
     sandbox.run("resume r").exits(1, &["1 completed, 1 failed"]);
-    assert_eq!(format().await, 2);
+    assert_eq!(format().await, 3);
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     assert!(client.execute(join, &[]).await.is_err());

@@ -1,0 +1,64 @@
+//! Where the store is when nobody names one, who can read it, and what happens when it is deleted.
+
+use std::process::Stdio;
+
+use crate::sandbox::*;
+
+fn sandbox() -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox.store.clear();
+    sandbox
+}
+
+#[test]
+fn in_a_repository_it_is_found_from_any_subfolder_and_outlasts_git_clean() {
+    let sandbox = sandbox().with_repository();
+    sandbox.sh("git rm -q .gitignore; git add agents");
+    let run = sandbox.start("run work block --root r");
+    eventually("it is at work", || !sandbox.log().is_empty());
+    assert_eq!(sandbox.sh("git clean -fdx"), "Removing log");
+    sandbox.write("go", "");
+    run.finish().exits(0, &["1 completed"]);
+    assert!(sandbox.sh("mkdir below; cd below; subagents tree r").contains("completed"));
+    assert!(sandbox.path(".git/subagents.db").exists());
+}
+
+#[test]
+fn a_folders_own_store_comes_first() {
+    let sandbox = sandbox();
+    sandbox.run("run work a --root earlier").exits(0, &[]);
+    let sandbox = sandbox.with_repository();
+    sandbox.run("tree").exits(0, &["earlier"]);
+    assert!(!sandbox.path(".git/subagents.db").exists());
+}
+
+#[test]
+fn a_new_stores_files_are_its_owners_alone_and_an_old_one_keeps_its_mode() {
+    let sandbox = sandbox();
+    sandbox.shell_agent("sh", "");
+    let modes =
+        || sandbox.sh("umask 022; subagents run sh 'stat -c %a subagents.db* > modes' >/dev/null; xargs < modes");
+    assert_eq!(modes(), "600 600 600 600");
+    sandbox.sh("chmod 660 subagents.db");
+    assert_eq!(modes(), "660 660 660 660");
+}
+
+#[test]
+fn a_run_whose_store_is_deleted_says_so_and_fails() {
+    let sandbox = sandbox();
+    sandbox.shell_agent("sh", "");
+    for script in ["rm subagents.db*", "rm subagents.db*; sleep 100", "cp subagents.db copy; mv copy subagents.db"] {
+        sandbox.start_with("run sh", &[script]).finish().exits(2, &["was deleted or moved"]);
+        sandbox.expect_no_process();
+    }
+}
+
+#[test]
+fn a_server_whose_store_is_deleted_says_so_and_fails() {
+    let sandbox = sandbox();
+    let mut server = Process::of(sandbox.command("mcp --root r").stdin(Stdio::piped()));
+    let _open = server.child().stdin.take();
+    eventually("it has opened its root", || sandbox.run("tree r").code == Some(0));
+    sandbox.sh("rm subagents.db*");
+    server.finish().exits(2, &["was deleted or moved"]);
+}
