@@ -7,8 +7,7 @@ use crate::{
 };
 
 fn workspace() -> Option<Box<Workspace>> {
-    let (branch, base, head, files_changed, repository, removed, problem) = Default::default();
-    Some(Box::new(Workspace { path: "/tree".into(), branch, base, head, files_changed, repository, removed, problem }))
+    Some(Box::new(Workspace { path: "/tree".into(), ..Workspace::default() }))
 }
 
 /// A child that runs in a worktree.

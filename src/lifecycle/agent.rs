@@ -115,6 +115,9 @@ pub(crate) struct Run {
     pub worked_before_ms: u64,
     /// `None` while it is blocked in a wait.
     pub working_since: Option<Timestamp>,
+    /// Its workspace is being made, and that has a limit of its own.
+    #[serde(default, skip_serializing_if = "crate::json::is_default")]
+    pub is_preparing: bool,
 }
 
 /// One item of an inbox. An ending's notice is put into words only when it is read as a message.

@@ -9,7 +9,7 @@ use super::{
     keys::{KeyHash, KeyUse, send_print, spawn_print},
     profile::Profile,
 };
-use crate::{AgentId, Result, Text, Timestamp, TurnId, Version, spec::Pinned, time::millis};
+use crate::{AgentId, Isolation, Result, Text, Timestamp, TurnId, Version, spec::Pinned, time::millis};
 
 /// How many killed runners diagnostics remember.
 const KILLED_KEPT: usize = 16;
@@ -259,6 +259,8 @@ impl TreeState {
             }
             Event::Placed { .. } | Event::Left { .. } => agent.apply_to_site(&record.event),
             Event::Started { worker, took, .. } => {
+                let is_preparing = self.profile(index).spec().is_some_and(|spec| spec.isolation == Isolation::Worktree);
+                let agent = self.agent_mut(index);
                 agent.apply_to_site(&record.event);
                 let worked_before_ms = agent.work.as_ref().map_or(0, |work| work.worked_ms);
                 agent.run = Some(Box::new(Run {
@@ -269,6 +271,7 @@ impl TreeState {
                     seen: at,
                     worked_before_ms,
                     working_since: Some(at),
+                    is_preparing,
                 }));
                 let timeout_ms = agent.options.as_ref().and_then(|options| options.timeout_ms);
                 let timeout_ms = timeout_ms.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms));
@@ -299,6 +302,7 @@ impl TreeState {
                 }
                 self.keep_receipt(index, *receipt, given);
             }
+            Event::Prepared {} => agent.end_preparing(at),
             Event::Blocked {} => agent.pause(at),
             Event::Unblocked {} => {
                 if let Some(run) = &mut agent.run {

@@ -3,9 +3,9 @@
 use super::{
     Event, SpawnDetails, Status, TreeState,
     agent::{Agent, Index},
-    site::{Chore, Site, host_lane, lane},
+    site::{Chore, Placement, Site, host_lane, lane},
 };
-use crate::{Limit, Text, Timestamp, WorkerId};
+use crate::{Limit, Text, Timestamp, WorkerId, time::millis};
 
 /// How long, beyond its grace period, a stopped runner's output and files are waited for.
 const LEFTOVERS_MS: u64 = 30_000;
@@ -52,13 +52,23 @@ impl Agent {
                     (last.output, last.truncated) = (Some(output.clone()), true);
                 }
                 if let Some(workspace) = workspace {
+                    let has_children_at_work = self.working_children() > 0;
                     let site = self.site_mut();
-                    (site.workspace, site.is_unsaved, site.is_put_away) =
-                        (Some((**workspace).clone()), false, *put_away);
+                    site.workspace = Some((**workspace).clone());
+                    site.is_unsaved = has_children_at_work;
+                    site.is_put_away = *put_away;
                 }
             }
             _ => {}
         }
+    }
+
+    /// Starts the clocks of its deadline, which stood while its workspace was being made.
+    pub(super) fn end_preparing(&mut self, at: Timestamp) {
+        let (Some(run), Some(work)) = (&mut self.run, &mut self.work) else { return };
+        run.is_preparing = false;
+        run.working_since = run.working_since.map(|_| at);
+        work.deadline = work.deadline.map(|deadline| deadline.plus(millis(at.since(run.started))));
     }
 
     pub(super) fn chore(&self) -> Option<Chore> {
@@ -87,11 +97,37 @@ impl TreeState {
         }
     }
 
+    /// The agent in whose workspace this one works: itself, or an ancestor.
+    fn workspace_owner(&self, agent: Index) -> Option<Index> {
+        let mut next = agent;
+        loop {
+            let site = self[next].site()?;
+            if site.workspace.is_some() {
+                return Some(next);
+            }
+            site.inherited_dir.as_ref()?;
+            next = self[next].parent?;
+        }
+    }
+
+    /// For a run that has just started.
+    pub(super) fn placement(&self, index: Index, now: Timestamp) -> Option<Box<Placement>> {
+        let agent = &self[index];
+        let owner_above = agent.parent.and_then(|parent| self.workspace_owner(parent));
+        if owner_above.is_none() && !agent.run.as_ref()?.is_preparing {
+            return None;
+        }
+        Some(Box::new(Placement {
+            inherited: owner_above.and_then(|owner| self[owner].site().cloned()),
+            has_children_at_work: agent.working_children() > 0,
+            time_left_ms: self.deadline_once_prepared(index).map_or(0, |deadline| millis(deadline.since(now))),
+        }))
+    }
+
     /// The worktrees that are owed something, and in which no descendant's runner is left.
     pub(crate) fn chores(&self) -> impl Iterator<Item = (&Agent, Chore)> {
         let is_in_use = |agent: &Agent| {
-            let dir = agent.site().and_then(Site::dir);
-            self.runs.iter().any(|&other| self[other].site().is_some_and(|site| site.dir() == dir))
+            self.runs.iter().any(|&other| self.workspace_owner(other).is_some_and(|owner| self[owner].id == agent.id))
         };
         let agents = self.chores.iter().map(|&agent| &self[agent]);
         agents.filter(move |agent| !is_in_use(agent)).filter_map(|agent| Some((agent, agent.chore()?)))

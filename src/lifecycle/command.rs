@@ -12,7 +12,7 @@ use super::{
     lead::{Carried, Save, Saved},
     profile::Profile,
     request::Patience,
-    site::Site,
+    site::{Placement, Site},
     view::View,
 };
 use crate::{AgentId, Labels, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
@@ -190,6 +190,8 @@ pub(crate) enum Verb {
         checkout: Option<Box<Checkout>>,
         workspace: Option<Box<Workspace>>,
     },
+    /// Its workspace is ready.
+    Prepared,
     /// Blocks until it is abandoned, which its caller does once it has a permit of this gate.
     WaitAtGate(Text),
     /// The verb, from a process that runs the turns of whom it spawns or sends to.
@@ -356,6 +358,7 @@ pub(crate) struct Order {
     pub carried: Option<Box<Carried>>,
     pub priority: i16,
     pub site: Option<Box<Site>>,
+    pub placement: Option<Box<Placement>>,
 }
 
 /// What to do once the records decided with it are durable.

@@ -45,6 +45,8 @@ pub enum StopReason {
     Crash,
     /// It was still running at the end of a graceful shutdown.
     Shutdown,
+    /// Some of its work is not on its [workspace](crate::Workspace)'s branch.
+    UnsavedWork,
 }
 
 /// The record of a turn's end.

@@ -226,6 +226,9 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         workspace: Option<Box<Workspace>>,
     },
+    /// Its workspace is ready for this run, so its deadline counts from now.
+    #[non_exhaustive]
+    Prepared {},
     /// What its runner left: the output of a turn that had already ended, and its worktree once that was saved.
     /// `put_away` says that the agent is closed, and nothing more is owed to the worktree.
     #[non_exhaustive]

@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Text, WorkerId, json::is_default, spec::launch::Env};
 
-/// An agent's git worktree and branch.
+/// An agent's own clone of the repository, and its branch in the user's.
 ///
-/// It starts from its parent's HEAD as that was at the spawn. At each ending, and when a crash is recovered, all its
-/// work is committed to the branch. Closing the agent or pruning its tree removes the folder, and keeps a branch that
-/// has work.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// It starts from its parent's HEAD as that was at the spawn. At each ending its work is saved to the branch, and a turn
+/// whose work is not there fails with [`StopReason::UnsavedWork`](crate::StopReason::UnsavedWork). Closing the agent or
+/// deleting its tree removes the folder, and keeps a branch that has work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Workspace {
-    /// The worktree's folder.
+    /// Its folder, which is outside the user's checkout.
     pub path: String,
     /// Its branch.
     pub branch: String,
@@ -22,19 +22,26 @@ pub struct Workspace {
     pub base: String,
     /// The branch's commit when its work was last saved.
     pub head: String,
-    /// How many files differ between those two.
+    /// If the agent has merged or rebased, the commit from which its own change counts, in place of `base`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub merge_base: Option<String>,
+    /// How many files its own change has.
     pub files_changed: usize,
-    /// The repository's git folder.
+    /// The git folder of the user's repository.
     pub repository: String,
     /// Whether the folder has been removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removed: bool,
-    /// Why some of its work is not on the branch. The folder then stays.
+    /// Why some of its work is not on the branch, with the remedy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub problem: Option<String>,
+    /// Refs in the user's repository that have what is not on the branch, such as a stash, unfinished files, or commits
+    /// from before a rebase.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: Vec<String>,
 }
 
-/// What a worktree is made from.
+/// What a workspace is made from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[doc(hidden)]
 pub struct Checkout {
@@ -45,9 +52,25 @@ pub struct Checkout {
     /// Where in the checkout the parent works.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) prefix: String,
-    /// A hash of each of git's `filter.*` settings before the agent ran. No other is obeyed when its work is saved.
+    /// The branch that the parent had out.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) filters: Vec<String>,
+    pub(crate) branch: Option<String>,
+    /// The workspace that the parent works in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) parent: Option<Box<Workspace>>,
+    /// The folder's earlier path, if it has been told to move.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) moved_from: Option<String>,
+}
+
+/// What a run is told of workspaces, if it has one or shares one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    /// That of the nearest ancestor that has a workspace.
+    pub inherited: Option<Site>,
+    pub has_children_at_work: bool,
+    /// Until its deadline.
+    pub time_left_ms: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,7 +84,7 @@ pub(crate) struct Site {
     pub workspace: Option<Workspace>,
     /// The only one on which its turns can run.
     pub machine: Option<Text>,
-    /// A runner has had the worktree since it was last saved.
+    /// A runner has had the worktree since it was last saved, or a child that may share it is still at work.
     pub is_unsaved: bool,
     /// It is closed, and its worktree has been removed or must stay.
     pub is_put_away: bool,
@@ -77,6 +100,17 @@ impl Site {
             (Some(workspace), _) => Some(workspace.path.clone()),
             (None, _) => self.inherited_dir.clone(),
         }
+    }
+
+    /// Why a turn that ended now would not have all its work on its branch.
+    pub fn why_unsaved(&self) -> Option<String> {
+        let workspace = self.workspace.as_ref()?;
+        let why = match &workspace.problem {
+            _ if self.is_unsaved => "its folder could not be saved",
+            Some(problem) => problem,
+            None => return None,
+        };
+        Some(format!("its work is not all on the branch {}: {why}", workspace.branch))
     }
 }
 

@@ -221,6 +221,11 @@ impl TreeState {
 
     /// When the agent's turn times out, as things stand. The default deadline runs only while it works.
     pub(crate) fn deadline(&self, index: Index) -> Option<Timestamp> {
+        let is_preparing = self[index].run.as_ref().is_some_and(|run| run.is_preparing);
+        if is_preparing { None } else { self.deadline_once_prepared(index) }
+    }
+
+    pub(super) fn deadline_once_prepared(&self, index: Index) -> Option<Timestamp> {
         let agent = &self[index];
         let work = agent.work.as_ref()?;
         work.deadline.or_else(|| {

@@ -365,7 +365,7 @@ impl Exam<'_> {
         let (state, agent) = (self.state, &self.state[index]);
         let Some(site) = agent.site() else { return };
         if let Some(Workspace { path, problem: Some(problem), .. }) = &site.workspace {
-            self.find(Kind::UnsavedWork, Some(index), problem, format!("Look in its worktree: {path}"));
+            self.find(Kind::UnsavedWork, Some(index), problem, format!("Look in its workspace: {path}"));
         }
         let cap = agent.parent().map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
         let has_room =

@@ -20,7 +20,7 @@ pub use self::{
     timeline::{Phase, Stretch, Timeline},
 };
 use crate::{
-    AgentId, Child, Cursor, Error, Feed, Labels, OpenAsk, Result, Timestamp,
+    AgentId, Child, Cursor, Error, Feed, Labels, Limit, OpenAsk, Result, Timestamp,
     lifecycle::{Record, TreeState, agent::Index},
     store::{
         RootEntry, Store,
@@ -30,7 +30,7 @@ use crate::{
         snapshot,
     },
     time::millis,
-    worktree::{Worktree, off_thread},
+    worktree::{Worktree, after},
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -246,7 +246,8 @@ impl Observer {
         let state = self.state_showing(id).await?;
         let none = || Error::invalid(format!("agent {id} has no worktree; give one with `isolation` or `--worktree`"));
         let worktree = state[state.find(id)?].site().and_then(Worktree::of).ok_or_else(none)?;
-        off_thread(move || worktree.diff()).await?
+        let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
+        worktree.diff(after(limit)).await.map_err(|error| Error::setup(error.to_string()))
     }
 
     /// Those of a tree that have not been removed. Most trees have none, and their history is not read.

@@ -45,6 +45,10 @@ impl TurnError {
         Self { partial: Some(output.as_ref()).filter(|output| !output.is_empty()).map(Text::new), ..self }
     }
 
+    pub(crate) fn with_reason(self, reason: StopReason) -> Self {
+        Self { reason, ..self }
+    }
+
     pub(crate) fn into_exit(self) -> Exit {
         Exit::Failed { error: self.message, reason: self.reason, transient: self.transient, partial: self.partial }
     }

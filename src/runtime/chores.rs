@@ -8,17 +8,20 @@ use parking_lot::Mutex;
 
 use super::context::Context;
 use crate::{
-    AgentId,
+    AgentId, Limit, Workspace,
     lifecycle::{
         TreeState,
+        agent::Index,
         command::{Command, Leftovers},
         site::Chore,
     },
     session::TreeHandle,
-    worktree::{Worktree, off_thread},
+    worktree::{Occasion, Worktree, after},
 };
 
 const AT_ONCE: usize = 8;
+/// A command waits for its chores before it ends. What is not saved in this time is when the agent is closed.
+const LONGEST_SAVE: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -37,11 +40,10 @@ impl Chores {
             let site = agent.site().filter(|site| site.machine.is_none() || site.machine == context.common.machine);
             let Some(worktree) = site.and_then(Worktree::of).filter(|_| under_way.insert(agent.id())) else { continue };
             let (agent, tree, under_way, busy) = (agent.id(), tree.clone(), self.under_way.clone(), context.busy());
+            let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
             context.background(async move {
-                let put_away = chore == Chore::Remove;
-                let workspace = off_thread(move || if put_away { worktree.remove() } else { worktree.save() }).await;
-                let left =
-                    Leftovers { agent, start: None, output: None, workspace: workspace.ok().map(Box::new), put_away };
+                let workspace = Some(Box::new(carry_out(chore, worktree, limit).await));
+                let left = Leftovers { agent, start: None, output: None, workspace, put_away: chore == Chore::Remove };
                 if tree.call(Command::Left(Box::new(left))).await.is_err() {
                     tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                 }
@@ -51,5 +53,19 @@ impl Chores {
                 drop(busy);
             });
         }
+    }
+}
+
+/// A failure becomes the workspace's `problem`. `delete` tries a removal again.
+async fn carry_out(chore: Chore, worktree: Worktree, limit: Duration) -> Workspace {
+    let before = worktree.workspace.clone();
+    match chore {
+        Chore::Save => {
+            worktree.save(Occasion::Stopped, Duration::MAX, after(limit.min(LONGEST_SAVE))).await.unwrap_or(before)
+        }
+        Chore::Remove => worktree.remove(Duration::MAX, after(limit)).await.unwrap_or_else(|error| {
+            tracing::warn!("the workspace {} stays: {error}", before.path);
+            Workspace { problem: Some(error.to_string()), ..before }
+        }),
     }
 }

@@ -127,7 +127,7 @@ impl LiveTurns {
             Grace::Usual => Duration::from_millis(turn.limit(Limit::GraceMs)),
             Grace::None => Duration::ZERO,
         };
-        turn.cancellation.cancel();
+        turn.stop();
         self.tell(*manager, ManagerMessage::Stop { run, grace });
     }
 
@@ -158,7 +158,7 @@ impl LiveTurns {
     pub fn remove(&mut self, run: RunId) {
         let Some(entry) = self.turns.remove(&run) else { return };
         self.slots_used -= usize::from(entry.holds_slot());
-        entry.turn.cancellation.cancel();
+        entry.turn.stop();
         self.leave_manager(entry.manager, entry.turn.order.parent);
     }
 

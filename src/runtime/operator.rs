@@ -7,13 +7,13 @@ use tokio::sync::OnceCell;
 
 use super::{builder::RuntimeBuilder, handle::Runtime, tree_task::handle_of};
 use crate::{
-    AgentId, Ask, AskId, Error, Input, Result, Status,
+    AgentId, Ask, AskId, Error, Input, Limit, Limits, Result, Status,
     lifecycle::command::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     session::{TreeHandle, ask_owner},
     store::{RootEntry, Store},
     time::millis,
-    worktree::off_thread,
+    worktree::after,
 };
 
 /// How long an owner has to give its diagnostics, before the journal alone is used.
@@ -125,15 +125,18 @@ impl Operator {
     }
 
     /// Removes the [prunable](Observer::prunable) trees for good, gives their space back, and says which they were.
-    /// One that is used meanwhile is kept. Their worktrees go too, but for one with work that cannot be committed.
+    /// One that is used meanwhile is kept. Their workspaces go first, as for [`delete`](Self::delete).
     ///
     /// # Errors
     /// The store failed.
     pub async fn prune(&self, age: Duration) -> Result<Vec<RootEntry>> {
         let mut removed = Vec::new();
         for root in self.observer().prunable(age).await? {
-            if self.remove(&root).await? {
-                removed.push(root);
+            match self.remove(&root).await {
+                Ok(true) => removed.push(root),
+                Ok(false) | Err(Error::UnknownAgent { .. }) => {}
+                Err(error @ Error::Setup { .. }) => tracing::warn!("{error}"),
+                Err(error) => return Err(error),
             }
         }
         if !removed.is_empty() {
@@ -144,9 +147,12 @@ impl Operator {
 
     /// Removes one tree for good. The store uses its space again.
     ///
+    /// Its [workspaces](crate::Workspace) go first, so a call that is cut short can be repeated. A folder that has
+    /// something which is nowhere else stays, with a warning.
+    ///
     /// # Errors
-    /// [`Error::NotAllowed`] if the id is not a root's or the tree has work owed, and [`Error::Owned`] if a process
-    /// has it open.
+    /// [`Error::NotAllowed`] if the id is not a root's or the tree has work owed, [`Error::Owned`] if a process
+    /// has it open, and [`Error::Setup`] if a workspace cannot be saved or removed.
     pub async fn delete(&self, root: AgentId) -> Result<RootEntry> {
         let started = tokio::time::Instant::now();
         loop {
@@ -178,14 +184,29 @@ impl Operator {
         }
     }
 
-    /// False if the tree is owned, or has changed.
+    /// False if the tree is owned, or has changed. Its workspaces go first, since only the tree knows of them.
     async fn remove(&self, root: &RootEntry) -> Result<bool> {
-        let worktrees = self.observer().worktrees(root.id).await?;
-        let is_removed = self.store.remove(root.id, root.position).await?;
-        for worktree in worktrees.into_iter().filter(|_| is_removed) {
-            off_thread(move || worktree.remove()).await?;
+        let observer = self.observer();
+        let limit = Duration::from_millis(Limits::new().get(Limit::WorkspaceTimeoutMs));
+        let mut failure = None;
+        for worktree in observer.worktrees(root.id).await? {
+            let now = observer.root_of(root.id).await?;
+            if now.owner.is_some() || now.position != root.position {
+                return Ok(false);
+            }
+            let path = worktree.workspace.path.clone();
+            if let Err(error) = worktree.remove(DELETE_PATIENCE, after(limit)).await {
+                failure.get_or_insert(Error::setup(format!(
+                    "the tree {} stays, since its workspace {path} cannot be removed: {error}. Mend that, or delete \
+                     the folder yourself, and try again",
+                    root.id
+                )));
+            }
         }
-        Ok(is_removed)
+        match failure {
+            Some(error) => Err(error),
+            None => Ok(self.store.remove(root.id, root.position).await?),
+        }
     }
 
     async fn tree(&self, root: AgentId) -> Result<TreeHandle> {

@@ -6,7 +6,7 @@ use ractor::{ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
 use crate::{
-    Activity, Isolation, Runner, Turn, TurnError,
+    Activity, Runner, Turn,
     lifecycle::command::{Caller, Command, Exit, Verb},
     session::{LiveTurn, TreeHandle},
 };
@@ -27,6 +27,15 @@ impl TurnActor {
     }
 }
 
+/// However the runner goes, its workspace is free only once its future, and so its processes, have gone.
+struct LetGoOnDrop<'a>(&'a LiveTurn);
+
+impl Drop for LetGoOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.hold.let_go();
+    }
+}
+
 impl TurnActor {
     async fn run(&self) -> Exit {
         let (Some(runner), Some(turn)) = (&self.runner, Turn::new(self.tree.clone(), self.turn.clone())) else {
@@ -36,13 +45,15 @@ impl TurnActor {
         if self.turn.cancellation.is_cancelled() {
             return Exit::Lost;
         }
-        let _alive = self.turn.runner_is_alive.try_lock();
-        if turn.spec().isolation == Isolation::Worktree {
+        let _in_workspace = LetGoOnDrop(&self.turn);
+        if self.turn.order.placement.is_some() {
             // Boxed, since most turns have none and should not carry its room.
-            match Box::pin(turn.enter_worktree()).await {
-                Err(error) => return TurnError::from(error).into_exit(),
-                Ok(()) if self.turn.cancellation.is_cancelled() => return Exit::Lost,
-                Ok(()) => {}
+            let entered = Box::pin(turn.enter_workspace()).await;
+            if self.turn.cancellation.is_cancelled() {
+                return Exit::Lost;
+            }
+            if let Err(error) = entered {
+                return error.into_exit();
             }
         }
 

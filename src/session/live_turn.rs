@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use tokio::{sync::SetOnce, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
@@ -21,30 +22,45 @@ use super::{
     work_clock::WorkClock,
 };
 use crate::{
-    Limit, Text, Timestamp, Workspace,
-    lifecycle::{
-        command::{Command, Exit, Leftovers, Order, RunClock},
-        site::Site,
-    },
+    Limit, Status, Text, Timestamp, Workspace,
+    lifecycle::command::{Caller, Command, Exit, Leftovers, Order, Reply, RunClock, Verb},
     secrets::Secrets,
     spec::launch::Env,
-    worktree::{Worktree, off_thread},
+    worktree::{Lock, Occasion, Worktree},
 };
 
-/// How long a killed runner has to drop its processes, before its worktree is saved all the same.
-const DROP_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a runner that was stopped has to leave its folder. After that the save is left to a chore.
+const LEAVING_PATIENCE: Duration = Duration::from_secs(1);
+/// A save has this long even at a deadline or after a cancel, since those turns' work is saved too.
+const SHORTEST_SAVE: Duration = Duration::from_secs(10);
+
+/// A run's lock on the workspace that it works in.
+#[derive(Default)]
+pub(crate) struct Hold(Mutex<Option<Lock>>);
+
+impl Hold {
+    pub(super) fn set(&self, lock: Lock) {
+        *self.0.lock() = Some(lock);
+    }
+
+    pub fn let_go(&self) {
+        *self.0.lock() = None;
+    }
+}
 
 /// Each flag is set once, and never cleared.
 pub(crate) struct LiveTurn {
     pub order: Order,
+    /// It also fires when the runner has returned, for the tasks that that left behind.
     pub cancellation: CancellationToken,
+    /// Set if the turn is ended from outside.
+    stopped: SetOnce<()>,
     pub span: Span,
     pub clock: WorkClock,
     pub parking: Parking,
     pub unrecorded: Unrecorded,
     pub worktree: OnceLock<Box<Worktree>>,
-    /// Locked for as long as the runner's future exists, if it has a worktree.
-    pub runner_is_alive: tokio::sync::Mutex<()>,
+    pub hold: Hold,
     pub(super) output_so_far: Mutex<Option<Box<dyn FnOnce() -> String + Send>>>,
     secrets: OnceLock<Secrets>,
     /// The names of this run's steps, sleeps, asks and groups.
@@ -60,12 +76,13 @@ impl LiveTurn {
     pub fn new(mut order: Order, span: Span) -> Self {
         Self {
             cancellation: CancellationToken::new(),
+            stopped: SetOnce::new(),
             span,
             clock: WorkClock::start(),
             parking: Parking::default(),
             unrecorded: Unrecorded::default(),
             worktree: OnceLock::new(),
-            runner_is_alive: tokio::sync::Mutex::default(),
+            hold: Hold::default(),
             output_so_far: Mutex::default(),
             secrets: OnceLock::new(),
             names: Mutex::default(),
@@ -90,6 +107,12 @@ impl LiveTurn {
         Timestamp::from_millis(self.last_heartbeat.load(SeqCst))
     }
 
+    /// Asks the runner to stop, and cuts its save short.
+    pub fn stop(&self) {
+        let _ = self.stopped.set(());
+        self.cancellation.cancel();
+    }
+
     /// A Manager has taken it on. From now on it is lost with that Manager.
     pub fn begin(&self) {
         self.has_begun.store(true, SeqCst);
@@ -109,11 +132,45 @@ impl LiveTurn {
             *error = self.secrets(tree).mask(error).into();
         }
         let Some(worktree) = self.worktree.get().cloned() else { return self.report(tree, exit, clock, None) };
-        let (turn, tree) = (self.clone(), tree.clone());
+        let turn = self.clone();
+        let tree = tree.clone();
         tokio::spawn(async move {
-            drop(tokio::time::timeout(DROP_PATIENCE, turn.runner_is_alive.lock()).await);
-            turn.report(&tree, exit, clock, off_thread(move || worktree.save()).await.ok());
+            let workspace = turn.save(*worktree, &exit, &tree).await;
+            turn.report(&tree, exit, clock, workspace);
         });
+    }
+
+    /// `None` if children are still at work in the folder.
+    async fn save(&self, worktree: Worktree, exit: &Exit, tree: &TreeHandle) -> Option<Workspace> {
+        let (occasion, patience) = match exit {
+            Exit::Returned(_) if self.would_complete(tree).await => (Occasion::Done, Duration::MAX),
+            Exit::Returned(_) | Exit::Parked { .. } => (Occasion::Stopped, Duration::ZERO),
+            _ => (Occasion::Stopped, LEAVING_PATIENCE),
+        };
+        let mut workspace = worktree.save(occasion, patience, self.stop_saving()).await?;
+        workspace.problem = workspace.problem.map(|problem| self.secrets(tree).mask(&problem));
+        Some(workspace)
+    }
+
+    /// False if the turn has been ended, or goes on until its children have.
+    async fn would_complete(&self, tree: &TreeHandle) -> bool {
+        let question = Command::Act(Caller::Turn(self.order.run), Verb::StatusOnReturn);
+        tree.call(question).await == Ok(Reply::Status(Status::Completed))
+    }
+
+    /// Completes when a save that begins now must be given up, with the reason.
+    pub(super) async fn stop_saving(&self) -> String {
+        let allowed_ms = self.order.placement.as_ref().map_or(0, |placement| placement.time_left_ms);
+        let time_left = Duration::from_millis(allowed_ms.saturating_sub(self.clock.worked_ms()));
+        let stopped = async {
+            self.stopped.wait().await;
+            sleep(SHORTEST_SAVE).await;
+            "its turn was stopped".to_owned()
+        };
+        tokio::select! {
+            reason = stopped => reason,
+            () = sleep(time_left.max(SHORTEST_SAVE)) => "its turn's deadline had passed".into(),
+        }
     }
 
     fn report(&self, tree: &TreeHandle, exit: Exit, clock: RunClock, workspace: Option<Workspace>) {
@@ -151,12 +208,18 @@ impl LiveTurn {
         })
     }
 
-    /// Where its children work, if that is in a worktree.
-    pub(super) fn worktree_dir(&self) -> Option<String> {
-        match self.worktree.get() {
-            Some(worktree) => Some(format!("{}/{}", worktree.workspace.path, worktree.checkout.prefix)),
-            None => self.order.site.as_deref().and_then(Site::dir),
-        }
+    /// The workspace of the nearest ancestor that has one.
+    pub(super) fn inherited_worktree(&self) -> Option<Worktree> {
+        Worktree::of(self.order.placement.as_ref()?.inherited.as_ref()?)
+    }
+
+    /// The workspace that it and its children work in.
+    pub(super) fn worktree_in_use(&self) -> Option<Worktree> {
+        self.worktree.get().map(|own| Worktree::clone(own)).or_else(|| self.inherited_worktree())
+    }
+
+    pub(super) fn has_children_at_work(&self) -> bool {
+        self.order.placement.as_ref().is_some_and(|placement| placement.has_children_at_work)
     }
 
     pub fn has_exited(&self) -> bool {

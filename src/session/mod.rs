@@ -14,6 +14,7 @@ mod surroundings;
 mod turn;
 mod verbs;
 mod work_clock;
+mod workspace;
 
 pub(crate) use self::{
     caller::{SessionCaller, doubting},

@@ -7,12 +7,12 @@ use std::{
     time::Duration,
 };
 
-use super::{turn::Turn, verbs::Session};
+use super::turn::Turn;
 use crate::{
-    Error, Isolation, Permission, Result, Spawn, Workspace,
+    Permission, Result, Workspace,
     lifecycle::{command::Verb, site::Site},
     secrets::password_in,
-    worktree::{Worktree, checkout_of, off_thread},
+    worktree::{REPOSITORY_VARIABLES, Worktree},
 };
 
 impl Turn {
@@ -20,9 +20,7 @@ impl Turn {
     /// folder, with its `cwd` applied.
     pub fn dir(&self) -> PathBuf {
         match self.live.worktree.get() {
-            Some(worktree) => {
-                Path::new(&worktree.workspace.path).join(&worktree.checkout.prefix).components().collect()
-            }
+            Some(worktree) => worktree.dir(),
             None => self.dir_without_worktree(),
         }
     }
@@ -40,9 +38,10 @@ impl Turn {
         if dir != Path::new(".") {
             command.current_dir(&dir).env("PWD", std::path::absolute(&dir).unwrap_or(dir));
         }
-        if self.site().is_some_and(|site| site.dir().is_some()) || self.workspace().is_some() {
-            // Set inside a git hook, they would lead the agent's git to the user's checkout.
-            command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        if self.live.worktree_in_use().is_some() {
+            for name in REPOSITORY_VARIABLES {
+                command.env_remove(name);
+            }
         }
         for (name, value) in self.live.env() {
             match value {
@@ -111,69 +110,19 @@ impl Turn {
         self.session().act(Verb::Place { machine, checkout: None, workspace: None }).await.map(drop)
     }
 
-    /// Gives the agent its worktree, if its spec asks for one. It is recorded before it is made, so none is forgotten.
-    pub(crate) async fn enter_worktree(&self) -> Result<()> {
-        let _pause = self.pause_deadline();
-        let worktree = match self.site().and_then(Worktree::of) {
-            Some(worktree) => worktree,
-            None => {
-                let dir = self.dir_without_worktree();
-                let checkout = match self.site().and_then(|site| site.checkout.clone()) {
-                    Some(checkout) => checkout,
-                    None => off_thread(move || checkout_of(&std::path::absolute(&dir).unwrap_or(dir))).await??,
-                };
-                let planned = Worktree::plan(checkout, self.agent_id(), self.name().unwrap_or(self.spec().name()));
-                let (checkout, workspace) =
-                    (Some(planned.checkout.clone().into()), Some(planned.workspace.clone().into()));
-                let machine = self.session().caller.tree.common().machine.clone();
-                self.session().act(Verb::Place { machine, checkout, workspace }).await?;
-                planned
-            }
-        };
-        let worktree = self.live.worktree.get_or_init(|| Box::new(worktree)).clone();
-        off_thread(move || worktree.prepare()).await?
-    }
-
-    fn site(&self) -> Option<&Site> {
+    pub(super) fn site(&self) -> Option<&Site> {
         self.live.order.site.as_deref()
     }
 
-    fn dir_without_worktree(&self) -> PathBuf {
+    pub(super) fn dir_without_worktree(&self) -> PathBuf {
         let cwd = self.site().and_then(|site| site.cwd.as_deref()).or(self.spec().cwd.as_deref());
-        within(self.site().and_then(|site| site.inherited_dir.as_deref()), cwd)
+        within(self.live.inherited_worktree().as_ref().map(Worktree::dir), cwd)
     }
 }
 
-fn within(above: Option<&str>, cwd: Option<&str>) -> PathBuf {
-    let mut dir = PathBuf::from(above.unwrap_or("."));
+/// `cwd` in a workspace's folder, or else in this process's.
+pub(super) fn within(workspace: Option<PathBuf>, cwd: Option<&str>) -> PathBuf {
+    let mut dir = workspace.unwrap_or_else(|| ".".into());
     dir.extend(cwd);
     dir
-}
-
-impl Session {
-    /// Gives each request for a child with a worktree its parent's HEAD as that is now. If that cannot be read, the
-    /// child finds out when it starts, and fails alone.
-    pub(super) async fn add_checkouts(&self, requests: &mut [Spawn]) -> Result<(), Error> {
-        let roster = self.turn().and_then(|turn| turn.order.profile.spec()).map_or(&[][..], |spec| &spec.roster);
-        let registered =
-            self.caller.tree.common().types.values().map(|pinned| &pinned.spec).filter(|_| roster.is_empty());
-        let isolated: Vec<_> =
-            roster.iter().chain(registered).filter(|spec| spec.isolation == Isolation::Worktree).collect();
-        if isolated.is_empty() {
-            return Ok(());
-        }
-        let (own_dir, mut found) =
-            (self.turn().and_then(|turn| turn.worktree_dir()), std::collections::BTreeMap::new());
-        for request in requests {
-            let Some(spec) = isolated.iter().find(|spec| spec.name == request.agent) else { continue };
-            let details = request.details.get_or_insert_default();
-            let dir = within(own_dir.as_deref(), details.cwd.as_deref().or(spec.cwd.as_deref()));
-            if !found.contains_key(&dir) {
-                let folder = dir.clone();
-                found.insert(dir.clone(), off_thread(move || checkout_of(&folder).ok()).await?);
-            }
-            details.checkout = found.get(&dir).cloned().flatten();
-        }
-        Ok(())
-    }
 }

@@ -288,11 +288,12 @@ impl Turn {
     ///
     /// # Errors
     /// [`Error::NotAllowed`] for a root, while a child is at work, or with input from the parent unread,
-    /// which [`take_messages`](Self::take_messages) reads;
+    /// which [`take_messages`](Self::take_messages) reads, or if its [workspace](Self::workspace) cannot be saved;
     /// [`Error::SchemaMismatch`] if the result does not fit the spec's schema; [`Error::Invalid`] or
     /// [`Error::OverLimit`] if it is too deep or too long.
     pub async fn finish(&self, result: Value) -> Result<()> {
         crate::json::check_depth("the result", &result)?;
+        Box::pin(self.save_before_finishing()).await?;
         self.record(Verb::Finish(result)).await
     }
 

@@ -81,7 +81,7 @@ impl Session {
     ) -> impl Future<Output = Result<Vec<AgentId>>> + Send + '_ {
         let mut requests: Vec<Spawn> = requests.into_iter().collect();
         async move {
-            self.add_checkouts(&mut requests).await?;
+            self.add_checkouts(&mut requests).await;
             let common = self.caller.tree.common();
             let named = requests.iter().filter_map(|request| common.types.get_key_value(&request.agent));
             let mut types = BTreeMap::new();

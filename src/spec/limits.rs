@@ -48,6 +48,8 @@ pub enum Limit {
     AskTimeoutMs,
     /// See [`Limits::keep_ended`].
     KeepEnded,
+    /// See [`Limits::workspace_timeout`].
+    WorkspaceTimeoutMs,
 }
 
 impl Limit {
@@ -57,7 +59,7 @@ impl Limit {
             Self::MaxRunning => 6,
             Self::MaxTreeRunning => 32,
             Self::MaxAgents | Self::MaxUnread => 10_000,
-            Self::TurnTimeoutMs => 600_000,
+            Self::TurnTimeoutMs | Self::WorkspaceTimeoutMs => 600_000,
             Self::GraceMs => 2_000,
             Self::WaitTimeoutMs => 30_000,
             Self::MaxDelegations => 4,
@@ -161,6 +163,13 @@ impl Limits {
     #[must_use]
     pub fn turn_timeout(self, timeout: Duration) -> Self {
         self.with(Limit::TurnTimeoutMs, millis(timeout))
+    }
+
+    /// The time to make or to remove a [workspace](crate::Workspace). It does not count against the turn's deadline.
+    /// Default: 10 minutes.
+    #[must_use]
+    pub fn workspace_timeout(self, timeout: Duration) -> Self {
+        self.with(Limit::WorkspaceTimeoutMs, millis(timeout))
     }
 
     /// The time from asking a turn to stop to killing it. Default: 2 seconds.

@@ -30,7 +30,7 @@ pub enum Isolation {
     /// It works in the nearest ancestor's worktree, or else in its process's folder. This is the default.
     #[default]
     None,
-    /// It has a git worktree and a branch. See [`Workspace`](crate::Workspace).
+    /// It has a clone of the repository, and a branch. See [`Workspace`](crate::Workspace).
     Worktree,
 }
 

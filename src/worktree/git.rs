@@ -1,170 +1,188 @@
-//! Running `git` so that it obeys nothing that an agent could have written. All of it blocks.
+//! Running one `git` command. It runs no hook, asks nobody, and all of it blocks.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::File,
-    io,
+    io::{self, Result},
     path::Path,
     process::{Command, Output, Stdio},
-    time::Duration,
 };
 
-use sha2::{Digest, Sha256};
+use super::supervisor::Supervisor;
+use crate::text::head;
 
-use crate::{Error, Result, text::head};
-
-/// They would point git at another repository, as inside a hook.
-const INHERITED: [&str; 7] = [
+/// Set inside a git hook, they would point git at another repository.
+pub(crate) const REPOSITORY_VARIABLES: [&str; 8] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
     "GIT_COMMON_DIR",
     "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_PREFIX",
     "GIT_NAMESPACE",
 ];
-const SETTINGS: [(&str, &str); 6] = [
-    ("core.hooksPath", "/dev/null"),
-    ("core.fsmonitor", "false"),
-    ("core.splitIndex", "false"),
-    ("core.safecrlf", "false"),
-    ("gc.auto", "0"),
-    ("submodule.recurse", "false"),
-];
-/// How often git is started again, a tenth of a second apart, while descriptors or processes are short.
-const TRIES: u32 = 600;
 
-#[derive(Default)]
-pub(super) struct Git<'a> {
-    options: Vec<&'a OsStr>,
-    settings: Vec<(String, String)>,
-    index: Option<&'a Path>,
-    /// Each git shares it, so that one which outlives this process still keeps others out.
-    lock: Option<&'a File>,
+const SETTINGS: [&str; 11] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    // Another agent, or the user's `git gc`, may hold these locks for a moment.
+    "core.filesRefLockTimeout=2000",
+    "core.packedRefsTimeout=10000",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+];
+const SHOWN_ERROR_BYTES: usize = 1000;
+
+/// Where, and with what settings, git is to run.
+#[derive(Clone)]
+pub(super) struct Git {
+    supervisor: Supervisor,
+    options: Vec<OsString>,
+    variables: Vec<(&'static str, OsString)>,
 }
 
-impl<'a> Git<'a> {
-    /// Git finds the repository from `folder`. That is only for a folder that the caller chose.
-    pub fn found_from(folder: &'a Path) -> Self {
-        Self { options: vec!["-C".as_ref(), folder.as_ref()], ..Self::default() }
+impl Git {
+    /// Git finds the repository from `folder`, and obeys its settings. So that must not be an agent's.
+    pub fn in_folder(folder: &Path, supervisor: &Supervisor) -> Self {
+        Self { supervisor: supervisor.clone(), options: vec!["-C".into(), folder.into()], variables: Vec::new() }
     }
 
-    pub fn at(git_dir: &'a Path) -> Self {
-        Self {
-            options: vec!["-C".as_ref(), git_dir.as_ref(), "--git-dir".as_ref(), git_dir.as_ref()],
-            ..Self::default()
-        }
+    /// For commands that need no files.
+    pub fn in_git_folder(git_folder: &Path, supervisor: &Supervisor) -> Self {
+        Self::in_folder(git_folder, supervisor).variable("GIT_DIR", git_folder)
     }
 
-    pub fn in_worktree(git_dir: &'a Path, folder: &'a Path, index: &'a Path) -> Self {
-        let options = vec![
-            "-C".as_ref(),
-            folder.as_ref(),
-            "--git-dir".as_ref(),
-            git_dir.as_ref(),
-            "--work-tree".as_ref(),
-            folder.as_ref(),
-        ];
-        Self { options, index: Some(index), ..Self::default() }
+    pub fn variable(&self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        let mut git = self.clone();
+        git.variables.push((name, value.as_ref().into()));
+        git
     }
 
-    pub fn holding(self, lock: &'a File) -> Self {
-        Self { lock: Some(lock), ..self }
+    /// `setting` is `KEY=VALUE`.
+    pub fn setting(&self, setting: &str) -> Self {
+        let mut git = self.clone();
+        git.options.extend(["-c".into(), setting.into()]);
+        git
     }
 
-    pub fn set(&mut self, key: &str, value: &str) {
-        self.settings.push((key.into(), value.into()));
-    }
-
-    /// Each `filter.*` setting's key, and a hash of it with its value.
-    pub fn filters(&self) -> Result<Vec<(String, String)>> {
-        let listed = self.query(&["config", "--null", "--get-regexp", r"^filter\."])?.unwrap_or_default();
-        let entry = |setting: &str| {
-            (setting.lines().next().unwrap_or_default().into(), format!("{:.16x}", Sha256::digest(setting)))
-        };
-        Ok(listed.split_terminator('\0').map(entry).collect())
-    }
-
-    /// Turns off each filter that has a setting which is not among the `trusted` hashes.
-    pub fn trusting(mut self, trusted: &[String]) -> Result<Self> {
-        for (key, _) in self.filters()?.iter().filter(|(_, hash)| !trusted.contains(hash)) {
-            let filter = key.rsplit_once('.').map_or(&**key, |(filter, _)| filter);
-            for (setting, value) in [("clean", ""), ("smudge", ""), ("process", ""), ("required", "false")] {
-                self.set(&format!("{filter}.{setting}"), value);
-            }
-        }
-        Ok(self)
+    /// For a short command that holds a lock in the user's repository. To kill it would leave that lock behind.
+    pub fn uninterrupted(&self) -> Self {
+        Self { supervisor: Supervisor::none(), ..self.clone() }
     }
 
     pub fn bytes(&self, words: &[&str]) -> Result<Vec<u8>> {
-        let output = self.output(words)?;
-        if output.status.success() {
-            return Ok(output.stdout);
+        self.feed(words, &[])
+    }
+
+    pub fn text(&self, words: &[&str]) -> Result<String> {
+        Ok(as_text(&self.bytes(words)?))
+    }
+
+    /// Runs it with `input` on its stdin.
+    pub fn feed(&self, words: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let output = self.output(words, input, Stdio::piped())?;
+        succeeded(words, output)
+    }
+
+    pub fn feed_into(&self, words: &[&str], input: &[u8], file: File) -> Result<()> {
+        let output = self.output(words, input, file.into())?;
+        succeeded(words, output).map(drop)
+    }
+
+    /// For a command that answers "no" or "none" with the exit code 1.
+    pub fn ask(&self, words: &[&str]) -> Result<Option<String>> {
+        Ok(self.ask_with(words, &[])?.map(|answer| as_text(&answer)))
+    }
+
+    pub fn ask_with(&self, words: &[&str], input: &[u8]) -> Result<Option<Vec<u8>>> {
+        let output = self.output(words, input, Stdio::piped())?;
+        if output.status.code() == Some(1) {
+            return Ok(None);
         }
-        let said = String::from_utf8_lossy(&output.stderr);
-        Err(Error::setup(format!("`git {}` failed: {}", words[0], head(said.trim(), 1000))))
+        succeeded(words, output).map(Some)
     }
 
-    pub fn run(&self, words: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(words)?).trim_end_matches('\n').into())
-    }
-
-    /// For a command whose failure is an answer.
-    pub fn query(&self, words: &[&str]) -> Result<Option<String>> {
-        let output = self.output(words)?;
-        Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into()))
+    /// Whether it exits with 0. Only a git that cannot run, or was stopped, is an error.
+    pub fn succeeds(&self, words: &[&str]) -> Result<bool> {
+        Ok(self.output(words, &[], Stdio::piped())?.status.success())
     }
 
     pub fn commit_of(&self, name: &str) -> Result<Option<String>> {
-        self.query(&["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")])
+        self.ask(&["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")])
     }
 
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        self.text(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")])
+    }
+
+    /// A commit counts as its own ancestor.
     pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
-        Ok(older == newer || self.query(&["merge-base", "--is-ancestor", older, newer])?.is_some())
+        Ok(older == newer || self.ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
     }
 
-    fn output(&self, words: &[&str]) -> Result<Output> {
-        let mut tries = 0;
-        loop {
-            match self.command(words).and_then(|mut command| command.output()) {
-                Err(error) if is_shortage(&error) && tries < TRIES => std::thread::sleep(Duration::from_millis(100)),
-                Err(error) => {
-                    return Err(Error::setup(format!(
-                        "cannot start `git`: {error}; a worktree needs git 2.31 or later"
-                    )));
-                }
-                Ok(output) => return Ok(output),
-            }
-            tries += 1;
-        }
+    /// The paths that differ between two commits.
+    pub fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<Vec<u8>>> {
+        let listed = self.bytes(&["diff-tree", "-r", "-z", "--name-only", from, to])?;
+        Ok(split_list(&listed).map(Vec::from).collect())
     }
 
-    fn command(&self, words: &[&str]) -> io::Result<Command> {
+    fn output(&self, words: &[&str], input: &[u8], stdout: Stdio) -> Result<Output> {
         let mut command = Command::new("git");
-        command.args(["--no-optional-locks", "--no-pager"]).args(&self.options).args(words);
-        command.stdin(self.lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from));
-        for name in INHERITED {
+        command.args(["--no-optional-locks", "--no-pager", "--no-replace-objects"]);
+        for setting in SETTINGS {
+            command.args(["-c", setting]);
+        }
+        command.args(&self.options).args(words);
+        for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        if let Some(index) = self.index {
-            command.env("GIT_INDEX_FILE", index);
-        }
-
-        // Ours come after any that the user has set in the same way.
-        let mut count: usize = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
-        for (key, value) in SETTINGS.into_iter().chain(self.settings.iter().map(|(key, value)| (&**key, &**value))) {
-            command.env(format!("GIT_CONFIG_KEY_{count}"), key).env(format!("GIT_CONFIG_VALUE_{count}"), value);
-            count += 1;
-        }
-        command.env("GIT_CONFIG_COUNT", count.to_string()).env("GIT_TERMINAL_PROMPT", "0");
-        // A Ctrl-C must not stop it halfway.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        Ok(command)
+        command.env("GIT_TERMINAL_PROMPT", "0").envs(self.variables.iter().cloned());
+        command.stdout(stdout);
+        self.supervisor.run(command, input, words.first().unwrap_or(&""))
     }
 }
 
-/// `EAGAIN`, `ENFILE` or `EMFILE`. The last two have no `ErrorKind`, and the same numbers on every Unix.
-fn is_shortage(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::WouldBlock || matches!(error.raw_os_error(), Some(23 | 24))
+fn succeeded(words: &[&str], output: Output) -> Result<Vec<u8>> {
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let said = said.split_whitespace().collect::<Vec<&str>>().join(" ");
+    let why = if said.is_empty() { output.status.to_string() } else { head(&said, SHOWN_ERROR_BYTES).into() };
+    Err(io::Error::other(format!("`git {}` failed: {why}", words.first().unwrap_or(&""))))
+}
+
+pub(super) fn as_text(printed: &[u8]) -> String {
+    String::from_utf8_lossy(printed).trim_end_matches('\n').into()
+}
+
+/// The items of a list that git printed with `-z`.
+pub(super) fn split_list(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    list.split(|&byte| byte == 0).filter(|item| !item.is_empty())
+}
+
+/// A list for git to read with `-z`.
+pub(super) fn join_list<'a>(items: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u8> {
+    let mut list = Vec::new();
+    for item in items {
+        list.extend(item);
+        list.push(0);
+    }
+    list
+}
+
+/// Whether the text is an object's full name. Text from an agent's files must pass this before git gets it.
+pub(super) fn is_object_id(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A commit's name for a person.
+pub(super) fn short(commit: &str) -> &str {
+    head(commit, 12)
 }

@@ -1,145 +1,219 @@
-//! Committing all that is in a worktree to its branch, and showing it as a change.
+//! Bringing an agent's work to its branch in the user's repository. `plan` decides how.
 
-use std::{
-    fs::{self, File},
-    path::Path,
+use std::io::{self, Result};
+
+use super::{
+    Worktree,
+    branch::Branch,
+    commits,
+    files::{Files, Snapshot, find_new_markers},
+    git::short,
+    notes::Notes,
+    plan::{self, Changes, FilePlan, Head, Operation, Unfinished},
+    position::Position,
+    repository::Repository,
+    strays::{self, Place},
 };
 
-use super::{READY, Worktree, failed, git::Git};
-use crate::{Error, Result, Workspace};
+/// The user may commit to the branch, or a `git gc` may move objects, just as it is written.
+const TRIES: u32 = 3;
 
-/// All the files of a worktree, as a tree in git.
-struct Snapshot {
-    tree: String,
-    /// Why it does not have them all.
-    problem: Option<String>,
+/// Why a workspace is saved.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    /// The runner says that its work is done.
+    Done,
+    /// The runner has gone in any other way.
+    Stopped,
+    /// The folder is about to be removed.
+    Removal,
+}
+
+/// What a save could not bring to the branch. With neither, the branch has all the work.
+#[derive(Default)]
+pub(super) struct Unsaved {
+    /// It is in the user's repository, under a ref of its own.
+    pub kept: Option<String>,
+    /// It is only in the folder.
+    pub in_folder: Option<String>,
+}
+
+struct Save<'a> {
+    worktree: &'a Worktree,
+    repository: &'a Repository,
+    occasion: Occasion,
+    notes: Notes,
+    unsaved: Unsaved,
 }
 
 impl Worktree {
-    /// A failure is the workspace's `problem`, and changes no file.
-    pub fn save(&self) -> Workspace {
-        let problem = self.commit().unwrap_or_else(|error| Some(error.to_string()));
-        let mut workspace = Workspace { problem, removed: false, ..self.workspace.clone() };
-        let git = Git::at(self.checkout.repository.as_ref());
-        if let Ok(Some(head)) = git.commit_of(&self.reference())
-            && let Ok(names) = git.run(&["diff-tree", "-r", "-z", "--name-only", &workspace.base, &head])
-        {
-            (workspace.head, workspace.files_changed) = (head, names.matches('\0').count());
+    /// Call it only with the workspace's lock.
+    pub(super) fn save_repository(&self, repository: &Repository, occasion: Occasion) -> Result<Unsaved> {
+        let notes = Notes::read(repository, &self.workspace.head)?;
+        let mut save = Save { worktree: self, repository, occasion, notes: notes.clone(), unsaved: Unsaved::default() };
+        let saved = save.run();
+        if save.notes != notes {
+            save.notes.write(&repository.git_folder)?;
         }
-        workspace
+        saved.map(|()| save.unsaved)
+    }
+}
+
+impl Save<'_> {
+    fn run(&mut self) -> Result<()> {
+        let (worktree, repository) = (self.worktree, self.repository);
+        if repository.refs().commit_of(&self.notes.synced)?.is_none() {
+            // The agent has made its repository anew.
+            repository.take_users_objects()?;
+        }
+        let position = Position::read(worktree, repository, &self.notes)?;
+        // A failure here, such as a filter's, must not keep back what the agent has committed itself.
+        let committed = self.commit_files(&position);
+        let work = committed.as_ref().unwrap_or(&position.work).clone();
+        self.follow(&position, &work)?;
+
+        let mut tries = 1;
+        while let Err(error) = self.deliver(&position, &work) {
+            if tries == TRIES || error.kind() == io::ErrorKind::TimedOut {
+                return committed.and(Err(error));
+            }
+            tries += 1;
+        }
+        committed.map(drop)
     }
 
-    /// The change from its base, as a patch. It has the work that is not saved yet, if the folder is here.
-    pub fn diff(&self) -> Result<Vec<u8>> {
-        let git = Git::at(self.checkout.repository.as_ref());
-        let newest = if self.is_ready() {
-            let (git_dir, lock) = (self.git_dir(), self.lock()?);
-            let index = git_dir.join("subagents-index");
-            self.snapshot(&self.git(&git_dir, &index, &lock)?, &index)?.tree
-        } else {
-            git.commit_of(&self.reference())?.unwrap_or_else(|| self.workspace.head.clone())
+    /// Deals with what is uncommitted, and gives the newest commit of the finished work.
+    fn commit_files(&mut self, position: &Position) -> Result<String> {
+        let (worktree, repository) = (self.worktree, self.repository);
+        let git = repository.content();
+        let files = Files::look(repository, &position.head_commit, worktree.checkout.top.as_ref())?;
+        self.unsaved.in_folder = files.left_out.clone();
+        if !files.may_differ && position.operation == Operation::None {
+            return Ok(position.work.clone());
+        }
+
+        let snapshot = files.snapshot(repository, &worktree.private_folder())?;
+        let mut parents = vec![position.head_commit.clone()];
+        for merged in repository.commits_in("MERGE_HEAD")? {
+            if !git.is_ancestor(&merged, &position.head_commit)? {
+                parents.push(merged);
+            }
+        }
+        let is_changed = snapshot.tree != git.tree_of(&position.head_commit)?;
+        let conflict = match &files.unmerged {
+            Some(path) => Some(path.clone()),
+            None => find_new_markers(&git, &parents, &snapshot.tree)?,
         };
-        git.bytes(&[
-            "diff-tree",
-            "-r",
-            "--patch",
-            "--binary",
-            "--find-renames",
-            "--no-ext-diff",
-            "--no-textconv",
-            &self.workspace.base,
-            &newest,
-        ])
+        let changes = if conflict.is_some() {
+            Changes::Conflicts
+        } else if !is_changed {
+            Changes::None
+        } else if self.is_half_written(&files, &snapshot, position)? {
+            Changes::HalfWritten
+        } else {
+            Changes::Some
+        };
+
+        match plan::for_files(position.operation, position.head, changes) {
+            FilePlan::Nothing => Ok(position.work.clone()),
+            FilePlan::Commit => self.commit(snapshot, &parents, is_changed),
+            FilePlan::SetAside(unfinished) => {
+                let mut why = explain(unfinished, position, &conflict.unwrap_or_default());
+                if is_changed {
+                    let aside = commits::commit_aside(&git, &snapshot.tree, &position.head_commit)?;
+                    let name = Branch::read(worktree, repository)?.keep(&aside)?;
+                    why = format!("{why}. Its files are kept as {name}");
+                }
+                self.unsaved.kept = Some(why);
+                Ok(position.work.clone())
+            }
+        }
     }
 
-    /// Gives why some work could not be committed.
-    fn commit(&self) -> Result<Option<String>> {
-        if !self.is_ready() {
-            // It may be being made just now.
-            let _lock = self.lock_repository()?;
-            let is_unknown = self.path().exists() && !self.git_dir().exists();
-            return Ok(is_unknown.then(|| "git no longer knows its folder; save what you need from it by hand".into()));
+    /// A `git checkout` writes the files, then the index, then HEAD. If it is killed, its commit looks like an edit.
+    fn is_half_written(&self, files: &Files, snapshot: &Snapshot, position: &Position) -> Result<bool> {
+        if self.occasion == Occasion::Done || self.worktree.open_turn()?.is_none() {
+            return Ok(false);
         }
-        let (git_dir, lock, reference) = (self.git_dir(), self.lock()?, self.reference());
-        let index = git_dir.join("subagents-index");
-        let mut git = self.git(&git_dir, &index, &lock)?;
-        // No runner has the worktree now, so these were left by a git that was killed.
-        let branch_lock = Path::new(&self.checkout.repository).join(format!("{reference}.lock"));
-        for stale in [git_dir.join("index.lock"), git_dir.join("HEAD.lock"), branch_lock] {
-            let _ = fs::remove_file(stale);
+        if self.repository.has("index.lock") && files.has_unstaged_changes() {
+            return Ok(true);
         }
-        let Snapshot { tree, problem } = self.snapshot(&git, &index)?;
+        let since_base = format!("{}..{}", self.worktree.workspace.base, position.head_commit);
+        let earlier = self.repository.refs().text(&["rev-list", "--boundary", "--format=%T", &since_base])?;
+        Ok(earlier.lines().any(|tree| tree == snapshot.tree))
+    }
 
-        let parents = self.parents(&git)?;
-        let is_unchanged = parents.len() == 1 && git.run(&["rev-parse", &format!("{}^{{tree}}", parents[0])])? == tree;
-        let commit = if is_unchanged {
-            parents[0].clone()
-        } else {
-            if git.query(&["var", "GIT_COMMITTER_IDENT"])?.is_none()
-                || git.query(&["var", "GIT_AUTHOR_IDENT"])?.is_none()
+    /// Does what `git commit --all` would.
+    fn commit(&self, snapshot: Snapshot, parents: &[String], is_changed: bool) -> Result<String> {
+        let repository = self.repository;
+        let mut commit = parents[0].clone();
+        if is_changed || parents.len() > 1 {
+            let untitled = format!("Save the work of {}", self.worktree.workspace.branch);
+            let title = self.notes.title.as_ref().unwrap_or(&untitled);
+            commit = commits::commit(&repository.content(), &snapshot.tree, parents, title)?;
+        }
+        repository.remove_stale_locks()?;
+        snapshot.stage(repository)?;
+        repository.refs().bytes(&["update-ref", "-m", "commit: saved by subagents", "HEAD", &commit])?;
+        repository.end_operation()?;
+        Ok(commit)
+    }
+
+    /// If the agent has carried on its work under another name, its own branch comes along.
+    fn follow(&mut self, position: &Position, work: &str) -> Result<()> {
+        let own_branch = self.worktree.reference();
+        let is_on_own_branch = position.head_branch.as_ref() == Some(&own_branch);
+        self.notes.followed_branch = None;
+        if position.head == Head::Elsewhere || is_on_own_branch {
+            return Ok(());
+        }
+        if position.refs.get(&own_branch) != Some(work) {
+            self.repository.refs().bytes(&["update-ref", &own_branch, work])?;
+        }
+        if work != self.worktree.workspace.base {
+            self.notes.followed_branch = position.head_branch.clone();
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, position: &Position, work: &str) -> Result<()> {
+        let (worktree, repository) = (self.worktree, self.repository);
+        let branch = Branch::read(worktree, repository)?;
+        let synced = self.notes.synced.clone();
+        // The user has deleted the branch, as after a merge, and nothing new has come since.
+        let is_done_with = self.occasion == Occasion::Removal && branch.tip().is_none() && work == synced;
+        if !is_done_with && let Some(obstacle) = branch.deliver(work, &mut self.notes)? {
+            let name = branch.keep(work)?;
+            self.unsaved.kept.get_or_insert(format!("{obstacle}. Its work is kept as {name}"));
+        }
+
+        let top = worktree.checkout.top.as_ref();
+        for stray in strays::find(repository, position, work, &synced, top, &worktree.private_folder())? {
+            // The agent cannot delete such a commit, so it is reported only once.
+            let is_old_news = stray.place == Place::LeftBehind && branch.has_kept(&stray.commit);
+            let name = branch.keep(&stray.commit)?;
+            if self.unsaved.kept.is_none()
+                && !is_old_news
+                && let Some(why) = stray.why_left_out(&repository.content(), work)?
             {
-                git.set("user.name", "subagents");
-                git.set("user.email", "subagents@localhost");
-            }
-            let message = format!("Save the work of {}", self.workspace.branch);
-            let mut words = vec!["commit-tree", "--no-gpg-sign", "-m", &message, &tree];
-            words.extend(parents.iter().flat_map(|parent| ["-p", parent]));
-            git.run(&words)?
-        };
-        git.run(&["update-ref", "--no-deref", &reference, &commit])?;
-        if git.query(&["symbolic-ref", "--quiet", "HEAD"])? == Some(reference) {
-            // Or the agent's next `git status` would show the commit as undone.
-            let _ = fs::rename(&index, git_dir.join("index"));
-        }
-        Ok(problem)
-    }
-
-    /// The agent may have left its branch for another, or for none. Its commits there are kept too.
-    fn parents(&self, git: &Git<'_>) -> Result<Vec<String>> {
-        let tip = git.commit_of(&self.reference())?.unwrap_or_else(|| self.workspace.head.clone());
-        Ok(match git.commit_of("HEAD")? {
-            Some(head) if git.is_ancestor(&tip, &head)? => vec![head],
-            Some(head) if !git.is_ancestor(&head, &tip)? => vec![tip, head],
-            _ => vec![tip],
-        })
-    }
-
-    /// Uses a copy of the agent's index, which stays as it is.
-    fn snapshot(&self, git: &Git<'_>, index: &Path) -> Result<Snapshot> {
-        let own_index = index.with_file_name("index");
-        for stale in [index.into(), index.with_extension("lock")] {
-            let _ = fs::remove_file::<std::path::PathBuf>(stale);
-        }
-        if let Ok(written) = fs::metadata(&own_index).and_then(|own| own.modified()) {
-            // Git trusts what the index says of each file that is older than it, so the copy must be no newer.
-            let copied = fs::copy(&own_index, index)
-                .and_then(|_| File::options().write(true).open(index)?.set_modified(written));
-            copied.map_err(failed)?;
-        } else {
-            git.run(&["read-tree", &self.workspace.head])?;
-        }
-        let mut problem = git.run(&["add", "--all", "--ignore-errors"]).err().map(|error| error.to_string());
-
-        // An entry is a tag, a mode, a hash and a stage, and then a tab and the path.
-        for entry in git.run(&["ls-files", "--stage", "-v", "-z"])?.split_terminator('\0') {
-            let Some((about, path)) = entry.split_once('\t') else { continue };
-            let has_files = || fs::read_dir(self.path().join(path)).is_ok_and(|mut files| files.next().is_some());
-            let is_hidden = about.starts_with(|tag: char| tag == 'S' || tag.is_ascii_lowercase());
-            if about.contains(" 160000 ") && has_files() {
-                problem.get_or_insert(format!("`{path}` is a submodule or another repository, so its work is not on the branch; push or copy it, then remove the folder"));
-            } else if is_hidden && self.path().join(path).exists() {
-                problem.get_or_insert(format!("git was told not to look at `{path}`, so a change to it is not on the branch; copy it, then remove the folder"));
+                self.unsaved.kept = Some(format!("{why}. It is kept as {name}"));
             }
         }
-        Ok(Snapshot { tree: git.run(&["write-tree"])?, problem })
+        Ok(())
     }
+}
 
-    fn git<'a>(&'a self, git_dir: &'a Path, index: &'a Path, lock: &'a File) -> Result<Git<'a>> {
-        Git::in_worktree(git_dir, self.path(), index).holding(lock).trusting(&self.checkout.filters)
-    }
-
-    fn lock(&self) -> Result<File> {
-        let lock = File::open(self.git_dir().join(READY)).and_then(|lock| lock.lock().map(|()| lock));
-        lock.map_err(|error| Error::setup(format!("cannot lock the worktree: {error}")))
+/// `conflict` is the path of a file that has one.
+fn explain(unfinished: Unfinished, position: &Position, conflict: &str) -> String {
+    match unfinished {
+        Unfinished::Operation(name) => format!("it stopped in the middle of `git {name}`; continue that, or abort it"),
+        Unfinished::Conflicts => format!(
+            "`{conflict}` has a conflict; resolve it and `git add` the file, or commit it if its markers are meant"
+        ),
+        Unfinished::HalfWritten => "it was stopped while git was changing its files; look at `git status`".into(),
+        Unfinished::Elsewhere => format!(
+            "it changed files while it had {} out, in place of its own work; take them back to its branch",
+            position.head_branch.as_deref().unwrap_or(short(&position.head_commit))
+        ),
     }
 }

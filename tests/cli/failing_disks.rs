@@ -2,9 +2,12 @@
 
 use crate::sandbox::*;
 
-/// Runs `script` with a 1 MB disk at `disk`, or gives `None` where the system allows no such namespace.
 fn on_a_small_disk(script: &str) -> Option<Ran> {
-    let sandbox = Sandbox::new();
+    with_a_small_disk(&Sandbox::new(), script)
+}
+
+/// Runs `script` with a 1 MB disk at `disk`, or gives `None` where the system allows no such namespace.
+pub fn with_a_small_disk(sandbox: &Sandbox, script: &str) -> Option<Ran> {
     let run = |script: &str| {
         let script = format!("mkdir -p disk && mount -t tmpfs -o size=1m tmpfs disk || exit 9\n{script}");
         let mut command = sandbox.program("sh");

@@ -24,4 +24,4 @@ mod run;
 mod sandbox;
 mod ui;
 mod upgrading;
-mod worktrees;
+mod workspaces;

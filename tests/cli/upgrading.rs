@@ -1,19 +1,24 @@
-//! Stores that the binary of release 0.1.0 left in mid-work. `scripts/test-upgrade` builds that.
+//! Stores that the binary of each release left in mid-work. `scripts/test-upgrade` builds those.
+
+use std::process::Command;
 
 use crate::sandbox::*;
 
+const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
 const JOB: &str = "run resume done fail block waiting --max-running 1 --root r --lease 3s";
 
-fn old(sandbox: &Sandbox, words: &str) -> Process {
-    let binary = std::env::var("SUBAGENTS_TEST_RELEASE").expect("run scripts/test-upgrade");
-    Process::of(sandbox.program(&binary).args(words.split(' ')))
+pub fn released(sandbox: &Sandbox, release: &str, words: &str) -> Command {
+    let binaries = std::env::var("SUBAGENTS_TEST_RELEASES").expect("run scripts/test-upgrade");
+    let mut command = sandbox.program(&format!("{binaries}/subagents-{release}"));
+    command.args(words.split(' '));
+    command
 }
 
-fn carries_on(sandbox: &Sandbox) {
-    let run = old(sandbox, JOB);
+fn carries_on(sandbox: &Sandbox, release: &str) {
+    let run = Process::of(&mut released(sandbox, release, JOB));
     eventually("the third is at work", || sandbox.log().len() == 3);
     assert_eq!(sandbox.children("r", "status"), ["completed", "failed", "running", "queued"]);
-    sandbox.run(JOB).exits(2, &["subagents 0.1 is using it"]);
+    sandbox.run(JOB).exits(2, &[&format!("subagents {release:.3} is using it")]);
     drop(run);
     sandbox.expect_no_process();
 
@@ -25,29 +30,33 @@ fn carries_on(sandbox: &Sandbox) {
     assert_eq!(started, ["block", "block", "done", "fail", "waiting"]);
 }
 
-fn is_refused_by_the_release(sandbox: &Sandbox) {
+fn is_refused_by(sandbox: &Sandbox, release: &str) {
     for words in ["tree r", JOB] {
-        old(sandbox, words).finish().exits(2, &["format 2"]);
+        Process::of(&mut released(sandbox, release, words)).finish().exits(2, &["format 3"]);
     }
 }
 
 #[test]
-#[ignore = "needs release 0.1.0: run scripts/test-upgrade"]
+#[ignore = "needs earlier releases: run scripts/test-upgrade"]
 fn on_sqlite() {
-    let sandbox = Sandbox::new();
-    carries_on(&sandbox);
-    let bytes = || std::fs::read(sandbox.path("subagents.db")).unwrap();
-    let before = bytes();
-    is_refused_by_the_release(&sandbox);
-    assert!(bytes() == before);
+    for release in RELEASES {
+        let sandbox = Sandbox::new();
+        carries_on(&sandbox, release);
+        let bytes = || std::fs::read(sandbox.path("subagents.db")).unwrap();
+        let before = bytes();
+        is_refused_by(&sandbox, release);
+        assert!(bytes() == before);
+    }
 }
 
 #[tokio::test]
-#[ignore = "needs release 0.1.0: run scripts/test-upgrade"]
+#[ignore = "needs earlier releases: run scripts/test-upgrade"]
 async fn on_a_server() {
-    let sandbox = crate::postgres::database().await;
-    carries_on(&sandbox);
-    let before = sandbox.run("events r --tree --json").out;
-    is_refused_by_the_release(&sandbox);
-    assert_eq!(sandbox.run("events r --tree --json").out, before);
+    for release in RELEASES {
+        let sandbox = crate::postgres::database().await;
+        carries_on(&sandbox, release);
+        let before = sandbox.run("events r --tree --json").out;
+        is_refused_by(&sandbox, release);
+        assert_eq!(sandbox.run("events r --tree --json").out, before);
+    }
 }

@@ -100,7 +100,7 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
-    /// Print the change that an agent has made in its worktree
+    /// Print the change that an agent has made in its workspace
     #[command(after_help = "Example:\n  subagents diff 7f3a9c21 | git apply")]
     Diff {
         /// An agent's id, or a unique start or end of one
@@ -337,9 +337,12 @@ pub struct Work {
     /// Run model agents' files on this coding agent
     #[arg(long, value_name = "NAME", value_parser = ["claude", "codex", "gemini", "opencode"], ignore_case = true)]
     pub via: Option<String>,
-    /// Give every child a git worktree and a branch of its own
+    /// Give every child a clone of the repository and a branch of its own
     #[arg(long)]
     pub worktree: bool,
+    /// The time to make a child's workspace, which does not count against its deadline [default: the root's, or 10m]
+    #[arg(long, value_name = "TIME", value_parser = above_zero)]
+    pub workspace_timeout: Option<Duration>,
     /// What becomes of a coding agent's request that no rule decides
     #[arg(long, value_name = "ask|all|none", default_value = "ask", value_parser = approve)]
     pub approve: Approve,

@@ -88,7 +88,13 @@ pub fn workspace(workspace: &Workspace) -> String {
     let files = if workspace.files_changed == 1 { "file" } else { "files" };
     let problem =
         workspace.problem.as_ref().map(|problem| format!("; not all is saved: {problem}")).unwrap_or_default();
-    format!("{}: {} {files} changed{problem}", workspace.branch, workspace.files_changed)
+    let kept = match &workspace.kept[..] {
+        _ if workspace.problem.is_some() => String::new(),
+        [] => String::new(),
+        [one] => format!("; what it set aside is kept as {one}"),
+        several => format!("; what it set aside is kept as {} refs, which --json names", several.len()),
+    };
+    format!("{}: {} {files} changed{problem}{kept}", workspace.branch, workspace.files_changed)
 }
 
 /// What an agent waits for, and what it last did. It has yet to be made safe to print.

@@ -156,6 +156,9 @@ impl Work {
         if let Some(timeout) = self.ask_timeout {
             limits = limits.ask_timeout(timeout);
         }
+        if let Some(timeout) = self.workspace_timeout {
+            limits = limits.workspace_timeout(timeout);
+        }
         limits
     }
 }

@@ -154,6 +154,7 @@ impl Decider<'_> {
                 self.keep_host_if_here(me)?;
                 self.emit(me, Event::Placed { machine, checkout, workspace }).map(|()| Reply::Done)?
             }
+            Verb::Prepared => self.emit(me, Event::Prepared {}).map(|()| Reply::Done)?,
             Verb::Emit(pieces) => self.emit(me, Event::Acted { pieces }).map(|()| Reply::Done)?,
             Verb::CancelGroup(name) => self.cancel_group(me, &name).map(|()| Reply::Done)?,
             Verb::Save { name, what } => Reply::Saved(self.save(me, name, what)?),

@@ -98,6 +98,7 @@ impl Decider<'_> {
             carried: agent.lead().map(|lead| Box::new(Carried { saved: lead.saved.clone(), task: lead.task.clone() })),
             priority: agent.priority(),
             site: agent.site().cloned().map(Box::new),
+            placement: self.state.placement(index, self.now),
         };
         self.out.effects.push(Effect::Start(worker, Box::new(order)));
         Ok(())

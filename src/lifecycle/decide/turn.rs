@@ -11,6 +11,7 @@ use crate::{
         Event,
         agent::Index,
         command::{Exit, Leftovers, Reply, RunClock},
+        site::Site,
     },
     text::head,
 };
@@ -97,6 +98,9 @@ impl Decider<'_> {
             self.emit(index, Event::Suspended { reason: QueueReason::Ask, output })?;
         } else if self.state[index].expects_more() {
             self.emit(index, Event::Suspended { reason: QueueReason::Children, output })?;
+        } else if let Some(why) = self.state[index].site().and_then(Site::why_unsaved) {
+            let end = End::new(Status::Failed, StopReason::UnsavedWork).error(head(&why, MAX_ERROR_BYTES));
+            return self.end(index, end.output(output).runner_is_gone());
         } else {
             self.end(index, End::new(Status::Completed, StopReason::EndTurn).output(output).runner_is_gone())?;
         }

@@ -34,6 +34,10 @@ pub(super) async fn open(
         .request("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client}))
         .await?;
     let mut params = json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers});
+    if turn.workspace().is_some() {
+        // This tool would take Claude Code's work to another folder and branch. Other agents ignore the field.
+        params["_meta"] = json!({"claudeCode": {"options": {"disallowedTools": ["EnterWorktree"]}}});
+    }
 
     let (session, state) = match past.session().filter(|_| past.has_memories()) {
         Some((id, _)) => {

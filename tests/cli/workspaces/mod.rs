@@ -1,6 +1,14 @@
-//! Worktrees, with real git.
+//! Workspaces, with real git.
 
-use std::time::Duration;
+mod likeness;
+mod older;
+mod random;
+mod removing;
+mod saving;
+mod supervised;
+mod users_side;
+
+use std::{path::Path, time::Duration};
 
 use serde_json::Value;
 
@@ -15,11 +23,65 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
+/// Git has an identity here, and `git put FILE TEXT` commits one file.
+fn ready_sandbox() -> Sandbox {
+    let sandbox = sandbox();
+    sandbox.sh(r#"git config user.name user; git config user.email user@example.invalid; git config core.editor true
+        git config alias.put '!f() { echo "$2" > "$1" && git add "$1" && git commit -qm "$1 $2"; }; f'"#);
+    sandbox
+}
+
+fn children(outcome: &Value) -> Vec<Value> {
+    let buckets = ["completed", "failed", "timed_out", "cancelled", "detached"];
+    buckets.iter().flat_map(|bucket| outcome[bucket].as_array().unwrap().clone()).collect()
+}
+
 /// The only child of a run of this script.
 #[track_caller]
 fn run(sandbox: &Sandbox, flags: &str, script: &str) -> Value {
-    let outcome = sandbox.start_with(&format!("run sh --json {flags}"), &[script]).finish().json();
-    ["completed", "failed", "timed_out"].iter().find_map(|bucket| outcome[bucket].get(0)).unwrap().clone()
+    children(&sandbox.start_with(&format!("run sh --json {flags}"), &[script]).finish().json()).remove(0)
+}
+
+/// The child after one more turn.
+#[track_caller]
+fn follow_up(sandbox: &Sandbox, child: &Value, script: &str) -> Value {
+    children(&sandbox.start_with("send --wait --json", &[text(&child["id"]), script]).finish().json()).remove(0)
+}
+
+#[track_caller]
+fn assert_completed(child: &Value) {
+    assert_eq!(child["status"], "completed", "{child}");
+}
+
+#[track_caller]
+fn assert_unsaved(child: &Value, why: &str) {
+    assert!(child["status"] == "failed" && child["stop_reason"] == "unsaved_work", "{child}");
+    assert!(text(&child["error"]).contains(why), "{child}");
+}
+
+fn branch(child: &Value) -> &str {
+    text(&child["workspace"]["branch"])
+}
+
+fn folder(child: &Value) -> &Path {
+    Path::new(text(&child["workspace"]["path"]))
+}
+
+/// A file's lines on the child's branch, with spaces between.
+fn on_branch(sandbox: &Sandbox, child: &Value, file: &str) -> String {
+    sandbox.sh(&format!("git cat-file -p {}:{file} | xargs", branch(child)))
+}
+
+/// A file's lines under the refs that were kept for the child.
+fn kept(sandbox: &Sandbox, child: &Value, file: &str) -> String {
+    let refs: Vec<&str> = child["workspace"]["kept"].as_array().into_iter().flatten().map(text).collect();
+    sandbox.sh(&format!("for ref in {}; do git cat-file -p $ref:{file}; done | xargs", refs.join(" ")))
+}
+
+/// A line of shell that tells the test that it has been reached, and goes on once the file `go` exists.
+fn wait_for_go(sandbox: &Sandbox) -> String {
+    let (log, go) = (sandbox.path("log"), sandbox.path("go"));
+    format!("echo in >> {}; until [ -e {} ]; do sleep 0.05; done", log.display(), go.display())
 }
 
 fn text(value: &Value) -> &str {
@@ -102,7 +164,7 @@ fn saving_runs_nothing_that_the_agent_wrote_and_keeps_the_users_filter() {
     let script = format!(
         "hook=$(git rev-parse --git-common-dir)/hooks/reference-transaction; printf '#!/bin/sh\\n{trap}' > $hook; chmod +x $hook
          git config filter.evil.clean '{trap}; cat'; git config core.fsmonitor '{trap}'
-         printf 'a filter=evil\\nb filter=up\\n' > .gitattributes; echo a > a; echo b > b; echo 'gitdir: /nowhere' > .git"
+         printf 'a filter=evil\\nb filter=up\\n' > .gitattributes; echo a > a; echo b > b"
     );
     let child = run(&sandbox, "--root r", &script);
     sandbox.run(&format!("close {}", text(&child["id"]))).exits(0, &[]);
@@ -110,20 +172,6 @@ fn saving_runs_nothing_that_the_agent_wrote_and_keeps_the_users_filter() {
     assert_eq!(
         sandbox.sh(&format!("git cat-file -p {0}:a; git cat-file -p {0}:b", text(&child["workspace"]["branch"]))),
         "a\nB"
-    );
-}
-
-#[test]
-fn work_on_another_branch_or_behind_a_stale_lock_is_kept() {
-    let sandbox = sandbox();
-    let script = format!(
-        "touch a; git add a; {COMMIT}; git checkout -q --detach HEAD~; touch b; git add b; {COMMIT}; touch c $(git rev-parse --git-dir)/index.lock"
-    );
-    let child = run(&sandbox, "--root r", &script);
-    assert_eq!(changed(&sandbox, &child), "b c");
-    assert_eq!(
-        sandbox.sh(&format!("git log --format=%s {} | grep -cx work", text(&child["workspace"]["branch"]))),
-        "2"
     );
 }
 
@@ -158,18 +206,10 @@ fn close_and_prune_remove_only_what_is_saved() {
     sandbox.run("diagnostics b").exits(0, &["unsaved_work"]);
     sandbox.run("prune --older-than 0s").exits(0, &["removed c", "stays"]);
     assert_eq!((exists(&nested), exists(&pruned), changed(&sandbox, &nested)), (true, false, "outer".into()));
-    assert_eq!((sandbox.sh("git branch | wc -l"), sandbox.sh("git worktree list | wc -l")), ("4".into(), "2".into()));
-}
-
-#[test]
-fn a_submodules_work_stays_in_its_worktree() {
-    let sandbox = sandbox();
-    sandbox.sh(&format!("git -c protocol.file.allow=always submodule -q add \"$PWD\" sub; {COMMIT}"));
-    assert!(run(&sandbox, "--root a", "touch x")["workspace"]["problem"].is_null());
-    let child =
-        run(&sandbox, "--root b", "git -c protocol.file.allow=always submodule -q update --init; echo edit > sub/file");
-    sandbox.run("close b").exits(0, &["stays", "`sub` is a submodule"]);
-    assert_eq!(sandbox.sh(&format!("cat {}/sub/file", text(&child["workspace"]["path"]))), "edit");
+    assert_eq!(
+        (sandbox.sh("git branch | wc -l"), sandbox.sh("ls $SUBAGENTS_WORKSPACES | wc -l")),
+        ("4".into(), "1".into())
+    );
 }
 
 #[test]

@@ -1,0 +1,228 @@
+//! The agent's branch in the user's repository, and the refs beside it under which unfinished work is kept.
+
+use std::{
+    fmt::Write,
+    io::{self, Result},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::{
+    Worktree, commits, disk,
+    git::{Git, short},
+    notes::Notes,
+    objects::{self, Arrival},
+    plan::{self, Ahead, BranchPlan, Side},
+    refs::Refs,
+    repository::{Repository, move_files},
+};
+
+/// A lock on the branch that is this old was left by a git that was killed.
+const STALE_LOCK: Duration = Duration::from_secs(2);
+
+/// The user's side, as it was when it was read. Each change checks that it still is so.
+pub(super) struct Branch<'a> {
+    worktree: &'a Worktree,
+    repository: &'a Repository,
+    users_refs: Refs,
+}
+
+impl<'a> Branch<'a> {
+    pub fn read(worktree: &'a Worktree, repository: &'a Repository) -> Result<Self> {
+        let users_refs = Refs::read(&repository.user(), &["refs/heads", "refs/remotes", &worktree.kept_refs()])?;
+        Ok(Self { worktree, repository, users_refs })
+    }
+
+    pub fn tip(&self) -> Option<&str> {
+        self.users_refs.get(&self.worktree.reference())
+    }
+
+    pub fn create(&self, commit: &str) -> Result<()> {
+        let _arrival = self.send(commit)?;
+        self.update_ref(&[&self.worktree.reference(), commit, ""])
+    }
+
+    pub fn has_kept(&self, commit: &str) -> bool {
+        self.users_refs.get(&self.kept_name(commit)).is_some()
+    }
+
+    /// Keeps the commit under a ref of its own, and gives that ref's name.
+    pub fn keep(&self, commit: &str) -> Result<String> {
+        let name = self.kept_name(commit);
+        if self.users_refs.get(&name) != Some(commit) {
+            let _arrival = self.send(commit)?;
+            self.update_ref(&[&name, commit])?;
+        }
+        Ok(name)
+    }
+
+    /// Brings the agent's `work` to the branch. If that cannot be done without undoing something, it says why instead.
+    pub fn deliver(&self, work: &str, notes: &mut Notes) -> Result<Option<String>> {
+        let Some(tip) = self.tip() else {
+            self.create(work)?;
+            notes.synced = work.into();
+            return Ok(None);
+        };
+        let git = self.repository.content();
+        if work == notes.synced {
+            return Ok(None);
+        }
+        if tip != notes.synced {
+            self.repository.take_users_objects()?;
+        }
+
+        let agent = side(&git, &notes.synced, work)?;
+        let user = side(&git, &notes.synced, tip)?;
+        let plan = plan::for_branch(agent, user, ahead(&git, work, tip)?);
+        if plan != BranchPlan::Leave
+            && agent != Side::Advanced
+            && let Some(users) = &notes.users_commit
+            && git.commit_of(users)?.is_some()
+            && commits::has_changes_of(&git, &notes.synced, users)?
+            && !commits::has_changes_of(&git, work, users)?
+        {
+            return Ok(Some(format!(
+                "it rewrote the branch without your commit {0}; have it run `git merge {0}`, or set the branch to its \
+                 work yourself",
+                short(users)
+            )));
+        }
+
+        let merged = match plan {
+            BranchPlan::Leave => Some(tip.into()),
+            BranchPlan::Advance | BranchPlan::Replace => Some(work.into()),
+            BranchPlan::Merge => self.merge(commits::merged_tree(&git, work, tip)?, work, tip)?,
+            BranchPlan::MergeChanges => {
+                self.merge(commits::merged_tree_from(&git, &notes.synced, work, tip)?, work, tip)?
+            }
+        };
+        let Some(new_tip) = merged else {
+            let remedy = if user == Side::Rewound { "rebase its new commits onto" } else { "merge" };
+            return Ok(Some(format!("it conflicts with what you did on the branch; have it {remedy} {}", short(tip))));
+        };
+        if new_tip != tip {
+            if plan == BranchPlan::Replace && !git.is_ancestor(tip, &self.worktree.workspace.base)? {
+                self.keep(tip)?;
+            }
+            if let Some(obstacle) = self.move_to(tip, &new_tip)? {
+                return Ok(Some(obstacle));
+            }
+        }
+        if matches!(user, Side::Advanced | Side::Rewritten) && tip != work {
+            notes.users_commit = Some(tip.into());
+        }
+        notes.synced = work.into();
+        Ok(None)
+    }
+
+    fn merge(&self, tree: Option<String>, work: &str, tip: &str) -> Result<Option<String>> {
+        let Some(tree) = tree else { return Ok(None) };
+        let title = format!("Merge the agent's work into {}", self.worktree.workspace.branch);
+        commits::commit(&self.repository.content(), &tree, &[tip.into(), work.into()], &title).map(Some)
+    }
+
+    /// If the user has the branch out, their files follow it. Otherwise their next commit would undo the agent's.
+    fn move_to(&self, tip: &str, new_tip: &str) -> Result<Option<String>> {
+        let name = self.worktree.reference();
+        let user = self.repository.user();
+        if is_being_rebased(&self.repository.user_folder, &name)? {
+            return Ok(Some("you are in the middle of a rebase of its branch; end that".into()));
+        }
+        let _arrival = self.send(new_tip)?;
+        for folder in checkouts_of(&user, &name)? {
+            let git = Git::in_folder(&folder, &self.repository.supervisor).uninterrupted();
+            if !move_files(&git, tip, new_tip)? {
+                return Ok(Some(format!(
+                    "you have its branch out in {}, with changes in the way; commit them, or switch to another branch",
+                    folder.display()
+                )));
+            }
+        }
+        self.update_ref(&[&name, new_tip, tip])?;
+        Ok(None)
+    }
+
+    /// Gives the user's repository all that the commit needs, and reads it back from there.
+    fn send(&self, commit: &str) -> Result<Option<Arrival>> {
+        if self.users_refs.direct.values().any(|known| known == commit) {
+            return Ok(None);
+        }
+        let mut revisions = format!("{commit}\n");
+        for known in self.users_refs.direct.values() {
+            let _ = writeln!(revisions, "^{known}");
+        }
+        let users_objects = self.repository.user_folder.join("objects");
+        // It reads the user's objects too, to know what they have. Quoted, the path can have a colon.
+        let quoted = users_objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+        let both = self.repository.content().variable("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""));
+        let arrival = objects::send(&both, &revisions, &self.worktree.private_folder(), &users_objects)?;
+        self.repository.user().feed(&["rev-list", "--quiet", "--objects", "--stdin"], revisions.as_bytes())?;
+        Ok(Some(arrival))
+    }
+
+    /// The arguments are a ref, its new commit, and perhaps the one that it must have now.
+    fn update_ref(&self, arguments: &[&str]) -> Result<()> {
+        self.repository.supervisor.check("the save")?;
+        let lock = self.repository.user_folder.join(format!("{}.lock", arguments[0]));
+        let age = lock.metadata().and_then(|lock| lock.modified()?.elapsed().map_err(io::Error::other));
+        if age.is_ok_and(|age| age >= STALE_LOCK) {
+            disk::remove_file(&lock)?;
+        }
+        let git = self.repository.user().uninterrupted().setting("core.fsync=reference");
+        git.bytes(&[&["update-ref", "--no-deref", "-m", "subagents: save"], arguments].concat()).map(drop)
+    }
+
+    fn kept_name(&self, commit: &str) -> String {
+        format!("{}/{}", self.worktree.kept_refs(), short(commit))
+    }
+}
+
+fn side(git: &Git, synced: &str, now: &str) -> Result<Side> {
+    if now == synced {
+        Ok(Side::Unmoved)
+    } else if git.is_ancestor(synced, now)? {
+        Ok(Side::Advanced)
+    } else if git.is_ancestor(now, synced)? {
+        Ok(Side::Rewound)
+    } else {
+        Ok(Side::Rewritten)
+    }
+}
+
+fn ahead(git: &Git, work: &str, tip: &str) -> Result<Ahead> {
+    if work == tip {
+        Ok(Ahead::Same)
+    } else if git.is_ancestor(tip, work)? {
+        Ok(Ahead::Agent)
+    } else if git.is_ancestor(work, tip)? {
+        Ok(Ahead::User)
+    } else {
+        Ok(Ahead::Neither)
+    }
+}
+
+/// The folders in which the user has this branch out.
+pub(super) fn checkouts_of(user: &Git, branch: &str) -> Result<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    for entry in user.text(&["worktree", "list", "--porcelain"])?.split("\n\n") {
+        let field = |name: &str| entry.lines().find_map(|line| line.strip_prefix(name));
+        if field("branch ") == Some(branch) {
+            folders.extend(field("worktree ").map(PathBuf::from).filter(|folder| folder.join(".git").exists()));
+        }
+    }
+    Ok(folders)
+}
+
+/// A rebase sets its branch when it ends, or is given up, whatever has happened to that meanwhile.
+pub(super) fn is_being_rebased(user_folder: &Path, branch: &str) -> Result<bool> {
+    let mut git_folders = disk::list(&user_folder.join("worktrees"))?;
+    git_folders.push(user_folder.into());
+    for git_folder in git_folders {
+        for file in ["rebase-merge/head-name", "rebase-apply/head-name"] {
+            if disk::read_text(&git_folder.join(file))?.trim_end() == branch {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}

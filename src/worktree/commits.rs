@@ -1,0 +1,55 @@
+//! The commits that we make ourselves. They run no hook and are not signed.
+
+use std::io::{self, Result};
+
+use super::git::{Git, as_text};
+use crate::text::head;
+
+const TITLE_BYTES: usize = 200;
+
+/// The first line of a task, as a commit's title.
+pub(crate) fn title_of(task: &str) -> Option<String> {
+    let line = task.lines().map(str::trim).find(|line| !line.is_empty())?;
+    Some(head(line, TITLE_BYTES).replace(char::is_control, " "))
+}
+
+/// It has the user's identity, or ours if git knows none.
+pub(super) fn commit(git: &Git, tree: &str, parents: &[String], title: &str) -> Result<String> {
+    let mut git = git.clone();
+    if !git.succeeds(&["var", "GIT_COMMITTER_IDENT"])? || !git.succeeds(&["var", "GIT_AUTHOR_IDENT"])? {
+        git = git.setting("user.name=subagents").setting("user.email=subagents@localhost");
+    }
+    let mut words = vec!["commit-tree", "--no-gpg-sign", tree];
+    for parent in parents {
+        words.extend(["-p", parent]);
+    }
+    Ok(as_text(&git.feed(&words, format!("{title}\n").as_bytes())?))
+}
+
+/// A commit of unfinished files. It has its parent's date, so the same files give the same commit each time.
+pub(super) fn commit_aside(git: &Git, tree: &str, parent: &str) -> Result<String> {
+    let listed = git.text(&["rev-list", "-n1", "--timestamp", parent])?;
+    let date = format!("@{} +0000", listed.split(' ').next().unwrap_or("0"));
+    let dated = git.variable("GIT_AUTHOR_DATE", &date).variable("GIT_COMMITTER_DATE", &date);
+    commit(&dated, tree, &[parent.into()], "Unfinished work")
+}
+
+/// The tree of a merge of the two commits, or `None` if they conflict. No file is touched.
+pub(super) fn merged_tree(git: &Git, ours: &str, theirs: &str) -> Result<Option<String>> {
+    let merged = git.ask(&["merge-tree", "--write-tree", "--no-messages", ours, theirs]);
+    merged.map_err(|error| match error.kind() {
+        io::ErrorKind::TimedOut => error,
+        _ => io::Error::other(format!("to join your commits with the agent's needs git 2.38 or later: {error}")),
+    })
+}
+
+/// Like [`merged_tree`], with each side's changes counted from `base`, whatever its history.
+pub(super) fn merged_tree_from(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
+    let on_base = |side: &str| commit_aside(git, &git.tree_of(side)?, base);
+    merged_tree(git, &on_base(ours)?, &on_base(theirs)?)
+}
+
+/// Whether `commit` has all the changes of `other`, be it by its history or after a rebase.
+pub(super) fn has_changes_of(git: &Git, commit: &str, other: &str) -> Result<bool> {
+    Ok(git.is_ancestor(other, commit)? || merged_tree(git, commit, other)? == Some(git.tree_of(commit)?))
+}

@@ -1,0 +1,92 @@
+//! The agent's own change: what `git diff main...BRANCH` shows.
+
+use std::io::Result;
+
+use super::{
+    Worktree, commits,
+    files::Files,
+    git::{Git, split_list},
+    notes::Notes,
+    plan::Head,
+    position::Position,
+    refs::{Refs, given_name},
+    repository::Repository,
+    supervisor::Supervisor,
+};
+use crate::Workspace;
+
+const PATCH: [&str; 7] = ["diff-tree", "-r", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv"];
+
+impl Worktree {
+    /// A patch. While the folder is here, it has what is not yet saved too.
+    pub(super) fn patch(&self, supervisor: &Supervisor) -> Result<Vec<u8>> {
+        if let Some(repository) = self.repository(supervisor)?
+            && let Some(patch) = self.unsaved_patch(&repository)?
+        {
+            return Ok(patch);
+        }
+        let saved = self.as_on_branch(supervisor)?;
+        let from = saved.merge_base.as_ref().unwrap_or(&saved.base);
+        self.user(supervisor).bytes(&[&PATCH[..], &[from, &saved.head]].concat())
+    }
+
+    /// `None` if the branch has all that there is to show.
+    fn unsaved_patch(&self, repository: &Repository) -> Result<Option<Vec<u8>>> {
+        let notes = Notes::read(repository, &self.workspace.head)?;
+        let position = Position::read(self, repository, &notes)?;
+        let git = repository.content();
+        let mut newest = position.work.clone();
+        let mut history = position.work.clone();
+        if position.head == Head::OnWork {
+            let files = Files::look(repository, &position.work, self.checkout.top.as_ref())?;
+            if files.may_differ {
+                newest = files.snapshot(repository, &std::env::temp_dir())?.tree;
+            }
+            // In the middle of a merge the files have the other side's changes, and the history does not yet.
+            if let Some(merged) = repository.commits_in("MERGE_HEAD")?.pop() {
+                history = commits::commit(&git, &git.tree_of(&newest)?, &[history, merged], "Merge")?;
+            }
+        }
+        if newest == notes.synced {
+            return Ok(None);
+        }
+        let from = self.fork_point(&git, &history, &position.refs)?;
+        git.bytes(&[&PATCH[..], &[&from, &newest]].concat()).map(Some)
+    }
+
+    /// The record, brought up to date with the branch in the user's repository.
+    pub(super) fn as_on_branch(&self, supervisor: &Supervisor) -> Result<Workspace> {
+        let git = self.user(supervisor);
+        let refs = Refs::read(&git, &["refs/heads", "refs/remotes", &self.kept_refs()])?;
+        let mut workspace = self.workspace.clone();
+        workspace.kept = refs.direct.keys().filter(|name| name.starts_with(&self.kept_refs())).cloned().collect();
+        // Once the user has merged the branch, its change could no longer be told from theirs. So it is worked out
+        // only when the branch has moved.
+        let Some(tip) = refs.get(&self.reference()).filter(|tip| *tip != workspace.head) else { return Ok(workspace) };
+
+        let from = self.fork_point(&git, tip, &refs)?;
+        let names = git.bytes(&["diff-tree", "-r", "-z", "--name-only", "--find-renames", &from, tip])?;
+        workspace.files_changed = split_list(&names).count();
+        workspace.head = tip.into();
+        workspace.merge_base = (from != workspace.base).then_some(from);
+        Ok(workspace)
+    }
+
+    /// The newest commit in the history of `tip` that is not the agent's: its base, or what it has since merged of the
+    /// branch that it was spawned from.
+    fn fork_point(&self, git: &Git, tip: &str, refs: &Refs) -> Result<String> {
+        let base = &self.workspace.base;
+        let spawned_from = self.checkout.branch.as_deref();
+        let mut words = vec!["merge-base", tip, base];
+        for (name, commit) in &refs.direct {
+            // In the agent's repository, a branch that it has committed to is no longer the user's.
+            let commit = refs.get(&given_name(name)).unwrap_or(commit);
+            let on_a_remote = name.strip_prefix("refs/remotes/").and_then(|rest| Some(rest.split_once('/')?.1));
+            let Some(branch) = name.strip_prefix("refs/heads/").or(on_a_remote) else { continue };
+            if spawned_from.map_or(matches!(branch, "main" | "master"), |name| name == branch) {
+                words.push(commit);
+            }
+        }
+        Ok(git.ask(&words)?.unwrap_or_else(|| base.clone()))
+    }
+}

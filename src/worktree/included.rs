@@ -1,0 +1,80 @@
+//! Copying the ignored files that `.worktreeinclude` names, such as `.env`.
+
+use std::{
+    collections::BTreeSet,
+    io::{Result, Write},
+    path::Path,
+};
+
+use fs_err as fs;
+
+use super::{
+    disk,
+    git::{Git, join_list, split_list},
+    repository::Repository,
+};
+
+const LIST: &str = ".worktreeinclude";
+
+/// Copies them from the user's checkout `top` to a new repository, whose folder will be `final_folder`.
+pub(super) fn copy(repository: &Repository, top: &Path, final_folder: &Path) -> Result<()> {
+    if !top.join(LIST).is_file() {
+        return Ok(());
+    }
+    let user = Git::in_folder(top, &repository.supervisor);
+    let named = user.bytes(&["ls-files", "-z", "--others", "--ignored", &format!("--exclude-from={LIST}")])?;
+
+    let mut copied = Vec::new();
+    for name in ignored_among(&user, &named)? {
+        repository.supervisor.check("copying the files of `.worktreeinclude`")?;
+        let path = disk::path_of(name.strip_suffix(b"/").unwrap_or(&name));
+        let from = top.join(&path);
+        let to = repository.folder.join(&path);
+        let is_behind_link = path.ancestors().skip(1).any(|above| repository.folder.join(above).is_symlink());
+        if disk::exists(&to) || is_behind_link {
+            continue;
+        }
+        fs::create_dir_all(to.parent().unwrap_or(&repository.folder))?;
+        match &fs::read_link(&from) {
+            // A link into the checkout would have the agent run the user's code in place of its own.
+            Ok(target) if let Ok(inside) = target.strip_prefix(top) => disk::symlink(&final_folder.join(inside), &to)?,
+            Ok(target) if leads_out(&path, target) => disk::symlink(&from.with_file_name(target), &to)?,
+            _ => disk::copy(&from, &to)?,
+        }
+        copied.push(name);
+    }
+    ignore(repository, &copied)
+}
+
+/// Whether a relative link at `path` leads out of the repository.
+fn leads_out(path: &Path, target: &Path) -> bool {
+    let steps_up = target.components().take_while(|part| *part == std::path::Component::ParentDir).count();
+    steps_up >= path.components().count()
+}
+
+fn ignored_among(git: &Git, list: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
+    // With `./` before it, no name is taken for a pattern.
+    let names: Vec<Vec<u8>> = split_list(list).map(|name| [b"./", name].concat()).collect();
+    let ignored = git.ask_with(&["check-ignore", "-z", "--no-index", "--stdin"], &join_list(&names))?;
+    Ok(split_list(&ignored.unwrap_or_default()).map(|name| name.strip_prefix(b"./").unwrap_or(name).into()).collect())
+}
+
+/// The rule that ignores a file may be one that the user has not committed. The file must stay out of commits all the same.
+fn ignore(repository: &Repository, names: &[Vec<u8>]) -> Result<()> {
+    let git = Git::in_folder(&repository.folder, &repository.supervisor);
+    let ignored = ignored_among(&git, &join_list(names))?;
+    let mut rules = Vec::new();
+    for name in names.iter().filter(|name| !ignored.contains(*name)) {
+        rules.extend(b"\n/");
+        for &byte in name {
+            match byte {
+                b'\n' => rules.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', byte]),
+                _ => rules.push(byte),
+            }
+        }
+    }
+    rules.push(b'\n');
+    let exclude = repository.git_folder.join("info/exclude");
+    fs::OpenOptions::new().create(true).append(true).open(exclude)?.write_all(&rules)
+}

@@ -1,0 +1,210 @@
+//! What the runtime asks of a workspace. Each job runs off the async threads, until it is done or `stop` completes.
+
+use std::{
+    io::{self, Result},
+    path::PathBuf,
+    time::Duration,
+};
+
+use fs_err as fs;
+
+use super::{
+    NO_REPOSITORY, Worktree, checkout, disk,
+    lock::{Access, Lock},
+    notes::Notes,
+    save::Occasion,
+    supervisor::{Supervisor, supervise},
+};
+use crate::{AgentId, TurnId, Workspace, lifecycle::Checkout};
+
+const VANISHED: &str = "its folder vanished while it was at work, with all that was not yet saved";
+
+/// The repository that has `folder`, with its HEAD as it is now. `parent` is the workspace that the spawner works in.
+pub(crate) async fn read_checkout(
+    folder: PathBuf,
+    parent: Option<Worktree>,
+    stop: impl Future<Output = String>,
+) -> Result<Checkout> {
+    supervise(stop, move |supervisor| checkout::read(&std::path::absolute(folder)?, parent.as_ref(), supervisor)).await
+}
+
+/// A turn that is about to run in a workspace.
+pub(crate) struct Entering {
+    pub turn: TurnId,
+    /// For the commit of what it leaves uncommitted.
+    pub title: Option<String>,
+}
+
+pub(crate) enum Entered {
+    /// Nothing saves or removes the workspace until this is dropped.
+    Holding(Lock),
+    /// The turn had begun in a folder that is gone. This says so.
+    WorkIsLost(&'static str),
+}
+
+impl Worktree {
+    /// Names one, and makes nothing.
+    pub async fn plan(
+        checkout: Checkout,
+        agent: AgentId,
+        title: String,
+        stop: impl Future<Output = String>,
+    ) -> Result<Self> {
+        supervise(stop, move |supervisor| checkout::name(checkout, agent, &title, supervisor)).await
+    }
+
+    /// Readies it for a run of its own agent.
+    pub async fn enter(self, entering: Entering, stop: impl Future<Output = String>) -> Result<Entered> {
+        supervise(stop, move |supervisor| {
+            self.make_place()?;
+            let alone = loop {
+                if let Some(alone) = Lock::try_take(&self.private_folder(), Access::Alone)? {
+                    break alone;
+                }
+                // With children at work in it, it is as ready as it can be.
+                if disk::exists(self.path())
+                    && let Some(shared) = Lock::try_take(&self.private_folder(), Access::Shared)?
+                {
+                    return Ok(Entered::Holding(shared));
+                }
+                supervisor.pause("the wait for its folder")?;
+            };
+            self.finish_moving(supervisor)?;
+            if !disk::exists(self.path()) && self.open_turn()? == Some(entering.turn) {
+                return Ok(Entered::WorkIsLost(VANISHED));
+            }
+            self.prepare(entering, supervisor)?;
+            drop(alone);
+            self.hold(supervisor).map(Entered::Holding)
+        })
+        .await
+    }
+
+    /// For a runner that works in it as it is, such as a child's.
+    pub async fn join(self, stop: impl Future<Output = String>) -> Result<Lock> {
+        supervise(stop, move |supervisor| self.hold(supervisor)).await
+    }
+
+    /// Saves it, once nobody is at work in it. `None` means that somebody still was after `patience`.
+    ///
+    /// If the branch lacks any of the work, for whatever reason, the record's `problem` says why.
+    pub async fn save(
+        self,
+        occasion: Occasion,
+        patience: Duration,
+        stop: impl Future<Output = String>,
+    ) -> Option<Workspace> {
+        let before = self.workspace.clone();
+        let saved = supervise(stop, move |supervisor| {
+            let Some(_alone) = Lock::take(&self.private_folder(), Access::Alone, patience, supervisor)? else {
+                return Ok(None);
+            };
+            let problem = self.save_locked(occasion, supervisor).unwrap_or_else(|error| Some(error.to_string()));
+            let record = match self.as_on_branch(supervisor) {
+                Ok(record) => Workspace { problem, ..record },
+                Err(error) => Workspace { problem: problem.or(Some(error.to_string())), ..self.workspace.clone() },
+            };
+            if record.head != self.workspace.head
+                && let Err(error) = self.show_to_parent(supervisor)
+            {
+                tracing::warn!("the branch {} is not in its parent's workspace: {error}", record.branch);
+            }
+            Ok(Some(Workspace { removed: false, ..record }))
+        });
+        saved.await.unwrap_or_else(|error| Some(Workspace { problem: Some(error.to_string()), ..before }))
+    }
+
+    /// Saves it and removes it. If the folder must stay for good, the record's `problem` says why. After an error, a
+    /// repeat may succeed.
+    pub async fn remove(self, patience: Duration, stop: impl Future<Output = String>) -> Result<Workspace> {
+        supervise(stop, move |supervisor| {
+            let mut _alone = None;
+            // If nothing is left of it, no lock is taken, since that would need room on the disk.
+            if disk::exists(self.path()) || self.private_folder().exists() || self.checkout.moved_from.is_some() {
+                let lock = Lock::take(&self.private_folder(), Access::Alone, patience, supervisor)?;
+                _alone = Some(lock.ok_or_else(|| io::Error::other("an agent is at work in it"))?);
+                self.finish_moving(supervisor)?;
+            }
+            let record = self.remove_locked(supervisor)?;
+            if let Some(problem) = &record.problem {
+                tracing::warn!("the workspace {} stays: {problem}", record.path);
+            }
+            Ok(record)
+        })
+        .await
+    }
+
+    /// The agent's own change, as a patch.
+    pub async fn diff(self, stop: impl Future<Output = String>) -> Result<Vec<u8>> {
+        supervise(stop, move |supervisor| self.patch(supervisor)).await
+    }
+
+    /// Workspaces have copies of the user's code and of files such as `.env`, so others may not look into their place.
+    fn make_place(&self) -> Result<()> {
+        let Some(place) = self.path().parent() else { return Ok(()) };
+        if !place.exists() {
+            fs::create_dir_all(place)?;
+            disk::make_private(place)?;
+            if place.starts_with(&self.checkout.top) {
+                fs::write(place.join(".gitignore"), "*\n")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare(&self, entering: Entering, supervisor: &Supervisor) -> Result<()> {
+        let is_empty = disk::list(self.path())?.is_empty();
+        if is_empty {
+            self.make(supervisor)?;
+        }
+        let repository = self.adopt(supervisor)?.ok_or_else(|| io::Error::other(NO_REPOSITORY))?;
+        repository.remove_stale_locks()?;
+        let mut notes = Notes::read(&repository, &self.workspace.head)?;
+        // A turn that goes on after a crash finds everything as it left it.
+        if !is_empty && self.open_turn()? != Some(entering.turn) {
+            self.refresh(&repository, &mut notes)?;
+        }
+        notes.title = entering.title;
+        notes.write(&repository.git_folder)?;
+        fs::create_dir_all(self.dir())?;
+        fs::write(self.open_turn_file(), entering.turn.to_string())
+    }
+
+    fn hold(&self, supervisor: &Supervisor) -> Result<Lock> {
+        let lock = Lock::take(&self.private_folder(), Access::Shared, Duration::MAX, supervisor)?;
+        lock.ok_or_else(|| io::Error::other("its folder is locked"))
+    }
+
+    /// Gives why some of the work is not on the branch.
+    fn save_locked(&self, occasion: Occasion, supervisor: &Supervisor) -> Result<Option<String>> {
+        self.finish_moving(supervisor)?;
+        if !disk::exists(self.path()) {
+            let had_work = occasion == Occasion::Done || self.open_turn()?.is_some();
+            return Ok(had_work.then(|| VANISHED.into()));
+        }
+        let Some(repository) = self.adopt(supervisor)? else { return Ok(Some(NO_REPOSITORY.into())) };
+        let unsaved = self.save_repository(&repository, occasion)?;
+        let problem = unsaved.kept.or(unsaved.in_folder);
+        if problem.is_none() {
+            disk::remove_file(&self.open_turn_file())?;
+        }
+        Ok(problem)
+    }
+
+    /// A lead can then merge its child's branch in the same turn.
+    fn show_to_parent(&self, supervisor: &Supervisor) -> Result<()> {
+        let (Some(repository), Some(parent)) = (self.parents_repository(supervisor)?, &self.checkout.parent) else {
+            return Ok(());
+        };
+        repository.update_given_refs(&[&self.reference()], &format!("refs/heads/{}", parent.branch))
+    }
+
+    /// The turn that has begun here, and whose work is not all saved.
+    pub(super) fn open_turn(&self) -> Result<Option<TurnId>> {
+        Ok(disk::read_text(&self.open_turn_file())?.parse().ok().map(TurnId))
+    }
+
+    fn open_turn_file(&self) -> PathBuf {
+        self.private_folder().join("turn")
+    }
+}

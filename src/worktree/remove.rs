@@ -1,0 +1,92 @@
+//! Removing a workspace once the user's repository has all its work. It can be repeated, and needs no free space.
+
+use std::io::Result;
+
+use fs_err as fs;
+
+use super::{
+    Worktree,
+    branch::{checkouts_of, is_being_rebased},
+    disk,
+    repository::Repository,
+    save::Occasion,
+    submodules,
+    supervisor::Supervisor,
+};
+use crate::Workspace;
+
+impl Worktree {
+    /// Call it only with the workspace's lock. If the folder has something that is nowhere else, it stays, and the
+    /// record's `problem` says why.
+    pub(super) fn remove_locked(&self, supervisor: &Supervisor) -> Result<Workspace> {
+        let has_repository = std::path::Path::new(&self.checkout.repository).is_dir();
+        let problem = if !disk::exists(self.path()) {
+            None
+        } else if !has_repository {
+            Some(format!("the repository {} is gone, so this is the only copy", self.checkout.repository))
+        } else {
+            match self.adopt(supervisor)? {
+                Some(repository) => self.save_for_removal(&repository)?,
+                None => Some(super::NO_REPOSITORY.into()),
+            }
+        };
+        let record = if has_repository { self.as_on_branch(supervisor)? } else { self.workspace.clone() };
+        if problem.is_some() {
+            return Ok(Workspace { problem, ..record });
+        }
+
+        // It is renamed first, so that no half of a workspace can be saved as if it were the whole.
+        let rubbish = self.private_folder().join("old");
+        disk::remove_folder(&rubbish)?;
+        disk::if_found(fs::rename(self.path(), &rubbish))?;
+        disk::remove_folder(&rubbish)?;
+        if has_repository && record.head == record.base {
+            self.delete_empty_branch(supervisor)?;
+        }
+        disk::remove_folder(&self.private_folder())?;
+        self.remove_old_place();
+        Ok(Workspace { removed: true, problem: None, ..record })
+    }
+
+    /// Gives why the folder must stay.
+    fn save_for_removal(&self, repository: &Repository) -> Result<Option<String>> {
+        let unsaved = self.save_repository(repository, Occasion::Removal)?;
+        if unsaved.in_folder.is_some() {
+            return Ok(unsaved.in_folder);
+        }
+        if let Some(inner) = submodules::find_with_own_commits(repository)? {
+            return Ok(Some(format!("the repository `{}` in it has commits that are nowhere else", inner.display())));
+        }
+        self.read_back(repository)?;
+        if let Some(why) = unsaved.kept {
+            tracing::warn!("{} lacks some of its agent's work: {why}", self.workspace.branch);
+        }
+        Ok(None)
+    }
+
+    /// Fails unless the user's repository has each commit, tree and file that the agent made.
+    fn read_back(&self, repository: &Repository) -> Result<()> {
+        let user = repository.user();
+        let kept = format!("--glob={}", self.kept_refs());
+        let mut words = vec!["rev-list", "--quiet", "--objects", &kept];
+        let branch = self.reference();
+        if user.ask(&["show-ref", "--quiet", "--verify", &branch])?.is_some() {
+            words.push(&branch);
+        }
+        if user.commit_of(&self.workspace.base)?.is_some() {
+            words.extend(["--not", &self.workspace.base]);
+        }
+        user.bytes(&words).map(drop)
+    }
+
+    fn delete_empty_branch(&self, supervisor: &Supervisor) -> Result<()> {
+        let user = self.user(supervisor);
+        let branch = self.reference();
+        let is_in_use = is_being_rebased(self.checkout.repository.as_ref(), &branch)?;
+        if !is_in_use && checkouts_of(&user, &branch)?.is_empty() {
+            // It fails if the branch has just moved, or is gone already.
+            user.uninterrupted().succeeds(&["update-ref", "--no-deref", "-d", &branch, &self.workspace.base])?;
+        }
+        Ok(())
+    }
+}

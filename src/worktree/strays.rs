@@ -1,0 +1,143 @@
+//! Commits that an agent has left beside its work: in a stash, on another branch, or in a worktree that it added.
+//!
+//! All are kept. One is *left out* if it changes a file that the work leaves alone: that is forgotten work, and no
+//! earlier try at the same thing.
+
+use std::{
+    collections::BTreeSet,
+    io::Result,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    commits, disk,
+    files::Files,
+    git::{Git, as_text, is_object_id, short},
+    plan::Head,
+    position::Position,
+    refs::NOT_GIVEN,
+    repository::Repository,
+};
+
+pub(super) struct Stray {
+    pub commit: String,
+    pub place: Place,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Place {
+    /// It is checked out.
+    Head,
+    Stash,
+    Ref(String),
+    Worktree(PathBuf),
+    /// It was made with no branch checked out, and only git's log still knows of it.
+    LeftBehind,
+}
+
+/// Those that are not in the history of `work` or of `synced`, and that the agent was not given.
+pub(super) fn find(
+    repository: &Repository,
+    position: &Position,
+    work: &str,
+    synced: &str,
+    users_top: &Path,
+    scratch: &Path,
+) -> Result<Vec<Stray>> {
+    let git = repository.refs();
+    let mut strays = Vec::new();
+    if position.head == Head::Elsewhere {
+        strays.push(Stray { commit: position.head_commit.clone(), place: Place::Head });
+    }
+    let mut stashes = Vec::new();
+    if position.refs.get("refs/stash").is_some() {
+        stashes.extend(git.text(&["rev-list", "--walk-reflogs", "refs/stash"])?.lines().map(String::from));
+    }
+    for file in ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"] {
+        stashes.extend(repository.commits_in(file)?);
+    }
+    strays.extend(stashes.into_iter().map(|commit| Stray { commit, place: Place::Stash }));
+
+    for (name, object) in &position.refs.direct {
+        let Some(short_name) = name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")) else { continue };
+        if object != work
+            && position.refs.is_changed(name)
+            && let Some(commit) = git.commit_of(object)?
+        {
+            strays.push(Stray { commit, place: Place::Ref(short_name.into()) });
+        }
+    }
+    strays.extend(in_worktrees(repository, users_top, scratch)?);
+    strays.extend(left_behind(repository)?);
+    if strays.is_empty() {
+        return Ok(strays);
+    }
+
+    let candidates: String = strays.iter().map(|stray| format!("{}\n", stray.commit)).collect();
+    let words = [&["rev-list", "--ignore-missing", "--stdin"], &NOT_GIVEN[..], &[work, synced]].concat();
+    let listed = as_text(&git.feed(&words, candidates.as_bytes())?);
+    let mut own_commits: BTreeSet<&str> = listed.lines().collect();
+    strays.retain(|stray| own_commits.remove(stray.commit.as_str()));
+    Ok(strays)
+}
+
+/// The files of each worktree that the agent has added, as a commit.
+fn in_worktrees(repository: &Repository, users_top: &Path, scratch: &Path) -> Result<Vec<Stray>> {
+    let mut strays = Vec::new();
+    for git_folder in disk::list(&repository.common_folder.join("worktrees"))? {
+        let pointer = git_folder.join(disk::read_text(&git_folder.join("gitdir"))?.trim_end());
+        let Some(folder) = pointer.parent() else { continue };
+        let Some(added) = Repository::open(folder, &repository.user_folder, &repository.supervisor)? else { continue };
+        let Some(mut commit) = added.refs().commit_of("HEAD")? else { continue };
+        let files = Files::look(&added, &commit, users_top)?;
+        if files.may_differ {
+            commit = commits::commit_aside(&added.content(), &files.snapshot(&added, scratch)?.tree, &commit)?;
+        }
+        strays.push(Stray { commit, place: Place::Worktree(folder.into()) });
+    }
+    Ok(strays)
+}
+
+fn left_behind(repository: &Repository) -> Result<Vec<Stray>> {
+    let mut strays = Vec::new();
+    for line in disk::read_text(&repository.git_folder.join("logs/HEAD"))?.lines() {
+        let Some((_, rest)) = line.split_once("\tcheckout: moving from ") else { continue };
+        if let Some(commit) = rest.split(' ').next().filter(|from| is_object_id(from)) {
+            strays.push(Stray { commit: commit.into(), place: Place::LeftBehind });
+        }
+    }
+    Ok(strays)
+}
+
+impl Stray {
+    /// If it is left out of `work`, says so with the remedy.
+    pub fn why_left_out(&self, git: &Git, work: &str) -> Result<Option<String>> {
+        if self.place != Place::Head && !self.changes_another_file(git, work)? {
+            return Ok(None);
+        }
+        let commit = short(&self.commit);
+        Ok(Some(match &self.place {
+            Place::Head => {
+                format!("its commit {commit} is checked out, and does not carry its branch on; merge it there")
+            }
+            Place::Stash => "it left changes in the stash; apply them, or drop them".into(),
+            Place::Ref(name) => format!("it left commits on `{name}`; merge that, or delete it"),
+            Place::Worktree(folder) => format!("it left work in {}; merge that, or remove it", folder.display()),
+            Place::LeftBehind => format!("it left the commit {commit} on no branch; merge it if it is wanted"),
+        }))
+    }
+
+    fn changes_another_file(&self, git: &Git, work: &str) -> Result<bool> {
+        let Some(fork) = git.ask(&["merge-base", work, &self.commit])? else { return Ok(true) };
+        let mut paths = git.changed_paths(&fork, &self.commit)?;
+        // A stash has its untracked files in a third parent.
+        if self.place == Place::Stash
+            && let Some(untracked) = git.commit_of(&format!("{}^3", self.commit))?
+        {
+            let listed = git.bytes(&["ls-tree", "-r", "-z", "--name-only", &untracked])?;
+            paths.extend(super::git::split_list(&listed).map(Vec::from));
+        }
+        let in_work: BTreeSet<Vec<u8>> = git.changed_paths(&fork, work)?.into_iter().collect();
+        Ok(paths.iter().any(|path| !in_work.contains(path)))
+    }
+}

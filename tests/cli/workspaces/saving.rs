@@ -1,0 +1,241 @@
+//! What a save makes of each state that an agent can leave its repository in.
+
+use super::*;
+
+/// The agent's `file` and the user's then conflict.
+const DIVERGE: &str = "git put file mine; git switch -qc theirs HEAD~; git put file theirs; git switch -q -";
+
+#[test]
+fn two_that_stash_at_once_each_get_their_own_back() {
+    let sandbox = ready_sandbox();
+    let log = sandbox.path("log").display().to_string();
+    let until = |lines: u32| format!("until [ $(cat {log} | wc -l) -ge {lines} ]; do sleep 0.02; done");
+    // The first to stash is the first to pop, which from a shared stash would take the other's.
+    let first = format!("echo first > file; git stash -q; echo >> {log}; {}; git stash pop; echo >> {log}", until(2));
+    let second = format!("{}; echo second > file; git stash -q; echo >> {log}; {}; git stash pop", until(1), until(3));
+    let both = children(&sandbox.start_with("run sh --json", &[&first, &second]).finish().json());
+    both.iter().for_each(assert_completed);
+    assert_eq!([0, 1].map(|n| on_branch(&sandbox, &both[n], "file")), ["first", "second"]);
+}
+
+#[test]
+fn what_is_uncommitted_is_committed_under_the_tasks_first_line() {
+    let sandbox = ready_sandbox();
+    let child = run(&sandbox, "--root r", "\n# --Fix it; $(now)\necho two > file; touch .git/index.lock");
+    assert_eq!(sandbox.sh(&format!("git log -1 --format='%an: %B' {}", branch(&child))), "user: # --Fix it; $(now)");
+    assert_eq!(follow_up(&sandbox, &child, "git status --porcelain; git put a a")["output"], "");
+}
+
+#[test]
+fn files_of_every_kind_are_saved() {
+    let sandbox = ready_sandbox();
+    sandbox.sh("mkdir d e; touch d/x e/x f hidden skipped; git add -A; git commit -qm more");
+    let script = r#"rm -r d e f; touch d; ln -s d e; mkdir f; touch f/x "$(printf 'a\nb\377')" ':(top)*'; chmod +x file
+        git update-index --assume-unchanged hidden; git update-index --skip-worktree skipped; echo 1 | tee hidden > skipped
+        echo own >> .git/info/exclude; touch own"#;
+    let child = run(&sandbox, "--root r", script);
+    assert_completed(&child);
+    assert_eq!(
+        sandbox.sh(&format!("git diff --no-renames --name-status main {} | tr '\\t\\n' ' ,'", branch(&child))),
+        r#"A :(top)*,A "a\nb\377",A d,D d/x,A e,D e/x,D f,A f/x,M file,M hidden,M skipped,"#
+    );
+}
+
+#[test]
+fn with_an_older_commit_out_the_branch_keeps_the_fix() {
+    let sandbox = ready_sandbox();
+    let looked = run(&sandbox, "--root a", "git put file fixed; git checkout -q HEAD~");
+    assert_completed(&looked);
+    assert_eq!(
+        (on_branch(&sandbox, &looked, "file"), &looked["workspace"]["files_changed"]),
+        ("fixed".into(), &1.into())
+    );
+
+    let edited = run(&sandbox, "--root b", "git put file fixed; git checkout -q HEAD~; echo new > other");
+    assert_unsaved(&edited, "in place of its own work");
+    assert_eq!((changed(&sandbox, &edited), kept(&sandbox, &edited, "other")), ("file".into(), "new".into()));
+    let mended = follow_up(&sandbox, &edited, "git checkout -q -");
+    assert_completed(&mended);
+    assert_eq!(changed(&sandbox, &mended), "file other");
+
+    let forked = run(&sandbox, "--root c", "git put a a; git checkout -q HEAD~; git put b b");
+    assert_unsaved(&forked, "does not carry its branch on");
+    assert_eq!((changed(&sandbox, &forked), kept(&sandbox, &forked, "b")), ("a".into(), "b".into()));
+}
+
+#[test]
+fn a_kill_never_has_the_fix_undone() {
+    // The second and third are what a `git checkout HEAD~` that is killed leaves.
+    for state in ["git checkout -q HEAD~", "git checkout -q HEAD~ -- .", "echo on > file; touch .git/index.lock"] {
+        let sandbox = ready_sandbox();
+        let script = format!("git put file fixed; {state}; {}", wait_for_go(&sandbox));
+        let host = sandbox.start_with("run sh --root r", &[&script]);
+        eventually("it waits", || !sandbox.log().is_empty());
+        drop(host);
+        sandbox.expect_no_process();
+        let child = sandbox.json("resume r")["detached"][0].clone();
+        assert_eq!(on_branch(&sandbox, &child, "file"), "fixed", "{state}");
+        sandbox.run("delete r").exits(0, &[]);
+        assert_eq!(on_branch(&sandbox, &child, "file"), "fixed", "{state}");
+    }
+}
+
+#[test]
+fn a_resumed_turn_finds_its_repository_as_it_left_it() {
+    let sandbox = ready_sandbox();
+    let script = format!(
+        "[ -e new ] || {{ echo two > file; git add file; touch new; }}; {}; git status -s",
+        wait_for_go(&sandbox)
+    );
+    let host = sandbox.start_with("run again --root r", &[&script]);
+    eventually("it waits", || !sandbox.log().is_empty());
+    drop(host);
+    sandbox.write("go", "");
+    let child = sandbox.json("resume r")["completed"][0].clone();
+    assert_eq!((text(&child["output"]), changed(&sandbox, &child)), ("M  file\n?? new\n", "file new".into()));
+}
+
+#[test]
+fn a_resolved_merge_is_concluded_as_a_merge_and_the_diff_is_the_agents_own() {
+    let sandbox = ready_sandbox();
+    let child = run(&sandbox, "--root r", "git put file mine; git put own own");
+    sandbox.sh("git put file theirs; for n in 0 1 2 3 4 5 6 7 8 9; do git put main$n $n; done");
+    let child = follow_up(&sandbox, &child, "git merge main; echo both > file; git add file");
+    assert_completed(&child);
+    assert_eq!(sandbox.sh(&format!("git rev-parse {}^2", branch(&child))), sandbox.sh("git rev-parse main"));
+
+    let names_in_diff =
+        || sandbox.sh(&format!("subagents diff {} | sed -n 's,^+++ b/,,p' | xargs", text(&child["id"])));
+    assert_eq!((names_in_diff(), &child["workspace"]["files_changed"]), ("file own".into(), &2.into()));
+    sandbox.sh(&format!("git merge -q --ff-only {}; subagents close r", branch(&child)));
+    assert_eq!(names_in_diff(), "file own");
+}
+
+#[test]
+fn conflict_markers_are_never_committed() {
+    let sandbox = ready_sandbox();
+    for (number, unfinished) in [
+        "git merge theirs",
+        "git merge theirs; git add -A",
+        "git merge theirs; git reset -q",
+        "git cherry-pick theirs; git add -A",
+        "git switch -q theirs; echo x > file; git stash; git switch -q -; git stash pop",
+    ]
+    .iter()
+    .enumerate()
+    {
+        let child = run(&sandbox, &format!("--root r{number}"), &format!("{DIVERGE}; {unfinished}; true"));
+        assert_unsaved(&child, "`file` has a conflict");
+        assert_eq!(on_branch(&sandbox, &child, "file"), "mine");
+    }
+
+    let markers = r"printf '<<<<<<< a\n=======\n>>>>>>> b\n'";
+    sandbox.sh(&format!("{markers} > sample; git add sample; git commit -qm sample"));
+    assert_completed(&run(&sandbox, "--root known", r"mv sample renamed; printf 'Title\n=======\n' > page.rst"));
+}
+
+#[test]
+fn a_turn_that_ends_in_a_rebase_fails_and_the_next_goes_on() {
+    let sandbox = ready_sandbox();
+    let child = run(&sandbox, "--root r", "git put file mine");
+    sandbox.sh("git put file theirs");
+    let child = follow_up(&sandbox, &child, "git rebase main >/dev/null; echo said");
+    assert_unsaved(&child, "in the middle of `git rebase`");
+    assert_eq!((text(&child["output"]), on_branch(&sandbox, &child, "file")), ("said\n", "mine".into()));
+    sandbox.run("diagnostics r").exits(0, &["unsaved_work"]);
+
+    let before = sandbox.sh(&format!("git rev-parse {}", branch(&child)));
+    let child = follow_up(&sandbox, &child, "echo both > file; git add file; git rebase --continue");
+    assert_completed(&child);
+    assert_eq!(sandbox.sh(&format!("git log --format=%s main..{}", branch(&child))), "file mine");
+    assert_eq!(on_branch(&sandbox, &child, "file"), "both");
+    assert!(sandbox.sh(&format!("git for-each-ref --points-at {before}")).contains("refs/subagents/"));
+}
+
+#[test]
+fn work_on_a_branch_of_the_agents_own_naming_is_its_work() {
+    let sandbox = ready_sandbox();
+    sandbox.sh("git init -q --bare ignored; git remote add origin ./ignored");
+    let child = run(&sandbox, "--root r", "git switch -qc fix; git put a a; git push -q origin fix; touch b");
+    assert_completed(&child);
+    let child = follow_up(&sandbox, &child, "touch c; git add c; git commit -q --amend --no-edit");
+    assert_completed(&child);
+    assert_eq!(changed(&sandbox, &child), "a b c");
+
+    // To look at somebody else's branch is no work.
+    let looker = run(&sandbox, "--root s", &format!("git switch -q {}", branch(&child)));
+    assert_completed(&looker);
+    assert_eq!(changed(&sandbox, &looker), "");
+}
+
+#[test]
+fn work_that_is_left_beside_the_branch_is_kept_and_fails_the_turn() {
+    let sandbox = ready_sandbox();
+    for (number, (script, why)) in [
+        ("echo lost > x; git stash -qu", "in the stash"),
+        ("git switch -qc side; git put x lost; git switch -q -", "on `side`"),
+        ("git switch -q main; git put x lost; git switch -q -", "on `main`"),
+        ("git switch -q --detach; git put x lost; git switch -q -", "on no branch"),
+        ("git worktree add -q .claude/worktrees/w; echo lost > .claude/worktrees/w/x", "worktrees/w"),
+    ]
+    .iter()
+    .enumerate()
+    {
+        let child = run(&sandbox, &format!("--root r{number}"), &format!("git put a a; {script}"));
+        assert_unsaved(&child, why);
+        sandbox.run(&format!("delete r{number}")).exits(0, &[]);
+        assert_eq!((changed(&sandbox, &child), folder(&child).exists()), ("a".into(), false));
+        let kept = child["workspace"]["kept"][0].as_str().unwrap();
+        assert_eq!(sandbox.sh(&format!("git show {kept}:x || git show {kept}^3:x")), "lost");
+    }
+
+    let earlier_try = run(&sandbox, "--root s", "echo first > file; git stash -q; echo second > file");
+    assert_completed(&earlier_try);
+    assert_eq!(kept(&sandbox, &earlier_try, "file"), "first");
+}
+
+#[test]
+fn a_folder_that_vanishes_or_loses_its_repository_is_no_success() {
+    let sandbox = ready_sandbox();
+    let child = run(&sandbox, "--root a", "touch x; rm -rf \"$PWD\"");
+    assert_unsaved(&child, "vanished");
+    assert_completed(&follow_up(&sandbox, &child, "touch y"));
+
+    for (root, script) in [("b", "rm -rf .git"), ("c", "rm -rf .git; echo 'gitdir: /nowhere' > .git")] {
+        let child = run(&sandbox, &format!("--root {root}"), &format!("touch x; {script}"));
+        assert_unsaved(&child, "no longer a git repository");
+        sandbox.run(&format!("delete {root}")).exits(0, &["stays"]);
+        assert!(folder(&child).join("x").exists());
+    }
+
+    let host = sandbox.start_with("run again --root d", &[&format!("touch x; {}", wait_for_go(&sandbox))]);
+    eventually("it waits", || !sandbox.log().is_empty());
+    drop(host);
+    sandbox.sh("rm -rf $SUBAGENTS_WORKSPACES/touch-x-echo*; touch go");
+    assert_unsaved(&children(&sandbox.json("resume d"))[0], "vanished");
+}
+
+#[test]
+fn a_lead_can_merge_its_childs_branch_in_the_same_turn() {
+    let sandbox = ready_sandbox();
+    sandbox.shell_agent("lead", "isolation = 'worktree'\nsubagents = ['sh']");
+    let script = "git put leads 1; subagents run sh 'cp leads childs' && git merge $(git branch --list '*/cp-leads*')";
+    let lead = children(&sandbox.start_with("run lead --root r --json", &[script]).finish().json()).remove(0);
+    assert_completed(&lead);
+    assert_eq!(changed(&sandbox, &lead), "childs leads");
+    assert_eq!(sandbox.json("tree r")["children"][0]["children"][0]["workspace"]["files_changed"], 1);
+}
+
+#[test]
+fn the_last_write_of_a_child_that_shares_the_folder_is_saved_at_a_cancel() {
+    let sandbox = ready_sandbox();
+    sandbox.shell_agent("plain", "");
+    sandbox.shell_agent("lead", "isolation = 'worktree'\nsubagents = ['plain']");
+    sandbox
+        .write("ignored", format!("trap 'sleep 1.5; touch last; exit' TERM; touch first; {}", wait_for_go(&sandbox)));
+    let script = format!("subagents run plain '. {}'", sandbox.path("ignored").display());
+    let host = sandbox.start_with("run lead --root r --json", &[&script]);
+    eventually("the child waits", || !sandbox.log().is_empty());
+    sandbox.run(&format!("cancel {}", sandbox.children("r", "id")[0])).exits(0, &[]);
+    assert_eq!(changed(&sandbox, &host.finish().json()["cancelled"][0]), "first last");
+}
