@@ -21,6 +21,8 @@ mod page;
 mod postgres;
 mod rig;
 mod targets;
+#[cfg(feature = "process")]
+mod workspaces;
 
 use serde_json::Value;
 
@@ -71,6 +73,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "tokens" => leads::tokens(size).await,
         #[cfg(feature = "process")]
         "commands" => commands::beside_xargs(size).await,
+        #[cfg(feature = "process")]
+        "workspaces" => workspaces::beside_git(size).await,
         #[cfg(feature = "model")]
         "model" => model::long_turn(size).await,
         #[cfg(feature = "model")]

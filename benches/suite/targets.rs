@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 13] = [
+pub const DEFAULT_GROUPS: [&str; 14] = [
     "peer",
     "floor",
     "scale",
@@ -20,6 +20,7 @@ pub const DEFAULT_GROUPS: [&str; 13] = [
     "suspended",
     "leads",
     "commands",
+    "workspaces",
     "model",
     "page",
     "limits",
@@ -103,6 +104,7 @@ impl Suite {
             "suspended" => suspended(),
             "leads" => leads(),
             "commands" => commands(),
+            "workspaces" => workspaces(),
             "model" => model(),
             "page" => page(),
             "limits" => limits(),
@@ -280,6 +282,20 @@ fn commands() -> Fallible<()> {
     let runs = Runs::ours(5, "commands", 3000)?;
     show("3,000 runs of `true`, six at a time (children/s)", runs.median(RATE), Target::None);
     show("  share of the rate of `xargs -P6`", runs.median("share"), Target::AtLeast(0.85));
+    Ok(())
+}
+
+fn workspaces() -> Fallible<()> {
+    let place = tempfile::tempdir()?;
+    let run = |times: usize, at_once: usize| {
+        let mut command = measurement("workspaces", at_once)?;
+        command.env("SUBAGENTS_WORKSPACES", place.path());
+        Runs::of(times, command)
+    };
+    let one = run(1, 1)?;
+    show("a workspace of 20,000 files, over a git worktree", one.median("ratio"), Target::AtMost(1.3));
+    show("  its seconds", one.median("seconds"), Target::None);
+    show("sixteen at once, over sixteen git worktrees at once", run(1, 16)?.median("ratio"), Target::AtMost(1.3));
     Ok(())
 }
 

@@ -24,6 +24,7 @@ struct Core {
     waiters: Waiters,
     calls: u64,
     free_slots: usize,
+    now: Timestamp,
 }
 
 impl Core {
@@ -40,7 +41,7 @@ impl Core {
     }
 
     fn decide(&mut self, command: Command) -> Decision {
-        let (now, worker, mut out) = (Timestamp::default(), WorkerId::from_bytes([1; 16]), Decision::default());
+        let (now, worker, mut out) = (self.now, WorkerId::from_bytes([1; 16]), Decision::default());
         let env = Env { free_slots: self.free_slots, ..Env::at(now, worker) };
         self.calls += 1;
         decide(&mut self.state, &mut self.waiters, CallId(self.calls), command, &env, &mut out).unwrap();

@@ -86,3 +86,54 @@ fn an_agent_whose_worktree_is_saved_may_leave_memory() {
     assert!(!core.state.all_wanted().is_empty(), "nothing left memory");
     assert_eq!(core.state.chores().count(), 0);
 }
+
+fn left_by(run: RunId, workspace: Option<Box<Workspace>>) -> Command {
+    Command::Left(
+        Leftovers { agent: run.agent, start: Some(run.start), output: None, workspace, put_away: false }.into(),
+    )
+}
+
+#[test]
+fn a_turn_completes_only_after_a_save_that_had_no_problem() {
+    let troubled = Workspace { problem: Some("no room".into()), ..Workspace::default() };
+    for (saved, expected) in [
+        (workspace(), StopReason::EndTurn),
+        (Some(troubled.into()), StopReason::UnsavedWork),
+        (None, StopReason::UnsavedWork),
+    ] {
+        let (mut core, run) = placed();
+        core.decide(left_by(run, saved));
+        core.decide(Command::Exit { run, exit: Exit::Returned("said".into()), clock: None });
+        let ending = core.state[core.state.find(run.agent).unwrap()].last.clone().unwrap();
+        assert_eq!((ending.stop_reason(), ending.output()), (expected, Some("said")));
+        assert_eq!(ending.outcome() == Status::Completed, expected == StopReason::EndTurn);
+    }
+}
+
+#[test]
+fn a_suspended_leads_folder_is_saved_again_once_the_child_that_shares_it_has_gone() {
+    let (mut core, lead) = placed();
+    let spawn = Verb::Spawn { requests: vec![Spawn::new("b", "")], types: vec![pin("b")] };
+    core.decide(Command::Act(Caller::Turn(lead), spawn));
+    core.decide(left_by(lead, workspace()));
+    core.decide(Command::Exit { run: lead, exit: Exit::Returned("".into()), clock: None });
+    let child = core.claim("b")[0];
+    core.host(Verb::Cancel(lead.agent));
+    assert_eq!(core.state.chores().count(), 0);
+    core.decide(Command::Exit { run: child, exit: Exit::Killed, clock: None });
+    assert_eq!(core.state.chores().count(), 1);
+}
+
+#[test]
+fn a_deadline_counts_from_when_the_workspace_is_ready() {
+    let (mut core, []) = Core::with([]);
+    let spec = AgentSpec::new("a", "Does whatever the test says").isolation(crate::Isolation::Worktree);
+    let request = Spawn::new("a", "").timeout(std::time::Duration::from_secs(2));
+    core.host(Verb::Spawn { requests: vec![request], types: vec![Pinned::new(spec.into())] });
+    let run = core.claim("a")[0];
+    let agent = core.state.find(run.agent).unwrap();
+    assert_eq!(core.state.deadline(agent), None);
+    core.now = Timestamp::from_millis(5_000);
+    core.decide(Command::Act(Caller::Turn(run), Verb::Prepared));
+    assert_eq!(core.state.deadline(agent), Some(Timestamp::from_millis(7_000)));
+}

@@ -151,3 +151,15 @@ fn two_real_hosts_share_a_root_and_a_later_one_collects() {
     }
     sandbox.expect_no_process();
 }
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn claude_code_cannot_take_its_work_to_a_worktree_of_its_own() {
+    for_each_agent(|sandbox, via| {
+        if via == "claude" {
+            let words = "run fixer --via claude --approve all --json --worktree";
+            let child = only_child(sandbox.start_with(words, &["@@tool EnterWorktree {}@@"]).finish());
+            assert_eq!(child["output"], r#"{"said": [], "results": []}"#, "the tool was offered");
+        }
+    });
+}

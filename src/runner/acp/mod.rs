@@ -232,6 +232,9 @@ impl AcpRunner {
                 )
             }
         };
+        if session.is_new && past.has_memories() {
+            text = format!("{}---\n\n{text}", past.recap());
+        }
         if session.is_new && !turn.spec().get_instructions().trim().is_empty() {
             text = format!("{}\n\n---\n\n{text}", turn.spec().get_instructions());
         }

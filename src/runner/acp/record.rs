@@ -8,7 +8,7 @@ use crate::{Result, Turn};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Entry {
-    /// An agent finds a session only from the folder in which it began.
+    /// Some agents find a session only from the folder in which it began.
     #[serde(rename = "acp_session")]
     Session { id: String, cwd: PathBuf },
     /// The inbox message of this id is about to be sent.
@@ -50,6 +50,20 @@ impl Past {
     /// Whether a new session would lack anything that the agent has done or said.
     pub fn has_memories(&self) -> bool {
         self.0.iter().any(|entry| matches!(entry, Entry::Tool { .. } | Entry::Reply { .. }))
+    }
+
+    /// The conversation so far, for a new session that takes the place of one which cannot be had.
+    pub fn recap(&self) -> String {
+        let mut recap = String::from("Your folder has moved, with all its files. This is the conversation so far.\n\n");
+        for entry in &self.0 {
+            match entry {
+                Entry::Prompt { text, .. } => recap += &format!("You were asked: {text}\n\n"),
+                Entry::Tool { title } => recap += &format!("You used a tool: {title}\n\n"),
+                Entry::Reply { text } => recap += &format!("You replied: {text}\n\n"),
+                Entry::Session { .. } | Entry::Cost { .. } => {}
+            }
+        }
+        recap
     }
 
     pub fn cost_usd(&self) -> f64 {

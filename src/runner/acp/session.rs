@@ -39,11 +39,14 @@ pub(super) async fn open(
         params["_meta"] = json!({"claudeCode": {"options": {"disallowedTools": ["EnterWorktree"]}}});
     }
 
-    let (session, state) = match past.session().filter(|_| past.has_memories()) {
+    let name = hello["agentInfo"]["name"].as_str().unwrap_or_default();
+    let follows_a_move = name.contains("claude") || name.contains("codex");
+    let can_load = |(_, began_in): &(&str, &Path)| past.has_memories() && (*began_in == cwd || follows_a_move);
+    let (session, state) = match past.session().filter(can_load) {
         Some((id, _)) => {
             params["sessionId"] = id.into();
             // Claude's total starts again with each process. The protocol's goes on.
-            let restarts = hello["agentInfo"]["name"].as_str().is_some_and(|name| name.contains("claude"));
+            let restarts = name.contains("claude");
             let earlier_cost_usd = if restarts { 0.0 } else { past.cost_usd() };
             (
                 Session { id: id.into(), is_new: false, earlier_cost_usd },

@@ -71,7 +71,7 @@ impl AgentView {
             Tab::Conversation => self.conversation(),
             Tab::Output => self.output(&agent),
             Tab::Diff if agent.workspace.is_none() => {
-                html! { p .quiet { "It has no worktree. `--worktree` gives each child one." } }
+                html! { p .quiet { "It has no workspace. `--worktree` gives each child one." } }
             }
             Tab::Diff => diff::show(&String::from_utf8_lossy(&observer.diff(self.id).await?)),
         };
