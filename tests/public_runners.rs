@@ -8,6 +8,8 @@ mod acp;
 mod model;
 #[path = "../src/runner/process/mod.rs"]
 mod process;
+#[path = "../src/program/mod.rs"]
+mod program;
 /// Only its helpers for strings are used.
 #[path = "../src/text.rs"]
 mod text;

@@ -104,7 +104,7 @@ fn a_turn_completes_only_after_a_save_that_had_no_problem() {
         let (mut core, run) = placed();
         core.decide(left_by(run, saved));
         core.decide(Command::Exit { run, exit: Exit::Returned("said".into()), clock: None });
-        let ending = core.state[core.state.find(run.agent).unwrap()].last.clone().unwrap();
+        let ending = core.state.detail(core.state.find(run.agent).unwrap()).ending().unwrap().clone();
         assert_eq!((ending.stop_reason(), ending.output()), (expected, Some("said")));
         assert_eq!(ending.outcome() == Status::Completed, expected == StopReason::EndTurn);
     }

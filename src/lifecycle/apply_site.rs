@@ -44,7 +44,8 @@ impl Agent {
                     site.checkout = Some((**checkout).clone());
                 }
                 if let Some(workspace) = workspace {
-                    (site.workspace, site.is_unsaved) = (Some((**workspace).clone()), true);
+                    site.workspace = Some((**workspace).clone());
+                    site.is_unsaved = true;
                 }
             }
             Event::Left { output, workspace, put_away } => {
@@ -56,6 +57,7 @@ impl Agent {
                     let site = self.site_mut();
                     site.workspace = Some((**workspace).clone());
                     site.is_unsaved = has_children_at_work;
+                    site.is_in_use = false;
                     site.is_put_away = *put_away;
                 }
             }
@@ -65,6 +67,7 @@ impl Agent {
 
     /// Starts the clocks of its deadline, which stood while its workspace was being made.
     pub(super) fn end_preparing(&mut self, at: Timestamp) {
+        self.site_mut().is_in_use = true;
         let (Some(run), Some(work)) = (&mut self.run, &mut self.work) else { return };
         run.is_preparing = false;
         run.working_since = run.working_since.map(|_| at);

@@ -86,6 +86,9 @@ pub(crate) struct Site {
     pub machine: Option<Text>,
     /// A runner has had the worktree since it was last saved, or a child that may share it is still at work.
     pub is_unsaved: bool,
+    /// A runner has entered its workspace, and no save has been tried since. If the folder is gone, so is work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_in_use: bool,
     /// It is closed, and its worktree has been removed or must stay.
     pub is_put_away: bool,
 }

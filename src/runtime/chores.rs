@@ -20,7 +20,7 @@ use crate::{
 };
 
 const AT_ONCE: usize = 8;
-/// A command waits for its chores before it ends. What is not saved in this time is when the agent is closed.
+/// A command waits for its chores before it ends. A save that needs longer is tried again when the agent is closed.
 const LONGEST_SAVE: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 

@@ -11,7 +11,10 @@ use fs_err as fs;
 use walkdir::WalkDir;
 
 use super::{
-    Worktree, checkout, disk, make,
+    Worktree, checkout, disk,
+    files::Files,
+    make,
+    plan::Operation,
     refs::{self, Refs},
     repository::{Repository, git_folder_of},
     supervisor::Supervisor,
@@ -67,12 +70,22 @@ impl Worktree {
                 disk::copy(&file, &clone.git_folder.join(name))?;
             }
         }
-        if let Some(index) = disk::if_found(fs::metadata(linked.index()))? {
-            // Git trusts what an index says of each file that is older than it.
-            fs::OpenOptions::new().write(true).open(clone.index())?.file().set_modified(index.modified()?)?;
+        linked.copy_index(&clone.index())?;
+        if self.was_saved_from_elsewhere(linked, tip)? {
+            refs::write_ref(&clone.git_folder, "HEAD", &format!("ref: {branch}"))?;
+            clone.content().bytes(&["read-tree", tip])?;
         }
         fs::rename(&clone.git_folder, ready)?;
         disk::remove_folder(&draft)
+    }
+
+    /// Release 0.2 committed the files to the agent's branch even if another was checked out, and left that one as it was.
+    fn was_saved_from_elsewhere(&self, linked: &Repository, tip: &str) -> Result<bool> {
+        if linked.head_branch()? == Some(self.reference()) || linked.operation() != Operation::None {
+            return Ok(false);
+        }
+        let files = Files::look(linked, tip, self.checkout.top.as_ref())?;
+        Ok(files.snapshot(linked, &self.private_folder())?.tree == linked.user().tree_of(tip)?)
     }
 
     /// A worktree keeps its submodules' git folders in its own. Each moves into its submodule, the innermost first.

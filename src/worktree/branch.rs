@@ -3,7 +3,7 @@
 use std::{
     fmt::Write,
     io::{self, Result},
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
@@ -14,7 +14,8 @@ use super::{
     objects::{self, Arrival},
     plan::{self, Ahead, BranchPlan, Side},
     refs::Refs,
-    repository::{Repository, move_files},
+    repository::Repository,
+    users_checkout,
 };
 
 /// A lock on the branch that is this old was left by a git that was killed.
@@ -29,8 +30,7 @@ pub(super) struct Branch<'a> {
 
 impl<'a> Branch<'a> {
     pub fn read(worktree: &'a Worktree, repository: &'a Repository) -> Result<Self> {
-        let users_refs = Refs::read(&repository.user(), &["refs/heads", "refs/remotes", &worktree.kept_refs()])?;
-        Ok(Self { worktree, repository, users_refs })
+        Ok(Self { worktree, repository, users_refs: worktree.users_refs(&repository.supervisor)? })
     }
 
     pub fn tip(&self) -> Option<&str> {
@@ -74,13 +74,8 @@ impl<'a> Branch<'a> {
         let agent = side(&git, &notes.synced, work)?;
         let user = side(&git, &notes.synced, tip)?;
         let plan = plan::for_branch(agent, user, ahead(&git, work, tip)?);
-        if plan != BranchPlan::Leave
-            && agent != Side::Advanced
-            && let Some(users) = &notes.users_commit
-            && git.commit_of(users)?.is_some()
-            && commits::has_changes_of(&git, &notes.synced, users)?
-            && !commits::has_changes_of(&git, work, users)?
-        {
+        let takes_commits_back = plan != BranchPlan::Leave && agent != Side::Advanced;
+        if takes_commits_back && let Some(users) = dropped_commit_of_user(&git, work, notes)? {
             return Ok(Some(format!(
                 "it rewrote the branch without your commit {0}; have it run `git merge {0}`, or set the branch to its \
                  work yourself",
@@ -123,22 +118,20 @@ impl<'a> Branch<'a> {
 
     /// If the user has the branch out, their files follow it. Otherwise their next commit would undo the agent's.
     fn move_to(&self, tip: &str, new_tip: &str) -> Result<Option<String>> {
-        let name = self.worktree.reference();
-        let user = self.repository.user();
-        if is_being_rebased(&self.repository.user_folder, &name)? {
+        let supervisor = &self.repository.supervisor;
+        if self.worktree.is_being_rebased()? {
             return Ok(Some("you are in the middle of a rebase of its branch; end that".into()));
         }
         let _arrival = self.send(new_tip)?;
-        for folder in checkouts_of(&user, &name)? {
-            let git = Git::in_folder(&folder, &self.repository.supervisor).uninterrupted();
-            if !move_files(&git, tip, new_tip)? {
+        for folder in self.worktree.users_checkouts(supervisor)? {
+            if !users_checkout::follow(&folder, tip, new_tip, &self.worktree.private_folder(), supervisor)? {
                 return Ok(Some(format!(
                     "you have its branch out in {}, with changes in the way; commit them, or switch to another branch",
                     folder.display()
                 )));
             }
         }
-        self.update_ref(&[&name, new_tip, tip])?;
+        self.update_ref(&[&self.worktree.reference(), new_tip, tip])?;
         Ok(None)
     }
 
@@ -151,7 +144,7 @@ impl<'a> Branch<'a> {
         for known in self.users_refs.direct.values() {
             let _ = writeln!(revisions, "^{known}");
         }
-        let users_objects = self.repository.user_folder.join("objects");
+        let users_objects = Path::new(&self.worktree.checkout.repository).join("objects");
         // It reads the user's objects too, to know what they have. Quoted, the path can have a colon.
         let quoted = users_objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         let both = self.repository.content().variable("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""));
@@ -162,8 +155,7 @@ impl<'a> Branch<'a> {
 
     /// The arguments are a ref, its new commit, and perhaps the one that it must have now.
     fn update_ref(&self, arguments: &[&str]) -> Result<()> {
-        self.repository.supervisor.check("the save")?;
-        let lock = self.repository.user_folder.join(format!("{}.lock", arguments[0]));
+        let lock = Path::new(&self.worktree.checkout.repository).join(format!("{}.lock", arguments[0]));
         let age = lock.metadata().and_then(|lock| lock.modified()?.elapsed().map_err(io::Error::other));
         if age.is_ok_and(|age| age >= STALE_LOCK) {
             disk::remove_file(&lock)?;
@@ -201,28 +193,9 @@ fn ahead(git: &Git, work: &str, tip: &str) -> Result<Ahead> {
     }
 }
 
-/// The folders in which the user has this branch out.
-pub(super) fn checkouts_of(user: &Git, branch: &str) -> Result<Vec<PathBuf>> {
-    let mut folders = Vec::new();
-    for entry in user.text(&["worktree", "list", "--porcelain"])?.split("\n\n") {
-        let field = |name: &str| entry.lines().find_map(|line| line.strip_prefix(name));
-        if field("branch ") == Some(branch) {
-            folders.extend(field("worktree ").map(PathBuf::from).filter(|folder| folder.join(".git").exists()));
-        }
-    }
-    Ok(folders)
-}
-
-/// A rebase sets its branch when it ends, or is given up, whatever has happened to that meanwhile.
-pub(super) fn is_being_rebased(user_folder: &Path, branch: &str) -> Result<bool> {
-    let mut git_folders = disk::list(&user_folder.join("worktrees"))?;
-    git_folders.push(user_folder.into());
-    for git_folder in git_folders {
-        for file in ["rebase-merge/head-name", "rebase-apply/head-name"] {
-            if disk::read_text(&git_folder.join(file))?.trim_end() == branch {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
+/// The user's commit, if the agent had its changes and `work` has not.
+fn dropped_commit_of_user<'a>(git: &Git, work: &str, notes: &'a Notes) -> Result<Option<&'a str>> {
+    let Some(users) = notes.users_commit.as_deref() else { return Ok(None) };
+    let had_it = git.commit_of(users)?.is_some() && commits::has_changes_of(git, &notes.synced, users)?;
+    Ok((had_it && !commits::has_changes_of(git, work, users)?).then_some(users))
 }

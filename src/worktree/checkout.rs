@@ -93,7 +93,7 @@ pub(super) fn name(checkout: Checkout, agent: AgentId, title: &str, supervisor: 
         repository: checkout.repository.clone(),
         ..Workspace::default()
     };
-    Ok(Worktree { checkout, workspace })
+    Ok(Worktree { checkout, workspace, was_in_use: false })
 }
 
 /// Where a workspace of this name belongs.

@@ -57,7 +57,7 @@ impl Worktree {
     /// The record, brought up to date with the branch in the user's repository.
     pub(super) fn as_on_branch(&self, supervisor: &Supervisor) -> Result<Workspace> {
         let git = self.user(supervisor);
-        let refs = Refs::read(&git, &["refs/heads", "refs/remotes", &self.kept_refs()])?;
+        let refs = self.users_refs(supervisor)?;
         let mut workspace = self.workspace.clone();
         workspace.kept = refs.direct.keys().filter(|name| name.starts_with(&self.kept_refs())).cloned().collect();
         // Once the user has merged the branch, its change could no longer be told from theirs. So it is worked out

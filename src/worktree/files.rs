@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{
     disk,
-    git::{Git, as_text, join_list, split_list},
+    git::{Git, as_text, folders_above, join_list, split_list},
     repository::Repository,
     submodules::{self, Verdict},
 };
@@ -151,10 +151,20 @@ impl Files {
     fn add_submodule(&mut self, repository: &Repository, submodule: Submodule, users_top: &Path) -> Result<()> {
         match submodules::judge(repository, &submodule, users_top)? {
             Verdict::Nothing => {}
-            Verdict::Commit => drop(self.changed.insert(submodule.path)),
-            Verdict::Unsaved(why) => drop(self.left_out.get_or_insert(why)),
+            Verdict::Commit => {
+                self.changed.insert(submodule.path);
+            }
+            Verdict::Unsaved(why) => {
+                self.left_out.get_or_insert(why);
+            }
         }
         Ok(())
+    }
+
+    /// An older commit may lack the rules that ignore what the agent has built. The user's checkout has them.
+    pub fn leave_out_what_user_ignores(&mut self, users_checkout: &Git) {
+        let ignored = users_checkout.ignored_among(self.new.iter().map(Vec::as_slice)).unwrap_or_default();
+        self.new.retain(|path| !ignored.contains(path));
     }
 
     /// Whether a file that git tracks differs from the index.
@@ -166,11 +176,7 @@ impl Files {
     pub fn snapshot(&self, repository: &Repository, scratch: &Path) -> Result<Snapshot> {
         let folder = tempfile::tempdir_in(scratch)?;
         let index = folder.path().join("index");
-        if let Some(original) = disk::if_found(fs::metadata(repository.index()))? {
-            fs::copy(repository.index(), &index)?;
-            // Git trusts what an index says of each file that is older than it, so the copy must be no newer.
-            fs::OpenOptions::new().write(true).open(&index)?.file().set_modified(original.modified()?)?;
-        }
+        repository.copy_index(&index)?;
 
         let git = all_files(repository).variable("GIT_INDEX_FILE", &index);
         if !self.hidden.is_empty() {
@@ -199,29 +205,25 @@ fn all_files(repository: &Repository) -> Git {
     repository.content().setting("core.sparseCheckout=false").setting("index.sparse=false")
 }
 
-fn folders_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    (0..path.len()).filter(|&end| path[end] == b'/').map(|end| &path[..end])
-}
-
 /// A file in `tree` that has more conflict markers than it has in any of the `parents`.
 pub(super) fn find_new_markers(git: &Git, parents: &[String], tree: &str) -> Result<Option<String>> {
     let Some(first_parent) = parents.first() else { return Ok(None) };
-    let options = ["-r", "-z", "--name-only", "--find-renames", "--text", "--no-textconv", "-G^<<<<<<<"];
+    let options = ["-r", "-z", "--name-only", "--find-renames", "--text", "--no-textconv", "-G^(<{7,}|>{7,}) "];
     let suspects = git.bytes(&[&["diff-tree"], &options[..], &[first_parent, tree]].concat())?;
     for path in split_list(&suspects) {
         let mut known = 0;
         for parent in parents {
-            known = known.max(count_conflicts(git, parent, path)?);
+            known = known.max(count_markers(git, parent, path)?);
         }
-        if count_conflicts(git, tree, path)? > known {
+        if count_markers(git, tree, path)? > known {
             return Ok(Some(as_text(path)));
         }
     }
     Ok(None)
 }
 
-fn count_conflicts(git: &Git, tree: &str, path: &[u8]) -> Result<usize> {
+fn count_markers(git: &Git, tree: &str, path: &[u8]) -> Result<usize> {
     let content = git.feed(&["cat-file", "--batch"], &[tree.as_bytes(), b":", path, b"\n"].concat())?;
-    let count = |marker: &[u8]| content.split(|&byte| byte == b'\n').filter(|line| line.starts_with(marker)).count();
-    Ok(count(b"<<<<<<<").min(count(b">>>>>>>")))
+    let is_marker = |line: &&[u8]| line.starts_with(b"<<<<<<<") || line.starts_with(b">>>>>>>");
+    Ok(content.split(|&byte| byte == b'\n').filter(is_marker).count())
 }

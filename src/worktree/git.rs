@@ -1,6 +1,7 @@
 //! Running one `git` command. It runs no hook, asks nobody, and all of it blocks.
 
 use std::{
+    collections::BTreeSet,
     ffi::{OsStr, OsString},
     fs::File,
     io::{self, Result},
@@ -126,6 +127,14 @@ impl Git {
         Ok(older == newer || self.ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
     }
 
+    /// Those of the paths that its ignore rules name.
+    pub fn ignored_among<'a>(&self, paths: impl IntoIterator<Item = &'a [u8]>) -> Result<BTreeSet<Vec<u8>>> {
+        // With `./` before it, no name is taken for a pattern.
+        let paths: Vec<Vec<u8>> = paths.into_iter().map(|path| [b"./", path].concat()).collect();
+        let ignored = self.ask_with(&["check-ignore", "-z", "--stdin"], &join_list(&paths))?.unwrap_or_default();
+        Ok(split_list(&ignored).map(|path| path.strip_prefix(b"./").unwrap_or(path).into()).collect())
+    }
+
     /// The paths that differ between two commits.
     pub fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<Vec<u8>>> {
         let listed = self.bytes(&["diff-tree", "-r", "-z", "--name-only", from, to])?;
@@ -139,6 +148,10 @@ impl Git {
             command.args(["-c", setting]);
         }
         command.args(&self.options).args(words);
+        if words.first() == Some(&"rev-list") {
+            // Or it may take a name such as `refs/stash` for the file in the git folder.
+            command.arg("--");
+        }
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
@@ -185,4 +198,9 @@ pub(super) fn is_object_id(text: &str) -> bool {
 /// A commit's name for a person.
 pub(super) fn short(commit: &str) -> &str {
     head(commit, 12)
+}
+
+/// The folders that a path of git's lies in, from the top down.
+pub(super) fn folders_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    (0..path.len()).filter(|&end| path[end] == b'/').map(|end| &path[..end])
 }

@@ -10,7 +10,7 @@ use fs_err as fs;
 
 use super::{
     disk,
-    git::{Git, join_list, split_list},
+    git::{Git, folders_above, split_list},
     repository::Repository,
 };
 
@@ -25,7 +25,7 @@ pub(super) fn copy(repository: &Repository, top: &Path, final_folder: &Path) -> 
     let named = user.bytes(&["ls-files", "-z", "--others", "--ignored", &format!("--exclude-from={LIST}")])?;
 
     let mut copied = Vec::new();
-    for name in ignored_among(&user, &named)? {
+    for name in user.ignored_among(split_list(&named))? {
         repository.supervisor.check("copying the files of `.worktreeinclude`")?;
         let path = disk::path_of(name.strip_suffix(b"/").unwrap_or(&name));
         let from = top.join(&path);
@@ -43,7 +43,7 @@ pub(super) fn copy(repository: &Repository, top: &Path, final_folder: &Path) -> 
         }
         copied.push(name);
     }
-    ignore(repository, &copied)
+    ignore(repository, &user, &copied)
 }
 
 /// Whether a relative link at `path` leads out of the repository.
@@ -52,19 +52,18 @@ fn leads_out(path: &Path, target: &Path) -> bool {
     steps_up >= path.components().count()
 }
 
-fn ignored_among(git: &Git, list: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
-    // With `./` before it, no name is taken for a pattern.
-    let names: Vec<Vec<u8>> = split_list(list).map(|name| [b"./", name].concat()).collect();
-    let ignored = git.ask_with(&["check-ignore", "-z", "--no-index", "--stdin"], &join_list(&names))?;
-    Ok(split_list(&ignored.unwrap_or_default()).map(|name| name.strip_prefix(b"./").unwrap_or(name).into()).collect())
-}
+/// They must stay out of commits whatever becomes of the `.gitignore` that names them.
+fn ignore(repository: &Repository, user: &Git, names: &[Vec<u8>]) -> Result<()> {
+    // One rule does for all of a folder such as `node_modules`.
+    let folders: BTreeSet<&[u8]> = names.iter().flat_map(|name| folders_above(name)).collect();
+    let ignored_folders = user.ignored_among(folders)?;
+    let mut tops = BTreeSet::new();
+    for name in names {
+        tops.insert(folders_above(name).find(|folder| ignored_folders.contains(*folder)).unwrap_or(name));
+    }
 
-/// The rule that ignores a file may be one that the user has not committed. The file must stay out of commits all the same.
-fn ignore(repository: &Repository, names: &[Vec<u8>]) -> Result<()> {
-    let git = Git::in_folder(&repository.folder, &repository.supervisor);
-    let ignored = ignored_among(&git, &join_list(names))?;
     let mut rules = Vec::new();
-    for name in names.iter().filter(|name| !ignored.contains(*name)) {
+    for name in tops {
         rules.extend(b"\n/");
         for &byte in name {
             match byte {

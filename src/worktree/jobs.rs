@@ -70,7 +70,7 @@ impl Worktree {
                 supervisor.pause("the wait for its folder")?;
             };
             self.finish_moving(supervisor)?;
-            if !disk::exists(self.path()) && self.open_turn()? == Some(entering.turn) {
+            if !disk::exists(self.path()) && self.was_in_use {
                 return Ok(Entered::WorkIsLost(VANISHED));
             }
             self.prepare(entering, supervisor)?;
@@ -118,13 +118,11 @@ impl Worktree {
     /// repeat may succeed.
     pub async fn remove(self, patience: Duration, stop: impl Future<Output = String>) -> Result<Workspace> {
         supervise(stop, move |supervisor| {
-            let mut _alone = None;
             // If nothing is left of it, no lock is taken, since that would need room on the disk.
-            if disk::exists(self.path()) || self.private_folder().exists() || self.checkout.moved_from.is_some() {
-                let lock = Lock::take(&self.private_folder(), Access::Alone, patience, supervisor)?;
-                _alone = Some(lock.ok_or_else(|| io::Error::other("an agent is at work in it"))?);
-                self.finish_moving(supervisor)?;
-            }
+            let has_remains =
+                disk::exists(self.path()) || self.private_folder().exists() || self.checkout.moved_from.is_some();
+            let _alone = if has_remains { Some(self.lock_for_removal(patience, supervisor)?) } else { None };
+            self.finish_moving(supervisor)?;
             let record = self.remove_locked(supervisor)?;
             if let Some(problem) = &record.problem {
                 tracing::warn!("the workspace {} stays: {problem}", record.path);
@@ -160,6 +158,7 @@ impl Worktree {
         let repository = self.adopt(supervisor)?.ok_or_else(|| io::Error::other(NO_REPOSITORY))?;
         repository.remove_stale_locks()?;
         let mut notes = Notes::read(&repository, &self.workspace.head)?;
+        self.finish_refreshing(&repository, &mut notes)?;
         // A turn that goes on after a crash finds everything as it left it.
         if !is_empty && self.open_turn()? != Some(entering.turn) {
             self.refresh(&repository, &mut notes)?;
@@ -168,6 +167,11 @@ impl Worktree {
         notes.write(&repository.git_folder)?;
         fs::create_dir_all(self.dir())?;
         fs::write(self.open_turn_file(), entering.turn.to_string())
+    }
+
+    fn lock_for_removal(&self, patience: Duration, supervisor: &Supervisor) -> Result<Lock> {
+        let lock = Lock::take(&self.private_folder(), Access::Alone, patience, supervisor)?;
+        lock.ok_or_else(|| io::Error::other("an agent is at work in it"))
     }
 
     fn hold(&self, supervisor: &Supervisor) -> Result<Lock> {
@@ -179,7 +183,7 @@ impl Worktree {
     fn save_locked(&self, occasion: Occasion, supervisor: &Supervisor) -> Result<Option<String>> {
         self.finish_moving(supervisor)?;
         if !disk::exists(self.path()) {
-            let had_work = occasion == Occasion::Done || self.open_turn()?.is_some();
+            let had_work = occasion == Occasion::Done || self.was_in_use || self.open_turn()?.is_some();
             return Ok(had_work.then(|| VANISHED.into()));
         }
         let Some(repository) = self.adopt(supervisor)? else { return Ok(Some(NO_REPOSITORY.into())) };

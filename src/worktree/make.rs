@@ -8,8 +8,21 @@ use std::{
 use fs_err as fs;
 
 use super::{
-    Worktree, branch::Branch, disk, git::Git, included, notes::Notes, objects, plan::Operation, refs, refs::Refs,
-    repository::Repository, settings::Source, submodules, supervisor::Supervisor,
+    Worktree,
+    branch::Branch,
+    disk,
+    git::Git,
+    included,
+    notes::Notes,
+    objects,
+    plan::Operation,
+    reflog::OUR_MESSAGE,
+    refs,
+    refs::Refs,
+    repository::{Repository, can_move_files},
+    settings::Source,
+    submodules,
+    supervisor::Supervisor,
 };
 
 impl Worktree {
@@ -65,7 +78,7 @@ impl Worktree {
         let top = Path::new(&self.checkout.top);
         let git_folder = Path::new(&self.checkout.repository);
         if !git_folder.is_dir() {
-            return Err(io::Error::other(format!("the repository {} is not on this machine", git_folder.display())));
+            return Err(self.repository_is_gone());
         }
         // The user may have removed the worktree in which the run began.
         let git = if top.join(".git").exists() { Git::in_folder(top, supervisor) } else { self.user(supervisor) };
@@ -87,16 +100,31 @@ impl Worktree {
             && is_at_rest(&branch)?
         {
             repository.take_users_objects()?;
-            if repository.move_files(&notes.synced, &tip)? {
-                git.bytes(&["update-ref", "-m", "subagents: the user's commits", "HEAD", &tip])?;
-                git.bytes(&["update-ref", &branch, &tip])?;
-                if !git.is_ancestor(&tip, &notes.synced)? {
-                    notes.users_commit = Some(tip.clone());
-                }
-                notes.synced = tip;
+            if can_move_files(&repository.content(), &notes.synced, &tip)? {
+                notes.moving_to = Some(tip);
+                notes.write(&repository.git_folder)?;
+                self.finish_refreshing(repository, notes)?;
             }
         }
         submodules::fill(repository, self.checkout.top.as_ref())
+    }
+
+    /// Changes the files to the user's commit, if that has been begun.
+    pub(super) fn finish_refreshing(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
+        let Some(tip) = notes.moving_to.clone() else { return Ok(()) };
+        repository.remove_stale_locks()?;
+        // It overwrites only files that differ between the two, and those had no changes when this began.
+        repository.content().bytes(&["read-tree", "--reset", "-u", &notes.synced, &tip])?;
+        let git = repository.refs();
+        for name in ["HEAD", &self.reference()] {
+            git.bytes(&["update-ref", "-m", OUR_MESSAGE, name, &tip])?;
+        }
+        if !git.is_ancestor(&tip, &notes.synced)? {
+            notes.users_commit = Some(tip.clone());
+        }
+        notes.synced = tip;
+        notes.moving_to = None;
+        notes.write(&repository.git_folder)
     }
 }
 

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `jobs` | what the runtime asks for: entering, saving, removing and showing a workspace |
 //! | `plan` | the tables that say what a save does |
-//! | `repository` | how our git avoids running anything that an agent wrote |
+//! | `repository` | how our git avoids obeying an agent's settings and hooks |
 //! | `objects` | how a `git gc` is kept from taking anything away |
 //!
 //! Every job can be repeated after a crash. A folder is removed only once the user's repository has all that is in it.
@@ -27,6 +27,7 @@ mod notes;
 mod objects;
 mod plan;
 mod position;
+mod reflog;
 mod refs;
 mod remove;
 mod repository;
@@ -35,9 +36,10 @@ mod settings;
 mod strays;
 mod submodules;
 mod supervisor;
+mod users_checkout;
 
 use std::{
-    io::Result,
+    io::{self, Result},
     path::{Path, PathBuf},
 };
 
@@ -49,7 +51,7 @@ pub(crate) use self::{
     save::Occasion,
     supervisor::after,
 };
-use self::{git::Git, repository::Repository, supervisor::Supervisor};
+use self::{git::Git, refs::Refs, repository::Repository, supervisor::Supervisor};
 use crate::{
     Workspace,
     lifecycle::{Checkout, site::Site},
@@ -62,11 +64,13 @@ const NO_REPOSITORY: &str = "its folder is no longer a git repository; take what
 pub(crate) struct Worktree {
     pub checkout: Checkout,
     pub workspace: Workspace,
+    /// The journal says that a runner has had the folder, and that no save has been tried since.
+    pub was_in_use: bool,
 }
 
 impl Worktree {
     pub fn of(site: &Site) -> Option<Self> {
-        Some(Self { checkout: site.checkout.clone()?, workspace: site.workspace.clone()? })
+        Some(Self { checkout: site.checkout.clone()?, workspace: site.workspace.clone()?, was_in_use: site.is_in_use })
     }
 
     /// Where in it the agent works: the same subfolder as its parent did.
@@ -102,7 +106,33 @@ impl Worktree {
     }
 
     fn repository(&self, supervisor: &Supervisor) -> Result<Option<Repository>> {
-        Repository::open(self.path(), self.checkout.repository.as_ref(), supervisor)
+        if !Path::new(&self.checkout.repository).is_dir() {
+            return Err(self.repository_is_gone());
+        }
+        let mut repository = Repository::open(self.path(), &self.users_git_folder()?, supervisor)?;
+        if let Some(repository) = &mut repository {
+            repository.heed_required_filters()?;
+        }
+        Ok(repository)
+    }
+
+    fn repository_is_gone(&self) -> io::Error {
+        let path = &self.checkout.repository;
+        io::Error::other(format!(
+            "its repository is no longer at {path}; if you have moved that, leave a link in its place"
+        ))
+    }
+
+    /// That of the checkout in which the run began, since one of git's worktrees can have settings of its own.
+    fn users_git_folder(&self) -> Result<PathBuf> {
+        let repository = Path::new(&self.checkout.repository);
+        let of_checkout = repository::git_folder_of(self.checkout.top.as_ref())?;
+        Ok(of_checkout.filter(|folder| folder.starts_with(repository)).unwrap_or_else(|| repository.into()))
+    }
+
+    /// The user's branches and remote branches, and the refs that are kept for this agent.
+    fn users_refs(&self, supervisor: &Supervisor) -> Result<Refs> {
+        Refs::read(&self.user(supervisor), &["refs/heads", "refs/remotes", &self.kept_refs()])
     }
 
     /// That of the workspace from which it was spawned, if that is still there and is a clone.

@@ -16,20 +16,23 @@ pub(super) struct Notes {
     pub users_commit: Option<String>,
     /// A branch of another name on which the agent has carried on its work.
     pub followed_branch: Option<String>,
+    /// The user's commit that we have begun to change the files to. Until that is done, they are not the agent's.
+    pub moving_to: Option<String>,
     /// For the commit of what is uncommitted.
     pub title: Option<String>,
 }
 
 impl Notes {
     pub fn starting_at(commit: &str) -> Self {
-        Self { synced: commit.into(), users_commit: None, followed_branch: None, title: None }
+        Self { synced: commit.into(), users_commit: None, followed_branch: None, moving_to: None, title: None }
     }
 
     /// A repository that has none, such as one that the user put there, is taken to have had `last_saved`.
     pub fn read(repository: &Repository, last_saved: &str) -> Result<Self> {
         let text = disk::read_text(&repository.git_folder.join(FILE))?;
-        let is_sound =
-            |notes: &Self| is_object_id(&notes.synced) && notes.users_commit.as_deref().is_none_or(is_object_id);
+        let is_sound = |notes: &Self| {
+            notes.users_commit.iter().chain(&notes.moving_to).chain([&notes.synced]).all(|commit| is_object_id(commit))
+        };
         Ok(serde_json::from_str(&text).ok().filter(is_sound).unwrap_or_else(|| Self::starting_at(last_saved)))
     }
 

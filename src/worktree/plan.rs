@@ -19,6 +19,38 @@ pub(super) enum Head {
     Elsewhere,
 }
 
+/// What the agent has checked out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum CheckedOut {
+    /// Its own branch's commit, or the branch that an earlier save took as its work.
+    Work,
+    /// Another branch, on which it has worked.
+    OwnBranch,
+    /// A commit that it made on no branch.
+    OwnCommit,
+    /// Somebody else's commit, an older one of its own, or a step of a rebase.
+    Other,
+}
+
+/// How that stands to the agent's own branch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Lineage {
+    CarriesOn,
+    /// It starts from elsewhere, such as the remote's branch, and the agent's own branch has no work yet.
+    FirstWork,
+    Apart,
+}
+
+#[rustfmt::skip]
+pub(super) fn for_head(checked_out: CheckedOut, lineage: Lineage) -> Head {
+    match (checked_out, lineage) {
+        (CheckedOut::Work,      _)                                       => Head::OnWork,
+        (CheckedOut::OwnBranch, Lineage::CarriesOn | Lineage::FirstWork) => Head::OnWork,
+        (CheckedOut::OwnCommit, Lineage::CarriesOn)                      => Head::OnWork,
+        (_,                     _)                                       => Head::Elsewhere,
+    }
+}
+
 /// How the files compare with HEAD.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Changes {

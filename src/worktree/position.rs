@@ -4,9 +4,9 @@ use std::io::Result;
 
 use super::{
     Worktree, disk,
-    git::is_object_id,
+    git::{Git, is_object_id},
     notes::Notes,
-    plan::{Head, Operation},
+    plan::{self, CheckedOut, Head, Lineage, Operation},
     refs::{NOT_GIVEN, Refs},
     repository::Repository,
 };
@@ -51,37 +51,54 @@ impl Position {
             None => git.commit_of("HEAD")?,
         };
 
-        let is_on_work = match &head_commit {
-            None => false,
-            Some(_) if matches!(operation, Operation::HasSteps("rebase")) => false,
-            Some(commit) if *commit == own_tip => true,
-            Some(_) if head_branch.is_some() && head_branch == notes.followed_branch && own_tip == notes.synced => true,
-            Some(commit) => {
-                // Agents like to make a branch of their own, and some start it from the remote's.
-                let is_first_work = head_branch.is_some() && own_tip == worktree.workspace.base;
-                let is_new = !git.text(&[&["rev-list", "-n1", commit], &NOT_GIVEN[..]].concat())?.is_empty();
-                let is_pushed = head_branch.as_ref().is_some_and(|branch| is_committed_to(repository, branch));
-                let is_related = git.ask(&["merge-base", &own_tip, commit])?.is_some();
-                (is_new || is_pushed) && is_related && (is_first_work || git.is_ancestor(&own_tip, commit)?)
-            }
-        };
-        let head_commit = head_commit.unwrap_or_else(|| own_tip.clone());
-        Ok(Self {
+        let mut position = Self {
             refs,
             operation,
-            head: if is_on_work { Head::OnWork } else { Head::Elsewhere },
-            work: if is_on_work { head_commit.clone() } else { own_tip },
-            head_commit,
+            head: Head::Elsewhere,
+            head_commit: head_commit.clone().unwrap_or_else(|| own_tip.clone()),
             head_branch,
-        })
+            work: own_tip,
+        };
+        if head_commit.is_some() {
+            let lineage = position.lineage(&git, &worktree.workspace.base)?;
+            position.head = plan::for_head(position.checked_out(repository, notes)?, lineage);
+        }
+        if position.head == Head::OnWork {
+            position.work = position.head_commit.clone();
+        }
+        Ok(position)
     }
-}
 
-/// Whether the branch's last move was a commit made here. Once that is pushed, it looks like any of the remote's.
-fn is_committed_to(repository: &Repository, branch: &str) -> bool {
-    let log = disk::read_text(&repository.common_folder.join("logs").join(branch)).unwrap_or_default();
-    let last_move = log.lines().last().and_then(|line| line.split_once('\t'));
-    last_move.is_some_and(|(_, message)| message.starts_with("commit"))
+    fn checked_out(&self, repository: &Repository, notes: &Notes) -> Result<CheckedOut> {
+        let is_followed = self.head_branch.is_some() && self.head_branch == notes.followed_branch;
+        if self.operation == Operation::HasSteps("rebase") {
+            return Ok(CheckedOut::Other);
+        }
+        if self.head_commit == self.work || (is_followed && self.work == notes.synced) {
+            return Ok(CheckedOut::Work);
+        }
+        let git = repository.refs();
+        let is_new = !git.text(&[&["rev-list", "-n1", &self.head_commit], &NOT_GIVEN[..]].concat())?.is_empty();
+        if let Some(branch) = &self.head_branch {
+            let is_own = is_new || repository.has_worked_on(branch)?;
+            return Ok(if is_own { CheckedOut::OwnBranch } else { CheckedOut::Other });
+        }
+        let branches =
+            git.text(&["for-each-ref", "--format=%(objectname)", "--contains", &self.head_commit, "refs/heads"])?;
+        let is_older = branches.lines().any(|tip| tip != self.head_commit);
+        let is_own = is_new || repository.commits_made_here()?.contains(&self.head_commit);
+        Ok(if is_own && !is_older { CheckedOut::OwnCommit } else { CheckedOut::Other })
+    }
+
+    fn lineage(&self, git: &Git, base: &str) -> Result<Lineage> {
+        if git.is_ancestor(&self.work, &self.head_commit)? {
+            Ok(Lineage::CarriesOn)
+        } else if self.work == base && git.ask(&["merge-base", base, &self.head_commit])?.is_some() {
+            Ok(Lineage::FirstWork)
+        } else {
+            Ok(Lineage::Apart)
+        }
+    }
 }
 
 impl Repository {

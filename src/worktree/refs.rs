@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt::Write, io::Result, path::Path};
 
 use fs_err as fs;
 
-use super::{git::Git, repository::Repository};
+use super::{git::Git, reflog::OUR_MESSAGE, repository::Repository};
 
 /// What was given to the agent, and so is none of its work.
 pub(super) const GIVEN: &str = "refs/subagents/given";
@@ -126,7 +126,7 @@ impl Repository {
         // One transaction cannot both delete `a` and make `a/b`.
         for changes in [deletions, updates] {
             if !changes.is_empty() {
-                git.feed(&["update-ref", "--no-deref", "--stdin"], changes.as_bytes())?;
+                git.feed(&["update-ref", "-m", OUR_MESSAGE, "--no-deref", "--stdin"], changes.as_bytes())?;
             }
         }
         Ok(())

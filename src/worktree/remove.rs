@@ -4,15 +4,7 @@ use std::io::Result;
 
 use fs_err as fs;
 
-use super::{
-    Worktree,
-    branch::{checkouts_of, is_being_rebased},
-    disk,
-    repository::Repository,
-    save::Occasion,
-    submodules,
-    supervisor::Supervisor,
-};
+use super::{Worktree, disk, repository::Repository, save::Occasion, submodules, supervisor::Supervisor};
 use crate::Workspace;
 
 impl Worktree {
@@ -23,7 +15,7 @@ impl Worktree {
         let problem = if !disk::exists(self.path()) {
             None
         } else if !has_repository {
-            Some(format!("the repository {} is gone, so this is the only copy", self.checkout.repository))
+            Some(self.repository_is_gone().to_string())
         } else {
             match self.adopt(supervisor)? {
                 Some(repository) => self.save_for_removal(&repository)?,
@@ -82,8 +74,7 @@ impl Worktree {
     fn delete_empty_branch(&self, supervisor: &Supervisor) -> Result<()> {
         let user = self.user(supervisor);
         let branch = self.reference();
-        let is_in_use = is_being_rebased(self.checkout.repository.as_ref(), &branch)?;
-        if !is_in_use && checkouts_of(&user, &branch)?.is_empty() {
+        if !self.is_being_rebased()? && self.users_checkouts(supervisor)?.is_empty() {
             // It fails if the branch has just moved, or is gone already.
             user.uninterrupted().succeeds(&["update-ref", "--no-deref", "-d", &branch, &self.workspace.base])?;
         }

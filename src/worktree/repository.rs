@@ -9,6 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use fs_err as fs;
+
 use super::{disk, git::Git, objects, supervisor::Supervisor};
 
 /// Locks that a killed git leaves behind.
@@ -20,24 +22,29 @@ pub(super) struct Repository {
     pub git_folder: PathBuf,
     /// It has the refs and the objects. Only in one of git's own worktrees is it another than `git_folder`.
     pub common_folder: PathBuf,
-    /// The git folder of the user's repository, whose settings are trusted.
+    /// The git folder of the user's checkout, whose settings are trusted.
     pub user_folder: PathBuf,
     pub supervisor: Supervisor,
+    /// What stands in for the required filters that only the agent has set up.
+    filter_settings: Vec<String>,
 }
 
 impl Repository {
     /// `None` if `folder` is not the top of a repository.
     pub fn open(folder: &Path, user_folder: &Path, supervisor: &Supervisor) -> Result<Option<Self>> {
         let Some(git_folder) = git_folder_of(folder)? else { return Ok(None) };
-        let common = disk::read_text(&git_folder.join("commondir"))?;
-        let common_folder = fs_err::canonicalize(git_folder.join(common.trim_end()))?;
-        Ok(Some(Self {
+        Self::at(folder, git_folder, user_folder, supervisor).map(Some)
+    }
+
+    pub fn at(folder: &Path, git_folder: PathBuf, user_folder: &Path, supervisor: &Supervisor) -> Result<Self> {
+        Ok(Self {
             folder: folder.into(),
+            common_folder: common_folder_of(&git_folder)?,
             git_folder,
-            common_folder,
             user_folder: user_folder.into(),
             supervisor: supervisor.clone(),
-        }))
+            filter_settings: Vec::new(),
+        })
     }
 
     /// Git in the user's repository.
@@ -53,11 +60,43 @@ impl Repository {
 
     /// Git for this repository's files, index and objects. It knows none of its refs, so name commits by their ids.
     pub fn content(&self) -> Git {
-        Git::in_folder(&self.folder, &self.supervisor)
-            .variable("GIT_DIR", &self.user_folder)
+        let mut git = Git::in_folder(&self.folder, &self.supervisor);
+        for setting in &self.filter_settings {
+            git = git.setting(setting);
+        }
+        git.variable("GIT_DIR", &self.user_folder)
             .variable("GIT_WORK_TREE", &self.folder)
             .variable("GIT_INDEX_FILE", self.index())
             .variable("GIT_OBJECT_DIRECTORY", self.objects())
+    }
+
+    /// We never run an agent's filter. But to go without one that is required would commit a secret in clear, or a large
+    /// file whole. So Git LFS gets its usual command, and a file that needs any other fails the save.
+    pub fn heed_required_filters(&mut self) -> Result<()> {
+        let config = self.common_folder.join("config");
+        if !disk::read_text(&config)?.contains("[filter") {
+            return Ok(());
+        }
+        let user = self.user();
+        let words = [
+            "config",
+            "--file",
+            &config.to_string_lossy(),
+            "--bool",
+            "--get-regexp",
+            r"^filter\.[-_a-z0-9]+\.required$",
+        ];
+        for line in user.ask(&words)?.unwrap_or_default().lines() {
+            let Some(filter) = line.strip_suffix(".required true") else { continue };
+            if user.ask(&["config", "--get-regexp", &format!(r"^{filter}\.(clean|process)$")])?.is_some() {
+                continue;
+            }
+            self.filter_settings.push(format!("{filter}.required=true"));
+            if filter == "filter.lfs" {
+                self.filter_settings.push("filter.lfs.process=git-lfs filter-process".into());
+            }
+        }
+        Ok(())
     }
 
     pub fn index(&self) -> PathBuf {
@@ -69,7 +108,14 @@ impl Repository {
     }
 
     pub fn take_users_objects(&self) -> Result<()> {
-        objects::share(&self.user_folder.join("objects"), &self.objects())
+        objects::share(&common_folder_of(&self.user_folder)?.join("objects"), &self.objects())
+    }
+
+    /// Git trusts what an index says of each file that is older than it, so the copy must be no newer.
+    pub fn copy_index(&self, to: &Path) -> Result<()> {
+        let Some(original) = disk::if_found(fs::metadata(self.index()))? else { return Ok(()) };
+        fs::copy(self.index(), to)?;
+        fs::OpenOptions::new().write(true).open(to)?.file().set_modified(original.modified()?)
     }
 
     /// The full name of the branch that is checked out.
@@ -93,18 +139,11 @@ impl Repository {
         }
         Ok(())
     }
-
-    /// Changes the files and the index from one commit to another, and keeps other changes. If one of those is in
-    /// the way, it does nothing and gives false.
-    pub fn move_files(&self, from: &str, to: &str) -> Result<bool> {
-        move_files(&self.content(), from, to)
-    }
 }
 
 /// What `git checkout` does to the files and the index. False if a change in them is in the way.
 pub(super) fn move_files(git: &Git, from: &str, to: &str) -> Result<bool> {
-    git.succeeds(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
-    if !git.succeeds(&["read-tree", "--dry-run", "-m", "-u", from, to])? {
+    if !can_move_files(git, from, to)? {
         return Ok(false);
     }
     git.bytes(&["read-tree", "-m", "-u", from, to])?;
@@ -122,5 +161,14 @@ pub(super) fn git_folder_of(folder: &Path) -> Result<Option<PathBuf>> {
     if !git_folder.join("HEAD").is_file() {
         return Ok(None);
     }
-    fs_err::canonicalize(git_folder).map(Some)
+    fs::canonicalize(git_folder).map(Some)
+}
+
+pub(super) fn can_move_files(git: &Git, from: &str, to: &str) -> Result<bool> {
+    git.succeeds(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
+    git.succeeds(&["read-tree", "--dry-run", "-m", "-u", from, to])
+}
+
+fn common_folder_of(git_folder: &Path) -> Result<PathBuf> {
+    fs::canonicalize(git_folder.join(disk::read_text(&git_folder.join("commondir"))?.trim_end()))
 }

@@ -7,7 +7,7 @@ use super::{
     branch::Branch,
     commits,
     files::{Files, Snapshot, find_new_markers},
-    git::short,
+    git::{Git, short},
     notes::Notes,
     plan::{self, Changes, FilePlan, Head, Operation, Unfinished},
     position::Position,
@@ -66,27 +66,38 @@ impl Save<'_> {
             // The agent has made its repository anew.
             repository.take_users_objects()?;
         }
+        worktree.finish_refreshing(repository, &mut self.notes)?;
         let position = Position::read(worktree, repository, &self.notes)?;
-        // A failure here, such as a filter's, must not keep back what the agent has committed itself.
-        let committed = self.commit_files(&position);
-        let work = committed.as_ref().unwrap_or(&position.work).clone();
-        self.follow(&position, &work)?;
-
-        let mut tries = 1;
-        while let Err(error) = self.deliver(&position, &work) {
-            if tries == TRIES || error.kind() == io::ErrorKind::TimedOut {
-                return committed.and(Err(error));
+        match self.commit_files(&position) {
+            Ok(work) => self.deliver_with_retries(&position, &work),
+            Err(error) => {
+                // A failure such as a filter's must not keep back what the agent has committed itself.
+                let _ = self.deliver_with_retries(&position, &position.work);
+                Err(error)
             }
-            tries += 1;
         }
-        committed.map(drop)
+    }
+
+    fn deliver_with_retries(&mut self, position: &Position, work: &str) -> Result<()> {
+        self.follow(position, work)?;
+        let mut tries = 1;
+        loop {
+            match self.deliver(position, work) {
+                Err(error) if tries < TRIES && error.kind() != io::ErrorKind::TimedOut => tries += 1,
+                delivered => return delivered,
+            }
+        }
     }
 
     /// Deals with what is uncommitted, and gives the newest commit of the finished work.
     fn commit_files(&mut self, position: &Position) -> Result<String> {
         let (worktree, repository) = (self.worktree, self.repository);
         let git = repository.content();
-        let files = Files::look(repository, &position.head_commit, worktree.checkout.top.as_ref())?;
+        let top = worktree.checkout.top.as_ref();
+        let mut files = Files::look(repository, &position.head_commit, top)?;
+        if position.head == Head::Elsewhere {
+            files.leave_out_what_user_ignores(&Git::in_folder(top, &repository.supervisor));
+        }
         self.unsaved.in_folder = files.left_out.clone();
         if !files.may_differ && position.operation == Operation::None {
             return Ok(position.work.clone());

@@ -1,6 +1,6 @@
 //! Commits that an agent has left beside its work: in a stash, on another branch, or in a worktree that it added.
 //!
-//! All are kept. One is *left out* if it changes a file that the work leaves alone: that is forgotten work, and no
+//! All are kept. One is *left out* if it changes a file, or lines, that the work leaves alone: that is forgotten work, and no
 //! earlier try at the same thing.
 
 use std::{
@@ -12,7 +12,7 @@ use std::{
 use super::{
     commits, disk,
     files::Files,
-    git::{Git, as_text, is_object_id, short},
+    git::{Git, as_text, short},
     plan::Head,
     position::Position,
     refs::NOT_GIVEN,
@@ -58,26 +58,39 @@ pub(super) fn find(
     }
     strays.extend(stashes.into_iter().map(|commit| Stray { commit, place: Place::Stash }));
 
-    for (name, object) in &position.refs.direct {
-        let Some(short_name) = name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/tags/")) else { continue };
-        if object != work
-            && position.refs.is_changed(name)
+    let made_here = repository.commits_made_here()?;
+    for (name, object) in position.refs.direct.iter().filter(|(name, _)| position.refs.is_changed(name)) {
+        if object == work {
+            continue;
+        }
+        if let Some(branch) = name.strip_prefix("refs/heads/") {
+            strays.push(Stray { commit: object.clone(), place: Place::Ref(branch.into()) });
+        } else if let Some(tag) = name.strip_prefix("refs/tags/")
             && let Some(commit) = git.commit_of(object)?
+            && made_here.contains(&commit)
         {
-            strays.push(Stray { commit, place: Place::Ref(short_name.into()) });
+            strays.push(Stray { commit, place: Place::Ref(tag.into()) });
         }
     }
     strays.extend(in_worktrees(repository, users_top, scratch)?);
-    strays.extend(left_behind(repository)?);
+    strays
+        .extend(repository.commits_left_behind()?.into_iter().map(|commit| Stray { commit, place: Place::LeftBehind }));
     if strays.is_empty() {
         return Ok(strays);
     }
 
     let candidates: String = strays.iter().map(|stray| format!("{}\n", stray.commit)).collect();
-    let words = [&["rev-list", "--ignore-missing", "--stdin"], &NOT_GIVEN[..], &[work, synced]].concat();
-    let listed = as_text(&git.feed(&words, candidates.as_bytes())?);
-    let mut own_commits: BTreeSet<&str> = listed.lines().collect();
-    strays.retain(|stray| own_commits.remove(stray.commit.as_str()));
+    let list = |leaving_out: &[&str]| -> Result<BTreeSet<String>> {
+        let words = [&["rev-list", "--ignore-missing", "--stdin"], leaving_out, &[work, synced]].concat();
+        Ok(as_text(&git.feed(&words, candidates.as_bytes())?).lines().map(String::from).collect())
+    };
+    let mut own_commits = list(&NOT_GIVEN)?;
+    // One that it has pushed is its own too. An older one that it only looked at, and has rewritten since, is not.
+    let pushed = &list(&["--not"])? & &made_here;
+    strays.retain(|stray| {
+        let is_pushed_work = matches!(stray.place, Place::Ref(_)) && pushed.contains(&stray.commit);
+        own_commits.remove(&stray.commit) || is_pushed_work
+    });
     Ok(strays)
 }
 
@@ -98,21 +111,13 @@ fn in_worktrees(repository: &Repository, users_top: &Path, scratch: &Path) -> Re
     Ok(strays)
 }
 
-fn left_behind(repository: &Repository) -> Result<Vec<Stray>> {
-    let mut strays = Vec::new();
-    for line in disk::read_text(&repository.git_folder.join("logs/HEAD"))?.lines() {
-        let Some((_, rest)) = line.split_once("\tcheckout: moving from ") else { continue };
-        if let Some(commit) = rest.split(' ').next().filter(|from| is_object_id(from)) {
-            strays.push(Stray { commit: commit.into(), place: Place::LeftBehind });
-        }
-    }
-    Ok(strays)
-}
-
 impl Stray {
     /// If it is left out of `work`, says so with the remedy.
     pub fn why_left_out(&self, git: &Git, work: &str) -> Result<Option<String>> {
-        if self.place != Place::Head && !self.changes_another_file(git, work)? {
+        if self.place != Place::Head
+            && !self.changes_another_file(git, work)?
+            && !self.changes_other_lines(git, work)?
+        {
             return Ok(None);
         }
         let commit = short(&self.commit);
@@ -125,6 +130,12 @@ impl Stray {
             Place::Worktree(folder) => format!("it left work in {}; merge that, or remove it", folder.display()),
             Place::LeftBehind => format!("it left the commit {commit} on no branch; merge it if it is wanted"),
         }))
+    }
+
+    fn changes_other_lines(&self, git: &Git, work: &str) -> Result<bool> {
+        // A git that is too old to merge leaves it at the files.
+        let Ok(Some(merged)) = commits::merged_tree(git, work, &self.commit) else { return Ok(false) };
+        Ok(merged != git.tree_of(work)?)
     }
 
     fn changes_another_file(&self, git: &Git, work: &str) -> Result<bool> {

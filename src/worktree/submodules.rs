@@ -13,7 +13,7 @@ use super::{
     git::{Git, short},
     make,
     refs::{self, NOT_GIVEN, Refs, given_name},
-    repository::Repository,
+    repository::{Repository, move_files},
     settings::Source,
 };
 
@@ -82,7 +82,7 @@ fn move_to(inner: &Repository, commit: &str) -> Result<()> {
         return Ok(());
     }
     inner.take_users_objects()?;
-    if inner.move_files(&given, commit)? {
+    if move_files(&inner.content(), &given, commit)? {
         git.bytes(&["update-ref", "--no-deref", "HEAD", commit])?;
         git.bytes(&["update-ref", &given_name("HEAD"), commit])?;
     }
@@ -118,7 +118,7 @@ pub(super) fn judge(outer: &Repository, submodule: &Submodule, users_top: &Path)
     }
     let files = Files::look(&inner, &head, &users_top.join(&path))?;
     if files.may_differ || files.left_out.is_some() {
-        return unsaved("its changes cannot go on this branch; commit and push them there, or undo them");
+        return unsaved("its changes cannot go on this branch; commit and push them there, ignore them, or undo them");
     }
 
     // After a merge the index can be ahead of a submodule that nobody has touched. To commit that would undo the merge.
@@ -131,10 +131,17 @@ pub(super) fn judge(outer: &Repository, submodule: &Submodule, users_top: &Path)
     unsaved("is not at the commit that is staged for it; `git add` it, or run `git submodule update`")
 }
 
-/// Whether it has a commit that it neither fetched nor was given.
+/// Whether it has a commit that was made in it, and has not been pushed.
 fn has_own_commits(repository: &Repository) -> Result<bool> {
-    let words = [&["rev-list", "-n1", "--ignore-missing", "HEAD", "refs/stash", "--branches"], &NOT_GIVEN[..]].concat();
-    Ok(!repository.refs().text(&words)?.is_empty())
+    let unpushed = repository.refs().text(&[&["rev-list", "--all"], &NOT_GIVEN[..]].concat())?;
+    if unpushed.is_empty() {
+        return Ok(false);
+    }
+    // A dependency that was fetched by its tag is on no remote branch either. Only the log tells the two apart.
+    let made_here = repository.commits_made_here()?;
+    Ok(!repository.has_log()
+        || repository.has("logs/refs/stash")
+        || unpushed.lines().any(|commit| made_here.contains(commit)))
 }
 
 /// A repository anywhere in the folder, also under an ignored one, whose commits would be lost with it.
@@ -143,16 +150,21 @@ pub(super) fn find_with_own_commits(outer: &Repository) -> Result<Option<PathBuf
     while let Some(entry) = walk.next() {
         // What cannot be read cannot be removed either, and that is reported then.
         let Ok(entry) = entry else { continue };
-        if entry.file_name() != ".git" {
-            continue;
-        }
-        if entry.file_type().is_dir() {
-            walk.skip_current_dir();
-        }
         let folder = entry.path().parent().unwrap_or(&outer.folder);
-        let Some(inner) = Repository::open(folder, &outer.user_folder, &outer.supervisor)? else { continue };
+        let inner = if entry.file_name() == ".git" {
+            if entry.file_type().is_dir() {
+                walk.skip_current_dir();
+            }
+            Repository::open(folder, &outer.user_folder, &outer.supervisor)?
+        } else if entry.file_name() == "HEAD" && folder.join("objects").is_dir() && folder.join("refs").is_dir() {
+            // It is bare.
+            Some(Repository::at(folder, folder.into(), &outer.user_folder, &outer.supervisor)?)
+        } else {
+            None
+        };
         // The commits of the workspace's own worktrees are saved with it.
-        if inner.common_folder != outer.common_folder && has_own_commits(&inner)? {
+        let Some(inner) = inner.filter(|inner| inner.common_folder != outer.common_folder) else { continue };
+        if inner.refs().succeeds(&["rev-parse", "--git-dir"])? && has_own_commits(&inner)? {
             return Ok(Some(folder.strip_prefix(&outer.folder).unwrap_or(folder).into()));
         }
     }

@@ -96,7 +96,7 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     lock.unlock().unwrap();
     assert_eq!(dump(&observe::Observer::new(SqliteStore::open(&path).unwrap())).await, read);
     assert_eq!(format(), store::FORMAT);
-    says(join().unwrap_err(), &["2 columns"]);
+    says(join().unwrap_err(), &["3 columns"]);
 }
 
 #[cfg(feature = "model")]

@@ -125,13 +125,17 @@ impl File {
             done => done,
         }
     }
+
+    /// SQLite folds the log into the file only when the last connection closes, and not if that one is read-only.
+    /// This waits for nobody. Where it fails, the log still holds everything.
+    fn fold_log(&self) {
+        let _ = self.writer.lock().execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+    }
 }
 
 impl Drop for File {
-    /// SQLite folds the log into the file only when the last connection closes, and not if that one is read-only.
-    /// This waits for nobody. Where it fails, the log still holds everything.
     fn drop(&mut self) {
-        let _ = self.writer.get_mut().execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        self.fold_log();
     }
 }
 
@@ -221,7 +225,13 @@ impl Store for SqliteStore {
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
         // The lock goes first: that frees the trees even if the database cannot be written.
         self.file.locks.remove(worker);
-        self.write(move |db, locks| forget(db, locks, worker)).await
+        self.write(move |db, locks| forget(db, locks, worker)).await?;
+        // The process may end before the last handle on the store is dropped.
+        self.blocking(|file| {
+            file.fold_log();
+            Ok(())
+        })
+        .await
     }
 
     async fn dead(&self, workers: Vec<WorkerId>) -> StoreResult<Vec<WorkerId>> {

@@ -105,6 +105,10 @@ fn worktreeinclude_names_the_ignored_files_that_are_copied_and_never_committed()
     let child = run(&sandbox, "--root r", "git put file own; cat .env node_modules/*; ls; git add -A");
     assert_eq!(child["output"], "key\nown\nown\nfile\nnode_modules\n");
     assert_eq!(changed(&sandbox, &child), "file");
+
+    sandbox.sh("git commit -qam rules");
+    assert_eq!(changed(&sandbox, &run(&sandbox, "--root s", "rm .gitignore")), ".gitignore");
+    assert_completed(&run(&sandbox, "--root t", "touch other; git checkout -q HEAD~"));
 }
 
 #[test]
@@ -157,7 +161,11 @@ fn submodules_are_filled_from_the_users_copies_and_go_with_the_folder() {
 
     // The merge moves the submodule's commit and not its files. A save must not move it back.
     sandbox.sh(&format!("cd sub; echo two > file; git add file; {COMMIT}; cd ..; git commit -qam bump"));
-    assert_completed(&follow_up(&sandbox, &child, "git merge -q main; touch x"));
+    assert_completed(&follow_up(
+        &sandbox,
+        &child,
+        "git submodule -q update --init --recursive; git merge -q main; touch x",
+    ));
     assert_eq!(sandbox.sh(&format!("git diff --name-only main {}", branch(&child))), "x");
     assert_eq!(follow_up(&sandbox, &child, "cat sub/file")["output"], "two\n");
     sandbox.run("close r").exits(0, &[]);
@@ -183,4 +191,30 @@ fn a_submodule_that_the_user_lacks_is_named() {
     let sandbox = with_submodules();
     sandbox.sh("git submodule -q deinit -f sub");
     sandbox.run("run sh true").exits(0, &["the submodule sub is empty"]);
+}
+
+#[test]
+fn a_filter_of_the_users_own_worktree_is_obeyed() {
+    let sandbox = ready_sandbox();
+    let shown = sandbox.sh("git put .gitattributes 'secret filter=seal'; git config extensions.worktreeConfig true
+        git worktree add -q ignored; cd ignored; git config --worktree filter.seal.clean 'tr a-z A-Z'
+        subagents --agents ../agents run sh 'echo plain > secret' >&2; git show $(git branch --list 'subagents/*'):secret");
+    assert_eq!(shown, "PLAIN");
+}
+
+#[test]
+fn a_file_that_needs_the_agents_own_required_filter_is_not_saved_without_it() {
+    let script = "git config filter.seal.clean 'tr a-z A-Z'; git config filter.seal.required true
+        git put .gitattributes 'secret filter=seal'; echo plain > secret";
+    assert_unsaved(&run(&ready_sandbox(), "--root r", script), "filter");
+}
+
+#[test]
+#[ignore = "needs git-lfs and git-crypt: run scripts/test-git"]
+fn an_agent_can_set_up_git_lfs_itself() {
+    let sandbox = ready_sandbox();
+    let script = "git lfs install --local; git lfs track '*.big'; git put own.big 1; echo 2 > left.big";
+    let mut command = sandbox.command("run sh --json");
+    let child = children(&Process::of(command.arg(script).env("GIT_CONFIG_NOSYSTEM", "1")).finish().json()).remove(0);
+    assert!(["own.big", "left.big"].iter().all(|file| on_branch(&sandbox, &child, file).contains("sha256:")));
 }

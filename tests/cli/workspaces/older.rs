@@ -43,6 +43,9 @@ fn one_that_was_killed_in_a_rebase_moves_out_of_the_checkout_and_goes_on() {
 fn one_at_rest_can_be_read_followed_up_closed_or_deleted() {
     let sandbox = ready_sandbox();
     let all = ["a", "b", "c"].map(|root| run_released(&sandbox, root, "touch a"));
+    let on_another_branch = run_released(&sandbox, "d", "git switch -qc mine; touch a");
+    assert_completed(&follow_up(&sandbox, &on_another_branch, "touch b"));
+    assert_eq!(changed(&sandbox, &on_another_branch), "a b");
     for child in &all {
         std::fs::write(folder(child).join("by-hand"), "edit").unwrap();
     }

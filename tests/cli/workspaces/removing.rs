@@ -55,12 +55,27 @@ fn workspaces_can_be_on_another_disk() {
 #[test]
 fn a_repository_with_commits_of_its_own_keeps_the_folder_and_one_without_does_not() {
     let sandbox = ready_sandbox();
-    let clone = "git clone -q . ignored/deep/copy";
-    let own = run(&sandbox, "--root a", &format!("{clone}; cd ignored/deep/copy; {COMMIT} --allow-empty"));
-    let fetched = run(&sandbox, "--root b", clone);
-    sandbox.run("delete a").exits(0, &["stays", "`ignored/deep/copy` in it has commits"]);
-    sandbox.run("delete b").exits(0, &[]);
-    assert_eq!((folder(&own).join("ignored/deep/copy/.git").exists(), folder(&fetched).exists()), (true, false));
+    sandbox.sh("git tag v1");
+    let clone = "git clone -q . ignored/copy";
+    let commit = format!("{clone}; cd ignored/copy; {COMMIT} --allow-empty");
+    for (root, script, stays) in [
+        ("a", &*commit, true),
+        ("b", &format!("{commit}; git tag own; git reset -q HEAD~"), true),
+        (
+            "c",
+            &format!(
+                "git init -q --bare ignored/copy; {COMMIT} --allow-empty; git push -q ignored/copy HEAD; git reset HEAD~"
+            ),
+            true,
+        ),
+        ("d", clone, false),
+        ("e", r#"git clone -q --depth 1 --branch v1 "file://$PWD" ignored/copy"#, false),
+    ] {
+        let child = run(&sandbox, &format!("--root {root}"), script);
+        let deleted = sandbox.run(&format!("delete {root}"));
+        let is_named = deleted.err.contains("`ignored/copy` in it has commits");
+        assert_eq!((deleted.code, is_named, folder(&child).exists()), (Some(0), stays, stays), "{script}");
+    }
 }
 
 #[test]

@@ -118,6 +118,7 @@ fn conflict_markers_are_never_committed() {
         "git merge theirs",
         "git merge theirs; git add -A",
         "git merge theirs; git reset -q",
+        "git merge theirs; sed -i 1d file; git add -A",
         "git cherry-pick theirs; git add -A",
         "git switch -q theirs; echo x > file; git stash; git switch -q -; git stash pop",
     ]
@@ -189,6 +190,9 @@ fn work_that_is_left_beside_the_branch_is_kept_and_fails_the_turn() {
         assert_eq!(sandbox.sh(&format!("git show {kept}:x || git show {kept}^3:x")), "lost");
     }
 
+    sandbox.sh("seq 20 > long; git add long; git commit -qm long");
+    assert_unsaved(&run(&sandbox, "--root t", "sed -i 1d long; git stash -q; sed -i '$d' long"), "in the stash");
+
     let earlier_try = run(&sandbox, "--root s", "echo first > file; git stash -q; echo second > file");
     assert_completed(&earlier_try);
     assert_eq!(kept(&sandbox, &earlier_try, "file"), "first");
@@ -211,7 +215,8 @@ fn a_folder_that_vanishes_or_loses_its_repository_is_no_success() {
     let host = sandbox.start_with("run again --root d", &[&format!("touch x; {}", wait_for_go(&sandbox))]);
     eventually("it waits", || !sandbox.log().is_empty());
     drop(host);
-    sandbox.sh("rm -rf $SUBAGENTS_WORKSPACES/touch-x-echo*; touch go");
+    sandbox.expect_no_process();
+    sandbox.sh("find $SUBAGENTS_WORKSPACES -mindepth 1 -delete; touch go");
     assert_unsaved(&children(&sandbox.json("resume d"))[0], "vanished");
 }
 
@@ -219,7 +224,7 @@ fn a_folder_that_vanishes_or_loses_its_repository_is_no_success() {
 fn a_lead_can_merge_its_childs_branch_in_the_same_turn() {
     let sandbox = ready_sandbox();
     sandbox.shell_agent("lead", "isolation = 'worktree'\nsubagents = ['sh']");
-    let script = "git put leads 1; subagents run sh 'cp leads childs' && git merge $(git branch --list '*/cp-leads*')";
+    let script = "git switch -qc feature; git put leads 1; subagents run sh 'cp leads childs' && git merge $(git branch --list '*/cp-leads*')";
     let lead = children(&sandbox.start_with("run lead --root r --json", &[script]).finish().json()).remove(0);
     assert_completed(&lead);
     assert_eq!(changed(&sandbox, &lead), "childs leads");
@@ -238,4 +243,32 @@ fn the_last_write_of_a_child_that_shares_the_folder_is_saved_at_a_cancel() {
     eventually("the child waits", || !sandbox.log().is_empty());
     sandbox.run(&format!("cancel {}", sandbox.children("r", "id")[0])).exits(0, &[]);
     assert_eq!(changed(&sandbox, &host.finish().json()["cancelled"][0]), "first last");
+}
+
+#[test]
+fn a_commit_is_the_agents_own_though_it_is_pushed_and_a_fetched_one_is_not() {
+    let sandbox = ready_sandbox();
+    sandbox.sh("git switch -qc feat; git put feat 1; git switch -q main; git clone -q --bare . ignored; git remote add origin ./ignored
+        git -C ignored tag v9 $(git -C ignored -c user.name=a -c user.email=a@example.invalid commit-tree -m v9 feat^{tree})");
+    for (root, script, files) in [
+        ("a", "git switch -qc a; git put x 1; git put y 1; git revert --no-edit HEAD; git push -q origin a", "x"),
+        ("b", "git switch -qc b; git merge -q feat", "feat"),
+        ("c", "git fetch -q --tags; touch x", "x"),
+    ] {
+        let child = run(&sandbox, &format!("--root {root}"), script);
+        assert_completed(&child);
+        assert_eq!(changed(&sandbox, &child), files, "{script}");
+    }
+    let left = run(&sandbox, "--root d", "git switch -qc d; git put x 1; git push -q origin d; git switch -q main");
+    assert_unsaved(&left, "on `d`");
+    let older =
+        run(&sandbox, "--root e", "git switch -qc e; git put x 1; git put x 2; git checkout -q HEAD~; echo 3 > x");
+    assert_unsaved(&older, "in place of its own work");
+}
+
+#[test]
+fn finish_is_refused_until_the_work_is_on_the_branch() {
+    let sandbox = ready_sandbox();
+    let program = example("finishing-agent");
+    Process::of(&mut sandbox.program(program.to_str().unwrap())).finish().exits(0, &["in the stash", "finished: 1"]);
 }

@@ -75,3 +75,28 @@ fn sixteen_are_made_side_by_side_and_that_does_not_count_against_their_deadline(
     sandbox.sh("sleep 2.5; touch go");
     host.finish().exits(0, &["16 completed"]);
 }
+
+#[test]
+fn taking_in_the_users_commit_can_be_cut_short_and_undoes_nothing() {
+    let sandbox = with_a_slow_filter("smudge");
+    sandbox.write("go", "");
+    let child = run(&sandbox, "--root r", "touch a");
+    sandbox.sh(&format!("git switch -q {}; git put slow user; git switch -q main; rm go log", branch(&child)));
+    let host = sandbox.start_with("send --wait", &[text(&child["id"]), "true"]);
+    eventually("the filter hangs", || !sandbox.log().is_empty());
+    drop(host);
+    sandbox.expect_no_process();
+    sandbox.sh("touch go; subagents resume r; subagents delete r");
+    assert_eq!(on_branch(&sandbox, &child, "slow"), "user");
+}
+
+#[test]
+fn a_filter_that_hangs_leaves_the_users_checkout_as_it_was() {
+    let sandbox = with_a_slow_filter("smudge");
+    sandbox.write("go", "");
+    let child = run(&sandbox, "--root r --timeout 3s", "touch a");
+    sandbox.sh(&format!("git switch -q {}; rm go", branch(&child)));
+    assert_unsaved(&follow_up(&sandbox, &child, "echo new > slow"), "deadline had passed");
+    sandbox.expect_no_process();
+    assert_eq!(sandbox.sh("cat slow; git status -s; git commit -q --allow-empty -m unlocked"), "1");
+}

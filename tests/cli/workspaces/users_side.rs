@@ -80,6 +80,10 @@ fn if_the_user_has_the_branch_out_their_files_follow_and_their_changes_stay() {
     assert_completed(&follow_up(&sandbox, &child, "true"));
     assert_eq!(sandbox.sh("cat file"), "theirs");
 
+    sandbox.write("ignored", "mine");
+    assert_unsaved(&follow_up(&sandbox, &child, "touch ignored; git add -f ignored"), "changes in the way");
+    assert_eq!(sandbox.sh("cat ignored"), "mine");
+
     sandbox.sh("git rebase --exec false main || true");
     assert_unsaved(&follow_up(&sandbox, &child, "echo 3 > a"), "in the middle of a rebase");
 }
@@ -122,4 +126,14 @@ fn a_workspace_outlasts_the_pruning_of_what_it_has_merged() {
     assert_completed(&child);
     assert_eq!(on_branch(&sandbox, &child, "topic"), "1");
     assert_eq!(follow_up(&sandbox, &child, "git branch --list topic")["output"], "");
+}
+
+#[test]
+fn the_users_files_follow_also_if_their_git_folder_lies_apart() {
+    let sandbox = ready_sandbox();
+    sandbox.sh("git init -q --separate-git-dir $SUBAGENTS_WORKSPACES/apart");
+    let child = run(&sandbox, "--root r", "echo 1 > a");
+    sandbox.sh(&format!("git switch -q {}", branch(&child)));
+    assert_completed(&follow_up(&sandbox, &child, "echo 2 > a"));
+    assert_eq!(sandbox.sh("cat a; git status -s"), "2");
 }

@@ -1,0 +1,77 @@
+//! The user's own checkouts, when one has an agent's branch out.
+
+use std::{
+    io::Result,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Worktree, disk,
+    git::{Git, split_list},
+    repository::{git_folder_of, move_files},
+    supervisor::Supervisor,
+};
+
+impl Worktree {
+    /// The folders in which the user has the agent's branch out.
+    pub(super) fn users_checkouts(&self, supervisor: &Supervisor) -> Result<Vec<PathBuf>> {
+        let repository = fs_err::canonicalize(&self.checkout.repository)?;
+        let top = Path::new(&self.checkout.top);
+        let mut folders = Vec::new();
+        for entry in self.user(supervisor).text(&["worktree", "list", "--porcelain"])?.split("\n\n") {
+            let field = |name: &str| entry.lines().find_map(|line| line.strip_prefix(name));
+            let Some(folder) = field("worktree ").map(Path::new) else { continue };
+            if field("branch ") != Some(&self.reference()) {
+                continue;
+            }
+            // If the git folder lies apart from the files, git names that.
+            if folder == repository && git_folder_of(top)?.as_ref() == Some(&repository) {
+                folders.push(top.into());
+            } else if folder == repository || folder.join(".git").exists() {
+                folders.push(folder.into());
+            }
+        }
+        Ok(folders)
+    }
+
+    /// A rebase sets its branch when it ends, or is given up, whatever has happened to that meanwhile.
+    pub(super) fn is_being_rebased(&self) -> Result<bool> {
+        let repository = Path::new(&self.checkout.repository);
+        let mut git_folders = disk::list(&repository.join("worktrees"))?;
+        git_folders.push(repository.into());
+        for git_folder in git_folders {
+            for file in ["rebase-merge/head-name", "rebase-apply/head-name"] {
+                if disk::read_text(&git_folder.join(file))?.trim_end() == self.reference() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Changes the user's files from one commit to another. False if a change of theirs is in the way.
+///
+/// To kill that would leave their checkout locked and half written. So the filters that it needs are first tried in
+/// `scratch`, where they can be killed if they hang.
+pub(super) fn follow(top: &Path, from: &str, to: &str, scratch: &Path, supervisor: &Supervisor) -> Result<bool> {
+    let checkout = Git::in_folder(top, supervisor);
+    if !checkout.succeeds(&["ls-files", "--modified"])? {
+        return Ok(false);
+    }
+    // Git would overwrite an ignored file without a word.
+    let added = checkout.bytes(&["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", from, to])?;
+    let in_the_way = split_list(&added).filter(|path| disk::exists(&top.join(disk::path_of(path))));
+    if !checkout.ignored_among(in_the_way).is_ok_and(|ignored| ignored.is_empty()) {
+        return Ok(false);
+    }
+
+    let folder = tempfile::tempdir_in(scratch)?;
+    let trial = checkout.variable("GIT_INDEX_FILE", folder.path().join("index")).setting("core.sparseCheckout=false");
+    trial.bytes(&["read-tree", to])?;
+    let written = checkout.bytes(&["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", from, to])?;
+    let prefix = format!("--prefix={}/files/", folder.path().display());
+    trial.feed(&["checkout-index", &prefix, "-z", "--stdin"], &written)?;
+
+    move_files(&checkout.uninterrupted(), from, to)
+}
