@@ -115,7 +115,11 @@ fn the_first_rule_that_fits_decides() {
     for (keys, flag, script, is_allowed) in cases {
         let sandbox = sandbox(keys);
         let ran = run(&sandbox, &format!("--worktree --approve {flag}"), script);
-        assert_eq!(!sandbox.sh("find . $SUBAGENTS_WORKSPACES -name made").is_empty(), is_allowed, "{keys} {flag} {script}");
+        assert_eq!(
+            !sandbox.sh("find . $SUBAGENTS_WORKSPACES -name made").is_empty(),
+            is_allowed,
+            "{keys} {flag} {script}"
+        );
         ran.exits(i32::from(!is_allowed), if is_allowed { &[] } else { &["stopped when it was refused"] });
     }
     // Without a worktree, the folder is the user's.
