@@ -36,8 +36,16 @@ max_steps = 5
 replies = 'forward'
 """
 CALL = {"index": 0, "id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-CHAT = {"content": [{"type": "text", "text": "a"}], "tool_calls": [CALL], "reasoning_details": [{"type": "reasoning.text"}]}
-BLOCKS = [{"type": "thinking", "signature": "s"}, {"type": "text", "text": "a"}, {"type": "tool_use", "id": "a", "input": {}}]
+CHAT = {
+    "content": [{"type": "text", "text": "a"}],
+    "tool_calls": [CALL],
+    "reasoning_details": [{"type": "reasoning.text"}],
+}
+BLOCKS = [
+    {"type": "thinking", "signature": "s"},
+    {"type": "text", "text": "a"},
+    {"type": "tool_use", "id": "a", "input": {}},
+]
 ITEMS = [
     {"type": "reasoning", "id": "a", "encrypted_content": None},
     {"type": "message", "phase": "commentary", "content": [{"type": "refusal", "refusal": "no", "text": "a"}]},
@@ -45,9 +53,20 @@ ITEMS = [
 ]
 PARTS_OF_GEMINI = [{"text": "a"}, {"text": "b", "thought": True}, {"functionCall": {"name": "f", "args": {}}}]
 STREAMS: list[list[dict[str, object]]] = [
-    [{"choices": [{"delta": CHAT, "message": CHAT, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1, "cost": 0.5}}] * 2,
     [
-        {"type": "message_start", "message": {"usage": {"input_tokens": 1}}, "content": BLOCKS, "stop_reason": "refusal"},
+        {
+            "choices": [{"delta": CHAT, "message": CHAT, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 1, "cost": 0.5},
+        }
+    ]
+    * 2,
+    [
+        {
+            "type": "message_start",
+            "message": {"usage": {"input_tokens": 1}},
+            "content": BLOCKS,
+            "stop_reason": "refusal",
+        },
         *({"type": "content_block_start", "content_block": block} for block in BLOCKS),
         {"type": "content_block_delta", "index": 2, "delta": {"text": "a", "partial_json": "{}"}},
         {"type": "content_block_stop", "index": 2},
@@ -56,9 +75,18 @@ STREAMS: list[list[dict[str, object]]] = [
     [
         {"type": "response.output_text.delta", "delta": "a"},
         {"type": "response.output_item.done", "item": ITEMS[1]},
-        {"type": "response.completed", "response": {"status": "completed", "output": ITEMS, "usage": {"input_tokens": 1}}},
+        {
+            "type": "response.completed",
+            "response": {"status": "completed", "output": ITEMS, "usage": {"input_tokens": 1}},
+        },
     ],
-    [{"candidates": [{"content": {"parts": PARTS_OF_GEMINI}, "finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 1}}] * 2,
+    [
+        {
+            "candidates": [{"content": {"parts": PARTS_OF_GEMINI}, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": 1},
+        }
+    ]
+    * 2,
     [{"type": "error", "error": {"code": "429", "message": "try again in 6m0.5s", "retryDelay": "37s"}}],
 ]
 SERVERS = [
@@ -94,7 +122,9 @@ write("tool_arguments", [f"wait_agent\n{name} {json.dumps(call)}".encode() for n
 write("settings", [b"5,60/1m", b"Bash(git diff:*)\tgit diff; ls", b"Edit(docs/**)\tdocs/../a", b"mcp__*\tmcp__a"])
 write("provider_replies", ["\n".join(map(json.dumps, frames)).encode() for frames in STREAMS])
 write("server_settings", SERVERS)
-stores = [sqlite3.connect(f"file:{path}?immutable=1", uri=True) for path in sorted(HERE.glob("../tests/fixtures/*.sqlite"))]
+stores = [
+    sqlite3.connect(f"file:{path}?immutable=1", uri=True) for path in sorted(HERE.glob("../tests/fixtures/*.sqlite"))
+]
 histories = [history(db, tree) for db in stores for (tree,) in db.execute("SELECT tree FROM roots").fetchall()]
 write("journal_records", [re.sub(rb"x{300,}", b"x" * 300, records) for records in histories])
 parts = [(place, body) for place, query in enumerate(PARTS) for (body,) in stores[-1].execute(query)]

@@ -65,7 +65,10 @@ async def main() -> None:
     async with server("one") as again:
         assert (await call(again, "spawn_agent", agent="work", task="a", key="k"))["id"] == good
         outcome = await call(again, "wait_agent")
-        assert [(child["id"], child["output"]) for child in outcome["completed"]] == [(good, "did b"), (slow, "did block")]
+        assert [(child["id"], child["output"]) for child in outcome["completed"]] == [
+            (good, "did b"),
+            (slow, "did block"),
+        ]
         assert outcome["failed"][0]["status"] == "closed"
     print("all steps passed")
 

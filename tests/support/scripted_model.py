@@ -44,14 +44,16 @@ class Conversation:
                 self.namespaces[tool["name"]] = namespace
 
     def reply(self) -> str | int | Call:
-        verb, words = (self.script[len(self.results):] or [("say", "")])[0]
+        verb, words = (self.script[len(self.results) :] or [("say", "")])[0]
         if verb == "http":
             return int(words)
         if verb == "sh" and "Bash" in self.namespaces:
             return Call("Bash", None, {"command": words})
         if verb == "sh" and "exec_command" in self.namespaces:
             reason = {"sandbox_permissions": "require_escalated", "justification": "It is in the script."}
-            return Call("exec_command", self.namespaces["exec_command"], {"cmd": words, "yield_time_ms": 30000} | reason)
+            return Call(
+                "exec_command", self.namespaces["exec_command"], {"cmd": words, "yield_time_ms": 30000} | reason
+            )
         if verb == "tool":
             ending, arguments = words.split(" ", 1)
             # Codex has tools of its own by the same names, in another namespace.
