@@ -39,8 +39,8 @@ pub(super) struct Files {
     /// Tracked files that are changed or deleted.
     changed: BTreeSet<GitPath>,
     new: BTreeSet<GitPath>,
-    /// Files that git was told not to look at.
-    hidden: Vec<GitPath>,
+    /// The index's entries for the changed files, as `git update-index --index-info` reads them.
+    outdated_entries: Vec<Vec<u8>>,
 }
 
 /// The files as a tree, and an index that matches it.
@@ -65,6 +65,10 @@ impl<'a> Entry<'a> {
         let mut fields = str::from_utf8(&line[..tab]).ok()?.split(' ');
         let tag = fields.next()?.bytes().next()?;
         Some(Self { tag, mode: fields.next()?, object: fields.next()?, stage: fields.next()?, path: &line[tab + 1..] })
+    }
+
+    fn as_index_info(&self) -> Vec<u8> {
+        [self.mode.as_bytes(), b" ", self.object.as_bytes(), b"\t", self.path].concat()
     }
 
     fn as_submodule(&self) -> Option<Submodule> {
@@ -139,10 +143,8 @@ impl Files {
             if !is_listed_as_changed {
                 self.add_submodule(repository, submodule, users_top)?;
             }
-        } else if is_skipped || is_assumed_unchanged {
-            self.hidden.push(entry.path.into());
-            self.changed.insert(entry.path.into());
-        } else if is_listed_as_changed {
+        } else if is_listed_as_changed || is_skipped || is_assumed_unchanged {
+            self.outdated_entries.push(entry.as_index_info());
             self.changed.insert(entry.path.into());
         }
         Ok(())
@@ -176,13 +178,13 @@ impl Files {
     pub fn snapshot(&self, repository: &Repository, scratch: &Path) -> Result<Snapshot> {
         let folder = tempfile::tempdir_in(scratch)?;
         let index = folder.path().join("index");
-        repository.copy_index(&index)?;
+        // Git reads again each file that is no older than its index. `look` has just done that, so the copy may be newer.
+        disk::if_found(fs::copy(repository.index(), &index))?;
 
         let git = all_files(repository).variable("GIT_INDEX_FILE", &index);
-        if !self.hidden.is_empty() {
-            for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
-                git.feed(&["update-index", flag, "-z", "--stdin"], &join_list(&self.hidden))?;
-            }
+        if !self.outdated_entries.is_empty() {
+            // Entering them anew drops the times and the flags by which git would take those files for unchanged.
+            git.feed(&["update-index", "-z", "--index-info"], &join_list(&self.outdated_entries))?;
         }
         // Unlike `git add`, this runs nothing inside a submodule.
         let paths = join_list(self.changed.iter().chain(&self.new));

@@ -27,6 +27,13 @@ fn what_is_uncommitted_is_committed_under_the_tasks_first_line() {
 }
 
 #[test]
+fn an_edit_that_keeps_a_files_size_and_its_second_is_saved() {
+    let sandbox = ready_sandbox();
+    let child = run(&sandbox, "--root r", "echo aaa > file; git commit -qam a; echo bbb > file; sleep 1.1");
+    assert_eq!(on_branch(&sandbox, &child, "file"), "bbb");
+}
+
+#[test]
 fn files_of_every_kind_are_saved() {
     let sandbox = ready_sandbox();
     sandbox.sh("mkdir d e; touch d/x e/x f hidden skipped; git add -A; git commit -qm more");
