@@ -1,0 +1,1 @@
+//! Naming an agent, and joining a root that is at work.

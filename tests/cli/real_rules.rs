@@ -1,0 +1,1 @@
+//! Rules and caps, as the real coding agents enforce them.

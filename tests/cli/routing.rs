@@ -1,0 +1,1 @@
+//! Which provider a model's name leads to.

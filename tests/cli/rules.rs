@@ -1,0 +1,1 @@
+//! The rules of `allow` and `deny`, from an agent file to a refusal.

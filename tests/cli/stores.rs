@@ -1,0 +1,1 @@
+//! Stores that are full, foreign or out of reach.
