@@ -38,8 +38,10 @@ pub enum ToolState {
     Started,
     /// It succeeded.
     Completed,
-    /// It failed, or was refused.
+    /// It ran, and failed.
     Failed,
+    /// A rule or a person did not let it run.
+    Refused,
 }
 
 impl Activity {
