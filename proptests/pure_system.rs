@@ -75,7 +75,10 @@ impl System for Pure {
                 let save = Verb::Save { name: "nap".into(), what: Save::Timer { ms: 2000 } };
                 match self.decide(Command::Act(Caller::Turn(run), save)) {
                     Ok(Reply::Saved(Saved::Timer(until))) if until > self.now => {
-                        Exit::Parked { until: Some(until), asks: Vec::new() }
+                        Exit::Parked(Box::new(crate::lifecycle::command::Park {
+                            until: Some(until),
+                            ..Default::default()
+                        }))
                     }
                     _ => return,
                 }

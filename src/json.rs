@@ -45,6 +45,19 @@ pub(crate) fn check_schema(schema: &Value, value: &Value) -> Result<()> {
     if faults.is_empty() { Ok(()) } else { Err(Error::SchemaMismatch { faults }) }
 }
 
+/// An output fits as JSON, or else as the text that it is. The error says why it does neither.
+pub(crate) fn check_output(schema: &Value, output: &str) -> Result<(), String> {
+    let as_json = match serde_json::from_str(output) {
+        Ok(value) => check_schema(schema, &value).map_err(|error| error.to_string()),
+        Err(error) => Err(format!("it is not JSON: {error}")),
+    };
+    let takes_text = || schema["type"] == "string" && check_schema(schema, &output.into()).is_ok();
+    match as_json {
+        Err(why) if !takes_text() => Err(format!("its output does not fit its `result_schema`: {why}")),
+        _ => Ok(()),
+    }
+}
+
 /// The schema of `T`, with its parts in line, as models read best.
 pub(crate) fn schema_of<T: schemars::JsonSchema>() -> Value {
     let settings = schemars::generate::SchemaSettings::draft2020_12().with(|settings| {

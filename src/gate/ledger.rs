@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::Gate;
+use super::{Gate, Report, UsageLimit};
 use crate::{AgentId, Timestamp, WorkerId};
 
 /// No permit is kept for a worker that has not said for this long that it still waits. It may be paused.
@@ -22,6 +22,8 @@ const WANTS_LISTED: usize = 64;
 pub(crate) struct Ledger {
     pub gate: Gate,
     paused_until: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<UsageLimit>,
     /// How many permits were given at each time, within the last period.
     given: BTreeMap<Timestamp, u32>,
     workers: BTreeMap<WorkerId, Account>,
@@ -57,6 +59,10 @@ pub(crate) struct Claim {
     pub paused_until: Timestamp,
     /// Above the `order` of each want.
     pub next_order: u64,
+    /// The most new permits that it takes.
+    pub room: u32,
+    /// One of its permits is the probe's, and its holder has yet to say what it found.
+    pub is_probing: bool,
 }
 
 impl Ledger {
@@ -70,20 +76,61 @@ impl Ledger {
         self.workers.get(&worker).is_some_and(|account| account.untimed > 0 || !account.wants.is_empty())
     }
 
+    /// A turn of this worker has met a limit.
+    pub fn report_limit(&mut self, report: Report, by_prober: Option<WorkerId>, now: Timestamp) {
+        match &mut self.limit {
+            None => self.limit = Some(UsageLimit::new(report, now)),
+            Some(limit) if by_prober.is_some() && limit.prober == by_prober => limit.renew(report, now),
+            Some(limit) => limit.confirm(report, now),
+        }
+    }
+
+    /// The probe of this worker has found that the service works.
+    pub fn lift_limit(&mut self, prober: WorkerId) {
+        self.limit.take_if(|limit| limit.prober == Some(prober));
+    }
+
+    /// Takes back all that a dead worker holds and wants.
+    pub fn forget(&mut self, dead: WorkerId, now: Timestamp) {
+        self.close_account(dead, now);
+        self.end_probe(dead);
+    }
+
+    /// Another turn may try.
+    fn end_probe(&mut self, worker: WorkerId) {
+        if let Some(limit) = &mut self.limit {
+            limit.prober.take_if(|prober| *prober == worker);
+        }
+    }
+
     /// Enters the claim, and gives the want that each new permit of this worker's is for.
     pub fn enter(&mut self, claim: Claim, now: Timestamp) -> Vec<Want> {
-        let Claim { worker, held, mut wants, paused_until, next_order } = claim;
+        let Claim { worker, held, mut wants, paused_until, next_order, room, is_probing } = claim;
+        if !is_probing {
+            self.end_probe(worker);
+        }
+        if room == 0 {
+            // Others must not leave permits for it.
+            wants.clear();
+        }
         let seen = self.close_account(worker, now).filter(|&seen| now < seen.plus(STALE_MS / 3)).unwrap_or(now);
         self.paused_until = self.paused_until.max(paused_until);
         let period_ms = self.gate.rate.map_or(0, |rate| rate.period_ms);
         self.given.retain(|at, _| at.plus(period_ms) > now);
 
-        let granted = self.share_out(self.free(held, now), &mut wants, now, next_order);
+        let granted = self.share_out(self.free(held, now).min(room), &mut wants, now, next_order);
         let new = granted.len() as u32;
+        if new > 0
+            && let Some(limit) = &mut self.limit
+        {
+            limit.prober = Some(worker);
+        }
         wants.retain(|want| want.count > 0);
         wants.sort_by_key(|want| (Reverse(want.priority), want.since, want.order));
         wants.truncate(WANTS_LISTED);
-        if held + new > 0 || !wants.is_empty() {
+        // A gate that limits nothing costs its users no write.
+        let counts_permits = self.gate != Gate::new() || self.limit.is_some();
+        if (counts_permits && held + new > 0) || !wants.is_empty() {
             let untimed = if self.gate.rate.is_some() { new } else { 0 };
             let seen = if wants.is_empty() { Timestamp::default() } else { seen };
             self.workers.insert(worker, Account { held: held + new, untimed, wants, seen });
@@ -92,7 +139,7 @@ impl Ledger {
     }
 
     /// Takes back all that the worker holds and wants, and gives when it was last seen.
-    pub fn close_account(&mut self, worker: WorkerId, now: Timestamp) -> Option<Timestamp> {
+    fn close_account(&mut self, worker: WorkerId, now: Timestamp) -> Option<Timestamp> {
         let account = self.workers.remove(&worker)?;
         if let Some(rate) = self.gate.rate.filter(|_| account.untimed > 0) {
             // Now is rounded down to a millisecond, and the permits were given before its end.
@@ -110,7 +157,8 @@ impl Ledger {
         let mut given = self.workers.values().map(|account| account.untimed).chain(self.given.values().copied());
         let at_once = self.gate.at_once.map_or(u32::MAX, |most| left(most, &mut held));
         let in_period = self.gate.rate.map_or(u32::MAX, |rate| left(rate.permits, &mut given));
-        if now < self.paused_until { 0 } else { at_once.min(in_period) }
+        let under_limit = self.limit.as_ref().map_or(u32::MAX, |limit| u32::from(limit.wants_probe(now)));
+        if now < self.paused_until { 0 } else { at_once.min(in_period).min(under_limit) }
     }
 
     /// Deals `free` permits to all who wait: by priority, and then to each tree in turn. Those that fall to another

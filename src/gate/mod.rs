@@ -3,16 +3,23 @@
 //! Each gate is one [`Ledger`] in the store, which a worker reads, updates and swaps back if nobody else has meanwhile.
 
 mod ledger;
+mod permit;
+mod restraint;
+mod usage_limit;
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
 
-pub(crate) use self::ledger::{Claim, Ledger, Want};
-use crate::{AgentId, Error, Result, Text, text::quote, time::millis};
+pub use self::permit::Permit;
+pub(crate) use self::{
+    ledger::{Claim, Ledger, Want},
+    permit::{Admission, GateMessage, Request, Verdict, Waiter},
+    restraint::Restraint,
+    usage_limit::{Report, UsageLimit},
+};
+use crate::{Error, Result, text::quote, time::millis};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const MAX_NAME: usize = 200;
 
 /// How many permits a gate gives at once, and how many in any stretch of time. It parses from `5`, `60/1m` and
@@ -98,43 +105,4 @@ impl FromStr for Gate {
             ))
         })
     }
-}
-
-/// Leave to pass a gate. Dropping it gives it back, as does the death of its process.
-#[must_use = "a permit is given back when it is dropped"]
-pub struct Permit {
-    gate: Text,
-    gatekeeper: mpsc::UnboundedSender<GateMessage>,
-}
-
-impl Permit {
-    pub(crate) fn new(gate: Text, gatekeeper: mpsc::UnboundedSender<GateMessage>) -> Self {
-        Self { gate, gatekeeper }
-    }
-
-    /// Has the gate give no permit, to anybody, for this long, and at most five minutes. It is for a service that says
-    /// "too many requests".
-    pub fn pause_gate(&self, time: Duration) {
-        let _ =
-            self.gatekeeper.send(GateMessage::Pause { gate: self.gate.clone(), ms: millis(time.min(LONGEST_PAUSE)) });
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        let _ = self.gatekeeper.send(GateMessage::Leave { gate: self.gate.clone() });
-    }
-}
-
-impl fmt::Debug for Permit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").field("gate", &self.gate).finish_non_exhaustive()
-    }
-}
-
-/// What turns say to their Runtime's gatekeeper.
-pub(crate) enum GateMessage {
-    Enter { gate: Text, tree: AgentId, priority: i16, reply: oneshot::Sender<Result<Permit>> },
-    Leave { gate: Text },
-    Pause { gate: Text, ms: u64 },
 }

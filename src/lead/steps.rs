@@ -8,6 +8,7 @@ use super::name::Name;
 use crate::{
     Error, Result, Turn, TurnError,
     lifecycle::lead::{Save, Saved},
+    session::Awaited,
     session::step_reads,
     text::quote,
     time::millis,
@@ -76,7 +77,7 @@ impl Turn {
                 return Ok(());
             }
             let _pause = self.pause_deadline();
-            let _wish = self.live.parking.wish(name.text.clone(), Some(until));
+            let _wish = self.live.parking.wish(Awaited::Timer(until));
             let nap = tokio::time::sleep(left.min(LONGEST_NAP));
             self.cancellation().run_until_cancelled(nap).await.ok_or(Error::TurnEnded)?;
         }

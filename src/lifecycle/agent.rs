@@ -7,7 +7,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Message, QueueReason, Status, family::Family, lead::Lead, site::Site};
+use super::{
+    AskId, Ending, Message, QueueReason, Status,
+    family::Family,
+    lead::{Lead, PendingAsk},
+    site::Site,
+};
 use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId, json::is_default};
 
 /// An agent's place in spawn order. The root is first.
@@ -76,6 +81,11 @@ pub(crate) struct Options {
     /// Where its last ending is in the tree's `last_endings`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unfinished: Option<Box<Unfinished>>,
+    /// A sibling has taken over its task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_replaced: bool,
 }
 
 /// A turn that has started and not ended.
@@ -102,6 +112,22 @@ pub(crate) struct Work {
     pub lead: Option<Box<Lead>>,
 }
 
+/// All that a turn had when it failed, timed out or was cancelled. A retry gives it back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Unfinished {
+    /// `None` if it had not started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub work: Option<Box<Work>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inbox: VecDeque<Message>,
+    /// Its children's endings that it had not read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notices: Vec<InboxItem>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub asks: Vec<(AskId, PendingAsk)>,
+}
+
 /// A runner that exists. It outlasts its turn while it is being stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -113,6 +139,9 @@ pub(crate) struct Run {
     pub seen: Timestamp,
     /// What earlier runs of its turn had worked.
     pub worked_before_ms: u64,
+    /// What was left until its turn's own deadline.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deadline_at_start_ms: Option<u64>,
     /// `None` while it is blocked in a wait.
     pub working_since: Option<Timestamp>,
     /// Its workspace is being made, and that has a limit of its own.
@@ -199,6 +228,9 @@ impl Agent {
     pub(super) fn made_progress(&mut self) {
         if let Some(work) = &mut self.work {
             work.fruitless_resumes = 0;
+            if let Some(lead) = &mut work.lead {
+                lead.setbacks = None;
+            }
         }
     }
 
@@ -248,17 +280,36 @@ impl Agent {
         self.options.as_ref()?.name.as_ref()
     }
 
+    pub fn is_replaced(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.is_replaced)
+    }
+
+    /// How its task stands, if it is at rest and no sibling has taken that over.
+    pub fn outcome(&self) -> Option<Status> {
+        if self.is_replaced() { None } else { self.ending().map(Ending::outcome) }
+    }
+
+    pub(super) fn unfinished(&self) -> Option<&Unfinished> {
+        self.options.as_ref()?.unfinished.as_deref()
+    }
+
     pub fn is_working(&self) -> bool {
         !self.status.is_terminal()
     }
 
     pub fn is_suspended(&self) -> bool {
-        matches!(self.reason, Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer))
+        matches!(self.reason, Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit))
     }
 
     /// Whether it is suspended, and its next message or ending runs it again.
     pub fn wakes_on_mail(&self) -> bool {
         self.is_suspended() && !self.is_parked()
+    }
+
+    /// Its workspace is being made, or it waits for a limit.
+    pub(super) fn is_deadline_held(&self) -> bool {
+        let is_preparing = self.run.as_ref().is_some_and(|run| run.is_preparing);
+        is_preparing || self.lead().is_some_and(|lead| lead.held_deadline_ms.is_some())
     }
 
     pub fn is_parked(&self) -> bool {

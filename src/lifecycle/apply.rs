@@ -127,8 +127,7 @@ impl TreeState {
                     labels: details.labels,
                     group: details.group,
                     site,
-                    host: None,
-                    ended_at: None,
+                    ..Options::default()
                 };
                 Agent {
                     options: (options != Options::default()).then(|| Box::new(options)),
@@ -174,6 +173,8 @@ impl TreeState {
             Event::Opened { .. } | Event::Spawned { .. } => is_new,
             // Waking changes only what a queued agent waits for.
             Event::Queued {} => agent.status != Status::Running && !agent.status.is_final(),
+            Event::Resuspended { .. } => agent.status == Status::Queued,
+            Event::Retried {} => agent.unfinished().is_some(),
             Event::Ended { .. } => agent.is_working() && status.is_terminal() && agent.status.can_become(status),
             _ => agent.status.can_become(status),
         };
@@ -184,8 +185,21 @@ impl TreeState {
                 agent.status
             )));
         }
-        if !agent.is_working() && !status.is_terminal() {
+        let is_new_turn = !agent.is_working() && !status.is_terminal() && record.event != (Event::Retried {});
+        if is_new_turn {
             agent.turn = TurnId(agent.turn.0.saturating_add(1));
+        }
+        if let Some(options) = &mut agent.options {
+            options.is_replaced &= !is_new_turn;
+            if is_new_turn || status.is_final() {
+                options.unfinished = None;
+            }
+        }
+        if agent.status == Status::Running
+            && let Some(unsaved) = agent.work.as_mut().and_then(|work| work.lead.as_mut()?.unsaved.as_mut())
+        {
+            // Its runner may have changed the work that this output was for.
+            unsaved.output = None;
         }
         // Closing an agent that is at rest leaves its ending, and the notice of it, as they are.
         if agent.is_working() || status != Status::Closed {
@@ -237,6 +251,9 @@ impl TreeState {
                     }
                     work.input = Vec::new();
                     work.endings = Vec::new();
+                    if let Some(lead) = &mut work.lead {
+                        lead.unsaved = None;
+                    }
                 }
             }
             Event::Retrying { until, .. } => {
@@ -260,25 +277,23 @@ impl TreeState {
             Event::Placed { .. } | Event::Left { .. } => agent.apply_to_site(&record.event),
             Event::Started { worker, took, .. } => {
                 let is_preparing = self.profile(index).spec().is_some_and(|spec| spec.isolation == Isolation::Worktree);
+                let deadline = self.timeout_ms(index).map(|timeout| at.plus(timeout));
                 let agent = self.agent_mut(index);
                 agent.apply_to_site(&record.event);
-                let worked_before_ms = agent.work.as_ref().map_or(0, |work| work.worked_ms);
+                let work = agent.work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
+                work.wake_at = None;
+                work.release_deadline(at);
                 agent.run = Some(Box::new(Run {
                     start: id,
                     turn: agent.turn,
                     worker: *worker,
                     started: at,
                     seen: at,
-                    worked_before_ms,
+                    worked_before_ms: work.worked_ms,
+                    deadline_at_start_ms: work.deadline.map(|deadline| millis(deadline.since(at))),
                     working_since: Some(at),
                     is_preparing,
                 }));
-                let timeout_ms = agent.options.as_ref().and_then(|options| options.timeout_ms);
-                let timeout_ms = timeout_ms.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms));
-                let deadline = timeout_ms.map(|timeout| at.plus(timeout));
-                let work =
-                    self.agent_mut(index).work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
-                work.wake_at = None;
                 self.take(index, took.as_slice(), None).ok_or_else(missing)?;
             }
             Event::Took { messages, receipt } => self.take(index, messages, *receipt).ok_or_else(missing)?,
@@ -288,6 +303,9 @@ impl TreeState {
                     let item = self.consume(index, message).ok_or_else(missing)?;
                     if let Some(child) = item.child() {
                         put_first(&mut self.agent_mut(index).family_mut().last_delivered, child);
+                    }
+                    if key.is_none() {
+                        self.note_if_setback(index, &item);
                     }
                     if key.is_some() || receipt.is_some() {
                         given.push(item);
@@ -346,7 +364,12 @@ impl TreeState {
                 self.killed.drain(..self.killed.len().saturating_sub(KILLED_KEPT));
             }
             Event::Closed { ending: Some(ending) } => self.end(index, ending, id),
-            Event::Closed { ending: None } => {}
+            Event::Closed { ending: None } | Event::Resuspended { .. } => {}
+            Event::Retried {} => {
+                self.reopen_turn(index, at).ok_or_else(|| record.damaged("it has no turn to retry"))?
+            }
+            Event::Withdrawn { messages } => self.withdraw(index, messages),
+            Event::Replaced { .. } => self.mark_replaced(index),
             Event::Labelled { labels } => agent.options.get_or_insert_default().labels = labels.clone(),
             Event::Upgraded { version, spec } => {
                 if agent.parent.is_some() || self.profile(index).spec().is_none_or(|old| old.name != spec.name) {
@@ -391,6 +414,7 @@ impl TreeState {
         let mut given = Vec::new();
         for &id in ids {
             let item = self.consume(index, id)?;
+            self.note_if_setback(index, &item);
             let message = self.read(&item);
             self.agent_mut(index).work.as_mut()?.input.push(message);
             if receipt.is_some() {
@@ -410,7 +434,7 @@ impl TreeState {
     }
 
     /// Removes a message or an ending from the inbox.
-    fn consume(&mut self, index: Index, id: u64) -> Option<InboxItem> {
+    pub(super) fn consume(&mut self, index: Index, id: u64) -> Option<InboxItem> {
         let agent = self.agent_mut(index);
         if let Ok(place) = agent.inbox.binary_search_by_key(&id, Message::id) {
             let message = agent.inbox.remove(place)?;
@@ -438,17 +462,8 @@ impl TreeState {
         if ending.outcome != Status::Completed {
             put_first(&mut self.troubled, index);
         }
-        if !ending.keeps_inbox() {
-            for discarded in std::mem::take(&mut self.agent_mut(index).inbox) {
-                self.unread_bytes -= discarded.text.len() as u64;
-            }
-            loop {
-                let Some((notice, ..)) = self[index].notices().next() else { break };
-                self.consume(index, notice);
-            }
-        }
+        self.put_turn_aside(index, ending);
         let agent = self.agent_mut(index);
-        agent.work = None;
         let unread = agent.last.replace(ending.clone()).filter(|_| agent.unreported);
         agent.unreported = agent.parent.is_some();
         self.place_output(index);

@@ -2,10 +2,10 @@
 
 use super::{
     AskId, Event, Message, Record, Source, TreeState,
-    agent::{InboxItem, Index},
+    agent::{InboxItem, Index, Run, Work},
     lead::{Lead, PendingAsk, Reads, Saved},
 };
-use crate::{Text, text::head};
+use crate::{Text, Timestamp, text::head, time::millis};
 
 /// Of the line that says what an agent last did.
 const LINE_BYTES: usize = 200;
@@ -30,13 +30,32 @@ impl TreeState {
                 let lead = agent.lead_mut()?;
                 pieces.iter().for_each(|piece| lead.show(&piece.to_string()));
             }
-            Event::AtGate { gate } => agent.lead_mut()?.gate = gate.clone(),
-            Event::Parked { until, .. } => {
+            Event::AtGate { gate, limit } => {
+                let work = agent.work.as_mut()?;
+                if limit.is_some() {
+                    work.hold_deadline(record.at);
+                } else {
+                    work.release_deadline(record.at);
+                }
+                let lead = agent.lead_mut()?;
+                lead.gate = gate.clone();
+                lead.limit = limit.clone();
+            }
+            Event::Parked { until, limit, was_in_vain, .. } => {
                 agent.pause(record.at);
-                agent.run = None;
+                let run = agent.run.take()?;
                 agent.made_progress();
-                agent.lead_mut()?.is_parked = true;
-                agent.work.as_mut()?.wake_at = *until;
+                let work = agent.work.as_mut()?;
+                work.wake_at = *until;
+                if limit.is_some() {
+                    work.hold_deadline(record.at);
+                }
+                if *was_in_vain {
+                    work.take_back_run(&run);
+                }
+                let lead = agent.lead_mut()?;
+                lead.is_parked = true;
+                lead.limit = limit.clone();
             }
             Event::Asked { ask, name, in_place, until } => {
                 let (id, lead) = (AskId(record.position), agent.lead_mut()?);
@@ -54,7 +73,11 @@ impl TreeState {
             }
             Event::Resolved { ask, json } => {
                 let name = self.close_ask(*ask)?.name?;
-                self.agent_mut(index).lead_mut()?.saved.insert(name, Saved::Answer(json.clone()));
+                let lead = self.agent_mut(index).lead_mut()?;
+                if json.is_none() {
+                    lead.setbacks.get_or_insert_default().unanswered.push(name.clone());
+                }
+                lead.saved.insert(name, Saved::Answer(json.clone()));
             }
             _ => {}
         }
@@ -80,10 +103,11 @@ impl TreeState {
     /// Drops what lasts only as long as the agent's status does.
     pub(super) fn reset_lead(&mut self, index: Index) {
         let agent = self.agents.get_mut(index);
-        let is_over = !agent.is_working();
         let Some(lead) = agent.work.as_mut().and_then(|work| work.lead.as_mut()) else { return };
-        (lead.is_parked, lead.gate) = (false, None);
-        let ends = |id: &mut AskId| is_over || self.asks.get(id).is_some_and(|pending| pending.in_place);
+        lead.is_parked = false;
+        lead.gate = None;
+        lead.limit = None;
+        let ends = |id: &mut AskId| self.asks.get(id).is_some_and(|pending| pending.in_place);
         for id in lead.asks.extract_if(.., ends).collect::<Vec<AskId>>() {
             self.asks.remove(&id);
         }
@@ -104,5 +128,26 @@ impl Lead {
         if let Some(line) = text.lines().map(str::trim).rfind(|line| !line.is_empty()) {
             self.did = Some(Text::new(head(line, LINE_BYTES)));
         }
+    }
+}
+
+impl Work {
+    /// Stops the clock of its own deadline, if it has one.
+    fn hold_deadline(&mut self, at: Timestamp) {
+        if let Some(deadline) = self.deadline.take() {
+            self.lead.get_or_insert_default().held_deadline_ms = Some(millis(deadline.since(at)));
+        }
+    }
+
+    pub(super) fn release_deadline(&mut self, at: Timestamp) {
+        if let Some(left_ms) = self.lead.as_mut().and_then(|lead| lead.held_deadline_ms.take()) {
+            self.deadline = Some(at.plus(left_ms));
+        }
+    }
+
+    /// Sets both clocks back to where they stood when the run started.
+    fn take_back_run(&mut self, run: &Run) {
+        self.worked_ms = run.worked_before_ms;
+        self.lead.get_or_insert_default().held_deadline_ms = run.deadline_at_start_ms;
     }
 }

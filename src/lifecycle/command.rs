@@ -1,6 +1,6 @@
 //! What goes into the core, and what comes out. All of it can be serialized, since a call may cross processes.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,7 +9,7 @@ use super::{
     Activity, Ask, AskId, Checkout, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait, Workspace,
     agent::Index,
     hosts::Taker,
-    lead::{Carried, Save, Saved},
+    lead::{Carried, GateWait, LimitWait, Save, Saved},
     profile::Profile,
     request::Patience,
     site::{Placement, Site},
@@ -139,6 +139,13 @@ pub(crate) enum Verb {
     },
     Cancel(AgentId),
     Close(AgentId),
+    /// What the shell must do ahead of a `Retry` of this agent.
+    PlanRetry(AgentId),
+    /// `tasks` has the first input of each agent that is to be replaced.
+    Retry {
+        id: AgentId,
+        tasks: BTreeMap<AgentId, Text>,
+    },
     List,
     Status(AgentId),
     Wait(Wait, Receipt),
@@ -193,7 +200,7 @@ pub(crate) enum Verb {
     /// Its workspace is ready.
     Prepared,
     /// Blocks until it is abandoned, which its caller does once it has a permit of this gate.
-    WaitAtGate(Text),
+    WaitAtGate(GateWait),
     /// The verb, from a process that runs the turns of whom it spawns or sends to.
     FromHost(Arc<Taker>, Box<Verb>),
 }
@@ -278,15 +285,23 @@ pub(crate) enum Exit {
         transient: bool,
         partial: Option<Text>,
     },
-    /// It was dropped, since all that it waited for was this time, or the answer to one of these asks.
-    Parked {
-        until: Option<Timestamp>,
-        asks: Vec<Text>,
-    },
+    /// It was dropped, to be run again.
+    Parked(Box<Park>),
     /// It outlasted its grace period.
     Killed,
     /// Its actor or its Manager died.
     Lost,
+}
+
+/// All that a run waited for when it was dropped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Park {
+    pub until: Option<Timestamp>,
+    /// The answer to any of these wakes it.
+    pub asks: Vec<Text>,
+    pub limit: Option<Box<LimitWait>>,
+    /// The run met that limit before any service had worked for it.
+    pub was_in_vain: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -305,6 +320,12 @@ pub(crate) enum Reply {
     Started(usize),
     Saved(Saved),
     Stretches(Vec<Range<u64>>),
+    RetryPlan {
+        /// Their tasks are only in their journals.
+        to_replace: Vec<AgentId>,
+        /// The gates whose limits it would wait for.
+        gates: Vec<Text>,
+    },
     /// JSON that the shell made, and the core only carries.
     Json(String),
 }

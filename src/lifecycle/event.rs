@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Ask, AskId, Checkout, Ending, QueueReason, Reads, SpawnDetails, Status, Workspace};
+use super::{Activity, Ask, AskId, Checkout, Ending, LimitWait, QueueReason, Reads, SpawnDetails, Status, Workspace};
 use crate::{
     AgentId, AgentSpec, Cursor, Labels, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId, json::is_default,
 };
@@ -200,21 +200,29 @@ pub enum Event {
     /// Its turn began the sleep `name`.
     #[non_exhaustive]
     TimerSet { name: Text, until: Timestamp },
-    /// Its runner was dropped, and is run again with the same input at `until` or on an answer.
+    /// Its runner was dropped, and is run again with the same input at `until` or on an answer. While it waits for a
+    /// `limit` its deadline stands, and a run that `was_in_vain` does not count against that.
     #[non_exhaustive]
     Parked {
         reason: QueueReason,
         #[serde(default, skip_serializing_if = "is_default")]
         until: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        limit: Option<Box<LimitWait>>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        was_in_vain: bool,
     },
     /// Its runner emitted these since the last such record. Text is merged.
     #[non_exhaustive]
     Acted { pieces: Vec<Activity> },
-    /// Its runner began to wait at this gate, or with none no longer does.
+    /// Its runner began to wait at this gate, or with none no longer does. While it waits for a `limit` its deadline
+    /// stands.
     #[non_exhaustive]
     AtGate {
         #[serde(default, skip_serializing_if = "is_default")]
         gate: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        limit: Option<Box<LimitWait>>,
     },
     /// Its later turns run on this machine, or in this worktree, which is then made.
     #[non_exhaustive]
@@ -253,6 +261,18 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         json: Option<Text>,
     },
+    /// Its last turn, which had not completed, is open again with all that it had saved. It joined the queue for a slot.
+    #[non_exhaustive]
+    Retried {},
+    /// These endings of its children no longer count, since those children are retried or replaced.
+    #[non_exhaustive]
+    Withdrawn { messages: Vec<u64> },
+    /// It was queued for a slot, and after a retry has nothing to read. It is suspended again.
+    #[non_exhaustive]
+    Resuspended { reason: QueueReason },
+    /// A new sibling has taken over its task.
+    #[non_exhaustive]
+    Replaced { by: AgentId },
 }
 
 impl Event {
@@ -275,8 +295,12 @@ impl Event {
     /// What the agent waits for, if the event leaves it queued.
     pub fn queue_reason(&self) -> Option<QueueReason> {
         match self {
-            Self::Spawned { .. } | Self::Queued {} | Self::Interrupted { .. } => Some(QueueReason::Slot),
-            Self::Suspended { reason, .. } | Self::Parked { reason, .. } => Some(*reason),
+            Self::Spawned { .. } | Self::Queued {} | Self::Interrupted { .. } | Self::Retried {} => {
+                Some(QueueReason::Slot)
+            }
+            Self::Suspended { reason, .. } | Self::Parked { reason, .. } | Self::Resuspended { reason } => {
+                Some(*reason)
+            }
             Self::Retrying { .. } => Some(QueueReason::Retry),
             _ => None,
         }
@@ -306,6 +330,7 @@ impl Event {
                 | Self::Asked { .. }
                 | Self::Answered { .. }
                 | Self::Resolved { .. }
+                | Self::Replaced { .. }
         )
     }
 

@@ -54,12 +54,18 @@ impl Tally {
         Status::ALL.into_iter().map(move |status| (status, self.0[status as usize] as usize))
     }
 
+    pub fn has(self, status: Status) -> bool {
+        self.0[status as usize] > 0
+    }
+
     /// An agent has got a status. A new one had none before.
-    pub(super) fn change(&mut self, before: Option<Status>, after: Status) {
+    pub(super) fn change(&mut self, before: Option<Status>, after: Option<Status>) {
         if let Some(before) = before {
             self.0[before as usize] -= 1;
         }
-        self.0[after as usize] += 1;
+        if let Some(after) = after {
+            self.0[after as usize] += 1;
+        }
     }
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Footprint {
     has_chore: bool,
     /// The root has none.
     status: Option<Status>,
+    /// Only for a child of the root.
+    outcome: Option<Status>,
     /// Only while it is at work, or its ending is unread.
     host: Option<WorkerId>,
     spare_since: Option<u64>,
@@ -41,6 +43,7 @@ impl TreeState {
             has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
             has_chore: agent.chore().is_some(),
             status: agent.parent.map(|_| agent.status),
+            outcome: if agent.parent == Some(Index::ROOT) { agent.outcome() } else { None },
             host: agent.host().filter(|_| agent.is_working() || agent.unreported),
             spare_since: self.spare_since(index),
             // The next turn waits until the runner before it is gone.
@@ -72,9 +75,10 @@ impl TreeState {
         book(&mut self.open, before.open, after.open);
         book(&mut self.slots_taken, before.has_slot, after.has_slot);
         book(&mut self.unreported, before.unreported, after.unreported);
+        self.root_outcomes.change(before.outcome, after.outcome);
         let new_status = after.status.filter(|_| before.status != after.status);
         if let Some(status) = new_status {
-            self.for_each_ancestor(index, |family| family.descendants.change(before.status, status));
+            self.for_each_ancestor(index, |family| family.descendants.change(before.status, Some(status)));
         }
         if before.host != after.host {
             for host in [before.host, after.host].into_iter().flatten() {
@@ -118,7 +122,7 @@ impl TreeState {
             Some(parent) => {
                 let family = self.agents.get_mut(parent).family_mut();
                 if let Some(status) = new_status {
-                    family.children.change(before.status, status);
+                    family.children.change(before.status, Some(status));
                 }
                 family.moved = moved.unwrap_or(family.moved);
                 match (before.working, after.working) {

@@ -151,12 +151,16 @@ impl Keys {
         let Some((&start, _)) = found.filter(|(_, shelf)| shelf.presence == Presence::Away) else { return };
         let has_more = self.known.range(self.range_from(start)).next().is_some();
         self.shelves.entry(start).or_default().presence = if has_more { Presence::Changed } else { Presence::Saved };
-        self.known.extend(entries);
+        for (key, used) in entries {
+            // A replacement may have taken the key over meanwhile.
+            self.known.entry(key).or_insert(used);
+        }
     }
 
     /// Takes what is away from `whole`, and counts every shelf as changed.
     pub fn complete_from(&mut self, mut whole: Self) {
-        self.known.append(&mut whole.known);
+        whole.known.append(&mut self.known);
+        self.known = whole.known;
         self.shelves.values_mut().for_each(|shelf| shelf.presence = Presence::Changed);
     }
 }

@@ -1,6 +1,6 @@
 //! What an open turn has saved, so that its runner can be run again from the top.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use super::{
     Ask, AskId,
     agent::{InboxItem, Index},
 };
-use crate::{AgentId, Text, Timestamp, TurnId};
+use crate::{AgentId, Text, Timestamp, TurnId, json::is_default};
 
 /// It goes with its turn, so a later turn starts afresh.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,66 @@ pub(crate) struct Lead {
     pub did: Option<Text>,
     /// The gate at which its runner waits.
     pub gate: Option<Text>,
+    /// The limit for which it is parked, or waits at that gate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit: Option<Box<LimitWait>>,
+    /// What was left until its own deadline, while that stands.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_deadline_ms: Option<u64>,
+    /// How often a `retry` has carried the turn on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub times_retried: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unsaved: Option<Box<UnsavedWork>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setbacks: Option<Box<Setbacks>>,
+}
+
+/// Why the turn failed although its runner was done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UnsavedWork {
+    pub why: Text,
+    /// What the runner returned, unless it has been started again since.
+    pub output: Option<Text>,
+}
+
+/// What has gone wrong for a turn since its last progress. It has built nothing on these, so a retry can undo them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Setbacks {
+    /// The children whose failures it has read, by the position of each ending.
+    pub endings: BTreeMap<u64, Index>,
+    /// The names of its asks that nobody answered.
+    pub unanswered: Vec<Text>,
+}
+
+/// A rate or usage limit that a turn waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LimitWait {
+    /// The gate of the model or the coding agent.
+    pub gate: Text,
+    /// When the service is tried again.
+    pub until: Timestamp,
+    /// What the service said.
+    pub why: Text,
+}
+
+/// A runner's wait for a permit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GateWait {
+    pub gate: Text,
+    pub limit: Option<Box<LimitWait>>,
+}
+
+impl Lead {
+    pub fn carried(&self) -> Carried {
+        Carried {
+            saved: self.saved.clone(),
+            task: self.task.clone(),
+            times_retried: self.times_retried,
+            unsaved: self.unsaved.clone(),
+        }
+    }
 }
 
 /// What a name stands for.
@@ -59,6 +119,8 @@ pub struct Reads {
 pub(crate) struct Carried {
     pub saved: HashMap<Text, Saved>,
     pub task: Option<Text>,
+    pub times_retried: u32,
+    pub unsaved: Option<Box<UnsavedWork>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +165,8 @@ pub enum WaitsFor {
         /// The agent's oldest open ask.
         ask: AskId,
     },
+    /// The end of a rate or usage limit.
+    Limit(Box<LimitWait>),
 }
 
 impl std::fmt::Display for WaitsFor {
@@ -111,6 +175,9 @@ impl std::fmt::Display for WaitsFor {
             Self::Timer { until } => write!(f, "sleeps until {until}"),
             Self::Gate { name } => write!(f, "waits at the gate {name}"),
             Self::Person { ask } => write!(f, "waits for a person to answer ask {ask}"),
+            Self::Limit(limit) => {
+                write!(f, "waits until {} for the limit of {}: {}", limit.until, limit.gate, limit.why)
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ mod activity;
 pub(crate) mod agent;
 mod apply;
 mod apply_lead;
+mod apply_retry;
 mod apply_site;
 pub(crate) mod command;
 pub(crate) mod decide;
@@ -50,7 +51,7 @@ pub(crate) mod public {
     pub use super::{
         activity::{Activity, ToolState},
         ending::{Ending, StopReason},
-        lead::WaitsFor,
+        lead::{LimitWait, WaitsFor},
         message::{Ask, AskId, Message, OpenAsk, Source},
         outcome::{Child, Outcome, OutcomeStatus, summarize},
         request::{Input, Spawn, Wait},

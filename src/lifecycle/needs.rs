@@ -37,7 +37,13 @@ impl TreeState {
 
     pub(crate) fn wanted_to_decide(&self, command: &Command) -> Vec<Wanted> {
         self.wants(|needs| match command {
-            Command::Open(open) => needs.limits(&open.default_limits.updated(&open.limits)),
+            Command::Open(open) => {
+                needs.limits(&open.default_limits.updated(&open.limits));
+                // A larger budget retries what the old one stopped.
+                if self.budget_is_spent() && self.limits.updated(&open.limits) != *self.limits {
+                    needs.everything();
+                }
+            }
             Command::Left(leftovers) => needs.ids(&[leftovers.agent]),
             Command::Act(Caller::Turn(run), verb) if let Some(me) = self.running(*run) => needs.verb(me, verb),
             Command::Act(Caller::Host | Caller::Operator, verb) => needs.verb(Index::ROOT, verb),
@@ -49,10 +55,16 @@ impl TreeState {
         self.wants(|needs| match &record.event {
             Event::Configured { limits } => needs.limits(limits),
             Event::Spawned { .. } => needs.ids(record.parent().as_slice()),
-            Event::Delivered { messages, .. } if self.lookup(record.agent) == Some(Index::ROOT) => {
+            Event::Delivered { messages, .. } | Event::Withdrawn { messages }
+                if self.lookup(record.agent) == Some(Index::ROOT) =>
+            {
                 let notices = self[Index::ROOT].family().map(|family| &family.notices);
                 let given = messages.iter().filter_map(|id| notices?.get(id));
                 given.for_each(|(child, _)| needs.shelf(child.shelf()));
+            }
+            Event::Retried {} => {
+                needs.ids(&[record.agent]);
+                self.lookup(record.agent).into_iter().for_each(|parent| needs.children(parent));
             }
             _ => needs.ids(&[record.agent]),
         })
@@ -134,7 +146,9 @@ impl Agent {
         let taken = self.work.iter().flat_map(|work| &work.endings).chain(receipts).filter_map(InboxItem::child);
         let waits = self.work.iter().flat_map(|work| work.waits.values().flatten());
         let members = self.lead().into_iter().flat_map(|lead| lead.groups.values()).flat_map(|group| &group.members);
-        taken.chain(waits.chain(members).copied())
+        let setbacks = self.lead().and_then(|lead| lead.setbacks.as_ref());
+        let failed = setbacks.into_iter().flat_map(|setbacks| setbacks.endings.values());
+        taken.chain(waits.chain(members).chain(failed).copied())
     }
 }
 
@@ -226,7 +240,21 @@ impl Needs<'_> {
     /// When `keep_ended` is first set, any agent may be one that it closes.
     fn limits(&mut self, limits: &Limits) {
         if limits.named(Limit::KeepEnded).is_some() && self.state.limits.named(Limit::KeepEnded).is_none() {
-            self.state.agents.away().for_each(|(shelf, _)| self.shelf(shelf));
+            self.everything();
+        }
+    }
+
+    fn everything(&mut self) {
+        self.state.agents.away().for_each(|(shelf, _)| self.shelf(shelf));
+    }
+
+    /// All that a retry of the agent may look at.
+    fn unfinished_below(&mut self, top: Index) {
+        let state = self.state;
+        let mut parents = vec![top];
+        while let Some(parent) = parents.pop() {
+            self.children(parent);
+            parents.extend(state.children_here(parent).filter(|&child| state[child].unfinished().is_some()));
         }
     }
 
@@ -253,7 +281,15 @@ impl Needs<'_> {
         let state = self.state;
         match verb {
             Verb::FromHost(_, verb) => self.verb(me, verb),
-            Verb::Spawn { requests, .. } => requests.iter().for_each(|spawn| self.key(me, spawn.input.key.as_ref())),
+            Verb::Spawn { requests, .. } => {
+                requests.iter().for_each(|spawn| self.key(me, spawn.input.key.as_ref()));
+                let replaced = requests.iter().filter_map(|spawn| spawn.details.as_ref()?.replaces);
+                self.named_by(me, &Vec::from_iter(replaced));
+            }
+            Verb::PlanRetry(id) | Verb::Retry { id, .. } => {
+                self.named_by(me, &[*id]);
+                state.lookup(*id).into_iter().for_each(|agent| self.unfinished_below(agent));
+            }
             Verb::Tell(input) => self.key(Index::ROOT, input.key.as_ref()),
             Verb::Send { to, input } => {
                 self.named_by(me, &[*to]);

@@ -19,6 +19,8 @@ pub struct Child {
     pub(crate) reason: Option<QueueReason>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) no_runner: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) replaced: bool,
     #[serde(flatten, deserialize_with = "whole_or_absent")]
     pub(crate) ending: Option<Ending>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -65,6 +67,11 @@ impl Child {
     /// Its worktree, once it has one.
     pub fn workspace(&self) -> Option<&Workspace> {
         self.workspace.as_deref()
+    }
+
+    /// Whether a sibling has taken over its task, as after a [retry](crate::Session::retry) of a detached child.
+    pub fn is_replaced(&self) -> bool {
+        self.replaced
     }
 
     /// Where it stands.

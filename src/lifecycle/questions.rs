@@ -93,10 +93,18 @@ impl TreeState {
 
     /// Those of the descendants of `top`.
     pub(super) fn asks_below(&self, top: Index) -> Vec<OpenAsk> {
-        let is_below =
-            |agent: Index| successors(self[agent].parent, |&above| self[above].parent).any(|above| above == top);
-        let below = self.asks.iter().filter(|(_, pending)| is_below(pending.agent));
+        let below = self.asks.iter().filter(|(_, pending)| self.is_below(pending.agent, top));
         below.map(|(&id, pending)| self.show_ask(id, pending)).collect()
+    }
+
+    /// Whether a descendant of `top` has an open ask with a higher id than `known`.
+    pub(super) fn has_new_ask_below(&self, top: Index, known: u64) -> bool {
+        let mut newer = self.asks.range(AskId(known.saturating_add(1))..);
+        newer.any(|(_, pending)| self.is_below(pending.agent, top))
+    }
+
+    fn is_below(&self, agent: Index, top: Index) -> bool {
+        successors(self[agent].parent, |&above| self[above].parent).any(|above| above == top)
     }
 
     fn show_ask(&self, id: AskId, pending: &PendingAsk) -> OpenAsk {
@@ -117,10 +125,17 @@ impl TreeState {
         let lead = self[index].lead()?;
         if let Some(&ask) = lead.asks.first() {
             Some(WaitsFor::Person { ask })
+        } else if let Some(limit) = &lead.limit {
+            Some(WaitsFor::Limit(limit.clone()))
         } else if let Some(name) = &lead.gate {
             Some(WaitsFor::Gate { name: name.clone() })
         } else {
-            self[index].work.as_ref()?.wake_at.filter(|_| lead.is_parked).map(|until| WaitsFor::Timer { until })
+            self.parked_until(index).map(|until| WaitsFor::Timer { until })
         }
+    }
+
+    pub(crate) fn parked_until(&self, index: Index) -> Option<Timestamp> {
+        let agent = &self[index];
+        if agent.is_parked() { agent.work.as_ref()?.wake_at } else { None }
     }
 }

@@ -35,6 +35,9 @@ pub struct SpawnDetails {
     /// See [`Spawn::cwd`].
     #[serde(skip_serializing_if = "is_default")]
     pub cwd: Option<String>,
+    /// See [`Spawn::replacing`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaces: Option<AgentId>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) env: Env,
     /// Its parent's HEAD at the spawn, if it is to have a worktree.
@@ -68,7 +71,7 @@ impl Spawn {
     }
 
     /// Makes the spawn safe to repeat: under one parent, the same key, type, input and name give the first child.
-    /// That holds whatever became of it, so the replacement of a detached child needs a new key.
+    /// That holds whatever became of it, until a [retry](crate::Session::retry) replaces it.
     #[must_use]
     pub fn key(self, key: impl AsRef<str>) -> Self {
         Self { input: self.input.key(key), ..self }
@@ -107,6 +110,14 @@ impl Spawn {
     #[must_use]
     pub fn env_remove(mut self, name: impl Into<String>) -> Self {
         self.details.get_or_insert_default().env.insert(name.into(), None);
+        self
+    }
+
+    /// It takes over the task of this sibling, which has ended. That one's outcome then no longer counts for its root's
+    /// status, and a [retry](crate::Session::retry) leaves it alone.
+    #[must_use]
+    pub fn replacing(mut self, sibling: AgentId) -> Self {
+        self.details.get_or_insert_default().replaces = Some(sibling);
         self
     }
 

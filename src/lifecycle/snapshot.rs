@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     AskId, Event, Origin, TreeState,
     agent::Index,
+    family::Tally,
     keys::Keys,
     lead::PendingAsk,
     part::{Loaded, Part, Stored, Wanted},
@@ -25,7 +26,7 @@ use super::{
 use crate::{AgentId, AgentSpec, Limits, Timestamp, Usage, Version, WorkerId};
 
 /// Raise it with any change to what a snapshot has, or to what `apply` makes of a record. Others are thrown away.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 /// What a record is taken to weigh, apart from its text.
 const RECORD_BYTES: u64 = 200;
@@ -93,6 +94,7 @@ struct Fields {
     unreported: usize,
     unread_bytes: u64,
     startable: usize,
+    root_outcomes: Tally,
 }
 
 #[derive(Serialize)]

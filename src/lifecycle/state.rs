@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use super::{
     AskId, Child, Ending, Message, Origin, QueueReason, Source, Status,
     agent::{Agent, InboxItem, Index},
+    family::Tally,
     keys::{KeyHash, KeyUse, Keys},
     lead::PendingAsk,
     profile::Profile,
@@ -77,6 +78,8 @@ pub struct TreeState {
     pub(super) unread_bytes: u64,
     /// The queued agents that are not suspended.
     pub(super) startable: usize,
+    /// How the tasks of the root's children have ended.
+    pub(super) root_outcomes: Tally,
 }
 
 impl ops::Index<Index> for TreeState {
@@ -219,10 +222,15 @@ impl TreeState {
             || self.usage.nanodollars() >= self.limits.get(Limit::BudgetNanodollars)
     }
 
+    /// The timeout that its spawn or its spec gives each of its turns.
+    pub(super) fn timeout_ms(&self, index: Index) -> Option<u64> {
+        let own = self[index].options.as_ref().and_then(|options| options.timeout_ms);
+        own.or(self.profile(index).spec().and_then(|spec| spec.timeout_ms))
+    }
+
     /// When the agent's turn times out, as things stand. The default deadline runs only while it works.
     pub(crate) fn deadline(&self, index: Index) -> Option<Timestamp> {
-        let is_preparing = self[index].run.as_ref().is_some_and(|run| run.is_preparing);
-        if is_preparing { None } else { self.deadline_once_prepared(index) }
+        if self[index].is_deadline_held() { None } else { self.deadline_once_prepared(index) }
     }
 
     pub(super) fn deadline_once_prepared(&self, index: Index) -> Option<Timestamp> {
@@ -256,11 +264,16 @@ impl TreeState {
         }
     }
 
-    /// The status to show. A root that host code drives has no turn, so it shows whether its children work.
+    /// The status to show. A root that host code drives has no turn, so it shows how its children stand.
     pub(crate) fn shown_status(&self, index: Index) -> Status {
         let agent = &self[index];
-        let is_busy_host = self.profile(index).pinned.is_none() && agent.working_children() > 0;
-        if is_busy_host { Status::Running } else { agent.status }
+        if self.profile(index).pinned.is_some() || agent.status.is_final() {
+            agent.status
+        } else if agent.working_children() > 0 {
+            Status::Running
+        } else {
+            Status::worst(|outcome| self.root_outcomes.has(outcome))
+        }
     }
 
     pub(crate) fn view(&self, index: Index) -> Child {
@@ -272,6 +285,7 @@ impl TreeState {
             status: self.shown_status(index),
             reason: agent.reason,
             no_runner: false,
+            replaced: agent.is_replaced(),
             ending: agent.ending().map(Ending::lean),
             key: agent.key().cloned(),
             version: None,

@@ -79,6 +79,19 @@ impl Status {
         self.successors().contains(&next)
     }
 
+    /// What stands for several outcomes. It is never `detached`, since that is final.
+    pub(crate) fn worst(occurs: impl Fn(Self) -> bool) -> Self {
+        if occurs(Failed) || occurs(Detached) {
+            Failed
+        } else if occurs(TimedOut) {
+            TimedOut
+        } else if occurs(Cancelled) {
+            Cancelled
+        } else {
+            Completed
+        }
+    }
+
     /// Every change that the table allows, as (from, to).
     pub fn transitions() -> impl Iterator<Item = (Self, Self)> {
         TABLE.into_iter().flat_map(|(from, successors)| successors.iter().map(move |&to| (from, to)))
@@ -101,4 +114,6 @@ pub enum QueueReason {
     Retry,
     /// The end of a [sleep](crate::Turn::sleep).
     Timer,
+    /// The end of a [rate or usage limit](crate::Turn::enter_service).
+    Limit,
 }

@@ -54,7 +54,7 @@ pub(super) enum Goal {
     /// Anything in the inbox. The only goal for which a turn does not lend its slot.
     Arrival,
     /// Never met.
-    Gate(Text),
+    Gate(super::lead::GateWait),
     /// `needed` endings of the group. Those from `from` on are given.
     Group {
         name: Text,
@@ -138,9 +138,9 @@ impl Waiters {
     }
 
     /// A gate at which a call of the agent waits.
-    pub(super) fn gate_of(&self, agent: Index) -> Option<&Text> {
+    pub(super) fn gate_of(&self, agent: Index) -> Option<&super::lead::GateWait> {
         calls_of(&self.by_agent, agent).find_map(|call| match &self.get(call)?.goal {
-            Goal::Gate(name) => Some(name),
+            Goal::Gate(wait) => Some(wait),
             _ => None,
         })
     }

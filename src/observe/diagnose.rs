@@ -91,6 +91,7 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
         scope.iter().for_each(|&agent| exam.queue(agent, &turns));
     }
     scope.iter().for_each(|&agent| exam.site(agent));
+    exam.limits(&scope);
     exam.root();
     let findings = exam.finish();
 
@@ -131,7 +132,7 @@ fn queue_info(state: &TreeState, agents: &[Index], facts: &Facts) -> QueueInfo {
     let mut queue = QueueInfo::default();
     for &index in agents {
         let agent = &state[index];
-        if let Some(WaitsFor::Timer { until }) = state.waits_for(index) {
+        if let Some(until) = state.parked_until(index) {
             queue.next_wake = Some(queue.next_wake.map_or(until, |earlier| earlier.min(until)));
         }
         match agent.reason() {
@@ -140,7 +141,9 @@ fn queue_info(state: &TreeState, agents: &[Index], facts: &Facts) -> QueueInfo {
                 queue.oldest_ms = queue.oldest_ms.max(facts.age(agent.since()));
             }
             Some(QueueReason::Retry) => queue.retrying += 1,
-            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer) => queue.suspended += 1,
+            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit) => {
+                queue.suspended += 1
+            }
             None => {}
         }
     }
@@ -387,6 +390,28 @@ impl Exam<'_> {
         }
     }
 
+    fn limits(&mut self, scope: &[Index]) {
+        let mut by_gate: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for &agent in scope {
+            if let Some(WaitsFor::Limit(limit)) = self.state.waits_for(agent) {
+                by_gate.entry(limit.gate.clone()).or_default().push(limit);
+            }
+        }
+        let root = self.state[Index::ROOT].id();
+        for waits in by_gate.values() {
+            let Some(limit) = waits.iter().max_by_key(|limit| limit.until) else { continue };
+            let detail = format!(
+                "{} has reached a limit, and {} of these agents wait until {}: {}",
+                quote(&limit.gate),
+                waits.len(),
+                limit.until,
+                limit.why
+            );
+            let remedy = format!("Wait, or if the limit has been raised, try now: subagents retry {root}");
+            self.find(Kind::UsageLimit, None, detail, remedy);
+        }
+    }
+
     fn root(&mut self) {
         let (state, root) = (self.state, self.state[Index::ROOT].id());
         for open in state.asks() {
@@ -399,7 +424,9 @@ impl Exam<'_> {
             );
         }
         if state.budget_is_spent() {
-            let remedy = format!("Open the root with a larger budget. See where it went: subagents report {root}");
+            let remedy = format!(
+                "Raise it with `subagents resume {root} --budget-usd USD` or `--budget-tokens N`. See where it went: subagents report {root}"
+            );
             self.find(Kind::BudgetSpent, None, "no model call can start, and queued agents fail", remedy);
         }
     }

@@ -151,4 +151,6 @@ pub enum FindingKind {
     MachineGone,
     /// Some of an agent's work is in its worktree, and not on its branch.
     UnsavedWork,
+    /// Agents wait for the end of a rate or usage limit.
+    UsageLimit,
 }

@@ -5,6 +5,7 @@ use serde::{Serialize, Serializer};
 
 use crate::{
     AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId, Workspace,
+    json::is_default,
     store::{RootEntry, row::Row},
 };
 
@@ -20,7 +21,8 @@ pub struct AgentStatus {
     /// The start of its display name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<Text>,
-    /// Where it stands. A root that host code drives shows `running` while a child is at work, else `completed`.
+    /// Where it stands. A root that host code drives shows `running` while a child is at work, and then the
+    /// worst of its children's outcomes.
     pub status: Status,
     /// What it waits for, if it is queued.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +48,9 @@ pub struct AgentStatus {
     /// Its labels.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    /// Whether a sibling has taken over its task.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced: bool,
     /// How many agents are below it. In [`TreeStatus::agents`] they follow it directly.
     #[serde(skip)]
     pub descendants: usize,
@@ -110,7 +115,7 @@ pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
     let mut stack: Vec<(&Row, Option<usize>)> = rows.iter().rev().filter(is_top).map(|row| (row, None)).collect();
     while let Some((row, parent)) = stack.pop() {
         let below = children.remove(&row.n).unwrap_or_default();
-        let is_busy_host = row.agent.is_none() && below.iter().any(|child| !child.status.is_terminal());
+        let status = shown_status(row, &below);
         stack.extend(below.into_iter().rev().map(|child| (child, Some(agents.len()))));
         parents.push(parent);
         let extra = row.extra.as_deref().cloned().unwrap_or_default();
@@ -118,7 +123,7 @@ pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
             id: row.id,
             agent: row.agent.clone(),
             name: row.name.as_deref().cloned(),
-            status: if is_busy_host { Status::Running } else { row.status },
+            status,
             reason: row.reason,
             error: row.error.as_deref().cloned(),
             since: row.since,
@@ -128,6 +133,7 @@ pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
             waits_for: extra.waits_for,
             workspace: extra.workspace,
             labels: extra.labels,
+            replaced: extra.replaced,
             descendants: 0,
         });
     }
@@ -138,6 +144,22 @@ pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
     }
 
     Ok(agents)
+}
+
+/// A root that host code drives has no turn, so it shows how its children stand.
+fn shown_status(row: &Row, children: &[&Row]) -> Status {
+    let outcome_of = |child: &Row| match &child.extra {
+        Some(extra) if extra.replaced => None,
+        Some(extra) => extra.outcome.or(Some(child.status)),
+        None => Some(child.status),
+    };
+    if row.agent.is_some() || row.status.is_final() {
+        row.status
+    } else if children.iter().any(|child| !child.status.is_terminal()) {
+        Status::Running
+    } else {
+        Status::worst(|outcome| children.iter().any(|child| outcome_of(child) == Some(outcome)))
+    }
 }
 
 /// The agents from one of them on.

@@ -61,7 +61,9 @@ impl Timeline {
 
     fn enter(&mut self, agent: AgentId, status: Status, reason: Option<QueueReason>, at: Timestamp) {
         let phase = match reason {
-            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer) => Some(Phase::Suspended),
+            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit) => {
+                Some(Phase::Suspended)
+            }
             Some(_) => Some(Phase::Queued),
             None => (status == Status::Running).then_some(Phase::Running),
         };

@@ -7,21 +7,26 @@ use std::{
 };
 
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::mpsc,
     time::{Instant, sleep_until},
 };
 
 use super::context::Context;
 use crate::{
-    AgentId, Permit, Result, Text, Timestamp, WorkerId,
-    gate::{Claim, GateMessage, Want},
+    AgentId, Error, Permit, Result, StoreErrorKind, Text, Timestamp, WorkerId,
+    gate::{Admission, Claim, GateMessage, Ledger, Report, Request, Restraint, UsageLimit, Verdict, Waiter, Want},
     ownership::{Input, backoff::Backoff},
     session::doubting,
     store::gates,
+    time::{millis, words},
 };
 
 /// How often a gate is read while anybody here waits at it.
 const POLL: Duration = Duration::from_millis(25);
+/// The same, while a limit's pause lasts.
+const PAUSED_POLL: Duration = Duration::from_millis(500);
+/// A shorter pause is not worth a warning.
+const NOTABLE_PAUSE: Duration = Duration::from_secs(3);
 /// How often, meanwhile, the other workers that it names are checked for life.
 const CHECK_WORKERS: Duration = Duration::from_millis(500);
 
@@ -37,11 +42,31 @@ struct Side {
     due: Option<Instant>,
     workers_checked: Option<Instant>,
     backoff: Option<Backoff>,
+    next_permit: u64,
+    /// The permit that tries a service after its limit's pause.
+    probe: Option<u64>,
+    /// What the ledger has yet to be told, oldest first.
+    news: Vec<News>,
+    restraint: Restraint,
+    /// A service's ledger, if the store has no gates.
+    own_ledger: Ledger,
+}
+
+enum News {
+    ProbeSucceeded,
+    Limit { report: Report, by_probe: bool },
+}
+
+/// A ledger as it was read.
+struct Stored {
+    ledger: Ledger,
+    /// `None` if the store has no gates.
+    version: Option<u64>,
 }
 
 /// The waiters of one tree and priority, oldest first.
 struct Line {
-    waiters: VecDeque<oneshot::Sender<Result<Permit>>>,
+    waiters: VecDeque<Waiter>,
     since: Timestamp,
     order: u64,
 }
@@ -55,37 +80,84 @@ pub(super) async fn run(context: Arc<Context>, mut inbox: mpsc::UnboundedReceive
             _ = inbox.recv_many(&mut messages, usize::MAX) => {}
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
         }
-        for message in messages.drain(..) {
-            let (GateMessage::Enter { gate, .. } | GateMessage::Leave { gate } | GateMessage::Pause { gate, .. }) =
-                &message;
-            sides.entry(gate.clone()).or_default().receive(message, context.store().now());
+        let now = context.store().now();
+        sides.values_mut().for_each(|side| side.restraint.forget_old(now));
+        for GateMessage { gate, request } in messages.drain(..) {
+            sides.entry(gate).or_default().receive(request, now);
         }
         for (name, side) in sides.iter_mut().filter(|(_, side)| side.due.is_some_and(|due| due <= Instant::now())) {
             side.visit_store(name, &context).await;
         }
-        sides.retain(|_, side| side.due.is_some() || side.held > 0);
+        sides.retain(|_, side| side.is_in_use());
     }
 }
 
 impl Side {
-    fn receive(&mut self, message: GateMessage, now: Timestamp) {
-        match message {
-            GateMessage::Enter { tree, priority, reply, .. } => {
+    fn is_in_use(&self) -> bool {
+        self.due.is_some() || self.held > 0 || !self.restraint.is_empty() || self.own_ledger.limit.is_some()
+    }
+
+    fn receive(&mut self, request: Request, now: Timestamp) {
+        match request {
+            Request::Enter { tree, priority, waiter } => {
                 let line = Line { waiters: VecDeque::new(), since: now, order: self.next_order };
-                self.lines.entry((tree, priority)).or_insert(line).waiters.push_back(reply);
+                self.lines.entry((tree, priority)).or_insert(line).waiters.push_back(waiter);
                 self.next_order += 1;
             }
-            GateMessage::Leave { .. } => self.held = self.held.saturating_sub(1),
-            GateMessage::Pause { ms, .. } => self.paused_until = self.paused_until.max(now.plus(ms)),
+            Request::Leave { permit } => {
+                self.held = self.held.saturating_sub(1);
+                self.probe.take_if(|probe| *probe == permit);
+            }
+            Request::Pause { ms } => self.paused_until = self.paused_until.max(now.plus(ms)),
+            Request::Verdict { permit, verdict } => self.hear(permit, verdict, now),
         }
         if self.backoff.is_none() {
             self.due = Some(Instant::now());
         }
     }
 
-    async fn visit_store(&mut self, name: &Text, context: &Context) {
-        self.lines.values_mut().for_each(|line| line.waiters.retain(|waiter| !waiter.is_closed()));
+    fn hear(&mut self, permit: u64, verdict: Verdict, now: Timestamp) {
+        let by_probe = self.probe.take_if(|probe| *probe == permit).is_some();
+        match verdict {
+            Verdict::Works => {
+                self.restraint.succeeded();
+                if by_probe {
+                    self.news.push(News::ProbeSucceeded);
+                }
+            }
+            Verdict::Limited(report) => self.news.push(News::Limit { report, by_probe }),
+            Verdict::Throttled(report) => {
+                // A probe is alone, so it says nothing of how many calls the service takes.
+                if !by_probe {
+                    self.restraint.throttled(permit, self.next_permit, self.held, now);
+                }
+                self.news.push(News::Limit { report, by_probe });
+            }
+            Verdict::Refused(why) => self.restraint.refuse(why, now),
+        }
+    }
+
+    /// Takes these waiters out of their lines, and gives each the answer.
+    fn dismiss(&mut self, is_meant: impl Fn(&Waiter) -> bool, answer: impl Fn() -> Result<Admission>) {
+        for line in self.lines.values_mut() {
+            for waiter in std::mem::take(&mut line.waiters) {
+                if is_meant(&waiter) {
+                    let _ = waiter.reply.send(answer());
+                } else {
+                    line.waiters.push_back(waiter);
+                }
+            }
+        }
         self.lines.retain(|_, line| !line.waiters.is_empty());
+    }
+
+    async fn visit_store(&mut self, name: &Text, context: &Context) {
+        self.lines.values_mut().for_each(|line| line.waiters.retain(|waiter| !waiter.reply.is_closed()));
+        self.lines.retain(|_, line| !line.waiters.is_empty());
+        if let Some(why) = self.restraint.refusal() {
+            let error = Error::setup(format!("it was not started, since another turn has just found this: {why}"));
+            self.dismiss(|waiter| waiter.is_for_service, || Err(error.clone()));
+        }
         let doubt = || context.living_trees().iter().for_each(|tree| tree.input(Input::StoreInDoubt));
         let pause = match doubting(self.update_ledger(name, context), doubt).await {
             Ok(pause) => pause,
@@ -94,46 +166,95 @@ impl Side {
                 return;
             }
             Err(error) => {
-                for waiter in std::mem::take(&mut self.lines).into_values().flat_map(|line| line.waiters) {
-                    let _ = waiter.send(Err(error.clone()));
-                }
+                self.dismiss(|_| true, || Err(error.clone()));
                 None
             }
         };
         (self.due, self.backoff) = (pause.map(|pause| Instant::now() + pause), None);
     }
 
+    /// A service's gate needs no definition, and no store that has gates.
+    async fn read_ledger(&mut self, name: &Text, context: &Context) -> Result<Stored> {
+        let error = match gates::read(context.store(), name).await {
+            Ok((ledger, version)) => return Ok(Stored { ledger, version: Some(version) }),
+            Err(error) => error,
+        };
+        let stored = match &error {
+            Error::UnknownGate { .. } => Stored { ledger: Ledger::default(), version: Some(0) },
+            Error::Store(cause) if cause.kind() == StoreErrorKind::Unsupported => {
+                Stored { ledger: self.own_ledger.clone(), version: None }
+            }
+            _ => return Err(error),
+        };
+        self.dismiss(|waiter| !waiter.is_for_service, || Err(error.clone()));
+        Ok(stored)
+    }
+
     /// Gives the pause before the next visit, if one is needed.
     async fn update_ledger(&mut self, name: &Text, context: &Context) -> Result<Option<Duration>> {
-        let (store, worker) = (context.store(), context.worker());
-        let (stored, version) = gates::read(store, name).await?;
-        let (mut ledger, others) = (stored.clone(), stored.others(worker));
+        let store = context.store();
+        let worker = context.worker();
+        let stored = self.read_ledger(name, context).await?;
+        let mut ledger = stored.ledger.clone();
+        let others = ledger.others(worker);
         let is_check_due = self.workers_checked.is_none_or(|at| at.elapsed() >= CHECK_WORKERS);
         if is_check_due && !self.lines.is_empty() && !others.is_empty() {
             for dead in store.dead(others).await? {
-                ledger.close_account(dead, store.now());
+                ledger.forget(dead, store.now());
             }
             self.workers_checked = Some(Instant::now());
         }
 
-        let granted = ledger.enter(self.claim(worker), store.now());
-        if ledger != stored && !gates::swap(store, name, version, &ledger).await? {
-            return Ok(Some(Duration::ZERO));
-        }
-        // Others give a dead worker's permits away.
-        context.check_lease(worker)?;
-        let has_granted = !granted.is_empty();
-        for want in granted {
-            let Some(line) = self.lines.get_mut(&(want.tree, want.priority)) else { continue };
-            (line.since, line.order, self.next_order) = (want.since, want.order, want.order + 1);
-            self.held += 1;
-            // If the waiter has gone, so does the permit, and it says so.
-            let permit = Permit::new(name.clone(), context.common.gatekeeper.clone());
-            if let Some(waiter) = line.waiters.pop_front() {
-                let _ = waiter.send(Ok(permit));
+        let now = store.now();
+        for news in &self.news {
+            match news {
+                News::ProbeSucceeded => ledger.lift_limit(worker),
+                News::Limit { report, by_probe } => {
+                    ledger.report_limit(report.clone(), by_probe.then_some(worker), now)
+                }
             }
         }
-        Ok(ledger.expects_word_from(worker).then_some(if has_granted { Duration::ZERO } else { POLL }))
+        let granted = ledger.enter(self.claim(worker), now);
+        match stored.version {
+            None => self.own_ledger = ledger.clone(),
+            Some(version) if ledger != stored.ledger && !gates::swap(store, name, version, &ledger).await? => {
+                return Ok(Some(Duration::ZERO));
+            }
+            Some(_) => {}
+        }
+        self.news.clear();
+        // Others give a dead worker's permits away.
+        context.check_lease(worker)?;
+
+        let has_granted = !granted.is_empty();
+        for want in granted {
+            if ledger.limit.is_some() {
+                self.probe = Some(self.next_permit);
+            }
+            self.admit(want, name, context);
+        }
+        let mut poll = POLL;
+        if let Some(limit) = &ledger.limit {
+            warn_if_new(name, limit, stored.ledger.limit.as_ref(), now);
+            let is_news = |waiter: &Waiter| waiter.is_for_service && waiter.known_until != Some(limit.until);
+            self.dismiss(is_news, || Ok(Admission::Limited(limit.clone())));
+            poll = limit.until.since(now).clamp(POLL, PAUSED_POLL);
+        }
+        Ok(ledger.expects_word_from(worker).then_some(if has_granted { Duration::ZERO } else { poll }))
+    }
+
+    fn admit(&mut self, want: Want, name: &Text, context: &Context) {
+        // If the waiter has gone, so does the permit, and it says so.
+        let permit = Permit::new(name.clone(), self.next_permit, context.common.gatekeeper.clone());
+        self.next_permit += 1;
+        self.held += 1;
+        let Some(line) = self.lines.get_mut(&(want.tree, want.priority)) else { return };
+        line.since = want.since;
+        line.order = want.order;
+        self.next_order = want.order + 1;
+        if let Some(waiter) = line.waiters.pop_front() {
+            let _ = waiter.reply.send(Ok(Admission::Permit(permit)));
+        }
     }
 
     fn claim(&self, worker: WorkerId) -> Claim {
@@ -144,7 +265,22 @@ impl Side {
             since: line.since,
             order: line.order,
         };
-        let wants = self.lines.iter().map(want).collect();
-        Claim { worker, held: self.held, wants, paused_until: self.paused_until, next_order: self.next_order }
+        Claim {
+            worker,
+            held: self.held,
+            wants: self.lines.iter().map(want).collect(),
+            paused_until: self.paused_until,
+            next_order: self.next_order,
+            room: self.restraint.room(self.held),
+            is_probing: self.probe.is_some(),
+        }
+    }
+}
+
+fn warn_if_new(gate: &str, limit: &UsageLimit, before: Option<&UsageLimit>, now: Timestamp) {
+    let pause = limit.until.since(now);
+    let is_new = before.is_none_or(|before| before.until.plus(millis(NOTABLE_PAUSE)) <= limit.until);
+    if is_new && pause >= NOTABLE_PAUSE {
+        tracing::warn!("{gate} has reached a limit, and is tried again in {}: {:?}", words(millis(pause)), &*limit.why);
     }
 }

@@ -77,6 +77,16 @@ impl Operator {
         self.act(id, Verb::Cancel(id)).await?.status()
     }
 
+    /// Carries on what did not complete, as [`Session::retry`](crate::Session::retry) does for a host. With no owner,
+    /// the turns start when the root is next opened.
+    ///
+    /// # Errors
+    /// As for `Session::retry`.
+    pub async fn retry(&self, id: AgentId) -> Result<Vec<AgentId>> {
+        let root = self.observer().root_of(id).await?.id;
+        crate::session::retry(&*self.store, root, id, |verb| self.act(root, verb)).await
+    }
+
     /// Cancels a running agent, and closes any other. Gives its status afterwards.
     ///
     /// # Errors

@@ -36,7 +36,7 @@ pub(super) fn turn_span(root: AgentId, order: &Order, above: Option<&Span>) -> S
 pub(super) fn turn_exited(turn: &LiveTurn, exit: &Exit) {
     histogram!("subagents_turn_seconds").record(turn.clock.age());
     match exit {
-        Exit::Returned(_) | Exit::Parked { .. } => &turn.span,
+        Exit::Returned(_) | Exit::Parked(_) => &turn.span,
         Exit::Failed { reason, .. } => turn.span.record("error.type", tracing::field::display(reason)),
         Exit::Killed => turn.span.record("error.type", "killed"),
         Exit::Lost => turn.span.record("error.type", "lost"),

@@ -37,6 +37,24 @@ impl Drop for LetGoOnDrop<'_> {
 }
 
 impl TurnActor {
+    /// Gives the exit if the runner is not to start.
+    async fn enter_workspace(&self, turn: &Turn) -> Option<Exit> {
+        let unsaved_output = turn.unsaved_output();
+        let entered = turn.enter_workspace().await;
+        if self.turn.cancellation.is_cancelled() {
+            return Some(Exit::Lost);
+        }
+        if let Err(error) = entered {
+            return Some(error.into_exit());
+        }
+        let output = unsaved_output?;
+        match turn.try_saving().await {
+            Ok(true) => Some(Exit::Returned(output)),
+            Ok(false) => None,
+            Err(error) => Some(error.into_exit()),
+        }
+    }
+
     async fn run(&self) -> Exit {
         let (Some(runner), Some(turn)) = (&self.runner, Turn::new(self.tree.clone(), self.turn.clone())) else {
             return Exit::Lost;
@@ -46,15 +64,11 @@ impl TurnActor {
             return Exit::Lost;
         }
         let _in_workspace = LetGoOnDrop(&self.turn);
-        if self.turn.order.placement.is_some() {
-            // Boxed, since most turns have none and should not carry its room.
-            let entered = Box::pin(turn.enter_workspace()).await;
-            if self.turn.cancellation.is_cancelled() {
-                return Exit::Lost;
-            }
-            if let Err(error) = entered {
-                return error.into_exit();
-            }
+        // Boxed, since most turns have no workspace and should not carry its room.
+        if self.turn.order.placement.is_some()
+            && let Some(exit) = Box::pin(self.enter_workspace(&turn)).await
+        {
+            return exit;
         }
 
         let secrets = || self.turn.secrets(&self.tree);

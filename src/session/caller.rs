@@ -87,7 +87,7 @@ impl SessionCaller {
 
     /// One call. A turn's is kept by the tree until the store takes it, and its clock stands meanwhile.
     pub async fn act(&self, mut verb: Verb) -> Result<Reply> {
-        if matches!(verb, Verb::Spawn { .. } | Verb::Send { .. } | Verb::Wait(..))
+        if matches!(verb, Verb::Spawn { .. } | Verb::Send { .. } | Verb::Retry { .. } | Verb::Wait(..))
             && let Some(host) = self.tree.common().host()
         {
             verb = Verb::FromHost(host, Box::new(verb));
@@ -97,7 +97,8 @@ impl SessionCaller {
             return Err(Error::TurnEnded);
         }
         let only_listens = matches!(verb, Verb::AwaitArrival);
-        let _hold = (!only_listens && !matches!(verb, Verb::AwaitAnswer(_))).then(|| turn.parking.hold());
+        let may_park = only_listens || matches!(verb, Verb::AwaitAnswer(_) | Verb::WaitAtGate(_));
+        let _hold = (!may_park).then(|| turn.parking.hold());
         let _pause =
             (!only_listens).then(|| turn.clock.pause_if_longer(if verb.may_block() { Duration::ZERO } else { SLOW }));
         self.tree.call(Command::Act(Caller::Turn(turn.order.run), verb)).await
@@ -189,7 +190,12 @@ impl SessionCaller {
             Err(Error::TurnEnded) => return self.journal().await,
             reply => reply?.stretches()?,
         };
-        self.read(|| read::journal_stretches(&*self.tree.common().store, self.tree.root(), self.agent(), &stretches))
+        self.records_in(&stretches).await
+    }
+
+    /// The records with these numbers in the agent's journal.
+    pub async fn records_in(&self, stretches: &[std::ops::Range<u64>]) -> Result<Vec<Record>> {
+        self.read(|| read::journal_stretches(&*self.tree.common().store, self.tree.root(), self.agent(), stretches))
             .await
     }
 

@@ -144,7 +144,7 @@ impl LiveTurn {
     async fn save(&self, worktree: Worktree, exit: &Exit, tree: &TreeHandle) -> Option<Workspace> {
         let (occasion, patience) = match exit {
             Exit::Returned(_) if self.would_complete(tree).await => (Occasion::Done, Duration::MAX),
-            Exit::Returned(_) | Exit::Parked { .. } => (Occasion::Stopped, Duration::ZERO),
+            Exit::Returned(_) | Exit::Parked(_) => (Occasion::Stopped, Duration::ZERO),
             _ => (Occasion::Stopped, LEAVING_PATIENCE),
         };
         let mut workspace = worktree.save(occasion, patience, self.stop_saving()).await?;

@@ -9,6 +9,7 @@ mod live_turn;
 mod parking;
 mod receipts;
 mod replay;
+mod retry;
 pub(crate) mod step_reads;
 mod surroundings;
 mod turn;
@@ -21,5 +22,7 @@ pub(crate) use self::{
     diagnostics::ask_owner,
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
     live_turn::LiveTurn,
+    parking::Awaited,
+    retry::retry,
 };
 pub use self::{emitted::Emitted, turn::Turn, verbs::Session};

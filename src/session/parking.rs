@@ -1,11 +1,18 @@
-//! When a run may be dropped, to be run again later: it waits for a timer or a person, and has nothing else under way.
+//! When a run may be dropped, to be run again later: it waits for a timer, a person or the end of a limit, and has
+//! nothing else under way.
 
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Text, Timestamp, lifecycle::command::Exit};
+use crate::{
+    Text, Timestamp,
+    lifecycle::{
+        command::{Exit, Park},
+        lead::LimitWait,
+    },
+};
 
 #[derive(Default)]
 pub(crate) struct Parking {
@@ -16,8 +23,19 @@ pub(crate) struct Parking {
 #[derive(Default)]
 struct Book {
     holds: usize,
-    /// By the name of the sleep or the ask. A sleep has its end.
-    wishes: BTreeMap<Text, Option<Timestamp>>,
+    /// By their numbers.
+    wishes: BTreeMap<u64, Awaited>,
+    next_wish: u64,
+    /// A service has done work for this run.
+    was_served: bool,
+}
+
+/// What a run can be parked for.
+pub(crate) enum Awaited {
+    Timer(Timestamp),
+    /// The answer to the ask of this name.
+    Answer(Text),
+    Limit(LimitWait),
 }
 
 /// Something that dropping the run would cut short, such as a step or a call.
@@ -25,10 +43,10 @@ pub(crate) struct Hold<'a> {
     parking: &'a Parking,
 }
 
-/// A sleep or an ask that is being awaited.
+/// Something that is being awaited.
 pub(crate) struct Wish<'a> {
     parking: &'a Parking,
-    name: Text,
+    number: u64,
 }
 
 impl Parking {
@@ -37,10 +55,17 @@ impl Parking {
         Hold { parking: self }
     }
 
-    pub fn wish(&self, name: Text, until: Option<Timestamp>) -> Wish<'_> {
-        self.book.lock().wishes.insert(name.clone(), until);
+    pub fn wish(&self, awaited: Awaited) -> Wish<'_> {
+        let mut book = self.book.lock();
+        let number = book.next_wish;
+        book.next_wish += 1;
+        book.wishes.insert(number, awaited);
         self.may_be_ready.notify_one();
-        Wish { parking: self, name }
+        Wish { parking: self, number }
+    }
+
+    pub fn note_service(&self) {
+        self.book.lock().was_served = true;
     }
 
     /// Poll it only right after the runner, which by then has begun all that it can.
@@ -49,10 +74,29 @@ impl Parking {
             self.may_be_ready.notified().await;
             let book = self.book.lock();
             if book.holds == 0 && !book.wishes.is_empty() {
-                let asks = book.wishes.iter().filter(|(_, until)| until.is_none()).map(|(name, _)| name.clone());
-                return Exit::Parked { until: book.wishes.values().flatten().min().copied(), asks: asks.collect() };
+                return Exit::Parked(Box::new(book.park()));
             }
         }
+    }
+}
+
+impl Book {
+    fn park(&self) -> Park {
+        let mut park = Park::default();
+        let mut times = Vec::new();
+        for awaited in self.wishes.values() {
+            match awaited {
+                Awaited::Timer(until) => times.push(*until),
+                Awaited::Answer(name) => park.asks.push(name.clone()),
+                Awaited::Limit(limit) => {
+                    times.push(limit.until);
+                    park.limit = Some(Box::new(limit.clone()));
+                    park.was_in_vain = !self.was_served;
+                }
+            }
+        }
+        park.until = times.into_iter().min();
+        park
     }
 }
 
@@ -68,6 +112,6 @@ impl Drop for Hold<'_> {
 
 impl Drop for Wish<'_> {
     fn drop(&mut self) {
-        self.parking.book.lock().wishes.remove(&self.name);
+        self.parking.book.lock().wishes.remove(&self.number);
     }
 }

@@ -8,11 +8,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, step_reads, verbs::Session};
 use crate::{
-    Access, Activity, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnId, Usage,
+    Access, Activity, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnError,
+    TurnId, Usage,
     lifecycle::{Event, Record, command::Verb},
     spec::limits::check,
     text::quote,
 };
+
+/// How many records are read first from the end of a journal.
+const FIRST_WINDOW: u64 = 32;
 
 /// One run of an agent's [`Runner`](crate::Runner): its input, its pinned spec, and ways to act and to report.
 ///
@@ -76,6 +80,27 @@ impl Turn {
     /// 1, and one more for each retry and each crash. Waking from suspension is not an attempt.
     pub fn attempt(&self) -> u32 {
         self.live.order.attempt
+    }
+
+    /// How often a [`retry`](Session::retry) has carried this turn on after it had ended.
+    pub fn times_retried(&self) -> u32 {
+        self.live.order.carried.as_ref().map_or(0, |carried| carried.times_retried)
+    }
+
+    /// If the runner had already done this turn, and a [`retry`](Session::retry) could not save its
+    /// [workspace](Self::workspace) as it was, why not. The runner should mend that.
+    pub fn unsaved_work(&self) -> Option<&str> {
+        Some(&self.live.order.carried.as_ref()?.unsaved.as_ref()?.why)
+    }
+
+    /// Checks an output against the spec's [result schema](AgentSpec::result_schema), if it has one. A turn whose output
+    /// does not fit fails, so a runner that can mend its output calls this first.
+    ///
+    /// # Errors
+    /// The error that the turn would fail with.
+    pub fn check_result(&self, output: &str) -> Result<(), TurnError> {
+        let Some(schema) = self.spec.get_result_schema() else { return Ok(()) };
+        crate::json::check_output(schema, output).map_err(|why| TurnError::new(why).partial_output(output))
     }
 
     /// The agent's depth. The root is 0.
@@ -223,6 +248,36 @@ impl Turn {
             }
         }
         Ok(entries)
+    }
+
+    /// The end of the [transcript](Self::transcript), from the last entry for which `is_start` holds, or all of it if
+    /// there is none. It costs only what it gives, however long the past is.
+    ///
+    /// # Errors
+    /// As for `transcript`.
+    pub async fn transcript_from<T: DeserializeOwned>(&self, is_start: impl Fn(&T) -> bool) -> Result<Vec<T>> {
+        let caller = &self.session.caller;
+        let mut stretches = caller.act(Verb::WhereSaved).await?.stretches()?;
+        let mut newest_first = Vec::new();
+        let mut window = FIRST_WINDOW;
+        'reading: while let Some(stretch) = stretches.pop() {
+            let start = stretch.end.saturating_sub(window).max(stretch.start);
+            if start > stretch.start {
+                stretches.push(stretch.start..start);
+            }
+            window = window.saturating_mul(2);
+            for record in caller.records_in(std::slice::from_ref(&(start..stretch.end))).await?.iter().rev() {
+                let Event::Transcribed { json } = record.event() else { continue };
+                let entry = serde_json::from_str(json).map_err(|error| record.damaged(error.to_string()))?;
+                let is_last_to_read = is_start(&entry);
+                newest_first.push(entry);
+                if is_last_to_read {
+                    break 'reading;
+                }
+            }
+        }
+        newest_first.reverse();
+        Ok(newest_first)
     }
 
     fn save<T: Serialize + ?Sized>(

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::{caller::SessionCaller, diagnostics, emitted::Emitted, fill::Fill, live_turn::LiveTurn, step_reads};
+use super::{
+    caller::SessionCaller, diagnostics, emitted::Emitted, fill::Fill, live_turn::LiveTurn, retry::retry, step_reads,
+};
 use crate::{
     AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
     lifecycle::{
@@ -131,6 +133,23 @@ impl Session {
     /// [`Error::UnknownAgent`] or [`Error::NotAChild`].
     pub async fn cancel(&self, id: AgentId) -> Result<Status> {
         self.act(Verb::Cancel(id)).await?.status()
+    }
+
+    /// Carries on a child that did not complete, or with this session's own [`id`](Self::id) every such child. For a root
+    /// whose runner has had a turn, its own id means that turn. A host may also name any descendant.
+    ///
+    /// The same turn goes on, with its steps, its session and its workspace, and with fresh deadlines. So do the
+    /// descendants that its ending cancelled, and those whose failure it had only just read. A detached or closed child is
+    /// replaced by a new one with its task and its key. One that waits for a [limit](crate::Turn::enter_service) tries
+    /// again now.
+    ///
+    /// Gives the topmost agents that go on. A repeat changes nothing while they are at work.
+    ///
+    /// # Errors
+    /// [`Error::UnknownAgent`], [`Error::NotAChild`], [`Error::BudgetExhausted`], [`Error::OverLimit`] if there is no
+    /// room for a replacement, or [`Error::Ended`] if the agent's parent has ended, or is at work and must replace it itself.
+    pub async fn retry(&self, id: AgentId) -> Result<Vec<AgentId>> {
+        retry(&*self.caller.tree.common().store, self.root(), id, |verb| self.act(verb)).await
     }
 
     /// Cancels a running child, and closes any other for good. Gives its status afterwards.

@@ -2,12 +2,13 @@
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
+    path::Path,
     time::Duration,
 };
 
 use super::{surroundings::within, turn::Turn, verbs::Session};
 use crate::{
-    AgentSpec, Error, Isolation, Limit, Result, Spawn, StopReason, TurnError,
+    AgentSpec, Error, Isolation, Limit, Result, Spawn, StopReason, Text, TurnError, Workspace,
     lifecycle::command::Verb,
     worktree::{Entered, Entering, Occasion, Worktree, after, read_checkout, title_of},
 };
@@ -31,12 +32,32 @@ impl Turn {
         Ok(())
     }
 
+    /// What the runner had returned, if a retried turn may need no more than a save. Ask before the workspace is entered,
+    /// since that makes a lost folder anew.
+    pub(crate) fn unsaved_output(&self) -> Option<Text> {
+        let output = self.live.order.carried.as_ref()?.unsaved.as_ref()?.output.clone()?;
+        let has_its_folder = Path::new(&self.site()?.workspace.as_ref()?.path).join(".git").exists();
+        has_its_folder.then_some(output)
+    }
+
+    /// Whether its branch now has all its work.
+    pub(crate) async fn try_saving(&self) -> Result<bool, TurnError> {
+        let Some(worktree) = self.live.worktree.get() else { return Ok(false) };
+        Ok(self.save_in_mid_run(worktree).await?.is_some_and(|workspace| workspace.problem.is_none()))
+    }
+
+    /// `None` if a child is at work in the folder.
+    async fn save_in_mid_run(&self, worktree: &Worktree) -> Result<Option<Workspace>, TurnError> {
+        self.live.hold.let_go();
+        let saved = worktree.clone().save(Occasion::Done, Duration::ZERO, self.live.stop_saving()).await;
+        self.hold_own_worktree(worktree).await?;
+        Ok(saved)
+    }
+
     /// A turn that calls `finish` ends while its runner is still there, so its work is saved before that.
     pub(super) async fn save_before_finishing(&self) -> Result<()> {
         let Some(worktree) = self.live.worktree.get() else { return Ok(()) };
-        self.live.hold.let_go();
-        let saved = Worktree::clone(worktree).save(Occasion::Done, Duration::ZERO, self.live.stop_saving()).await;
-        self.hold_own_worktree(worktree).await.map_err(|error| Error::setup(error.to_string()))?;
+        let saved = self.save_in_mid_run(worktree).await.map_err(|error| Error::setup(error.to_string()))?;
         match saved.map(|workspace| workspace.problem) {
             Some(None) => Ok(()),
             Some(Some(problem)) => {

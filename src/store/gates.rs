@@ -31,3 +31,19 @@ pub(crate) async fn define(store: &dyn Store, name: &str, gate: &Gate) -> Result
         }
     }
 }
+
+/// Lets a turn try the service now, though its limit's pause has not ended.
+pub(crate) async fn end_pause(store: &dyn Store, name: &str) -> Result<()> {
+    loop {
+        let (mut ledger, version) = match read(store, name).await {
+            Err(Error::UnknownGate { .. }) => return Ok(()),
+            Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => return Ok(()),
+            stored => stored?,
+        };
+        let Some(limit) = &mut ledger.limit else { return Ok(()) };
+        limit.until = limit.until.min(store.now());
+        if swap(store, name, version, &ledger).await? {
+            return Ok(());
+        }
+    }
+}

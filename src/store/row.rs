@@ -50,6 +50,11 @@ pub(crate) struct Extra {
     pub waits_for: Option<WaitsFor>,
     #[serde(skip_serializing_if = "is_default")]
     pub workspace: Option<Workspace>,
+    /// How a closed agent's last turn ended, unless it completed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outcome: Option<Status>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced: bool,
 }
 
 fn unset() -> AgentId {
@@ -65,6 +70,10 @@ impl Row {
             activity: agent.activity().cloned(),
             waits_for: state.waits_for(index),
             workspace: agent.site().and_then(|site| site.workspace.clone()),
+            outcome: agent
+                .outcome()
+                .filter(|&outcome| agent.status() == Status::Closed && outcome != Status::Completed),
+            replaced: agent.is_replaced(),
         };
         Self {
             id: agent.id(),

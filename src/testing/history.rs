@@ -26,7 +26,7 @@ pub struct Violation {
 /// Checks a whole history, as [`Observer::history`](crate::observe::Observer::history) gives it.
 ///
 /// - Positions and journal numbers have no gap, and every change of status is in the table.
-/// - Each turn ends once, and an agent has one runner at a time.
+/// - Each turn ends once, and once more for each retry. An agent has one runner at a time.
 /// - No start passes a cap, or a sibling of its type that is ahead in the queue by priority and age.
 /// - Each message is consumed once and in order, or is counted as discarded. Each ending is delivered at most once.
 /// - Nothing spawns or starts below an agent that has ended.
@@ -72,6 +72,11 @@ struct Account {
     working_children: usize,
     messages: BTreeSet<u64>,
     notices: BTreeSet<u64>,
+    /// What its last ending dropped of those two.
+    dropped_messages: BTreeSet<u64>,
+    dropped_notices: BTreeSet<u64>,
+    /// The position of its last ending.
+    ended_at: u64,
 }
 
 impl Account {
@@ -123,6 +128,18 @@ impl Books {
                     }
                 }
             }
+            Event::Retried {} => {
+                account.turns_ended -= 1;
+                account.messages.append(&mut account.dropped_messages);
+                account.notices.append(&mut account.dropped_notices);
+                self.check_parent_lives(id)?;
+                self.check_ending_is_withdrawn(id)?;
+            }
+            Event::Withdrawn { messages } => {
+                for message in messages {
+                    account.notices.remove(message);
+                }
+            }
             Event::Blocked {} => account.has_slot = false,
             Event::Unblocked {} => account.has_slot = account.has_runner,
             Event::Suspended { .. }
@@ -170,10 +187,12 @@ impl Books {
     fn end(&mut self, record: &Record, ending: &Ending) -> Result<(), String> {
         let account = self.account(record.agent);
         account.turns_ended += 1;
+        account.ended_at = record.position;
         require(account.is_working() && ending.turn_id.get() == account.turns_ended, "a turn ended twice")?;
         if ending.stop_reason != StopReason::EndTurn {
             require(ending.discarded() == account.messages.len(), "unread input was dropped and not counted")?;
-            (account.messages, account.notices) = Default::default();
+            account.dropped_messages = std::mem::take(&mut account.messages);
+            account.dropped_notices = std::mem::take(&mut account.notices);
         } else {
             require(account.notices.is_empty(), "a turn completed with a child's ending unread")?;
         }
@@ -194,6 +213,13 @@ impl Books {
         let lives =
             |parent: &Account| parent.is_working() || parent.parent.is_none() && parent.status != Some(Status::Closed);
         require(parent.is_none_or(lives), "work began below an agent that has ended")
+    }
+
+    fn check_ending_is_withdrawn(&mut self, agent: AgentId) -> Result<(), String> {
+        let &mut Account { parent, ended_at, .. } = self.account(agent);
+        let Some(parent) = parent.map(|parent| self.account(parent)) else { return Ok(()) };
+        parent.dropped_notices.remove(&ended_at);
+        require(!parent.notices.contains(&ended_at), "a turn was retried with its ending still to be read")
     }
 
     /// The agent's own runner is not counted yet.

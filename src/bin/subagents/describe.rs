@@ -130,6 +130,9 @@ pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
         Event::Asked { ask, .. } => brief(ask.prompt(), width),
         Event::Stepped { name, json, .. } => brief(&format!("{name} = {json:.1000}"), width),
         Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(name, width)),
+        Event::Parked { limit: Some(limit), .. } | Event::AtGate { limit: Some(limit), .. } => {
+            brief(&WaitsFor::Limit(limit.clone()).to_string(), width)
+        }
         Event::Parked { reason, .. } => format!("({reason})"),
         Event::Resolved { ask, json, .. } => {
             format!("ask {ask}: {}", brief(json.as_deref().unwrap_or("no answer"), width))
@@ -141,8 +144,10 @@ pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
         }
         Event::Hosted { worker, .. } => worker.map_or("by any worker".into(), |worker| format!("by {worker}")),
         Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
+        Event::Replaced { by, .. } => format!("by {}", by.short()),
+        Event::Resuspended { reason, .. } => format!("({reason})"),
         Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
-        Event::Took { messages, .. } | Event::Delivered { messages, .. } => {
+        Event::Took { messages, .. } | Event::Delivered { messages, .. } | Event::Withdrawn { messages, .. } => {
             format!("{} from its inbox", messages.len())
         }
         _ => String::new(),

@@ -2,11 +2,11 @@
 
 use super::Decider;
 use crate::{
-    QueueReason, Result, Text, Timestamp,
+    QueueReason, Result, Text,
     lifecycle::{
         Event,
         agent::{InboxItem, Index},
-        command::{Reply, Selection},
+        command::{Park, Reply, Selection},
         lead::{Group, Reads, Save, Saved},
     },
 };
@@ -31,9 +31,16 @@ impl Decider<'_> {
     }
 
     /// What the runner waited for may have come since it was dropped.
-    pub(super) fn park(&mut self, agent: Index, until: Option<Timestamp>, asks: &[Text]) -> Result<()> {
-        let reason = if asks.is_empty() { QueueReason::Timer } else { QueueReason::Ask };
-        self.emit(agent, Event::Parked { reason, until })?;
+    pub(super) fn park(&mut self, agent: Index, park: Park) -> Result<()> {
+        let Park { until, asks, limit, was_in_vain } = park;
+        let reason = if !asks.is_empty() {
+            QueueReason::Ask
+        } else if limit.is_some() {
+            QueueReason::Limit
+        } else {
+            QueueReason::Timer
+        };
+        self.emit(agent, Event::Parked { reason, until, limit, was_in_vain })?;
         let is_answered = asks.iter().any(|name| self.open_ask_named(agent, name).is_none());
         if is_answered || until.is_some_and(|until| until <= self.now) { self.start_or_queue(agent) } else { Ok(()) }
     }

@@ -10,6 +10,7 @@ mod hosts;
 mod lead;
 mod open;
 mod recover;
+mod retry;
 mod schedule;
 mod send;
 mod spawn;
@@ -115,6 +116,8 @@ impl Decider<'_> {
             Verb::Tell(input) => Reply::Status(self.tell(caller, input)?),
             Verb::Cancel(id) => Reply::Status(self.cancel(self.target(me, caller, id)?)?),
             Verb::Close(id) => Reply::Status(self.close(self.target(me, caller, id)?)?),
+            Verb::PlanRetry(id) => self.describe_retry(me, caller, id)?,
+            Verb::Retry { id, tasks } => Reply::Ids(self.retry(me, caller, id, &tasks)?),
             Verb::Status(id) => vec![self.state.detail(self.target(me, caller, id)?)].into(),
             Verb::List => self.state.children(self.state[me].id).into(),
             Verb::Wait(wait, receipt) => {
@@ -146,8 +149,8 @@ impl Decider<'_> {
             Verb::ReadGroup { name, from, needed } => {
                 return self.await_goal(call, me, run, Goal::Group { name, from, needed });
             }
-            Verb::WaitAtGate(name) => {
-                self.await_goal(call, me, run, Goal::Gate(name))?;
+            Verb::WaitAtGate(wait) => {
+                self.await_goal(call, me, run, Goal::Gate(wait))?;
                 return self.show_gate(me).map(|()| None);
             }
             Verb::Place { machine, checkout, workspace } => {

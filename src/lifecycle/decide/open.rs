@@ -33,7 +33,11 @@ impl Decider<'_> {
         }
 
         if limits != *self.state.limits {
+            let was_spent = self.state.budget_is_spent();
             self.emit(Index::ROOT, Event::Configured { limits })?;
+            if was_spent && !self.state.budget_is_spent() && !detach_queued {
+                self.retry_what_the_budget_stopped()?;
+            }
         }
         if labels != stored_labels {
             self.emit(Index::ROOT, Event::Labelled { labels })?;

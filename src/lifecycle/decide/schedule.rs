@@ -9,7 +9,6 @@ use crate::{
         agent::Index,
         command::{Effect, Order, Reply},
         hosts::Taker,
-        lead::Carried,
     },
     time::millis,
 };
@@ -95,7 +94,7 @@ impl Decider<'_> {
                 .flat_map(|work| &work.endings)
                 .filter_map(|item| self.state.ended(item))
                 .collect(),
-            carried: agent.lead().map(|lead| Box::new(Carried { saved: lead.saved.clone(), task: lead.task.clone() })),
+            carried: agent.lead().map(|lead| Box::new(lead.carried())),
             priority: agent.priority(),
             site: agent.site().cloned().map(Box::new),
             placement: self.state.placement(index, self.now),

@@ -68,6 +68,9 @@ impl Decider<'_> {
             if let Some(details) = &request.details {
                 details.labels.validate()?;
                 validate_env(&details.env)?;
+                if let Some(sibling) = details.replaces {
+                    self.state.child_of(parent, sibling)?;
+                }
             }
             let spec = self.resolve(parent, request, types, specs)?;
             let Some(key) = &request.input.key else {
@@ -125,7 +128,7 @@ impl Decider<'_> {
     }
 
     /// Whether `parent` may have this many more children.
-    fn admit(&self, parent: Index, new: usize, delegated: usize, composed: usize) -> Result<()> {
+    pub(super) fn admit(&self, parent: Index, new: usize, delegated: usize, composed: usize) -> Result<()> {
         let (state, agent) = (&*self.state, &self.state[parent]);
         if agent.status.is_final() {
             return Err(Error::Ended { id: agent.id, status: agent.status, remedy: "use another root".into() });
@@ -148,12 +151,13 @@ impl Decider<'_> {
         envelope.map_or(Ok(()), |envelope| envelope.check_alive(working + more))
     }
 
-    fn create(&mut self, parent: Index, request: Spawn, pinned: &Pinned) -> Result<AgentId> {
+    pub(super) fn create(&mut self, parent: Index, request: Spawn, pinned: &Pinned) -> Result<AgentId> {
         let version = pinned.version.clone();
         if !self.state.versions.contains_key(&version) {
             self.emit(parent, Event::Pinned { version: version.clone(), spec: pinned.spec.clone() })?;
         }
         let Spawn { name, input, origin, details, .. } = request;
+        let replaced = details.as_ref().and_then(|details| self.state.lookup(details.replaces?));
         let event = Event::Spawned {
             version,
             input: input.text,
@@ -165,6 +169,9 @@ impl Decider<'_> {
         };
         let id = (self.env.new_id)();
         let child = self.record(None, id, Some(parent), event)?;
+        if let Some(replaced) = replaced.filter(|&sibling| !self.state[sibling].is_working()) {
+            self.emit(replaced, Event::Replaced { by: id })?;
+        }
         self.give_to_caller(child).map(|()| id)
     }
 }

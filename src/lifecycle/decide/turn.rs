@@ -45,7 +45,7 @@ impl Decider<'_> {
             Exit::Failed { error, reason, transient, partial } => {
                 self.failed(agent, &error, reason, transient, partial)
             }
-            Exit::Parked { until, asks } => self.park(agent, until, &asks),
+            Exit::Parked(park) => self.park(agent, *park),
             Exit::Killed | Exit::Lost => self.lose(agent, true),
         }
     }
@@ -78,7 +78,7 @@ impl Decider<'_> {
     fn may_run_again(&self, agent: Index, exit: &Exit) -> bool {
         match exit {
             Exit::Returned(_) => self.state[agent].expects_more() || self.state.expects_answer(agent),
-            Exit::Parked { .. } => true,
+            Exit::Parked(_) => true,
             Exit::Failed { transient, .. } => *transient,
             Exit::Killed | Exit::Lost => false,
         }
@@ -101,10 +101,20 @@ impl Decider<'_> {
         } else if let Some(why) = self.state[index].site().and_then(Site::why_unsaved) {
             let end = End::new(Status::Failed, StopReason::UnsavedWork).error(head(&why, MAX_ERROR_BYTES));
             return self.end(index, end.output(output).runner_is_gone());
+        } else if let Err(why) = self.check_output(index, &output) {
+            return self.failed(index, &why, StopReason::Error, false, Some(output));
         } else {
             self.end(index, End::new(Status::Completed, StopReason::EndTurn).output(output).runner_is_gone())?;
         }
         if self.state[index].next_unread().is_some() { self.start_or_queue(index) } else { Ok(()) }
+    }
+
+    /// What an agent says in a conversation is no result. It gives that with `finish`.
+    fn check_output(&self, agent: Index, output: &str) -> Result<(), String> {
+        match self.state.profile(agent).spec().and_then(|spec| spec.result_schema.as_ref()) {
+            Some(schema) if self.listener(agent).is_none() => json::check_output(schema, output),
+            _ => Ok(()),
+        }
     }
 
     fn failed(

@@ -137,11 +137,15 @@ impl Decider<'_> {
 
     /// Brings the journal's word on the agent's gate in line with its blocked calls.
     pub(super) fn show_gate(&mut self, index: Index) -> Result<()> {
-        let (agent, gate) = (&self.state[index], self.waiters.gate_of(index));
-        if agent.status != Status::Running || agent.lead().and_then(|lead| lead.gate.as_ref()) == gate {
+        let agent = &self.state[index];
+        let wait = self.waiters.gate_of(index);
+        let gate = wait.map(|wait| wait.gate.clone());
+        let limit = wait.and_then(|wait| wait.limit.clone());
+        let is_shown = agent.lead().map_or(wait.is_none(), |lead| lead.gate == gate && lead.limit == limit);
+        if agent.status != Status::Running || is_shown {
             return Ok(());
         }
-        self.emit(index, Event::AtGate { gate: gate.cloned() })
+        self.emit(index, Event::AtGate { gate, limit })
     }
 
     fn is_over(&self, waiter: &Waiter) -> bool {
@@ -149,9 +153,7 @@ impl Decider<'_> {
             || waiter.until.is_some_and(|until| until <= self.now)
             || self.is_orphaned(waiter)
             || self.interruption(waiter).is_some()
-            || waiter
-                .heeds_asks_after
-                .is_some_and(|known| self.state.asks_below(waiter.agent).iter().any(|ask| ask.id.0 > known))
+            || waiter.heeds_asks_after.is_some_and(|known| self.state.has_new_ask_below(waiter.agent, known))
     }
 
     /// Whether a wait that is over should go on a little, for what its children's runners leave. Only those that had

@@ -1,0 +1,149 @@
+//! A permit, and what turns say to their Runtime's gatekeeper.
+
+use std::{
+    fmt,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    time::Duration,
+};
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Report, UsageLimit};
+use crate::{AgentId, Result, Text, Timestamp, Turn, text::head, time::millis};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const FIRST_THROTTLED_MS: u64 = 1_000;
+const FIRST_LIMITED_MS: u64 = 4_000;
+/// Of a service's words, which are stored with each turn that waits.
+const WHY_BYTES: usize = 300;
+const REFUSAL_BYTES: usize = 2_000;
+
+/// Leave to pass a gate. Dropping it gives it back, as does the death of its process.
+#[must_use = "a permit is given back when it is dropped"]
+pub struct Permit {
+    gate: Text,
+    /// Counts the gate's permits in this process.
+    number: u64,
+    gatekeeper: mpsc::UnboundedSender<GateMessage>,
+    /// `None` until it has reached its turn.
+    holder: Option<Turn>,
+    has_verdict: AtomicBool,
+}
+
+impl Permit {
+    pub(crate) fn new(gate: Text, number: u64, gatekeeper: mpsc::UnboundedSender<GateMessage>) -> Self {
+        Self { gate, number, gatekeeper, holder: None, has_verdict: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn held_by(mut self, turn: &Turn) -> Self {
+        self.holder = Some(turn.clone());
+        self
+    }
+
+    /// Has the gate give no permit, to anybody, for this long, and at most five minutes.
+    pub fn pause_gate(&self, time: Duration) {
+        self.send(Request::Pause { ms: millis(time.min(LONGEST_PAUSE)) });
+    }
+
+    /// Says that the service works. If it had a limit, the turns that wait for it now follow, without waiting for this
+    /// permit to be dropped.
+    pub fn succeeded(&self) {
+        if !self.has_verdict.swap(true, SeqCst) {
+            if let Some(turn) = &self.holder {
+                turn.live.parking.note_service();
+            }
+            self.send(Request::Verdict { permit: self.number, verdict: Verdict::Works });
+        }
+    }
+
+    /// Says that the service has reached a usage limit. Call [`Turn::enter_service`] again to wait for its end.
+    ///
+    /// The gate pauses for `resets_in`, but at most half an hour. With `None` it pauses for four seconds, and then twice as
+    /// long each time, up to five minutes.
+    pub fn limited(self, resets_in: Option<Duration>, why: &str) {
+        let report = self.report(resets_in, FIRST_LIMITED_MS, why);
+        self.end(Verdict::Limited(report));
+    }
+
+    /// Like [`limited`](Self::limited), for "too many requests". The first pause is a second, and this process then
+    /// makes half as many calls at once. Successes raise that number again.
+    pub fn throttled(self, retry_after: Option<Duration>, why: &str) {
+        let report = self.report(retry_after, FIRST_THROTTLED_MS, why);
+        self.end(Verdict::Throttled(report));
+    }
+
+    /// Says that waiting will not help, as after a failed login. For half a minute, [`Turn::enter_service`] fails with
+    /// `why` in this process.
+    pub fn refuse_all(self, why: &str) {
+        let why = self.to_store(why, REFUSAL_BYTES);
+        self.end(Verdict::Refused(why));
+    }
+
+    fn report(&self, pause: Option<Duration>, first_guess_ms: u64, why: &str) -> Report {
+        Report { why: self.to_store(why, WHY_BYTES), named_ms: pause.map(millis), first_guess_ms }
+    }
+
+    fn to_store(&self, why: &str, most_bytes: usize) -> Text {
+        let masked = self.holder.as_ref().map(|turn| turn.mask(why)).unwrap_or_default();
+        head(masked.trim(), most_bytes).into()
+    }
+
+    fn end(self, verdict: Verdict) {
+        self.has_verdict.store(true, SeqCst);
+        self.send(Request::Verdict { permit: self.number, verdict });
+    }
+
+    fn send(&self, request: Request) {
+        let _ = self.gatekeeper.send(GateMessage { gate: self.gate.clone(), request });
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        // A turn that was stopped has not found out whether the service works.
+        if self.holder.as_ref().is_some_and(|turn| !turn.cancellation().is_cancelled()) {
+            self.succeeded();
+        }
+        self.send(Request::Leave { permit: self.number });
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").field("gate", &self.gate).finish_non_exhaustive()
+    }
+}
+
+pub(crate) struct GateMessage {
+    pub gate: Text,
+    pub request: Request,
+}
+
+pub(crate) enum Request {
+    Enter { tree: AgentId, priority: i16, waiter: Waiter },
+    Leave { permit: u64 },
+    Pause { ms: u64 },
+    Verdict { permit: u64, verdict: Verdict },
+}
+
+/// What the holder of a permit has found out about the service.
+pub(crate) enum Verdict {
+    Works,
+    Limited(Report),
+    Throttled(Report),
+    Refused(Text),
+}
+
+pub(crate) struct Waiter {
+    pub reply: oneshot::Sender<Result<Admission>>,
+    /// It needs no definition of the gate, and is told of a limit.
+    pub is_for_service: bool,
+    /// The end of the pause that it has been told of.
+    pub known_until: Option<Timestamp>,
+}
+
+pub(crate) enum Admission {
+    Permit(Permit),
+    /// The waiter is no longer in line.
+    Limited(UsageLimit),
+}
