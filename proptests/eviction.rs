@@ -101,7 +101,7 @@ impl Chooser {
     fn verb(&mut self, caller: Caller) -> Verb {
         let is_turn = matches!(caller, Caller::Turn(_));
         let view = self.random.choice(&self.views).cloned().filter(|_| caller == Caller::Host);
-        match (self.below(20), view) {
+        match (self.below(23), view) {
             (0..5, _) => {
                 let mut spawn = Spawn { input: self.input(), ..Spawn::new("worker", "") };
                 if is_turn && self.below(3) == 0 {
@@ -127,6 +127,10 @@ impl Chooser {
             (15, _) if is_turn => Verb::Finish(json!(self.text())),
             (16, _) if is_turn => Verb::Use(Usage::call(2, 3).cost(0.000_000_007)),
             (17, _) if is_turn => Verb::ReadGroup { name: "group".into(), from: 0, needed: 1 },
+            (20 | 21, _) => {
+                let tasks = self.agents.iter().map(|&agent| (agent, "a".into())).collect();
+                Verb::Retry { id: if self.below(4) == 0 { id(0) } else { self.agent() }, tasks }
+            }
             _ => Verb::Wait(self.wait(), self.receipt()),
         }
     }
@@ -152,7 +156,10 @@ impl Chooser {
     fn learn(&mut self, effects: &[Effect]) {
         for effect in effects {
             match effect {
-                Effect::Start(_, order) => self.runs.push(order.run),
+                Effect::Start(_, order) => {
+                    assert!(!order.input.is_empty(), "a run has no input");
+                    self.runs.push(order.run);
+                }
                 Effect::Answer(_, Ok(Reply::Ids(ids))) => self.agents.extend(ids),
                 Effect::Answer(_, Ok(Reply::Opened { view, .. })) => self.views.extend(view.clone()),
                 Effect::Answer(_, Ok(Reply::Children(selection))) => self.views.extend(selection.view.clone()),
@@ -209,6 +216,7 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
     let reads = shelving.reads;
     shelving.supply(&mut evicting.state, TreeState::all_wanted);
     assert_eq!(evicting.state, plain.state, "seed {seed}");
+    assert_eq!(crate::testing::check_history(&history), Ok(()), "seed {seed}");
     (history, reads)
 }
 

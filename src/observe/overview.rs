@@ -124,7 +124,12 @@ impl Observer {
     /// One agent alone. Its `depth` is at most 1, and its `descendants` are not counted.
     pub async fn agent_status(&self, id: AgentId) -> Result<AgentStatus> {
         let row = self.row_in(self.root_of(id).await?.id, id).await?;
-        row.ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })
+        let mut agent = row.ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })?;
+        if agent.agent.is_none() {
+            // A root that host code drives stands as its children do.
+            agent.status = self.overview(id).await?.status;
+        }
+        Ok(agent)
     }
 
     async fn row_in(&self, root: AgentId, id: AgentId) -> Result<Option<AgentStatus>> {

@@ -16,6 +16,7 @@ mod gates;
 mod groups;
 mod layout;
 mod leads;
+mod limits;
 mod long_life;
 mod machines;
 mod managing;
@@ -36,6 +37,7 @@ mod process;
 mod recovery;
 mod released;
 mod reopening;
+mod retrying;
 mod rig;
 #[cfg(feature = "sqlite")]
 mod snapshots;

@@ -15,7 +15,7 @@ Examples:
   subagents tree pr-42                         What became of each
   subagents diagnostics pr-42                  What is stuck, and what helps
 
-ROOT is a root's name or an id. Any id may be a unique start or end of one.
+ROOT is a root's name or an id. An ID is a unique start or end of an agent's id, ROOT/NAME, or its branch.
 Exit codes: 0 success; 1 a child did not complete, or an agent file is bad; 2 a usage or set-up error.";
 
 /// Runs an AI agent's children, and always knows what became of each.
@@ -65,16 +65,18 @@ pub enum Command {
     Run(Run),
     /// Run what a tree is still owed, and print its outcome
     #[command(after_help = "Example:\n  subagents resume pr-42")]
-    Resume {
-        /// A root's name or id
-        root: String,
-        /// Print the root and return. The work goes on in the background
-        #[arg(long)]
-        detach: bool,
+    Resume(Resume),
+    /// Carry on what failed, timed out or was cancelled, from where it stopped, and print the outcome
+    #[command(after_help = "Examples:
+  subagents retry pr-42
+  subagents retry pr-42 src/lib.rs 7f3a9c21    Only these
+  subagents retry pr-42 --budget-usd 20")]
+    Retry {
         #[command(flatten)]
-        budget: Budget,
-        #[command(flatten)]
-        work: Work,
+        resume: Resume,
+        /// Only these agents, by name, id or branch
+        #[arg(value_name = "ID", help_heading = "Arguments")]
+        ids: Vec<String>,
     },
     /// Show a tree's agents, or with no ROOT the roots
     #[command(after_help = "Example:\n  subagents tree pr-42 --json")]
@@ -88,7 +90,7 @@ pub enum Command {
     /// Show an agent's journal (with --json, one object per line)
     #[command(after_help = "Example:\n  subagents events 7f3a9c21 --after 12 --follow")]
     Events {
-        /// An agent's id, a unique start or end of one, or a root's name
+        /// An agent's id or a unique start or end of one, ROOT/NAME, a branch, or a root's name
         id: String,
         /// Start after the event with this number
         #[arg(long, value_name = "N", default_value_t = 0)]
@@ -103,7 +105,7 @@ pub enum Command {
     /// Print the change that an agent has made in its workspace
     #[command(after_help = "Example:\n  subagents diff 7f3a9c21 | git apply")]
     Diff {
-        /// An agent's id, or a unique start or end of one
+        /// An agent's id or a unique start or end of one, ROOT/NAME, or its branch
         id: String,
     },
     /// Show what a tree has used
@@ -136,7 +138,7 @@ pub enum Command {
     /// Send input to an agent, or a person's message to a root
     #[command(after_help = "Example:\n  subagents send 7f3a9c21 'Check the tests too'")]
     Send {
-        /// An agent's id, a unique start or end of one, or a root's name
+        /// An agent's id or a unique start or end of one, ROOT/NAME, a branch, or a root's name
         id: String,
         /// The text to send
         input: String,
@@ -149,13 +151,13 @@ pub enum Command {
     /// Cancel an agent's work and all work below it
     #[command(after_help = "Example:\n  subagents cancel pr-42")]
     Cancel {
-        /// An agent's id, a unique start or end of one, or a root's name
+        /// An agent's id or a unique start or end of one, ROOT/NAME, a branch, or a root's name
         id: String,
     },
     /// Cancel a running agent, or close any other for good
     #[command(after_help = "Example:\n  subagents close 7f3a9c21")]
     Close {
-        /// An agent's id, a unique start or end of one, or a root's name
+        /// An agent's id or a unique start or end of one, ROOT/NAME, a branch, or a root's name
         id: String,
     },
     /// List a tree's questions to a person
@@ -165,7 +167,7 @@ pub enum Command {
         root: String,
     },
     /// Answer one of a tree's questions, with JSON or plain text
-    #[command(after_help = "Example:\n  subagents answer pr-42 17 true", allow_negative_numbers = true)]
+    #[command(after_help = "Example:\n  subagents answer pr-42 17 yes", allow_negative_numbers = true)]
     Answer {
         /// A root's name or id
         root: String,
@@ -221,6 +223,19 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(subagents completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// A root's name or id
+    pub root: String,
+    /// Print the root and return. The work goes on in the background
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub budget: Budget,
+    #[command(flatten)]
+    pub work: Work,
 }
 
 #[derive(Args)]

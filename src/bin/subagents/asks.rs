@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use subagents::{AgentId, AskId, Error, OpenAsk, Operator, Session};
 use tokio::sync::mpsc;
 
-use crate::{Failure, args::Options, output, progress};
+use crate::{Failure, args::Options, hints, output, progress};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -29,14 +29,29 @@ pub async fn list(options: &Options, root: &str) -> Result<(), Failure> {
     Ok(output::lines(asks.iter().map(block).chain(asks.is_empty().then(|| "No open asks.".into())))?)
 }
 
-/// The answer is JSON if it reads as JSON and fits, and otherwise a string.
+/// The answer is a yes, a no or JSON if it reads as that and fits, and otherwise a string.
 pub async fn answer_typed(operator: &Operator, root: AgentId, ask: AskId, text: String) -> Result<(), Error> {
+    if let Some(is_yes) = yes_or_no(&text) {
+        // An ask that takes text gets the word itself.
+        return match operator.answer(root, ask, text.into()).await {
+            Err(Error::SchemaMismatch { .. }) => operator.answer(root, ask, is_yes.into()).await,
+            done => done,
+        };
+    }
     match serde_json::from_str::<Value>(&text) {
         Ok(value) => match operator.answer(root, ask, value).await {
             Err(first @ Error::SchemaMismatch { .. }) => operator.answer(root, ask, text.into()).await.or(Err(first)),
             done => done,
         },
         Err(_) => operator.answer(root, ask, text.into()).await,
+    }
+}
+
+fn yes_or_no(text: &str) -> Option<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(true),
+        "n" | "no" => Some(false),
+        _ => None,
     }
 }
 
@@ -57,25 +72,33 @@ pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> 
 /// if there is one. Any other is printed with the command that answers it.
 pub async fn announcing<T>(session: &Session, work: impl Future<Output = T>) -> T {
     let announce = async {
-        let (mut announced, mut keyboard) = (BTreeSet::<AskId>::new(), None);
+        let mut announced = BTreeSet::<AskId>::new();
+        let mut keyboard = None;
         let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
-        loop {
-            let open = session.asks().await.unwrap_or_default();
-            let Some((id, ask)) = open.into_iter().find(|(id, _)| announced.insert(*id)) else {
-                tokio::time::sleep(POLL).await;
-                continue;
-            };
-            let is_yes_or_no = ask.schema()["type"] == "boolean";
-            progress::set_hidden(true);
-            output::note(format_args!("ask {id}: {}", ask.prompt()));
-            if !(is_yes_or_no
-                && has_terminal
-                && put_inline(session, id, keyboard.get_or_insert_with(typed_lines)).await)
-            {
-                let answer = if is_yes_or_no { "true|false" } else { "ANSWER" };
-                output::note(format_args!("  subagents answer {} {id} {answer}", session.root().short()));
+        'looking: loop {
+            for (id, ask) in session.asks().await.unwrap_or_default() {
+                if !announced.insert(id) {
+                    continue;
+                }
+                let is_yes_or_no = ask.schema()["type"] == "boolean";
+                let is_inline = is_yes_or_no && has_terminal;
+                progress::set_hidden(true);
+                output::note(format_args!("ask {id}: {}", ask.prompt()));
+                if !(is_inline && put_inline(session, id, keyboard.get_or_insert_with(typed_lines)).await) {
+                    let command = format!("{} answer {} {id}", hints::program(), session.root().short());
+                    if is_yes_or_no {
+                        output::note(format_args!("  {command} yes\n  {command} no"));
+                    } else {
+                        output::note(format_args!("  {command} ANSWER"));
+                    }
+                }
+                progress::set_hidden(false);
+                if is_inline {
+                    // The others may have ended while the person thought.
+                    continue 'looking;
+                }
             }
-            progress::set_hidden(false);
+            tokio::time::sleep(POLL).await;
         }
     };
     tokio::select! { biased; done = work => done, never = announce => never }
@@ -96,10 +119,9 @@ async fn put_inline(session: &Session, id: AskId, keyboard: &mut mpsc::Unbounded
     loop {
         let is_allowed = match tokio::time::timeout(POLL, keyboard.recv()).await {
             Ok(None) => return false,
-            Ok(Some(line)) => match line.trim().to_lowercase().as_str() {
-                "y" | "yes" => true,
-                "n" | "no" => false,
-                _ => continue,
+            Ok(Some(line)) => match yes_or_no(&line) {
+                Some(is_yes) => is_yes,
+                None => continue,
             },
             Err(_) if session.asks().await.is_ok_and(|open| open.iter().all(|(other, _)| *other != id)) => {
                 output::note("  it has ended meanwhile");

@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use crate::{
     Failure, Verdict, act, agents,
-    args::{Budget, Options, Work},
-    asks, detach, outage, outcome, output,
+    args::{Options, Work},
+    asks, detach, hints, outage, outcome, output,
     setup::{self, Scope},
 };
 
@@ -28,18 +28,6 @@ async fn open(options: &Options, work: &Work, root: Root) -> Result<(Runtime, Se
     Ok((runtime, session))
 }
 
-/// `resume --detach`, as the back.
-pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str) -> Verdict {
-    let (observer, id) = options.observe(root).await?;
-    let (name, stop) = (observer.root_of(id).await?.name, setup::log_and_listen()?);
-    let (runtime, session) =
-        open(options, work, detach::mark(Root::new(&name).limits(budget.add_to(work.limits(None))))).await?;
-    announce(options, &name, &session)?;
-    let rested = stop.run_until_cancelled(detach::until_at_rest(&runtime, &session)).await;
-    runtime.shutdown().await?;
-    Ok(rested.transpose()?.is_some())
-}
-
 /// Prints the root, and lets the front go.
 pub fn announce(options: &Options, name: &str, session: &Session) -> std::io::Result<()> {
     // The work goes on even if nobody reads this.
@@ -47,7 +35,8 @@ pub fn announce(options: &Options, name: &str, session: &Session) -> std::io::Re
         output::json(&serde_json::json!({"root": name, "id": session.id()}))
     } else {
         output::note(format_args!(
-            "it runs in the background; follow it with: subagents watch {}",
+            "it runs in the background; follow it with: {} watch {}",
+            hints::program(),
             session.id().short()
         ));
         output::lines([output::safe(name)])

@@ -15,7 +15,7 @@ use clap::ValueEnum;
 use subagents::{Root, Runtime, Session, observe::Overview};
 use tokio::io::{AsyncBufReadExt, BufReader, copy};
 
-use crate::{Failure, args, outage, output};
+use crate::{Failure, args, hints, outage, output};
 
 /// The label of a root whose work is run in the background.
 const LABEL: &str = "subagents.detach";
@@ -79,7 +79,8 @@ pub async fn front(given: &args::Command) -> Result<bool, Failure> {
         if has_said_why {
             Ok(false)
         } else {
-            Err("the background process has stopped; `subagents resume` carries its work on".into())
+            Err(format!("the background process has stopped; `{} resume ROOT` carries its work on", hints::program())
+                .into())
         }
     };
     let mut stdout = tokio::io::stdout();

@@ -11,7 +11,7 @@ use subagents::{
 use crate::{
     Failure,
     args::Options,
-    describe,
+    describe, hints,
     output::{self, safe},
     setup::Mode,
 };
@@ -32,7 +32,11 @@ pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Resu
         store = options.open(Mode::Existing).await.unwrap_or(store);
     }
     let operator = Operator::shared(store).silent_after(silence);
-    let snapshot = operator.diagnostics(id).await?;
+    let mut snapshot = operator.diagnostics(id).await?;
+    let remedies = snapshot.findings.iter_mut().map(|finding| &mut finding.remedy);
+    for remedy in remedies.chain(&mut snapshot.next_actions) {
+        *remedy = hints::complete(remedy);
+    }
     let _ = tokio::time::timeout(Duration::from_secs(1), operator.leave()).await;
     Ok(snapshot)
 }

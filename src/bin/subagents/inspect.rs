@@ -84,7 +84,8 @@ pub async fn tree(options: &Options, agent: &str, labels: &Labels) -> Result<(),
     let mut lines = output::table(["ID", "AGENT", "STATUS", "FOR", "USED", last_column], shown.into_iter().map(row));
     lines.push(format!("\nBelow it: {}.", describe::counts(&Totals::of(&tree.agents()[1..]).statuses)));
     if tree.owner().is_none() && tree.agents().iter().any(|agent| agent.status == Status::Running) {
-        lines.push(format!("No process owns this tree, so nothing runs. See: subagents diagnostics {}", id.short()));
+        let hint = format!("{} diagnostics {}", crate::hints::program(), id.short());
+        lines.push(format!("No process owns this tree, so nothing runs. See: {hint}"));
     }
     Ok(output::lines(lines)?)
 }

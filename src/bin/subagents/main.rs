@@ -10,15 +10,18 @@ mod describe;
 mod detach;
 mod diagnostics;
 mod enclosed;
+mod hints;
 mod host_config;
 mod html;
 mod inputs;
 mod inspect;
+mod joining;
 mod outage;
 mod outcome;
 mod output;
 mod progress;
 mod resume;
+mod retry;
 mod run;
 mod runners;
 mod serve;
@@ -49,6 +52,8 @@ fn main() {
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
     if matches.value_source("store") == Some(ValueSource::DefaultValue) {
         cli.options.store = default_store::find();
+    } else {
+        hints::name_the_store(&cli.options);
     }
     cli.options.names_agents = matches.value_source("agents") != Some(ValueSource::DefaultValue);
     setup::raise_descriptor_limit();
@@ -73,7 +78,7 @@ async fn detaches(options: &Options, command: &Command) -> Result<bool, Failure>
     Ok(match command {
         Command::Run(run) => run.detach,
         Command::Mcp(mcp) => mcp.detach,
-        Command::Resume { detach, .. } => *detach,
+        Command::Resume(resume) | Command::Retry { resume, .. } => resume.detach,
         Command::Send { id, wait: false, .. } => {
             let (observer, id) = options.observe(id).await?;
             detach::is_marked(&observer.overview(id).await?)
@@ -106,10 +111,8 @@ async fn dispatch(Cli { options, command }: Cli, matches: &ArgMatches) -> Verdic
             return run::run(&options, Run { each: run.each.map(|_| "-".into()), ..run }).await;
         }
         Command::Run(run) => return run::run(&options, run).await,
-        Command::Resume { root, budget, work, detach: true } => {
-            return carry_on::resume(&options, &work, &budget, &root).await;
-        }
-        Command::Resume { root, budget, work, .. } => return resume::resume(&options, &work, &budget, &root).await,
+        Command::Resume(resume) => return resume::resume(&options, &resume, None).await,
+        Command::Retry { resume, ids } => return resume::resume(&options, &resume, Some(&ids)).await,
         Command::Agents { mcp_config } => return agents::list(&options, &mcp_config).await,
         Command::Tree { root: None, label } => inspect::roots(&options, &Labels::from_iter(label)).await?,
         Command::Tree { root: Some(root), label } => inspect::tree(&options, &root, &Labels::from_iter(label)).await?,

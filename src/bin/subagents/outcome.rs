@@ -93,7 +93,8 @@ async fn table(outcome: &Outcome, source: &Source<'_>) -> Result<Vec<String>, Fa
     let branches: Vec<String> =
         branches.map(|(id, workspace)| format!("{id}  {}", output::safe(&describe::workspace(workspace)))).collect();
     if !branches.is_empty() {
-        lines.push("\nRead a change with `subagents diff ID`, and take it with `git merge BRANCH`:".into());
+        let program = crate::hints::program();
+        lines.push(format!("\nRead a change with `{program} diff ID`, and take it with `git merge BRANCH`:"));
         lines.extend(branches);
     }
     lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(source.name))]);

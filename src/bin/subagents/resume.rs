@@ -1,58 +1,79 @@
-//! `resume`: runs what one tree is owed, with no inputs to retype.
+//! `resume` and `retry`: they run what one tree is owed, with no inputs to retype.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
-use subagents::{AgentId, Child, Error, QueueReason, Root, Session, Status, Wait, summarize};
+use subagents::{AgentId, Child, Error, Outcome, QueueReason, Root, Session, Wait, summarize};
 
 use crate::{
-    Verdict,
-    args::{Budget, Options, Work},
-    asks, carry_on, outage, outcome, output, progress, run,
-    setup::{self, Scope},
+    Failure, Verdict,
+    args::{Options, Resume},
+    asks, carry_on, detach, hints,
+    joining::Opening,
+    outage, outcome, progress, retry, run, setup,
 };
 
-pub async fn resume(options: &Options, work: &Work, budget: &Budget, root: &str) -> Verdict {
-    let (observer, id) = options.observe(root).await?;
+/// `to_retry` has the agents that `retry` names, and is `None` for `resume`.
+pub async fn resume(options: &Options, resume: &Resume, to_retry: Option<&[String]>) -> Verdict {
+    let (observer, id) = options.observe(&resume.root).await?;
     let root = observer.root_of(id).await?;
+    let targets = match to_retry {
+        Some(names) => retry::targets(&observer, id, names).await?,
+        None => Vec::new(),
+    };
     let folder = carry_on::folder(options)?;
 
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, work, Scope::Resume, None).await?;
+    let mut to_open = Root::new(&root.name).limits(resume.budget.add_to(resume.work.limits(None)));
+    if resume.detach {
+        to_open = detach::mark(to_open);
+    }
+    let opening = Opening { options, folder: &folder, work: &resume.work, root: &root.name, agent: None };
+    let opened = setup::until_stopped(&stop, opening.start(async |runtime| runtime.session(to_open.clone()).await));
+    let (runtime, session) = opened.await.ok_or("stopped before the root was opened")??;
     let work = async {
-        let session = outage::while_starting(async || {
-            runtime.session(Root::new(&root.name).limits(budget.add_to(work.limits(None)))).await
-        })
-        .await?
-        .lean();
+        if !targets.is_empty() {
+            outage::while_starting(async || retry::start(&session, &targets).await).await?;
+        }
+        if resume.detach {
+            carry_on::announce(options, &root.name, &session)?;
+            return Ok(detach::until_at_rest(&runtime, &session).await?);
+        }
         let ids: Vec<AgentId> =
             outage::however_long(async || session.list().await).await?.iter().map(Child::id).collect();
         let wait = outage::however_long(async || until_nothing_can_run(&session).await);
         progress::during(&session, &ids, asks::announcing(&session, wait)).await?;
         setup::see_turns_through(&runtime).await;
-        Ok::<_, Error>(())
+        Ok::<_, Failure>(())
     };
     let ended = setup::until_stopped(&stop, work).await.transpose();
     let stopped = runtime.shutdown().await;
-    if ended?.is_none() {
+    let has_ended = ended?.is_some();
+    if !has_ended {
         stopped?;
     }
+    if resume.detach {
+        return Ok(has_ended);
+    }
 
-    let children = observer.lean_children(root.id).await?;
-    let keys: HashSet<&str> = children.iter().filter_map(Child::key).collect();
-    let current = children.iter().filter(|child| !child.key().is_some_and(|key| run::is_replaced(key, &keys)));
+    let children = run::current(observer.lean_children(root.id).await?);
     // A root with a runner has a result of its own, and that is the tree's.
     let own = Some(observer.agent(root.id).await?)
         .filter(|own| own.version().is_some() && (own.ending().is_some() || !own.status().is_terminal()));
-    let advice = match own.as_ref().and_then(Child::reason) {
-        Some(QueueReason::Ask) => Some(format!("It waits for a person: subagents asks {}", root.id.short())),
-        _ => None,
-    };
-    let outcome = own.map_or_else(|| summarize(current.cloned()), |own| summarize([own]));
-    if !options.json && outcome.children().iter().any(|child| child.status() == Status::Detached) {
-        output::note("a detached child is not run again by itself; `run` with --retry replaces it");
-    }
+    let outcome = own.map_or_else(|| summarize(children), |own| summarize([own]));
     let source = outcome::Source { name: &root.name, journal: Some((&observer, root.id)) };
-    outcome::print(options, &outcome, source, advice).await
+    outcome::print(options, &outcome, source, advice(&outcome, root.id)).await
+}
+
+fn advice(outcome: &Outcome, root: AgentId) -> Option<String> {
+    let program = hints::program();
+    let some_failed = outcome.completed().len() + outcome.incomplete().len() < outcome.children().len();
+    if outcome.incomplete().iter().any(|agent| agent.id() == root && agent.reason() == Some(QueueReason::Ask)) {
+        Some(format!("It waits for a person: {program} asks {}", root.short()))
+    } else if some_failed {
+        Some(format!("To carry on what did not complete: {program} retry {}", root.short()))
+    } else {
+        None
+    }
 }
 
 async fn until_nothing_can_run(session: &Session) -> Result<(), Error> {

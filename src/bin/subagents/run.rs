@@ -13,12 +13,14 @@ use subagents::{
 use crate::{
     Failure, Verdict, agents,
     args::{Options, Run},
-    asks, carry_on, detach, inputs, outage, outcome, output, progress,
-    setup::{self, Scope},
+    asks, carry_on, detach, inputs,
+    joining::Opening,
+    outage, outcome, output, progress, setup,
 };
 
 const NAME_BYTES: usize = 100;
 const DIGEST_DIGITS: usize = 32;
+const NOT_SPAWNED: &str = "stopped before the children were spawned";
 
 pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let find = |folder: &Folder| folder.agents().iter().find(|file| file.spec().name() == run.agent).cloned();
@@ -27,25 +29,21 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     run.read_list()?;
 
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, &run.work, Scope::OwnRoot, Some(&run.agent)).await?;
-    run.budget.warn_if_unpriced(&run.work);
     let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
-    let (mut opened, mut ids) = (None, Vec::new());
+    let opening = Opening { options, folder: &folder, work: &run.work, root: &root, agent: Some(&run.agent) };
+    let opened = setup::until_stopped(&stop, opening.start(async |runtime| open(runtime, &root, &run).await)).await;
+    let (runtime, session) = opened.ok_or(NOT_SPAWNED)??;
+    run.budget.warn_if_unpriced(&run.work);
+    let mut spawned = None;
     let work = async {
-        let begin = async || {
-            let session = open(&runtime, &root, &run).await?.lean();
-            start(&session, &spec, &run).await.map(|ids| (session, ids))
-        };
-        let session;
-        (session, ids) = outage::while_starting(begin).await?;
-        opened = Some(session.clone());
+        let ids = spawned.insert(outage::while_starting(async || start(&session, &spec, &run).await).await?);
         if run.detach {
             carry_on::announce(options, &root, &session)?;
             detach::until_at_rest(&runtime, &session).await?;
         }
         let wait =
             outage::however_long(async || session.wait_outcome(Wait::all().ids(ids.iter().copied()).forever()).await);
-        let outcome = progress::during(&session, &ids, asks::announcing(&session, wait)).await?;
+        let outcome = progress::during(&session, ids, asks::announcing(&session, wait)).await?;
         setup::see_turns_through(&runtime).await;
         Ok::<_, Failure>(outcome)
     };
@@ -54,21 +52,21 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         let source = outcome::Source { name: &root, journal: Some((&observer, session.id())) };
         outcome::print(options, &outcome, source, advice(&outcome, &root)).await
     };
-    match (ended, opened) {
+    match ended {
         // The tree is still held, so that it is not pruned while its outputs are read.
-        (Some(Ok(outcome)), Some(session)) => {
+        Some(Ok(outcome)) => {
             let verdict = print(outcome, &session).await;
             stop.run_until_cancelled(setup::see_turns_through(&runtime)).await;
             let _ = runtime.shutdown().await;
             verdict
         }
-        (Some(Err(error)), _) => {
+        Some(Err(error)) => {
             let _ = runtime.shutdown().await;
             Err(error)
         }
-        (_, session) => {
+        None => {
             runtime.shutdown().await?;
-            let session = session.ok_or("stopped before the children were spawned")?;
+            let ids = spawned.ok_or(NOT_SPAWNED)?;
             let children = observer.lean_children(session.id()).await?.into_iter().map(|child| (child.id(), child));
             let mut children: HashMap<AgentId, Child> = children.collect();
             print(summarize(ids.iter().filter_map(|id| children.remove(id))), &session).await
@@ -149,8 +147,12 @@ async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<Age
                 restarts.push((child.id(), again));
                 places.push(Some(child.id()));
             }
-            _ => {
-                spawns.push(run.spawn_for(input).key(key(chain.len())));
+            last => {
+                let mut spawn = run.spawn_for(input).key(key(chain.len()));
+                if let Some(child) = last {
+                    spawn = spawn.replacing(child.id());
+                }
+                spawns.push(spawn);
                 places.push(None);
             }
         }
@@ -166,8 +168,15 @@ fn advice(outcome: &Outcome, root: &str) -> Option<String> {
     (!outcome.is_complete()).then(|| format!("To carry on, run the same command with: {root}{retry}"))
 }
 
-/// Whether `--retry` has put another child in the place of the one with this key.
-pub fn is_replaced(key: &str, keys: &HashSet<&str>) -> bool {
+/// Those that no other child has replaced.
+pub fn current(mut children: Vec<Child>) -> Vec<Child> {
+    let keys: HashSet<String> = children.iter().filter_map(Child::key).map(String::from).collect();
+    children.retain(|child| !child.is_replaced() && !child.key().is_some_and(|key| has_successor(key, &keys)));
+    children
+}
+
+/// In a tree of 0.1 or 0.2, only the keys say that `--retry` has replaced a child.
+fn has_successor(key: &str, keys: &HashSet<String>) -> bool {
     let Some((chain, Ok(replaced))) = key.rsplit_once('-').map(|(chain, place)| (chain, place.parse::<u32>())) else {
         return false;
     };

@@ -119,5 +119,5 @@ async fn see_that_it_runs(app: &App, id: AgentId) -> String {
     {
         return String::new();
     }
-    format!(" No process has this tree now. To run it: subagents resume {}", tree.root.id.short())
+    format!(" No process has this tree now. To run it: {} resume {}", crate::hints::program(), tree.root.id.short())
 }

@@ -85,7 +85,7 @@ impl AgentView {
                     a href={ "agent/" (self.id) "/" (tab.to_string().to_lowercase()) } aria-current=[(tab == self.tab).then_some("page")] { (tab) }
                 }
             }
-            @if is_cut { p .quiet { "This is the end of its journal. All of it: " code { "subagents events " (self.id.short()) } } }
+            @if is_cut { p .quiet { "This is the end of its journal. All of it: " code { (crate::hints::program()) " events " (self.id.short()) } } }
             section #content { (content) }
             @if agent.agent.is_some() && !agent.status.is_final() { (actions::send_form(self.id)) }
         };

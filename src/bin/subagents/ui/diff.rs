@@ -43,7 +43,7 @@ pub fn show(patch: &str) -> Markup {
             }
         }
         @if patch.lines().nth(MOST_LINES).is_some() {
-            p .failed { "Only the first " (MOST_LINES) " lines are shown. " code { "subagents diff" } " has all." }
+            p .failed { "Only the first " (MOST_LINES) " lines are shown. " code { (crate::hints::program()) " diff ID" } " has all." }
         }
     }
 }

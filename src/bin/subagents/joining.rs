@@ -1,0 +1,61 @@
+//! Opening a root alone if it is free, and beside its owner if it is not.
+
+use subagents::{Error, Runtime, Session, files::Folder, observe::Observer};
+
+use crate::{
+    Failure,
+    args::{Options, Work},
+    outage,
+    setup::{Mode, Scope},
+};
+
+/// What a command needs to run the turns of one root.
+pub struct Opening<'a> {
+    pub options: &'a Options,
+    pub folder: &'a Folder,
+    pub work: &'a Work,
+    pub root: &'a str,
+    /// The type that it spawns. With `None` it runs what the root is owed.
+    pub agent: Option<&'a str>,
+}
+
+impl Opening<'_> {
+    /// `open` gives the root's session.
+    pub async fn start(
+        &self,
+        open: impl AsyncFn(&Runtime) -> Result<Session, Error>,
+    ) -> Result<(Runtime, Session), Failure> {
+        let mut joins = self.has_owner().await;
+        loop {
+            let runtime = self.options.start(self.folder, self.work, self.scope(joins), self.agent).await?;
+            let error = match outage::while_starting(async || open(&runtime).await).await {
+                Ok(session) => return Ok((runtime, session.lean())),
+                Err(error) => error,
+            };
+            let _ = runtime.shutdown().await;
+            if joins || !matches!(error, Error::Owned { .. }) {
+                return Err(error.into());
+            }
+            joins = true;
+        }
+    }
+
+    /// On PostgreSQL any process can call any tree as it is.
+    async fn has_owner(&self) -> bool {
+        if self.options.is_postgres() {
+            return false;
+        }
+        let Ok(store) = self.options.open(Mode::ReadOnly).await else { return false };
+        let roots = Observer::shared(store).roots().await.unwrap_or_default();
+        roots.iter().any(|root| root.name == self.root && root.owner.is_some())
+    }
+
+    fn scope(&self, joins: bool) -> Scope {
+        match (self.agent, joins) {
+            (Some(_), false) => Scope::OwnRoot,
+            (Some(_), true) => Scope::Host,
+            (None, false) => Scope::Resume,
+            (None, true) => Scope::Helper,
+        }
+    }
+}
