@@ -1,148 +1,115 @@
 //! A program with all that it starts, wherever that goes.
 //!
-//! A process belongs to it if it is in its process group, has its mark among its variables, or descends from one that
-//! does. The last two need Linux's `/proc`.
+//! A process belongs to it if it is in its process group, has its [mark](super::mark), or descends from one that has.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    os::unix::process::CommandExt,
-    process::Command,
-    sync::{
-        LazyLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::{fs, io, os::unix::process::CommandExt, process::Command, sync::LazyLock};
 
+use foldhash::HashSet;
+use parking_lot::Mutex;
 use process_wrap::std::{CommandWrap, CommandWrapper, ProcessSession};
 use rustix::{
     io::Errno,
-    process::{Pid, Signal, kill_process, kill_process_group},
+    process::{Pid, Signal, kill_process_group},
 };
+use tokio::sync::oneshot;
 
-use super::warden::Entry;
-use crate::AgentId;
+use super::{mark::Mark, processes::Clues, scanner, warden::Entry};
 
-/// Its name is this process's alone, so a program that runs children of its own hands our mark on beside theirs.
-static MARK_NAME: LazyLock<String> = LazyLock::new(|| format!("SUBAGENTS_MARK_{}", AgentId::generate().short()));
-static STARTED: AtomicU64 = AtomicU64::new(0);
 static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| fs::File::open("/dev/tty").is_ok());
 
-/// Dropping it kills them all, unless it was [released](Self::release).
+/// Dropping it stops the group at once, and has them all killed a moment later, unless it was
+/// [released](Self::release).
 pub(crate) struct Family {
-    group: Option<Pid>,
-    /// `NAME=value`, as it stands in a process's variables.
-    mark: String,
-    is_released: bool,
-    entry: Entry,
+    clues: Mutex<Clues>,
+    /// `None` once it is released, or its kill has begun.
+    entry: Option<Entry>,
 }
 
 impl Family {
     /// Marks the command, and gives it a process group and no terminal. Start it, and then call [`Self::started`].
     pub fn prepare(command: &mut Command) -> io::Result<Self> {
-        let value = format!("{}.", STARTED.fetch_add(1, Relaxed));
-        let mark = format!("{}={value}", *MARK_NAME);
-        let entry = Entry::new(&mark)?;
-        command.env(&*MARK_NAME, value);
+        scanner::start()?;
+        let mark = Mark::next();
+        let entry = Entry::new(mark)?;
+        mark.set_variable(command);
         // A session of its own takes a `fork`, which is slow. It is needed only to get away from a terminal.
         if *HAS_TERMINAL {
             ProcessSession.pre_spawn(command, &CommandWrap::with_new("", |_| {}))?;
         } else {
             command.process_group(0);
         }
-        Ok(Self { group: None, mark, is_released: false, entry })
+        let clues = Clues { mark, leader: None, seen: HashSet::default() };
+        Ok(Self { clues: Mutex::new(clues), entry: Some(entry) })
     }
 
     pub fn started(&mut self, process_id: u32) -> io::Result<()> {
-        self.group = Pid::from_raw(process_id.cast_signed());
-        self.entry.add_group(&self.mark, process_id)
-    }
-
-    #[cfg(feature = "process")]
-    pub fn ask_to_stop(&self) {
-        let outside_the_group: Vec<Member> = self.members().into_iter().filter(|member| !member.is_in_group).collect();
-        self.signal_group(Signal::TERM);
-        outside_the_group.iter().for_each(|member| member.signal(Signal::TERM));
-    }
-
-    /// Whether one of the group is at work, rather than waiting for something.
-    #[cfg(feature = "process")]
-    pub fn is_busy(&self) -> bool {
-        self.members().iter().any(|member| member.is_in_group && member.is_busy)
+        let clues = self.clues.get_mut();
+        clues.leader = Pid::from_raw(process_id.cast_signed());
+        let (Some(leader), Some(entry)) = (clues.leader, &self.entry) else { return Ok(()) };
+        clues.mark.set_limit(leader);
+        entry.add_group(leader)
     }
 
     /// Kills the group, and lets be what has left it.
     pub fn release(mut self) {
-        self.is_released = true;
+        self.signal_group(Signal::KILL);
+        self.entry = None;
+    }
+
+    /// `None` if there is nothing left to kill.
+    fn begin_kill(&mut self) -> Option<oneshot::Receiver<()>> {
+        let entry = self.entry.take()?;
+        // If the group died before the scan, its descendants could no longer be traced to it.
+        self.signal_group(Signal::STOP);
+        Some(scanner::kill(self.clues.get_mut().clone(), entry))
     }
 
     fn signal_group(&self, signal: Signal) {
-        if let Some(group) = self.group {
+        if let Some(group) = self.clues.lock().leader {
             let _ = kill_process_group(group, signal);
         }
     }
+}
 
-    fn members(&self) -> Vec<Member> {
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let mut others: Vec<Member> =
-            processes.filter_map(|entry| Member::read(entry.file_name().to_str()?, self.group)).collect();
-        let is_marked = |id: Pid| {
-            fs::read(format!("/proc/{}/environ", id.as_raw_pid()))
-                .is_ok_and(|all| all.split(|&byte| byte == 0).any(|one| one == self.mark.as_bytes()))
-        };
-        let mut members: Vec<Member> =
-            others.extract_if(.., |process| process.is_in_group || is_marked(process.id)).collect();
-        let mut next = 0;
-        while let Some(parent) = members.get(next).map(|member| member.id.as_raw_pid()) {
-            members.extend(others.extract_if(.., |process| process.parent == parent));
-            next += 1;
+#[cfg(feature = "process")]
+impl Family {
+    /// Sends each of them SIGTERM, once.
+    pub async fn ask_to_stop(&self) {
+        let mut members = self.members().await;
+        members.retain(|member| !self.has_in_group(member.identity.id));
+        self.signal_group(Signal::TERM);
+        for member in members {
+            let _ = rustix::process::kill_process(member.identity.id, Signal::TERM);
         }
+    }
+
+    /// Whether one of the group is at work, rather than waiting for something.
+    pub async fn is_busy(&self) -> bool {
+        self.members().await.iter().any(|member| member.is_busy && self.has_in_group(member.identity.id))
+    }
+
+    /// Like dropping it, but completes only when each of them has had SIGKILL.
+    pub async fn kill(mut self) {
+        if let Some(ended) = self.begin_kill() {
+            let _ = ended.await;
+        }
+    }
+
+    async fn members(&self) -> Vec<super::processes::Process> {
+        let clues = self.clues.lock().clone();
+        let members = scanner::find(clues).await;
+        self.clues.lock().seen = members.iter().map(|member| member.identity).collect();
         members
+    }
+
+    fn has_in_group(&self, process: Pid) -> bool {
+        rustix::process::getpgid(Some(process)).is_ok_and(|group| Some(group) == self.clues.lock().leader)
     }
 }
 
 impl Drop for Family {
     fn drop(&mut self) {
-        // One may start another while the list is read, so it is read until it has nothing new.
-        let mut killed = BTreeSet::new();
-        for _ in 0..if self.is_released { 0 } else { 10 } {
-            let new: Vec<Member> =
-                self.members().into_iter().filter(|member| killed.insert(member.id.as_raw_pid())).collect();
-            if new.is_empty() {
-                break;
-            }
-            new.iter().for_each(|member| member.signal(Signal::KILL));
-        }
-        self.signal_group(Signal::KILL);
-    }
-}
-
-struct Member {
-    id: Pid,
-    parent: i32,
-    is_in_group: bool,
-    #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "only a command's pipes are drained"))]
-    is_busy: bool,
-}
-
-impl Member {
-    /// It may have gone meanwhile.
-    fn signal(&self, signal: Signal) {
-        let _ = kill_process(self.id, signal);
-    }
-
-    fn read(id: &str, group: Option<Pid>) -> Option<Self> {
-        let (pid, stat) = (Pid::from_raw(id.parse().ok()?)?, fs::read(format!("/proc/{id}/stat")).ok()?);
-        // The program's name comes in brackets, and can hold anything.
-        let stat = String::from_utf8_lossy(&stat);
-        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-        let (state, parent, its_group) = (fields.next()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Self {
-            id: pid,
-            parent,
-            is_in_group: group.is_some() && Pid::from_raw(its_group) == group,
-            is_busy: matches!(state, "R" | "D"),
-        })
+        self.begin_kill();
     }
 }
 

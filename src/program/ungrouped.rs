@@ -19,3 +19,6 @@ impl Family {
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::WouldBlock
 }
+
+/// Nothing is killed here, so there is nothing to wait for.
+pub(crate) fn wait_for_kills() {}

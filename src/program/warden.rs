@@ -1,35 +1,33 @@
-//! The one process that outlives ours, to kill what our turns had started.
+//! The one process that outlives ours, to kill what our turns had started and to remove our temporary folders.
 //!
 //! It waits for the end of a pipe, which the system sees to however we die. Then it reads a table of the live programs,
 //! which we keep in a file that has no name. So a program costs it nothing while we live.
+//!
+//! It is a shell script, since a library cannot have its host's program started again.
 
 use std::{
-    fs::File,
+    fs::{File, Permissions},
     io,
-    os::unix::{fs::FileExt, process::CommandExt},
+    os::unix::{
+        fs::{FileExt, PermissionsExt},
+        process::CommandExt,
+    },
+    path::PathBuf,
     process::{Child, Command, Stdio},
 };
 
 use parking_lot::Mutex;
+use rustix::process::Pid;
+use tempfile::TempDir;
 
-/// The table is its stdout. No text of a user's is in the script or the table.
-const SCRIPT: &str = r#"
-trap '' TERM INT HUP
-read -r line
-while read -r mark group; do
-    [ -n "$mark" ] && marks="$marks -e $mark"
-    [ -n "$group" ] && kill -s KILL -- "-$group"
-done <&1
-for round in 1 2 3 4 5 6 7 8 9 10; do
-    found=$([ -n "$marks" ] && grep -lsaF $marks /proc/[0-9]*/environ)
-    [ -n "$found" ] || break
-    for file in $found; do
-        file=${file%/environ}
-        kill -s KILL "${file#/proc/}"
-    done
-done
-"#;
-const LINE_BYTES: usize = 64;
+use super::mark::{HOST, Mark};
+
+const SCRIPT: &str = include_str!("warden.sh");
+/// A function of the script. Many Linux containers have no `ps`.
+const FINDER: &str = if cfg!(target_os = "linux") { "find_in_proc" } else { "find_with_ps" };
+const LINE_BYTES: usize = 128;
+/// What follows the prefix in a temporary folder's name. The script's pattern has as many question marks.
+const RANDOM_CHARACTERS: usize = 6;
 
 static WARDEN: Mutex<Option<Warden>> = Mutex::new(None);
 
@@ -38,35 +36,32 @@ struct Warden {
     table: File,
     lines: usize,
     free_lines: Vec<usize>,
+    /// The system's folder for temporary files.
+    temporary: PathBuf,
 }
 
 /// One program's line of the table. Dropping it clears the line.
 pub(super) struct Entry {
+    mark: Mark,
     line: usize,
 }
 
 impl Entry {
     /// It is made before its program starts, so that there is no moment in which nobody would kill that.
-    pub fn new(mark: &str) -> io::Result<Self> {
-        let mut warden = WARDEN.lock();
-        let warden = match &mut *warden {
-            Some(warden) => warden,
-            none => {
-                let table = nameless_file()?;
-                none.insert(Warden { process: start(&table)?, table, lines: 0, free_lines: Vec::new() })
-            }
-        };
-        if warden.process.try_wait()?.is_some() {
-            warden.process = start(&warden.table)?;
-        }
-        let line = warden.free_lines.pop().unwrap_or(warden.lines);
-        warden.lines = warden.lines.max(line + 1);
-        warden.write(line, mark)?;
-        Ok(Self { line })
+    pub fn new(mark: Mark) -> io::Result<Self> {
+        with_live_warden(|warden| {
+            let line = warden.free_lines.pop().unwrap_or(warden.lines);
+            warden.lines = warden.lines.max(line + 1);
+            warden.write(line, &describe(mark, None))?;
+            Ok(Self { mark, line })
+        })
     }
 
-    pub fn add_group(&self, mark: &str, group: u32) -> io::Result<()> {
-        WARDEN.lock().as_ref().map_or(Ok(()), |warden| warden.write(self.line, &format!("{mark} {group}")))
+    pub fn add_group(&self, group: Pid) -> io::Result<()> {
+        match &*WARDEN.lock() {
+            Some(warden) => warden.write(self.line, &describe(self.mark, Some(group))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -79,15 +74,55 @@ impl Drop for Entry {
     }
 }
 
+/// A temporary folder that only this user can enter. It is removed when it is dropped, or however this process dies.
+pub(crate) fn temp_folder() -> io::Result<TempDir> {
+    let temporary = with_live_warden(|warden| Ok(warden.temporary.clone()))?;
+    tempfile::Builder::new()
+        .prefix(&folder_prefix())
+        .rand_bytes(RANDOM_CHARACTERS)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(temporary)
+}
+
+fn folder_prefix() -> String {
+    format!("subagents-{:08x}", *HOST)
+}
+
+fn describe(mark: Mark, group: Option<Pid>) -> String {
+    let group = group.map(|group| group.as_raw_pid().to_string()).unwrap_or_default();
+    format!("{} {} {group}", mark.as_variable(), mark.as_limit())
+}
+
+fn with_live_warden<T>(job: impl FnOnce(&mut Warden) -> io::Result<T>) -> io::Result<T> {
+    let mut warden = WARDEN.lock();
+    let warden = match &mut *warden {
+        Some(warden) => warden,
+        none => none.insert(Warden::new()?),
+    };
+    if warden.process.try_wait()?.is_some() {
+        warden.process = start(&warden.table, FINDER, warden.temporary.join(folder_prefix()))?;
+    }
+    job(warden)
+}
+
 impl Warden {
+    fn new() -> io::Result<Self> {
+        let table = nameless_file()?;
+        // Joining the dot makes an empty TMPDIR mean this folder, as it does elsewhere.
+        let temporary = std::path::absolute(std::env::temp_dir().join("."))?;
+        let process = start(&table, FINDER, temporary.join(folder_prefix()))?;
+        Ok(Self { process, table, lines: 0, free_lines: Vec::new(), temporary })
+    }
+
     fn write(&self, line: usize, text: &str) -> io::Result<()> {
         self.table.write_all_at(format!("{text:<0$}\n", LINE_BYTES - 1).as_bytes(), (line * LINE_BYTES) as u64)
     }
 }
 
-fn start(table: &File) -> io::Result<Child> {
+fn start(table: &File, finder: &str, start_of_folders: PathBuf) -> io::Result<Child> {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", SCRIPT]).env_remove("marks").current_dir("/").process_group(0);
+    shell.args(["-c", SCRIPT, "subagents-warden", finder]).arg(start_of_folders);
+    shell.current_dir("/").process_group(0);
     shell.stdin(Stdio::piped()).stdout(table.try_clone()?).stderr(Stdio::null()).spawn()
 }
 
@@ -100,4 +135,34 @@ fn nameless_file() -> io::Result<File> {
 #[cfg(not(target_os = "linux"))]
 fn nameless_file() -> io::Result<File> {
     tempfile::tempfile()
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::{BufRead, BufReader, Read};
+
+    use super::*;
+
+    /// Systems without `/proc` take this way, with their own `ps`.
+    #[test]
+    fn with_ps_it_finds_a_group_a_marked_orphan_and_a_descendant_with_no_mark() {
+        let helper = "sh -c 'echo up; sleep 60; echo survived'";
+        let script = format!("(setsid {helper} &); setsid env -i {helper} & env -i {helper}; echo survived");
+        let mark = Mark::next();
+        let mut command = Command::new("sh");
+        command.args(["-c", &script]).process_group(0).stdout(Stdio::piped());
+        mark.set_variable(&mut command);
+        let mut program = command.spawn().unwrap();
+        let mut output = BufReader::new(program.stdout.take().unwrap());
+        assert_eq!(output.by_ref().lines().take(3).count(), 3);
+
+        let table = nameless_file().unwrap();
+        table.write_all_at(format!("{}\n", describe(mark, Some(Pid::from_child(&program)))).as_bytes(), 0).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        // Waiting closes its stdin.
+        start(&table, "find_with_ps", folder.path().join("none")).unwrap().wait().unwrap();
+
+        assert_eq!(io::read_to_string(output).unwrap(), "");
+        assert!(!program.wait().unwrap().success());
+    }
 }

@@ -246,11 +246,12 @@ impl RuntimeBuilder {
 }
 
 fn machine_name(given: Option<Text>) -> Text {
-    let of_host = || {
-        ["/proc/sys/kernel/hostname", "/etc/hostname"].into_iter().find_map(|file| std::fs::read_to_string(file).ok())
+    let name = match (given, std::env::var("SUBAGENTS_MACHINE")) {
+        (Some(name), _) => name.to_string(),
+        (None, Ok(name)) => name,
+        (None, Err(_)) => gethostname::gethostname().to_string_lossy().into_owned(),
     };
-    let name = given.map(|name| name.to_string()).or_else(|| std::env::var("SUBAGENTS_MACHINE").ok()).or_else(of_host);
-    name.as_deref().unwrap_or("localhost").replace(char::is_control, "").into()
+    name.replace(char::is_control, "").into()
 }
 
 fn pin(specs: Vec<AgentSpec>) -> Result<BTreeMap<Text, Pinned>> {

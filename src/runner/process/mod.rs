@@ -64,7 +64,7 @@ impl Runner for ProcessRunner {
         if exit.is_ok() && !turn.cancellation().is_cancelled() {
             running.family.release();
         } else {
-            drop(running.family);
+            running.family.kill().await;
         }
 
         let error = match exit {
@@ -118,7 +118,7 @@ async fn see_through(
             let _ = input.write_all(turn.input().as_bytes()).await;
         }
         turn.cancelled().await;
-        family.ask_to_stop();
+        family.ask_to_stop().await;
         std::future::pending::<io::Result<ExitStatus>>().await
     };
     let mut exit = pin!(async {
@@ -139,7 +139,7 @@ async fn see_through(
         tokio::select! {
             biased;
             ended = &mut read => has_read_all = ended.map(|_| true)?,
-            () = sleep(QUIET) => if stdout.len() == before && !family.is_busy() { break },
+            () = sleep(QUIET) => if stdout.len() == before && !family.is_busy().await { break },
         }
     }
     Ok(status)

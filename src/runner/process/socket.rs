@@ -3,7 +3,7 @@
 //! A connection begins with one line of JSON, a [`Request`].
 
 use std::{
-    collections::BTreeMap, convert::Infallible, io, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration,
+    collections::BTreeMap, convert::Infallible, io, path::PathBuf, time::Duration,
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -16,7 +16,7 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use crate::{Child, Error, Outcome, Result, Spawn, Turn, Wait, summarize};
+use crate::{Child, Error, Outcome, Result, Spawn, Turn, Wait, program::temp_folder, summarize};
 
 pub(crate) const VARIABLE: &str = "SUBAGENTS_SOCKET";
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
@@ -40,10 +40,7 @@ impl Socket {
     /// `None` for an agent with no roster.
     pub fn open(turn: &Turn) -> Result<Option<Self>> {
         let open = || {
-            let folder = tempfile::Builder::new()
-                .prefix("subagents-")
-                .permissions(PermissionsExt::from_mode(0o700))
-                .tempdir()?;
+            let folder = temp_folder()?;
             io::Result::Ok(Self { listener: UnixListener::bind(folder.path().join("socket"))?, folder })
         };
         let opened = turn.spec().roster().next().map(|_| open()).transpose();

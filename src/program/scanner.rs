@@ -1,0 +1,146 @@
+//! The one thread that lists the machine's processes, for all programs together.
+//!
+//! A scan costs as much as there are processes. All who ask during one scan share the next, so to stop many programs
+//! takes about as many scans as to stop one.
+
+use std::{io, sync::mpsc};
+
+use foldhash::HashSet;
+use parking_lot::{Condvar, Mutex};
+use rustix::process::{Signal, kill_process, kill_process_group};
+use tokio::sync::oneshot;
+
+use super::{
+    processes::{Clues, Identity, Process, Processes},
+    warden::Entry,
+};
+
+/// A process may start another during a scan, so a kill goes on until a scan has nothing new, or for this many.
+const MOST_SCANS_PER_KILL: u32 = 10;
+
+static QUEUE: Mutex<Queue> = Mutex::new(Queue { has_thread: false, jobs: Vec::new(), kills_under_way: 0 });
+static HAS_JOBS: Condvar = Condvar::new();
+
+struct Queue {
+    has_thread: bool,
+    jobs: Vec<Job>,
+    kills_under_way: usize,
+}
+
+enum Job {
+    #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "git is only ever killed"))]
+    Find { clues: Clues, found: oneshot::Sender<Vec<Process>> },
+    Kill(Kill),
+    /// Is told once the kills ahead of it have ended.
+    AfterKills(mpsc::Sender<()>),
+}
+
+struct Kill {
+    clues: Clues,
+    killed: HashSet<Identity>,
+    scans: u32,
+    /// Should this process die first, the warden takes over.
+    _entry: Entry,
+    /// Dropping it says that the kill has ended.
+    _on_end: oneshot::Sender<()>,
+}
+
+/// Starts the thread, unless it runs. That comes before a program's start, so that a kill cannot fail for lack of one.
+pub(super) fn start() -> io::Result<()> {
+    let mut queue = QUEUE.lock();
+    if !queue.has_thread {
+        std::thread::Builder::new().name("subagents-scanner".into()).spawn(serve)?;
+        queue.has_thread = true;
+    }
+    Ok(())
+}
+
+/// The program's processes, by a scan that begins after this call.
+#[cfg(feature = "process")]
+pub(super) async fn find(clues: Clues) -> Vec<Process> {
+    let (found, answer) = oneshot::channel();
+    QUEUE.lock().jobs.push(Job::Find { clues, found });
+    HAS_JOBS.notify_one();
+    answer.await.unwrap_or_default()
+}
+
+/// Kills the program's processes and its group. The receiver is closed when each has had its signal.
+pub(super) fn kill(clues: Clues, entry: Entry) -> oneshot::Receiver<()> {
+    let (on_end, ended) = oneshot::channel();
+    let mut queue = QUEUE.lock();
+    queue.kills_under_way += 1;
+    queue.jobs.push(Job::Kill(Kill { clues, killed: HashSet::default(), scans: 0, _entry: entry, _on_end: on_end }));
+    HAS_JOBS.notify_one();
+    ended
+}
+
+/// Blocks until the processes of each [`Family`](super::Family) that has been dropped so far are killed.
+pub(crate) fn wait_for_kills() {
+    let (on_end, ended) = mpsc::channel();
+    let mut queue = QUEUE.lock();
+    if queue.kills_under_way == 0 {
+        return;
+    }
+    queue.jobs.push(Job::AfterKills(on_end));
+    drop(queue);
+    HAS_JOBS.notify_one();
+    let _ = ended.recv();
+}
+
+fn serve() {
+    let mut jobs = Vec::new();
+    loop {
+        let mut queue = QUEUE.lock();
+        while jobs.is_empty() && queue.jobs.is_empty() {
+            HAS_JOBS.wait(&mut queue);
+        }
+        jobs.append(&mut queue.jobs);
+        drop(queue);
+        jobs = carry_out(jobs, &Processes::scan());
+    }
+}
+
+/// Gives the jobs that need another scan, in their order.
+fn carry_out(jobs: Vec<Job>, processes: &Processes) -> Vec<Job> {
+    let mut unfinished = Vec::new();
+    for job in jobs {
+        match job {
+            Job::Find { clues, found } => {
+                let _ = found.send(processes.of_program(&clues));
+            }
+            Job::Kill(mut kill) => {
+                if kill.strike(processes) {
+                    unfinished.push(Job::Kill(kill));
+                } else {
+                    QUEUE.lock().kills_under_way -= 1;
+                }
+            }
+            Job::AfterKills(on_end) if unfinished.is_empty() => {
+                let _ = on_end.send(());
+            }
+            Job::AfterKills(_) => unfinished.push(job),
+        }
+    }
+    unfinished
+}
+
+impl Kill {
+    /// Kills what this scan shows of the program. Says whether another scan is needed.
+    fn strike(&mut self, processes: &Processes) -> bool {
+        let mut has_found_more = false;
+        for process in processes.of_program(&self.clues) {
+            if self.killed.insert(process.identity) {
+                // It may have gone meanwhile.
+                let _ = kill_process(process.identity.id, Signal::KILL);
+                has_found_more = true;
+            }
+        }
+        if self.scans == 0
+            && let Some(group) = self.clues.leader
+        {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        self.scans += 1;
+        has_found_more && self.scans < MOST_SCANS_PER_KILL
+    }
+}
