@@ -1,16 +1,24 @@
 //! A commit's writes, as the arrays that `commit.sql` takes.
 
+use std::sync::LazyLock;
+
 use uuid::Uuid;
 
 use super::{
     columns::{agent_uuid, worker_uuid},
     connections::Param,
+    transactions::MAKE_DURABLE,
 };
 use crate::store::Write;
 
-pub(super) const CALL: &str = "SELECT * FROM subagents.commit_writes(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25,
-    $26)";
+/// It makes itself durable, since the database's default can change while we are connected.
+pub(super) static CALL: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "SELECT *, {MAKE_DURABLE} FROM subagents.commit_writes(
+            $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24,
+            $25, $26)"
+    )
+});
 
 #[derive(Default)]
 #[allow(clippy::type_complexity, reason = "a tuple of vectors can be extended a row at a time")]

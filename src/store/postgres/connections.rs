@@ -4,7 +4,7 @@
 //! session, and takes one round trip.
 
 use std::{
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -12,12 +12,17 @@ use deadpool_postgres::{Manager, Object, Pool};
 use tokio::{sync::Notify, time::sleep};
 use tokio_postgres::{
     Config, Row,
+    error::SqlState,
     types::{ToSql, Type},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 use uuid::Uuid;
 
-use super::error::{pool_error, sql_error};
+use super::{
+    columns::get,
+    error::{pool_error, sql_error},
+    transactions::{DEFAULTS_FIT, query_with_settings},
+};
 use crate::{StoreError, StoreErrorKind, store::StoreResult};
 
 const CREATE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,6 +56,8 @@ pub(super) struct Connections {
     /// By [`Kind`].
     timeouts_in_a_row: [AtomicU32; 3],
     gone_silent: Notify,
+    /// Whether the database's defaults are those that a statement needs.
+    defaults_fit: AtomicBool,
 }
 
 impl Connections {
@@ -58,7 +65,21 @@ impl Connections {
         let builder = Pool::builder(Manager::new(config, tls)).runtime(deadpool_postgres::Runtime::Tokio1);
         let pool = builder.max_size(size).create_timeout(Some(CREATE_TIMEOUT)).build();
         let pool = pool.map_err(|error| StoreError::new(StoreErrorKind::Other, error))?;
-        Ok(Self { pool, lease, timeouts_in_a_row: Default::default(), gone_silent: Notify::new() })
+        Ok(Self {
+            pool,
+            lease,
+            timeouts_in_a_row: Default::default(),
+            gone_silent: Notify::new(),
+            defaults_fit: AtomicBool::new(true),
+        })
+    }
+
+    /// Call it before the first write.
+    pub async fn check_defaults(&self) -> StoreResult<()> {
+        for row in self.query(Patience::Long, DEFAULTS_FIT, &[]).await? {
+            self.defaults_fit.store(get(&row, 0)?, Relaxed);
+        }
+        Ok(())
     }
 
     pub async fn query(&self, patience: Patience, sql: &str, params: &[&dyn Param]) -> StoreResult<Vec<Row>> {
@@ -67,7 +88,16 @@ impl Connections {
         let mut in_use = InUse { connection: None };
         let run = async {
             let client = in_use.connection.insert(self.pool.get().await.map_err(pool_error)?);
-            client.query_typed(sql, &typed).await.map_err(sql_error)
+            if self.defaults_fit.load(Relaxed) {
+                match client.query_typed(sql, &typed).await {
+                    // The default isolation has changed since we connected. Nothing of the statement has happened.
+                    Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {
+                        self.defaults_fit.store(false, Relaxed);
+                    }
+                    answer => return answer.map_err(sql_error),
+                }
+            }
+            query_with_settings(client, self.lease / 4, sql, &typed).await.map_err(sql_error)
         };
         let answer = tokio::select! {
             biased;

@@ -4,9 +4,11 @@ mod columns;
 mod commit;
 mod connections;
 mod error;
+mod keys;
 mod listener;
 mod schema;
 mod tls;
+mod transactions;
 mod url;
 
 use std::{
@@ -88,6 +90,7 @@ impl PostgresOptions {
         let tls = tls::connector(trust)?;
         let connections = Arc::new(Connections::new(config.clone(), tls.clone(), self.connections, self.lease)?);
         schema::prepare(&connections.pool, self.mode).await?;
+        connections.check_defaults().await?;
 
         let server = Server {
             connections: connections.clone(),
@@ -312,7 +315,7 @@ impl Store for PostgresStore {
         let mut columns = commit::Columns::default();
         writes.into_iter().for_each(|write| columns.add(write));
         let patience = Patience::Growing { kind: Kind::Commit, bytes: columns.bytes() };
-        let rows = self.write(patience, commit::CALL, &columns.params()).await?;
+        let rows = self.write(patience, &commit::CALL, &columns.params()).await?;
         let held: Vec<Uuid> = rows.first().map_or(Ok(Vec::new()), |row| get(row, 0))?;
         let held = BTreeSet::from_iter(held);
         roots.retain(|&root| !held.contains(&agent_uuid(root)));

@@ -1,9 +1,12 @@
 //! Checking the schema, and creating or upgrading it.
 
 use deadpool_postgres::{Pool, Transaction};
-use tokio_postgres::Row;
+use tokio_postgres::{IsolationLevel, Row};
 
-use super::error::{pool_error, sql_error};
+use super::{
+    error::{pool_error, sql_error},
+    transactions::MAKE_DURABLE,
+};
 use crate::{
     StoreError, StoreErrorKind as Kind,
     store::{FORMAT, StoreResult, check_format, in_use_by_older_release},
@@ -25,9 +28,11 @@ pub(super) enum Mode {
 /// One transaction. Processes that start together take turns.
 pub(super) async fn prepare(pool: &Pool, mode: Mode) -> StoreResult<()> {
     let mut client = pool.get().await.map_err(pool_error)?;
-    let tx = client.transaction().await.map_err(sql_error)?;
+    // At a stricter level, it would not see the schema that another has made while it waited for the lock.
+    let tx = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
+    let tx = tx.start().await.map_err(sql_error)?;
     if mode != Mode::ReadOnly {
-        run(&tx, &format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK})")).await?;
+        run(&tx, &format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK}), {MAKE_DURABLE}")).await?;
     }
     match (format(&tx).await?, mode) {
         (None, Mode::Create) => create(&tx).await?,

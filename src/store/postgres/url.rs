@@ -1,15 +1,15 @@
 //! Where the server is and how far to trust it, from a URL and the `PG*` variables.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{Config, config::SslMode};
 
-use super::tls::{Trust, Verification};
+use super::{
+    keys::{self, Settings},
+    tls::{Trust, Verification},
+};
 use crate::{StoreError, StoreErrorKind, store::StoreResult};
-
-/// libpq's keys, with their values.
-type Settings = BTreeMap<String, String>;
 
 const VARIABLES: [(&str, &str); 11] = [
     ("PGHOST", "host"),
@@ -42,6 +42,10 @@ pub(super) fn read(url: &str) -> StoreResult<(Config, Trust)> {
     let rest = url.strip_prefix("postgres://").or_else(|| url.strip_prefix("postgresql://"));
     let mut settings = rest.map_or_else(|| from_pairs(url), from_url).ok_or_else(malformed)?;
     settings.retain(|_, value| !value.is_empty());
+    if !settings.keys().all(|key| is_word(key)) {
+        return Err(malformed());
+    }
+    let mut settings = keys::translate(settings);
     for (variable, key) in VARIABLES {
         if let Some(value) = std::env::var(variable).ok().filter(|value| !value.is_empty()) {
             settings.entry(key.into()).or_insert(value);
@@ -52,11 +56,15 @@ pub(super) fn read(url: &str) -> StoreResult<(Config, Trust)> {
     }
 
     let (ssl_mode, trust) = take_tls(&mut settings)?;
-    let quoted =
-        |(key, value): (&String, &String)| format!("{key}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"));
-    let mut config: Config = settings.iter().map(quoted).collect::<String>().parse().map_err(|_| malformed())?;
+    // With a second `@`, what looks like a key may be a part of the password.
+    let may_name_keys = url.matches('@').count() <= 1;
+    let mut config = keys::to_config(&settings).map_err(|error| if may_name_keys { error } else { malformed() })?;
     config.ssl_mode(ssl_mode);
     Ok((config, trust))
+}
+
+fn is_word(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn take_tls(settings: &mut Settings) -> StoreResult<(SslMode, Trust)> {
@@ -130,5 +138,23 @@ mod tests {
         ] {
             assert_eq!(read(url).unwrap().0, url.parse().unwrap(), "{url}");
         }
+    }
+
+    #[test]
+    fn keys_of_other_clients_work_or_are_named() {
+        let config = |query: &str| read(&format!("postgres://me:hunter2@db/app?{query}")).map(|(config, _)| config);
+        for (written, meant) in [
+            ("pgbouncer=true&connection_limit=1&schema=public&gssencmode=disable", ""),
+            ("gssencmode=prefer&ssl=true", "sslmode=require"),
+            ("keepalives_count=3&fallback_application_name=a", "keepalives_retries=3&application_name=a"),
+        ] {
+            assert_eq!(config(written).unwrap(), config(meant).unwrap(), "{written}");
+        }
+        for (key, value) in [("gssencmode", "require"), ("sslcert", "hunter2"), ("connect_timeout", "hunter2")] {
+            let error = config(&format!("{key}={value}")).unwrap_err().to_string();
+            assert!(error.contains(&format!("`{key}`")) && !error.contains("hunter2"), "{error}");
+        }
+        let error = read("postgres://me:a@b?hunter2=c@db/app").err().unwrap().to_string();
+        assert!(error.contains("malformed") && !error.contains("hunter2"), "{error}");
     }
 }
