@@ -5,8 +5,10 @@ mod diagnostics;
 mod naming;
 mod overview;
 mod report;
+mod rows;
 mod status;
 mod timeline;
+mod workspaces;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -26,9 +28,7 @@ use crate::{
     store::{
         RootEntry, Store,
         outputs::{Outputs, place_of},
-        read,
-        row::Row,
-        snapshot,
+        read, snapshot,
     },
     time::millis,
     worktree::{Worktree, after},
@@ -76,11 +76,10 @@ impl Observer {
     pub async fn roots_labelled(&self, labels: &Labels) -> Result<Vec<RootEntry>> {
         let mut found = Vec::new();
         for root in self.roots().await? {
-            for (id, body) in self.store.rows(root.id).await? {
-                if Row::decode(id, &body)?.extra.unwrap_or_default().labels.includes(labels) {
-                    found.push(root);
-                    break;
-                }
+            match self.checked_tree(&root, root.id).await {
+                Ok(tree) if tree.agents().iter().any(|agent| agent.labels.includes(labels)) => found.push(root),
+                Ok(_) | Err(Error::UnknownAgent { .. }) => {}
+                Err(error) => return Err(error),
             }
         }
         Ok(found)
@@ -98,9 +97,38 @@ impl Observer {
     }
 
     /// The agent and all below it. This reads one status row per agent, and no journal.
+    /// The agent that a person means: a root's name, an id, or the start or end of just one id.
+    ///
+    /// # Errors
+    /// [`Error::UnknownAgent`] or [`Error::AmbiguousAgent`], with the candidates.
+    pub async fn resolve(&self, text: &str) -> Result<AgentId> {
+        let roots = self.roots().await?;
+        if let Some(root) = roots.iter().find(|root| root.name == text) {
+            return Ok(root.id);
+        }
+        let digits = text.trim().replace('-', "").to_ascii_lowercase();
+        let is_id = (1..=32).contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let found = if is_id { self.store.search(&digits, CANDIDATES).await? } else { Vec::new() };
+        let id = crate::text::head(text, 200).to_owned();
+        match found[..] {
+            [(_, agent)] => Ok(agent),
+            [] => {
+                let newest = roots.iter().rev().take(CANDIDATES);
+                Err(Error::UnknownAgent {
+                    id,
+                    candidates: newest.map(|root| format!("{} ({})", root.name, root.id)).collect(),
+                })
+            }
+            _ => Err(Error::AmbiguousAgent {
+                id,
+                candidates: found.iter().map(|(_, agent)| agent.to_string()).collect(),
+            }),
+        }
+    }
+
+    /// The agent and all below it. This reads one status row per agent, and no journal unless a row is damaged.
     pub async fn tree_status(&self, id: AgentId) -> Result<TreeStatus> {
-        let root = self.root_of(id).await?;
-        TreeStatus::from_rows(&root, id, self.store.rows(root.id).await?)
+        self.checked_tree(&self.root_of(id).await?, id).await
     }
 
     /// The direct children of `parent`, in spawn order.
@@ -219,19 +247,6 @@ impl Observer {
         let worktree = state[state.find(id)?].site().and_then(Worktree::of).ok_or_else(none)?;
         let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
         worktree.diff(after(limit)).await.map_err(|error| Error::setup(error.to_string()))
-    }
-
-    /// Those of a tree that have not been removed. Most trees have none, and their history is not read.
-    pub(crate) async fn worktrees(&self, root: AgentId) -> Result<Vec<Worktree>> {
-        let has_one = |(id, body): &(AgentId, Vec<u8>)| {
-            Row::decode(*id, body).is_ok_and(|row| row.extra.is_some_and(|extra| extra.workspace.is_some()))
-        };
-        if !self.store.rows(root).await?.iter().any(has_one) {
-            return Ok(Vec::new());
-        }
-        let state = snapshot::fold(&*self.store, root).await?;
-        let worktrees = state.indexes().filter_map(|agent| Worktree::of(state[agent].site()?));
-        Ok(worktrees.filter(|worktree| !worktree.workspace.removed).collect())
     }
 
     /// The asks that wait for a person in the tree that has this agent, oldest first.

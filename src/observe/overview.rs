@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{AgentStatus, Observer, Timeline, Totals, status::nest};
+use super::{AgentStatus, Observer, Timeline, Totals};
 use crate::{
     AgentId, AskId, Error, Labels, OpenAsk, QueueReason, Result, Status, Usage, WaitsFor,
     lifecycle::{Event, Record},
@@ -133,7 +133,7 @@ impl Observer {
     }
 
     async fn row_in(&self, root: AgentId, id: AgentId) -> Result<Option<AgentStatus>> {
-        Ok(nest(self.store.rows_from(root, id, 1).await?)?.pop().filter(|agent| agent.id == id))
+        Ok(self.checked_agents(root, id, 1).await?.agents.pop().filter(|agent| agent.id == id))
     }
 
     /// The first page of the tree that has this agent, or the one that starts `from` an agent.
@@ -158,9 +158,9 @@ impl Observer {
 
     async fn fill(&self, mut page: TreePage) -> Result<TreePage> {
         let (root, from) = (page.overview.root.id, page.from.unwrap_or(AgentId::from_bytes([0; 16])));
-        let mut rows = self.store.rows_from(root, from, PAGE_AGENTS + 1).await?;
-        page.next = rows.drain(rows.len().min(PAGE_AGENTS)..).next().map(|(id, _)| id);
-        page.agents = nest(rows)?;
+        let some = self.checked_agents(root, from, PAGE_AGENTS).await?;
+        page.agents = some.agents;
+        page.next = some.next;
         if let Some(top) = page.agents.iter_mut().find(|agent| agent.id == root) {
             top.status = page.overview.status;
         }

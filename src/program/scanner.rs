@@ -29,7 +29,10 @@ struct Queue {
 
 enum Job {
     #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "git is only ever killed"))]
-    Find { clues: Clues, found: oneshot::Sender<Vec<Process>> },
+    Find {
+        clues: Clues,
+        found: oneshot::Sender<Vec<Process>>,
+    },
     Kill(Kill),
     /// Is told once the kills ahead of it have ended.
     AfterKills(mpsc::Sender<()>),

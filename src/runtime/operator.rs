@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::{builder::RuntimeBuilder, handle::Runtime, tree_task::handle_of};
 use crate::{
-    AgentId, Ask, AskId, Error, Input, Limit, Limits, Result, Status,
+    AgentId, Ask, AskId, Error, Input, Limit, Limits, Result, Status, StoreError, StoreErrorKind,
     lifecycle::command::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     session::{TreeHandle, ask_owner},
@@ -21,6 +21,13 @@ const DIAGNOSTICS_PATIENCE: Duration = Duration::from_secs(3);
 
 /// How long an owner has to let go of a tree that is to be deleted. An idle worker does so well within it.
 const DELETE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How long a call waits for an owner on a disk that is full, where the owner may be unable to record it.
+const FULL_DISK_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Ample room to record a cancel: for the commit, and for each agent that it ends.
+const ROOM_FOR_A_COMMIT: u64 = 1 << 20;
+const ROOM_FOR_AN_ENDING: u64 = 2 << 10;
 
 /// Acts on any agent of any tree in a store, from any process.
 ///
@@ -146,6 +153,9 @@ impl Operator {
                 Ok(true) => removed.push(root),
                 Ok(false) | Err(Error::UnknownAgent { .. }) => {}
                 Err(error @ Error::Setup { .. }) => tracing::warn!("{error}"),
+                Err(Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt => {
+                    tracing::warn!(root = %root.id, "a tree could not be removed: {error}");
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -160,6 +170,9 @@ impl Operator {
     /// Its [workspaces](crate::Workspace) go first, so a call that is cut short can be repeated. A folder that has
     /// something which is nowhere else stays, with a warning.
     ///
+    /// A tree that has work owed must be cancelled first, unless it cannot be: its history is damaged, or the store's
+    /// disk has hardly any room left.
+    ///
     /// # Errors
     /// [`Error::NotAllowed`] if the id is not a root's or the tree has work owed, [`Error::Owned`] if a process
     /// has it open, and [`Error::Setup`] if a workspace cannot be saved or removed.
@@ -171,7 +184,7 @@ impl Operator {
                 return Err(Error::not_allowed(format!("only a whole tree can be deleted; its root is {}", entry.id)));
             }
             if !entry.at_rest {
-                return Err(Error::not_allowed(format!("the tree {root} has work owed; cancel it first")));
+                self.check_cannot_be_cancelled(&entry).await?;
             }
             if self.remove(&entry).await? {
                 return Ok(entry);
@@ -191,6 +204,45 @@ impl Operator {
         match self.runtime.get() {
             Some(runtime) => runtime.shutdown_within(Duration::ZERO).await,
             None => Ok(()),
+        }
+    }
+
+    /// Fails unless a tree with work owed may be deleted as it is.
+    async fn check_cannot_be_cancelled(&self, root: &RootEntry) -> Result<()> {
+        let remedy = match root.owner {
+            None if self.is_damaged(root).await || self.lacks_room_to_cancel(root).await => return Ok(()),
+            Some(_) if self.lacks_room_to_cancel(root).await => {
+                "the disk is too full to record a cancel, so stop the process that runs it, and delete it then"
+            }
+            _ => "cancel it first",
+        };
+        Err(Error::not_allowed(format!("the tree {} has work owed; {remedy}", root.id)))
+    }
+
+    async fn is_damaged(&self, root: &RootEntry) -> bool {
+        match self.observer().lean_children(root.id).await {
+            Err(Error::Damaged { .. }) => true,
+            Err(Error::Store(error)) => error.kind() == StoreErrorKind::Corrupt,
+            _ => false,
+        }
+    }
+
+    async fn lacks_room_to_cancel(&self, root: &RootEntry) -> bool {
+        let Some(room) = self.store.room() else { return false };
+        let statuses = self.observer().overview(root.id).await.map(|tree| tree.statuses).unwrap_or_default();
+        let at_work: usize = statuses.iter().filter(|(status, _)| !status.is_terminal()).map(|(_, count)| count).sum();
+        room < ROOM_FOR_A_COMMIT + ROOM_FOR_AN_ENDING * at_work as u64
+    }
+
+    /// Completes once a call has waited long on a disk that is full. The owner would try to record it for ever.
+    async fn held_up_by_full_disk(&self, root: &RootEntry) -> Error {
+        loop {
+            tokio::time::sleep(FULL_DISK_PATIENCE).await;
+            if self.lacks_room_to_cancel(root).await {
+                let remedy =
+                    "the tree's owner cannot record this; free some space, or stop that process and `delete` the tree";
+                return StoreError::new(StoreErrorKind::Full, remedy).into();
+            }
         }
     }
 
@@ -226,6 +278,11 @@ impl Operator {
 
     async fn act(&self, on: AgentId, verb: Verb) -> Result<Reply> {
         let root = self.observer().root_of(on).await?;
-        self.tree(root.id).await?.call(Command::Act(Caller::Operator, verb)).await
+        let tree = self.tree(root.id).await?;
+        tokio::select! {
+            biased;
+            reply = tree.call(Command::Act(Caller::Operator, verb)) => reply,
+            error = self.held_up_by_full_disk(&root), if self.store.room().is_some() => Err(error),
+        }
     }
 }

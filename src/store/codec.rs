@@ -52,16 +52,29 @@ fn encode(record: &Record, out: &mut Vec<u8>) {
 
 /// The records of a page of the tree `root`: all of them, or those in the journal of `only`.
 pub(crate) fn decode(root: AgentId, page: &Page, only: Option<AgentId>) -> Result<Vec<Record>> {
-    let only = only.map(|agent| agent.to_string());
-    let (mut records, mut rest, mut position) = (Vec::with_capacity(page.body.len() / 200), &page.body[..], page.first);
-    while !rest.is_empty() {
-        let line = cut(&mut rest, b'\n');
-        if only.as_deref().is_none_or(|id| fields(line).take(3).any(|field| field == id.as_bytes())) {
-            records.push(parse(line, position).map_err(|reason| blame(root, line, position, reason))?);
-        }
-        position = position.saturating_add(1);
+    let mut records = Vec::with_capacity(page.body.len() / 200);
+    for record in decode_each(root, page, only) {
+        records.push(record?);
     }
     Ok(records)
+}
+
+/// Like [`decode`], but it goes on past a record that is damaged.
+pub(super) fn decode_each(root: AgentId, page: &Page, only: Option<AgentId>) -> impl Iterator<Item = Result<Record>> {
+    let only = only.map(|agent| agent.to_string());
+    let mut rest = &page.body[..];
+    let mut next_position = page.first;
+    std::iter::from_fn(move || {
+        while !rest.is_empty() {
+            let line = cut(&mut rest, b'\n');
+            let position = next_position;
+            next_position = position.saturating_add(1);
+            if only.as_deref().is_none_or(|id| fields(line).take(3).any(|field| field == id.as_bytes())) {
+                return Some(parse(line, position).map_err(|reason| blame(root, line, position, reason)));
+            }
+        }
+        None
+    })
 }
 
 /// Takes from `rest` all up to the next `separator`.

@@ -3,6 +3,7 @@
 //! A store keeps bytes that it need not understand, and decides who owns each tree. To write one, implement
 //! [`Store`] and run [`testing::store_conformance`](crate::testing::store_conformance) on it.
 
+mod checked;
 pub(crate) mod codec;
 mod data;
 pub(crate) mod gates;
@@ -68,6 +69,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// The file that it is kept in. Agents' file tools do not reach it.
     fn file(&self) -> Option<&std::path::Path> {
+        None
+    }
+
+    /// How many more bytes its disk can take, if it can tell. When those are too few to record a cancel,
+    /// [`Operator::delete`](crate::Operator::delete) does not ask for one.
+    fn room(&self) -> Option<u64> {
         None
     }
 

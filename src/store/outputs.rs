@@ -17,22 +17,25 @@ pub(crate) fn place_of(child: &Child) -> Option<Place> {
 }
 
 impl Outputs {
-    /// Reads each page once, however many of these it has.
+    /// Reads each page once, however many of these it has. A damaged record fails only those who want its output.
     pub async fn read(store: &dyn Store, root: AgentId, places: &[Place]) -> Result<Self> {
         let mut outputs: HashMap<Place, Option<Text>> = places.iter().map(|&place| (place, None)).collect();
         for place @ &(agent, number) in places {
             if outputs[place].is_some() {
                 continue;
             }
+            let only = if places.len() == 1 { Some(agent) } else { None };
+            let mut reason = "it is missing, and with it the output of a turn; was the tree pruned?";
             for page in store.journal(root, agent, number - 1, 1).await? {
-                for record in codec::decode(root, &page, Some(agent).filter(|_| places.len() == 1))? {
+                reason = "it cannot be read, and with it the output of a turn is lost";
+                for record in codec::decode_each(root, &page, only).flatten() {
                     if let Some(output) = outputs.get_mut(&(record.agent, record.number)) {
                         *output = record.event.output().cloned();
                     }
                 }
             }
             if outputs[place].is_none() {
-                let reason = "it is missing, and with it the output of a turn; was the tree pruned?".into();
+                let reason = reason.into();
                 return Err(Error::Damaged { agent, number, reason });
             }
         }

@@ -68,6 +68,25 @@ pub(crate) async fn replay(
     Ok(())
 }
 
+/// Passes each record of the tree that is not damaged to `visit`.
+pub(crate) async fn replay_sound_records(
+    store: &dyn Store,
+    root: AgentId,
+    mut visit: impl FnMut(Record),
+) -> Result<()> {
+    let mut after = 0;
+    let mut limit = 1;
+    loop {
+        let pages = store.pages(root, after, limit).await?;
+        let Some(last) = pages.last().filter(|last| last.first > after) else { return Ok(()) };
+        after = last.first;
+        limit = next_limit(&pages);
+        for page in &pages {
+            codec::decode_each(root, page, None).flatten().for_each(&mut visit);
+        }
+    }
+}
+
 /// The position of the tree's last record.
 pub(super) async fn written(store: &dyn Store, root: AgentId) -> Result<u64> {
     Ok(store.roots(Some(root)).await?.first().map_or(0, |entry| entry.position))

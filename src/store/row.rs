@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::checked;
 use crate::{
     AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage, WaitsFor, Workspace,
     json::is_default,
@@ -91,13 +92,12 @@ impl Row {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        // Nothing in a row can fail to serialize.
-        serde_json::to_vec(self).unwrap_or_default()
+        checked::encode(self.id.as_bytes(), self)
     }
 
     pub fn decode(id: AgentId, body: &[u8]) -> Result<Self, StoreError> {
         let damaged =
             |error| StoreError::new(StoreErrorKind::Corrupt, format!("the status row of agent {id}: {error}"));
-        serde_json::from_slice(body).map(|row| Self { id, ..row }).map_err(damaged)
+        checked::decode(id.as_bytes(), body).map(|row| Self { id, ..row }).map_err(damaged)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::checked;
 use crate::{
     AgentId, AskId, Labels, QueueReason, Status, Usage,
     json::is_default,
@@ -55,12 +56,11 @@ impl Summary {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        // Nothing in it can fail to serialize.
-        serde_json::to_vec(self).unwrap_or_default()
+        checked::encode(&[], self)
     }
 
     /// `None` for one that is missing or damaged. The rows say the same.
     pub fn decode(body: &[u8]) -> Option<Self> {
-        serde_json::from_slice(body).ok()
+        checked::decode(&[], body).ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use subagents::{AgentId, Operator, Status};
+use subagents::{AgentId, Error, Operator, Status, observe::Observer};
 
 use crate::{
     Failure,
@@ -29,7 +29,10 @@ pub async fn on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), 
         Verb::Close => operator.close(id).await,
     };
     let _ = operator.leave().await;
-    let status = status?;
+    let status = match status {
+        Err(error @ Error::Damaged { .. }) => return Err(format!("{error}; `delete` can still remove its tree").into()),
+        status => status?,
+    };
     if status == Status::Queued && !is_owned && !options.is_postgres() {
         output::note("no process owns this tree, so the turn starts when its root is next opened; --wait runs it now");
     }
@@ -62,5 +65,26 @@ pub async fn prune(options: &Options, age: Duration, dry_run: bool) -> Result<()
     }
     let verb = if dry_run { "would remove" } else { "removed" };
     let lines = roots.iter().map(|root| format!("{verb} {} ({})", brief(&root.name, 200), root.id));
-    Ok(output::lines(lines.chain(roots.is_empty().then(|| "No tree at rest is that old.".into())))?)
+    let mut lines: Vec<String> = lines.collect();
+    if roots.is_empty() {
+        lines.push("No tree at rest is that old.".into());
+    }
+    lines.extend(abandoned_trees(&operator.observer(), age).await?);
+    Ok(output::lines(lines)?)
+}
+
+/// A line for each tree that is old enough and has no owner, and that `prune` keeps for the work that it is owed.
+async fn abandoned_trees(observer: &Observer, age: Duration) -> Result<Vec<String>, Failure> {
+    let mut lines = Vec::new();
+    for root in observer.roots().await? {
+        if !root.at_rest && root.owner.is_none() && observer.now().since(root.updated) >= age {
+            lines.push(format!(
+                "kept {} ({}): it has work owed. To give that up, `cancel` it and `delete` it; on a full disk or with a \
+                 damaged history, just `delete` it.",
+                brief(&root.name, 200),
+                root.id
+            ));
+        }
+    }
+    Ok(lines)
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
-use subagents::{AgentId, Child, Outcome, observe::Observer};
+use subagents::{AgentId, Child, Error, Outcome, observe::Observer};
 
 use crate::{
     Failure, Verdict,
@@ -21,28 +21,52 @@ pub struct Source<'a> {
     pub journal: Option<(&'a Observer, AgentId)>,
 }
 
-impl Source<'_> {
-    async fn whole(&self, child: &Child) -> Result<Child, Failure> {
-        let Some((observer, root)) = self.journal else { return Ok(child.clone()) };
-        Ok(outage::however_long(async || observer.with_output(root, child.clone()).await).await?)
+/// Reads children's long outputs. One that is damaged spares the others.
+struct Reader<'a> {
+    source: Source<'a>,
+    /// The children whose outputs could not be read.
+    damaged: Vec<AgentId>,
+}
+
+/// A child with its output, or why that cannot be had.
+enum Read {
+    Whole(Box<Child>),
+    Damaged { error: String },
+}
+
+impl Reader<'_> {
+    async fn read(&mut self, child: &Child) -> Result<Read, Failure> {
+        let Some((observer, root)) = self.source.journal else { return Ok(Read::Whole(Box::new(child.clone()))) };
+        match outage::however_long(async || observer.with_output(root, child.clone()).await).await {
+            Err(error @ Error::Damaged { .. }) => {
+                self.damaged.push(child.id());
+                Ok(Read::Damaged { error: error.to_string() })
+            }
+            whole => Ok(Read::Whole(Box::new(whole?))),
+        }
     }
 }
 
 /// `advice` comes last. The verdict is whether every child completed.
 pub async fn print(options: &Options, outcome: &Outcome, source: Source<'_>, advice: Option<String>) -> Verdict {
+    let mut reader = Reader { source, damaged: Vec::new() };
     let printed = if options.json {
-        print_json(outcome, &source).await
+        print_json(outcome, &mut reader).await
     } else {
-        output::lines(table(outcome, &source).await?.into_iter().chain(advice)).map_err(Failure::from)
+        output::lines(table(outcome, &mut reader).await?.into_iter().chain(advice)).map_err(Failure::from)
     };
     match printed {
         Err(error) if !error.downcast_ref().is_some_and(output::is_closed_pipe) => Err(error),
-        _ => Ok(outcome.is_complete()),
+        _ if reader.damaged.is_empty() => Ok(outcome.is_complete()),
+        _ => {
+            let ids: Vec<String> = reader.damaged.iter().map(ToString::to_string).collect();
+            Err(format!("the store is damaged, and has lost the output of: {}", ids.join(", ")).into())
+        }
     }
 }
 
 /// What [`Outcome`] serializes as.
-async fn print_json(outcome: &Outcome, source: &Source<'_>) -> Result<(), Failure> {
+async fn print_json(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<(), Failure> {
     let buckets = [
         ("completed", outcome.completed()),
         ("failed", outcome.failed()),
@@ -58,7 +82,14 @@ async fn print_json(outcome: &Outcome, source: &Source<'_>) -> Result<(), Failur
         write!(out, r#","{name}":["#)?;
         for (place, child) in children.iter().enumerate() {
             write!(out, "{}", if place == 0 { "" } else { "," })?;
-            output::write_json(&mut out, &source.whole(child).await?)?;
+            match reader.read(child).await? {
+                Read::Whole(child) => output::write_json(&mut out, &child)?,
+                Read::Damaged { error } => {
+                    let mut fields = serde_json::to_value(child)?;
+                    fields["damaged"] = error.into();
+                    output::write_json(&mut out, &fields)?;
+                }
+            }
         }
         write!(out, "]")?;
     }
@@ -73,11 +104,14 @@ async fn print_json(outcome: &Outcome, source: &Source<'_>) -> Result<(), Failur
 }
 
 /// Failures come last, where the eye is when a long table ends.
-async fn table(outcome: &Outcome, source: &Source<'_>) -> Result<Vec<String>, Failure> {
+async fn table(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<Vec<String>, Failure> {
     let (mut rows, mut footnote) = (Vec::new(), Vec::new());
     for child in outcome.children() {
-        let child = source.whole(child).await?;
-        let result = child.error().or(child.output()).unwrap_or_default().trim();
+        let read = reader.read(child).await?;
+        let result = match &read {
+            Read::Whole(child) => child.error().or(child.output()).unwrap_or_default().trim(),
+            Read::Damaged { error } => error,
+        };
         let (status, name) = (describe::status(child.status(), child.reason()), child.name().unwrap_or_default());
         rows.push([child.id().short(), status, brief(name, 48), brief(result, RESULT_WIDTH)]);
         if result.contains('\n') || result.chars().nth(RESULT_WIDTH).is_some() {
@@ -97,6 +131,6 @@ async fn table(outcome: &Outcome, source: &Source<'_>) -> Result<Vec<String>, Fa
         lines.push(format!("\nRead a change with `{program} diff ID`, and take it with `git merge BRANCH`:"));
         lines.extend(branches);
     }
-    lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(source.name))]);
+    lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(reader.source.name))]);
     Ok(lines)
 }

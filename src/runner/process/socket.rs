@@ -2,9 +2,7 @@
 //!
 //! A connection begins with one line of JSON, a [`Request`].
 
-use std::{
-    collections::BTreeMap, convert::Infallible, io, path::PathBuf, time::Duration,
-};
+use std::{collections::BTreeMap, convert::Infallible, io, path::PathBuf, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;

@@ -124,11 +124,24 @@ fn marks_in(mut bytes: &[u8]) -> impl Iterator<Item = Mark> {
     })
 }
 
+/// Bytes that are cut short end with an empty row of no agent, by which readers know that rows were lost.
 fn rows_in(mut bytes: &[u8]) -> impl Iterator<Item = (AgentId, &[u8])> {
     std::iter::from_fn(move || {
-        let (agent, length) = (AgentId::from_bytes(next(&mut bytes)?), u32::from_le_bytes(next(&mut bytes)?));
-        Some((agent, bytes.split_off(..length as usize)?))
+        if bytes.is_empty() {
+            return None;
+        }
+        let row = next_row(&mut bytes);
+        if row.is_none() {
+            bytes = &[];
+        }
+        Some(row.unwrap_or((AgentId::from_bytes([0; 16]), &[])))
     })
+}
+
+fn next_row<'a>(bytes: &mut &'a [u8]) -> Option<(AgentId, &'a [u8])> {
+    let agent = AgentId::from_bytes(next(bytes)?);
+    let length = u32::from_le_bytes(next(bytes)?);
+    Some((agent, bytes.split_off(..length as usize)?))
 }
 
 fn next<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {

@@ -33,6 +33,9 @@ impl Locks {
 
     /// Gives the descriptor to store with the worker.
     pub fn take(&self, worker: WorkerId) -> io::Result<String> {
+        if let Some(file) = self.held.lock().get(&worker) {
+            return Ok(descriptor_of(file));
+        }
         let file = File::create_new(self.path(worker))?;
         file.set_permissions(fs::metadata(&self.database)?.permissions())?;
         file.lock()?;
@@ -63,6 +66,21 @@ impl Locks {
         let mut deleted = self.path(worker).into_os_string();
         deleted.push(" (deleted)");
         Ok(fs::read_link(descriptor).is_ok_and(|target| target == deleted))
+    }
+
+    /// A process that was killed as it joined has left a file, and no row that names it.
+    pub fn remove_unlocked_files(&self) {
+        let (Some(folder), Some(name)) = (self.database.parent(), self.database.file_name()) else { return };
+        let prefix = format!("{}-worker-", name.display());
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if let Some(worker) = entry.file_name().to_string_lossy().strip_prefix(&prefix)
+                && let Ok(worker) = worker.parse::<WorkerId>()
+                && let Ok(file) = File::open(self.path(worker))
+                && let Ok(false) = is_locked(&file)
+            {
+                let _ = fs::remove_file(self.path(worker));
+            }
+        }
     }
 
     /// Ends one of our workers, or clears up after a dead one.

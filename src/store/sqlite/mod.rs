@@ -207,10 +207,16 @@ impl Store for SqliteStore {
         Some(&self.file.path)
     }
 
+    fn room(&self) -> Option<u64> {
+        space::room(&self.file.path)
+    }
+
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
-        let descriptor = self.blocking(move |file| Ok(file.locks.take(worker)?)).await?;
         let joined = self.write(move |db, locks| {
+            // Only one joins at a time, so no file is taken for a dead worker's in the moment before it is locked.
+            locks.remove_unlocked_files();
+            let descriptor = locks.take(worker)?;
             for other in select(db, "SELECT id FROM workers", [], |row| row.get(0).map(WorkerId::from_bytes))? {
                 if !locks.is_alive(db, other)? {
                     forget(db, locks, other)?;

@@ -20,7 +20,13 @@ pub(super) fn check_room(db: &Connection, path: &Path) -> Result<(), Fault> {
     if fits(size) || fits(size.saturating_sub(path.metadata()?.len())) {
         return Ok(());
     }
-    Err(io::Error::new(io::ErrorKind::StorageFull, "too little room is left; free some space, or `prune`").into())
+    let remedy = "too little room is left; free some space, or remove trees with `prune` or `delete`";
+    Err(io::Error::new(io::ErrorKind::StorageFull, remedy).into())
+}
+
+/// By how much the store can still grow, as [`check_room`] counts.
+pub(super) fn room(path: &Path) -> Option<u64> {
+    Some(free_bytes(path)?.saturating_sub(RESERVE_BYTES) / 2)
 }
 
 #[cfg(unix)]
