@@ -1,9 +1,16 @@
-//! Real commands as children, beside `xargs`.
+//! Real commands as children, beside `xargs`, and what it costs to cancel them.
 
-use std::{process::Command, time::Instant};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
+use rustix::{
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+    time::{ClockId, clock_gettime},
+};
 use serde_json::{Value, json};
-use subagents::{Limits, ProcessRunner, Spawn, SqliteStore, Wait};
+use subagents::{Limits, Operator, ProcessRunner, Spawn, SqliteStore, Wait};
 
 use crate::{
     Fallible,
@@ -22,4 +29,34 @@ pub async fn beside_xargs(runs: usize) -> Fallible<Value> {
     let started = Instant::now();
     assert!(Command::new("sh").args(["-c", &format!("seq {runs} | xargs -n1 -P6 true")]).status()?.success());
     Ok(json!({"children_per_second": runs as f64 / ours, "share": started.elapsed().as_secs_f64() / ours}))
+}
+
+/// This process's CPU time from the cancel of a tree until the turns of all its sleeping commands have ended.
+pub async fn cancelling(commands: usize) -> Fallible<Value> {
+    let most_descriptors = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most_descriptors, maximum: most_descriptors })?;
+    let (folder, path) = scratch()?;
+    let log = folder.path().join("log");
+    let store = SqliteStore::open(path)?;
+    let sleeper = spec("sleeper").command(["sh", "-c", r#"log=$(cat); echo >> "$log"; sleep 1000; true"#]);
+    let limits = Limits::new().max_running(commands).max_tree_running(commands);
+    let runtime = builder(store.clone()).agent(sleeper, ProcessRunner::new()).limits(limits).start().await?;
+    let session = runtime.session("bench").await?;
+    session.spawn_all((0..commands).map(|_| Spawn::new("sleeper", log.to_string_lossy()))).await?;
+    while std::fs::read(&log).unwrap_or_default().len() < commands {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+
+    let cpu_before = cpu_seconds();
+    let started = Instant::now();
+    Operator::new(store).cancel(session.id()).await?;
+    let outcome = session.wait_outcome(Wait::all().forever()).await?;
+    runtime.idle().await;
+    let figures = json!({"cpu": cpu_seconds() - cpu_before, "seconds": started.elapsed().as_secs_f64()});
+    if outcome.cancelled().len() == commands { Ok(figures) } else { Err(outcome.summary().into()) }
+}
+
+fn cpu_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }

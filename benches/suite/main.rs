@@ -74,6 +74,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         #[cfg(feature = "process")]
         "commands" => commands::beside_xargs(size).await,
         #[cfg(feature = "process")]
+        "cancel" => commands::cancelling(size).await,
+        #[cfg(feature = "process")]
         "workspaces" => workspaces::beside_git(size).await,
         #[cfg(feature = "model")]
         "model" => model::long_turn(size).await,

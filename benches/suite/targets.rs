@@ -281,7 +281,12 @@ fn commands() -> Fallible<()> {
     }
     let runs = Runs::ours(5, "commands", 3000)?;
     show("3,000 runs of `true`, six at a time (children/s)", runs.median(RATE), Target::None);
-    show("  share of the rate of `xargs -P6`", runs.median("share"), Target::AtLeast(0.85));
+    show("  share of the rate of `xargs -P6`", runs.median("share"), Target::AtLeast(0.9));
+    let few = Runs::ours(5, "cancel", 50)?;
+    let many = Runs::ours(5, "cancel", 500)?;
+    show("CPU to cancel 50 commands (ms)", few.median("cpu") * 1e3, Target::None);
+    show("  to cancel 500, times that", many.median("cpu") / few.median("cpu"), Target::AtMost(12.0));
+    show("  seconds until all 500 have gone", many.median("seconds"), Target::None);
     Ok(())
 }
 

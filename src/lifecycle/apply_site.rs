@@ -48,7 +48,11 @@ impl Agent {
                     site.is_unsaved = true;
                 }
             }
-            Event::Left { output, workspace, put_away } => {
+            Event::Left { output, stderr, workspace, put_away } => {
+                if let (Some(stderr), Some(last)) = (stderr, &mut self.last) {
+                    let error = last.error.as_deref().unwrap_or_default();
+                    last.error = Some(format!("{error}. The end of its stderr: {stderr}").into());
+                }
                 if let (Some(output), Some(last)) = (output, &mut self.last) {
                     (last.output, last.truncated) = (Some(output.clone()), true);
                 }

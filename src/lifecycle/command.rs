@@ -76,6 +76,8 @@ pub(crate) struct Leftovers {
     pub agent: AgentId,
     pub start: Option<u64>,
     pub output: Option<Text>,
+    /// The end of its program's stderr.
+    pub stderr: Option<Text>,
     pub workspace: Option<Box<Workspace>>,
     pub put_away: bool,
 }
@@ -158,6 +160,7 @@ pub(crate) enum Verb {
     /// Until the root is at rest or waits for an answer.
     Settle(Patience),
     Take(Receipt),
+    DismissChildMessages,
     /// The status that a return would leave the turn in.
     StatusOnReturn,
     Finish(Value),

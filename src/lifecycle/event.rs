@@ -238,11 +238,14 @@ pub enum Event {
     #[non_exhaustive]
     Prepared {},
     /// What its runner left: the output of a turn that had already ended, and its worktree once that was saved.
+    /// `stderr` is the end of what the program of a turn that timed out had written there, and joins that turn's error.
     /// `put_away` says that the agent is closed, and nothing more is owed to the worktree.
     #[non_exhaustive]
     Left {
         #[serde(default, skip_serializing_if = "is_default")]
         output: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        stderr: Option<Text>,
         #[serde(default, skip_serializing_if = "is_default")]
         workspace: Option<Box<Workspace>>,
         #[serde(default, skip_serializing_if = "is_default")]

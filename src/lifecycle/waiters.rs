@@ -77,6 +77,8 @@ pub(crate) struct Waiters {
     pub(super) announced: BTreeMap<Index, u64>,
     /// The overdue turns whose worker has been asked about them. Their timers rest until it answers or dies.
     pub(super) deadline_checks: BTreeMap<Index, RunId>,
+    /// The programs that were found overdue late, and until when they can still hand in a result. Their timers rest.
+    pub(super) reprieves: BTreeMap<Index, Timestamp>,
 }
 
 type Calls = BTreeSet<(Index, CallId)>;
@@ -88,8 +90,12 @@ fn calls_of(calls: &Calls, agent: Index) -> impl Iterator<Item = CallId> {
 impl Waiters {
     /// When a tick next has something to do.
     pub fn next_timer(&self, state: &TreeState) -> Option<Timestamp> {
-        let of_agents = state.timers.iter().find(|&&(_, agent)| !self.is_checking_deadline(agent, state));
-        of_agents.map(|&(at, _)| at).into_iter().chain(self.timeouts.first().map(|&(at, _)| at)).min()
+        let rests = |agent: Index| self.is_checking_deadline(agent, state) || self.reprieves.contains_key(&agent);
+        let of_agents = state.timers.iter().find(|&&(_, agent)| !rests(agent)).map(|&(at, _)| at);
+        let of_reprieves = self.reprieves.iter().filter(|&(&agent, _)| !self.is_checking_deadline(agent, state));
+        let of_reprieves = of_reprieves.map(|(_, &until)| until).min();
+        let of_calls = self.timeouts.first().map(|&(at, _)| at);
+        [of_agents, of_reprieves, of_calls].into_iter().flatten().min()
     }
 
     pub(super) fn is_checking_deadline(&self, agent: Index, state: &TreeState) -> bool {

@@ -78,7 +78,7 @@ impl Observer {
         for root in self.roots().await? {
             match self.checked_tree(&root, root.id).await {
                 Ok(tree) if tree.agents().iter().any(|agent| agent.labels.includes(labels)) => found.push(root),
-                Ok(_) | Err(Error::UnknownAgent { .. }) => {}
+                Ok(_) | Err(Error::UnknownAgent { .. } | Error::Damaged { .. }) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -43,7 +43,14 @@ impl Chores {
             let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
             context.background(async move {
                 let workspace = Some(Box::new(carry_out(chore, worktree, limit).await));
-                let left = Leftovers { agent, start: None, output: None, workspace, put_away: chore == Chore::Remove };
+                let left = Leftovers {
+                    agent,
+                    start: None,
+                    output: None,
+                    stderr: None,
+                    workspace,
+                    put_away: chore == Chore::Remove,
+                };
                 if tree.call(Command::Left(Box::new(left))).await.is_err() {
                     tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                 }

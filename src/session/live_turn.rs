@@ -33,6 +33,8 @@ use crate::{
 const LEAVING_PATIENCE: Duration = Duration::from_secs(1);
 /// A save has this long even at a deadline or after a cancel, since those turns' work is saved too.
 const SHORTEST_SAVE: Duration = Duration::from_secs(10);
+/// Of the end of a program's stderr, in the error of a timeout.
+const STDERR_BYTES: usize = 2000;
 
 /// A run's lock on the workspace that it works in.
 #[derive(Default)]
@@ -62,6 +64,7 @@ pub(crate) struct LiveTurn {
     pub worktree: OnceLock<Box<Worktree>>,
     pub hold: Hold,
     pub(super) output_so_far: Mutex<Option<Box<dyn FnOnce() -> String + Send>>>,
+    pub(super) stderr_so_far: Mutex<Option<Box<dyn FnOnce() -> String + Send>>>,
     secrets: OnceLock<Secrets>,
     /// The names of this run's steps, sleeps, asks and groups.
     pub names: Mutex<BTreeSet<Text>>,
@@ -84,6 +87,7 @@ impl LiveTurn {
             worktree: OnceLock::new(),
             hold: Hold::default(),
             output_so_far: Mutex::default(),
+            stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),
             names: Mutex::default(),
             replay: Replay::take_from(&mut order),
@@ -179,17 +183,30 @@ impl LiveTurn {
             .filter(|_| self.cancellation.is_cancelled())
             .map(|output| output())
             .filter(|output| !output.is_empty());
-        if output.is_some() || workspace.is_some() {
+        let stderr = self.end_of_stderr(tree);
+        if output.is_some() || stderr.is_some() || workspace.is_some() {
             let (output, workspace) = (output.map(Text::from), workspace.map(Box::new));
             tree.cast(Command::Left(Box::new(Leftovers {
                 agent: run.agent,
                 start: Some(run.start),
                 output,
+                stderr,
                 workspace,
                 put_away: false,
             })));
         }
         tree.send(TreeMessage::TurnExited { run, exit, clock });
+    }
+
+    /// `None` unless the turn was stopped. It is masked before it is cut, so that no part of a secret is left.
+    fn end_of_stderr(&self, tree: &TreeHandle) -> Option<Text> {
+        let read = self.stderr_so_far.lock().take()?;
+        if !self.cancellation.is_cancelled() {
+            return None;
+        }
+        let stderr = self.secrets(tree).mask(read().trim());
+        let end = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..];
+        (!end.is_empty()).then(|| end.into())
     }
 
     /// Its spec's variables and then its spawn's, with each `${NAME}` replaced from this process's.

@@ -167,6 +167,18 @@ impl Turn {
         Ok(messages)
     }
 
+    /// Drops what its children have sent it or forwarded to it, and leaves the rest of the inbox. It is for a runner that
+    /// reads no messages, and that those would otherwise run again.
+    pub async fn dismiss_child_messages(&self) -> Result<()> {
+        self.session.act(Verb::DismissChildMessages).await.map(drop)
+    }
+
+    /// If the turn times out, `stderr` is called once its runner has gone. The end of what it gives is masked, and added to
+    /// the turn's error.
+    pub fn keep_stderr_if_timed_out(&self, stderr: impl FnOnce() -> String + Send + 'static) {
+        *self.live.stderr_so_far.lock() = Some(Box::new(stderr));
+    }
+
     /// Completes when the inbox has something, and takes nothing. The turn counts as working meanwhile, so a runner can
     /// `select!` on this beside its work and keep its deadline. Cancel safe.
     pub async fn message_arrived(&self) -> Result<()> {

@@ -134,6 +134,10 @@ impl Store for FaultyStore {
         self.inner.file()
     }
 
+    fn room(&self) -> Option<u64> {
+        self.inner.room()
+    }
+
     fn secrets(&self) -> Vec<String> {
         self.inner.secrets()
     }

@@ -40,7 +40,7 @@ impl Worktree {
         if position.head == Head::OnWork {
             let files = Files::look(repository, &position.work, self.checkout.top.as_ref())?;
             if files.may_differ {
-                newest = files.snapshot(repository, &std::env::temp_dir())?.tree;
+                newest = files.snapshot(repository, crate::program::temp_folder()?.path())?.tree;
             }
             // In the middle of a merge the files have the other side's changes, and the history does not yet.
             if let Some(merged) = repository.commits_in("MERGE_HEAD")?.pop() {

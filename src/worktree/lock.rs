@@ -37,7 +37,11 @@ impl Lock {
         match locked {
             // Whoever had it before may have removed the workspace, and this file with it.
             Ok(()) if is_deleted(&file)? => Ok(None),
-            Ok(()) => Ok(Some(Self { file })),
+            Ok(()) => {
+                // The programs of a runner that has just let go may not have been killed yet.
+                crate::program::wait_for_kills();
+                Ok(Some(Self { file }))
+            }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }

@@ -78,3 +78,15 @@ fn an_upgrade_on_a_full_disk_leaves_the_older_format_whole() {
         ran.exits(0, &["disk is full", "as it was with 36", "1 completed"]);
     }
 }
+
+#[test]
+fn a_store_that_fills_its_disk_in_mid_run_can_be_emptied() {
+    let script = r#"$BIN run work $(seq -f wordy%g 100) --root r >/dev/null 2>warnings & run=$!
+        until grep -q 'disk is full' warnings; do sleep 0.05; done
+        $BIN delete r; echo "with an owner: $?"
+        kill -9 $run; wait $run
+        $BIN prune --older-than 0s && $BIN delete r && $BIN run work wordy1 wordy2"#;
+    if let Some(ran) = on_a_small_disk(script) {
+        ran.exits(0, &["stop the process", "with an owner: 2", "kept r", "removed r", "2 completed"]);
+    }
+}

@@ -146,3 +146,30 @@ async fn a_kill_at_any_page_of_a_snapshot_loses_nothing() {
     }
     assert!(without > 128 && with < 2048, "no kill fell in a snapshot");
 }
+
+#[test]
+fn kills_leave_no_temporary_files() {
+    let sandbox = Sandbox::new();
+    sandbox.shell_agent("lead", "subagents = ['work']");
+    sandbox.sh("mkdir 'temporary files' && touch 'temporary files/of another program'");
+    let temporary = || sandbox.sh("ls 'temporary files'");
+    for kill in 0..25 {
+        let mut run = sandbox.command("run lead");
+        run.args(["echo up >> log; sleep 1000"; 2]).env("TMPDIR", sandbox.path("temporary files"));
+        let started = sandbox.log().len();
+        let _run = Process::of(&mut run);
+        if kill % 5 == 0 {
+            eventually("both have their sockets", || sandbox.log().len() >= started + 2);
+            assert!(temporary().contains("subagents-"));
+        } else {
+            std::thread::sleep(Duration::from_millis(kill * 3));
+        }
+    }
+    sandbox.expect_no_process();
+    eventually("the sockets are gone", || temporary() == "of another program");
+
+    // A kill just as a process joins leaves this.
+    sandbox.write(&format!("subagents.db-worker-{}", subagents::WorkerId::generate()), "");
+    sandbox.run("run work a").exits(0, &[]);
+    assert_eq!(sandbox.sh("ls | grep -c worker- || true"), "0");
+}

@@ -129,3 +129,97 @@ fn a_command_with_a_roster_spawns_in_its_own_tree_and_only_during_its_turn() {
         .finish()
         .exits(2, &["turn has ended"]);
 }
+
+/// Once it is told to, it starts a helper that has no parent, no variable, and a session of its own.
+const HIDE: &str = "touch waits; until [ -e go ]; do sleep 0.02; done
+    (setsid env -i sh -c 'trap \"\" TERM; echo hidden > log; sleep 1000' >/dev/null 2>&1 &); sleep 1000";
+
+fn start_hiding(sandbox: &Sandbox) -> Process {
+    let run = sandbox.start_with("run sh --root r", &[HIDE]);
+    eventually("the command runs", || sandbox.path("waits").exists());
+    sandbox.write("go", "");
+    eventually("its helper has hidden", || sandbox.log() == ["hidden"]);
+    run
+}
+
+#[test]
+fn a_hidden_helper_dies_with_a_cancel() {
+    let sandbox = sandbox("");
+    let run = start_hiding(&sandbox);
+    sandbox.run("cancel r");
+    run.finish().exits(1, &["1 cancelled"]);
+    sandbox.expect_no_process();
+}
+
+#[test]
+fn a_hidden_helper_dies_with_the_host() {
+    let sandbox = sandbox("");
+    drop(start_hiding(&sandbox));
+    sandbox.expect_no_process();
+}
+
+#[test]
+fn a_coding_agents_hidden_helper_dies_with_its_turn() {
+    let sandbox = sandbox("");
+    sandbox.sh("mkdir sessions");
+    crate::coding_agents::add(&sandbox, "coder", "junk", "");
+    let helper = "(setsid env -i sh -c 'echo hidden > log; sleep 1000' </dev/null >/dev/null 2>&1 &)";
+    let task = format!("sh {helper}; until [ -s log ]; do sleep 0.02; done ;; say done");
+    sandbox.start_with("run coder --approve all", &[&task]).finish().exits(0, &["1 completed"]);
+    assert_eq!(sandbox.log(), ["hidden"]);
+    sandbox.expect_no_process();
+}
+
+#[test]
+fn a_timeout_has_the_end_of_stderr_without_its_secrets() {
+    // The second is killed after its grace period, so its runner never returns.
+    for trap in ["", "trap '' TERM; "] {
+        let sandbox = sandbox("");
+        let mut run = sandbox.command("run sh --json --timeout 1s");
+        run.arg(format!("{trap}echo half; seq 3000 >&2; echo waiting for $API_KEY >&2; sleep 1000"));
+        let outcome = Process::of(run.env("API_KEY", "sk-0123456789-end")).finish().json();
+        let child = &outcome["timed_out"][0];
+        let error = child["error"].as_str().unwrap();
+        assert!(error.contains("deadline") && error.ends_with("3000\nwaiting for [secret]"), "{error}");
+        assert!(error.len() < 2200);
+        assert_eq!(child["output"], "half\n");
+    }
+}
+
+#[test]
+fn a_childs_forwarded_reply_does_not_run_the_command_again_and_a_follow_up_does() {
+    let sandbox = sandbox("replies = 'forward'");
+    sandbox.shell_agent("lead", "subagents = ['sh']");
+    let script = "echo first >> log; until [ -e go ]; do sleep 0.02; done
+                  subagents run sh 'echo echo reply \\>\\> log' >/dev/null; echo mine";
+    let run = sandbox.start_with("run lead --root r --json", &[script]);
+    eventually("it runs", || sandbox.log() == ["first"]);
+    let id = sandbox.children("r", "id").remove(0);
+    sandbox.start_with("send", &[&id, "echo follow-up >> log; echo later"]).finish().exits(0, &[]);
+    sandbox.write("go", "");
+
+    run.finish().exits(0, &[]);
+    assert_eq!(sandbox.log(), ["first", "follow-up"]);
+    let events = sandbox.run(&format!("events {id} --json")).out;
+    assert!(events.contains(r#""output":"mine\n""#) && events.contains(r#""output":"later\n""#), "{events}");
+}
+
+#[test]
+fn commands_that_end_while_the_host_is_paused_past_their_deadline_complete() {
+    let sandbox = sandbox("");
+    let mut scripts = vec!["echo up >> log; sleep 1000".to_owned()];
+    for n in 0..5 {
+        scripts.push(format!("echo up >> log; until [ -e go ]; do sleep 0.02; done; echo {n}; echo done >> log"));
+    }
+    let mut run = Process::of(sandbox.command("run sh --json --timeout 4s").args(scripts));
+    eventually("all have started", || sandbox.log().len() == 6);
+    run.signal("STOP");
+    sandbox.write("go", "");
+    // The deadlines began before the pause, so this takes it past them.
+    std::thread::sleep(std::time::Duration::from_millis(4200));
+    eventually("five have ended", || sandbox.log().len() == 11);
+    run.signal("CONT");
+
+    let counts = &run.finish().json()["counts"];
+    assert_eq!((&counts["completed"], &counts["timed_out"]), (&5.into(), &1.into()), "{counts}");
+}

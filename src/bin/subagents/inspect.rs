@@ -57,6 +57,7 @@ fn is_orphan(root: &RootEntry) -> bool {
 }
 
 pub async fn tree(options: &Options, agent: &str, labels: &Labels) -> Result<(), Failure> {
+    crate::setup::log_warnings();
     let (observer, id) = options.observe(agent).await?;
     let (tree, now) = (observer.tree_status(id).await?, observer.now());
     let shown: Vec<&AgentStatus> = tree.agents().iter().filter(|agent| agent.labels.includes(labels)).collect();

@@ -2,6 +2,9 @@
 //!
 //! The journal's clock for a running turn is only an upper bound: the store may have held the runner up, or the news
 //! of its return. So the runner's own process has the last word before a running turn is timed out.
+//!
+//! A program goes on while that process is paused, and nobody can tell afterwards when it ended. So one that has ended
+//! by itself is never late, and one whose deadline is noticed late gets a moment in which to hand in its result.
 
 use super::{Decider, end::End};
 use crate::{
@@ -15,6 +18,11 @@ use crate::{
     time::{millis, words},
 };
 
+/// A timer that fires this long after its time shows that a process was paused.
+const NOTICED_LATE_MS: u64 = 50;
+/// Long enough for a process that has just woken to read its programs' pipes.
+const REPRIEVE_MS: u64 = 1_000;
+
 impl Decider<'_> {
     pub(super) fn tick(&mut self) -> Result<()> {
         let state = &*self.state;
@@ -25,10 +33,12 @@ impl Decider<'_> {
         due.sort_unstable();
 
         for &agent in &due {
-            if self.is_due(agent) {
+            let is_reprieved = self.waiters.reprieves.get(&agent).is_some_and(|&until| until > self.now);
+            if self.is_due(agent) && !is_reprieved {
                 self.judge_deadline(agent)?;
             }
         }
+        self.forget_spent_reprieves();
         for agent in due {
             self.expire_asks(agent)?;
             if self.state[agent].work.as_ref().and_then(|work| work.wake_at).is_some_and(|at| at <= self.now) {
@@ -37,6 +47,17 @@ impl Decider<'_> {
         }
         self.waiters.check_due(self.now);
         Ok(())
+    }
+
+    /// One that is over stays while the turn's worker is asked again, so that its answer earns no second one.
+    fn forget_spent_reprieves(&mut self) {
+        let checks = &self.waiters.deadline_checks;
+        self.waiters.reprieves.retain(|agent, until| *until > self.now || checks.contains_key(agent));
+    }
+
+    fn is_program(&self, agent: Index) -> bool {
+        let spec = self.state.profile(agent).spec();
+        spec.is_some_and(|spec| !spec.get_command().is_empty() || !spec.get_acp().is_empty())
     }
 
     fn is_due(&self, agent: Index) -> bool {
@@ -67,7 +88,13 @@ impl Decider<'_> {
         let Some(agent) = self.state.running(run) else { return Ok(()) };
         self.waiters.deadline_checks.remove(&agent);
         self.correct_clock(agent, worked_ms)?;
-        if self.is_due(agent) { self.time_out(agent) } else { Ok(()) }
+        let had_reprieve = self.waiters.reprieves.remove(&agent).is_some();
+        let Some(deadline) = self.state.deadline(agent).filter(|&deadline| deadline <= self.now) else { return Ok(()) };
+        if !had_reprieve && self.is_program(agent) && millis(self.now.since(deadline)) >= NOTICED_LATE_MS {
+            self.waiters.reprieves.insert(agent, self.now.plus(REPRIEVE_MS));
+            return Ok(());
+        }
+        self.time_out(agent)
     }
 
     /// Records by how much the default deadline's clock is ahead of the runner's own, if that is worth a record.

@@ -162,6 +162,7 @@ impl Decider<'_> {
             Verb::CancelGroup(name) => self.cancel_group(me, &name).map(|()| Reply::Done)?,
             Verb::Save { name, what } => Reply::Saved(self.save(me, name, what)?),
             Verb::WithdrawAsk(name) => self.withdraw_ask(me, &name).map(|()| Reply::Done)?,
+            Verb::DismissChildMessages => self.dismiss_child_messages(me).map(|()| Reply::Done)?,
             Verb::Take(receipt) => Reply::Messages(self.take(me, run, usize::MAX, receipt)?),
             Verb::StatusOnReturn if self.state[me].expects_more() => Reply::Status(Status::Queued),
             Verb::StatusOnReturn => Reply::Status(Status::Completed),

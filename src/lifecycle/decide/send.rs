@@ -126,6 +126,15 @@ impl Decider<'_> {
         Ok(taken)
     }
 
+    pub(super) fn dismiss_child_messages(&mut self, agent: Index) -> Result<()> {
+        let from_below = self.state[agent].inbox.iter().filter(|message| !message.is_from_above());
+        let messages: Vec<u64> = from_below.map(Message::id).collect();
+        if messages.is_empty() {
+            return Ok(());
+        }
+        self.emit(agent, Event::Took { messages, receipt: None })
+    }
+
     pub(super) fn as_person(&self, caller: Caller) -> Result<()> {
         match caller {
             Caller::Turn(_) => Err(Error::not_allowed("only the host can act for a person; use `send` inside a turn")),

@@ -50,7 +50,8 @@ impl Decider<'_> {
         }
     }
 
-    pub(super) fn left(&mut self, Leftovers { agent, start, output, workspace, put_away }: Leftovers) -> Result<()> {
+    pub(super) fn left(&mut self, leftovers: Leftovers) -> Result<()> {
+        let Leftovers { agent, start, output, mut stderr, workspace, put_away } = leftovers;
         let index = self.state.find(agent)?;
         let agent = &self.state[index];
         if agent.run.as_ref().map(|run| run.start) != start {
@@ -61,11 +62,14 @@ impl Decider<'_> {
             .as_ref()
             .zip(agent.run.as_ref())
             .is_some_and(|(last, run)| last.turn_id == run.turn && last.stop_reason != StopReason::Finished);
+        if !has_ended || agent.status != Status::TimedOut {
+            stderr = None;
+        }
         let output = output.filter(|_| has_ended).map(|output| self.cut_to_limit(index, &output));
-        if output.is_none() && workspace.is_none() {
+        if output.is_none() && stderr.is_none() && workspace.is_none() {
             Ok(())
         } else {
-            self.emit(index, Event::Left { output, workspace, put_away })
+            self.emit(index, Event::Left { output, stderr, workspace, put_away })
         }
     }
 

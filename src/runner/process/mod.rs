@@ -27,7 +27,7 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(5);
 /// exit code 75 (`EX_TEMPFAIL`) marks the error as transient. With a roster, it can spawn through [`Enclosing`].
 ///
 /// On a cancel or a deadline it and all that it started get SIGTERM, and SIGKILL after the grace period; its output so
-/// far is kept. They all get SIGKILL if the host dies. After its own exit, only its process group does.
+/// far is kept, and a timeout's error has the end of stderr. They all get SIGKILL if the host dies. After its own exit, only its process group does.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProcessRunner {}
@@ -56,6 +56,7 @@ impl Runner for ProcessRunner {
         let (stdout, stderr) = (Collected::default(), Collected::default());
         let so_far = stdout.clone();
         turn.keep_output_if_stopped(move || so_far.text());
+        stderr.show_if_timed_out(&turn);
         let exit = tokio::select! {
             biased;
             exit = see_through(&turn, &running.family, &mut running.child, [&stdout, &stderr]) => exit,
@@ -69,10 +70,8 @@ impl Runner for ProcessRunner {
 
         let error = match exit {
             Ok(status) if status.success() => {
-                // A command cannot be woken by an ending, so its turn waits for the children that it did not.
-                while socket.is_some()
-                    && !turn.session().wait_outcome(Wait::all().forever()).await?.incomplete().is_empty()
-                {
+                if socket.is_some() {
+                    see_children_out(&turn).await?;
                 }
                 return Ok(stdout.text());
             }
@@ -89,6 +88,13 @@ impl Runner for ProcessRunner {
         };
         Err(error.partial_output(stdout.text()))
     }
+}
+
+/// Nothing from below may wake a command, since it would run again with that as its input. So its turn waits for the
+/// children that it did not, and drops what they have said.
+async fn see_children_out(turn: &Turn) -> Result<(), Error> {
+    while !turn.session().lean().wait_outcome(Wait::all().forever()).await?.incomplete().is_empty() {}
+    turn.dismiss_child_messages().await
 }
 
 /// The system gives the same error for a missing program and a missing folder.

@@ -62,6 +62,12 @@ impl Collected {
         String::from_utf8_lossy(&self.0.lock()).into()
     }
 
+    /// Has the error of a timeout show the end of it.
+    pub fn show_if_timed_out(&self, turn: &Turn) {
+        let stderr = self.clone();
+        turn.keep_stderr_if_timed_out(move || stderr.text());
+    }
+
     /// Its end, for an error.
     pub fn tail(&self, turn: &Turn) -> String {
         let text = turn.mask(self.text().trim());

@@ -15,6 +15,10 @@ fn name_of(sandbox: &Sandbox) -> String {
     sandbox.store.rsplit_once('/').unwrap().1.split('?').next().unwrap().into()
 }
 
+async fn set_default(sandbox: &Sandbox, setting: &str, value: &str) {
+    sql(&sandbox.store, &format!("ALTER DATABASE {} SET {setting} = '{value}'", name_of(sandbox))).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
@@ -107,8 +111,11 @@ async fn a_role_needs_only_its_own_schema() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn everything_works_through_pgbouncer_in_both_modes() {
-    for (mode, pool) in [("session", 60), ("transaction", 2)] {
+    for (mode, pool, isolation) in
+        [("session", 60, "read committed"), ("transaction", 2, "read committed"), ("transaction", 2, "serializable")]
+    {
         let mut sandbox = database().await;
+        set_default(&sandbox, "default_transaction_isolation", isolation).await;
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let settings = format!(
             "[databases]\n* = host=127.0.0.1 port={} user=test password=secret\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
@@ -122,6 +129,7 @@ async fn everything_works_through_pgbouncer_in_both_modes() {
         let _pooler = Process::of(sandbox.program("sh").args(["-c", start]));
         eventually("the pooler listens", || TcpStream::connect(address).is_ok());
         sandbox.store = sandbox.store.replace(&format!(":{}/", port()), &format!(":{}/", address.port()));
+        sandbox.store += "&pgbouncer=true&gssencmode=disable";
 
         store_conformance(PostgresStore::connect(&sandbox.store).await.unwrap()).await;
         let _workers = workers::<2>(&sandbox);
@@ -175,4 +183,35 @@ async fn a_snapshot_is_kept_rebuilt_and_pruned() {
     assert!(sandbox.run(words).json() == first);
     sandbox.run("delete r").exits(0, &[]);
     assert_eq!(parts().await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn a_crash_loses_no_run_though_the_database_does_not_wait_for_its_disk() {
+    let sandbox = database().await;
+    set_default(&sandbox, "synchronous_commit", "off").await;
+    // The server would otherwise write its log by itself within a fifth of a second.
+    sql(&sandbox.store, "ALTER SYSTEM SET wal_writer_delay = '10s'").await;
+    sql(&sandbox.store, "SELECT pg_reload_conf()").await;
+    let run = sandbox.run("run work a b --root r");
+    control("--crash");
+    control("--start");
+    sql(&sandbox.store, "ALTER SYSTEM RESET wal_writer_delay").await;
+    sql(&sandbox.store, "SELECT pg_reload_conf()").await;
+
+    run.exits(0, &["2 completed"]);
+    sandbox.run("tree r").exits(0, &["2 completed"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run scripts/test-postgres"]
+async fn first_starts_at_once_all_work_where_the_default_is_serializable() {
+    let sandbox = database().await;
+    set_default(&sandbox, "default_transaction_isolation", "serializable").await;
+    let runs: Vec<Process> = (0..4).map(|n| sandbox.start(&format!("run work a b c d e f --root r{n}"))).collect();
+    for run in runs {
+        let ran = run.finish();
+        ran.exits(0, &["6 completed"]);
+        assert!(!ran.err.contains("serialize"), "{ran:?}");
+    }
 }
