@@ -110,5 +110,5 @@ pub use self::{
     },
     text::Text,
     time::Timestamp,
-    usage::Usage,
+    usage::{Prices, Usage},
 };

@@ -139,7 +139,6 @@ impl Buffer {
 
     /// Keeps back an end that could be the start of a secret.
     fn end_text_but_for_a_secret(&mut self, secrets: &Secrets) {
-        self.text = secrets.mask(&self.text);
         let rest = self.text.split_off(self.text.len() - secrets.unfinished(&self.text));
         self.end_text(secrets);
         self.text = rest;

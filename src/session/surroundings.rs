@@ -11,7 +11,7 @@ use super::turn::Turn;
 use crate::{
     Permission, Result, Workspace,
     lifecycle::{command::Verb, site::Site},
-    secrets::password_in,
+    secrets::opens_store,
     worktree::{REPOSITORY_VARIABLES, Worktree},
 };
 
@@ -56,16 +56,8 @@ impl Turn {
     /// This process's variables that hold the store's password, which an agent with a shell must not inherit.
     pub fn store_variables(&self) -> Vec<OsString> {
         let passwords = self.session().caller.tree.common().store.secrets();
-        let holds_one = |value: &str| {
-            passwords.iter().any(|password| {
-                value == password
-                    || password_in(value) == Some(password)
-                    || value.contains(&format!("password={password}"))
-            })
-        };
-        let is_store = |name: &OsString, value: &str| name == "SUBAGENTS_STORE" && value.contains("://");
         let variables = std::env::vars_os()
-            .filter(|(name, value)| value.to_str().is_some_and(|value| holds_one(value) || is_store(name, value)));
+            .filter(|(name, value)| opens_store(&name.to_string_lossy(), &value.to_string_lossy(), &passwords));
         variables.map(|(name, _)| name).collect()
     }
 
@@ -75,9 +67,15 @@ impl Turn {
     }
 
     /// The text without the store's password, or the value of any variable that is named like a key, a token, a secret
-    /// or a password. Errors, progress and recorded activity are masked without this.
+    /// or a password. A short or common value, such as `postgres`, is masked only as a URL's password. Errors, progress
+    /// and recorded activity are masked without this.
     pub fn mask(&self, text: &str) -> String {
         self.live.secrets(&self.session().caller.tree).mask(text)
+    }
+
+    /// Has this run [mask](Self::mask) one more value, such as a key that no variable holds.
+    pub fn keep_secret(&self, secret: &str) {
+        self.live.secrets(&self.session().caller.tree).add(secret);
     }
 
     /// What the rules say of one use of a tool that may go by any of `names`. `subject` is its command or its path,
