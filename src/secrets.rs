@@ -102,7 +102,8 @@ impl Secrets {
 
     /// A password that is also the user's, the host's or the database's name is a common word in that project.
     fn add_password(&self, password: &str, url: &str) {
-        let is_also_a_name = url.split([':', '/', '@', '?', '&', '=', ' ']).filter(|part| *part == password).count() > 1;
+        let is_also_a_name =
+            url.split([':', '/', '@', '?', '&', '=', ' ']).filter(|part| *part == password).count() > 1;
         if is_also_a_name {
             self.add_inside_urls(password);
         } else {

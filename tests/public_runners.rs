@@ -10,6 +10,9 @@ mod model;
 mod process;
 #[path = "../src/program/mod.rs"]
 mod program;
+/// The masker, for a server that is started before any turn. It uses nothing of the crate.
+#[path = "../src/secrets.rs"]
+mod secrets;
 /// Only its helpers for strings are used.
 #[path = "../src/text.rs"]
 mod text;

@@ -96,36 +96,6 @@ impl Observer {
         root.ok_or_else(|| Error::UnknownAgent { id: id.to_string(), candidates: Vec::new() })
     }
 
-    /// The agent and all below it. This reads one status row per agent, and no journal.
-    /// The agent that a person means: a root's name, an id, or the start or end of just one id.
-    ///
-    /// # Errors
-    /// [`Error::UnknownAgent`] or [`Error::AmbiguousAgent`], with the candidates.
-    pub async fn resolve(&self, text: &str) -> Result<AgentId> {
-        let roots = self.roots().await?;
-        if let Some(root) = roots.iter().find(|root| root.name == text) {
-            return Ok(root.id);
-        }
-        let digits = text.trim().replace('-', "").to_ascii_lowercase();
-        let is_id = (1..=32).contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let found = if is_id { self.store.search(&digits, CANDIDATES).await? } else { Vec::new() };
-        let id = crate::text::head(text, 200).to_owned();
-        match found[..] {
-            [(_, agent)] => Ok(agent),
-            [] => {
-                let newest = roots.iter().rev().take(CANDIDATES);
-                Err(Error::UnknownAgent {
-                    id,
-                    candidates: newest.map(|root| format!("{} ({})", root.name, root.id)).collect(),
-                })
-            }
-            _ => Err(Error::AmbiguousAgent {
-                id,
-                candidates: found.iter().map(|(_, agent)| agent.to_string()).collect(),
-            }),
-        }
-    }
-
     /// The agent and all below it. This reads one status row per agent, and no journal unless a row is damaged.
     pub async fn tree_status(&self, id: AgentId) -> Result<TreeStatus> {
         self.checked_tree(&self.root_of(id).await?, id).await

@@ -58,7 +58,7 @@ async fn a_key_is_sent_and_never_stored_even_if_the_server_quotes_it() {
     let server =
         ModelServer::start(|request| Reply::Error(401, None, format!("bad key: {}", request.authorization))).await;
     let sandbox = Sandbox::new();
-    start(&sandbox, &server).finish().exits(1, &["bad key: Bearer [key]"]);
+    start(&sandbox, &server).finish().exits(1, &["bad key: Bearer [secret]"]);
     assert_eq!(server.requests()[0].authorization, format!("Bearer {KEY}"));
     for file in ["subagents.db", "subagents.db-wal"] {
         assert!(!String::from_utf8_lossy(&std::fs::read(sandbox.path(file)).unwrap_or_default()).contains(KEY));

@@ -45,7 +45,7 @@ async fn they_read_the_folder_and_nothing_else() {
             "7\tline 7\n[the file has 5000 lines; go on with offset 8]",
         ),
         (read("many"), "go on with offset 1"),
-        (read(".env"), "KEY=[key]"),
+        (read(".env"), "KEY=[secret]"),
         (read("../secret"), "outside your folder"),
         (read(path("secret").to_str().unwrap()), "outside your folder"),
         (read("out"), "outside your folder"),

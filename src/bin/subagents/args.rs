@@ -298,7 +298,7 @@ pub struct Run {
 /// Limits of a whole tree. They are stored with it.
 #[derive(Args)]
 pub struct Budget {
-    /// Start no model call once the tree has cost this many US dollars. Only priced calls count
+    /// Start no model call once the tree has cost this many US dollars. A model that reports no cost needs --price
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub budget_usd: Option<f64>,
     /// Start no model call once the tree has used this many tokens
@@ -334,8 +334,8 @@ pub struct Work {
     /// The tokens of a model's context, so that a conversation is shortened before it is refused
     #[arg(long, value_name = "MODEL=TOKENS", env = "SUBAGENTS_CONTEXTS", value_delimiter = ',', value_parser = context)]
     pub context: Vec<(String, u64)>,
-    /// An OpenAI-style server for all model calls
-    #[arg(long, value_name = "URL", env = "OPENAI_BASE_URL", hide_env_values = true)]
+    /// An OpenAI-style server for all model calls. OPENAI_BASE_URL is one for those that have no other address
+    #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
     /// Another address for one provider, in its own format, such as anthropic=https://gateway.internal/v1
     #[arg(long, value_name = "PROVIDER=URL", value_parser = provider_url)]

@@ -15,7 +15,7 @@ use crate::{
     args::{Options, Run},
     asks, carry_on, detach, inputs,
     joining::Opening,
-    outage, outcome, output, progress, setup,
+    outage, outcome, output, progress, runners, setup,
 };
 
 const NAME_BYTES: usize = 100;
@@ -26,6 +26,9 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let find = |folder: &Folder| folder.agents().iter().find(|file| file.spec().name() == run.agent).cloned();
     let folder = agents::load(options, |folder, file| find(folder).is_some_and(|top| may_use(top.spec(), file)))?;
     let spec = run.work.spec_of(&find(&folder).ok_or_else(|| unknown(&run.agent, &folder))?);
+    if run.budget.budget_usd.is_some() {
+        runners::check_price(&run.work, &spec).await?;
+    }
     run.read_list()?;
 
     let stop = setup::log_and_listen()?;
@@ -33,7 +36,6 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let opening = Opening { options, folder: &folder, work: &run.work, root: &root, agent: Some(&run.agent) };
     let opened = setup::until_stopped(&stop, opening.start(async |runtime| open(runtime, &root, &run).await)).await;
     let (runtime, session) = opened.ok_or(NOT_SPAWNED)??;
-    run.budget.warn_if_unpriced(&run.work);
     let mut spawned = None;
     let work = async {
         let ids = spawned.insert(outage::while_starting(async || start(&session, &spec, &run).await).await?);

@@ -2,21 +2,76 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use subagents::{AcpRunner, HostTool, McpTools, ModelRunner, ProcessRunner, Runner, Turn, TurnResult, async_trait};
+use subagents::{
+    AcpRunner, AgentSpec, HostTool, McpTools, ModelRunner, Prices, ProcessRunner, Runner, Turn, TurnResult,
+    async_trait, store::Store,
+};
 
-use crate::{Failure, args::Work};
+use crate::{Failure, args::Work, output};
+
+/// The coding agents that report tokens, and no cost.
+const REPORT_NO_COST: [&str; 2] = ["codex", "gemini"];
 
 /// The file tools, and those of the MCP servers, which this starts.
 pub async fn host_tools(mcp_configs: &[PathBuf]) -> Result<Vec<HostTool>, Failure> {
+    host_tools_for(mcp_configs, None).await
+}
+
+/// The same, with the store's password kept from the servers.
+pub async fn host_tools_for(mcp_configs: &[PathBuf], store: Option<&dyn Store>) -> Result<Vec<HostTool>, Failure> {
     let mut tools = Vec::from([HostTool::read(), HostTool::grep(), HostTool::glob()].map(HostTool::only_if_named));
     for file in mcp_configs {
-        tools.extend(McpTools::from_file(file).await?);
+        let served = match store {
+            Some(store) => McpTools::from_file_for(file, store).await?,
+            None => McpTools::from_file(file).await?,
+        };
+        for warning in served.warnings() {
+            output::note(format_args!("warning: {}: {warning}", file.display()));
+        }
+        for tool in served {
+            if tools.iter().any(|other| other.name() == tool.name()) {
+                output::note(format_args!("warning: two servers have the tool {}; the later one is used", tool.name()));
+            }
+            tools.push(tool);
+        }
     }
     Ok(tools)
 }
 
+fn prices(work: &Work) -> Prices {
+    let mut prices = Prices::new().required();
+    for price in &work.price {
+        prices = prices.price(&price.model, price.input, price.output);
+        if let Some(read) = price.cache_read {
+            prices = prices.cache_price(&price.model, read, price.cache_write);
+        }
+    }
+    prices
+}
+
+/// Refuses an agent whose calls a budget in dollars could not count.
+pub async fn check_price(work: &Work, spec: &AgentSpec) -> Result<(), Failure> {
+    let unpriced = match spec.get_acp() {
+        [] if spec.get_command().is_empty() => model_runner(work, Vec::new())?.unpriced_model(spec).await,
+        [agent] if REPORT_NO_COST.contains(&agent.as_str()) => {
+            let prices = prices(work);
+            let is_priced = prices.has(agent) || spec.get_model().is_some_and(|model| prices.has(model));
+            (!is_priced).then(|| agent.clone())
+        }
+        _ => None,
+    };
+    match unpriced {
+        Some(name) => Err(format!(
+            "--budget-usd cannot count the calls of `{name}`, which has no price; add --price {name}=IN/OUT, in dollars \
+             per million tokens (0/0 if it is free)"
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
 fn model_runner(work: &Work, tools: Vec<HostTool>) -> subagents::Result<ModelRunner> {
-    let mut runner = tools.into_iter().fold(ModelRunner::new()?, ModelRunner::tool);
+    let mut runner = tools.into_iter().fold(ModelRunner::new()?, ModelRunner::tool).prices(prices(work));
     if let Some(model) = work.model.as_ref().filter(|model| !model.is_empty()) {
         runner = runner.default_model(model);
     }
@@ -31,12 +86,6 @@ fn model_runner(work: &Work, tools: Vec<HostTool>) -> subagents::Result<ModelRun
     }
     for (model, tokens) in &work.context {
         runner = runner.context(model, *tokens);
-    }
-    for price in &work.price {
-        runner = runner.price(&price.model, price.input, price.output);
-        if let Some(read) = price.cache_read {
-            runner = runner.cache_price(&price.model, read, price.cache_write.unwrap_or(price.input));
-        }
     }
     Ok(if work.stream { runner.stream() } else { runner })
 }

@@ -15,7 +15,6 @@ pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
     let folder = agents::load_some(options)?;
     let stop = setup::log_and_listen()?;
     let runtime = options.start(&folder, &mcp.work, Scope::Host, None).await?;
-    mcp.budget.warn_if_unpriced(&mcp.work);
     let name = mcp.root.unwrap_or_else(|| setup::new_root_name("mcp"));
     let limits = mcp.budget.add_to(mcp.work.limits(mcp.max_running));
     let keep_ended = mcp.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);

@@ -96,14 +96,18 @@ impl Options {
         only: Option<&str>,
     ) -> Result<Runtime, Failure> {
         let is_any_type = matches!(scope, Scope::Resume | Scope::Helper);
-        let tools = runners::host_tools(&work.mcp_config).await?;
+        if work.capacity == Some(0) && !self.is_postgres() {
+            return Err("--capacity 0 leaves every turn to workers, and only a PostgreSQL store has those".into());
+        }
+        let store = self.open(Mode::Create).await?;
+        let tools = runners::host_tools_for(&work.mcp_config, Some(&*store)).await?;
         for file in
             folder.agents().iter().filter(|file| !is_any_type && only.is_none_or(|name| name == file.spec().name()))
         {
             agents::warn_of_lacking_tools(folder, &work.spec_of(file), &Tools::all(), &tools);
         }
         let runner = runners::BySpec::new(work, tools)?;
-        let mut builder = Runtime::builder().shared_store(self.open(Mode::Create).await?);
+        let mut builder = Runtime::builder().shared_store(store);
         for file in folder.agents() {
             builder = builder.agent(work.spec_of(file), runner.clone());
         }
@@ -172,14 +176,6 @@ impl Budget {
             limits = limits.budget_tokens(tokens);
         }
         self.max_agents.map_or(limits.clone(), |most| limits.max_agents(most.get()))
-    }
-
-    pub fn warn_if_unpriced(&self, work: &Work) {
-        if self.budget_usd.is_some() && work.price.is_empty() {
-            output::note(
-                "warning: --budget-usd counts only calls whose cost is known; give --price, or --budget-tokens too",
-            );
-        }
     }
 }
 

@@ -13,7 +13,6 @@ use crate::{
 };
 
 pub(super) struct Calls<'a> {
-    runner: &'a ModelRunner,
     turn: &'a Turn,
     pub toolbox: Toolbox,
     /// The host's tools that this agent may call.
@@ -28,7 +27,7 @@ impl<'a> Calls<'a> {
                 && host.is_for(turn.spec())
                 && !toolbox.contains(host.name())
         };
-        Self { runner, turn, hosted: runner.tools.iter().filter(is_held).collect(), toolbox }
+        Self { turn, hosted: runner.tools.iter().filter(is_held).collect(), toolbox }
     }
 
     pub fn tools(&self) -> Vec<Tool> {
@@ -71,8 +70,8 @@ impl<'a> Calls<'a> {
         let result = match host {
             _ if *state == CallState::Refused => error("the person refused this call"),
             Some(host) => match host.call(turn, call.arguments.as_str().into()).await {
-                Ok(text) => Ok(fit(self.runner.without_keys(&text), room)),
-                Err(why) => error(&self.runner.without_keys(&why.to_string())),
+                Ok(text) => Ok(fit(turn.mask(&text), room)),
+                Err(why) => error(&turn.mask(&why.to_string())),
             },
             // Local servers repeat their ids, so a call is known by its place in the turn.
             None if self.toolbox.contains(&call.name) => {
@@ -85,10 +84,23 @@ impl<'a> Calls<'a> {
                 Err(unknown) => error(&unknown.to_string()),
             },
         };
-        turn.emit(Activity::tool(&title, if result.is_ok() { ToolState::Completed } else { ToolState::Failed }))?;
+        let ending = match &result {
+            Ok(_) => ToolState::Completed,
+            Err(_) if *state == CallState::Refused => ToolState::Refused,
+            Err(_) => ToolState::Failed,
+        };
+        turn.emit(Activity::tool(&title, ending))?;
         let (Ok(text) | Err(text)) = result;
         let entry = Entry::ToolResult { call: place, text };
         turn.transcribe(&entry).await.map(|()| entry)
+    }
+}
+
+impl Drop for Calls<'_> {
+    fn drop(&mut self) {
+        for let_go in self.hosted.iter().filter_map(|host| host.after_run.as_ref()) {
+            let_go(self.turn.agent_id());
+        }
     }
 }
 

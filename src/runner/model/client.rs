@@ -3,31 +3,19 @@
 use std::time::Duration;
 
 use super::{
-    ModelRunner,
-    dialect::{Dialect, Reading, Said, Stop, Tokens},
+    ModelRunner, address,
+    dialect::{Reading, Said, Stop},
     failure::{Failure, Kind},
     request::{Extra, Prompt},
     route::Route,
 };
 use crate::{Error, Permit, Retry, StoreErrorKind, Turn, TurnError, Usage, text::head};
 
-/// The delays of one call add up to no more. Past that, the cause is of more use to a parent than a timeout.
+/// The delays that a failing server asks of one call add up to no more. Past that, the cause is of more use to a parent
+/// than a timeout.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
-/// Of the price of input, for tokens that Anthropic writes to its cache.
-const ANTHROPIC_CACHE_WRITE: f64 = 1.25;
-
-/// US dollars per million tokens.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Price {
-    pub input: f64,
-    pub output: f64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct CachePrice {
-    pub read: f64,
-    pub write: f64,
-}
+/// Where the provider has not counted. Few texts have fewer.
+pub(super) const BYTES_PER_TOKEN: f64 = 3.0;
 
 /// The calls of one run.
 pub(super) struct Client<'a> {
@@ -48,7 +36,11 @@ pub(super) enum Completion {
 
 impl<'a> Client<'a> {
     pub async fn new(runner: &'a ModelRunner, turn: &'a Turn) -> Result<Self, TurnError> {
-        let route = runner.route(runner.model(turn.model().unwrap_or("inherit"))?).await?;
+        if let Some(key) = &runner.api_key {
+            turn.keep_secret(key);
+        }
+        let model = runner.model(turn.model().unwrap_or("inherit"))?;
+        let route = runner.route(model, &address::of_this_process).await?;
         Ok(Self { runner, turn, route, refused: Vec::new() })
     }
 
@@ -57,17 +49,27 @@ impl<'a> Client<'a> {
         prompt: Prompt<'_>,
         said: impl Fn() -> Vec<Said<'s>>,
     ) -> Result<Completion, TurnError> {
-        let (runner, turn) = (self.runner, self.turn);
-        let (mut tries, mut waited) = (0, Duration::ZERO);
+        let runner = self.runner;
+        let turn = self.turn;
+        let mut tries = 0;
+        let mut waited = Duration::ZERO;
         loop {
-            // The budget may be spent during the wait at the gate.
-            let permit = enter_gate_of(turn, &self.route.model).await?;
+            if !self.route.reports_cost {
+                runner.prices.check(turn, &self.route.model)?;
+            }
+            // A spent budget does not wait for a limit to lift, and one may be spent during the wait.
             turn.check_budget().await?;
+            let permit = turn.enter_service(&self.route.model).await?;
+            let plain_permit = self.enter_gate_of_plain_name().await?;
+            turn.check_budget().await?;
+
             let request = runner.request(turn, &self.route, prompt, said(), &self.refused);
             let extras = request.extras.clone();
             let (failure, partial) = match runner.send(turn, &self.route, request).await {
                 Ok(reading) => {
-                    let usage = self.usage(reading.tokens);
+                    permit.succeeded();
+                    let usage = self.usage(&reading, || bytes_of(prompt, &said()));
+                    self.route.reports_cost &= usage.unpriced_calls() == 0;
                     let Some(failure) = failure_of(&reading.stop) else {
                         return Ok(Completion::Reply(reading.into(), usage));
                     };
@@ -77,15 +79,21 @@ impl<'a> Client<'a> {
                 Err(failure) => (failure, String::new()),
             };
             let message = self.describe(&failure);
-            let pause = failure.retry_after.unwrap_or_else(|| self.backoff(tries));
-            if let Some(permit) = permit.filter(|_| failure.kind == Kind::Throttled) {
-                permit.pause_gate(pause);
-            }
 
             let words = failure.cause.to_lowercase();
             let named = extras.into_iter().find(|extra| extra.words().iter().any(|word| words.contains(word)));
             match (failure.kind, named) {
                 (Kind::ContextFull, _) => return Ok(Completion::ContextFull(message)),
+                (Kind::Throttled, _) => {
+                    permit.throttled(failure.retry_after, &message);
+                    let when = failure.retry_after.map_or("later".into(), |delay| format!("in {}", in_words(delay)));
+                    turn.progress(format!("{message}; trying again {when}")).await?;
+                    continue;
+                }
+                (Kind::NoAccess, _) => {
+                    permit.refuse_all(&message);
+                    return Err(TurnError::new(message));
+                }
                 (Kind::BadRequest, Some(extra)) => {
                     turn.progress(format!("{message}; trying again without {extra}")).await?;
                     let has_native = said().iter().any(|said| matches!(said, Said::Model { native: Some(_), .. }));
@@ -96,22 +104,34 @@ impl<'a> Client<'a> {
                     continue;
                 }
                 (Kind::BadRequest | Kind::Lasting, _) => return Err(TurnError::new(message).partial_output(partial)),
-                (Kind::Passing | Kind::Throttled, _) => {}
+                (Kind::Passing, _) => drop((permit, plain_permit)),
             }
 
-            (tries, waited) = (tries + 1, waited.saturating_add(failure.retry_after.unwrap_or_default()));
-            let delay =
-                humantime::format_duration(Duration::from_millis(pause.as_millis().try_into().unwrap_or(u64::MAX)));
+            let pause = failure.retry_after.unwrap_or_else(|| self.backoff(tries));
+            tries += 1;
+            waited = waited.saturating_add(failure.retry_after.unwrap_or_default());
             let why = if waited > LONGEST_WAIT {
-                format!("it asks for a wait of {delay}, and a call waits five minutes in all")
+                format!("it asks for a wait of {}, and a call waits five minutes in all", in_words(pause))
             } else if tries >= runner.request_attempts {
                 format!("tried {tries} times")
             } else {
-                turn.progress(format!("{message}; trying again in {delay}")).await?;
+                turn.progress(format!("{message}; trying again in {}", in_words(pause))).await?;
                 tokio::time::sleep(pause).await;
                 continue;
             };
             return Err(TurnError::transient(format!("{message} ({why})")).partial_output(partial));
+        }
+    }
+
+    /// A gate that was given to `gpt-4o` binds `openai/gpt-4o` too.
+    async fn enter_gate_of_plain_name(&self) -> Result<Option<Permit>, Error> {
+        if self.route.name == self.route.model {
+            return Ok(None);
+        }
+        match self.turn.enter(&self.route.name).await {
+            Err(Error::UnknownGate { .. }) => Ok(None),
+            Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => Ok(None),
+            entered => entered.map(Some),
         }
     }
 
@@ -125,35 +145,41 @@ impl<'a> Client<'a> {
     fn describe(&self, failure: &Failure) -> String {
         let model = &self.route.model;
         let hint = if self.route.is_guess {
-            "; no provider is known by that name, so it went to a local Ollama. Write `PROVIDER::NAME`, or give a base URL"
+            "; that name does not say whose it is, so it went to Ollama. Write `PROVIDER::NAME`, or give a base URL"
         } else {
             ""
         };
-        let cause = self.turn.mask(&self.runner.without_keys(&failure.cause));
+        let cause = self.turn.mask(&failure.cause);
         format!("the call of the model `{model}` failed: {}{hint}", head(&cause, 1000))
     }
 
-    fn usage(&self, tokens: Option<Tokens>) -> Usage {
+    fn usage(&self, reading: &Reading, request_bytes: impl Fn() -> usize) -> Usage {
+        let prices = &self.runner.prices;
+        let model = &self.route.model;
         // Some servers count nothing, and say zero.
-        let Some(tokens) = tokens.filter(|tokens| tokens.input > 0 || tokens.output > 0) else {
+        if let Some(tokens) = reading.tokens.filter(|tokens| tokens.input > 0 || tokens.output > 0) {
+            let usage = Usage::call(tokens.input, tokens.output).cached(tokens.cached);
+            let reported = tokens.cost_usd.map_or(usage, |usd| usage.cost(usd));
+            return prices.apply(model, reported, tokens.written_to_cache);
+        }
+        if !prices.bind(self.turn) || !prices.has(model) {
             return Usage::unknown();
-        };
-        let usage = Usage::call(tokens.input, tokens.output).cached(tokens.cached);
-        let Some(price) = self.runner.prices.get(&self.route.model) else {
-            return tokens.cost_usd.map_or(usage, |usd| usage.cost(usd));
-        };
-        let write = if self.route.dialect == Dialect::Anthropic { ANTHROPIC_CACHE_WRITE } else { 1.0 };
-        let cache = self.runner.cache_prices.get(&self.route.model).copied();
-        let cache = cache.unwrap_or(CachePrice { read: price.input, write: price.input * write });
-        let uncached = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.written_to_cache);
-        let parts = [
-            (uncached, price.input),
-            (tokens.cached, cache.read),
-            (tokens.written_to_cache, cache.write),
-            (tokens.output, price.output),
-        ];
-        usage.cost(parts.iter().map(|&(count, price)| count as f64 * price).sum::<f64>() / 1e6)
+        }
+        // The budget would never be reached, so the call is charged by its size.
+        let tokens = |bytes: usize| (bytes as f64 / BYTES_PER_TOKEN).ceil() as u64;
+        let reply_bytes = reading.text.len() + reading.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
+        let estimate = Usage::call(tokens(request_bytes()), tokens(reply_bytes));
+        Usage::unknown().cost(prices.apply(model, estimate, 0).cost_usd())
     }
+}
+
+fn bytes_of(prompt: Prompt<'_>, said: &[Said<'_>]) -> usize {
+    let tools = serde_json::to_string(prompt.tools).map_or(0, |json| json.len());
+    prompt.system.len() + tools + said.iter().flat_map(Said::texts).map(str::len).sum::<usize>()
+}
+
+fn in_words(delay: Duration) -> humantime::FormattedDuration {
+    humantime::format_duration(Duration::from_millis(delay.as_millis().try_into().unwrap_or(u64::MAX)))
 }
 
 fn failure_of(stop: &Stop) -> Option<Failure> {
@@ -162,24 +188,5 @@ fn failure_of(stop: &Stop) -> Option<Failure> {
         Stop::ContextFull => Some(Failure::new(Kind::ContextFull, "the reply reached the end of the model's context")),
         Stop::Interrupted(cause) => Some(Failure::new(Kind::Passing, cause)),
         Stop::Refused(cause) | Stop::Unknown(cause) => Some(Failure::new(Kind::Lasting, cause.trim())),
-    }
-}
-
-/// `None` if the model has no gate.
-async fn enter_gate_of(turn: &Turn, model: &str) -> Result<Option<Permit>, Error> {
-    match turn.enter(model).await {
-        Err(Error::UnknownGate { .. }) => Ok(None),
-        Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => Ok(None),
-        entered => entered.map(Some),
-    }
-}
-
-impl ModelRunner {
-    /// A server may quote the key that it refuses, and a tool may come across one.
-    pub(super) fn without_keys(&self, text: &str) -> String {
-        let variables = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"_API_KEY"));
-        let keys = variables.filter_map(|(_, key)| key.into_string().ok()).chain(self.api_key.clone());
-        keys.filter(|key| key.trim().len() >= 8)
-            .fold(text.into(), |text: String, key| text.replace(key.trim(), "[key]"))
     }
 }

@@ -28,17 +28,21 @@ const CONTEXT_FULL: [&str; 14] = [
     "model token limit",
     "reduce the length",
 ];
-const QUOTA_SPENT: [&str; 9] = [
+/// No wait helps with these.
+const ACCOUNT_EMPTY: [&str; 8] = [
     "insufficient_quota",
+    "exceeded_current_quota",
     "billing_hard_limit",
+    "billing_not_active",
     "credit balance",
     "insufficient balance",
     "insufficient credits",
-    "usage limits",
     "spend_limit",
-    "perday",
-    "per-day",
 ];
+/// Of a refusal whose status is not 401.
+const BAD_KEY: [&str; 4] = ["api_key_invalid", "invalid_api_key", "incorrect api key", "authentication_error"];
+/// Of a limit that lifts, whose status is not 429.
+const LIMITED: [&str; 3] = ["rate_limit", "usage limit", "usage_limit"];
 /// Of an error inside HTTP 200 that has no status of its own.
 const LASTING: [&str; 6] = ["invalid_", "authentication", "permission", "not_found", "content_filter", "policy"];
 
@@ -51,8 +55,10 @@ static DELAY: LazyLock<Option<Regex>> = LazyLock::new(|| {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Passing,
-    /// Too many requests.
+    /// A rate or usage limit.
     Throttled,
+    /// A bad key or an empty account, which every call would meet.
+    NoAccess,
     ContextFull,
     /// The server does not take the request as it is.
     BadRequest,
@@ -85,8 +91,12 @@ impl Failure {
         let (words, code) = (body.to_lowercase(), status.map(|status| status.as_u16()));
         let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let cause = status.map_or_else(|| body.into(), |status| format!("{status}: {body}"));
-        if code == Some(402) || has_any(&QUOTA_SPENT) {
-            return Self::new(Kind::Lasting, format!("the account's quota or credit is spent: {cause}"));
+        // Gemini's word for a model that the account's plan does not have.
+        if code == Some(402) || has_any(&ACCOUNT_EMPTY) || words.contains("limit: 0,") {
+            return Self::new(Kind::NoAccess, format!("the account's quota or credit is spent: {cause}"));
+        }
+        if code == Some(401) || has_any(&BAD_KEY) {
+            return Self::new(Kind::NoAccess, cause);
         }
         let kind = match code {
             Some(413) => Kind::ContextFull,
@@ -94,10 +104,10 @@ impl Failure {
             Some(429) if words.contains("request too large") => Kind::ContextFull,
             Some(429) => Kind::Throttled,
             _ if has_any(&CONTEXT_FULL) => Kind::ContextFull,
+            None | Some(400 | 403) if has_any(&LIMITED) => Kind::Throttled,
             Some(400 | 422) => Kind::BadRequest,
             Some(408 | 500..) => Kind::Passing,
             Some(_) => Kind::Lasting,
-            None if words.contains("rate_limit") => Kind::Throttled,
             None if has_any(&LASTING) => Kind::Lasting,
             None => Kind::Passing,
         };

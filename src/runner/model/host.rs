@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
-use crate::{AgentSpec, Turn, TurnResult, tools::Tool};
+use crate::{AgentId, AgentSpec, Turn, TurnResult, tools::Tool};
 
 type Handler = dyn Fn(Turn, Value) -> BoxFuture<'static, TurnResult> + Send + Sync;
 
@@ -26,6 +26,8 @@ pub struct HostTool {
     pub(super) tool: Tool,
     handler: Arc<Handler>,
     must_be_named: bool,
+    /// Lets go of what the tool keeps for an agent, when that agent's run ends.
+    pub(super) after_run: Option<Arc<dyn Fn(AgentId) + Send + Sync>>,
 }
 
 impl fmt::Debug for HostTool {
@@ -46,7 +48,13 @@ impl HostTool {
         F: Future<Output = TurnResult> + Send + 'static,
     {
         let tool = Tool::new(name, description, parameters);
-        Self { tool, handler: Arc::new(move |turn, arguments| handler(turn, arguments).boxed()), must_be_named: false }
+        let handler = Arc::new(move |turn, arguments| handler(turn, arguments).boxed());
+        Self { tool, handler, must_be_named: false, after_run: None }
+    }
+
+    #[cfg(all(feature = "mcp-client", unix))]
+    pub(super) fn after_each_run(self, let_go: impl Fn(AgentId) + Send + Sync + 'static) -> Self {
+        Self { after_run: Some(Arc::new(let_go)), ..self }
     }
 
     /// Offers it only to an agent whose own spec [names](AgentSpec::names_tool) it, and not to one that holds all tools.

@@ -1,13 +1,16 @@
 //! A model in a tool-calling loop as the child.
 
+mod address;
 mod calls;
 mod client;
+mod cut_input;
 mod dialect;
 mod failure;
 mod files;
 mod host;
 #[cfg(all(feature = "mcp-client", unix))]
-mod mcp;
+pub(crate) mod mcp;
+mod provider;
 mod request;
 mod route;
 mod shorten;
@@ -18,18 +21,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 
-use self::client::{CachePrice, Price};
 pub use self::host::HostTool;
 #[cfg(all(feature = "mcp-client", unix))]
 pub use self::mcp::McpTools;
-use crate::{Error, Result, Runner, Turn, TurnResult};
+use crate::{AgentSpec, Error, Prices, Result, Runner, Turn, TurnResult};
 
 /// Runs the spec's instructions on its model, with its tool sets and those of the host's tools that it holds.
 ///
 /// Every reply and tool result is journaled, so a resumed attempt repeats no finished call, and a follow-up goes on
-/// with the same conversation, shortened if it outgrows the context. The provider follows from the model's name. Its
-/// key is read from the environment (`OPENAI_API_KEY`, `ANTHROPIC_API_KEY` and so on) for each request, and is never
-/// stored.
+/// with the same conversation, shortened if it outgrows the context. The provider follows from the model's name, and
+/// a name that could be a local model's goes to Ollama. A provider's address and key are read from its usual variables
+/// (`OLLAMA_HOST`, `ANTHROPIC_BASE_URL`, `OPENAI_API_KEY` and so on), and are never stored.
 ///
 /// ```
 /// # use subagents::ModelRunner;
@@ -39,14 +41,15 @@ use crate::{Error, Result, Runner, Turn, TurnResult};
 #[derive(Clone)]
 pub struct ModelRunner {
     client: genai::Client,
+    /// The one inside `client`.
+    http: reqwest::Client,
     base_url: Option<String>,
     provider_urls: BTreeMap<String, String>,
     api_key: Option<String>,
     streams: bool,
     default_model: Option<String>,
     aliases: BTreeMap<String, String>,
-    prices: BTreeMap<String, Price>,
-    cache_prices: BTreeMap<String, CachePrice>,
+    prices: Prices,
     contexts: BTreeMap<String, u64>,
     tools: Vec<HostTool>,
     request_timeout: Duration,
@@ -65,24 +68,28 @@ impl ModelRunner {
     /// # Errors
     /// The HTTP client cannot be built.
     pub fn new() -> Result<Self> {
+        let http = genai::WebConfig::default().apply_to_builder(reqwest::Client::builder());
+        let http = http.build().map_err(no_client)?;
         Ok(Self {
-            client: genai::Client::new().map_err(|error| Error::setup(format!("no HTTP client: {error}")))?,
+            client: genai::Client::builder().with_reqwest(http.clone()).build().map_err(no_client)?,
+            http,
             base_url: None,
             provider_urls: BTreeMap::new(),
             api_key: None,
             streams: false,
             default_model: None,
             aliases: BTreeMap::new(),
-            prices: BTreeMap::new(),
-            cache_prices: BTreeMap::new(),
+            prices: Prices::new(),
             contexts: BTreeMap::new(),
             tools: Vec::new(),
-            request_timeout: Duration::from_secs(300),
+            request_timeout: Duration::from_secs(3600),
             request_attempts: 5,
         })
     }
 
     /// Sends every request to this OpenAI-style server, such as `http://127.0.0.1:8080/v1`, whatever the model.
+    /// The exceptions are a provider with a [URL of its own](Self::provider_url), and a model named `provider::name`
+    /// whose provider's address is in a variable.
     #[must_use]
     pub fn base_url(self, url: impl AsRef<str>) -> Self {
         Self { base_url: Some(url.as_ref().into()), ..self }
@@ -94,12 +101,8 @@ impl ModelRunner {
     /// # Errors
     /// No provider has that name.
     pub fn provider_url(mut self, provider: &str, url: impl Into<String>) -> Result<Self> {
-        let name = provider.to_lowercase().replace("openrouter", "open_router");
-        if genai::adapter::AdapterKind::from_lower_str(&name).is_none() {
-            let known = "openai, anthropic, gemini, deepseek, mistral, openrouter and ollama";
-            return Err(Error::setup(format!("{provider:?} is no provider; among them are {known}")));
-        }
-        self.provider_urls.insert(name, url.into());
+        let known = provider::called(provider).ok_or_else(|| Error::setup(route::no_such_provider(provider)))?;
+        self.provider_urls.insert(known.as_lower_str().into(), url.into());
         Ok(self)
     }
 
@@ -114,8 +117,8 @@ impl ModelRunner {
     /// # Errors
     /// The client cannot be used.
     pub fn http_client(self, client: reqwest::Client) -> Result<Self> {
-        let client = genai::Client::builder().with_reqwest(client).build();
-        Ok(Self { client: client.map_err(|error| Error::setup(format!("no HTTP client: {error}")))?, ..self })
+        let http = client.clone();
+        Ok(Self { client: genai::Client::builder().with_reqwest(client).build().map_err(no_client)?, http, ..self })
     }
 
     /// Asks for streams, and [emits](Turn::emit) their text as it arrives.
@@ -146,17 +149,29 @@ impl ModelRunner {
 
     /// What a model costs, in US dollars per million input and output tokens. Other models' calls are unpriced.
     #[must_use]
-    pub fn price(mut self, model: impl Into<String>, input: f64, output: f64) -> Self {
-        self.prices.insert(model.into(), Price { input, output });
-        self
+    pub fn price(self, model: impl Into<String>, input: f64, output: f64) -> Self {
+        Self { prices: self.prices.price(&model.into(), input, output), ..self }
     }
 
     /// What a [priced](Self::price) model's input costs if it is read from the provider's cache, and if it is written to
-    /// it. Default: the price of input, and a quarter more for Anthropic's writes.
+    /// it. Default: the price of input, and a quarter more for Claude's writes.
     #[must_use]
-    pub fn cache_price(mut self, model: impl Into<String>, read: f64, write: f64) -> Self {
-        self.cache_prices.insert(model.into(), CachePrice { read, write });
-        self
+    pub fn cache_price(self, model: impl Into<String>, read: f64, write: f64) -> Self {
+        Self { prices: self.prices.cache_price(&model.into(), read, Some(write)), ..self }
+    }
+
+    /// Replaces all its prices. If they are [required](Prices::required), it makes no call that it cannot price under a
+    /// budget in dollars.
+    #[must_use]
+    pub fn prices(self, prices: Prices) -> Self {
+        Self { prices, ..self }
+    }
+
+    /// The model that an agent of this spec would call as a root's child, if those calls would have no known cost.
+    pub async fn unpriced_model(&self, spec: &AgentSpec) -> Option<String> {
+        let model = self.model(spec.get_model().unwrap_or("inherit")).ok()?;
+        let route = self.route(model, &address::of_this_process).await.ok()?;
+        (!route.reports_cost && !self.prices.has(model)).then_some(route.model)
     }
 
     /// Offers a tool of the host's to each agent that holds it.
@@ -167,17 +182,23 @@ impl ModelRunner {
         self
     }
 
-    /// The time that one request may take, or a stream be silent. Default: 5 minutes.
+    /// The time that one request may take, or a stream be silent. Default: an hour, so that the turn's deadline
+    /// comes first, and a slow reply is not paid for twice.
     #[must_use]
     pub fn request_timeout(self, request_timeout: Duration) -> Self {
         Self { request_timeout, ..self }
     }
 
-    /// How often a request is sent that meets a 408, 429, 5xx, timeout or lost connection. Default: 5.
+    /// How often a request is sent that meets a 408, 5xx, timeout or lost connection. Default: 5. A 429 is not
+    /// counted: the turn waits until the limit has lifted.
     #[must_use]
     pub fn request_attempts(self, request_attempts: u32) -> Self {
         Self { request_attempts, ..self }
     }
+}
+
+fn no_client(error: impl std::fmt::Display) -> Error {
+    Error::setup(format!("no HTTP client: {error}"))
 }
 
 #[async_trait]

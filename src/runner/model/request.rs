@@ -100,6 +100,9 @@ impl ModelRunner {
 
         let mut options = ChatOptions::default().with_capture_raw_body(true).with_capture_usage(counts);
         options.reasoning_effort = effort;
+        if let Some(token) = &route.bearer {
+            options = options.with_extra_headers(("Authorization", format!("Bearer {token}")));
+        }
         let mut body = dialect.conversation(system, said, caches);
         match dialect {
             // The name is in the URL, where genai leaves it whole only if it is given an effort.

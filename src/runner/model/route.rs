@@ -8,7 +8,12 @@ use genai::{
 };
 use reqwest::Url;
 
-use super::{ModelRunner, dialect::Dialect};
+use super::{
+    ModelRunner,
+    address::{self, OLLAMA_PORT, Variables},
+    dialect::Dialect,
+    provider::{self, Certainty, Named},
+};
 use crate::{TurnError, text::quote};
 
 /// Names that agent files use for a class of model, and that no provider serves.
@@ -21,11 +26,27 @@ pub(super) struct Route {
     pub name: String,
     pub provider: AdapterKind,
     pub dialect: Dialect,
-    /// It goes to the runner's base URL, where any server may be.
+    /// It goes to the base URL, where any server may be.
     pub is_any_server: bool,
-    /// It goes to Ollama only since no provider is known by its name.
+    /// It goes to Ollama only since its name does not say whose it is.
     pub is_guess: bool,
+    /// Its replies say what they cost.
+    pub reports_cost: bool,
+    /// Where its server lists the loaded models, if that is an Ollama.
+    pub ollama_status: Option<Url>,
+    /// A gateway's token, for a provider that has its key in another header.
+    pub bearer: Option<String>,
     pub target: ServiceTarget,
+}
+
+/// Where the user sent a model's requests.
+enum Destination {
+    /// The provider's usual address.
+    Usual,
+    /// Another address, that speaks the provider's format.
+    Moved(Url),
+    /// An OpenAI-style server that takes every name.
+    AnyServer(Url),
 }
 
 impl ModelRunner {
@@ -42,66 +63,117 @@ impl ModelRunner {
         })
     }
 
-    pub(super) async fn route(&self, model: &str) -> Result<Route, TurnError> {
-        let (mut provider, mut name) = provider_of(model)?;
-        let own_url = self.provider_urls.get(provider.as_lower_str());
-        let own_url = own_url.or(self.provider_urls.get("openai").filter(|_| provider == AdapterKind::OpenAIResp));
-        let is_any_server = own_url.is_none() && self.base_url.is_some();
-        let is_guess = provider == AdapterKind::Ollama && name == model && own_url.is_none() && !is_any_server;
-        if is_any_server {
-            provider = AdapterKind::OpenAI;
-            // A gateway's own names have this form.
-            name = if model.contains("::") { name } else { model };
+    pub(super) async fn route(&self, model: &str, variables: Variables<'_>) -> Result<Route, TurnError> {
+        let named = provider::read(model, |provider| self.provider_urls.contains_key(provider.as_lower_str()));
+        let destination = self.destination(&named, variables)?;
+        let is_any_server = matches!(destination, Destination::AnyServer(_));
+        let is_guess = named.certainty == Certainty::Unknown && !is_any_server;
+        let namespace = provider::split_namespace(model).map(|(namespace, _)| namespace);
+        if is_guess && let Some(namespace) = namespace {
+            return Err(TurnError::new(no_such_provider(namespace)));
         }
+        let provider = if is_any_server { AdapterKind::OpenAI } else { named.provider };
+        // A gateway's own names have the form `maker/name`.
+        let name = if is_any_server && namespace.is_none() { model } else { named.name };
+        let url = match destination {
+            Destination::Moved(url) | Destination::AnyServer(url) => Some(url),
+            Destination::Usual if provider == AdapterKind::Ollama => Some(address::parse(provider, "localhost")?),
+            Destination::Usual => None,
+        };
 
         let dialect = Dialect::of(provider);
-        // genai takes a last word such as `-max` for an effort, and cuts it off. The body has the true name.
-        let has_suffix = ReasoningEffort::from_model_name(name).0.is_some();
-        let is_in_body = !matches!(dialect, Dialect::Gemini | Dialect::Other);
-        let shown = if has_suffix && is_in_body { format!("{name}.") } else { name.into() };
-        let namespace = model.split_once("::").filter(|_| name != model && !is_any_server);
-        let shown = namespace.map_or(shown.clone(), |(namespace, _)| format!("{namespace}::{shown}"));
-        let mut target = self.client.resolve_service_target(ModelIden::new(provider, shown.clone())).await?;
+        let adapter = if url.is_some() { adapter_that_can_be_moved(provider, namespace) } else { provider };
+        // genai tells some providers' plans apart by the namespace.
+        let plan = namespace.filter(|_| url.is_none() && matches!(provider, AdapterKind::Zai | AdapterKind::Baidu));
+        let shown = name_for_genai(name, dialect, plan);
+        let mut target = self.client.resolve_service_target(ModelIden::new(adapter, shown)).await?;
 
-        if let Some(url) = own_url.or(self.base_url.as_ref()) {
-            target.endpoint = Endpoint::from_owned(as_folder(url)?);
-        }
-        if provider == AdapterKind::Ollama {
-            // Its own format has no place for a call's id, the model's reasoning or a schema.
-            let server = target.endpoint.base_url().trim_end_matches('/').trim_end_matches("/v1");
-            target.endpoint = Endpoint::from_owned(format!("{server}/v1/"));
-            target.model = ModelIden::new(AdapterKind::OpenAI, shown);
-            target.auth = AuthData::from_single("none");
-        }
-        if let Some(key) = &self.api_key {
+        let bearer = if provider == AdapterKind::Anthropic { variables("ANTHROPIC_AUTH_TOKEN") } else { None };
+        let bearer = bearer.filter(|_| self.api_key.is_none());
+        let key = self.api_key.clone().or_else(|| address::key(provider::account_of(provider), variables));
+        if let Some(key) = key.or(bearer.clone()) {
             target.auth = AuthData::from_single(key);
-        } else if is_any_server && std::env::var_os("OPENAI_API_KEY").is_none() {
+        } else if url.is_some() {
             // A local server needs no key.
             target.auth = AuthData::from_single("none");
         }
-        Ok(Route { model: model.into(), name: name.into(), provider, dialect, is_any_server, is_guess, target })
+        if let Some(url) = &url {
+            target.endpoint = Endpoint::from_owned(url.as_str());
+        }
+
+        let is_ollama = |url: &&Url| provider == AdapterKind::Ollama || url.port() == Some(OLLAMA_PORT);
+        let is_openrouter = url.as_ref().is_some_and(|url| url.host_str() == Some("openrouter.ai"));
+        Ok(Route {
+            model: model.into(),
+            name: name.into(),
+            provider,
+            dialect,
+            is_any_server,
+            is_guess,
+            reports_cost: provider == AdapterKind::OpenRouter || is_openrouter,
+            ollama_status: url.as_ref().filter(is_ollama).and_then(|url| url.join("../api/ps").ok()),
+            bearer,
+            target,
+        })
+    }
+
+    /// What was said to this runner comes before the variables, and what names one provider before what names all.
+    fn destination(&self, named: &Named<'_>, variables: Variables<'_>) -> Result<Destination, TurnError> {
+        let account = provider::account_of(named.provider);
+        let own_url = self.provider_urls.get(named.provider.as_lower_str());
+        if let Some(url) = own_url.or(self.provider_urls.get(account.as_lower_str())) {
+            return Ok(Destination::Moved(address::parse(account, url)?));
+        }
+        // OpenAI's variable is also how people name a server of any kind.
+        let is_openai = account == AdapterKind::OpenAI;
+        let own_variable = || if is_openai { Ok(None) } else { address::in_variables(account, variables) };
+        if named.certainty == Certainty::Stated
+            && let Some(url) = own_variable()?
+        {
+            return Ok(Destination::Moved(url));
+        }
+        if let Some(url) = &self.base_url {
+            return Ok(Destination::AnyServer(address::parse(AdapterKind::OpenAI, url)?));
+        }
+        if named.certainty == Certainty::Implied
+            && let Some(url) = own_variable()?
+        {
+            return Ok(Destination::Moved(url));
+        }
+        if (is_openai || named.certainty != Certainty::Stated)
+            && let Some(url) = address::in_variables(AdapterKind::OpenAI, variables)?
+        {
+            let wants_responses = named.certainty == Certainty::Stated && named.provider == AdapterKind::OpenAIResp;
+            return Ok(if wants_responses { Destination::Moved(url) } else { Destination::AnyServer(url) });
+        }
+        Ok(own_variable()?.map_or(Destination::Usual, Destination::Moved))
     }
 }
 
-/// `provider::name`, OpenCode's `provider/name`, or a name that says whose it is.
-fn provider_of(model: &str) -> Result<(AdapterKind, &str), TurnError> {
-    let by_name = AdapterKind::from_model(model)?;
-    if let Some((namespace, name)) = model.split_once("::") {
-        let is_known = by_name != AdapterKind::Ollama || namespace == "ollama";
-        return Ok((by_name, if is_known { name } else { model }));
+pub(super) fn no_such_provider(name: &str) -> String {
+    let known = "openai, anthropic, gemini, deepseek, mistral, openrouter and ollama";
+    format!("{} is no provider; among them are {known}", quote(name))
+}
+
+/// genai's adapters for Z.ai and Baidu ignore the address that they are given. Ollama's own format has no place for a
+/// call's id, the model's reasoning or a schema.
+fn adapter_that_can_be_moved(provider: AdapterKind, namespace: Option<&str>) -> AdapterKind {
+    match provider {
+        AdapterKind::Baidu if namespace == Some("baidu-coding-anthropic") => AdapterKind::Anthropic,
+        AdapterKind::Baidu | AdapterKind::Zai | AdapterKind::Ollama => AdapterKind::OpenAI,
+        other => other,
     }
-    let Some((maker, name)) = model.split_once('/').filter(|(_, name)| !name.contains(':')) else {
-        return Ok((by_name, model));
-    };
-    Ok(match maker {
-        "openai" if AdapterKind::from_model(name)? == AdapterKind::OpenAIResp => (AdapterKind::OpenAIResp, name),
-        "google" => (AdapterKind::Gemini, name),
-        "openrouter" => (AdapterKind::OpenRouter, name),
-        "openai" | "anthropic" | "deepseek" | "mistral" | "groq" | "xai" | "ollama" => {
-            (AdapterKind::from_lower_str(maker).unwrap_or(by_name), name)
-        }
-        _ => (by_name, model),
-    })
+}
+
+/// genai takes a last word such as `-max` for an effort, and cuts it off. The body has the true name.
+fn name_for_genai(name: &str, dialect: Dialect, namespace: Option<&str>) -> String {
+    let has_suffix = ReasoningEffort::from_model_name(name).0.is_some();
+    let is_in_body = !matches!(dialect, Dialect::Gemini | Dialect::Other);
+    let end = if has_suffix && is_in_body { "." } else { "" };
+    match namespace {
+        Some(namespace) => format!("{namespace}::{name}{end}"),
+        None => format!("{name}{end}"),
+    }
 }
 
 /// Such as `Claude Sonnet 4.5` or `GPT-5 (copilot)`, which name an entry of a menu.
@@ -110,16 +182,101 @@ fn is_copilot_title(name: &str) -> bool {
         || ["Claude ", "Gemini ", "Grok ", "GPT-"].iter().any(|start| name.starts_with(start)) && name.contains(' ')
 }
 
-/// With a `/` at the end of its path, so that more can be joined to that. Its query stays.
-fn as_folder(url: &str) -> Result<String, TurnError> {
-    let parsed = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = parsed.ok_or_else(|| {
-        let start = url.split(['?', '@']).next().filter(|_| !url.contains('@')).unwrap_or_default();
-        TurnError::new(format!(
-            "the model's address {} is no URL; write one such as http://127.0.0.1:8080/v1",
-            quote(start)
-        ))
-    })?;
-    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-    Ok(url.into())
+/// These only work routes out. They send nothing.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLLAMA: &str = "http://localhost:11434/v1/";
+
+    /// The address and the name that goes out, or the error.
+    async fn sent(runner: &ModelRunner, model: &str, variables: &[(&str, &str)]) -> String {
+        let variable = |name: &str| variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string());
+        match runner.route(model, &variable).await {
+            Ok(route) => format!("{} {}", route.target.endpoint.base_url(), route.name),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_name_that_could_be_a_local_models_stays_on_this_machine() {
+        let runner = ModelRunner::new().unwrap();
+        let keys = [("DEEPSEEK_API_KEY", "key"), ("ZAI_BASE_URL", "http://zai"), ("OPENAI_API_KEY", "key")];
+        let names = "deepseek-r1:8b deepseek-r1 deepseek-coder deepseek-v4-pro glm4 glm-4.6 command-r kimi-k2 minimax-m2 \
+            gpt-oss gpt-oss:20b gpt2 gpt-j gpt4all gpt-4o:latest claude-x:7b o1lama grok-1 my-fireworks codex \
+            openai/gpt-oss-20b google/gemma-3 deepseek/r1:8b hf.co/unsloth/glm-4 mistral mistral-small";
+        for name in names.split_whitespace() {
+            assert_eq!(sent(&runner, name, &keys).await, format!("{OLLAMA} {name}"));
+        }
+        assert!(sent(&runner, "olama::x", &keys).await.contains("is no provider"));
+    }
+
+    #[tokio::test]
+    async fn a_name_that_says_whose_it_is_goes_there() {
+        let runner = ModelRunner::new().unwrap();
+        for (model, expected) in [
+            ("gpt-5", "https://api.openai.com/v1/ gpt-5"),
+            ("o3", "https://api.openai.com/v1/ o3"),
+            ("ft:gpt-4o:org::1", "https://api.openai.com/v1/ ft:gpt-4o:org::1"),
+            ("openai/gpt-4o", "https://api.openai.com/v1/ gpt-4o"),
+            ("claude-sonnet-4-5", "https://api.anthropic.com/v1/ claude-sonnet-4-5"),
+            ("google/gemini-3-pro", "https://generativelanguage.googleapis.com/v1beta/ gemini-3-pro"),
+            ("deepseek-chat", "https://api.deepseek.com/v1/ deepseek-chat"),
+            ("deepseek::deepseek-r1:8b", "https://api.deepseek.com/v1/ deepseek-r1:8b"),
+            ("openrouter::qwen/qwen3:free", "https://openrouter.ai/api/v1/ qwen/qwen3:free"),
+        ] {
+            assert_eq!(sent(&runner, model, &[]).await, expected);
+        }
+    }
+
+    #[tokio::test]
+    async fn each_providers_variable_is_honoured() {
+        let runner = ModelRunner::new().unwrap();
+        for (model, variable, value, expected) in [
+            ("claude-x", "ANTHROPIC_BASE_URL", "http://gate/a", "http://gate/a/v1/"),
+            ("claude-x", "ANTHROPIC_BASE_URL", "http://gate/v1", "http://gate/v1/"),
+            ("gemini-x", "GOOGLE_GEMINI_BASE_URL", "http://gate", "http://gate/v1beta/"),
+            ("groq::x", "GROQ_BASE_URL", "http://gate", "http://gate/openai/v1/"),
+            ("gpt-5", "OPENAI_API_BASE", "http://gate/v1", "http://gate/v1/"),
+            ("deepseek-chat", "DEEPSEEK_BASE_URL", "http://gate", "http://gate/"),
+            ("openrouter/a/b", "OPENROUTER_BASE_URL", "http://gate/v1", "http://gate/v1/"),
+            ("x", "OLLAMA_HOST", "box", "http://box:11434/v1/"),
+            ("x", "OLLAMA_HOST", "box:81", "http://box:81/v1/"),
+            ("x", "OLLAMA_HOST", ":81", "http://127.0.0.1:81/v1/"),
+            ("x", "OLLAMA_HOST", "0.0.0.0", "http://127.0.0.1:11434/v1/"),
+            ("x", "OLLAMA_HOST", "\"http://0.0.0.0:81/\"", "http://127.0.0.1:81/v1/"),
+            ("x", "OLLAMA_HOST", "::1", "http://[::1]:11434/v1/"),
+            ("x", "OLLAMA_HOST", "[::]:81", "http://[::1]:81/v1/"),
+            ("x", "OLLAMA_HOST", "https://box/llm/v1", "https://box/llm/v1/"),
+            ("x", "OLLAMA_HOST", "box:port", "OLLAMA_HOST:"),
+            ("claude-x", "ANTHROPIC_BASE_URL", "gate", "ANTHROPIC_BASE_URL:"),
+        ] {
+            let sent = sent(&runner, model, &[(variable, value)]).await;
+            assert_eq!(sent.split(' ').next(), Some(expected), "{variable}={value}");
+        }
+    }
+
+    #[tokio::test]
+    async fn the_closest_word_on_an_address_wins() {
+        let plain = ModelRunner::new().unwrap();
+        let based = plain.clone().base_url("http://base");
+        let moved = based.clone().provider_url("zai", "http://zai").unwrap();
+        let both = moved.clone().provider_url("ollama", "box").unwrap();
+        let variables = [("OPENAI_BASE_URL", "http://any"), ("ANTHROPIC_BASE_URL", "http://gate")];
+        for (runner, model, expected) in [
+            (&plain, "ollama::x", "http://localhost:11434/v1/ x"),
+            (&plain, "ollama/x", "http://localhost:11434/v1/ x"),
+            (&plain, "x", "http://any/ x"),
+            (&plain, "openai::x", "http://any/ x"),
+            (&plain, "google/gemini-x", "http://any/ google/gemini-x"),
+            (&plain, "claude-x", "http://gate/v1/ claude-x"),
+            (&based, "claude-x", "http://base/ claude-x"),
+            (&based, "anthropic::claude-x", "http://gate/v1/ claude-x"),
+            (&based, "gemini::x", "http://base/ x"),
+            (&moved, "glm-4.6", "http://zai/ glm-4.6"),
+            (&both, "glm-4.6", "http://box:11434/v1/ glm-4.6"),
+        ] {
+            assert_eq!(sent(runner, model, &variables).await, expected, "{model}");
+        }
+    }
 }

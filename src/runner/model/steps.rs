@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::{
     ModelRunner,
     calls::Calls,
-    client::{Client, Completion},
+    client::{BYTES_PER_TOKEN, Client, Completion},
+    cut_input::{self, OllamaContext},
     dialect::{Reading, Said, Stop},
     request::Prompt,
     shorten::{self, Step},
@@ -21,14 +22,24 @@ const CORRECTIONS: usize = 2;
 const SHORTENINGS: usize = 24;
 /// Of the context. The rest is for the reply.
 const SHARE_OF_REQUEST: f64 = 0.8;
-/// Until the provider has counted a request. Few texts have fewer.
-const BYTES_PER_TOKEN: f64 = 3.0;
+/// Of what a server has cut an input to. It may have kept only half of its context.
+const BYTES_PER_KEPT_TOKEN: usize = 6;
+const WRITE_IT_AGAIN: &str =
+    "Your reply was cut off at the token limit, and nobody has read it. Write the whole of it again, more briefly.";
 
 pub(super) async fn run(runner: &ModelRunner, turn: &Turn) -> TurnResult {
-    let (client, calls) = (Client::new(runner, turn).await?, Calls::new(runner, turn));
-    let transcript = Transcript::load(turn).await?;
-    let mut steps = Steps { runner, turn, client, calls, transcript, bytes_per_token: BYTES_PER_TOKEN };
+    let client = Client::new(runner, turn).await?;
+    let mut steps = Steps {
+        runner,
+        turn,
+        ollama_context: OllamaContext::of(&client.route),
+        client,
+        calls: Calls::new(runner, turn),
+        transcript: Transcript::load(turn).await?,
+        bytes_per_token: BYTES_PER_TOKEN,
+    };
     steps.hear(vec![turn.message().clone()]).await?;
+    steps.note_retry().await?;
     loop {
         if let Some(output) = steps.conclusion().await? {
             return Ok(output);
@@ -48,32 +59,55 @@ struct Steps<'a> {
     calls: Calls<'a>,
     transcript: Transcript,
     bytes_per_token: f64,
+    ollama_context: OllamaContext,
 }
 
 impl<'a> Steps<'a> {
+    /// A retry starts the turn's counts anew, and moves past a reply that would only fail it again.
+    async fn note_retry(&mut self) -> Result<()> {
+        let times = self.turn.times_retried();
+        if times <= self.transcript.turn.times_retried {
+            return Ok(());
+        }
+        let text = if let Some(why) = self.turn.unsaved_work() {
+            Some(format!("Your work could not be saved: {why}\nMend that if you can, and then give your reply again."))
+        } else if self.transcript.last_word().is_some_and(|reply| reply.cut) {
+            Some(WRITE_IT_AGAIN.into())
+        } else {
+            None
+        };
+        self.transcript.add(self.turn, Entry::Retried { turn: self.turn.id(), times, text }).await
+    }
+
     /// The end of this run, if the last word is a reply with no call.
     async fn conclusion(&mut self) -> Result<Option<String>, TurnError> {
-        let last = self.transcript.items.last().and_then(Item::exchange).map(|exchange| &exchange.reply);
-        let Some(ModelReply { text, cut, .. }) = last.filter(|reply| reply.calls.is_empty()) else { return Ok(None) };
+        let Some(ModelReply { text, cut, .. }) = self.transcript.last_word() else { return Ok(None) };
         if *cut {
             let error = TurnError::new("the model's reply was cut off at its token limit; ask for less, or to go on");
             return Err(error.stop_reason(StopReason::MaxTokens).partial_output(text));
         }
-        let Some(schema) = self.schema() else { return Ok(Some(text.clone())) };
-        match check(schema, text) {
-            Ok(json) => Ok(Some(json.into())),
-            // It waits for its children, so this is not its result yet.
-            Err(_) if self.turn.will_wake().await? => Ok(Some(text.clone())),
-            Err(why) if self.transcript.turn.corrections < CORRECTIONS => {
-                let text =
-                    format!("That does not fit the JSON Schema of your result: {why}. Reply with the JSON alone.");
-                self.transcript.add(self.turn, Entry::Correction { text }).await?;
-                Ok(None)
-            }
-            Err(why) => {
-                Err(TurnError::new(format!("the model's result does not fit its schema: {why}")).partial_output(text))
-            }
+        let has_schema = self.turn.spec().get_result_schema().is_some();
+        let result = if has_schema { without_code_block(text) } else { text };
+        let misfit = self.turn.check_result(result).err();
+        let is_empty = text.trim().is_empty();
+        if misfit.is_none() && !is_empty {
+            return Ok(Some(result.into()));
         }
+        // It waits for its children, so this is not its result yet.
+        if self.turn.will_wake().await? {
+            return Ok(Some(text.clone()));
+        }
+        let Some(misfit) = misfit else {
+            // It said nothing while it waited for children, and they are gone.
+            return Ok(None);
+        };
+        if self.transcript.turn.corrections >= CORRECTIONS {
+            return Err(misfit.partial_output(text));
+        }
+        let remedy =
+            if self.schema().is_some() { "Reply with the JSON alone." } else { "Give your result to `finish`." };
+        self.transcript.add(self.turn, Entry::Correction { text: format!("Error: {misfit}\n{remedy}") }).await?;
+        Ok(None)
     }
 
     /// The schema of the last reply. An agent that has the `finish` tool gives its result to that.
@@ -128,7 +162,7 @@ impl<'a> Steps<'a> {
     /// One reply of the model.
     async fn step(&mut self) -> Result<(), TurnError> {
         let most = self.turn.spec().get_max_steps().unwrap_or(DEFAULT_MAX_STEPS);
-        if self.transcript.turn.steps >= most as usize {
+        if self.transcript.turn.steps - self.transcript.turn.steps_before_retry >= most as usize {
             let error = format!("the turn reached its cap of {most} model calls; send it more input to let it go on");
             return Err(TurnError::new(error).stop_reason(StopReason::MaxSteps));
         }
@@ -138,6 +172,7 @@ impl<'a> Steps<'a> {
 
         let mut refusal: Option<(usize, String)> = None;
         for _ in 0..SHORTENINGS {
+            self.learn_context(fixed + self.transcript.bytes()).await;
             self.shorten(fixed).await?;
             let bytes = fixed + self.transcript.bytes();
             if refusal.as_ref().is_some_and(|(refused, _)| bytes >= *refused) {
@@ -145,8 +180,16 @@ impl<'a> Steps<'a> {
             }
             match self.client.complete(prompt, || self.transcript.said(&reader)).await? {
                 Completion::Reply(reading, usage) => {
-                    if usage.input_tokens() > 0 {
-                        self.bytes_per_token = (bytes as f64 / usage.input_tokens() as f64).clamp(1.0, 4.0);
+                    let counted = usage.input_tokens();
+                    self.learn_context(bytes).await;
+                    if self.was_cut(&system, bytes, counted) {
+                        self.turn.record_usage(usage).await?;
+                        self.note_overflow(bytes_that_were_too_many(bytes, counted)).await?;
+                        refusal = Some((bytes, self.describe_cut(bytes, counted)));
+                        continue;
+                    }
+                    if counted > 0 {
+                        self.bytes_per_token = (bytes as f64 / counted as f64).clamp(1.0, 4.0);
                     }
                     return self.record(*reading, usage).await;
                 }
@@ -161,6 +204,26 @@ impl<'a> Steps<'a> {
         Err(TurnError::new(format!(
             "{cause}; its instructions, tools and newest input alone pass the model's context, so send less"
         )))
+    }
+
+    async fn learn_context(&mut self, bytes: usize) {
+        self.ollama_context.learn(&self.runner.http, &self.client.route, bytes).await;
+    }
+
+    /// Whether the server read only a part of the conversation, in which it `counted` so many tokens.
+    fn was_cut(&self, system: &str, bytes: usize, counted: u64) -> bool {
+        let said = self.transcript.said("");
+        let estimated = (bytes as f64 / self.bytes_per_token) as u64;
+        self.ollama_context.has_cut(counted, estimated, said.len() == 1)
+            || cut_input::is_more_than(said.iter().flat_map(Said::texts).chain([system]), counted)
+    }
+
+    fn describe_cut(&self, bytes: usize, counted: u64) -> String {
+        format!(
+            "the server of the model `{}` cut the input, and read only {counted} tokens of its {bytes} bytes. Give the \
+             server a larger context (for Ollama, start it with OLLAMA_CONTEXT_LENGTH set)",
+            self.client.route.model
+        )
     }
 
     /// Whose reasoning this model can be sent.
@@ -201,13 +264,13 @@ impl<'a> Steps<'a> {
 
     /// The most bytes of a request, if the model's context is known or has been met.
     fn room(&self) -> Option<usize> {
-        let model = &self.client.route.model;
-        let given = self
-            .runner
-            .contexts
-            .get(model)
-            .map(|&tokens| (tokens as f64 * SHARE_OF_REQUEST * self.bytes_per_token) as usize);
-        given.into_iter().chain(self.transcript.overflow_of(model).map(|bytes| bytes / 4 * 3)).min()
+        let route = &self.client.route;
+        let contexts = &self.runner.contexts;
+        let given = contexts.get(&route.model).or(contexts.get(&route.name)).copied();
+        let tokens = given.into_iter().chain(self.ollama_context.tokens()).min();
+        let known = tokens.map(|tokens| (tokens as f64 * SHARE_OF_REQUEST * self.bytes_per_token) as usize);
+        let met = self.transcript.overflow_of(&route.model).map(|bytes| bytes / 4 * 3);
+        known.into_iter().chain(met).min()
     }
 
     async fn note_overflow(&mut self, bytes: usize) -> Result<()> {
@@ -239,6 +302,14 @@ impl<'a> Steps<'a> {
         let text = shorten::to_summarise(&self.transcript.items[..items], whole / 3 * 2);
         let prompt = Prompt { system: shorten::SUMMARY_INSTRUCTIONS, tools: &[], schema: None, is_shown: false };
         match self.client.complete(prompt, || vec![Said::User(text.clone())]).await? {
+            Completion::Reply(_, usage) if cut_input::is_more_than([&*text].into_iter(), usage.input_tokens()) => {
+                self.turn.record_usage(usage).await?;
+                self.note_overflow(bytes_that_were_too_many(text.len(), usage.input_tokens())).await?;
+            }
+            Completion::Reply(reading, usage) if reading.text.trim().is_empty() => {
+                self.turn.record_usage(usage).await?;
+                return Err(TurnError::transient("the model's summary of its long conversation was empty"));
+            }
             Completion::Reply(reading, usage) => {
                 let entry = shorten::summarised(&self.transcript, items, &reading.text, room);
                 tokio::try_join!(self.turn.record_usage(usage), self.transcript.add(self.turn, entry))?;
@@ -264,14 +335,16 @@ impl<'a> Steps<'a> {
     }
 }
 
+/// A request that is already too large for a server that cut one of `bytes` down to `counted` tokens.
+fn bytes_that_were_too_many(bytes: usize, counted: u64) -> usize {
+    match usize::try_from(counted) {
+        Ok(0) | Err(_) => bytes,
+        Ok(tokens) => bytes.min(tokens.saturating_mul(BYTES_PER_KEPT_TOKEN)),
+    }
+}
+
 /// The JSON in a reply, which models like to put in a code block.
-fn check<'t>(schema: &Value, text: &'t str) -> Result<&'t str, String> {
+fn without_code_block(text: &str) -> &str {
     let block = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
-    let json = block.unwrap_or(text).trim();
-    let value: Value = serde_json::from_str(json).map_err(|error| format!("it is not JSON ({error})"))?;
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
-    validator
-        .validate(&value)
-        .map(|()| json)
-        .map_err(|error| format!("at `{}`, {}", error.instance_path(), head(&error.to_string(), 500)))
+    block.unwrap_or(text).trim()
 }

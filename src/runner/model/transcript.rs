@@ -60,6 +60,12 @@ pub(super) enum Entry {
     },
     /// The replies so far go back as their text and calls alone.
     ReasoningDropped,
+    /// The turn was retried, and has been so `times` times. `text` is what the model is told of that.
+    Retried {
+        turn: TurnId,
+        times: u32,
+        text: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,6 +127,9 @@ pub(super) struct TurnSoFar {
     /// Its first input, which no summary may lose.
     pub task: Option<String>,
     pub steps: usize,
+    /// The steps that it had when it was last retried.
+    pub steps_before_retry: usize,
+    pub times_retried: u32,
     pub corrections: usize,
 }
 
@@ -193,6 +202,22 @@ impl Transcript {
             Entry::Summarised { items, text } => {
                 drop(self.items.splice(..items.min(self.items.len()), [Item::Input(text)]))
             }
+            Entry::Retried { turn, times, text } => {
+                self.enter(turn);
+                self.turn.times_retried = times;
+                self.turn.steps_before_retry = self.turn.steps;
+                self.turn.corrections = 0;
+                // The server may have been given a larger context.
+                self.overflows.clear();
+                // The turn's ending closed its asks.
+                let latest = self.items.iter_mut().rev().find_map(Item::exchange_mut);
+                for state in latest.into_iter().flat_map(|exchange| &mut exchange.states) {
+                    if matches!(state, CallState::Asked(_)) {
+                        *state = CallState::Open;
+                    }
+                }
+                self.items.extend(text.map(Item::Input));
+            }
             Entry::ReasoningDropped => {
                 self.items.iter_mut().filter_map(Item::exchange_mut).for_each(|exchange| exchange.reply.native = None);
             }
@@ -218,6 +243,12 @@ impl Transcript {
 
     pub fn latest(&self) -> Option<&Exchange> {
         self.items.iter().rev().find_map(Item::exchange)
+    }
+
+    /// The reply that has the last word, if it calls no tool.
+    pub fn last_word(&self) -> Option<&ModelReply> {
+        let reply = &self.items.last()?.exchange()?.reply;
+        reply.calls.is_empty().then_some(reply)
     }
 
     /// The call of the latest reply that waits for this approval.

@@ -64,6 +64,14 @@ pub fn read(body: &Value) -> Reading {
         _ if !message.is_object() => Stop::Interrupted("the response has no reply in it".into()),
         // Some small servers never say. A null says that it is not finished.
         ("", None) => Stop::Finished,
+        ("", Some(reason)) if reason == "tool_calls" && calls.len() == 0 => {
+            Stop::Interrupted("the reply stopped for a tool call, and has none".into())
+        }
+        ("", Some(reason)) if reason == "stop" => match Stop::named(choice["native_finish_reason"].as_str()) {
+            // A gateway's word can hide the provider's own.
+            stop @ (Stop::Cut | Stop::ContextFull | Stop::Refused(_)) => stop,
+            _ => Stop::Finished,
+        },
         ("", Some(reason)) => Stop::named(reason.as_str()),
         (refusal, _) => Stop::Refused(format!("the model refused: {refusal}")),
     };
@@ -124,7 +132,10 @@ pub fn add_frame(body: &mut Value, frame: &Value) -> String {
         body["choices"] = json!([{"message": {}, "finish_reason": null}]);
     }
     let (choice, new) = (&mut body["choices"][0], &frame["choices"][0]);
-    for name in ["finish_reason", "error"].into_iter().filter(|name| !new[name].is_null() && new[name] != "") {
+    for name in ["finish_reason", "native_finish_reason", "error"]
+        .into_iter()
+        .filter(|name| !new[name].is_null() && new[name] != "")
+    {
         choice[name] = new[name].clone();
     }
     for (name, delta) in new["delta"].as_object().into_iter().flatten().filter(|(_, delta)| !delta.is_null()) {

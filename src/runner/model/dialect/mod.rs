@@ -38,6 +38,19 @@ pub(super) enum Said<'a> {
     },
 }
 
+impl Said<'_> {
+    /// All that the model is sure to be shown of it.
+    pub fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::User(text) => vec![text],
+            Self::Model { reply, results, .. } => {
+                let arguments = reply.calls.iter().map(Call::object_text);
+                arguments.chain([reply.text.as_str()]).chain(results.iter().copied()).collect()
+            }
+        }
+    }
+}
+
 /// What a response says.
 pub(super) struct Reading {
     pub text: String,

@@ -9,6 +9,9 @@ use crate::{Error, Result};
 
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(30);
+const TRANSPORTS: [&str; 6] = ["", "stdio", "local", "http", "remote", "streamablehttp"];
+/// Keys that are only for people to read.
+const REMARKS: [&str; 4] = ["$schema", "$comment", "description", "name"];
 
 #[derive(Deserialize)]
 struct File {
@@ -19,26 +22,32 @@ struct File {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Config {
+pub(crate) struct Config {
     pub command: String,
     pub args: Vec<String>,
     pub cwd: Option<String>,
     pub env: BTreeMap<String, Value>,
-    #[serde(alias = "httpUrl")]
+    #[serde(alias = "httpUrl", alias = "serverUrl")]
     pub url: String,
+    #[serde(alias = "http_headers")]
     pub headers: BTreeMap<String, Value>,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", alias = "transport")]
     transport: String,
     disabled: bool,
     /// Of a call, in milliseconds.
     timeout: Option<u64>,
+    tool_timeout_sec: Option<f64>,
     startup_timeout_sec: Option<f64>,
-    /// Each value whose name is like a secret's.
-    #[serde(skip)]
-    pub secrets: Vec<String>,
+    enabled: Option<bool>,
+    #[serde(rename = "includeTools", alias = "enabledTools", alias = "enabled_tools", alias = "tools")]
+    included: Option<Vec<String>>,
+    #[serde(rename = "excludeTools", alias = "disabledTools", alias = "disabled_tools")]
+    excluded: Vec<String>,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, Value>,
 }
 
-pub(super) fn parse(json: &str) -> Result<BTreeMap<String, Config>> {
+pub(crate) fn parse(json: &str) -> Result<BTreeMap<String, Config>> {
     let file: File = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
         // Its own words could quote a key.
         let (line, shape) = (error.line(), r#"{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}"#);
@@ -46,22 +55,84 @@ pub(super) fn parse(json: &str) -> Result<BTreeMap<String, Config>> {
         Error::setup(format!("the MCP settings {what} at line {line}; write {shape}"))
     })?;
     let mut servers = file.servers;
-    servers.retain(|_, config| !config.disabled);
+    servers.retain(|_, config| !config.disabled && config.enabled != Some(false));
     for (name, config) in &mut servers {
         config.complete().map_err(|why| Error::setup(format!("the MCP server {name:?} {why}")))?;
     }
     Ok(servers)
 }
 
+/// A warning of the keys beside the servers, if the file has any.
+pub(super) fn unused_at_top(json: &str) -> Option<String> {
+    let file: BTreeMap<String, Value> = serde_json::from_str(json.trim_start_matches('\u{feff}')).ok()?;
+    let is_unused = |key: &&str| !["mcpServers", "servers"].contains(key) && !REMARKS.contains(key);
+    let unused: Vec<&str> = file.keys().map(String::as_str).filter(is_unused).collect();
+    (!unused.is_empty()).then(|| format!("of the MCP settings only the servers are read, and not {unused:?}"))
+}
+
 impl Config {
     pub fn call_timeout(&self) -> Duration {
-        self.timeout.map_or(DEFAULT_CALL_TIMEOUT, Duration::from_millis)
+        self.timeout.map(Duration::from_millis).or(seconds(self.tool_timeout_sec)).unwrap_or(DEFAULT_CALL_TIMEOUT)
     }
 
     pub fn start_timeout(&self) -> Duration {
-        self.startup_timeout_sec
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .unwrap_or(DEFAULT_START_TIMEOUT)
+        seconds(self.startup_timeout_sec).unwrap_or(DEFAULT_START_TIMEOUT)
+    }
+
+    /// Whether the settings may leave some of the server's tools out.
+    pub fn filters_tools(&self) -> bool {
+        !self.excluded.is_empty() || self.included.as_ref().is_some_and(|names| !names.iter().any(|name| name == "*"))
+    }
+
+    /// Whether the settings let a model have the tool that the server calls `tool`.
+    pub fn offers(&self, tool: &str) -> bool {
+        let is_in = |patterns: &[String]| patterns.iter().any(|pattern| fits(pattern, tool));
+        !self.filters_tools() || (self.included.as_deref().is_none_or(is_in) && !is_in(&self.excluded))
+    }
+
+    /// What the settings say in vain, of a server that has these tools. Each goes after the server's name.
+    pub fn warnings(&self, tools: &[&str]) -> Vec<String> {
+        let mut unused: Vec<&str> = self.unknown.keys().map(String::as_str).collect();
+        unused.retain(|key| !REMARKS.contains(key));
+        let is_http = self.command.is_empty();
+        for (key, is_in_vain) in [
+            ("args", is_http && !self.args.is_empty()),
+            ("env", is_http && !self.env.is_empty()),
+            ("cwd", is_http && self.cwd.is_some()),
+            ("headers", !is_http && !self.headers.is_empty()),
+        ] {
+            if is_in_vain {
+                unused.push(key);
+            }
+        }
+        let mut warnings: Vec<String> =
+            unused.iter().map(|key| format!("has the key {key:?}, which does nothing here")).collect();
+        for pattern in self.included.iter().flatten().chain(&self.excluded) {
+            if !tools.iter().any(|tool| fits(pattern, tool)) {
+                warnings.push(format!("has no tool {pattern:?}, which its settings name"));
+            }
+        }
+        if tools.is_empty() {
+            warnings.push("has neither tools nor resources".into());
+        }
+        warnings
+    }
+
+    /// Each value of a variable or a header whose name is like a secret's, and the query of its URL.
+    pub fn secrets(&self) -> Vec<String> {
+        let is_secret = |name: &str| {
+            ["KEY", "TOKEN", "SECRET", "PASSW", "AUTH", "COOKIE"].iter().any(|sign| name.to_uppercase().contains(sign))
+        };
+        let mut secrets = Vec::new();
+        for (_, value) in self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret(name)) {
+            secrets.push(word(value).trim_start_matches("Bearer ").trim_start_matches("Basic ").into());
+        }
+        if let Some((_, query)) = self.url.split_once('?') {
+            let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+            secrets.extend(pairs.filter(|(name, _)| is_secret(name)).map(|(_, value)| value.into()));
+            secrets.push(query.into());
+        }
+        secrets
     }
 
     fn complete(&mut self) -> Result<(), String> {
@@ -71,24 +142,43 @@ impl Config {
         if self.transport.eq_ignore_ascii_case("sse") {
             return Err("has the old transport `sse`; give its streamable HTTP address, or a command".into());
         }
+        if !TRANSPORTS.contains(&&*self.transport.to_lowercase().replace(['-', '_'], "")) {
+            return Err(format!("has the transport {:?}; write `stdio` or `http`", self.transport));
+        }
+        // To go on without it could offer a tool that it was meant to keep back.
+        if let Some(key) = self.unknown.keys().find(|key| key.to_lowercase().contains("tools")) {
+            return Err(format!("has the key {key:?}, which is not known; write `includeTools` or `excludeTools`"));
+        }
+        if [self.tool_timeout_sec, self.startup_timeout_sec]
+            .iter()
+            .any(|time| time.is_some() && seconds(*time).is_none())
+        {
+            return Err("has a timeout that is no length of time".into());
+        }
         for text in [&mut self.command, &mut self.url].into_iter().chain(&mut self.args).chain(&mut self.cwd) {
             *text = expand(text)?;
         }
-        for (name, value) in self.env.iter_mut().chain(&mut self.headers) {
-            let (text, name) = (expand(&word(value))?, name.to_uppercase());
-            if ["KEY", "TOKEN", "SECRET", "PASSW", "AUTH"].iter().any(|sign| name.contains(sign)) {
-                self.secrets.push(text.trim_start_matches("Bearer ").into());
-            }
-            *value = text.into();
+        for value in self.env.values_mut().chain(self.headers.values_mut()) {
+            *value = expand(&word(value))?.into();
         }
-        self.secrets.extend(self.url.split_once('?').map(|(_, query)| query.into()));
-        self.secrets.retain(|secret| secret.len() >= 6);
         Ok(())
     }
 }
 
+fn seconds(seconds: Option<f64>) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds?).ok()
+}
+
+/// `pattern` is a tool's name, in which one `*` stands for any text.
+fn fits(pattern: &str, tool: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => tool.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == tool,
+    }
+}
+
 /// People write a port as a number.
-pub(super) fn word(value: &Value) -> String {
+pub(crate) fn word(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 

@@ -1,0 +1,106 @@
+//! Where a provider is, and its key, as the usual variables say.
+
+use std::net::Ipv6Addr;
+
+use genai::adapter::AdapterKind;
+use reqwest::Url;
+
+use crate::{TurnError, text::quote};
+
+pub(super) const OLLAMA_PORT: u16 = 11434;
+
+/// Gives a variable's value, unless that is blank.
+pub(super) type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+pub(super) fn of_this_process(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    let value = value.trim();
+    (!value.is_empty()).then(|| value.into())
+}
+
+/// The provider's address, if one of its variables gives it.
+pub(super) fn in_variables(provider: AdapterKind, variables: Variables<'_>) -> Result<Option<Url>, TurnError> {
+    let own: &[&str] = match provider {
+        AdapterKind::Ollama => &["OLLAMA_HOST"],
+        AdapterKind::Gemini => &["GOOGLE_GEMINI_BASE_URL"],
+        AdapterKind::OpenRouter => &["OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"],
+        AdapterKind::Cohere => &["CO_API_URL"],
+        AdapterKind::Aliyun => &["DASHSCOPE_BASE_URL"],
+        AdapterKind::Omlx => &["OMLX_ENDPOINT"],
+        _ => &[],
+    };
+    let prefix = provider.as_lower_str().to_uppercase();
+    let usual = [format!("{prefix}_BASE_URL"), format!("{prefix}_API_BASE")];
+    let mut names = own.iter().copied().chain(usual.iter().map(String::as_str));
+    let Some((name, value)) = names.find_map(|name| Some((name, variables(name)?))) else { return Ok(None) };
+
+    let mut url = parse(provider, &value).map_err(|error| TurnError::new(format!("{name}: {error}")))?;
+    // These providers' own clients add the version to what the variable says.
+    let version = match provider {
+        AdapterKind::Anthropic | AdapterKind::Cohere => "v1/",
+        AdapterKind::Gemini => "v1beta/",
+        AdapterKind::Groq => "openai/v1/",
+        _ => "",
+    };
+    if !url.path().ends_with(version) && !url.path().ends_with("/v1/") {
+        url.set_path(&format!("{}{version}", url.path()));
+    }
+    Ok(Some(url))
+}
+
+/// The provider's key, from its usual variable or else from one that its own clients read.
+pub(super) fn key(provider: AdapterKind, variables: Variables<'_>) -> Option<String> {
+    let other = match provider {
+        AdapterKind::Gemini => Some("GOOGLE_API_KEY"),
+        AdapterKind::OpenRouter => Some("OPENROUTER_API_KEY"),
+        AdapterKind::Cohere => Some("CO_API_KEY"),
+        AdapterKind::Aliyun => Some("DASHSCOPE_API_KEY"),
+        _ => None,
+    };
+    provider.default_key_env_name().into_iter().chain(other).find_map(variables)
+}
+
+/// The address with a `/` at the end of its path, so that more can be joined to that. Its query stays.
+pub(super) fn parse(provider: AdapterKind, text: &str) -> Result<Url, TurnError> {
+    let whole = if provider == AdapterKind::Ollama { ollama_url(text) } else { text.trim().into() };
+    let Some(mut url) = Url::parse(&whole).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+        // It may have a password before its host, or a key in its query.
+        let shown = if text.contains('@') { "" } else { text.split('?').next().unwrap_or_default() };
+        return Err(TurnError::new(format!(
+            "the model's address {} is no URL; write one such as http://127.0.0.1:8080/v1",
+            quote(shown)
+        )));
+    };
+    let path = url.path().trim_end_matches('/');
+    if provider == AdapterKind::Ollama {
+        url.set_path(&format!("{}/v1/", path.trim_end_matches("/v1").trim_end_matches("/api")));
+    } else {
+        url.set_path(&format!("{path}/"));
+    }
+    Ok(url)
+}
+
+/// Ollama takes `host`, `host:port`, `:port`, a bare IPv6 address and a URL. Only a URL's port defaults to its scheme's.
+fn ollama_url(text: &str) -> String {
+    let text = text.trim().trim_matches(['"', '\'']);
+    let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let (host, port) = if authority.trim_matches(['[', ']']).parse::<Ipv6Addr>().is_ok() {
+        (format!("[{}]", authority.trim_matches(['[', ']'])), "")
+    } else {
+        let (host, port) = authority.rsplit_once(':').unwrap_or((authority, ""));
+        (host.to_owned(), port)
+    };
+    // The server listens on every address of this machine.
+    let host = match &*host {
+        "" | "0.0.0.0" => "127.0.0.1",
+        "[::]" => "[::1]",
+        host => host,
+    };
+    match (scheme, port) {
+        ("", "") => format!("http://{host}:{OLLAMA_PORT}/{path}"),
+        ("", port) => format!("http://{host}:{port}/{path}"),
+        (scheme, "") => format!("{scheme}://{host}/{path}"),
+        (scheme, port) => format!("{scheme}://{host}:{port}/{path}"),
+    }
+}

@@ -1,0 +1,99 @@
+//! The command that starts a stdio server, for all agents or for one that has a folder of its own.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::config::{Config, word};
+use crate::{AgentId, Turn};
+
+/// Whether the agent works elsewhere than this process, in a workspace or a `cwd`.
+pub(super) fn has_own_folder(turn: &Turn) -> bool {
+    turn.dir() != Path::new(".")
+}
+
+/// A server in this process's folder. It inherits every variable but those that are `withheld`.
+pub(super) fn shared(config: &Config, withheld: &[OsString]) -> Command {
+    let mut command = Command::new(&config.command);
+    for name in withheld {
+        command.env_remove(name);
+    }
+    // It works for agents. If it is `subagents mcp`, it must not take them for a person's host.
+    command.env("SUBAGENTS_AGENT_ID", AgentId::generate().to_string());
+    command.args(&config.args).envs(config.env.iter().map(|(name, value)| (name, word(value))));
+    if let Some(folder) = &config.cwd {
+        command.current_dir(folder);
+    }
+    command
+}
+
+/// A server in the agent's folder, so that a relative path means to it what it means to the agent.
+pub(super) fn for_agent(config: &Config, withheld: &[OsString], turn: &Turn) -> std::io::Result<Command> {
+    let here = std::env::current_dir()?;
+    let agents_folder = std::path::absolute(turn.dir())?;
+    let checkout = top_of_repository(&here);
+    let workspace = top_of_repository(&agents_folder);
+    let cwd = config.cwd.as_deref().unwrap_or(".");
+    let mut places = Places { usual: here.join(cwd), own: agents_folder.join(cwd), checkout, workspace };
+    if let Some(moved) = places.in_workspace(cwd) {
+        places.own = moved;
+    } else if !places.own.is_dir() {
+        places.own = agents_folder;
+    }
+
+    let is_path = config.command.contains('/');
+    let mut command = turn.command(if is_path { places.translate(&config.command) } else { config.command.clone() });
+    for name in withheld.iter().chain(&turn.store_variables()) {
+        command.env_remove(name);
+    }
+    command.current_dir(&places.own).env("PWD", &places.own);
+    command.args(config.args.iter().map(|argument| places.translate(argument)));
+    command.envs(config.env.iter().map(|(name, value)| (name, places.translate(&word(value)))));
+    Ok(command)
+}
+
+fn top_of_repository(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().find(|folder| folder.join(".git").exists()).map(Into::into)
+}
+
+/// Where the settings expect the server to run, and where it runs for one agent.
+struct Places {
+    usual: PathBuf,
+    own: PathBuf,
+    checkout: Option<PathBuf>,
+    workspace: Option<PathBuf>,
+}
+
+impl Places {
+    /// An argument, which may be a path or `--flag=path`, as the agent's server needs it.
+    fn translate(&self, argument: &str) -> String {
+        let (flag, path) = match argument.split_once('=') {
+            Some((flag, path)) if flag.starts_with('-') => (&argument[..=flag.len()], path),
+            _ => ("", argument),
+        };
+        match self.in_workspace(path).or_else(|| self.only_in_usual_folder(path)) {
+            Some(path) => format!("{flag}{}", path.display()),
+            None => argument.into(),
+        }
+    }
+
+    /// The agent's copy of a folder of the user's checkout that is named by its whole path.
+    fn in_workspace(&self, path: &str) -> Option<PathBuf> {
+        let path = Path::new(path);
+        if !path.is_absolute() {
+            return None;
+        }
+        let folder = path.canonicalize().ok()?;
+        let inside = folder.strip_prefix(self.checkout.as_ref()?).ok()?;
+        let copy: PathBuf = self.workspace.as_ref()?.join(inside).components().collect();
+        copy.is_dir().then_some(copy)
+    }
+
+    /// A file that the agent's folder lacks, such as a server's script that git does not track.
+    fn only_in_usual_folder(&self, path: &str) -> Option<PathBuf> {
+        let usual = self.usual.join(path);
+        (usual.is_file() && !self.own.join(path).exists()).then_some(usual)
+    }
+}
