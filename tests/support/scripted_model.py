@@ -1,21 +1,36 @@
-"""A model for real coding agents, in the streaming shapes of Anthropic's Messages and OpenAI's Responses.
+"""A model for real coding agents, in the streaming shapes of Anthropic, OpenAI (Responses and Chat) and Gemini.
 
 Usage: scripted_model.py PORT
 
-The newest user text with `@@verb words@@` in it is the script, and each tool result moves it on by one:
-`sh COMMAND`, `tool NAME JSON`, `http STATUS` or `say TEXT`. The last reply is JSON, with every `say` of the
-conversation in `said` and the script's tool results in `results`.
+The newest user text with `@@verb words@@` in it is the script, and each tool result moves it on by one step:
+
+    sh COMMAND        call the agent's shell tool
+    tool NAME JSON    call the last tool whose name ends in NAME
+    say TEXT          reply with JSON: every `say` of the conversation in `said`, the script's tool results in `results`
+    think TEXT        the same, from 1,000 tokens in (900 cached) and 5,050 out (5,000 of them thinking)
+    cut TEXT          reply with TEXT, and stop at the token limit
+    blocked -         reply with nothing, and stop for the provider's safety filter
+    flaky TEXT        the first time, break off after some words; then reply with TEXT
+    http STATUS       fail the request
+
+`limit FILE` is no step. While FILE exists, the step after it gets its provider's usage limit, and FILE gets a line.
 """
 
 import json
 import re
 import sys
+import time
 import uuid
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
-USAGE = {"input_tokens": 1000, "output_tokens": 50}
+Stop = Literal["done", "cut", "blocked", "broken"]
+MARK = re.compile(r"@@(sh|tool|say|think|cut|blocked|flaky|http|limit) (.*?)@@", re.DOTALL)
+RESETS_IN_SECONDS = 8
+has_broken_off: set[str] = set()
 
 
 class Call(NamedTuple):
@@ -24,43 +39,121 @@ class Call(NamedTuple):
     arguments: Json
 
 
+class Tokens(NamedTuple):
+    """`cached` is a part of `input`, and `thinking` of `output`."""
+
+    input: int = 1000
+    cached: int = 0
+    output: int = 50
+    thinking: int = 0
+
+
+class Reply(NamedTuple):
+    text: str = ""
+    call: Call | None = None
+    stop: Stop = "done"
+    tokens: Tokens = Tokens()
+
+
+class Refusal(NamedTuple):
+    status: int
+    error: Json
+    headers: dict[str, str]
+
+
+class Step(NamedTuple):
+    verb: str
+    words: str
+    limit: Path | None
+
+
 class Conversation:
     def __init__(self) -> None:
         self.said: list[str] = []
-        self.script: list[tuple[str, str]] = []
+        self.script: list[Step] = []
         self.results: list[str] = []
         self.namespaces: dict[str, str | None] = {}
 
     def add_user_text(self, text: str) -> None:
-        if steps := re.findall(r"@@(sh|tool|http|say) (.*?)@@", text, re.DOTALL):
-            self.script, self.results = steps, []
-            self.said += [words for verb, words in steps if verb == "say"]
+        marks = MARK.findall(text)
+        if marks:
+            self.script, self.results = [], []
+        limit = None
+        for verb, words in marks:
+            if verb == "limit":
+                limit = Path(words)
+                continue
+            self.script.append(Step(verb, words, limit))
+            limit = None
+            if verb in ("say", "think"):
+                self.said.append(words)
 
     def add_tools(self, tools: list[Json], namespace: str | None = None) -> None:
         for tool in tools:
             if tool.get("type") == "namespace":
                 self.add_tools(tool["tools"], tool["name"])
+            elif "functionDeclarations" in tool:
+                self.add_tools(tool["functionDeclarations"])
+            elif "function" in tool:
+                self.add_tools([tool["function"]])
             elif "name" in tool:
                 self.namespaces[tool["name"]] = namespace
 
-    def reply(self) -> str | int | Call:
-        verb, words = (self.script[len(self.results) :] or [("say", "")])[0]
-        if verb == "http":
-            return int(words)
-        if verb == "sh" and "Bash" in self.namespaces:
-            return Call("Bash", None, {"command": words})
-        if verb == "sh" and "exec_command" in self.namespaces:
+    def add_message(self, message: Json) -> None:
+        if "tools" in message:
+            self.add_tools(message["tools"])
+        elif "output" in message:
+            self.results.append(flat(message["output"]))
+        elif message.get("role") == "tool":
+            self.results.append(flat(message["content"]))
+        elif message.get("role") == "user":
+            for part in parts(message.get("content") or message.get("parts")):
+                if part.get("type") == "tool_result":
+                    self.results.append(flat(part.get("content")))
+                elif "functionResponse" in part:
+                    self.results.append(json.dumps(part["functionResponse"].get("response")))
+                else:
+                    self.add_user_text(part.get("text", ""))
+
+    def step(self) -> Step:
+        # A request with no tools is an agent's side question, such as what to call the session.
+        steps = self.script[len(self.results) :] if self.namespaces else []
+        return steps[0] if steps else Step("say", "", None)
+
+    def call(self, step: Step) -> Call | None:
+        if step.verb == "sh":
             reason = {"sandbox_permissions": "require_escalated", "justification": "It is in the script."}
-            return Call(
-                "exec_command", self.namespaces["exec_command"], {"cmd": words, "yield_time_ms": 30000} | reason
-            )
-        if verb == "tool":
-            ending, arguments = words.split(" ", 1)
+            shells: dict[str, Json] = {
+                "Bash": {"command": step.words},
+                "bash": {"command": step.words, "description": "Runs the script"},
+                "run_shell_command": {"command": step.words},
+                "exec_command": {"cmd": step.words, "yield_time_ms": 30000} | reason,
+            }
+            for name, arguments in shells.items():
+                if name in self.namespaces:
+                    return Call(name, self.namespaces[name], arguments)
+        if step.verb == "tool":
+            ending, text = step.words.split(" ", 1)
             # Codex has tools of its own by the same names, in another namespace.
             fitting = [name for name in self.namespaces if name.endswith(ending)]
             if fitting:
-                return Call(fitting[-1], self.namespaces[fitting[-1]], json.loads(arguments))
-        return json.dumps({"said": self.said, "results": self.results})
+                return Call(fitting[-1], self.namespaces[fitting[-1]], json.loads(text))
+        return None
+
+    def reply(self, step: Step) -> Reply:
+        if call := self.call(step):
+            return Reply(call=call)
+        if step.verb == "cut":
+            return Reply(step.words, stop="cut")
+        if step.verb == "blocked":
+            return Reply(stop="blocked", tokens=Tokens(output=0))
+        if step.verb == "flaky" and step.words not in has_broken_off:
+            has_broken_off.add(step.words)
+            return Reply("The first try ", stop="broken")
+        if step.verb == "flaky":
+            return Reply(step.words)
+        tokens = Tokens(1000, 900, 5050, 5000) if step.verb == "think" else Tokens()
+        return Reply(json.dumps({"said": self.said, "results": self.results}), tokens=tokens)
 
 
 def parts(content: Any) -> list[Json]:
@@ -74,65 +167,191 @@ def flat(content: Any) -> str:
 def read(body: Json) -> Conversation:
     conversation = Conversation()
     conversation.add_tools(body.get("tools") or [])
-    for item in body.get("messages") or body["input"]:
-        if "tools" in item:
-            conversation.add_tools(item["tools"])
-        elif "output" in item:
-            conversation.results.append(flat(item["output"]))
-        for part in parts(item["content"]) if item.get("role") == "user" else []:
-            if part["type"] == "tool_result":
-                conversation.results.append(flat(part.get("content")))
-            else:
-                conversation.add_user_text(part.get("text", ""))
+    for message in body.get("messages") or body.get("contents") or body["input"]:
+        conversation.add_message(message)
     return conversation
 
 
-def messages_events(reply: str | Call, model: str, id: str) -> list[tuple[str, Json]]:
-    if isinstance(reply, Call):
-        stop, block = "tool_use", {"type": "tool_use", "id": "toolu_" + id, "name": reply.name, "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
-    else:
-        stop, block, delta = "end_turn", {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
-    head = {"type": "message", "id": "msg_" + id, "model": model, "role": "assistant", "content": [], "usage": USAGE}
-    return [
-        ("message_start", {"message": head}),
-        ("content_block_start", {"index": 0, "content_block": block}),
-        ("content_block_delta", {"index": 0, "delta": delta}),
-        ("content_block_stop", {"index": 0}),
-        ("message_delta", {"delta": {"stop_reason": stop}, "usage": USAGE}),
-        ("message_stop", {}),
+def messages_events(reply: Reply, model: str, id: str) -> list[Json]:
+    stop = {"cut": "max_tokens", "blocked": "refusal"}.get(reply.stop, "end_turn")
+    block: Json = {"type": "text", "text": ""}
+    delta = {"type": "text_delta", "text": reply.text}
+    if reply.call:
+        stop = "tool_use"
+        block = {"type": "tool_use", "id": "toolu_" + id, "name": reply.call.name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.call.arguments)}
+    tokens = reply.tokens
+    usage = {
+        "input_tokens": tokens.input - tokens.cached,
+        "cache_read_input_tokens": tokens.cached,
+        "output_tokens": tokens.output,
+    }
+    head = {"type": "message", "id": "msg_" + id, "model": model, "role": "assistant", "content": [], "usage": usage}
+    events: list[Json] = [
+        {"type": "message_start", "message": head},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+    ]
+    if reply.stop == "broken":
+        return events
+    return events + [
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+        {"type": "message_stop"},
     ]
 
 
-def responses_events(reply: str | Call, _model: str, id: str) -> list[tuple[str, Json]]:
-    events: list[tuple[str, Json]] = [("response.created", {"response": {"id": id}})]
-    if isinstance(reply, Call):
-        item: Json = {"type": "function_call", "id": "fc_" + id, "call_id": "call_" + id, "name": reply.name}
-        item |= {"arguments": json.dumps(reply.arguments)} | ({"namespace": reply.namespace} if reply.namespace else {})
+def responses_events(reply: Reply, _model: str, id: str) -> list[Json]:
+    events: list[Json] = [{"type": "response.created", "response": {"id": id}}]
+    if reply.call:
+        item: Json = {"type": "function_call", "id": "fc_" + id, "call_id": "call_" + id, "name": reply.call.name}
+        item["arguments"] = json.dumps(reply.call.arguments)
+        if reply.call.namespace:
+            item["namespace"] = reply.call.namespace
     else:
         item = {"type": "message", "id": "msg_" + id, "role": "assistant", "content": []}
-        events.append(("response.output_item.added", {"output_index": 0, "item": item}))
-        events.append(("response.output_text.delta", {"item_id": item["id"], "delta": reply}))
-        item = item | {"content": [{"type": "output_text", "text": reply}]}
-    events.append(("response.output_item.done", {"output_index": 0, "item": item}))
-    return events + [("response.completed", {"response": {"id": id, "usage": USAGE | {"total_tokens": 1050}}})]
+        events.append({"type": "response.output_item.added", "output_index": 0, "item": item})
+        events.append({"type": "response.output_text.delta", "item_id": item["id"], "delta": reply.text})
+        item = item | {"content": [{"type": "output_text", "text": reply.text}]}
+    if reply.stop == "broken":
+        return events
+    events.append({"type": "response.output_item.done", "output_index": 0, "item": item})
+    tokens = reply.tokens
+    usage = {
+        "input_tokens": tokens.input,
+        "input_tokens_details": {"cached_tokens": tokens.cached},
+        "output_tokens": tokens.output,
+        "output_tokens_details": {"reasoning_tokens": tokens.thinking},
+        "total_tokens": tokens.input + tokens.output,
+    }
+    if reply.stop == "done":
+        return events + [{"type": "response.completed", "response": {"id": id, "usage": usage}}]
+    details = {"reason": "max_output_tokens" if reply.stop == "cut" else "content_filter"}
+    response = {"id": id, "usage": usage, "status": "incomplete", "incomplete_details": details}
+    return events + [{"type": "response.incomplete", "response": response}]
+
+
+def chat_events(reply: Reply, model: str, id: str) -> list[Json]:
+    stop = {"cut": "length", "blocked": "content_filter"}.get(reply.stop, "stop")
+    delta: Json = {"role": "assistant", "content": reply.text}
+    if reply.call:
+        stop = "tool_calls"
+        function = {"name": reply.call.name, "arguments": json.dumps(reply.call.arguments)}
+        delta["tool_calls"] = [{"index": 0, "id": "call_" + id, "type": "function", "function": function}]
+    tokens = reply.tokens
+    usage = {
+        "prompt_tokens": tokens.input,
+        "prompt_tokens_details": {"cached_tokens": tokens.cached},
+        "completion_tokens": tokens.output,
+        "completion_tokens_details": {"reasoning_tokens": tokens.thinking},
+        "total_tokens": tokens.input + tokens.output,
+    }
+    events: list[Json] = [{"id": id, "model": model, "choices": [{"index": 0, "delta": delta}]}]
+    if reply.stop == "broken":
+        return events
+    end = {"index": 0, "delta": {}, "finish_reason": stop}
+    return events + [{"id": id, "model": model, "choices": [end], "usage": usage}]
+
+
+def gemini_events(reply: Reply, _model: str, _id: str) -> list[Json]:
+    part: Json = {"text": reply.text}
+    if reply.call:
+        part = {"functionCall": {"name": reply.call.name, "args": reply.call.arguments}}
+    candidate: Json = {"content": {"role": "model", "parts": [part]}}
+    if reply.stop == "broken":
+        return [{"candidates": [candidate]}]
+    candidate["finishReason"] = {"cut": "MAX_TOKENS", "blocked": "SAFETY"}.get(reply.stop, "STOP")
+    tokens = reply.tokens
+    usage = {
+        "promptTokenCount": tokens.input,
+        "cachedContentTokenCount": tokens.cached,
+        "candidatesTokenCount": tokens.output - tokens.thinking,
+        "thoughtsTokenCount": tokens.thinking,
+        "totalTokenCount": tokens.input + tokens.output,
+    }
+    return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+def messages_limit() -> Refusal:
+    error = {"type": "rate_limit_error", "message": "This request would exceed your account's rate limit."}
+    return Refusal(429, error, {"retry-after": str(RESETS_IN_SECONDS)})
+
+
+def responses_limit() -> Refusal:
+    resets_at = int(time.time()) + RESETS_IN_SECONDS
+    error = {"type": "usage_limit_reached", "message": "The usage limit has been reached", "resets_at": resets_at}
+    return Refusal(429, error, {})
+
+
+def chat_limit() -> Refusal:
+    # OpenCode would sleep for that hour, and tell its client nothing.
+    error = {"type": "rate_limit_exceeded", "message": f"Rate limit reached. Try again in {RESETS_IN_SECONDS}s."}
+    return Refusal(429, error, {"retry-after": "3600"})
+
+
+def gemini_limit() -> Refusal:
+    failure = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": "RequestsPerDay"}]}
+    error = {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Quota exceeded.", "details": [failure]}
+    return Refusal(429, error, {})
+
+
+class Api(NamedTuple):
+    events: Callable[[Reply, str, str], list[Json]]
+    limit: Callable[[], Refusal]
+
+
+APIS = {
+    "messages": Api(messages_events, messages_limit),
+    "responses": Api(responses_events, responses_limit),
+    "completions": Api(chat_events, chat_limit),
+    "streamGenerateContent": Api(gemini_events, gemini_limit),
+}
+
+
+def plain_refusal(status: int) -> Refusal:
+    return Refusal(status, {"type": "invalid_request_error", "code": status, "message": "the script refuses"}, {})
+
+
+def meets_limit(step: Step) -> bool:
+    if not step.limit:
+        return False
+    try:
+        # This mode does not make the file again once a test has removed it.
+        with step.limit.open("r+") as file:
+            file.seek(0, 2)
+            file.write("met\n")
+    except FileNotFoundError:
+        return False
+    return True
 
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        shape = {"messages": messages_events, "responses": responses_events}.get(self.path.split("?")[0].split("/")[-1])
-        reply = read(body).reply() if shape else 404
-        if isinstance(reply, int) or not shape:
-            error = {"type": "error", "error": {"type": "invalid_request_error", "message": "the script refuses"}}
-            return self.answer(int(reply), "application/json", json.dumps(error))
-        events = shape(reply, body["model"], uuid.uuid4().hex)
-        lines = (f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n" for kind, fields in events)
-        self.answer(200, "text/event-stream", "".join(lines))
+        api = APIS.get(re.split("[/:]", self.path.split("?")[0])[-1])
+        if not api:
+            return self.refuse(plain_refusal(404))
+        conversation = read(body)
+        step = conversation.step()
+        if meets_limit(step):
+            return self.refuse(api.limit())
+        if step.verb == "http":
+            return self.refuse(plain_refusal(int(step.words)))
+        stream = ""
+        for event in api.events(conversation.reply(step), body.get("model", ""), uuid.uuid4().hex):
+            if "type" in event:
+                stream += f"event: {event['type']}\n"
+            stream += f"data: {json.dumps(event)}\n\n"
+        self.answer(200, {"content-type": "text/event-stream"}, stream)
 
-    def answer(self, status: int, kind: str, text: str) -> None:
+    def refuse(self, refusal: Refusal) -> None:
+        headers = {"content-type": "application/json"} | refusal.headers
+        self.answer(refusal.status, headers, json.dumps({"type": "error", "error": refusal.error}))
+
+    def answer(self, status: int, headers: dict[str, str], text: str) -> None:
         self.send_response(status)
-        self.send_header("content-type", kind)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(text.encode())
 
