@@ -106,7 +106,7 @@ pub use self::{
     session::{Emitted, Session, Turn},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
-        ToolSet, Tools, Version, files, narrow,
+        Rule, ToolSet, Tools, Version, files, narrow,
     },
     text::Text,
     time::Timestamp,

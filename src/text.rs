@@ -93,3 +93,10 @@ pub(crate) fn listing<T: fmt::Display>(items: &[T]) -> String {
     }
     words.join(", ")
 }
+
+/// The JSON in a reply, which models like to put in a code block.
+#[cfg(any(feature = "model", feature = "acp"))]
+pub(crate) fn without_code_block(text: &str) -> &str {
+    let block = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    block.unwrap_or(text).trim()
+}

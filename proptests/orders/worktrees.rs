@@ -23,7 +23,14 @@ fn placed() -> (Core, RunId) {
 fn a_worktree_is_owed_something_only_while_no_turn_needs_it() {
     let (mut core, run) = placed();
     let owed = |core: &Core| Vec::from_iter(core.state.chores().map(|(_, chore)| chore));
-    let left = |put_away| Leftovers { agent: run.agent, start: None, output: None, workspace: workspace(), put_away };
+    let left = |put_away| Leftovers {
+        agent: run.agent,
+        start: None,
+        output: None,
+        stderr: None,
+        workspace: workspace(),
+        put_away,
+    };
     assert_eq!(owed(&core), []);
     for (command, expected) in [
         (Command::Act(Caller::Host, Verb::Cancel(run.agent)), None),
@@ -64,7 +71,9 @@ fn late_output_is_kept_after_a_cancel_and_never_replaces_a_result() {
             false => Command::Act(Caller::Host, Verb::Cancel(run.agent)),
         });
         let (agent, start, output) = (run.agent, Some(run.start), Some("late".into()));
-        core.decide(Command::Left(Leftovers { agent, start, output, workspace: None, put_away: false }.into()));
+        core.decide(Command::Left(
+            Leftovers { agent, start, output, stderr: None, workspace: None, put_away: false }.into(),
+        ));
         assert_eq!(
             core.state.children(core.state[crate::lifecycle::agent::Index::ROOT].id())[0].output(),
             Some(expected)
@@ -78,7 +87,14 @@ fn an_agent_whose_worktree_is_saved_may_leave_memory() {
     let run = core.claim("a")[0];
     core.decide(Command::Act(Caller::Turn(run), Verb::Place { machine: None, checkout: None, workspace: workspace() }));
     core.decide(Command::Exit { run, exit: Exit::Returned("".into()), clock: None });
-    let left = Leftovers { agent: run.agent, start: None, output: None, workspace: workspace(), put_away: false };
+    let left = Leftovers {
+        agent: run.agent,
+        start: None,
+        output: None,
+        stderr: None,
+        workspace: workspace(),
+        put_away: false,
+    };
     core.decide(Command::Left(left.into()));
     ids.iter().for_each(|&id| drop(core.host(Verb::Cancel(id))));
     core.host(Verb::Wait(crate::Wait::all(), None));
@@ -89,7 +105,8 @@ fn an_agent_whose_worktree_is_saved_may_leave_memory() {
 
 fn left_by(run: RunId, workspace: Option<Box<Workspace>>) -> Command {
     Command::Left(
-        Leftovers { agent: run.agent, start: Some(run.start), output: None, workspace, put_away: false }.into(),
+        Leftovers { agent: run.agent, start: Some(run.start), output: None, stderr: None, workspace, put_away: false }
+            .into(),
     )
 }
 

@@ -321,6 +321,8 @@ pub(crate) enum Reply {
     Messages(Vec<Message>),
     Asks(Vec<(AskId, Ask)>),
     Started(usize),
+    /// Of the budget, if it has a limit in dollars.
+    NanodollarsLeft(Option<u64>),
     Saved(Saved),
     Stretches(Vec<Range<u64>>),
     RetryPlan {

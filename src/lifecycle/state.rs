@@ -222,6 +222,11 @@ impl TreeState {
             || self.usage.nanodollars() >= self.limits.get(Limit::BudgetNanodollars)
     }
 
+    pub(super) fn nanodollars_left(&self) -> Option<u64> {
+        let budget = self.limits.get(Limit::BudgetNanodollars);
+        (budget < u64::MAX).then(|| budget.saturating_sub(self.usage.nanodollars()))
+    }
+
     /// The timeout that its spawn or its spec gives each of its turns.
     pub(super) fn timeout_ms(&self, index: Index) -> Option<u64> {
         let own = self[index].options.as_ref().and_then(|options| options.timeout_ms);

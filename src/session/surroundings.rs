@@ -12,6 +12,7 @@ use crate::{
     Permission, Result, Workspace,
     lifecycle::{command::Verb, site::Site},
     secrets::opens_store,
+    spec::Folders,
     worktree::{REPOSITORY_VARIABLES, Worktree},
 };
 
@@ -78,13 +79,19 @@ impl Turn {
         self.live.secrets(&self.session().caller.tree).add(secret);
     }
 
-    /// What the rules say of one use of a tool that may go by any of `names`. `subject` is its command or its path,
-    /// which scopes such as `Bash(git diff:*)` are matched against.
+    /// What the rules say of one use of a tool that may go by any of `names`. `subject` is its command line, its path or
+    /// its URL, which scopes such as `Bash(git diff:*)` are matched against. With `None` it could be any.
     ///
     /// It is `Deny` if the agent does not hold it or any ancestor denies it, else `Ask` if any `ask` names it, else
     /// `Allow` if the agent's own `allow` does. `None` means that no rule decides.
     pub fn permission_for(&self, names: &[&str], subject: Option<&str>) -> Option<Permission> {
-        self.access().permission_for(&self.spec().permissions, names, subject)
+        let real = |folder: PathBuf| folder.canonicalize().unwrap_or(folder);
+        let top = match self.live.worktree_in_use() {
+            Some(worktree) => worktree.workspace.path.clone().into(),
+            None => self.dir(),
+        };
+        let folders = Folders { top: real(top), working: real(self.dir()), home: std::env::home_dir() };
+        self.access().permission_for(&self.spec().permissions, names, subject, &folders)
     }
 
     /// If the turn is cancelled or times out, `output` is called once its runner has gone, however that went. What it

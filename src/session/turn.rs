@@ -10,7 +10,10 @@ use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, step
 use crate::{
     Access, Activity, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnError,
     TurnId, Usage,
-    lifecycle::{Event, Record, command::Verb},
+    lifecycle::{
+        Event, Record,
+        command::{Reply, Verb},
+    },
     spec::limits::check,
     text::quote,
 };
@@ -333,6 +336,17 @@ impl Turn {
     /// [`Error::BudgetExhausted`], which `?` turns into an ending with that stop reason.
     pub async fn check_budget(&self) -> Result<()> {
         self.record(Verb::CheckBudget).await
+    }
+
+    /// What is left of the tree's budget in US dollars, if it has one. Give it to a program that calls models by itself.
+    ///
+    /// # Errors
+    /// As for [`check_budget`](Self::check_budget).
+    pub async fn dollars_left(&self) -> Result<Option<f64>> {
+        match self.session.act(Verb::CheckBudget).await? {
+            Reply::NanodollarsLeft(left) => Ok(left.map(|nanodollars| nanodollars as f64 / 1e9)),
+            _ => Err(Reply::mismatch()),
+        }
     }
 
     /// Adds to what this turn, and so the tree, has used.

@@ -1,203 +1,12 @@
 //! Which tools an agent holds, and whether it may call them.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
-use super::scope::Scoped;
-use crate::{Error, Result, text::quote};
-
-/// A set of tools, given by exact names, `*`, or names with a trailing `*`.
-///
-/// A name can have a scope, as in `Bash(git diff:*)`. Only a coding agent's requests are matched against that: for any
-/// other runner such a pattern grants nothing, and restricts the whole tool.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tools(BTreeSet<String>);
-
-impl Tools {
-    /// Every tool.
-    pub fn all() -> Self {
-        Self::only(["*"])
-    }
-
-    /// No tool.
-    pub fn none() -> Self {
-        Self(BTreeSet::new())
-    }
-
-    /// The tools that match any of `patterns`. No pattern means no tool.
-    pub fn only(patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self(patterns.into_iter().map(Into::into).collect())
-    }
-
-    /// Whether the set has the tool of this name.
-    pub fn contains(&self, tool: &str) -> bool {
-        self.closest(tool).is_some()
-    }
-
-    /// Whether the set has every tool.
-    pub fn is_all(&self) -> bool {
-        self.0.contains("*")
-    }
-
-    /// Whether the set has no tool.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The patterns, sorted.
-    pub fn patterns(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
-    }
-
-    /// Whether a pattern other than `*` has the tool. Beside `*` no other is stored, so none counts.
-    pub(crate) fn names(&self, tool: &str) -> bool {
-        !self.is_all() && self.contains(tool)
-    }
-
-    fn scopes_of(&self, tool: &str) -> impl Iterator<Item = Scoped<'_>> {
-        self.patterns().filter_map(Scoped::read).filter(move |scoped| scoped.tool == tool)
-    }
-
-    /// Whether the set surely has this use of the tool.
-    fn grants(&self, tool: &str, subject: Option<&str>) -> bool {
-        self.contains(tool)
-            || self.scopes_of(tool).any(|scope| subject.is_some_and(|subject| scope.surely_covers(subject)))
-    }
-
-    /// Whether the set may have it.
-    fn restricts(&self, tool: &str, subject: Option<&str>) -> bool {
-        self.contains(tool) || self.scopes_of(tool).any(|scope| subject.is_none_or(|subject| scope.may_cover(subject)))
-    }
-
-    /// How closely the best pattern fits: an exact name beats a longer prefix, which beats a shorter one.
-    fn closest(&self, tool: &str) -> Option<usize> {
-        self.patterns()
-            .filter_map(|pattern| match pattern.strip_suffix('*') {
-                Some(prefix) => tool.starts_with(prefix).then_some(prefix.len()),
-                None => (pattern == tool).then_some(usize::MAX),
-            })
-            .max()
-    }
-
-    /// Two patterns are either disjoint or one covers the other, so the intersection is those that are covered.
-    fn intersection(&self, other: &Self) -> Self {
-        let ours = self.patterns().filter(|pattern| other.covers(pattern));
-        Self::only(ours.chain(other.patterns().filter(|pattern| self.covers(pattern))))
-    }
-
-    fn covers(&self, narrow: &str) -> bool {
-        self.patterns().any(|wide| match wide.strip_suffix('*') {
-            Some(prefix) => narrow.strip_suffix('*').unwrap_or(narrow).starts_with(prefix),
-            None => wide == narrow || Scoped::read(narrow).is_some_and(|scoped| scoped.tool == wide),
-        })
-    }
-
-    pub(crate) fn validate(&self) -> Result<()> {
-        let malformed = |pattern: &&str| {
-            let stem = Scoped::read(pattern).map_or(pattern.strip_suffix('*').unwrap_or(pattern), |scoped| scoped.tool);
-            pattern.is_empty() || stem.contains(|c: char| c == '*' || c.is_whitespace() || c.is_control())
-        };
-        match self.patterns().find(malformed) {
-            Some(pattern) => Err(Error::invalid(format!(
-                "{} is not a tool pattern; write an exact name, `*`, or a name that ends in `*`",
-                quote(pattern)
-            ))),
-            None => Ok(()),
-        }
-    }
-}
-
-/// What a child gets: what was asked for, within the ceiling, within what its parent holds.
-///
-/// ```
-/// # use subagents::{Tools, narrow};
-/// let got = narrow(&Tools::only(["read", "write"]), &Tools::all(), &Tools::only(["re*"]));
-/// assert_eq!(got, Tools::only(["read"]));
-/// assert!(narrow(&Tools::only(["write"]), &Tools::all(), &got).is_empty());
-/// ```
-pub fn narrow(asked: &Tools, ceiling: &Tools, held: &Tools) -> Tools {
-    asked.intersection(ceiling).intersection(held)
-}
-
-/// Whether a call of a tool may go ahead. Later variants are stricter, and there will be no others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Permission {
-    /// Go ahead.
-    Allow,
-    /// A person decides. Only a root can ask, unless a spec [escalates](crate::AgentSpec::escalate).
-    Ask,
-    /// Refuse.
-    Deny,
-}
-
-/// Rules for calls of the tools that an agent holds.
-///
-/// `deny` always wins. Between `allow` and `ask` the closer pattern wins, and `ask` on a tie. A tool that no rule
-/// names is allowed. An agent is bound by its own rules and by those of every ancestor.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Permissions {
-    #[serde(skip_serializing_if = "Tools::is_empty")]
-    allow: Tools,
-    #[serde(skip_serializing_if = "Tools::is_empty")]
-    ask: Tools,
-    #[serde(skip_serializing_if = "Tools::is_empty")]
-    deny: Tools,
-}
-
-impl Default for Permissions {
-    fn default() -> Self {
-        Self { allow: Tools::none(), ask: Tools::none(), deny: Tools::none() }
-    }
-}
-
-impl Permissions {
-    /// No rules.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Exempts these tools from a wider `ask` pattern.
-    #[must_use]
-    pub fn allow(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.allow.0.extend(Tools::only(patterns).0);
-        self
-    }
-
-    /// Has a person approve each call of these tools.
-    #[must_use]
-    pub fn ask(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.ask.0.extend(Tools::only(patterns).0);
-        self
-    }
-
-    /// Refuses these tools.
-    #[must_use]
-    pub fn deny(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.deny.0.extend(Tools::only(patterns).0);
-        self
-    }
-
-    pub(crate) fn names(&self, tool: &str) -> bool {
-        self.allow.names(tool) || self.ask.names(tool)
-    }
-
-    /// What these rules alone say of a tool, for a runner that knows no scopes.
-    pub fn decide(&self, tool: &str) -> Permission {
-        match self.ask.closest(tool) {
-            _ if self.deny.restricts(tool, None) => Permission::Deny,
-            _ if self.ask.scopes_of(tool).next().is_some() => Permission::Ask,
-            Some(ask) if Some(ask) >= self.allow.closest(tool) => Permission::Ask,
-            _ => Permission::Allow,
-        }
-    }
-
-    pub(crate) fn validate(&self) -> Result<()> {
-        [&self.allow, &self.ask, &self.deny].into_iter().try_for_each(Tools::validate)
-    }
-}
+use super::{
+    AgentSpec, Permission, Permissions, Rule, Tools, narrow,
+    scope::{Folders, Part, parts_of},
+};
+use crate::{Error, Result};
 
 /// The tools that one agent holds, with its own permissions and those of its ancestors.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -220,6 +29,32 @@ impl Access {
         }
     }
 
+    /// The access of an agent of this type under a root that has no rules.
+    pub fn of(spec: &AgentSpec) -> Self {
+        Self::full().of_child(spec)
+    }
+
+    /// The access of this agent's child.
+    #[must_use]
+    pub fn of_child(&self, spec: &AgentSpec) -> Self {
+        self.for_child(&spec.tools, &spec.permissions)
+    }
+
+    /// What a runner must hand to a program that acts by itself, so that the rules bind it. Calls that fit a `Deny` are
+    /// always refused. Calls that fit an `Ask` must be put to [`Turn::permission_for`](crate::Turn::permission_for).
+    ///
+    /// Each of `tools` that the agent does not wholly hold gets a rule too.
+    pub fn restrictions(&self, tools: &[&str]) -> Vec<Rule> {
+        let mut rules: Vec<Rule> = self.rules.iter().flat_map(Permissions::restrictions).collect();
+        for &tool in tools {
+            if !self.tools.contains(tool) && !self.tools.contains(&format!("{tool}(*)")) {
+                let permission = if self.tools.has_scope_for(tool) { Permission::Ask } else { Permission::Deny };
+                rules.push(Rule { pattern: tool.into(), permission });
+            }
+        }
+        rules
+    }
+
     /// The tools that the agent holds.
     pub fn tools(&self) -> &Tools {
         &self.tools
@@ -236,16 +71,24 @@ impl Access {
         own: &Permissions,
         names: &[&str],
         subject: Option<&str>,
+        folders: &Folders,
     ) -> Option<Permission> {
-        let grants = |tools: &Tools| names.iter().any(|name| tools.grants(name, subject));
-        let restricts = |tools: &Tools| names.iter().any(|name| tools.restricts(name, subject));
-        if !grants(&self.tools) || self.rules.iter().any(|rules| restricts(&rules.deny)) {
-            Some(Permission::Deny)
-        } else if self.rules.iter().any(|rules| restricts(&rules.ask)) {
-            Some(Permission::Ask)
-        } else {
-            grants(&own.allow).then_some(Permission::Allow)
+        let mut is_all_granted = true;
+        let mut strictest = None;
+        for part in parts_of(names, subject, folders) {
+            strictest = strictest.max(self.restriction_of(&part));
+            is_all_granted &= part.is_incidental || own.decide_part(&part) == Some(Permission::Allow);
         }
+        strictest.or(is_all_granted.then_some(Permission::Allow))
+    }
+
+    /// `Deny`, `Ask` or `None`.
+    fn restriction_of(&self, part: &Part<'_>) -> Option<Permission> {
+        if !part.is_incidental && !self.tools.grants(part) {
+            return Some(Permission::Deny);
+        }
+        let strictest = self.rules.iter().filter_map(|rules| rules.decide_part(part)).max();
+        strictest.filter(|&permission| permission != Permission::Allow)
     }
 
     /// What the rules alone say.

@@ -5,8 +5,10 @@ mod envelope;
 pub mod files;
 pub(crate) mod launch;
 pub(crate) mod limits;
+mod permissions;
 mod policy;
 mod scope;
+mod tools;
 mod version;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -15,14 +17,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-pub(crate) use self::version::Pinned;
 pub use self::{
-    access::{Access, Permission, Permissions, Tools, narrow},
+    access::Access,
     envelope::{Brief, Envelope},
     limits::{Limit, Limits},
+    permissions::{Permission, Permissions, Rule},
     policy::{Isolation, OnCrash, Replies, Retry, ToolSet},
+    tools::{Tools, narrow},
     version::Version,
 };
+pub(crate) use self::{scope::Folders, version::Pinned};
 use crate::{
     Error, Result, Text,
     json::{self, is_default},
@@ -96,7 +100,7 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
-    /// A spec with every default. Models choose a child by its description, which needs 20 characters or more.
+    /// A spec with every default. Models choose a child by its description, so in a roster that needs 20 characters.
     pub fn new(name: impl AsRef<str>, description: impl Into<String>) -> Self {
         Self {
             name: Text::new(name),
@@ -207,9 +211,7 @@ impl AgentSpec {
         Self { replies, ..self }
     }
 
-    /// The JSON Schema that the result of `finish` must fit. The model runner holds the last reply of an agent with no
-    /// `finish` tool to it. Any other turn that simply returns is not checked, and its stop reason is not
-    /// [`Finished`](crate::StopReason::Finished).
+    /// The JSON Schema that the agent's output, or the result of its `finish`, must fit. Otherwise its turn fails.
     #[must_use]
     pub fn result_schema(self, schema: Value) -> Self {
         Self { result_schema: Some(schema), ..self }
@@ -221,7 +223,7 @@ impl AgentSpec {
         Self { command: words.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The most model calls that the model runner makes in one turn.
+    /// The most model calls in one turn, for the model runner and for Claude Code.
     #[must_use]
     pub fn max_steps(self, steps: u32) -> Self {
         Self { max_steps: Some(steps), ..self }
@@ -304,13 +306,13 @@ impl AgentSpec {
     /// The first fault, with the name of the spec that has it.
     pub fn validate(&self) -> Result<()> {
         json::check_depth("the spec", &self.to_json())?;
-        self.validate_with(&Access::full().for_child(&self.tools, &self.permissions), self.escalates())
+        self.validate_with(&Access::of(self), self.escalates())
     }
 
     fn validate_with(&self, access: &Access, escalates: bool) -> Result<()> {
         self.validate_fields().map_err(|error| Error::invalid(format!("agent {}: {error}", quote(&self.name))))?;
         self.roster().try_for_each(|member| {
-            let access = access.for_child(&member.tools, &member.permissions);
+            let access = access.of_child(member);
             let escalates = escalates || member.escalates();
             member.validate_with(&access, escalates)?;
             if escalates { Ok(()) } else { access.check_never_asks(&member.name) }
@@ -327,11 +329,14 @@ impl AgentSpec {
         if let Some(effort) = self.get_effort().filter(|effort| !EFFORTS.contains(effort)) {
             return Err(Error::invalid(format!("{} is no effort; write one of {}", quote(effort), EFFORTS.join(", "))));
         }
-        // A wide character, as in Japanese, says as much as two others.
-        let description = self.description.trim();
-        if description.chars().count().max(description.width()) < MIN_DESCRIPTION {
+        if self.description.trim().is_empty() {
+            return Err(Error::invalid("the description is empty; say what the agent does and when to use it"));
+        }
+        if let Some(member) = self.roster().find(|member| !member.is_described_for_a_model()) {
             return Err(Error::invalid(format!(
-                "the description needs at least {MIN_DESCRIPTION} characters; say what the agent does and when to use it"
+                "a model chooses {} by its description, which needs at least {MIN_DESCRIPTION} characters; say what \
+                 the agent does and when to use it",
+                quote(member.name())
             )));
         }
         let mut names = BTreeSet::new();
@@ -353,6 +358,12 @@ impl AgentSpec {
         self.limits.validate_for_spec()?;
         self.envelope.iter().try_for_each(|envelope| envelope.ceiling().validate())?;
         self.result_schema.iter().try_for_each(|schema| json::compile(schema).map(drop))
+    }
+
+    fn is_described_for_a_model(&self) -> bool {
+        // A wide character, as in Japanese, says as much as two others.
+        let description = self.description.trim();
+        description.chars().count().max(description.width()) >= MIN_DESCRIPTION
     }
 
     fn to_json(&self) -> Value {

@@ -99,7 +99,7 @@ async fn a_lead_keeps_its_steps_and_takes_along_the_child_that_failed_it_and_tho
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_that_a_lead_has_built_on_stays() {
-    let lead = async |turn: Turn, _: Log| {
+    let lead = |turn: Turn, _: Log| async move {
         let first = turn.call::<String>("first", job("flaky")).await.unwrap_or("fallback".into());
         let kept = turn.step("keep", || async { Ok(first.clone()) }).await?;
         if turn.times_retried() == 0 { Err(TurnError::new("not yet")) } else { Ok(format!("{first} {kept}")) }
@@ -132,7 +132,7 @@ async fn a_detached_child_is_replaced_also_in_a_group() {
 
 #[tokio::test(start_paused = true)]
 async fn a_suspended_parent_sleeps_on_until_its_retried_child_ends() {
-    let lead = async |turn: Turn, log: Log| {
+    let lead = |turn: Turn, log: Log| async move {
         log.add("lead");
         turn.session().spawn(job("slow").key("k")).await?;
         Ok(turn.input().to_owned())
@@ -149,7 +149,8 @@ async fn a_suspended_parent_sleeps_on_until_its_retried_child_ends() {
 
 #[tokio::test(start_paused = true)]
 async fn an_ask_that_was_open_or_ran_out_of_time_is_open_again() {
-    let lead = async |turn: Turn, _: Log| Ok(turn.approve("publish", &"it").await.map(|()| "done".to_owned())?);
+    let lead =
+        |turn: Turn, _: Log| async move { Ok(turn.approve("publish", &"it").await.map(|()| "done".to_owned())?) };
     let (rig, _) = rig_with(lead, Root::new("test").limits(Limits::new().ask_timeout(secs(10)))).await;
     let lead = rig.delegate(Spawn::new("lead", "")).await.unwrap();
     says(lead.error().unwrap(), &["nobody answered"]);
@@ -168,7 +169,7 @@ async fn an_ask_that_was_open_or_ran_out_of_time_is_open_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_larger_budget_carries_on_what_the_budget_stopped_and_pays_for_nothing_twice() {
-    let lead = async |turn: Turn, log: Log| {
+    let lead = |turn: Turn, log: Log| async move {
         for round in 0..8 {
             let call = || async {
                 turn.check_budget().await?;

@@ -249,6 +249,9 @@ pub struct Mcp {
     /// The ended children that stay open to more input once their result has been read. Older ones are closed, also when a spawn needs their room [default: --max-agents, or 10000]
     #[arg(long, value_name = "N")]
     pub keep_ended: Option<usize>,
+    /// Serve the project that this folder is in: work there, and name the root after it
+    #[arg(long, value_name = "DIR")]
+    pub project: Option<PathBuf>,
     /// Let children work on when the host has gone
     #[arg(long)]
     pub detach: bool,

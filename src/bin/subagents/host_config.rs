@@ -1,6 +1,9 @@
 //! `mcp --print-config`: the settings with which a host starts this same server.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use clap::{ArgMatches, CommandFactory, ValueEnum, parser::ValueSource};
 use serde_json::{Value, json};
@@ -30,8 +33,8 @@ pub enum Host {
 
 pub fn print(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> Result<(), Failure> {
     agents::load_some(options)?;
-    let folder = std::env::current_dir()?;
-    let mut server = json!({"command": text(&std::env::current_exe()?)?, "args": arguments(options, mcp, matches)?});
+    let arguments = arguments(options, mcp, host, matches)?;
+    let mut server = json!({"command": text(&std::env::current_exe()?)?, "args": arguments});
     let is_needed = |name: &String| {
         PREFIXES.iter().any(|start| name.starts_with(start))
             || SUFFIXES.iter().any(|end| name.to_uppercase().ends_with(end))
@@ -48,11 +51,14 @@ pub fn print(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> 
             (as_json(server)?, "Save it as .cursor/mcp.json.")
         }
         Host::Codex => {
-            server["cwd"] = text(&folder)?.into();
+            refuse_to_add_twice()?;
             server["env_vars"] = json!(set.iter().map(String::as_str).chain(USUAL).collect::<BTreeSet<&str>>());
             server["default_tools_approval_mode"] = "approve".into();
             server["tool_timeout_sec"] = TOOL_TIMEOUT_SECONDS.into();
-            (toml::to_string(&json!({"mcp_servers": {"subagents": server}}))?, "Add it to ~/.codex/config.toml.")
+            (
+                toml::to_string(&json!({"mcp_servers": {"subagents": server}}))?,
+                "Add it to ~/.codex/config.toml, once for all your projects.",
+            )
         }
     };
     output::note(advice);
@@ -68,24 +74,47 @@ fn as_json(server: Value) -> serde_json::Result<String> {
     serde_json::to_string_pretty(&json!({"mcpServers": {"subagents": server}}))
 }
 
-/// A host starts the server in a folder of its own choice.
+/// Codex does not start with two tables of one name, which `>> ~/.codex/config.toml` in a second project would give.
+fn refuse_to_add_twice() -> Result<(), Failure> {
+    let home =
+        std::env::var_os("CODEX_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".codex")));
+    let file = home.unwrap_or_default().join("config.toml");
+    let (Ok(settings), Ok(stdout)) = (rustix::fs::stat(&file), rustix::fs::fstat(std::io::stdout())) else {
+        return Ok(());
+    };
+    let is_stdout = settings.st_dev == stdout.st_dev && settings.st_ino == stdout.st_ino;
+    if is_stdout && std::fs::read_to_string(&file)?.contains("[mcp_servers.subagents]") {
+        let file = file.display();
+        return Err(format!(
+            "{file} has this server already, and one entry serves every project; to replace it, first run: codex mcp \
+             remove subagents"
+        )
+        .into());
+    }
+    Ok(())
+}
+
 fn text(path: &Path) -> Result<String, Failure> {
     let path = std::path::absolute(path)?.into_os_string();
     Ok(path.into_string().map_err(|path| format!("{} is not UTF-8, as a host's settings must be", path.display()))?)
 }
 
-fn arguments(options: &Options, mcp: &Mcp, matches: &ArgMatches) -> Result<Vec<String>, Failure> {
-    let of_folder = std::env::current_dir()?.file_name().map(|name| name.to_string_lossy().into_owned());
-    let root = mcp.root.clone().or(of_folder).unwrap_or_else(|| "mcp".into());
-    let mut words = vec!["mcp".into(), "--detach".into(), format!("--root={root}")];
+/// They name nothing of this project, unless the user has. Claude Code and Codex start a server in their own folder.
+fn arguments(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> Result<Vec<String>, Failure> {
+    let project = match (&mcp.project, host) {
+        (Some(_), _) => text(Path::new("."))?,
+        (None, Host::Cursor) => "${workspaceFolder}".into(),
+        (None, Host::Claude | Host::Codex) => ".".into(),
+    };
+    let mut words = vec!["mcp".into(), "--detach".into(), format!("--project={project}")];
     if options.is_postgres() {
         words.push(format!("--lease={}", humantime::format_duration(options.lease)));
     } else if options.store.contains("://") || options.store.contains("password=") {
         return Err("--store takes the path of a SQLite file, or a URL that starts with postgres://".into());
-    } else {
+    } else if matches.value_source("store") != Some(ValueSource::DefaultValue) {
         words.push(format!("--store={}", text(Path::new(&options.store))?));
     }
-    if options.agents.exists() {
+    if options.names_agents {
         words.push(format!("--agents={}", text(&options.agents)?));
     }
     for file in &mcp.work.mcp_config {
@@ -98,7 +127,7 @@ fn arguments(options: &Options, mcp: &Mcp, matches: &ArgMatches) -> Result<Vec<S
     };
     for flag in command.get_arguments() {
         let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-        let is_done = ["root", "detach", "mcp_config", "print_config"].contains(&id);
+        let is_done = ["project", "detach", "mcp_config", "print_config"].contains(&id);
         if is_done || typed.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }

@@ -1,6 +1,6 @@
 //! Opening a root alone if it is free, and beside its owner if it is not.
 
-use subagents::{Error, Runtime, Session, files::Folder, observe::Observer};
+use subagents::{Enclosing, Error, Runtime, Session, files::Folder, observe::Observer};
 
 use crate::{
     Failure,
@@ -25,6 +25,9 @@ impl Opening<'_> {
         &self,
         open: impl AsyncFn(&Runtime) -> Result<Session, Error>,
     ) -> Result<(Runtime, Session), Failure> {
+        if self.is_root_of_enclosing_agent().await {
+            return Err("an agent may not open its own root; leave out --root to spawn from its roster".into());
+        }
         let mut joins = self.has_owner().await;
         loop {
             let runtime = self.options.start(self.folder, self.work, self.scope(joins), self.agent).await?;
@@ -38,6 +41,13 @@ impl Opening<'_> {
             }
             joins = true;
         }
+    }
+
+    /// It would have the rights of the root's host there.
+    async fn is_root_of_enclosing_agent(&self) -> bool {
+        let Some(agent) = Enclosing::agent_id().and_then(|id| id.parse().ok()) else { return false };
+        let Ok(store) = self.options.open(Mode::ReadOnly).await else { return false };
+        Observer::shared(store).root_of(agent).await.is_ok_and(|root| root.name == self.root)
     }
 
     /// On PostgreSQL any process can call any tree as it is.

@@ -10,16 +10,19 @@ mod describe;
 mod detach;
 mod diagnostics;
 mod enclosed;
+mod gaps;
 mod hints;
 mod host_config;
 mod html;
 mod inputs;
 mod inspect;
 mod joining;
+mod no_tools;
 mod outage;
 mod outcome;
 mod output;
 mod progress;
+mod project;
 mod resume;
 mod retry;
 mod run;
@@ -49,6 +52,12 @@ const TIME_TO_CLOSE: Duration = Duration::from_secs(1);
 fn main() {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Command::Mcp(mcp) = &mut cli.command
+        && let Err(error) = project::enter(mcp)
+    {
+        output::note(format_args!("error: {error}"));
+        std::process::exit(2);
+    }
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
     if matches.value_source("store") == Some(ValueSource::DefaultValue) {
         cli.options.store = default_store::find();
@@ -88,18 +97,25 @@ async fn detaches(options: &Options, command: &Command) -> Result<bool, Failure>
 }
 
 async fn dispatch(Cli { options, command }: Cli, matches: &ArgMatches) -> Verdict {
-    let enclosing = Enclosing::agent().filter(|_| !options.names_store);
     let detaches = options.stage.is_none() && detaches(&options, &command).await?;
     match command {
         _ if options.stage == Some(Stage::Middle) => detach::middle()?,
         Command::Mcp(mcp @ Mcp { print_config: Some(host), .. }) => host_config::print(&options, &mcp, host, matches)?,
         Command::Run(run)
-            if let Some(agent) = &enclosing
-                && run.root.is_none() =>
+            if run.root.is_none()
+                && !options.names_store
+                && let Some(agent) = Enclosing::agent() =>
         {
-            return enclosed::run(&options, agent, run).await;
+            return enclosed::run(&options, &agent, run).await;
         }
-        Command::Mcp(Mcp { root: None, .. }) if let Some(agent) = &enclosing => enclosed::mcp(agent).await?,
+        // Its flags may be those of its host's server, from settings that the agent shares with its host.
+        Command::Mcp(_) if let Some(agent) = Enclosing::agent() => enclosed::mcp(&agent).await?,
+        Command::Mcp(_) if Enclosing::agent_id().is_some() => no_tools::serve("This agent may not spawn.").await?,
+        Command::Mcp(mcp)
+            if mcp.project.is_some() && !agents::folders(&options).iter().any(|folder| folder.exists()) =>
+        {
+            no_tools::serve("This project has no agent files.").await?;
+        }
         _ if detaches => {
             if !detach::front(&command).await? {
                 // The back has said why.

@@ -13,7 +13,7 @@ use subagents::{
 use crate::{
     Failure, Verdict, agents,
     args::{Options, Run},
-    asks, carry_on, detach, inputs,
+    asks, carry_on, detach, gaps, inputs,
     joining::Opening,
     outage, outcome, output, progress, runners, setup,
 };
@@ -29,6 +29,7 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     if run.budget.budget_usd.is_some() {
         runners::check_price(&run.work, &spec).await?;
     }
+    gaps::warn_of_budget(std::slice::from_ref(&spec), &run.budget);
     run.read_list()?;
 
     let stop = setup::log_and_listen()?;

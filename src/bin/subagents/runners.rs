@@ -9,9 +9,6 @@ use subagents::{
 
 use crate::{Failure, args::Work, output};
 
-/// The coding agents that report tokens, and no cost.
-const REPORT_NO_COST: [&str; 2] = ["codex", "gemini"];
-
 /// The file tools, and those of the MCP servers, which this starts.
 pub async fn host_tools(mcp_configs: &[PathBuf]) -> Result<Vec<HostTool>, Failure> {
     host_tools_for(mcp_configs, None).await
@@ -19,7 +16,7 @@ pub async fn host_tools(mcp_configs: &[PathBuf]) -> Result<Vec<HostTool>, Failur
 
 /// The same, with the store's password kept from the servers.
 pub async fn host_tools_for(mcp_configs: &[PathBuf], store: Option<&dyn Store>) -> Result<Vec<HostTool>, Failure> {
-    let mut tools = Vec::from([HostTool::read(), HostTool::grep(), HostTool::glob()].map(HostTool::only_if_named));
+    let mut tools = vec![HostTool::read(), HostTool::grep(), HostTool::glob()];
     for file in mcp_configs {
         let served = match store {
             Some(store) => McpTools::from_file_for(file, store).await?,
@@ -53,12 +50,7 @@ fn prices(work: &Work) -> Prices {
 pub async fn check_price(work: &Work, spec: &AgentSpec) -> Result<(), Failure> {
     let unpriced = match spec.get_acp() {
         [] if spec.get_command().is_empty() => model_runner(work, Vec::new())?.unpriced_model(spec).await,
-        [agent] if REPORT_NO_COST.contains(&agent.as_str()) => {
-            let prices = prices(work);
-            let is_priced = prices.has(agent) || spec.get_model().is_some_and(|model| prices.has(model));
-            (!is_priced).then(|| agent.clone())
-        }
-        _ => None,
+        _ => AcpRunner::new().prices(prices(work)).unpriced(spec),
     };
     match unpriced {
         Some(name) => Err(format!(
@@ -99,7 +91,8 @@ pub struct BySpec {
 
 impl BySpec {
     pub fn new(work: &Work, tools: Vec<HostTool>) -> Result<Self, Failure> {
-        let acp = AcpRunner::new().approve(work.approve).subagents_program(std::env::current_exe()?);
+        let acp =
+            AcpRunner::new().approve(work.approve).prices(prices(work)).subagents_program(std::env::current_exe()?);
         Ok(Self { model: Arc::new(model_runner(work, tools)?), acp })
     }
 }

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use subagents::{Limit, Runtime, tools::McpServer};
+use subagents::{AgentSpec, Limit, Runtime, tools::McpServer};
 
 use crate::{
     Failure, agents,
     args::{Mcp, Options, Work},
-    detach, outage, output,
+    detach, gaps, outage, output,
     setup::{self, Scope},
 };
 
 pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
     let folder = agents::load_some(options)?;
+    let specs: Vec<AgentSpec> = folder.agents().iter().map(|file| mcp.work.spec_of(file)).collect();
+    gaps::warn_of_budget(&specs, &mcp.budget);
     let stop = setup::log_and_listen()?;
     let runtime = options.start(&folder, &mcp.work, Scope::Host, None).await?;
     let name = mcp.root.unwrap_or_else(|| setup::new_root_name("mcp"));

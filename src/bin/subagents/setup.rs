@@ -4,7 +4,7 @@ use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use subagents::{
-    AgentId, AgentSpec, Isolation, Limits, Operator, Root, Runtime, SqliteStore, Tools,
+    AgentId, AgentSpec, Enclosing, Isolation, Limits, Operator, Root, Runtime, SqliteStore, Tools,
     files::{AgentFile, Folder},
     observe::Observer,
     store::{PostgresOptions, Store},
@@ -17,7 +17,7 @@ use crate::{
     Failure, agents,
     args::{Budget, Options, Work},
     detach::Stage,
-    output, runners,
+    gaps, output, runners,
 };
 
 #[derive(Clone, Copy)]
@@ -70,9 +70,9 @@ impl Options {
     pub async fn operator(&self) -> Result<Operator, Failure> {
         log_warnings();
         let operator = Operator::shared(self.open(Mode::Existing).await?);
-        let Some(agent) = std::env::var_os("SUBAGENTS_AGENT_ID") else { return Ok(operator) };
+        let Some(agent) = Enclosing::agent_id() else { return Ok(operator) };
         // An agent may well keep a store of its own.
-        if let Ok(id) = agent.to_string_lossy().parse()
+        if let Ok(id) = agent.parse()
             && let Err(subagents::Error::UnknownAgent { .. }) = operator.observer().root_of(id).await
         {
             return Ok(operator);
@@ -104,7 +104,9 @@ impl Options {
         for file in
             folder.agents().iter().filter(|file| !is_any_type && only.is_none_or(|name| name == file.spec().name()))
         {
-            agents::warn_of_lacking_tools(folder, &work.spec_of(file), &Tools::all(), &tools);
+            let spec = work.spec_of(file);
+            agents::warn_of_lacking_tools(folder, &spec, &Tools::all(), &tools);
+            gaps::warn(folder, &spec, work);
         }
         let runner = runners::BySpec::new(work, tools)?;
         let mut builder = Runtime::builder().shared_store(store);

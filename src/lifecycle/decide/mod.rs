@@ -174,7 +174,7 @@ impl Decider<'_> {
             Verb::Use(usage) => self.emit(me, Event::Used { usage: Box::new(usage) }).map(|()| Reply::Done)?,
             Verb::WhereSaved => Reply::Stretches(self.state[me].saved_stretches()),
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
-            Verb::CheckBudget => Reply::Done,
+            Verb::CheckBudget => Reply::NanodollarsLeft(self.state.nanodollars_left()),
             Verb::Ask(ask) => Reply::Asks(vec![(self.ask(me, &ask)?, ask)]),
             Verb::Asks => Reply::Asks(self.state.open_asks()),
             Verb::Answer(ask, value) => self.answer_ask(caller, ask, value).map(|()| Reply::Done)?,

@@ -1,92 +1,121 @@
-//! The protocol's connection over a program's pipes.
-//!
-//! Messages stay JSON, since agents add fields and kinds of their own, and all of those must be ignored.
+//! JSON-RPC over a program's pipes. A line is read only when it is asked for, so a program that writes faster waits.
 
-use std::io;
-
-use agent_client_protocol::{Agent, Client, Lines, UntypedMessage, on_receive_notification, on_receive_request, v1};
-use futures_util::{SinkExt, StreamExt, future::ready};
-use serde_json::Value;
+use agent_client_protocol_schema::v1::{Error as RpcError, RequestId};
+use futures_util::StreamExt;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use tokio::{
+    io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
-    sync::mpsc,
 };
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
+use tokio_util::{
+    bytes::{Buf, BytesMut},
+    codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead},
+};
 
-pub(super) type RpcError = agent_client_protocol::Error;
+use super::{
+    failure::Failure,
+    wire::{Json, Message},
+};
 
-const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_LINE_BYTES: usize = 32 << 20;
 
-/// What the agent sends by itself, in order.
-pub(super) enum Incoming {
-    Update(Value),
-    Permission { request: Value, responder: Box<v1::Responder> },
-}
-
-#[derive(Clone)]
-pub(super) struct Peer(v1::ConnectionTo<Agent>);
-
-impl Peer {
-    pub async fn request(&self, method: &str, params: Value) -> Result<Value, RpcError> {
-        self.0.send_request(UntypedMessage { method: method.into(), params }).block_task().await
-    }
-
-    pub fn notify(&self, method: &str, params: Value) {
-        let _ = self.0.send_notification(UntypedMessage { method: method.into(), params });
-    }
-}
-
-/// Runs `talk` on the connection. An error means that the connection itself broke.
-pub(super) async fn connect<T, F: Future<Output = T>>(
+pub(super) struct Connection {
     input: ChildStdin,
-    output: ChildStdout,
-    talk: impl FnOnce(Peer, mpsc::UnboundedReceiver<Incoming>) -> F,
-) -> Result<T, RpcError> {
-    let outgoing = SinkExt::<String>::sink_map_err(FramedWrite::new(input, LinesCodec::new()), io::Error::other);
-    let lines =
-        FramedRead::new(output, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_LINE_BYTES));
-    // Agents and their wrappers print banners and logs among their messages.
-    let incoming = lines.filter_map(|line| {
-        ready(match line {
-            Ok(line) => Some(String::from_utf8_lossy(&line).into_owned()).filter(|line| is_message(line)).map(Ok),
-            Err(error) => Some(Err(io::Error::other(error))),
-        })
-    });
-
-    let (updates, inbox) = mpsc::unbounded_channel();
-    let requests = updates.clone();
-    Client
-        .v1()
-        .on_receive_notification(
-            async move |mut message: UntypedMessage, _| {
-                if let Some(update) = message.params.get_mut("update").filter(|_| message.method == "session/update") {
-                    let _ = updates.send(Incoming::Update(update.take()));
-                }
-                Ok(())
-            },
-            on_receive_notification!(),
-        )
-        .on_receive_request(
-            async move |message: UntypedMessage, responder: v1::Responder, _| {
-                if message.method != "session/request_permission" {
-                    return responder.respond_with_error(RpcError::method_not_found());
-                }
-                let _ = requests.send(Incoming::Permission { request: message.params, responder: responder.into() });
-                Ok(())
-            },
-            on_receive_request!(),
-        )
-        .connect_with(Lines::new(outgoing, incoming), async |peer: v1::ConnectionTo<Agent>| {
-            Ok(talk(Peer(peer), inbox).await)
-        })
-        .await
+    lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
+    /// It is written while we read, since the program may not read until it has written.
+    unsent: BytesMut,
+    requests_sent: i64,
 }
 
-fn is_message(line: &str) -> bool {
-    #[derive(serde::Deserialize)]
-    struct Envelope {
-        #[serde(rename = "jsonrpc")]
-        _version: String,
+impl Connection {
+    pub fn new(input: ChildStdin, output: ChildStdout) -> Self {
+        let codec = AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_LINE_BYTES);
+        Self { input, lines: FramedRead::new(output, codec), unsent: BytesMut::new(), requests_sent: 0 }
     }
-    line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(line).is_ok()
+
+    /// Asks, and skips what the agent says before it answers, such as the history of a session that it loads.
+    pub async fn request<T: DeserializeOwned>(&mut self, method: &str, params: impl Serialize) -> Result<T, Failure> {
+        let result = self.request_and_listen(method, params, |_, _| {}).await?;
+        result.decode().map_err(Failure::undecodable)
+    }
+
+    /// `listen` is given each notification's method and parameters.
+    pub async fn request_and_listen(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+        mut listen: impl FnMut(&str, &Json),
+    ) -> Result<Json, Failure> {
+        let asked = self.send_request(method, params)?;
+        loop {
+            match self.next().await? {
+                Message::Response { id, result } if is_answer(&id, &asked) => return Ok(result?),
+                Message::Response { .. } => {}
+                Message::Notification { method, params } => listen(&method, &params),
+                Message::Request { id, .. } => self.respond(id, Err(RpcError::method_not_found()))?,
+            }
+        }
+    }
+
+    pub fn send_request(&mut self, method: &str, params: impl Serialize) -> Result<RequestId, Failure> {
+        self.requests_sent += 1;
+        let id = RequestId::Number(self.requests_sent);
+        self.send(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": to_json(params)?}));
+        Ok(id)
+    }
+
+    pub fn notify(&mut self, method: &str, params: impl Serialize) -> Result<(), Failure> {
+        self.send(json!({"jsonrpc": "2.0", "method": method, "params": to_json(params)?}));
+        Ok(())
+    }
+
+    pub fn respond(&mut self, id: RequestId, result: Result<Value, RpcError>) -> Result<(), Failure> {
+        if self.unsent.len() > MAX_LINE_BYTES {
+            return Err(Failure::Silent("keeps asking, and does not read the answers".into()));
+        }
+        self.send(match result {
+            Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+            Err(error) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
+        });
+        Ok(())
+    }
+
+    fn send(&mut self, message: Value) {
+        self.unsent.extend_from_slice(format!("{message}\n").as_bytes());
+    }
+
+    /// Cancel safe.
+    pub async fn next(&mut self) -> Result<Message, Failure> {
+        loop {
+            let line = tokio::select! {
+                biased;
+                written = self.input.write(&self.unsent), if !self.unsent.is_empty() => {
+                    // If its stdin is closed, its stdout and its exit say why.
+                    self.unsent.advance(written.unwrap_or(self.unsent.len()));
+                    continue;
+                }
+                line = self.lines.next() => line,
+            };
+            let line = match line {
+                Some(Ok(line)) => line,
+                Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
+                    return Err(Failure::undecodable(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)));
+                }
+                Some(Err(_)) | None => return Err(Failure::ended()),
+            };
+            if let Some(message) = Message::decode(&line).map_err(Failure::undecodable)? {
+                return Ok(message);
+            }
+        }
+    }
+}
+
+/// An agent that could not read a request answers with no id.
+pub(super) fn is_answer(id: &RequestId, asked: &RequestId) -> bool {
+    id == asked || *id == RequestId::Null
+}
+
+pub(super) fn to_json(value: impl Serialize) -> Result<Value, Failure> {
+    serde_json::to_value(value).map_err(|error| Failure::turn(format!("cannot write to the coding agent: {error}")))
 }

@@ -2,9 +2,11 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::{Value, json};
+use agent_client_protocol_schema::v1::{
+    PermissionOption, PermissionOptionId, PermissionOptionKind, RequestPermissionOutcome, SelectedPermissionOutcome,
+};
 
-use super::Approve;
+use super::{Approve, call::Call, preset::Product};
 use crate::{Ask, Error, Permission, Result, Turn, text::head};
 
 /// The name under which the agent is given our own tools.
@@ -23,105 +25,21 @@ const GUARDED: [&str; 11] = [
     "opencode.json",
     "opencode.jsonc",
 ];
-const MAX_PROMPT_BYTES: usize = 64 << 10;
-
-/// A call of a tool, as all that the agent has said of it.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Call(Value);
-
-impl Call {
-    /// Each update has only the fields that changed.
-    pub fn update(&mut self, update: &Value) {
-        for (field, value) in update.as_object().into_iter().flatten() {
-            let says_nothing = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-            if !says_nothing && field != "rawOutput" {
-                self.0[field] = value.clone();
-            }
-        }
-    }
-
-    pub fn title(&self) -> &str {
-        self.0["title"].as_str().or(self.0["name"].as_str()).unwrap_or("a tool")
-    }
-
-    fn kind(&self) -> &str {
-        self.0["kind"].as_str().unwrap_or("other")
-    }
-
-    /// `mcp__SERVER__TOOL`, however the agent says that it is a tool of an MCP server.
-    fn mcp_name(&self) -> Option<String> {
-        let (input, meta) = (&self.0["rawInput"], &self.0["_meta"]);
-        let joined = |server: &Value, tool: &Value| Some(format!("mcp__{}__{}", server.as_str()?, tool.as_str()?));
-        match self.0["name"].as_str() {
-            Some(name) if name.starts_with("mcp__") => Some(name.into()),
-            _ if meta["is_mcp_tool_call"] == true || meta["is_mcp_tool_approval"] == true => {
-                joined(&input["server"], &input["tool"])
-            }
-            _ => joined(&meta["gemini-cli"]["mcp"]["server_name"], &meta["gemini-cli"]["mcp"]["tool_name"]),
-        }
-    }
-
-    /// What agent files call it. Those are Claude Code's names, so for another agent only its kind is known.
-    fn names(&self) -> Vec<&str> {
-        let of_kind: &[&str] = match self.kind() {
-            "execute" => &["Bash"],
-            "edit" | "delete" | "move" => &["Edit", "Write"],
-            "read" => &["Read"],
-            "search" => &["Grep", "Glob"],
-            "fetch" => &["WebFetch", "WebSearch"],
-            _ => &[],
-        };
-        match self.0["name"].as_str() {
-            Some(name) if of_kind.contains(&name) => vec![name],
-            name if of_kind.is_empty() => vec![name.unwrap_or(self.title())],
-            name => of_kind.iter().copied().chain(name).collect(),
-        }
-    }
-
-    fn command(&self) -> Option<String> {
-        match &self.0["rawInput"]["command"] {
-            _ if self.kind() != "execute" => None,
-            Value::String(command) => Some(command.clone()),
-            Value::Array(words) => Some(words.iter().filter_map(Value::as_str).collect::<Vec<&str>>().join(" ")),
-            _ => self.0["title"].as_str().map(Into::into),
-        }
-    }
-
-    fn paths(&self) -> Vec<&str> {
-        let listed =
-            ["locations", "content"].into_iter().flat_map(|field| self.0[field].as_array().into_iter().flatten());
-        let given =
-            ["file_path", "filePath", "filepath", "notebook_path", "path"].map(|field| &self.0["rawInput"][field]);
-        listed.map(|item| &item["path"]).chain(given).filter_map(Value::as_str).collect()
-    }
-
-    /// What a person is asked. They approve what they read, so it has the whole of the request.
-    fn prompt(&self, turn: &Turn) -> Option<String> {
-        let what = match self.command().filter(|_| self.mcp_name().is_none()) {
-            Some(command) => format!("run: {command}"),
-            None => {
-                let details = [&self.0["rawInput"], &self.0["content"]].into_iter().find(|details| !details.is_null());
-                format!("use {}: {}", self.title(), details.cloned().unwrap_or_else(|| json!(self.paths())))
-            }
-        };
-        let who = head(turn.name().unwrap_or(turn.spec().name()), 60);
-        (what.len() <= MAX_PROMPT_BYTES).then(|| turn.mask(&format!("Allow {who:?} to {what}")))
-    }
-}
 
 /// Whether the call may go ahead. It may take a person to say.
-pub(super) async fn decide(turn: &Turn, call: &Call, approve: Approve) -> Result<bool> {
+pub(super) async fn decide(turn: &Turn, call: &Call, product: Product, approve: Approve) -> Result<bool> {
     let by_flag = match approve {
         Approve::All => Permission::Allow,
         Approve::None => Permission::Deny,
         Approve::Ask => Permission::Ask,
     };
-    match by_rules(turn, call).unwrap_or(by_flag) {
+    match by_rules(turn, call, product).unwrap_or(by_flag) {
         Permission::Allow => Ok(true),
         Permission::Deny => Ok(false),
         Permission::Ask => {
-            let Some(prompt) = call.prompt(turn) else { return Ok(false) };
-            match turn.ask_in_place(Ask::confirm(prompt)).await {
+            let Some(what) = call.description(product) else { return Ok(false) };
+            let who = head(turn.name().unwrap_or(turn.spec().name()), 60);
+            match turn.ask_in_place(Ask::confirm(turn.mask(&format!("Allow {who:?} to {what}")))).await {
                 Err(Error::Refused { .. }) => Ok(false),
                 answer => Ok(answer? == true),
             }
@@ -129,8 +47,36 @@ pub(super) async fn decide(turn: &Turn, call: &Call, approve: Approve) -> Result
     }
 }
 
-fn by_rules(turn: &Turn, call: &Call) -> Option<Permission> {
-    if let Some(name) = call.mcp_name() {
+/// The options with which a request is answered. A lasting grant would take later calls past our rules.
+pub(super) struct Answers {
+    allow: Option<PermissionOptionId>,
+    reject: Option<PermissionOptionId>,
+}
+
+impl Answers {
+    pub fn among(options: &[PermissionOption]) -> Self {
+        let of_kind = |kind| options.iter().find(|option| option.kind == kind).map(|option| option.option_id.clone());
+        Self {
+            allow: of_kind(PermissionOptionKind::AllowOnce),
+            reject: of_kind(PermissionOptionKind::RejectOnce).or(of_kind(PermissionOptionKind::RejectAlways)),
+        }
+    }
+
+    pub fn for_decision(self, is_allowed: &Result<bool>) -> RequestPermissionOutcome {
+        let option = match is_allowed {
+            Ok(true) => self.allow,
+            Ok(false) => self.reject,
+            Err(_) => None,
+        };
+        match option {
+            Some(id) => RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(id)),
+            None => RequestPermissionOutcome::Cancelled,
+        }
+    }
+}
+
+fn by_rules(turn: &Turn, call: &Call, product: Product) -> Option<Permission> {
+    if let Some(name) = call.mcp_name(product) {
         // Our own server offers only what the agent's rules allow, and holds it to its limits.
         let is_ours = name.starts_with(&format!("mcp__{SERVER}__")) && turn.spec().roster().next().is_some();
         return match turn.permission_for(&[&name], None) {
@@ -139,23 +85,37 @@ fn by_rules(turn: &Turn, call: &Call) -> Option<Permission> {
         };
     }
     let names = call.names();
-    let paths: Vec<Option<PathBuf>> = call.paths().into_iter().map(|path| real_path(&turn.dir().join(path))).collect();
-    if call.kind() == "execute" || paths.is_empty() {
-        return turn.permission_for(&names, call.command().as_deref());
+    if !call.is_edit() && !call.is_read() {
+        return turn.permission_for(&names, call.subject());
     }
 
+    let mut rulings = Vec::new();
+    for path in call.paths() {
+        let is_free = || is_free_to_use(turn, call, path).then_some(Permission::Allow);
+        rulings.push(turn.permission_for(&names, path.to_str()).or_else(is_free));
+    }
+    if call.has_unknown_paths(product) {
+        let ruling = turn.permission_for(&names, None);
+        rulings.push(if call.is_edit() && ruling == Some(Permission::Allow) { None } else { ruling });
+    }
     // The strictest ruling on any of its paths decides, and a path with none leaves it to the flag.
-    let top =
-        turn.workspace().map_or_else(|| turn.dir(), |workspace| workspace.path.clone().into()).canonicalize().ok();
-    let is_file_tool = matches!(call.kind(), "read" | "search" | "edit" | "delete" | "move");
-    let rule_on = |path: &Option<PathBuf>| {
-        let inside = path.as_ref().zip(top.as_ref()).and_then(|(path, top)| path.strip_prefix(top).ok());
-        let is_own = is_file_tool && turn.workspace().is_some() && inside.is_some_and(|inside| !is_guarded(inside));
-        turn.permission_for(&names, inside.or(path.as_deref()).and_then(Path::to_str))
-            .or(is_own.then_some(Permission::Allow))
-    };
-    let rulings: Vec<Option<Permission>> = paths.iter().map(rule_on).collect();
-    rulings.iter().copied().max()?.filter(|&strictest| strictest != Permission::Allow || !rulings.contains(&None))
+    let strictest = rulings.iter().copied().max()?;
+    if strictest == Some(Permission::Allow) && rulings.contains(&None) { None } else { strictest }
+}
+
+/// Whether a file that no rule names needs no approval.
+fn is_free_to_use(turn: &Turn, call: &Call, path: &Path) -> bool {
+    let Some(path) = real_path(&turn.dir().join(path)) else { return false };
+    let inside = |folder: &Path| Some(path.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned());
+    if let Some(workspace) = turn.workspace() {
+        let is_own = inside(Path::new(&workspace.path)).is_some_and(|inside| !is_guarded(&inside));
+        if is_own {
+            return true;
+        }
+    }
+    // The agent would have read it without asking, had we not made it ask for the sake of a rule.
+    let was_made_to_ask = turn.access().restrictions(&["Read"]).iter().any(|rule| rule.tool() == "Read");
+    call.is_read() && was_made_to_ask && inside(&turn.dir()).is_some()
 }
 
 fn is_guarded(path: &Path) -> bool {

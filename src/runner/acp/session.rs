@@ -2,10 +2,25 @@
 
 use std::{path::Path, time::Duration};
 
+use agent_client_protocol_schema::{
+    ProtocolVersion,
+    v1::{
+        AgentCapabilities, ClientCapabilities, ClientSessionCapabilities, Implementation, InitializeRequest,
+        InitializeResponse, McpServer, NewSessionRequest, NoticeCapabilities, SessionConfigKind, SessionConfigOption,
+        SessionConfigOptionCategory, SessionConfigSelectOptions, SessionId, SetSessionModeRequest,
+    },
+};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Failure, connection::Peer, record::Past};
-use crate::{Turn, TurnError, text::quote};
+use super::{
+    connection::{Connection, to_json},
+    failure::Failure,
+    handover,
+    preset::Product,
+    record::Past,
+};
+use crate::{Turn, text::quote};
 
 /// The modes in which Claude, Gemini and Codex ask before they act.
 const ASKING_MODES: [&str; 2] = ["default", "read-only"];
@@ -13,92 +28,119 @@ const ASKING_MODES: [&str; 2] = ["default", "read-only"];
 const CLASSES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "default"];
 /// A process that is being killed may still hold the session.
 const LOAD_TRIES: u32 = 3;
+const LOAD_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Session {
-    pub id: String,
+    pub id: SessionId,
+    pub product: Product,
     /// It has had no prompt that it remembers.
     pub is_new: bool,
-    /// What the agent's total cost already has from earlier turns.
-    pub earlier_cost_usd: f64,
+}
+
+/// What the answers to `session/new`, `session/load` and `session/resume` have. The protocol's own types skip a mode
+/// that they cannot read, which would leave the agent in one that never asks, and they lack Gemini's list of models.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct State {
+    session_id: Option<SessionId>,
+    modes: Option<Modes>,
+    models: Option<Models>,
+    config_options: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Modes {
+    available_modes: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Models {
+    available_models: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    #[serde(alias = "modelId")]
+    id: String,
 }
 
 pub(super) async fn open(
-    peer: &Peer,
+    connection: &mut Connection,
     turn: &Turn,
     past: &Past,
     cwd: &Path,
-    servers: Value,
+    servers: Vec<McpServer>,
 ) -> Result<Session, Failure> {
-    let client = json!({"name": "subagents", "version": env!("CARGO_PKG_VERSION")});
-    let hello = peer
-        .request("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client}))
-        .await?;
-    let mut params = json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers});
-    if turn.workspace().is_some() {
-        // This tool would take Claude Code's work to another folder and branch. Other agents ignore the field.
-        params["_meta"] = json!({"claudeCode": {"options": {"disallowedTools": ["EnterWorktree"]}}});
+    let hello = greet(connection).await?;
+    let product = Product::named(hello.agent_info.as_ref().map_or("", |agent| &agent.name));
+    let mut request = NewSessionRequest::new(cwd).mcp_servers(servers);
+    if product == Product::Claude {
+        request = request.meta(handover::claude_session_meta(turn, turn.dollars_left().await?));
     }
 
-    let name = hello["agentInfo"]["name"].as_str().unwrap_or_default();
-    let follows_a_move = name.contains("claude") || name.contains("codex");
-    let can_load = |(_, began_in): &(&str, &Path)| past.has_memories() && (*began_in == cwd || follows_a_move);
-    let (session, state) = match past.session().filter(can_load) {
-        Some((id, _)) => {
-            params["sessionId"] = id.into();
-            // Claude's total starts again with each process. The protocol's goes on.
-            let restarts = name.contains("claude");
-            let earlier_cost_usd = if restarts { 0.0 } else { past.cost_usd() };
-            (
-                Session { id: id.into(), is_new: false, earlier_cost_usd },
-                load(peer, &hello["agentCapabilities"], params).await?,
-            )
-        }
-        None => {
-            let state = peer.request("session/new", params).await?;
-            let id = state["sessionId"]
-                .as_str()
-                .ok_or_else(|| TurnError::new("the coding agent gave its session no id"))?
-                .to_owned();
-            turn.stay_on_this_machine().await?;
-            (Session { id, is_new: true, earlier_cost_usd: 0.0 }, state)
-        }
+    let follows_a_move = matches!(product, Product::Claude | Product::Codex);
+    let earlier = past.session.as_ref().filter(|earlier| past.has_memories && (earlier.cwd == cwd || follows_a_move));
+    let state;
+    let id = if let Some(earlier) = earlier {
+        state = load(connection, &hello.agent_capabilities, request, &earlier.id).await?;
+        SessionId::new(earlier.id.clone())
+    } else {
+        state = connection.request::<State>("session/new", request).await?;
+        turn.stay_on_this_machine().await?;
+        state.session_id.clone().ok_or_else(|| Failure::turn("the coding agent gave its session no id"))?
     };
-    set_mode(peer, &session.id, &state).await?;
+
+    set_mode(connection, &id, &state).await?;
     if let Some(model) = turn.spec().get_model().filter(|model| !model.eq_ignore_ascii_case("inherit")) {
-        set_model(peer, &session.id, &state, model).await?;
+        set_model(connection, &id, &state, model).await?;
     }
-    let thinking = list(&state["configOptions"]).find(|option| option["category"] == "thought_level");
-    if let Some((option, effort)) = thinking.zip(turn.spec().get_effort()) {
+    if let Some(effort) = turn.spec().get_effort()
+        && let Some(option) = state.option(SessionConfigOptionCategory::ThoughtLevel)
+    {
         // Not every model takes every effort.
-        let _ = peer
-            .request(
-                "session/set_config_option",
-                json!({"sessionId": session.id, "configId": option["id"], "value": effort}),
-            )
-            .await;
+        let _ = set_option(connection, &id, &option, effort).await;
     }
-    Ok(session)
+    Ok(Session { id, product, is_new: earlier.is_none() })
 }
 
-async fn load(peer: &Peer, can: &Value, params: Value) -> Result<Value, Failure> {
+async fn greet(connection: &mut Connection) -> Result<InitializeResponse, Failure> {
+    // Without this, an agent's warnings come as a part of its reply.
+    let takes_notices = ClientSessionCapabilities::new().notices(NoticeCapabilities::new());
+    let request = InitializeRequest::new(ProtocolVersion::V1)
+        .client_capabilities(ClientCapabilities::new().session(takes_notices))
+        .client_info(Implementation::new("subagents", env!("CARGO_PKG_VERSION")));
+    let hello: InitializeResponse = connection.request("initialize", request).await?;
+    if hello.protocol_version != ProtocolVersion::V1 {
+        let version = hello.protocol_version;
+        return Err(Failure::turn(format!("the coding agent speaks version {version} of the protocol, and not 1")));
+    }
+    Ok(hello)
+}
+
+async fn load(
+    connection: &mut Connection,
+    can: &AgentCapabilities,
+    as_for_new: NewSessionRequest,
+    id: &str,
+) -> Result<State, Failure> {
     let remedy = "its files are kept, so spawn a new agent to go on from them";
-    let method = match can["sessionCapabilities"].get("resume").filter(|resume| !resume.is_null()) {
-        Some(_) => "session/resume",
-        None if can["loadSession"] == true => "session/load",
-        None => {
-            return Err(TurnError::new(format!("this coding agent cannot load an earlier session; {remedy}")).into());
-        }
+    let method = if can.session_capabilities.resume.is_some() {
+        "session/resume"
+    } else if can.load_session {
+        "session/load"
+    } else {
+        return Err(Failure::turn(format!("this coding agent cannot load an earlier session; {remedy}")));
     };
+    let mut params = to_json(as_for_new)?;
+    params["sessionId"] = id.into();
     let mut tries = 1;
     loop {
-        match peer.request(method, params.clone()).await.map_err(Failure::from) {
-            Err(Failure::Refused(_)) if tries < LOAD_TRIES => tokio::time::sleep(Duration::from_millis(500)).await,
+        match connection.request(method, &params).await {
+            Err(Failure::Refused(_)) if tries < LOAD_TRIES => tokio::time::sleep(LOAD_PAUSE).await,
             Err(Failure::Refused(why)) => {
-                return Err(TurnError::new(format!(
-                    "its session {} cannot be loaded: {why}; {remedy}",
-                    params["sessionId"]
-                ))
-                .into());
+                return Err(Failure::turn(format!("its session {id:?} cannot be loaded: {why}; {remedy}")));
             }
             loaded => return loaded,
         }
@@ -106,48 +148,69 @@ async fn load(peer: &Peer, can: &Value, params: Value) -> Result<Value, Failure>
     }
 }
 
-async fn set_mode(peer: &Peer, session: &str, state: &Value) -> Result<(), Failure> {
-    let modes = &state["modes"];
-    let is_offered = |mode: &&str| list(&modes["availableModes"]).any(|offered| offered["id"] == *mode);
-    if let Some(mode) = ASKING_MODES.into_iter().find(is_offered).filter(|&mode| modes["currentModeId"] != mode) {
-        peer.request("session/set_mode", json!({"sessionId": session, "modeId": mode})).await?;
+/// It is set even if the agent is in it, since its answer then comes after all of a loaded session's history.
+async fn set_mode(connection: &mut Connection, session: &SessionId, state: &State) -> Result<(), Failure> {
+    let is_offered = |mode: &&str| state.modes.iter().flat_map(|modes| &modes.available_modes).any(|it| it.id == *mode);
+    if let Some(mode) = ASKING_MODES.into_iter().find(is_offered) {
+        let request = SetSessionModeRequest::new(session.clone(), mode);
+        connection.request::<IgnoredAny>("session/set_mode", request).await?;
     }
     Ok(())
 }
 
-async fn set_model(peer: &Peer, session: &str, state: &Value, wanted: &str) -> Result<(), Failure> {
-    let option = list(&state["configOptions"]).find(|option| option["category"] == "model");
-    let choices = option.into_iter().flat_map(|option| list(&option["options"]));
-    let values = choices.flat_map(|choice| list(&choice["options"]).chain([choice])).map(|choice| &choice["value"]);
-    let ids = list(&state["models"]["availableModels"]).filter(|_| option.is_none()).map(|model| &model["modelId"]);
-    let known: Vec<&str> = values.chain(ids).filter_map(Value::as_str).collect();
-
+async fn set_model(
+    connection: &mut Connection,
+    session: &SessionId,
+    state: &State,
+    wanted: &str,
+) -> Result<(), Failure> {
+    let option = state.option(SessionConfigOptionCategory::Model);
+    let known: Vec<String> = match &option {
+        Some(option) => values_of(option),
+        None => state.models.iter().flat_map(|models| &models.available_models).map(|it| it.id.clone()).collect(),
+    };
     let model = match known.iter().find(|known| known.eq_ignore_ascii_case(wanted)) {
         Some(known) => known,
         None if CLASSES.contains(&wanted.to_lowercase().trim_end_matches("[1m]")) => return Ok(()),
         None => wanted,
     };
-    let set = match option {
-        Some(option) => {
-            peer.request(
-                "session/set_config_option",
-                json!({"sessionId": session, "configId": option["id"], "value": model}),
-            )
-            .await
-        }
-        None => peer.request("session/set_model", json!({"sessionId": session, "modelId": model})).await,
+    let set = match &option {
+        Some(option) => set_option(connection, session, option, model).await,
+        None => connection.request("session/set_model", json!({"sessionId": session, "modelId": model})).await,
     };
-    match set.map_err(Failure::from) {
-        Err(Failure::Refused(why)) => Err(TurnError::new(format!(
+    match set {
+        Err(Failure::Refused(why)) => Err(Failure::turn(format!(
             "the coding agent refuses the model {}: {why}; it offers: {}",
             quote(wanted),
             known.join(", ")
-        ))
-        .into()),
+        ))),
         set => set.map(drop),
     }
 }
 
-pub(super) fn list(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
+async fn set_option(
+    connection: &mut Connection,
+    session: &SessionId,
+    option: &SessionConfigOption,
+    value: &str,
+) -> Result<IgnoredAny, Failure> {
+    let params = json!({"sessionId": session, "configId": option.id, "value": value});
+    connection.request("session/set_config_option", params).await
+}
+
+fn values_of(option: &SessionConfigOption) -> Vec<String> {
+    let SessionConfigKind::Select(select) = &option.kind else { return Vec::new() };
+    let choices = match &select.options {
+        SessionConfigSelectOptions::Ungrouped(choices) => choices.iter().collect(),
+        SessionConfigSelectOptions::Grouped(groups) => groups.iter().flat_map(|group| &group.options).collect(),
+        _ => Vec::new(),
+    };
+    choices.iter().map(|choice| choice.value.to_string()).collect()
+}
+
+impl State {
+    fn option(&self, category: SessionConfigOptionCategory) -> Option<SessionConfigOption> {
+        let mut options = self.config_options.iter().flatten().flat_map(SessionConfigOption::deserialize);
+        options.find(|option| option.category.as_ref() == Some(&category))
+    }
 }

@@ -11,9 +11,12 @@ use super::{
     dialect::{Reading, Said, Stop},
     request::Prompt,
     shorten::{self, Step},
-    transcript::{CallState, Entry, Item, ModelReply, Native, Transcript},
+    transcript::{CallState, Entry, ModelReply, Native, Transcript},
 };
-use crate::{Message, Result, Source, StopReason, Turn, TurnError, TurnResult, Usage, text::head};
+use crate::{
+    Message, Result, Source, StopReason, Turn, TurnError, TurnResult, Usage,
+    text::{head, without_code_block},
+};
 
 const DEFAULT_MAX_STEPS: u32 = 50;
 /// How often the model is asked to mend a result that does not fit its schema.
@@ -341,10 +344,4 @@ fn bytes_that_were_too_many(bytes: usize, counted: u64) -> usize {
         Ok(0) | Err(_) => bytes,
         Ok(tokens) => bytes.min(tokens.saturating_mul(BYTES_PER_KEPT_TOKEN)),
     }
-}
-
-/// The JSON in a reply, which models like to put in a code block.
-fn without_code_block(text: &str) -> &str {
-    let block = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
-    block.unwrap_or(text).trim()
 }

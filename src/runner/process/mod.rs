@@ -1,5 +1,6 @@
 //! A command as the child, and what it takes to run any program for a turn.
 
+mod enclosing;
 pub(crate) mod pipes;
 pub(crate) mod socket;
 pub(crate) mod start;
@@ -13,7 +14,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub use self::socket::Enclosing;
+pub use self::enclosing::Enclosing;
 use self::{pipes::Collected, socket::Socket, start::Program};
 use crate::{Error, Limit, Runner, StopReason, Turn, TurnError, TurnResult, Wait, program::Family, text::quote};
 

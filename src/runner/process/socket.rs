@@ -14,14 +14,14 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use crate::{Child, Error, Outcome, Result, Spawn, Turn, Wait, program::temp_folder, summarize};
+use crate::{Child, Error, Result, Spawn, Turn, Wait, program::temp_folder};
 
 pub(crate) const VARIABLE: &str = "SUBAGENTS_SOCKET";
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Request {
+pub(super) enum Request {
     /// The answer is one line: the children once all have ended, or an error.
     Run(Vec<Spawn>),
     /// MCP follows.
@@ -108,48 +108,5 @@ async fn run(turn: &Turn, requests: Vec<Spawn>) -> Result<Vec<Child>> {
         if children.iter().all(|child| child.status().is_terminal()) {
             return Ok(children);
         }
-    }
-}
-
-/// The agent whose command or coding agent this process is a part of. `subagents run` and `subagents mcp` use it.
-#[derive(Clone, Debug)]
-pub struct Enclosing {
-    socket: PathBuf,
-}
-
-impl Enclosing {
-    /// `None` unless this process was started, at any remove, by the turn of an agent that has a roster.
-    pub fn agent() -> Option<Self> {
-        std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(|path| Self { socket: path.into() })
-    }
-
-    /// Spawns these as the agent's children, and waits for all of them. Their keys are replaced.
-    ///
-    /// # Errors
-    /// [`Error::TurnEnded`] if the agent's turn is over, or as for [`Session::spawn`](crate::Session::spawn).
-    pub async fn run(&self, requests: impl IntoIterator<Item = Spawn>) -> Result<Outcome> {
-        let (mut stream, mut answer) = (self.connect(Request::Run(requests.into_iter().collect())).await?, Vec::new());
-        stream.read_to_end(&mut answer).await.map_err(|_| Error::TurnEnded)?;
-        serde_json::from_slice::<Result<Vec<Child>>>(&answer).map_err(|_| Error::TurnEnded)?.map(summarize)
-    }
-
-    /// A connection on which the agent's `manager` tools are served by MCP, if its host has the feature `mcp`.
-    ///
-    /// # Errors
-    /// [`Error::TurnEnded`] if the agent's turn is over.
-    pub async fn connect_mcp(
-        &self,
-    ) -> Result<impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + use<>> {
-        self.connect(Request::Mcp).await
-    }
-
-    async fn connect(&self, request: Request) -> Result<UnixStream> {
-        let mut stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::TurnEnded,
-            _ => Error::setup(format!("cannot reach the agent's socket {}: {error}", self.socket.display())),
-        })?;
-        let line = serde_json::to_string(&request).unwrap_or_default() + "\n";
-        stream.write_all(line.as_bytes()).await.map_err(|_| Error::TurnEnded)?;
-        Ok(stream)
     }
 }

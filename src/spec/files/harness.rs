@@ -63,10 +63,11 @@ impl Harness {
             (_, "list" | "list_directory" | "search/filesearch" | "search/listdirectory" | "filesearch") => &["Glob"],
             (_, "search") => &["Grep", "Glob"],
             (_, "codebase" | "search/codebase") => &["Read", "Grep", "Glob"],
-            (_, "bash" | "shell" | "execute" | "run_shell_command" | "runcommands" | "execute/runinterminal") => {
-                &["Bash"]
-            }
-            (_, "edit" | "write" | "patch" | "replace" | "write_file" | "editfiles" | "edit/editfiles") => EDIT,
+            (_, "bash" | "shell" | "execute" | "run_shell_command" | "powershell") => &["Bash"],
+            (_, "terminal" | "terminalcommand" | "runcommands" | "runinterminal" | "run_in_terminal") => &["Bash"],
+            (_, "execute/runinterminal" | "runcommands/runinterminal") => &["Bash"],
+            (_, "edit" | "write" | "patch" | "apply_patch" | "multiedit" | "replace" | "write_file") => EDIT,
+            (_, "editfiles" | "edit/editfiles" | "createfile" | "edit/createfile" | "create_file") => EDIT,
             (_, "webfetch" | "web_fetch" | "fetch" | "web/fetch") => &["WebFetch"],
             (_, "websearch" | "google_web_search") => &["WebSearch"],
             (_, "web") => &["WebFetch", "WebSearch"],

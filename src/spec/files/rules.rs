@@ -11,6 +11,9 @@ use super::{
 };
 use crate::{Permission, Tools, text::quote};
 
+/// OpenCode's tool that lists a folder. To have it gives `Glob`, but to lack it does not take `Glob` away.
+const LIST: &str = "list";
+
 type Warn<'a> = &'a mut dyn FnMut(String);
 
 /// What a file says of Claude Code's `Agent` tool, which was once `Task`.
@@ -21,6 +24,27 @@ pub(super) struct Spawning {
     /// It may be one of that harness's own, so the file loads without it.
     pub types: Vec<String>,
     pub denied_types: BTreeSet<String>,
+}
+
+impl Spawning {
+    /// For a rule of OpenCode's `task` tool, whose scope is a type.
+    fn apply(&mut self, rule: &OpenCodeRule) {
+        let is_denied = rule.permission == Permission::Deny;
+        if rule.scope == "*" {
+            self.is_denied = is_denied;
+            self.types.clear();
+            self.denied_types.clear();
+        } else if is_denied {
+            self.denied_types.insert(rule.scope.clone());
+        } else {
+            self.denied_types.remove(&rule.scope);
+            if self.is_denied || !self.types.is_empty() {
+                self.is_denied = false;
+                self.is_granted = true;
+                self.types.push(rule.scope.clone());
+            }
+        }
+    }
 }
 
 /// The types in `Agent(a, b)`, or none for a bare `Agent`. `None` for any other tool.
@@ -90,7 +114,9 @@ impl Draft {
         if off.iter().any(|tool| tool == "*") {
             return Ok(Some(on));
         }
-        self.rule(Permission::Deny, &off);
+        let (lists, others): (Vec<String>, Vec<String>) = off.into_iter().partition(|tool| tool == LIST);
+        self.rule(Permission::Deny, &others);
+        self.file.spec.permissions = self.file.spec.permissions.clone().deny(lists);
         self.want(&on);
         Ok(None)
     }
@@ -147,39 +173,50 @@ impl Draft {
         Ok(())
     }
 
+    /// As in OpenCode, the last rule that matches wins.
     fn apply_opencode(&mut self, rules: Vec<OpenCodeRule>, warn: Warn<'_>) {
-        let is_let_through =
-            |tool: &str| rules.iter().any(|rule| rule.tool == tool && rule.permission != Permission::Deny);
-        for OpenCodeRule { tool, scope, permission } in &rules {
-            let ours = Some(self.harness.translate(tool)).filter(|ours| !ours.is_empty());
-            let patterns: Vec<String> = match (ours, &**scope) {
-                _ if tool == "*" && *permission == Permission::Deny => {
-                    let only: Vec<String> = rules
-                        .iter()
-                        .map(|rule| rule.tool.clone())
-                        .filter(|tool| tool != "*" && is_let_through(tool))
-                        .collect();
-                    self.file.spec.tools = Tools::only(self.with_our_names(&only));
-                    continue;
+        // A rule for every tool overrides all before it.
+        let first = rules.iter().rposition(|rule| rule.tool == "*" && rule.scope == "*").unwrap_or(0);
+        let rules = &rules[first..];
+        for rule in rules {
+            if rule.tool == "*" && rule.permission == Permission::Deny {
+                self.hold_only_what_is_let_through(rules);
+            } else if ["external_directory", "doom_loop"].contains(&&*rule.tool) {
+                if rule.permission != Permission::Allow {
+                    warn(format!("{}: {UNENFORCED_WARNING}", quote(&rule.tool)));
                 }
-                _ if ["external_directory", "doom_loop"].contains(&&**tool) => {
-                    if *permission != Permission::Allow {
-                        warn(format!("{}: {UNENFORCED_WARNING}", quote(tool)));
-                    }
-                    continue;
-                }
-                (_, "*") => vec![tool.clone()],
-                (ours, scope) => {
-                    ours.unwrap_or_else(|| vec![tool.clone()]).iter().map(|tool| format!("{tool}({scope})")).collect()
-                }
-            };
-            let is_excepted =
-                |other: &OpenCodeRule| other.permission < *permission && other.tool == *tool && scope == "*";
-            if rules.iter().any(is_excepted) {
-                warn(format!("the strictest rule wins here, so the exceptions for {} have no effect", quote(tool)));
+            } else {
+                self.add_opencode_rule(rule);
             }
-            self.file.spec.escalate |= *permission == Permission::Ask;
-            self.rule(*permission, &patterns);
+        }
+    }
+
+    fn hold_only_what_is_let_through(&mut self, rules: &[OpenCodeRule]) {
+        let let_through = rules.iter().filter(|rule| rule.permission != Permission::Deny);
+        let written: Vec<String> = let_through.map(|rule| rule.tool.clone()).collect();
+        self.file.spec.tools = Tools::only(self.with_our_names(&written));
+        // A later rule may let through only a part of such a tool.
+        for tool in self.with_our_names(&written) {
+            self.file.spec.permissions.add_in_order(tool, Permission::Deny);
+        }
+    }
+
+    fn add_opencode_rule(&mut self, rule: &OpenCodeRule) {
+        let mut tools = self.harness.translate(&rule.tool);
+        if rule.tool == LIST && rule.permission != Permission::Allow {
+            tools.clear();
+        }
+        if tools == ["Agent"] {
+            self.spawning.apply(rule);
+        }
+        if tools.is_empty() || rule.scope == "*" {
+            tools.push(rule.tool.clone());
+        }
+        let spec = &mut self.file.spec;
+        spec.escalate |= rule.permission == Permission::Ask;
+        for tool in tools {
+            let pattern = if rule.scope == "*" { tool } else { format!("{tool}({})", rule.scope) };
+            spec.permissions.add_in_order(pattern, rule.permission);
         }
     }
 

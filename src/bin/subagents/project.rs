@@ -1,0 +1,25 @@
+//! `mcp --project`: serving the project in which a host was started, whichever that is.
+
+use std::path::Path;
+
+use crate::{Failure, args::Mcp};
+
+/// Makes the project's top this process's folder, and its name the root's.
+pub fn enter(mcp: &mut Mcp) -> Result<(), Failure> {
+    let Some(folder) = &mcp.project else { return Ok(()) };
+    let folder = folder.canonicalize().map_err(|error| format!("--project {}: {error}", folder.display()))?;
+    let top = top_of_project(&folder);
+    std::env::set_current_dir(top)?;
+    if mcp.root.is_none() {
+        mcp.root = Some(top.file_name().map_or("mcp".into(), |name| name.to_string_lossy().into()));
+    }
+    Ok(())
+}
+
+/// In a repository, the nearest folder that has agent files, or else its top.
+fn top_of_project(folder: &Path) -> &Path {
+    let Some(repository) = folder.ancestors().find(|folder| folder.join(".git").exists()) else { return folder };
+    let has_agents =
+        |folder: &&Path| ["agents", ".claude/agents", ".codex/agents"].iter().any(|name| folder.join(name).is_dir());
+    folder.ancestors().take_while(|folder| folder.starts_with(repository)).find(has_agents).unwrap_or(repository)
+}

@@ -1,0 +1,85 @@
+//! Claude Code takes our rules as they are, and both caps, with its session.
+
+use std::process::Command;
+
+use serde_json::{Map, Value, json};
+
+use super::{TOOLS, is_about};
+use crate::{Permission, Rule, Turn};
+
+/// They start work that goes on after the reply, and so would be killed with the turn.
+const OUTLIVE_THE_REPLY: [&str; 4] = ["Monitor", "ScheduleWakeup", "CronCreate", "Workflow"];
+
+pub(super) fn prepare(command: &mut Command) {
+    command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+}
+
+pub(in super::super) fn session_meta(turn: &Turn, dollars_left: Option<f64>) -> Map<String, Value> {
+    let access = turn.access();
+    let mut denied = Vec::from(OUTLIVE_THE_REPLY.map(String::from));
+    let mut asked = Vec::new();
+    if turn.workspace().is_some() {
+        // It would take the work to another folder and branch.
+        denied.push("EnterWorktree".into());
+    }
+    for rule in access.restrictions(&[]) {
+        // Claude matches paths only for `Read` and `Edit`, and our own tools must stay.
+        let must_see_it = (rule.scope().is_some() && ["Grep", "Glob"].iter().any(|tool| is_about(&rule, tool)))
+            || is_about(&rule, "mcp__subagents__spawn_agent");
+        if must_see_it {
+            asked.push(rule.tool().into());
+        } else if rule.permission == Permission::Deny {
+            denied.extend(patterns(&rule, turn));
+        } else {
+            asked.extend(patterns(&rule, turn));
+        }
+    }
+
+    let mut options = Map::new();
+    if !access.tools().is_all() {
+        let not_whole = access.restrictions(&TOOLS).split_off(access.restrictions(&[]).len());
+        let has =
+            |tool: &str, permission| not_whole.iter().any(|rule| rule.pattern == tool && rule.permission == permission);
+        let mut held: Vec<&str> = TOOLS.into_iter().filter(|tool| !has(tool, Permission::Deny)).collect();
+        asked.extend(TOOLS.into_iter().filter(|tool| has(tool, Permission::Ask)).map(String::from));
+        // The user's settings may allow a server's tools that this agent does not hold.
+        asked.push("mcp__*".into());
+        for pattern in access.tools().patterns() {
+            let name = pattern.split('(').next().unwrap_or(pattern);
+            if name.starts_with(char::is_uppercase) && !name.contains('*') && !held.contains(&name) {
+                held.push(name);
+            }
+        }
+        options.insert("tools".into(), json!(held));
+    }
+    options.insert("disallowedTools".into(), json!(denied));
+    if !asked.is_empty() {
+        options.insert("settings".into(), json!({"permissions": {"ask": asked}}));
+    }
+    if let Some(steps) = turn.spec().get_max_steps() {
+        options.insert("maxTurns".into(), steps.into());
+    }
+    if let Some(dollars) = dollars_left {
+        options.insert("maxBudgetUsd".into(), dollars.into());
+    }
+    // Only these show a limit that it retries by itself, and its cost when no model was called.
+    let signs = json!([{"type": "system", "subtype": "api_retry"}, {"type": "result"}]);
+    Map::from_iter([("claudeCode".into(), json!({"options": options, "emitRawSDKMessages": signs}))])
+}
+
+/// The rule in Claude's own terms.
+fn patterns(rule: &Rule, turn: &Turn) -> Vec<String> {
+    let known = TOOLS.into_iter().find(|tool| tool.eq_ignore_ascii_case(rule.tool()));
+    let tool = known.unwrap_or(rule.tool());
+    let Some(scope) = rule.scope() else { return vec![tool.into()] };
+    let tool = if ["Write", "MultiEdit", "NotebookEdit"].contains(&tool) { "Edit" } else { tool };
+    let mut patterns = vec![format!("{tool}({scope})")];
+
+    // Claude starts a path at its own folder, which a `cwd` puts below the workspace's top.
+    let is_relative = ["Read", "Edit"].contains(&tool) && !scope.starts_with("//") && !scope.starts_with('~');
+    if let Some(workspace) = turn.workspace().filter(|_| is_relative) {
+        let path = scope.trim_start_matches("./").trim_start_matches('/');
+        patterns.push(format!("{tool}(/{}/{path})", workspace.path));
+    }
+    patterns
+}

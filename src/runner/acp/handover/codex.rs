@@ -1,0 +1,29 @@
+//! Codex reads files through its shell. Its sandbox lets a command read anything, and it asks only to do more.
+
+use std::{io, process::Command};
+
+use serde_json::{Map, Value};
+
+use super::{Restrictions, gap, variable};
+use crate::Permission;
+
+const SETTINGS: &str = "CODEX_CONFIG";
+
+pub(super) fn prepare(restrictions: &Restrictions, command: &mut Command) -> io::Result<()> {
+    command.env("INITIAL_AGENT_MODE", "read-only");
+    // Its provider does the search, so it cannot ask.
+    if restrictions.needs("WebSearch") != Permission::Allow {
+        let mut settings: Map<String, Value> = match variable(command, SETTINGS) {
+            Some(json) => serde_json::from_str(&json).map_err(|_| io::Error::other("CODEX_CONFIG is not JSON"))?,
+            None => Map::new(),
+        };
+        settings.insert("web_search".into(), "disabled".into());
+        command.env(SETTINGS, Value::from(settings).to_string());
+    }
+    Ok(())
+}
+
+pub(super) fn gaps(restrictions: &Restrictions) -> Vec<String> {
+    let habit = "does not ask before a command that only reads, such as `cat`";
+    gap(habit, restrictions.about("Bash").chain(restrictions.about("Read"))).into_iter().collect()
+}

@@ -1,0 +1,43 @@
+//! Pure: what one prompt has used, from counts that each agent gives in its own way.
+
+use agent_client_protocol_schema::v1::Usage as Counts;
+
+use super::preset::Product;
+use crate::{Prices, Usage};
+
+pub(super) struct Meter<'a> {
+    pub product: Product,
+    pub prices: &'a Prices,
+    /// The name under which `prices` has this agent's model.
+    pub priced_as: &'a str,
+    /// What the session's total was before the prompt.
+    pub earlier_cost_usd: f64,
+}
+
+impl Meter<'_> {
+    pub fn read(&mut self, counts: Option<&Counts>, total_cost_usd: Option<f64>) -> Usage {
+        let mut usage = counts.map_or(Usage::unknown(), |counts| self.tokens(counts));
+        if let Some(counts) = counts {
+            usage = self.prices.apply(self.priced_as, usage, counts.cached_write_tokens.unwrap_or(0));
+        }
+        let Some(total) = total_cost_usd else { return usage };
+        // A total that has fallen was started anew.
+        let cost = if total >= self.earlier_cost_usd { total - self.earlier_cost_usd } else { total };
+        self.earlier_cost_usd = total;
+        // OpenCode says zero for a model whose price it does not know.
+        if cost > 0.0 || usage.unpriced_calls() > 0 { usage.cost(cost) } else { usage }
+    }
+
+    fn tokens(&self, counts: &Counts) -> Usage {
+        let read = counts.cached_read_tokens.unwrap_or(0);
+        if self.product == Product::Gemini {
+            // Its input has what was cached, and its output and its total lack its thinking.
+            let output = counts.output_tokens.saturating_add(counts.thought_tokens.unwrap_or(0));
+            return Usage::call(counts.input_tokens, output).cached(read);
+        }
+        let input = counts.input_tokens.saturating_add(read).saturating_add(counts.cached_write_tokens.unwrap_or(0));
+        // OpenCode has its thinking only in the total.
+        let output = counts.output_tokens.max(counts.total_tokens.saturating_sub(input));
+        Usage::call(input, output).cached(read)
+    }
+}

@@ -1,0 +1,228 @@
+//! Pure: what an agent has said and done since a prompt, and whether that is a finished reply.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use agent_client_protocol_schema::v1::{
+    ContentBlock, ContentChunk, MessageId, PromptResponse, StopReason, ToolCallId, ToolCallStatus, ToolCallUpdate,
+    ToolKind,
+};
+use parking_lot::Mutex;
+
+use super::{
+    call::{Call, TITLE_BYTES},
+    failure::Failure,
+    signs,
+    wire::Update,
+};
+use crate::{ToolState, TurnError, text::head};
+
+/// Past this, the oldest call is forgotten.
+const KEPT_CALLS: usize = 200;
+const MAX_ID_BYTES: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Reply {
+    /// The agent's latest message, so far. It is the output.
+    pub message: Arc<Mutex<String>>,
+    /// The session's total.
+    pub cost_usd: Option<f64>,
+    /// Seconds since 1970.
+    pub limit_ends: Option<i64>,
+    max_text_bytes: u64,
+    message_id: Option<MessageId>,
+    /// A call of a tool has followed the message.
+    is_message_over: bool,
+    calls: VecDeque<KnownCall>,
+    /// The last call that it was refused.
+    refused: Option<String>,
+    has_failed: bool,
+    /// Its model's last reply was dropped, and no other has been finished since.
+    is_retrying: bool,
+}
+
+struct KnownCall {
+    id: ToolCallId,
+    call: Call,
+    /// What was last shown of it.
+    title: String,
+    state: Option<ToolState>,
+}
+
+/// What an update means for those who watch.
+#[derive(Default)]
+pub(super) struct News {
+    pub text: Option<String>,
+    pub tool: Option<ToolNews>,
+}
+
+pub(super) struct ToolNews {
+    pub title: String,
+    pub state: ToolState,
+    pub is_new: bool,
+}
+
+impl Reply {
+    pub fn new(max_text_bytes: u64) -> Self {
+        Self { max_text_bytes, ..Self::default() }
+    }
+
+    pub fn text(&self) -> String {
+        self.message.lock().clone()
+    }
+
+    pub fn has_called_a_tool(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    pub fn hear(&mut self, update: Update) -> Result<News, Failure> {
+        let mut news = News::default();
+        match update {
+            Update::Text(chunk) => news.text = self.hear_text(chunk)?,
+            Update::Call(update) => news.tool = self.hear_of_call(update)?,
+            Update::Thought(chunk) if signs::is_gemini_retrying(chunk.meta.as_ref()) => {
+                self.is_retrying = true;
+                self.is_message_over = true;
+            }
+            Update::Thought(_) => {}
+            Update::Plan(plan) => {
+                let mut text = String::from("\nPlan:");
+                for entry in plan.entries {
+                    let status = serde_json::to_value(entry.status).unwrap_or_default();
+                    text += &format!("\n[{}] {}", status.as_str().unwrap_or_default(), entry.content);
+                }
+                news.text = Some(text + "\n");
+            }
+            Update::Usage(usage) => {
+                // Gemini sends one when its model has finished a reply.
+                self.is_retrying &= self.is_message_over;
+                self.limit_ends = signs::claude_limit_ends(usage.meta.as_ref()).or(self.limit_ends);
+                if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD") {
+                    self.cost_usd = Some(cost.amount);
+                }
+            }
+            Update::Info(info) => self.has_failed |= signs::has_codex_failed(info.meta.as_ref()),
+            Update::Notice(notice) => news.text = Some(format!("\n{}\n", notice.title)),
+        }
+        Ok(news)
+    }
+
+    fn hear_text(&mut self, chunk: ContentChunk) -> Result<Option<String>, Failure> {
+        let text = match chunk.content {
+            ContentBlock::Text(content) => content.text,
+            ContentBlock::ResourceLink(link) => link.uri,
+            _ => "[content that is not text]".into(),
+        };
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let mut message = self.message.lock();
+        if self.is_message_over || self.message_id != chunk.message_id || signs::is_reset(chunk.meta.as_ref()) {
+            message.clear();
+        }
+        self.is_message_over = false;
+        self.message_id = chunk.message_id;
+        if (message.len() + text.len()) as u64 > self.max_text_bytes {
+            let limit = self.max_text_bytes;
+            let error = format!("the coding agent's message passed the limit of {limit} bytes (`max_text_bytes`)");
+            return Err(TurnError::new(error).stop_reason(crate::StopReason::OutputLimit).into());
+        }
+        message.push_str(&text);
+        Ok(Some(text))
+    }
+
+    /// `None` if nothing that is shown of the call has changed.
+    pub fn hear_of_call(&mut self, update: ToolCallUpdate) -> Result<Option<ToolNews>, Failure> {
+        let id = update.tool_call_id.clone();
+        if id.0.len() > MAX_ID_BYTES {
+            return Err(Failure::undecodable(format!("a call's id is longer than {MAX_ID_BYTES} bytes")));
+        }
+        let is_new = self.call(&id).is_none();
+        if is_new {
+            self.is_message_over = true;
+            self.is_retrying = false;
+            if self.calls.len() == KEPT_CALLS {
+                self.calls.pop_front();
+            }
+            self.calls.push_back(KnownCall {
+                id: id.clone(),
+                call: Call::default(),
+                title: String::new(),
+                state: None,
+            });
+        }
+        let Some(known) = self.calls.iter_mut().rfind(|known| known.id == id) else { return Ok(None) };
+        known.call.update(update);
+
+        let state = match known.call.status {
+            _ if known.state == Some(ToolState::Refused) => return Ok(None),
+            ToolCallStatus::Completed => ToolState::Completed,
+            ToolCallStatus::Failed if known.call.is_refused_by_agent => ToolState::Refused,
+            ToolCallStatus::Failed => ToolState::Failed,
+            _ => ToolState::Started,
+        };
+        // More than is shown, so that no secret is cut in two before it is masked.
+        let title = head(known.call.title(), 4 * TITLE_BYTES).to_owned();
+        if known.state == Some(state) && (known.title == title || known.call.has_ended()) {
+            return Ok(None);
+        }
+        known.title = title.clone();
+        known.state = Some(state);
+        Ok(Some(ToolNews { title, state, is_new }))
+    }
+
+    pub fn call(&self, id: &ToolCallId) -> Option<&Call> {
+        self.calls.iter().rfind(|known| known.id == *id).map(|known| &known.call)
+    }
+
+    pub fn note_refusal(&mut self, id: &ToolCallId) -> Option<ToolNews> {
+        let known = self.calls.iter_mut().rfind(|known| known.id == *id)?;
+        known.state = Some(ToolState::Refused);
+        self.refused = Some(known.title.clone());
+        Some(ToolNews { title: known.title.clone(), state: ToolState::Refused, is_new: false })
+    }
+
+    /// The commands that it has started, and that have not ended.
+    pub fn running_commands(&self) -> Vec<&str> {
+        let is_running =
+            |known: &&KnownCall| known.call.kind == ToolKind::Execute && known.state == Some(ToolState::Started);
+        self.calls.iter().filter(is_running).map(|known| head(&known.title, TITLE_BYTES)).collect()
+    }
+
+    /// Fails unless the agent has finished its reply.
+    pub fn check(&self, response: &PromptResponse) -> Result<(), Failure> {
+        let text = self.text();
+        let is_empty = text.trim().is_empty();
+        if self.has_failed {
+            return Err(Failure::from_words(&text));
+        }
+        let was_cancelled = match response.stop_reason {
+            StopReason::EndTurn => false,
+            StopReason::MaxTokens => return Err(Failure::cut()),
+            StopReason::MaxTurnRequests => return Err(Failure::too_many_steps()),
+            StopReason::Refusal => return Err(Failure::turn("the coding agent's model refused the task")),
+            _ => true,
+        };
+        if let Some(call) = self.refused.as_ref().filter(|_| was_cancelled || is_empty || self.is_message_over) {
+            return Err(Failure::turn(format!(
+                "the coding agent stopped when it was refused `{call}`; allow that, or send it other instructions"
+            )));
+        }
+        if was_cancelled {
+            return Err(Failure::Silent("cancelled its own turn".into()));
+        }
+        if self.is_retrying {
+            return Err(Failure::Silent("got only replies from its model that were blocked, malformed or cut".into()));
+        }
+        if self.has_called_a_tool() {
+            return Ok(());
+        }
+        let has_model_written = response.usage.as_ref().is_some_and(|usage| usage.output_tokens > 0);
+        if !has_model_written && signs::is_notice_of_a_limit(&text) {
+            return Err(Failure::limited(text.trim(), false));
+        }
+        if is_empty {
+            return Err(Failure::Silent("ended its turn with no text and no call of a tool".into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! One word of a shell command, and what can be known of its value before the command runs.
+
+use brush_parser::{
+    ParserOptions,
+    word::{self, TildeExpr, WordPiece, WordPieceWithSource},
+};
+
+use super::wildcard;
+
+/// The parser's time doubles with each level of brackets inside an expansion.
+const MAX_BRACKETS: usize = 10;
+
+/// Later variants can stand for more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Value {
+    #[default]
+    Literal,
+    /// Names of files.
+    Glob,
+    /// A list such as `{a,b}`.
+    Braces,
+    /// What a variable or another command gives.
+    Substituted,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Word {
+    pub written: String,
+    /// Without its quotes. Unless it is literal, `*` stands for what is not known.
+    pub text: String,
+    pub value: Value,
+}
+
+/// A word, with the scripts that are run to get its value.
+pub(super) struct Parsed {
+    pub word: Word,
+    pub scripts: Vec<String>,
+}
+
+impl Word {
+    /// Any number of words, of which nothing is known.
+    pub fn unknown() -> Self {
+        Self { written: String::new(), text: "*".into(), value: Value::Substituted }
+    }
+
+    /// `None` if it cannot be told what it runs.
+    pub fn parse(written: &str, options: &ParserOptions) -> Option<Parsed> {
+        let mut reader = Reader::default();
+        if let Some(text) = quoted_here_document(written) {
+            reader.word.text = text.into();
+            reader.word.value = Value::Literal;
+            // Nothing is unknown, but `cat` does run.
+            reader.scripts.push("cat".into());
+        } else {
+            if written.contains(['$', '`']) && brackets_outside_single_quotes(written) > MAX_BRACKETS {
+                return None;
+            }
+            reader.read(written, &word::parse(written, options).ok()?, false)?;
+        }
+        Some(reader.finish(written))
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.value == Value::Literal
+    }
+
+    pub fn is_option(&self) -> bool {
+        self.text.len() > 1 && self.text.starts_with('-')
+    }
+
+    /// As a program: without its folder.
+    pub fn name(&self) -> &str {
+        self.text.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn could_be(&self, pattern: &str) -> bool {
+        self.fits(&self.text, pattern)
+    }
+
+    /// Some file systems find a program in any letter case.
+    pub fn could_run(&self, program: &str) -> bool {
+        let name = program.rsplit('/').next().filter(|name| !name.contains('*')).unwrap_or(program);
+        self.could_be(program) || self.fits(&self.name().to_lowercase(), &name.to_lowercase())
+    }
+
+    fn fits(&self, text: &str, pattern: &str) -> bool {
+        if self.is_literal() { wildcard::matches(pattern, text) } else { wildcard::overlap(pattern, text) }
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    word: Word,
+    scripts: Vec<String>,
+    /// An expansion outside quotes can give several words.
+    may_split: bool,
+    /// Where the first `[` or `{` outside quotes is in the text.
+    opened: Option<usize>,
+}
+
+impl Reader {
+    fn read(&mut self, written: &str, pieces: &[WordPieceWithSource], is_quoted: bool) -> Option<()> {
+        for piece in pieces {
+            match &piece.piece {
+                WordPiece::Text(text) if !is_quoted => self.add_unquoted(text),
+                WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => self.word.text.push_str(text),
+                WordPiece::AnsiCQuotedText(text) if text.contains('\\') => self.add_unknown(Value::Substituted),
+                WordPiece::AnsiCQuotedText(text) => self.word.text.push_str(text),
+                WordPiece::EscapeSequence(text) if text == "\\\n" => {}
+                WordPiece::EscapeSequence(text) => self.word.text.push_str(text.strip_prefix('\\').unwrap_or(text)),
+                WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
+                    self.read(written, inner, true)?;
+                }
+                WordPiece::TildeExpansion(TildeExpr::Home) => self.word.text.push('~'),
+                WordPiece::TildeExpansion(_) => self.add_unknown(Value::Substituted),
+                WordPiece::CommandSubstitution(script) | WordPiece::BackquotedCommandSubstitution(script) => {
+                    self.scripts.push(script.clone());
+                    self.may_split |= !is_quoted;
+                    self.add_unknown(Value::Substituted);
+                }
+                WordPiece::ParameterExpansion(_) | WordPiece::ArithmeticExpression(_) => {
+                    let source = written.get(piece.start_index + 1..piece.end_index)?;
+                    if may_run_a_script(source) {
+                        return None;
+                    }
+                    self.may_split |= !is_quoted || source.contains('@');
+                    self.add_unknown(Value::Substituted);
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn add_unquoted(&mut self, text: &str) {
+        for character in text.chars() {
+            match (character, self.opened) {
+                ('*' | '?', _) => self.add_unknown(Value::Glob),
+                ('[' | '{', None) => {
+                    self.opened = Some(self.word.text.len());
+                    self.word.text.push(character);
+                }
+                (']', Some(start)) => self.replace_from(start, Value::Glob),
+                ('}', Some(start)) if self.word.value == Value::Braces || is_list(&self.word.text[start..]) => {
+                    self.replace_from(start, Value::Braces);
+                }
+                _ => self.word.text.push(character),
+            }
+        }
+    }
+
+    fn replace_from(&mut self, start: usize, value: Value) {
+        self.word.text.truncate(start);
+        self.add_unknown(value);
+    }
+
+    fn add_unknown(&mut self, value: Value) {
+        self.word.text.push('*');
+        self.word.value = self.word.value.max(value);
+    }
+
+    fn finish(self, written: &str) -> Parsed {
+        let word = if self.may_split { Word::unknown() } else { self.word };
+        Parsed { word: Word { written: written.into(), ..word }, scripts: self.scripts }
+    }
+}
+
+fn is_list(inside_braces: &str) -> bool {
+    inside_braces.contains(',') || inside_braces.contains("..")
+}
+
+pub(super) fn may_run_a_script(source: &str) -> bool {
+    ["$(", "`", "<(", ">(", "${ ", "${|"].iter().any(|sign| source.contains(sign))
+}
+
+fn brackets_outside_single_quotes(written: &str) -> usize {
+    let inside = written.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    if inside.is_some_and(|inside| !inside.contains('\'')) {
+        return 0;
+    }
+    written.matches(['(', '{', '[']).count()
+}
+
+/// The text of `"$(cat <<'EOF' … EOF )"`, which is how coding agents write a commit's message.
+fn quoted_here_document(written: &str) -> Option<&str> {
+    let rest = written.strip_prefix("\"$(cat <<'EOF'\n")?.strip_suffix(")\"")?;
+    let text = rest.trim_end().strip_suffix("\nEOF")?;
+    let ends_early = text.lines().any(|line| line.starts_with("EOF"));
+    (!ends_early).then_some(text)
+}
