@@ -122,6 +122,8 @@ impl Chooser {
             (11, _) => Verb::List,
             (12, Some(view)) => Verb::WaitInView(self.wait(), view),
             (13, Some(view)) => Verb::NextEndingInView(view),
+            // A session reads the endings of a root that has a runner only through its view.
+            (14..20 | 22, Some(view)) => Verb::WaitInView(self.wait(), view),
             (12 | 13, None) => Verb::Recv(Patience::Millis(0), self.receipt()),
             (14, _) => Verb::NextEnding(self.receipt()),
             (15, _) if is_turn => Verb::Finish(json!(self.text())),
@@ -156,10 +158,7 @@ impl Chooser {
     fn learn(&mut self, effects: &[Effect]) {
         for effect in effects {
             match effect {
-                Effect::Start(_, order) => {
-                    assert!(!order.input.is_empty(), "a run has no input");
-                    self.runs.push(order.run);
-                }
+                Effect::Start(_, order) => self.runs.push(order.run),
                 Effect::Answer(_, Ok(Reply::Ids(ids))) => self.agents.extend(ids),
                 Effect::Answer(_, Ok(Reply::Opened { view, .. })) => self.views.extend(view.clone()),
                 Effect::Answer(_, Ok(Reply::Children(selection))) => self.views.extend(selection.view.clone()),
@@ -182,8 +181,10 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
         let got = evicting.decide(call, command.clone(), now, worker);
         let expected = plain.decide(call, command.clone(), now, worker);
         assert_eq!((&got.effects, &got.records), (&expected.effects, &expected.records), "seed {seed}: {command:?}");
-        chooser.learn(&got.effects);
         history.extend(got.records);
+        let lacks_input = |effect: &Effect| matches!(effect, Effect::Start(_, order) if order.input.is_empty());
+        assert!(!got.effects.iter().any(lacks_input), "seed {seed}: a run has no input");
+        chooser.learn(&got.effects);
 
         match chooser.below(30) {
             0..8 => shelving.save(&mut evicting.state, &evicting.waiters),

@@ -8,6 +8,8 @@ mod eviction;
 mod model;
 mod orders;
 mod pure_system;
+#[cfg(unix)]
+mod rules;
 mod running_system;
 mod simulation;
 mod snapshots;

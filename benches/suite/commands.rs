@@ -5,16 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::{
-    process::{Resource, Rlimit, getrlimit, setrlimit},
-    time::{ClockId, clock_gettime},
-};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use subagents::{Limits, Operator, ProcessRunner, Spawn, SqliteStore, Wait};
 
 use crate::{
     Fallible,
-    rig::{builder, scratch, spec},
+    rig::{builder, cpu_seconds, scratch, spec},
 };
 
 pub async fn beside_xargs(runs: usize) -> Fallible<Value> {
@@ -54,9 +51,4 @@ pub async fn cancelling(commands: usize) -> Fallible<Value> {
     runtime.idle().await;
     let figures = json!({"cpu": cpu_seconds() - cpu_before, "seconds": started.elapsed().as_secs_f64()});
     if outcome.cancelled().len() == commands { Ok(figures) } else { Err(outcome.summary().into()) }
-}
-
-fn cpu_seconds() -> f64 {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }

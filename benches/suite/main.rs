@@ -21,6 +21,8 @@ mod page;
 mod postgres;
 mod rig;
 mod targets;
+#[cfg(feature = "acp")]
+mod waiting;
 #[cfg(feature = "process")]
 mod workspaces;
 
@@ -75,6 +77,12 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "commands" => commands::beside_xargs(size).await,
         #[cfg(feature = "process")]
         "cancel" => commands::cancelling(size).await,
+        #[cfg(feature = "acp")]
+        "asks" => waiting::asks(size).await,
+        #[cfg(feature = "acp")]
+        "follow-ups" => waiting::follow_ups(size).await,
+        #[cfg(feature = "acp")]
+        "coding-agent" => waiting::be_a_coding_agent(),
         #[cfg(feature = "process")]
         "workspaces" => workspaces::beside_git(size).await,
         #[cfg(feature = "model")]

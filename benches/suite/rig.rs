@@ -51,6 +51,13 @@ pub fn mebibytes(field: &str) -> Fallible<f64> {
     Ok(line.and_then(|line| line.split_whitespace().nth(1)).ok_or("no memory figure")?.parse::<f64>()? / 1024.0)
 }
 
+/// What this process has used.
+#[cfg(feature = "process")]
+pub fn cpu_seconds() -> f64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]

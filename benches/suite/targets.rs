@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 14] = [
+pub const DEFAULT_GROUPS: [&str; 15] = [
     "peer",
     "floor",
     "scale",
@@ -20,6 +20,7 @@ pub const DEFAULT_GROUPS: [&str; 14] = [
     "suspended",
     "leads",
     "commands",
+    "waiting",
     "workspaces",
     "model",
     "page",
@@ -104,6 +105,7 @@ impl Suite {
             "suspended" => suspended(),
             "leads" => leads(),
             "commands" => commands(),
+            "waiting" => waiting(),
             "workspaces" => workspaces(),
             "model" => model(),
             "page" => page(),
@@ -287,6 +289,21 @@ fn commands() -> Fallible<()> {
     show("CPU to cancel 50 commands (ms)", few.median("cpu") * 1e3, Target::None);
     show("  to cancel 500, times that", many.median("cpu") / few.median("cpu"), Target::AtMost(12.0));
     show("  seconds until all 500 have gone", many.median("seconds"), Target::None);
+    Ok(())
+}
+
+fn waiting() -> Fallible<()> {
+    if !cfg!(feature = "acp") {
+        println!("skipped: run scripts/bench");
+        return Ok(());
+    }
+    let few = Runs::ours(3, "asks", 300)?.median("cpu");
+    let many = Runs::ours(3, "asks", 3000)?.median("cpu");
+    show("CPU to open and answer 300 asks (ms)", few * 1e3, Target::None);
+    show("  3,000, times that", many / few, Target::AtMost(12.0));
+    let runs = Runs::ours(3, "follow-ups", 400)?;
+    show("CPU for a coding agent's 40th follow-up (ms)", runs.median("early") * 1e3, Target::None);
+    show("  for its 400th, times that", runs.median("late") / runs.median("early"), Target::AtMost(1.5));
     Ok(())
 }
 

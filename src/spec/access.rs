@@ -62,7 +62,15 @@ impl Access {
 
     /// Whether the agent may call `tool`. One that it does not hold is denied.
     pub fn permission(&self, tool: &str) -> Permission {
-        if self.tools.contains(tool) { self.ruling(tool) } else { Permission::Deny }
+        self.permission_by_names(&[tool])
+    }
+
+    /// The same, for a tool that has several names. It is held under any of them, and restricted under any.
+    pub fn permission_by_names(&self, names: &[&str]) -> Permission {
+        if !names.iter().any(|name| self.tools.contains(name)) {
+            return Permission::Deny;
+        }
+        names.iter().map(|name| self.ruling(name)).max().unwrap_or(Permission::Deny)
     }
 
     /// For [`Turn::permission_for`](crate::Turn::permission_for). `own` are the agent's own rules.

@@ -152,6 +152,8 @@ pub struct Toolbox {
 /// The asks that a host's waits have shown.
 #[derive(Debug, Default)]
 struct Announced {
+    /// How the command that answers them starts, if not with `subagents`.
+    program: Option<String>,
     latest_ask: u64,
     /// Those that have not been put to the person.
     fresh: Vec<OpenAsk>,

@@ -174,9 +174,11 @@ impl Toolbox {
             novelty.last_delivered.clear();
         }
         if let Some(host) = person.filter(|_| !selection.asks.is_empty()) {
-            host.lock().announce(&selection.asks);
-            frame["to_answer"] =
-                format!("Tell the user to run: subagents answer {} ASK ANSWER", self.session.root().short()).into();
+            let mut host = host.lock();
+            host.announce(&selection.asks);
+            let program = host.program.as_deref().unwrap_or("subagents");
+            let root = self.session.root().short();
+            frame["to_answer"] = format!("Tell the user to run: {program} answer {root} ASK ANSWER").into();
         }
         Ok(fit::outcome(&selection.into(), &novelty, frame, self.max_result_bytes()))
     }

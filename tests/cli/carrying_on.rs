@@ -62,7 +62,7 @@ fn resume_leaves_out_a_child_that_was_replaced() {
     let run = sandbox.start("run work block1 --root r");
     eventually("it blocks", || sandbox.log().len() == 1);
     drop(run);
-    sandbox.run("resume r").exits(1, &["1 detached", "--retry"]);
+    sandbox.run("resume r").exits(1, &["1 detached", "subagents.db retry"]);
     sandbox.write("go", "");
     sandbox.run("run work block1 --root r --retry").exits(0, &[]);
     sandbox.run("resume r").exits(0, &["1 completed."]);

@@ -23,14 +23,14 @@ pub fn add(sandbox: &Sandbox, name: &str, quirk: &str, keys: &str) {
     );
 }
 
-fn sandbox(keys: &str) -> Sandbox {
+pub fn sandbox(keys: &str) -> Sandbox {
     let sandbox = Sandbox::new().with_repository();
     sandbox.sh("mkdir sessions");
     add(&sandbox, "coder", "junk", keys);
     sandbox
 }
 
-fn run(sandbox: &Sandbox, flags: &str, script: &str) -> Ran {
+pub fn run(sandbox: &Sandbox, flags: &str, script: &str) -> Ran {
     sandbox.start_with(format!("run coder --json {flags}").trim(), &[script]).finish()
 }
 
@@ -47,7 +47,7 @@ fn the_output_is_the_last_message_and_a_follow_up_remembers() {
     assert_eq!((&child["output"], &child["workspace"]["files_changed"]), (&"done".into(), &1.into()));
     assert_eq!(
         child["usage"],
-        json!({"input_tokens": 1000, "output_tokens": 50, "calls": 1, "unpriced_calls": 0, "cost_usd": 0.25})
+        json!({"input_tokens": 1000, "output_tokens": 50, "calls": 1, "unpriced_calls": 0, "cost_usd": 0.25, "cached_tokens": 100})
     );
     sandbox.run("events r --tree").exits(0, &["[Write: completed]", "[completed] all of it"]);
 
@@ -91,42 +91,6 @@ fn a_deadline_asks_first_keeps_the_text_and_the_cost_and_ends_its_commands() {
 }
 
 #[test]
-fn the_first_rule_that_fits_decides() {
-    let rules =
-        "permissions = { allow = ['Bash(touch allowed:*)', 'Bash(touch denied)'], deny = ['Bash(touch denied:*)'] }";
-    let cases = [
-        ("tools = ['Read']", "all", "sh touch made", false),
-        ("tools = ['Bash(touch:*)']", "all", "sh touch made", true),
-        ("tools = ['Bash(ls:*)']", "all", "sh ls; touch made", false),
-        ("disallowedTools = ['Edit']", "all", "write made", false),
-        (rules, "all", "sh true && touch denied made", false),
-        (rules, "none", "sh touch allowed made", true),
-        (rules, "none", "sh touch allowed; touch made", false),
-        (rules, "none", "sh touch allowed $(touch made)", false),
-        (rules, "none", "sh touch allowedx made", false),
-        (rules, "all", "sh touch made", true),
-        ("", "none", "write made", true),
-        ("", "none", "write ../made", false),
-        ("", "none", "write .claude/../.git", false),
-        ("permissions = { allow = ['Bash'] }", "none", "sh mkdir .Claude ;; write .Claude/made", false),
-        ("permissions = { allow = ['Bash'] }", "none", "sh ln -s .. up ;; write up/made", false),
-        ("permissions = { allow = ['Bash'] }", "none", "sh ln -s ../made link ;; write link", false),
-    ];
-    for (keys, flag, script, is_allowed) in cases {
-        let sandbox = sandbox(keys);
-        let ran = run(&sandbox, &format!("--worktree --approve {flag}"), script);
-        assert_eq!(
-            !sandbox.sh("find . $SUBAGENTS_WORKSPACES -name made").is_empty(),
-            is_allowed,
-            "{keys} {flag} {script}"
-        );
-        ran.exits(i32::from(!is_allowed), if is_allowed { &[] } else { &["stopped when it was refused"] });
-    }
-    // Without a worktree, the folder is the user's.
-    run(&sandbox(""), "--approve none", "write made").exits(1, &["refused"]);
-}
-
-#[test]
 fn a_grandchilds_request_reaches_a_person_whatever_the_flag_says() {
     let sandbox = sandbox("permissions = { ask = ['Bash'] }");
     add(&sandbox, "lead", "", "subagents = ['coder']\ntools = ['Bash']");
@@ -145,7 +109,8 @@ fn a_grandchilds_request_reaches_a_person_whatever_the_flag_says() {
 #[test]
 fn an_ask_is_put_on_the_terminal_or_else_printed_and_refused_in_time() {
     let sandbox = sandbox("");
-    run(&sandbox, "--ask-timeout 2s", "sh touch made").exits(1, &["to run: touch made", "subagents answer", "refused"]);
+    run(&sandbox, "--ask-timeout 2s", "sh touch made")
+        .exits(1, &["to run: touch made", "subagents.db answer", "refused"]);
 
     let mut terminal = Process::of(
         sandbox

@@ -225,7 +225,9 @@ fn an_ask_ends_a_wait_and_goes_to_the_person() {
             assert_eq!(host.next()["result"]["structuredContent"].get("asks"), None);
         } else {
             let ask = &reply["result"]["structuredContent"]["asks"][0];
-            sandbox.run(&format!("answer r {} true", ask["id"])).exits(0, &[]);
+            let advice = reply["result"]["structuredContent"]["to_answer"].as_str().unwrap();
+            let command = advice.split_once("run: ").unwrap().1.replace("ASK ANSWER", &format!("{} yes", ask["id"]));
+            sandbox.sh(&format!("SUBAGENTS_STORE=other.db {command}"));
         }
         assert_eq!(host.output_of(&id), "done");
         assert!(sandbox.path("made").exists());
@@ -233,7 +235,7 @@ fn an_ask_ends_a_wait_and_goes_to_the_person() {
 }
 
 #[test]
-fn printed_settings_work_from_any_folder_and_hold_no_secret() {
+fn printed_settings_have_the_flags_and_no_secret() {
     let sandbox = with_shell(Sandbox::new());
     let print = |host: &str| {
         let mut command = sandbox.command(&format!("mcp --print-config {host} --max-running 3 --root r"));
@@ -248,8 +250,52 @@ fn printed_settings_work_from_any_folder_and_hold_no_secret() {
     let server = print("Claude").json()["mcpServers"]["subagents"].take();
     let arguments: Vec<String> = serde_json::from_value(server["args"].clone()).unwrap();
     assert!(arguments.contains(&"--max-running=3".into()), "{arguments:?}");
-    let elsewhere = Sandbox::new();
-    let mut command = elsewhere.program(server["command"].as_str().unwrap());
-    Process::of(command.env_clear().args(arguments)).finish().exits(0, &[]);
-    sandbox.run("tree r").exits(0, &[]);
+}
+
+#[test]
+fn one_printed_entry_serves_whichever_project_the_host_is_started_in() {
+    let projects = [(); 2].map(|()| Sandbox::new().with_repository());
+    let print = "unset SUBAGENTS_STORE; CODEX_HOME=$PWD subagents mcp --print-config codex";
+    let printed = projects.each_ref().map(|project| project.sh(print));
+    assert_eq!(printed[0], printed[1]);
+    let settings: Value = toml::from_str(&printed[0]).unwrap();
+    let arguments: Vec<String> = serde_json::from_value(settings["mcp_servers"]["subagents"]["args"].clone()).unwrap();
+    for project in &projects {
+        project.sh(&format!("unset SUBAGENTS_STORE; mkdir below; cd below; subagents {}", arguments.join(" ")));
+        let roots = project.sh("unset SUBAGENTS_STORE; subagents tree");
+        assert!(roots.contains(project.path("").file_name().unwrap().to_str().unwrap()), "{roots}");
+    }
+
+    let twice = projects[0].sh(&format!("{print} >> config.toml; {print} 2>&1 >> config.toml; true"));
+    assert!(twice.contains("has this server already"), "{twice}");
+    assert_eq!(projects[0].sh("cat config.toml"), printed[0]);
+}
+
+#[test]
+fn a_child_never_reaches_its_hosts_server_or_root() {
+    let sandbox = with_shell(Sandbox::new());
+    sandbox.shell_agent("lead", "subagents = ['work']");
+    let hello =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "child", "version": "1"}});
+    let requests = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"}),
+    ];
+    sandbox.write("requests", requests.map(|request| format!("{request}\n")).concat());
+    // As Codex does, it starts the server with none of its own variables.
+    let server = format!("env -i {BINARY} mcp --root r --store subagents.db --detach > $answers");
+    let script = format!(
+        "answers=$$; {{ cat requests; until grep -qs '\"id\":2' $answers; do sleep 0.05; done; }} | {server}; tail -1 $answers"
+    );
+    let tools_of = |agent: &str| {
+        let outcome = sandbox.start_with(&format!("run {agent} --root r --json"), &[&script]).finish().json();
+        let answer: Value = serde_json::from_str(outcome["completed"][0]["output"].as_str().unwrap()).unwrap();
+        answer["result"]["tools"].to_string()
+    };
+    assert_eq!(tools_of("sh"), "[]");
+    let tools = tools_of("lead");
+    assert!(tools.contains("spawn_agent") && tools.contains("\"work\"") && !tools.contains("\"sh\""), "{tools}");
+    let spawning = sandbox.start_with("run sh --root r --json", &["subagents run work a --root r"]).finish();
+    spawning.exits(1, &["may not open its own root"]);
 }

@@ -2,6 +2,8 @@
 
 mod carrying_on;
 mod coding_agents;
+mod coding_limits;
+mod coding_replies;
 mod commands;
 mod default_store;
 mod detaching;
@@ -20,6 +22,7 @@ mod postgres;
 mod programs;
 mod providers;
 mod real_agents;
+mod real_replies;
 mod real_rules;
 mod released;
 mod retrying;

@@ -22,7 +22,7 @@ async fn a_file_in_a_usual_folder_reads_what_it_names_and_says_what_it_lacks() {
     let flags = format!("go --model m --base-url {}", server.url);
     let warning = "runs without Bash, mcp__tracker__*; a coding agent (--via";
     sandbox.run(&format!("run reader {flags}")).exits(0, &[r#"[["Read","Grep"],["1\tmarzipan\n"]]"#, warning]);
-    sandbox.run(&format!("run plain {flags}")).exits(0, &["[[],[]]"]);
+    sandbox.run(&format!("run plain {flags}")).exits(0, &[r#"[["Read","Grep","Glob"],"#]);
     sandbox.run("agents").exits(0, &["Read, Grep (not Bash, mcp__tracker__*)"]);
     assert_eq!(sandbox.json("agents")[1]["gets"], json!(["Read", "Grep"]));
     sandbox.run("--agents agents agents").exits(2, &["cannot read the folder"]);
@@ -101,5 +101,36 @@ async fn the_official_python_server_gives_its_tools() {
         assert!(results[place].to_string().contains(expected), "{expected} in {results}");
     }
     drop(far);
+    sandbox.expect_no_process();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the Python MCP SDK: run scripts/test-mcp"]
+async fn a_servers_tools_obey_its_settings_the_rules_and_the_agents_folder() {
+    let server = ModelServer::start(|request| match request.step() {
+        0 => calls([
+            ("mcp__sums__save", json!({"path": "note"})),
+            ("mcp__sums__measure", json!({})),
+            ("mcp__notes__read_resource", json!({"uri": "note://one"})),
+        ]),
+        _ => text(json!({"tools": request.tools(), "results": request.results()})),
+    })
+    .await;
+    let python = std::env::var("SUBAGENTS_TEST_PYTHON").unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/mcp_server.py");
+    let sandbox = Sandbox::new().with_repository();
+    let sums = json!({"command": python, "args": [script], "excludeTools": ["die"]});
+    let notes = json!({"command": python, "args": [script, "notes"]});
+    sandbox.write("mcp.json", json!({"mcpServers": {"sums": sums, "notes": notes}}).to_string());
+    sandbox.write("agents/saver.md", agent("disallowedTools: mcp__sums__db.drop"));
+
+    let flags = format!("--worktree --model m --base-url {} --mcp-config mcp.json", server.url);
+    let child = sandbox.json(&format!("run saver go {flags}"))["completed"][0].clone();
+    let said: Value = serde_json::from_str(child["output"].as_str().unwrap()).unwrap();
+    let tools = said["tools"].to_string();
+    assert!(tools.contains("mcp__sums__add") && !tools.contains("die") && !tools.contains("drop"), "{tools}");
+    assert_eq!((&said["results"][1], &said["results"][2]), (&json!("Measured.\n{\"width\":3}"), &json!("marzipan")));
+    assert_eq!(sandbox.sh(&format!("git show {}:note", child["workspace"]["branch"])), "saved");
+    assert!(!sandbox.path("note").exists());
     sandbox.expect_no_process();
 }

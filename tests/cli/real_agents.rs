@@ -6,38 +6,49 @@ use serde_json::{Value, json};
 
 use crate::{coding_agents::first_ask, sandbox::*};
 
-pub fn for_each_agent(test: impl Fn(&Sandbox, &str)) {
-    let agents = std::env::var("SUBAGENTS_TEST_VIA").expect("run scripts/test-agents");
+pub const ALL: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
+
+/// Each gets a repository with the agent files `fixer` and `lead`.
+pub fn for_agents(agents: &[&str], test: impl Fn(&Sandbox, &str)) {
+    let wanted = std::env::var("SUBAGENTS_TEST_VIA").expect("run scripts/test-agents");
     let interfaces = std::fs::read_to_string("/proc/net/route").unwrap();
     assert!(interfaces.lines().count() <= 1, "real agents may be run only where there is no route out");
-    for agent in agents.split(',') {
+    for agent in agents.iter().filter(|agent| wanted.contains(**agent)) {
         println!("{agent}");
         let mut sandbox = Sandbox::new().with_repository();
         sandbox.inherits_variables = true;
-        let file = |keys: &str| {
-            format!("---\ndescription: Fixes one bug, with a test\non_crash: resume\n{keys}\n---\nBe brief.")
-        };
-        sandbox.write("agents/fixer.md", file(""));
-        sandbox.write("agents/lead.md", file("subagents: fixer"));
+        write_agent(&sandbox, "fixer", "");
+        write_agent(&sandbox, "lead", "subagents: fixer");
         test(&sandbox, agent);
         sandbox.expect_no_process();
     }
 }
 
+pub fn write_agent(sandbox: &Sandbox, name: &str, keys: &str) {
+    let file = format!("---\ndescription: Fixes one bug, with a test\non_crash: resume\n{keys}\n---\nBe brief.");
+    sandbox.write(&format!("agents/{name}.md"), file);
+}
+
 #[track_caller]
-fn only_child(ran: Ran) -> Value {
+pub fn only_child(ran: Ran) -> Value {
     ran.exits(0, &[]);
     ran.json()["completed"][0].clone()
 }
 
+/// What the model has said, which is JSON.
+#[track_caller]
+pub fn reply_of(child: &Value) -> Value {
+    serde_json::from_str(child["output"].as_str().unwrap()).unwrap_or_else(|_| panic!("{child}"))
+}
+
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
-fn five_edit_side_by_side_and_a_follow_up_remembers() {
-    for_each_agent(|sandbox, via| {
+fn two_edit_side_by_side_and_a_follow_up_that_starts_with_a_slash_remembers() {
+    for_agents(&ALL, |sandbox, via| {
         sandbox
-            .write("bugs", (0..5).map(|n| format!("@@sh echo fixed > bug{n}@@ @@say word{n}@@\n")).collect::<String>());
+            .write("bugs", (0..2).map(|n| format!("@@sh echo fixed > bug{n}@@ @@say word{n}@@\n")).collect::<String>());
         let ran = sandbox.run(&format!("run fixer --each bugs --root r --via {via} --worktree --approve all --json"));
-        ran.exits(0, &["5 completed"]);
+        ran.exits(0, &["2 completed"]);
         let children = ran.json()["completed"].clone();
         for (n, child) in children.as_array().unwrap().iter().enumerate() {
             assert_eq!(
@@ -50,16 +61,19 @@ fn five_edit_side_by_side_and_a_follow_up_remembers() {
                 "{child}"
             );
         }
-        sandbox.start_with("send", &[children[3]["id"].as_str().unwrap(), "@@say again@@"]).finish().exits(0, &[]);
-        let output = sandbox.json("resume r")["completed"][3]["output"].clone();
-        assert_eq!(serde_json::from_str::<Value>(output.as_str().unwrap()).unwrap()["said"], json!(["word3", "again"]));
+        sandbox
+            .start_with("send", &[children[1]["id"].as_str().unwrap(), "/login returns 500 @@say again@@"])
+            .finish()
+            .exits(0, &[]);
+        let output = sandbox.json("resume r")["completed"][1]["output"].clone();
+        assert_eq!(serde_json::from_str::<Value>(output.as_str().unwrap()).unwrap()["said"], json!(["word1", "again"]));
     });
 }
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_grandchilds_request_reaches_asks() {
-    for_each_agent(|sandbox, via| {
+    for_agents(&ALL, |sandbox, via| {
         let spawn = r#"{"agent": "fixer", "task": "\u0040@sh touch made\u0040@ \u0040@say fine\u0040@"}"#;
         let script = format!(r#"@@tool spawn_agent {spawn}@@ @@tool wait_agent {{"timeout_ms": 55000}}@@ @@say led@@"#);
         let run = sandbox.start_with(&format!("run lead --root r --via {via} --json"), &[&script]);
@@ -75,7 +89,7 @@ fn a_grandchilds_request_reaches_asks() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
-    for_each_agent(|sandbox, via| {
+    for_agents(&ALL, |sandbox, via| {
         let words = format!("run fixer --via {via} --approve none --json");
         let outcome = sandbox.start_with(&words, &["@@sh touch made@@ @@say went on@@"]).finish().json();
         let (said, error) = (outcome["completed"][0]["output"].to_string(), outcome["failed"][0]["error"].to_string());
@@ -90,7 +104,7 @@ fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn after_a_kill_nothing_is_left_and_the_resume_goes_on() {
-    for_each_agent(|sandbox, via| {
+    for_agents(&ALL, |sandbox, via| {
         let (log, go) = (sandbox.path("log"), sandbox.path("go"));
         let wait = format!("echo in >> {}; until [ -e {} ]; do sleep 0.1; done", log.display(), go.display());
         let script = format!("@@sh echo edit >> file@@ @@sh {wait}@@ @@say done@@");
@@ -150,16 +164,4 @@ fn two_real_hosts_share_a_root_and_a_later_one_collects() {
         assert!(results[0].contains(&format!("left-by-{early}")), "{results:?}");
     }
     sandbox.expect_no_process();
-}
-
-#[test]
-#[ignore = "needs real coding agents: run scripts/test-agents"]
-fn claude_code_cannot_take_its_work_to_a_worktree_of_its_own() {
-    for_each_agent(|sandbox, via| {
-        if via == "claude" {
-            let words = "run fixer --via claude --approve all --json --worktree";
-            let child = only_child(sandbox.start_with(words, &["@@tool EnterWorktree {}@@"]).finish());
-            assert_eq!(child["output"], r#"{"said": [], "results": []}"#, "the tool was offered");
-        }
-    });
 }

@@ -82,7 +82,7 @@ fn what_cannot_be_done_is_said_plainly() {
 
     let send = format!("send/{}", ask["agent"].as_str().unwrap());
     server.expect("POST", &send, &format!("text={}", "x".repeat(4 << 20)), 413, "at most 4 MiB");
-    server.expect("POST", &send, "text=say+more", 200, "subagents resume");
+    server.expect("POST", &send, "text=say+more", 200, "subagents --store subagents.db resume");
     server.expect("GET", &format!("tree/{}", subagents::AgentId::generate()), "", 404, "cannot be shown");
     sandbox.sh("rm subagents.db*");
     server.expect("GET", "", "", 503, "is gone");

@@ -70,7 +70,8 @@ async fn a_child_that_would_have_to_ask_is_refused() {
 #[test]
 fn a_bad_spec_is_refused_with_its_cause() {
     for (spec, cause) in [
-        (AgentSpec::new("terse", "Nineteen characters"), "at least 20 characters"),
+        (spec("lead").member(AgentSpec::new("terse", "Nineteen characters")), "at least 20 characters"),
+        (AgentSpec::new("mute", " "), "description is empty"),
         (spec("lead").member(spec("twin")).member(spec("twin")), "has \"twin\" twice"),
         (spec(""), "a name needs"),
         (spec("a").tools(["re*d"]), "not a tool pattern"),

@@ -36,7 +36,7 @@ fn opencodes_switches_and_rules_hold() {
         [Allow, Deny, Deny, Ask, Deny, Deny]
     );
     assert!(spec.names_tool("Read") && spec.get_max_steps() == Some(12));
-    says(format!("{:?}", folder.problems()), &["temperature", "exceptions for \\\"bash\\\""]);
+    says(format!("{:?}", folder.problems()), &["temperature"]);
 
     let folder = sample("opencode-2.md");
     let spec = folder.agents()[0].spec();
@@ -100,9 +100,19 @@ fn spec_named_a() -> AgentSpec {
 }
 
 #[test]
-fn a_description_is_measured_by_its_width() {
-    assert_eq!(parse([("a.toml", "description = 'コードを読んで誤りを探す'")]).agents().len(), 1);
-    assert_eq!(parse([("a.toml", "description = 'Finds errors'")]).agents().len(), 0);
+fn a_members_description_is_measured_by_its_width() {
+    let loaded = |description: &str| {
+        parse([markdown("subagents: b"), ("b.toml", format!("description = '{description}'"))]).agents().len()
+    };
+    assert_eq!([loaded("コードを読んで誤りを探す"), loaded("Finds errors")], [2, 1]);
+}
+
+#[test]
+fn each_name_of_a_tool_is_mapped_and_takes_no_other_away() {
+    let folder = parse([markdown("tools: {glob: true, list: false}")]);
+    assert_eq!(rulings(folder.agents()[0].spec(), ["Glob", "list"]), [Permission::Allow, Permission::Deny]);
+    let folder = parse([("a.agent.md", markdown("tools: [terminalCommand]").1)]);
+    assert!(folder.agents()[0].spec().get_tools().contains("Bash"));
 }
 
 #[test]

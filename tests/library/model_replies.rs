@@ -22,7 +22,7 @@ fn tool(name: &str, result: impl Fn() -> String + Send + Sync + 'static) -> Host
 #[tokio::test]
 async fn only_a_finished_reply_is_a_success() {
     type Case = (fn() -> Reply, &'static str, usize);
-    let cases: [Case; 14] = [
+    let cases: [Case; 12] = [
         (|| stopped(json!("error")), "broke the reply off (error)", 2),
         (|| stopped(json!("insufficient_system_resource")), "insufficient_system_resource", 2),
         (|| stopped(Value::Null), "before the provider had finished", 2),
@@ -34,9 +34,7 @@ async fn only_a_finished_reply_is_a_success() {
         (|| Reply::Body(json!({"choices": []})), "no reply in it", 2),
         (|| error(429, json!({"code": "insufficient_quota"})), "quota or credit is spent", 1),
         (|| error(400, json!({"message": "Your credit balance is too low"})), "quota or credit is spent", 1),
-        (|| Reply::Error(429, Some("10800"), "later".into()), "later (it asks for a wait of 3h", 1),
-        (|| error(429, json!({"message": "Please try again in 12m3.5s. Or pay."})), "a wait of 12m 3s 500ms", 1),
-        (|| error(429, json!({"details": [{"retryDelay": "900s"}]})), "a wait of 15m", 1),
+        (|| Reply::Error(503, Some("10800"), "later".into()), "later (it asks for a wait of 3h", 1),
     ];
     futures_util::future::join_all(cases.map(async |(reply, cause, tries)| {
         let server = ModelServer::start(move |_| reply()).await;
@@ -45,6 +43,30 @@ async fn only_a_finished_reply_is_a_success() {
         says(child.error().unwrap(), &[cause]);
     }))
     .await;
+}
+
+#[tokio::test]
+async fn a_limit_is_waited_for_as_long_as_it_names_up_to_half_an_hour() {
+    type Case = (fn() -> Reply, u64);
+    let cases: [Case; 3] = [
+        (|| Reply::Error(429, Some("10800"), "later".into()), 1800),
+        (|| error(429, json!({"message": "Please try again in 12m3.5s. Or pay."})), 723),
+        (|| error(429, json!({"details": [{"retryDelay": "900s"}]})), 900),
+    ];
+    for (reply, seconds) in cases {
+        let server = ModelServer::start(move |_| reply()).await;
+        let rig = Rig::of(runner(&server), [spec("a")], Root::new("test")).await;
+        let id = rig.spawn(Spawn::new("a", "the task")).await.unwrap();
+        let mut events = rig.observer().tree_events(rig.id(), 0);
+        let limit = loop {
+            if let Some(limit) = json!(events.next().await.unwrap().unwrap().event()).pointer("/parked/limit") {
+                break limit.clone();
+            }
+        };
+        let until: Timestamp = serde_json::from_value(limit["until"].clone()).unwrap();
+        assert!(until.since(rig.observer().now()).as_secs().abs_diff(seconds) < 60, "{limit}");
+        assert_eq!((rig.status(id).await.unwrap().reason(), server.requests().len()), (Some(QueueReason::Limit), 1));
+    }
 }
 
 #[tokio::test]
@@ -104,7 +126,7 @@ async fn a_result_is_held_to_its_schema_and_what_a_server_refuses_is_left_out() 
         (&requests[0].body["reasoning_effort"], &requests[2].body["response_format"]["json_schema"]["schema"]),
         (&json!("high"), &schema)
     );
-    says(requests[2].last(), &["`/n`", "integer"]);
+    says(requests[2].last(), &["\"/n\"", "integer"]);
     let (_, stubborn) = run(runner(&server), typed.instructions("stubborn")).await;
     assert_eq!((stubborn.status(), stubborn.usage().calls()), (Failed, 3));
 }

@@ -158,7 +158,7 @@ async fn cancelling_a_host_root_cancels_its_children_and_closing_it_is_final() {
     let rig = Rig::new(ScriptedRunner::new().otherwise(script().sleep(secs(60)))).await;
     rig.jobs(["a", "b"]).await;
     let operator = Operator::new(rig.store.clone());
-    assert_eq!((operator.close(rig.id()).await, rig.now().await), (Ok(Completed), vec![Cancelled; 2]));
+    assert_eq!((operator.close(rig.id()).await, rig.now().await), (Ok(Cancelled), vec![Cancelled; 2]));
     assert_eq!(operator.close(rig.id()).await, Ok(Closed));
     says(rig.refusal(rig.spawn(job("c"))).await, &["closed", "use another root"]);
 }

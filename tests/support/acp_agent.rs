@@ -51,11 +51,16 @@ fn main() {
     loop {
         let request = receive();
         let params = &request["params"];
-        let modes = json!({"currentModeId": "auto", "availableModes": [{"id": "auto"}, {"id": "default"}]});
-        let models = json!([{"id": "m", "category": "model", "options": [{"value": "small"}, {"value": "Large"}]}]);
+        let modes = json!({"currentModeId": "auto", "availableModes": [{"id": "auto", "name": "Auto"}, {"id": "default", "name": "Ask"}]});
+        let choices = ["small", "Large"].map(|model| json!({"value": model, "name": model}));
+        let models = json!([{
+            "id": "m", "name": "Model", "category": "model", "type": "select", "currentValue": "small", "options": choices,
+        }]);
         let answer = match (request["method"].as_str().unwrap_or_default(), &*quirk) {
             (_, "mute") | ("session/cancel" | "", _) => continue,
-            ("initialize", _) => Ok(json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}})),
+            ("initialize", _) => Ok(json!({
+                "protocolVersion": 1, "agentCapabilities": {"loadSession": true}, "agentInfo": {"name": quirk, "version": "1"},
+            })),
             ("session/new", "logged-out") => Err((-32000, "Authentication required")),
             ("session/load", "forgetful") => Err((-32002, "Resource not found")),
             ("session/new" | "session/load", _) => {
@@ -98,6 +103,9 @@ impl Agent {
         prompts.push(text.replace('\n', " "));
         self.store("prompts", &prompts);
         let script = text.rsplit("\n\n").next().unwrap();
+        let script =
+            if script.contains("Reply with the JSON alone") { &self.lines("corrected").join("") } else { script };
+        let script = if script.contains("these commands are killed") { "say waited" } else { script };
         let mut steps = if script.contains("do nothing twice") {
             self.lines("steps")
         } else {
@@ -109,6 +117,7 @@ impl Agent {
             self.store("steps", &steps);
             match step.trim().split_once(' ').unwrap_or((step.trim(), "")) {
                 ("say", text) => say(text),
+                ("if-corrected", text) => self.store("corrected", &[format!("say {text}")]),
                 ("recall", _) => say(&prompts.join(" | ")),
                 ("stop", reason) => stop = reason.into(),
                 ("error", _) => return Err((-32603, "the model answered 400")),
@@ -116,18 +125,47 @@ impl Agent {
                     eprintln!("{words}");
                     std::process::exit(9);
                 }
+                ("quiet", words) => eprintln!("{words}"),
+                ("raw", line) => println!("{line}"),
+                ("update", json) => {
+                    println!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"update":{json}}}}}"#)
+                }
+                ("flood", _) => loop {
+                    update("agent_message_chunk", json!({"content": {"type": "text", "text": "x".repeat(100_000)}}));
+                },
+                ("values", count) => {
+                    let values = "0,".repeat(count.parse().unwrap());
+                    let call = format!(r#"{{"sessionUpdate":"tool_call","toolCallId":"a","rawInput":[{values}0]}}"#);
+                    println!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"update":{call}}}}}"#);
+                }
+                // While the file exists, it has the limit that the file says.
+                ("limit", file) if let Ok(message) = fs::read_to_string(file) => {
+                    fs::File::options()
+                        .append(true)
+                        .create(true)
+                        .open(format!("{file}.met"))
+                        .unwrap()
+                        .write_all(b"\n")
+                        .unwrap();
+                    steps.insert(0, step);
+                    self.store("steps", &steps);
+                    return Err((-32603, message.leak()));
+                }
+                ("limit", _) => {}
                 ("hang", _) => while receive()["method"] != "session/cancel" {},
                 (tool, rest) => self.use_tool(tool, rest),
             }
             self.is_cancelled |= step.trim() == "hang";
         }
-        update("plan", json!({"entries": [{"content": "all of it", "status": "completed"}]}));
+        update("plan", json!({"entries": [{"content": "all of it", "priority": "high", "status": "completed"}]}));
         update(
             "usage_update",
-            json!({"used": 99_999, "cost": {"amount": 0.25 * prompts.len() as f64, "currency": "USD"}}),
+            json!({"used": 99_999, "size": 200_000, "cost": {"amount": 0.25 * prompts.len() as f64, "currency": "USD"}}),
         );
         let stop = if self.is_cancelled { "cancelled" } else { &stop };
-        Ok(json!({"stopReason": stop, "usage": {"inputTokens": 900, "cachedReadTokens": 100, "outputTokens": 50}}))
+        Ok(
+            json!({"stopReason": stop, "usage": {"totalTokens": 1050, "inputTokens": 900, "cachedReadTokens": 100, "outputTokens": 50}}),
+        )
     }
 
     fn use_tool(&mut self, tool: &str, rest: &str) {
@@ -135,6 +173,11 @@ impl Agent {
         let call = match tool {
             "sh" => json!({"toolCallId": id, "kind": "execute", "title": rest, "rawInput": {"command": rest}}),
             "write" => json!({"toolCallId": id, "kind": "edit", "title": "Write", "locations": [{"path": rest}]}),
+            "call" => {
+                let mut call: Value = serde_json::from_str(rest).unwrap();
+                call["toolCallId"] = id.clone().into();
+                call
+            }
             _ => json!({"toolCallId": id, "kind": "other", "name": format!("mcp__subagents__{tool}"), "title": tool}),
         };
         update("tool_call", call);
@@ -149,6 +192,7 @@ impl Agent {
                     .stdout(Stdio::null())
                     .status(),
             ),
+            "call" => say("granted"),
             "write" => fs::write(rest, "written").unwrap(),
             _ => say(&self.call_mcp(tool, rest)),
         }
@@ -160,9 +204,9 @@ impl Agent {
 
     fn ask(&mut self, id: &str) -> bool {
         let options = [("0", "allow_always"), ("x", "reject_once"), ("k", "allow_once")]
-            .map(|(id, kind)| json!({"optionId": id, "kind": kind}));
+            .map(|(id, kind)| json!({"optionId": id, "name": kind, "kind": kind}));
         send(
-            json!({"id": 0, "method": "session/request_permission", "params": {"toolCall": {"toolCallId": id}, "options": options}}),
+            json!({"id": 0, "method": "session/request_permission", "params": {"sessionId": "s", "toolCall": {"toolCallId": id}, "options": options}}),
         );
         let answer = receive();
         self.is_cancelled |= answer["method"] == "session/cancel";

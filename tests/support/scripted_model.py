@@ -11,6 +11,7 @@ The newest user text with `@@verb words@@` in it is the script, and each tool re
     cut TEXT          reply with TEXT, and stop at the token limit
     blocked -         reply with nothing, and stop for the provider's safety filter
     flaky TEXT        the first time, break off after some words; then reply with TEXT
+    tools -           reply with the names of the tools that it is offered
     http STATUS       fail the request
 
 `limit FILE` is no step. While FILE exists, the step after it gets its provider's usage limit, and FILE gets a line.
@@ -28,7 +29,7 @@ from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 Stop = Literal["done", "cut", "blocked", "broken"]
-MARK = re.compile(r"@@(sh|tool|say|think|cut|blocked|flaky|http|limit) (.*?)@@", re.DOTALL)
+MARK = re.compile(r"@@(sh|tool|tools|say|think|cut|blocked|flaky|http|limit) (.*?)@@", re.DOTALL)
 RESETS_IN_SECONDS = 8
 has_broken_off: set[str] = set()
 
@@ -96,8 +97,8 @@ class Conversation:
                 self.add_tools(tool["functionDeclarations"])
             elif "function" in tool:
                 self.add_tools([tool["function"]])
-            elif "name" in tool:
-                self.namespaces[tool["name"]] = namespace
+            else:
+                self.namespaces[tool.get("name") or tool.get("type", "")] = namespace
 
     def add_message(self, message: Json) -> None:
         if "tools" in message:
@@ -143,6 +144,8 @@ class Conversation:
     def reply(self, step: Step) -> Reply:
         if call := self.call(step):
             return Reply(call=call)
+        if step.verb == "tools":
+            return Reply(json.dumps(list(self.namespaces)))
         if step.verb == "cut":
             return Reply(step.words, stop="cut")
         if step.verb == "blocked":

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use subagents::{
-    AgentSpec, HostTool, Permission, Tools,
+    Access, AgentSpec, HostTool, Permission,
     files::{self, AgentFile, Folder},
-    narrow,
 };
 
 use crate::{
@@ -53,30 +52,33 @@ struct Offer {
 }
 
 impl Offer {
-    /// `None` for a command or a coding agent, which has tools of its own. `held` is what its ancestors leave it.
-    fn of(file: &AgentFile, spec: &AgentSpec, held: &Tools, tools: &[HostTool]) -> Option<Self> {
-        let is_allowed = |name: &str| spec.get_permissions().decide(name) != Permission::Deny;
-        let offered =
-            tools.iter().filter(|tool| tool.is_for(spec) && held.contains(tool.name()) && is_allowed(tool.name()));
+    /// `None` for a command or a coding agent, which has tools of its own.
+    fn of(file: &AgentFile, spec: &AgentSpec, access: &Access, tools: &[HostTool]) -> Option<Self> {
+        let offered = tools.iter().filter(|tool| tool.is_for(spec) && tool.permission(access) != Permission::Deny);
         let gets: Vec<String> = offered.map(|tool| tool.name().into()).collect();
-        let is_missing = |pattern: &&str| !gets.iter().any(|name| Tools::only([*pattern]).contains(name));
+        let is_missing = |pattern: &&str| {
+            let alone = Access::of(&spec.clone().tools([*pattern]));
+            !tools
+                .iter()
+                .any(|tool| gets.iter().any(|name| name == tool.name()) && tool.permission(&alone) != Permission::Deny)
+        };
         let lacks = file.named_tools().filter(is_missing).map(Into::into).collect();
         (spec.get_command().is_empty() && spec.get_acp().is_empty()).then_some(Self { gets, lacks })
     }
 }
 
-/// For this agent and all in its roster. `above` is what its parent holds.
-pub fn warn_of_lacking_tools(folder: &Folder, spec: &AgentSpec, above: &Tools, tools: &[HostTool]) {
-    let held = narrow(spec.get_tools(), &Tools::all(), above);
+/// For this agent and all in its roster. `above` is its parent's access.
+pub fn warn_of_lacking_tools(folder: &Folder, spec: &AgentSpec, above: Option<&Access>, tools: &[HostTool]) {
+    let access = above.map_or_else(|| Access::of(spec), |above| above.of_child(spec));
     let file = folder.agents().iter().find(|file| file.spec().name() == spec.name());
     if let Some(Offer { lacks, .. }) =
-        file.and_then(|file| Offer::of(file, spec, &held, tools)).filter(|offer| !offer.lacks.is_empty())
+        file.and_then(|file| Offer::of(file, spec, &access, tools)).filter(|offer| !offer.lacks.is_empty())
     {
         let mut remedies = vec!["a coding agent (--via claude) has tools that edit and run"];
         if lacks.iter().any(|tool| tool.starts_with("mcp__")) {
             remedies.push("--mcp-config offers an MCP server's");
         }
-        if lacks.iter().any(|tool| !above.contains(tool)) {
+        if lacks.iter().any(|tool| above.is_some_and(|above| !above.tools().contains(tool))) {
             remedies.push("a child has only tools that its parent has");
         }
         output::note(format_args!(
@@ -86,12 +88,12 @@ pub fn warn_of_lacking_tools(folder: &Folder, spec: &AgentSpec, above: &Tools, t
             remedies.join("; ")
         ));
     }
-    spec.roster().for_each(|member| warn_of_lacking_tools(folder, member, &held, tools));
+    spec.roster().for_each(|member| warn_of_lacking_tools(folder, member, Some(&access), tools));
 }
 
 pub async fn list(options: &Options, mcp_configs: &[PathBuf]) -> Verdict {
     let (folder, tools) = (load(options, |_, _| true)?, runners::host_tools(mcp_configs).await?);
-    let offer = |file: &AgentFile| Offer::of(file, file.spec(), file.spec().get_tools(), &tools);
+    let offer = |file: &AgentFile| Offer::of(file, file.spec(), &Access::of(file.spec()), &tools);
     if options.json {
         output::json(&folder.agents().iter().map(|file| to_json(file, offer(file))).collect::<Value>())?;
     } else if folder.agents().is_empty() {

@@ -337,7 +337,7 @@ pub struct Work {
     /// The tokens of a model's context, so that a conversation is shortened before it is refused
     #[arg(long, value_name = "MODEL=TOKENS", env = "SUBAGENTS_CONTEXTS", value_delimiter = ',', value_parser = context)]
     pub context: Vec<(String, u64)>,
-    /// An OpenAI-style server for all model calls. OPENAI_BASE_URL is one for those that have no other address
+    /// An OpenAI-style server for all model calls. The variable is for those with no other address [env: OPENAI_BASE_URL]
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
     /// Another address for one provider, in its own format, such as anthropic=https://gateway.internal/v1

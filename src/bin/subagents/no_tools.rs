@@ -1,6 +1,9 @@
 //! An MCP server that offers nothing. A host would report a server that just exits as broken.
 
-use rmcp::{ServerHandler, ServiceExt, model::ServerConfig};
+use rmcp::{
+    ServerHandler, ServiceExt,
+    model::{ServerCapabilities, ServerConfig},
+};
 
 use crate::Failure;
 
@@ -10,7 +13,7 @@ struct NoTools {
 
 impl ServerHandler for NoTools {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::default().with_instructions(self.why)
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_instructions(self.why)
     }
 }
 

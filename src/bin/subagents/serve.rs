@@ -7,7 +7,7 @@ use subagents::{AgentSpec, Limit, Runtime, tools::McpServer};
 use crate::{
     Failure, agents,
     args::{Mcp, Options, Work},
-    detach, gaps, outage, output,
+    detach, gaps, hints, outage, output,
     setup::{self, Scope},
 };
 
@@ -24,7 +24,7 @@ pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
     let root = if mcp.detach { detach::mark(root) } else { root };
     let serve = async {
         let session = outage::while_starting(async || runtime.session(root.clone()).await).await?;
-        let server = McpServer::new(&session);
+        let server = McpServer::new(&session).program(hints::program());
         let server = if mcp.detach { server.outlives_host() } else { server };
         let served = server.serve(tokio::io::stdin(), tokio::io::stdout()).await;
         if mcp.detach {

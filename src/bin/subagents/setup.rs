@@ -4,7 +4,7 @@ use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use subagents::{
-    AgentId, AgentSpec, Enclosing, Isolation, Limits, Operator, Root, Runtime, SqliteStore, Tools,
+    AgentId, AgentSpec, Enclosing, Isolation, Limits, Operator, Root, Runtime, SqliteStore,
     files::{AgentFile, Folder},
     observe::Observer,
     store::{PostgresOptions, Store},
@@ -105,7 +105,7 @@ impl Options {
             folder.agents().iter().filter(|file| !is_any_type && only.is_none_or(|name| name == file.spec().name()))
         {
             let spec = work.spec_of(file);
-            agents::warn_of_lacking_tools(folder, &spec, &Tools::all(), &tools);
+            agents::warn_of_lacking_tools(folder, &spec, None, &tools);
             gaps::warn(folder, &spec, work);
         }
         let runner = runners::BySpec::new(work, tools)?;

@@ -110,7 +110,7 @@ impl Decider<'_> {
     pub(super) fn was_late(&self, agent: Index, clock: RunClock) -> bool {
         let (Some(work), Some(run)) = (&self.state[agent].work, &self.state[agent].run) else { return false };
         match work.deadline {
-            _ if self.state[agent].is_deadline_held() => false,
+            _ if self.state[agent].is_deadline_held() || self.is_program(agent) => false,
             Some(deadline) => clock.at > deadline,
             None => {
                 run.worked_before_ms.saturating_add(clock.worked_ms) > self.state.limit(agent, Limit::TurnTimeoutMs)

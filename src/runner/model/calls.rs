@@ -7,7 +7,7 @@ use super::{
     transcript::{Call, CallState, Entry, Exchange},
 };
 use crate::{
-    Activity, Ask, Error, Permission, Result, ToolState, Turn,
+    Activity, Ask, Permission, Result, ToolState, Turn,
     text::head,
     tools::{Tool, ToolCall, ToolResult, Toolbox},
 };
@@ -23,7 +23,7 @@ impl<'a> Calls<'a> {
     pub fn new(runner: &'a ModelRunner, turn: &'a Turn) -> Self {
         let toolbox = Toolbox::for_turn(turn);
         let is_held = |host: &&HostTool| {
-            matches!(turn.check_tool(host.name()), Ok(()) | Err(Error::NeedsApproval { .. }))
+            host.permission(turn.access()) != Permission::Deny
                 && host.is_for(turn.spec())
                 && !toolbox.contains(host.name())
         };
@@ -55,7 +55,7 @@ impl<'a> Calls<'a> {
         let meant = Tool::find(tools, &call.name);
         let host = self.hosted.iter().find(|host| meant.as_ref().is_ok_and(|tool| tool.name == host.name()));
         let must_ask = match host {
-            Some(host) => turn.access().permission(host.name()) == Permission::Ask,
+            Some(host) => host.permission(turn.access()) == Permission::Ask,
             None => self.toolbox.needs_approval(&call.name),
         };
         if must_ask && *state == CallState::Open {

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
-use crate::{AgentId, AgentSpec, Turn, TurnResult, tools::Tool};
+use crate::{Access, AgentId, AgentSpec, Permission, Turn, TurnResult, tools::Tool};
 
 type Handler = dyn Fn(Turn, Value) -> BoxFuture<'static, TurnResult> + Send + Sync;
 
@@ -26,6 +26,8 @@ pub struct HostTool {
     pub(super) tool: Tool,
     handler: Arc<Handler>,
     must_be_named: bool,
+    /// Other names by which rules may know it.
+    aliases: Vec<String>,
     /// Lets go of what the tool keeps for an agent, when that agent's run ends.
     pub(super) after_run: Option<Arc<dyn Fn(AgentId) + Send + Sync>>,
 }
@@ -49,12 +51,17 @@ impl HostTool {
     {
         let tool = Tool::new(name, description, parameters);
         let handler = Arc::new(move |turn, arguments| handler(turn, arguments).boxed());
-        Self { tool, handler, must_be_named: false, after_run: None }
+        Self { tool, handler, must_be_named: false, aliases: Vec::new(), after_run: None }
     }
 
     #[cfg(all(feature = "mcp-client", unix))]
     pub(super) fn after_each_run(self, let_go: impl Fn(AgentId) + Send + Sync + 'static) -> Self {
         Self { after_run: Some(Arc::new(let_go)), ..self }
+    }
+
+    #[cfg(all(feature = "mcp-client", unix))]
+    pub(super) fn also_named(self, aliases: Vec<String>) -> Self {
+        Self { aliases, ..self }
     }
 
     /// Offers it only to an agent whose own spec [names](AgentSpec::names_tool) it, and not to one that holds all tools.
@@ -71,6 +78,12 @@ impl HostTool {
     /// Whether an agent of this spec is offered it, if it holds it.
     pub fn is_for(&self, spec: &AgentSpec) -> bool {
         !self.must_be_named || spec.names_tool(self.name())
+    }
+
+    /// Whether an agent may call it. A tool whose name was changed for the model is known to rules by its true name too.
+    pub fn permission(&self, access: &Access) -> Permission {
+        let names: Vec<&str> = self.aliases.iter().map(String::as_str).chain([self.name()]).collect();
+        access.permission_by_names(&names)
     }
 
     pub(super) async fn call(&self, turn: &Turn, arguments: Value) -> TurnResult {

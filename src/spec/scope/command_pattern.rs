@@ -50,8 +50,7 @@ impl CommandPattern {
     pub fn surely_covers(&self, command: &Invocation) -> bool {
         let words = || command.assignments.iter().chain(&command.words);
         let as_written = join(words().map(|word| &*word.written));
-        let can_lose_quotes = words().all(|word| word.is_literal() && !word.text.contains(char::is_whitespace));
-        self.matches(&as_written) || (can_lose_quotes && self.matches(&join(words().map(|word| &*word.text))))
+        self.matches(&as_written) || self.matches(&join(words().map(Word::without_needless_quotes)))
     }
 
     pub fn may_cover(&self, command: &Invocation, line: &str) -> bool {

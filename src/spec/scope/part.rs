@@ -72,6 +72,7 @@ fn parts_of_script<'a>(tools: &'a [&'a str], line: &'a str, script: Script, fold
     for command in &script.invocations {
         let program = programs::unwrapped(&command.words);
         for word in program.iter().skip(1) {
+            // What may not be read may not be written either, so this covers a copy's source.
             if programs::writes_files(program) {
                 written.add(word, &working, true);
             } else if !programs::ignores_files(program) {

@@ -64,6 +64,10 @@ impl Word {
         self.value == Value::Literal
     }
 
+    pub fn without_needless_quotes(&self) -> &str {
+        if self.is_literal() && !self.text.contains(char::is_whitespace) { &self.text } else { &self.written }
+    }
+
     pub fn is_option(&self) -> bool {
         self.text.len() > 1 && self.text.starts_with('-')
     }

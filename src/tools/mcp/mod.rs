@@ -54,6 +54,14 @@ impl McpServer {
         Self(Server { outlives_host: true, ..self.0 })
     }
 
+    /// How the commands start that the model passes on to its user, such as `subagents --store team.db`.
+    pub fn program(self, program: impl Into<String>) -> Self {
+        if let Some(host) = &self.0.tools.host {
+            host.lock().program = Some(program.into());
+        }
+        self
+    }
+
     /// Serves one connection, until `input` ends.
     ///
     /// # Errors

@@ -107,6 +107,8 @@ impl McpTools {
                 async move { server.act(&turn, action, arguments).await }
             };
             let host = HostTool::new(public_name(&server.name, &tool.name), tool.description, tool.schema, handler);
+            let as_written = format!("mcp__{}__{}", server.name, tool.name);
+            let host = host.also_named(vec![plain(&as_written), as_written]);
             self.tools.push(host.after_each_run(move |agent| stopper.stop_for(agent)));
         }
     }
@@ -189,10 +191,13 @@ fn listed(offer: Offer) -> Vec<Listed> {
 
 /// A name that every provider takes. One that had to be changed ends in a hash of the true one, so it stays unique.
 fn public_name(server: &str, tool: &str) -> String {
-    let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     let name = format!("mcp__{}__{}", plain(server), plain(tool));
     if name.len() <= MAX_NAME && plain(tool) == tool {
         return name;
     }
     format!("{}_{:08x}", head(&name, MAX_NAME - 9), crc32fast::hash(format!("{server} {tool}").as_bytes()))
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
