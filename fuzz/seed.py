@@ -95,6 +95,36 @@ SERVERS = [
     b'{"mcpServers": {"a": {"command": "${env:HOME}/a", "args": ["${B:-b}"], "env": {"KEY": 123456}, "timeout": 5}}}',
     b'{"servers": {"a": {"type": "http", "url": "a?b", "headers": {"Auth": "Bearer c"}, "startup_timeout_sec": 1.5}}}',
 ]
+COMMAND_LINES = [
+    "X=1 sudo git -C . 'push' -f 2>&1 | tail -1 >out && (cd a; cat {b,c} d* <e)",
+    "if [[ -f $a ]]; then eval \"$(git `b` ${c:-$((1+2))})\"; fi; for x in ~ $'a'; do sh -c 'git push'; done",
+    "f() { case a in b) xargs git <<<$c;; esac; }; while ! x; do cat <(y) <<-END\n$z\nEND\ndone",
+    "git commit -m \"$(cat <<'EOF'\na (b)\nEOF\n)\"",
+]
+TEXT = {"content": {"type": "text", "text": "a \ud83d"}, "messageId": "m", "_meta": {"reset": True, "retry": True}}
+TOOL = {
+    "toolCallId": "a",
+    "kind": "edit",
+    "status": "failed",
+    "locations": [{"path": "a"}],
+    "content": [{"type": "diff", "path": "b", "newText": ""}],
+    "rawInput": {"command": ["sh", "-c", "a"], "files": [{"filePath": "c"}], "url": "d"},
+}
+UPDATES: list[dict[str, object]] = [
+    {"sessionUpdate": "agent_message_chunk", **TEXT},
+    {"sessionUpdate": "agent_thought_chunk", **TEXT},
+    {"sessionUpdate": "tool_call", **TOOL},
+    {"sessionUpdate": "plan", "entries": [{"content": "a", "priority": "low", "status": "pending"}]},
+    {"sessionUpdate": "usage_update", "used": 1, "size": 2, "cost": {"amount": 1.5, "currency": "USD"}},
+]
+ACP: list[dict[str, object]] = [
+    *({"method": "session/update", "params": {"update": update}} for update in UPDATES),
+    {"method": "a", "params": {"message": {"error": "rate_limit", "attempt": 3, "retry_delay_ms": 9000}}},
+    {"id": 1, "method": "a", "params": {"sessionId": "s", "toolCall": TOOL, "options": []}},
+    {"id": 2, "error": {"code": 429, "message": "usage limit, resets 4:30pm (Europe/Berlin)"}},
+    {"id": 2, "result": {"stopReason": "end_turn", "usage": {"totalTokens": 3, "inputTokens": 1, "outputTokens": 2}}},
+]
+OPENCODE_LOG = b'message="stream error" small=false error.error="Rate limit. Try again in 1h 2 minutes and 3.5s."'
 # In the order of `PLACES` in stored_parts.rs.
 PARTS = [
     "SELECT marks FROM recent",
@@ -104,10 +134,10 @@ PARTS = [
 ]
 
 
-def write(target: str, seeds: list[bytes]) -> None:
+def write(target: str, seeds: list[bytes], first: int = 0) -> None:
     folder = HERE / "corpus" / target
     folder.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(seeds):
+    for number, seed in enumerate(seeds, first):
         (folder / f"seed-{number}").write_bytes(seed)
 
 
@@ -119,7 +149,9 @@ def history(db: sqlite3.Connection, tree: int) -> bytes:
 agents = [path.read_bytes() for path in sorted((HERE / "../examples/agents").iterdir())]
 write("agent_files", [*agents, b"\f".join(agents), OUR_KEYS])
 write("tool_arguments", [f"wait_agent\n{name} {json.dumps(call)}".encode() for name, call in CALLS.items()])
-write("settings", [b"5,60/1m", b"Bash(git diff:*)\tgit diff; ls", b"Edit(docs/**)\tdocs/../a", b"mcp__*\tmcp__a"])
+write("settings", [b"5,60/1m", b"Edit(docs/**)\tdocs/../a", b"WebFetch(domain:*.a.org)\thttp://b.a.org:1/c"])
+write("settings", [f"Bash(git push -f:*)\t{line}".encode() for line in COMMAND_LINES], first=3)
+write("acp_messages", ["\n".join(json.dumps({"jsonrpc": "2.0"} | message) for message in ACP).encode(), OPENCODE_LOG])
 write("provider_replies", ["\n".join(map(json.dumps, frames)).encode() for frames in STREAMS])
 write("server_settings", SERVERS)
 stores = [

@@ -1,0 +1,79 @@
+//! Each line is one that a coding agent has written during a prompt. Nothing panics, and the reply stays in its bound.
+
+#![no_main]
+#![allow(dead_code)]
+
+#[path = "../../src/runner/acp/call.rs"]
+mod call;
+#[path = "../../src/runner/acp/failure.rs"]
+mod failure;
+#[path = "../../src/runner/acp/meter.rs"]
+mod meter;
+#[path = "../../src/runner/acp/preset.rs"]
+mod preset;
+#[path = "../../src/runner/acp/reply.rs"]
+mod reply;
+#[path = "../../src/runner/acp/reset_time.rs"]
+mod reset_time;
+#[path = "../../src/runner/acp/signs.rs"]
+mod signs;
+#[path = "../../src/runner/acp/wire.rs"]
+mod wire;
+
+mod text {
+    pub fn head(text: &str, bytes: usize) -> &str {
+        &text[..text.floor_char_boundary(bytes)]
+    }
+}
+
+use agent_client_protocol_schema::v1::{PromptResponse, RequestPermissionRequest};
+use failure::Failure;
+use preset::Product;
+use reply::Reply;
+use subagents::{Error, Prices, StopReason, ToolState, TurnError, Usage};
+use wire::{Message, Update};
+
+const MAX_TEXT_BYTES: usize = 200;
+const PRODUCTS: [Product; 5] = [Product::Claude, Product::Codex, Product::Gemini, Product::OpenCode, Product::Other];
+
+fn hear(message: Message, reply: &mut Reply) -> Result<(), Failure> {
+    match message {
+        Message::Notification { params, .. } => {
+            let _ = signs::ClaudeMessage::read(&params).failure();
+            if let Some(update) = Update::decode(&params).map_err(Failure::undecodable)? {
+                reply.hear(update)?;
+            }
+        }
+        Message::Request { params, .. } => {
+            let request: RequestPermissionRequest = params.decode().map_err(Failure::undecodable)?;
+            let id = request.tool_call.tool_call_id.clone();
+            reply.hear_of_call(request.tool_call)?;
+            let call = reply.call(&id).expect("a call that was just heard of is known");
+            for product in PRODUCTS {
+                let _ = (call.description(product), call.names(), call.has_unknown_paths(product));
+            }
+            reply.note_refusal(&id);
+        }
+        Message::Response { result, .. } => {
+            let response: PromptResponse = result?.decode().map_err(Failure::undecodable)?;
+            let prices = Prices::new().price("model", 1.0, 2.0);
+            for product in PRODUCTS {
+                let mut meter = meter::Meter { product, prices: &prices, priced_as: "model", earlier_cost_usd: 0.5 };
+                meter.read(response.usage.as_ref(), reply.cost_usd);
+            }
+            reply.check(&response)?;
+        }
+    }
+    Ok(())
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut reply = Reply::new(MAX_TEXT_BYTES as u64);
+    for line in bytes.split(|&byte| byte == b'\n') {
+        if let Ok(Some(message)) = Message::decode(line) {
+            let _ = hear(message, &mut reply);
+        }
+        assert!(reply.text().len() <= MAX_TEXT_BYTES);
+    }
+    let _ = signs::in_opencode_log(&String::from_utf8_lossy(bytes));
+});
