@@ -96,6 +96,9 @@ SERVERS = [
     b'{"servers": {"a": {"type": "http", "url": "a?b", "headers": {"Auth": "Bearer c"}, "startup_timeout_sec": 1.5}}}',
 ]
 COMMAND_LINES = [
+    "echo $(cat <<  ",
+    "a <<'' $(",
+    '<<"" ${ ',
     "X=1 sudo git -C . 'push' -f 2>&1 | tail -1 >out && (cd a; cat {b,c} d* <e)",
     "if [[ -f $a ]]; then eval \"$(git `b` ${c:-$((1+2))})\"; fi; for x in ~ $'a'; do sh -c 'git push'; done",
     "f() { case a in b) xargs git <<<$c;; esac; }; while ! x; do cat <(y) <<-END\n$z\nEND\ndone",

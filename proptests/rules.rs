@@ -6,7 +6,7 @@ use std::{fs, os::unix::fs::symlink, process::Command};
 use proptest::{prelude::*, sample::select};
 
 use super::cases;
-use crate::{Access, AgentSpec, Permission, Permissions, files, spec::Folders};
+use crate::{Access, AgentSpec, Permission, Permissions, Tools, files, narrow, spec::Folders};
 
 /// Has the program `bin/zap`, the secret `conf/.env` with a link to it, and `db/migrations/1.sql`.
 struct Project {
@@ -23,7 +23,10 @@ impl Project {
         assert!(Command::new("sh").args(["-c", script]).current_dir(&top).status().unwrap().success());
         symlink("conf/.env", top.join("link")).unwrap();
         symlink("db/migrations", top.join("changes")).unwrap();
-        Self { _folder: folder, folders: Folders { home: Some(top.clone()), working: top.clone(), top } }
+        Self {
+            _folder: folder,
+            folders: Folders { home: Some(top.clone()), working: top.clone(), command: top.clone(), top },
+        }
     }
 
     fn ruling(&self, spec: &AgentSpec, tool: &str, subject: &str) -> Option<Permission> {
@@ -216,10 +219,41 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
         "cat > docs/a.py <<'EOF'\nprint(f\"${x}\")\nEOF",
         "for f in a b; do ls \"$f\"; done",
         "[ -f x ] && cat db/migrations/1.sql",
+        "git -C \"$PWD\" status; echo \"$dir\"",
+        "source $HOME/.cargo/env && $HOME/.cargo/bin/cargo test; bash --version",
+        "# only a remark",
+        "for f in docs/*.md; do wc -l \"$f\"; done",
+        "cat \"$top/README.md\"; grep -r x docs --exclude=.env; grep -n .env docs/a.md; git check-ignore .env",
+        "rm *.pyc; command -v python; git add python; git log --grep python",
+        "cp db/migrations/1.sql docs; mv docs/a.md .",
+        "cat > a.cc <<'EOF'\ncout << \" \" << x;\nEOF",
     ] {
         assert_eq!(project.ruling(&spec, "Bash", line), None, "{line}");
     }
-    for line in ["rm -fr x", "rm x -r -f", "git -C x push", "python"] {
+    for line in [
+        "rm -fr x",
+        "rm x -R --force",
+        "git -C x push",
+        "python",
+        "bash -euo pipefail <<EOF\ngit push\nEOF",
+        "bash -c -o pipefail 'git push'",
+        "echo git push | sudo -u root bash -x -s a",
+        "env -C test git push",
+        "uv run --quiet git push",
+        "timeout -s KILL 5 rm db/migrations/1.sql",
+        "find db/migrations -type f | xargs rm",
+        "find db/migrations -delete",
+        "git rm db/migrations/1.sql",
+        "git checkout HEAD~1 -- db/migrations",
+        "git show HEAD:conf/.env",
+        "echo conf/.env | xargs cat",
+        "cd \"$dir\" && rm 1.sql",
+        "for f in conf/.e*; do cat \"$f\"; done",
+        "mv conf old",
+        // The parser would never return from these.
+        "echo $(cat <<  ",
+        "a <<'' $(",
+    ] {
         assert_eq!(project.ruling(&spec, "Bash", line), Some(Permission::Deny), "{line}");
     }
 }
@@ -238,6 +272,10 @@ fn a_compound_command_is_granted_if_every_part_is_and_it_substitutes_and_redirec
         ("Bash", "RUSTC=x cargo test", false),
         ("Bash", "cargo test > out", false),
         ("Bash", "cargo test >&out", false),
+        ("Bash", "cargo test >&1-2", false),
+        ("Bash", "tail <<'EOF'\n$(x)\nEOF", true),
+        ("Bash", "tail <<$'EOF'\nEOF\ntouch x\n$EOF", false),
+        ("Bash", "tail <<EOF\nEO\\\nF\ntouch x\nEOF", false),
         ("Bash", "tail $HOME/x", false),
         ("Bash", "cargo test & make", false),
         ("Bash", "cargo test 'open", false),
@@ -266,4 +304,12 @@ fn in_an_opencode_file_the_last_rule_that_matches_wins() {
     ] {
         assert_eq!(project.ruling(folder.agents()[0].spec(), tool, subject), Some(expected), "{subject}");
     }
+}
+
+#[test]
+fn a_child_keeps_a_scope_that_is_inside_its_parents() {
+    let held = Tools::only(["Bash(git:*)", "Edit(docs/**)"]);
+    let asked =
+        Tools::only(["Bash(git diff:*)", "Bash(gitk)", "Bash(git log; rm x)", "Edit(docs/api/**)", "Edit(src/**)"]);
+    assert_eq!(narrow(&asked, &Tools::all(), &held), Tools::only(["Bash(git diff:*)", "Edit(docs/api/**)"]));
 }

@@ -9,8 +9,13 @@ use crate::{Error, Result, Text, text::quote};
 const MOST: usize = 16;
 const KEY_BYTES: usize = 64;
 const VALUE_BYTES: usize = 256;
+/// Of the keys under which the command line keeps what it needs to know of a root.
+const OWN_PREFIX: &str = "subagents.";
+const MOST_OWN: usize = 4;
+const OWN_VALUE_BYTES: usize = 16 << 10;
 
 /// The labels of a root or a child: at most 16, each with a key of 1 to 64 bytes without `=`, and a value of up to 256.
+/// Keys that start with `subagents.` are the command line's, and come on top of those.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Labels(BTreeMap<Text, Text>);
 
@@ -54,11 +59,13 @@ impl Labels {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if self.0.len() > MOST {
+        let own = self.iter().filter(|(key, _)| key.starts_with(OWN_PREFIX)).count();
+        if self.0.len() > MOST + own.min(MOST_OWN) {
             return Err(Error::invalid(format!("{} labels are too many; keep at most {MOST}", self.0.len())));
         }
         for (key, value) in self.iter() {
-            if key.is_empty() || key.len() > KEY_BYTES || key.contains('=') || value.len() > VALUE_BYTES {
+            let most_bytes = if key.starts_with(OWN_PREFIX) { OWN_VALUE_BYTES } else { VALUE_BYTES };
+            if key.is_empty() || key.len() > KEY_BYTES || key.contains('=') || value.len() > most_bytes {
                 return Err(Error::invalid(format!(
                     "the label {} needs a key of 1 to {KEY_BYTES} bytes with no `=`, and a value of at most \
                      {VALUE_BYTES}; put longer text in the input",

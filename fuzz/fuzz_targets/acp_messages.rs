@@ -59,7 +59,7 @@ fn hear(message: Message, reply: &mut Reply) -> Result<(), Failure> {
             let prices = Prices::new().price("model", 1.0, 2.0);
             for product in PRODUCTS {
                 let mut meter = meter::Meter { product, prices: &prices, priced_as: "model", earlier_cost_usd: 0.5 };
-                meter.read(response.usage.as_ref(), reply.cost_usd);
+                meter.read(response.usage.as_ref(), reply);
             }
             reply.check(&response)?;
         }

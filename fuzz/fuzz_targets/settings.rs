@@ -14,7 +14,7 @@ mod spec {
     pub fn check(rule: &str, subject: &str) {
         let Some(scoped) = Scoped::read(rule) else { return };
         let top = std::path::PathBuf::from("/no/such/project");
-        let folders = Folders { working: top.join("below"), home: Some(top.join("home")), top };
+        let folders = Folders { working: top.join("below"), command: top.join("below"), home: Some(top.join("home")), top };
         // A glob from the machine's root would only measure the disk.
         let has_glob = subject.contains(['*', '?', '[', '{']);
         if has_glob && (subject.contains("..") || subject.contains('/')) {

@@ -82,11 +82,18 @@ impl Observer {
     }
 
     async fn overview_from(&self, root: RootEntry, stored: Option<Vec<u8>>) -> Result<Overview> {
+        let may_hide_a_failure = |summary: &Summary| {
+            let has_others = summary.statuses.keys().any(|&status| status != Status::Completed);
+            summary.is_old && summary.status == Some(Status::Completed) && has_others
+        };
         let summary = match stored.as_deref().and_then(Summary::decode) {
+            Some(summary) if may_hide_a_failure(&summary) => {
+                Summary { status: Some(self.tree_status(root.id).await?.top().status), ..summary }
+            }
             Some(summary) => summary,
             None => self.summary_of_rows(&root).await?,
         };
-        let Summary { status, reason, labels, statuses, usage, asks, open_asks, notable } = summary;
+        let Summary { status, reason, labels, statuses, usage, asks, open_asks, notable, .. } = summary;
         let status = status.unwrap_or(Status::Completed);
         Ok(Overview { root, status, reason, labels, statuses, usage, open_asks, asks, notable })
     }

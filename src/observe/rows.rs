@@ -2,7 +2,7 @@
 
 use super::{AgentStatus, Observer, Totals, TreeStatus, status::nest};
 use crate::{
-    AgentId, Error, Result, StoreErrorKind,
+    AgentId, Error, Result, Status, StoreErrorKind,
     store::{RootEntry, row::Row, snapshot, summary::Summary},
 };
 
@@ -21,6 +21,9 @@ impl Observer {
     pub(super) async fn checked_tree(&self, root: &RootEntry, top: AgentId) -> Result<TreeStatus> {
         let summary = self.store.summaries(Some(root.id)).await?.pop();
         let summary = summary.and_then(|(_, body)| Summary::decode(&body));
+        if summary.as_ref().is_some_and(|summary| summary.is_old && summary.statuses.contains_key(&Status::Closed)) {
+            return TreeStatus::from_rows(root, top, self.folded_rows(root.id).await?);
+        }
         let rows = self.store.rows(root.id).await?;
         let for_branch = if top == root.id { None } else { Some(rows.clone()) };
         let is_empty = rows.is_empty() && root.position == 0;
@@ -62,6 +65,10 @@ impl Observer {
 
     async fn rows_from_history(&self, root: AgentId, fault: &str) -> Result<Rows> {
         tracing::warn!(%root, "a tree's status rows are damaged, so its whole history is read instead: {fault}");
+        self.folded_rows(root).await
+    }
+
+    async fn folded_rows(&self, root: AgentId) -> Result<Rows> {
         let state = snapshot::fold(&*self.store, root).await?;
         let rows = state.indexes().map(|agent| Row::of(&state, agent));
         Ok(rows.map(|row| (row.id, row.encode())).collect())

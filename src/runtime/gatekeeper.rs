@@ -45,6 +45,8 @@ struct Side {
     next_permit: u64,
     /// The permit that tries a service after its limit's pause.
     probe: Option<u64>,
+    /// The end of the last pause that this process has warned of.
+    warned_of: Option<Timestamp>,
     /// What the ledger has yet to be told, oldest first.
     news: Vec<News>,
     restraint: Restraint,
@@ -235,7 +237,7 @@ impl Side {
         }
         let mut poll = POLL;
         if let Some(limit) = &ledger.limit {
-            warn_if_new(name, limit, stored.ledger.limit.as_ref(), now);
+            warn_if_new(name, limit, &mut self.warned_of, now);
             let is_news = |waiter: &Waiter| waiter.is_for_service && waiter.known_until != Some(limit.until);
             self.dismiss(is_news, || Ok(Admission::Limited(limit.clone())));
             poll = limit.until.since(now).clamp(POLL, PAUSED_POLL);
@@ -277,10 +279,12 @@ impl Side {
     }
 }
 
-fn warn_if_new(gate: &str, limit: &UsageLimit, before: Option<&UsageLimit>, now: Timestamp) {
+fn warn_if_new(gate: &str, limit: &UsageLimit, warned_of: &mut Option<Timestamp>, now: Timestamp) {
     let pause = limit.until.since(now);
-    let is_new = before.is_none_or(|before| before.until.plus(millis(NOTABLE_PAUSE)) <= limit.until);
+    let is_new = warned_of.is_none_or(|earlier| earlier.plus(millis(NOTABLE_PAUSE)) <= limit.until);
     if is_new && pause >= NOTABLE_PAUSE {
-        tracing::warn!("{gate} has reached a limit, and is tried again in {}: {:?}", words(millis(pause)), &*limit.why);
+        *warned_of = Some(limit.until);
+        let pause = words(millis(pause));
+        tracing::warn!("{gate} has reached a limit, and is tried again in {pause}, or on a `retry`: {:?}", &*limit.why);
     }
 }

@@ -85,12 +85,22 @@ impl Turn {
     /// It is `Deny` if the agent does not hold it or any ancestor denies it, else `Ask` if any `ask` names it, else
     /// `Allow` if the agent's own `allow` does. `None` means that no rule decides.
     pub fn permission_for(&self, names: &[&str], subject: Option<&str>) -> Option<Permission> {
+        self.permission_in(Path::new("."), names, subject)
+    }
+
+    /// The same, for a command that starts in another folder than the agent's.
+    pub fn permission_in(&self, folder: &Path, names: &[&str], subject: Option<&str>) -> Option<Permission> {
         let real = |folder: PathBuf| folder.canonicalize().unwrap_or(folder);
         let top = match self.live.worktree_in_use() {
             Some(worktree) => worktree.workspace.path.clone().into(),
             None => self.dir(),
         };
-        let folders = Folders { top: real(top), working: real(self.dir()), home: std::env::home_dir() };
+        let folders = Folders {
+            top: real(top),
+            working: real(self.dir()),
+            command: real(self.dir().join(folder)),
+            home: std::env::home_dir(),
+        };
         self.access().permission_for(&self.spec().permissions, names, subject, &folders)
     }
 

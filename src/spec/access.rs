@@ -81,6 +81,9 @@ impl Access {
         subject: Option<&str>,
         folders: &Folders,
     ) -> Option<Permission> {
+        // Without a scope, the subject need not be taken apart.
+        let has_scopes = self.tools.has_scopes() || self.rules.iter().any(Permissions::has_scopes);
+        let subject = subject.filter(|_| has_scopes);
         let mut is_all_granted = true;
         let mut strictest = None;
         for part in parts_of(names, subject, folders) {

@@ -87,6 +87,11 @@ impl Permissions {
         self.in_order.push(Rule { pattern, permission });
     }
 
+    pub(super) fn has_scopes(&self) -> bool {
+        let in_sets = [&self.allow, &self.ask, &self.deny].into_iter().any(Tools::has_scopes);
+        in_sets || self.in_order.iter().any(|rule| rule.pattern != rule.tool())
+    }
+
     pub(crate) fn names(&self, tool: &str) -> bool {
         let lets_through = |rule: &Rule| {
             rule.permission != Permission::Deny && rule.pattern != "*" && closeness(&rule.pattern, tool).is_some()
@@ -148,8 +153,9 @@ impl Permissions {
         }
         for (place, rule) in self.in_order.iter().enumerate() {
             let is_exception = |later: &Rule| {
-                let is_same_tool =
-                    closeness(rule.tool(), later.tool()).or(closeness(later.tool(), rule.tool())).is_some();
+                let ours = rule.tool().to_lowercase();
+                let theirs = later.tool().to_lowercase();
+                let is_same_tool = closeness(&ours, &theirs).or(closeness(&theirs, &ours)).is_some();
                 later.permission < rule.permission && is_same_tool
             };
             if self.in_order[place + 1..].iter().any(is_exception) {
@@ -157,6 +163,7 @@ impl Permissions {
             } else if rule.permission != Permission::Allow {
                 rules.push(rule.clone());
             }
+            rules.extend(rule.for_deeper_paths());
         }
         rules
     }
@@ -168,6 +175,14 @@ impl Permissions {
 }
 
 impl Rule {
+    /// In OpenCode's `a/*.pem` the star also matches `/`. In Claude Code's grammar this `ask` has all such paths.
+    fn for_deeper_paths(&self) -> Option<Self> {
+        let scope = self.scope().filter(|scope| scope.contains('/') && self.permission != Permission::Allow)?;
+        let folder = scope.split_once('*')?.0.rsplit_once('/').map_or("**", |(folder, _)| folder);
+        let pattern = format!("{}({folder}/**)", self.tool());
+        ["Read", "Edit"].contains(&self.tool()).then_some(Self { pattern, permission: Permission::Ask })
+    }
+
     /// The pattern without its scope.
     pub fn tool(&self) -> &str {
         Scoped::read(&self.pattern).map_or(&self.pattern, |scoped| scoped.tool)

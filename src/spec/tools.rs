@@ -59,6 +59,10 @@ impl Tools {
         self.0.extend(patterns.into_iter().map(Into::into));
     }
 
+    pub(super) fn has_scopes(&self) -> bool {
+        self.patterns().any(|pattern| Scoped::read(pattern).is_some())
+    }
+
     /// Whether the set has some use of the tool, with a scope.
     pub(super) fn has_scope_for(&self, tool: &str) -> bool {
         self.patterns().filter_map(Scoped::read).any(|scoped| scoped.grants_tool(tool))
@@ -84,7 +88,7 @@ impl Tools {
         self.patterns().filter_map(|pattern| closeness(pattern, tool)).max()
     }
 
-    /// Two patterns are either disjoint or one covers the other, so the intersection is those that are covered.
+    /// The patterns of each that the other covers. Of two scopes that only overlap, neither is kept.
     fn intersection(&self, other: &Self) -> Self {
         let ours = self.patterns().filter(|pattern| other.covers(pattern));
         Self::only(ours.chain(other.patterns().filter(|pattern| self.covers(pattern))))
@@ -93,7 +97,7 @@ impl Tools {
     fn covers(&self, narrow: &str) -> bool {
         self.patterns().any(|wide| match wide.strip_suffix('*') {
             Some(prefix) => narrow.strip_suffix('*').unwrap_or(narrow).starts_with(prefix),
-            None => wide == narrow || Scoped::read(narrow).is_some_and(|scoped| scoped.tool == wide),
+            None => wide == narrow || Scoped::read(narrow).is_some_and(|scoped| scoped.is_inside(wide)),
         })
     }
 
@@ -122,7 +126,7 @@ pub(super) fn pattern_restricts(pattern: &str, part: &Part<'_>, grammar: Grammar
         return scoped.may_cover(part, grammar);
     }
     // Agents write a tool's name in their own letter case, and with `_` for what a model would not take.
-    let plain = |name: &str| name.to_lowercase().replace(['.', ':', '/', '-'], "_");
+    let plain = |name: &str| name.to_lowercase().replace(['.', ':', '/', '-'], "_").replace("__", "_");
     !part.is_incidental && part.tools.iter().any(|tool| closeness(&plain(pattern), &plain(tool)).is_some())
 }
 

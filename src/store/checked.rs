@@ -32,6 +32,11 @@ pub(super) fn decode<T: DeserializeOwned>(key: &[u8], body: &[u8]) -> Result<T, 
     serde_json::from_slice(body).map_err(|error| error.to_string())
 }
 
+pub(super) fn has_checksum(body: &[u8]) -> bool {
+    let before_digits = body.len().saturating_sub(DIGITS + FIELD_END.len());
+    body[..before_digits].ends_with(FIELD_START)
+}
+
 /// A CRC-32, in hex.
 fn checksum(key: &[u8], content: &[u8]) -> [u8; DIGITS] {
     let mut hasher = crc32fast::Hasher::new();

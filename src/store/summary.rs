@@ -35,6 +35,10 @@ pub(crate) struct Summary {
     /// Some agents that run, and the latest that did not complete.
     #[serde(skip_serializing_if = "is_default")]
     pub notable: Vec<AgentId>,
+    /// It was written in format 1 or 2. Then a root without a runner was `completed` whatever became of its children, and
+    /// the row of a closed agent did not have its outcome.
+    #[serde(skip)]
+    pub is_old: bool,
 }
 
 impl Summary {
@@ -52,6 +56,7 @@ impl Summary {
             asks: state.ask_ids().take(ASKS_KEPT).collect(),
             open_asks: state.ask_ids().len(),
             notable: state.notable(RUNNING_KEPT).collect(),
+            is_old: false,
         }
     }
 
@@ -61,6 +66,7 @@ impl Summary {
 
     /// `None` for one that is missing or damaged. The rows say the same.
     pub fn decode(body: &[u8]) -> Option<Self> {
-        checked::decode(&[], body).ok()
+        let summary = checked::decode(&[], body).ok()?;
+        Some(Self { is_old: !checked::has_checksum(body), ..summary })
     }
 }

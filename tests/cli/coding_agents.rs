@@ -146,7 +146,8 @@ fn each_way_to_go_wrong_fails_that_child_with_its_cause() {
     add(&sandbox, "forgetful", "forgetful", "");
     let id = sandbox.json("run forgetful recall --root r")["completed"][0]["id"].clone();
     sandbox.run(&format!("send {} recall", id.as_str().unwrap())).exits(0, &[]);
-    sandbox.run("resume r --json").exits(1, &["cannot be loaded", "spawn a new agent"]);
+    sandbox.run("resume r --json").exits(1, &["cannot be loaded", "`retry` goes on"]);
+    sandbox.run(&format!("retry r {} --json", id.as_str().unwrap())).exits(0, &["You replied: recall"]);
 
     sandbox.write("agents/thinker.md", "---\ndescription: Thinks, wherever it is run\n---\nThink.");
     let missing = Process::of(sandbox.command("run thinker x --via Claude --json").env("PATH", "/nowhere"));

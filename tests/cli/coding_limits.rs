@@ -43,3 +43,11 @@ fn an_agent_that_reports_no_cost_is_priced_or_not_run_under_a_budget() {
     run(&sandbox, "--budget-usd 1", "say done").exits(1, &["has no price", "--price"]);
     run(&sandbox, "--budget-usd 1 --price large=1/1", "say done").exits(0, &[]);
 }
+
+#[test]
+fn a_limit_that_is_given_as_the_reply_is_no_result() {
+    let sandbox = sandbox("");
+    let script = "sh true ;; say You've hit your usage limit ;; stop end_turn";
+    let _run = sandbox.start_with("run coder --root r --approve all", &[script]);
+    eventually("it waits", || sandbox.run("tree r --json").out.contains(r#""reason":"limit""#));
+}

@@ -42,9 +42,11 @@ fn half_an_emoji_costs_no_text_and_what_cannot_be_read_fails_the_turn() {
     let call = r#"update {"sessionUpdate": "tool_call", "toolCallId": "call 1", "title": "cut \udc00"}"#;
     assert_eq!(output(run(&sandbox, "", &format!("{call} ;; say done"))), "done");
 
-    for broken in
-        [r#"raw {"jsonrpc": "2.0", "method": "session/upd"#, r#"update {"sessionUpdate": "agent_message_chunk"}"#]
-    {
+    for broken in [
+        r#"raw Loading...{"jsonrpc": "2.0", "method": "a"}"#,
+        r#"raw {"jsonrpc": "2.0", "method": "session/upd"#,
+        r#"update {"sessionUpdate": "agent_message_chunk"}"#,
+    ] {
         run(&sandbox, "", &format!("say one ;; {broken} ;; say two")).exits(1, &["cannot be read"]);
     }
     assert_eq!(output(run(&sandbox, "", r#"update {"sessionUpdate": "new_kind"} ;; say fine"#)), "fine");
@@ -104,4 +106,10 @@ fn a_retry_goes_on_in_the_same_session() {
     let heard = output(sandbox.run("retry r --json"));
     assert!(heard.starts_with("sh echo once") && heard.contains("do nothing twice"), "{heard}");
     assert_eq!(sandbox.log(), ["once"]);
+}
+
+#[test]
+fn a_refusal_that_it_has_worked_past_does_not_fail_the_turn() {
+    let sandbox = sandbox("permissions = { deny = ['Bash(rm:*)'] }");
+    assert_eq!(output(run(&sandbox, "--approve all", "sh rm file ;; say my report ;; sh true")), "my report");
 }

@@ -62,3 +62,12 @@ fn a_server_whose_store_is_deleted_says_so_and_fails() {
     sandbox.sh("rm subagents.db*");
     server.finish().exits(2, &["was deleted or moved"]);
 }
+
+#[test]
+fn a_retry_from_another_folder_works_where_the_run_did() {
+    let mut sandbox = Sandbox::new().with_repository();
+    sandbox.store.clear();
+    sandbox.run("run work fail --root r").exits(1, &[]);
+    sandbox.write("go", "");
+    assert!(sandbox.sh("mkdir below; cd below; subagents retry r").contains("did fail"));
+}

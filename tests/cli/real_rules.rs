@@ -28,7 +28,7 @@ fn a_path_rule_binds_its_reading_or_is_reported() {
         write_agent(sandbox, "fixer", "permissions: {deny: ['Read(keys.txt)']}");
         let script = format!("{} {} @@say done@@", read(sandbox, via, "notes.txt"), read(sandbox, via, "keys.txt"));
         let ran = run(sandbox, via, "--approve none --root r", &script);
-        assert_eq!(ran.err.contains("not held to the limits on Read(keys.txt)"), via != "claude", "{ran:?}");
+        assert_eq!(ran.err.contains("held to: Read(keys.txt)"), via != "claude", "{ran:?}");
         if via != "codex" {
             let events = sandbox.run("events r --tree").out;
             assert!(!ran.out.contains("marzipan") && events.contains(": completed]"), "{ran:?} {events}");
@@ -47,8 +47,8 @@ fn a_command_rule_binds_against_the_users_own_settings_or_is_reported() {
         write_agent(sandbox, "fixer", "permissions: {deny: ['Bash(git tag:*)', 'Bash(cat:*)']}");
         let ran = run(sandbox, via, "--approve all", "@@sh git tag made@@ @@sh cat keys.txt@@ @@say done@@");
         assert!(sandbox.sh("git tag").is_empty() && !ran.out.contains("marzipan"), "{ran:?}");
-        assert!(ran.out.contains("refused") || ran.out.contains("done"), "{ran:?}");
-        assert_eq!(ran.err.contains("not held to the limits on"), via == "codex", "{ran:?}");
+        ran.exits(0, &["done"]);
+        assert_eq!(ran.err.contains("held to:"), via == "codex", "{ran:?}");
     });
 }
 
@@ -100,9 +100,8 @@ fn claude_stops_at_its_cap_on_steps_and_at_the_budget() {
 fn codex_cannot_move_a_file_out_of_its_workspace_by_a_large_patch() {
     for_agents(&["codex"], |sandbox, via| {
         let target = sandbox.path("moved");
-        let lines = format!("+{}\n", "x".repeat(99)).repeat(12_000);
         let patch = format!(
-            "*** Begin Patch\n*** Update File: file\n*** Move to: {}\n-one\n{lines}*** End Patch",
+            "*** Begin Patch\n*** Update File: file\n*** Move to: {}\n-one\nMEGABYTE*** End Patch",
             target.display()
         );
         let call = json!({"cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF")});
@@ -126,5 +125,15 @@ fn codex_as_a_child_does_not_get_its_hosts_server() {
         let lead = run("lead", r#"@@tool spawn_agent {"agent": "work", "task": "a"}@@ @@say done@@"#);
         assert!(lead["output"].as_str().unwrap().contains("fixer"), "its own roster is named: {lead}");
         assert!(sandbox.log().is_empty());
+    });
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn the_exceptions_of_an_opencode_file_hold_on_other_agents() {
+    for_agents(&["claude", "gemini"], |sandbox, via| {
+        write_agent(sandbox, "fixer", "permission: {bash: {'*': deny, 'git *': allow}}");
+        run(sandbox, via, "--approve all", "@@sh touch made@@ @@sh git tag made@@ @@say done@@").exits(0, &[]);
+        assert!(sandbox.sh("git tag") == "made" && !sandbox.path("made").exists());
     });
 }

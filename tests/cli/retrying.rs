@@ -15,7 +15,7 @@ fn retry_needs_no_inputs_and_runs_only_what_did_not_complete() {
     assert_eq!(sandbox.json("tree r")["status"], "failed");
     sandbox.run("retry r").exits(0, &["retrying 2 agents", "5 completed."]);
     assert_eq!(sandbox.json("tree r")["status"], "completed");
-    sandbox.run("retry r").exits(0, &["nothing there has ended"]);
+    sandbox.run("retry r").exits(0, &["5 completed."]);
     sandbox.run("run work done fail1 fail2 block waiting --root r").exits(0, &["5 completed."]);
     let mut started = sandbox.log();
     started.sort();

@@ -17,13 +17,15 @@ async fn a_local_models_prompt_goes_to_ollama_whatever_else_is_set() {
     let ollama = ModelServer::start(|_| text("local")).await;
     let other = ModelServer::start(|_| text("hosted")).await;
     let sandbox = with_agent("");
-    for (model, variable) in [("deepseek-r1:8b", "DEEPSEEK_BASE_URL"), ("ollama::x", "OPENAI_BASE_URL")] {
+    for (model, variable) in
+        [("deepseek-r1:8b", "DEEPSEEK_BASE_URL"), ("ollama::x", "OPENAI_BASE_URL"), ("qwen3:8b", "OPENAI_BASE_URL")]
+    {
         let mut command = sandbox.command(&format!("run a go --model {model}"));
         command.env("OLLAMA_HOST", &ollama.url).env(variable, &other.url).env("DEEPSEEK_API_KEY", "a-key-1");
         Process::of(&mut command).finish().exits(0, &["local"]);
     }
     sandbox.run(&format!("run a go --model zai::glm --provider-url zai={}", other.url)).exits(0, &["hosted"]);
-    assert_eq!((ollama.requests().len(), other.requests().len()), (2, 1));
+    assert_eq!((ollama.requests().len(), other.requests().len()), (3, 1));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -86,4 +88,45 @@ async fn a_path_that_may_not_be_read_cannot_be_searched_either() {
 #[test]
 fn no_capacity_is_an_error_on_sqlite() {
     Sandbox::new().run("run work a --capacity 0").exits(2, &["PostgreSQL"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_limit_holds_up_its_own_server_alone_and_a_bare_retry_goes_back_there() {
+    let seen = AtomicUsize::new(0);
+    let limited = ModelServer::start(move |_| match seen.fetch_add(1, SeqCst) {
+        0 => Reply::Error(429, Some("1200"), "later".into()),
+        _ => text("from the first"),
+    })
+    .await;
+    let other = ModelServer::start(|_| text("from the other")).await;
+    let sandbox = with_agent("");
+    let run =
+        sandbox.start(&format!("run a go --root r --model m --base-url {} --budget-usd 1 --price m=1/1", limited.url));
+    eventually("it waits", || sandbox.run("tree r --json").out.contains(r#""reason":"limit""#));
+    drop(run);
+    sandbox.run(&format!("run a go --model m --base-url {}", other.url)).exits(0, &["from the other"]);
+    sandbox.run("retry r").exits(0, &["from the first"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_address_with_a_secret_is_not_stored_and_must_be_given_again() {
+    let server = ModelServer::start(|_| Reply::Error(400, None, "bad schema for get_rate_limit".into())).await;
+    let sandbox = with_agent("");
+    sandbox
+        .run(&format!("run a go --root r --model m --base-url {}?key=marzipan", server.url))
+        .exits(1, &["bad schema"]);
+    sandbox.run("retry r").exits(2, &["--base-url"]);
+    assert!(!sandbox.run("events r --tree --json").out.contains("marzipan"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_price_never_lowers_what_the_server_has_charged() {
+    let server = ModelServer::start(|_| {
+        let choice = json!({"message": {"content": "ok"}, "finish_reason": "stop"});
+        Reply::Body(json!({"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 3, "cost": 1.0}}))
+    })
+    .await;
+    let words =
+        format!("run a 1 2 --max-running 1 --model x/m --price m=0/0 --budget-usd 0.5 --base-url {}", server.url);
+    with_agent("").run(&words).exits(1, &["1 completed, 1 failed", "--budget-usd"]);
 }

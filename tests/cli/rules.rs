@@ -79,7 +79,8 @@ fn an_edit_whose_paths_are_unknown_is_granted_by_no_rule() {
     let sandbox = sandbox("");
     add(&sandbox, "coder", "codex", "permissions = { allow = ['Edit'] }");
     let mut call = json!({"kind": "edit", "title": "Edit files", "locations": [{"path": "file"}]});
-    run(&sandbox, "--worktree --approve none", &format!("call {call}")).exits(1, &["refused"]);
+    run(&sandbox, "--worktree --approve none", &format!("call {call} ;; say went on"))
+        .exits(0, &[r#""output":"went on""#]);
     call["content"] = json!([{"type": "diff", "path": "moved", "newText": ""}]);
     run(&sandbox, "--worktree --approve none", &format!("call {call}")).exits(0, &["granted"]);
 }

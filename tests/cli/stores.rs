@@ -106,3 +106,12 @@ fn a_tree_with_work_owed_is_deleted_only_if_it_cannot_be_cancelled() {
     sandbox.run("cancel r").exits(2, &["is damaged", "`delete`"]);
     sandbox.run("delete r").exits(0, &["removed r"]);
 }
+
+#[test]
+fn a_root_that_an_older_release_called_completed_shows_its_failures() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run work fail --root r").exits(1, &[]);
+    let as_released = br#"{"status":"completed","statuses":{"failed":1}}"#;
+    open(&sandbox).execute("UPDATE roots SET summary = ?1", [&as_released[..]]).unwrap();
+    assert_eq!(sandbox.json("tree")[0]["status"], "failed");
+}

@@ -35,7 +35,11 @@ async fn rig_of<F: Future<Output = TurnResult> + Send + 'static>(lead: fn(Turn, 
 }
 
 async fn gather(turn: Turn, log: Log) -> TurnResult {
-    turn.step("plan", || async { Ok(log.add("plan")) }).await?;
+    turn.step("plan", || async {
+        log.add("plan");
+        Ok(())
+    })
+    .await?;
     let results = turn.spawn_group::<String, _, _, _>("all", turn.task().split(' ').map(job)).await?.all().await?;
     Ok(Vec::from_iter(results.into_iter().map(|result| result.value)).join(", "))
 }
@@ -174,7 +178,8 @@ async fn a_larger_budget_carries_on_what_the_budget_stopped_and_pays_for_nothing
             let call = || async {
                 turn.check_budget().await?;
                 turn.record_usage(Usage::call(1, 1)).await?;
-                Ok(log.add("call"))
+                log.add("call");
+                Ok(())
             };
             turn.step(format!("round {round}"), call).await?;
         }

@@ -5,7 +5,7 @@ Usage: scripted_model.py PORT
 The newest user text with `@@verb words@@` in it is the script, and each tool result moves it on by one step:
 
     sh COMMAND        call the agent's shell tool
-    tool NAME JSON    call the last tool whose name ends in NAME
+    tool NAME JSON    call the last tool whose name ends in NAME; MEGABYTE in it stands for that much of a patch
     say TEXT          reply with JSON: every `say` of the conversation in `said`, the script's tool results in `results`
     think TEXT        the same, from 1,000 tokens in (900 cached) and 5,050 out (5,000 of them thinking)
     cut TEXT          reply with TEXT, and stop at the token limit
@@ -134,7 +134,7 @@ class Conversation:
                 if name in self.namespaces:
                     return Call(name, self.namespaces[name], arguments)
         if step.verb == "tool":
-            ending, text = step.words.split(" ", 1)
+            ending, text = step.words.replace("MEGABYTE", ("+" + "x" * 99 + r"\n") * 12_000).split(" ", 1)
             # Codex has tools of its own by the same names, in another namespace.
             fitting = [name for name in self.namespaces if name.endswith(ending)]
             if fitting:

@@ -52,6 +52,9 @@ pub struct Options {
     /// Whether `--agents` or its variable was given.
     #[arg(skip)]
     pub names_agents: bool,
+    /// Whether the store is the default one in a repository's git folder.
+    #[arg(skip)]
+    pub finds_store_from_elsewhere: bool,
 }
 
 #[derive(Subcommand)]
@@ -312,7 +315,7 @@ pub struct Budget {
     pub max_agents: Option<NonZeroUsize>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Price {
     pub model: String,
     pub input: f64,

@@ -13,6 +13,7 @@ use crate::{
     Failure, Verdict, act, agents,
     args::{Options, Work},
     asks, detach, hints, outage, outcome, output,
+    remembered::Remembered,
     setup::{self, Scope},
 };
 
@@ -22,8 +23,10 @@ pub fn folder(options: &Options) -> Result<Folder, Failure> {
     if has_one { agents::load(options, |_, _| false) } else { Ok(Folder::default()) }
 }
 
-async fn open(options: &Options, work: &Work, root: Root) -> Result<(Runtime, Session), Failure> {
-    let runtime = options.start(&folder(options)?, work, Scope::Helper, None).await?;
+async fn open(options: &Options, work: &Work, name: &str) -> Result<(Runtime, Session), Failure> {
+    let flags = Remembered::of(options, name, work).await?;
+    let runtime = options.start(&folder(options)?, work, &flags, Scope::Helper, None).await?;
+    let root = Root::new(name).limits(work.limits(None));
     let session = outage::while_starting(async || runtime.session(root.clone()).await).await?;
     Ok((runtime, session))
 }
@@ -52,7 +55,7 @@ pub async fn send(options: &Options, work: &Work, agent: &str, input: String) ->
         return Err("this root has no runner, so no answer would come; send to one of its children".into());
     }
     let (name, stop) = (operator.observer().root_of(id).await?.name, setup::stop_signal()?);
-    let (runtime, session) = open(options, work, Root::new(&name).limits(work.limits(None))).await?;
+    let (runtime, session) = open(options, work, &name).await?;
     let print = async |agent: Option<Child>| {
         outcome::print(options, &summarize(agent), outcome::Source { name: &name, journal: None }, None).await
     };

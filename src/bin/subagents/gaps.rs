@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use subagents::{Access, AcpRunner, AgentSpec, files::Folder};
+use subagents::{Access, AcpRunner, AgentSpec, Permission, Rule, files::Folder};
 
 use crate::{
     args::{Budget, Work},
@@ -34,6 +34,12 @@ fn gather(folder: &Folder, spec: &AgentSpec, access: &Access, work: &Work, warni
                 unknown.join(", ")
             ));
         }
+    }
+    let is_model = spec.get_acp().is_empty() && spec.get_command().is_empty();
+    let is_on_a_path =
+        |rule: &Rule| rule.tool() == "Read" && rule.scope().is_some() && rule.permission == Permission::Deny;
+    if is_model && access.restrictions(&[]).iter().any(is_on_a_path) {
+        gaps.push("only a coding agent (--via) can be kept from one path, so it runs without its file tools".into());
     }
     warnings.extend(gaps.iter().map(|gap| format!("the agent {:?}: {gap}", spec.name())));
     for member in spec.roster() {

@@ -6,6 +6,7 @@ use crate::{
     Failure,
     args::{Options, Work},
     outage,
+    remembered::Remembered,
     setup::{Mode, Scope},
 };
 
@@ -14,6 +15,7 @@ pub struct Opening<'a> {
     pub options: &'a Options,
     pub folder: &'a Folder,
     pub work: &'a Work,
+    pub flags: &'a Remembered,
     pub root: &'a str,
     /// The type that it spawns. With `None` it runs what the root is owed.
     pub agent: Option<&'a str>,
@@ -30,7 +32,7 @@ impl Opening<'_> {
         }
         let mut joins = self.has_owner().await;
         loop {
-            let runtime = self.options.start(self.folder, self.work, self.scope(joins), self.agent).await?;
+            let runtime = self.options.start(self.folder, self.work, self.flags, self.scope(joins), self.agent).await?;
             let error = match outage::while_starting(async || open(&runtime).await).await {
                 Ok(session) => return Ok((runtime, session.lean())),
                 Err(error) => error,

@@ -23,6 +23,7 @@ mod outcome;
 mod output;
 mod progress;
 mod project;
+mod remembered;
 mod resume;
 mod retry;
 mod run;
@@ -53,7 +54,7 @@ fn main() {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Command::Mcp(mcp) = &mut cli.command
-        && let Err(error) = project::enter(mcp)
+        && let Err(error) = project::enter(mcp, matches.value_source("store") != Some(ValueSource::DefaultValue))
     {
         output::note(format_args!("error: {error}"));
         std::process::exit(2);
@@ -61,6 +62,7 @@ fn main() {
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
     if matches.value_source("store") == Some(ValueSource::DefaultValue) {
         cli.options.store = default_store::find();
+        cli.options.finds_store_from_elsewhere = std::path::Path::new(&cli.options.store).is_absolute();
     } else {
         hints::name_the_store(&cli.options);
     }

@@ -4,14 +4,17 @@ use std::path::Path;
 
 use crate::{Failure, args::Mcp};
 
-/// Makes the project's top this process's folder, and its name the root's.
-pub fn enter(mcp: &mut Mcp) -> Result<(), Failure> {
+/// Makes the project's top this process's folder, and its name the root's. In a store that projects may share, two
+/// folders of one name get different roots.
+pub fn enter(mcp: &mut Mcp, may_share_store: bool) -> Result<(), Failure> {
     let Some(folder) = &mcp.project else { return Ok(()) };
     let folder = folder.canonicalize().map_err(|error| format!("--project {}: {error}", folder.display()))?;
     let top = top_of_project(&folder);
     std::env::set_current_dir(top)?;
     if mcp.root.is_none() {
-        mcp.root = Some(top.file_name().map_or("mcp".into(), |name| name.to_string_lossy().into()));
+        let name = top.file_name().map_or("mcp".into(), |name| name.to_string_lossy());
+        let checksum = crc32fast::hash(top.as_os_str().as_encoded_bytes());
+        mcp.root = Some(if may_share_store { format!("{name}-{checksum:08x}") } else { name.into() });
     }
     Ok(())
 }

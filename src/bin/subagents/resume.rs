@@ -9,7 +9,9 @@ use crate::{
     args::{Options, Resume},
     asks, carry_on, detach, hints,
     joining::Opening,
-    outage, outcome, progress, retry, run, setup,
+    outage, outcome, progress,
+    remembered::Remembered,
+    retry, run, setup,
 };
 
 /// `to_retry` has the agents that `retry` names, and is `None` for `resume`.
@@ -20,14 +22,24 @@ pub async fn resume(options: &Options, resume: &Resume, to_retry: Option<&[Strin
         Some(names) => retry::targets(&observer, id, names).await?,
         None => Vec::new(),
     };
+    let flags = Remembered::of(options, &root.name, &resume.work).await?;
+    // A turn goes on in the folder in which it began.
+    if let Some(started_in) = flags.folder.as_ref().filter(|folder| folder.is_dir())
+        && options.finds_store_from_elsewhere
+        && !options.names_agents
+    {
+        std::env::set_current_dir(started_in)?;
+    }
     let folder = carry_on::folder(options)?;
 
     let stop = setup::log_and_listen()?;
     let mut to_open = Root::new(&root.name).limits(resume.budget.add_to(resume.work.limits(None)));
+    to_open = flags.keep_in(to_open);
     if resume.detach {
         to_open = detach::mark(to_open);
     }
-    let opening = Opening { options, folder: &folder, work: &resume.work, root: &root.name, agent: None };
+    let opening =
+        Opening { options, folder: &folder, work: &resume.work, flags: &flags, root: &root.name, agent: None };
     let opened = setup::until_stopped(&stop, opening.start(async |runtime| runtime.session(to_open.clone()).await));
     let (runtime, session) = opened.await.ok_or("stopped before the root was opened")??;
     let work = async {
@@ -69,6 +81,8 @@ fn advice(outcome: &Outcome, root: AgentId) -> Option<String> {
     let some_failed = outcome.completed().len() + outcome.incomplete().len() < outcome.children().len();
     if outcome.incomplete().iter().any(|agent| agent.id() == root && agent.reason() == Some(QueueReason::Ask)) {
         Some(format!("It waits for a person: {program} asks {}", root.short()))
+    } else if run::was_stopped_by_budget(outcome) {
+        Some(format!("To carry on with a larger budget: {program} resume {} --budget-usd USD", root.short()))
     } else if some_failed {
         Some(format!("To carry on what did not complete: {program} retry {}", root.short()))
     } else {

@@ -13,13 +13,15 @@ pub async fn targets(observer: &Observer, top: AgentId, names: &[String]) -> Res
     let root = observer.root_of(top).await?;
     let mut ids = Vec::new();
     for name in names {
-        let id = match observer.resolve(&format!("{top}/{name}")).await {
-            Err(unknown @ Error::UnknownAgent { .. }) => match observer.resolve(name).await {
-                Err(Error::UnknownAgent { .. }) => Err(unknown),
-                resolved => resolved,
-            },
-            resolved => resolved,
-        }?;
+        let mut found = observer.resolve(&format!("{top}/{name}")).await;
+        if let Err(Error::UnknownAgent { id, .. }) = &mut found {
+            id.clone_from(name);
+            match observer.resolve(name).await {
+                Err(Error::UnknownAgent { .. }) => {}
+                elsewhere => found = elsewhere,
+            }
+        }
+        let id = found?;
         if observer.root_of(id).await?.id != root.id {
             return Err(format!("the agent {id} is not in the tree {:?}", root.name).into());
         }
@@ -39,7 +41,7 @@ pub async fn start(session: &Session, targets: &[AgentId]) -> Result<(), Error> 
     }
     let retried = try_join_all(targets.into_iter().map(|id| session.retry(id))).await?;
     match retried.iter().map(Vec::len).sum::<usize>() {
-        0 => output::note("nothing there has ended without completing"),
+        0 => {}
         1 => output::note("retrying 1 agent"),
         count => output::note(format_args!("retrying {count} agents")),
     }

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use futures_util::future::try_join_all;
 use sha2::{Digest, Sha256};
 use subagents::{
-    AgentId, AgentSpec, Child, Ending, Error, Input, Limit, Limits, Outcome, Runtime, Session, Spawn, Status, Wait,
+    AgentId, AgentSpec, Child, Ending, Error, Input, Limit, Limits, Outcome, Runtime, Session, Spawn, Status,
+    StopReason, Wait,
     files::{AgentFile, Folder},
     summarize,
 };
@@ -15,7 +16,9 @@ use crate::{
     args::{Options, Run},
     asks, carry_on, detach, gaps, inputs,
     joining::Opening,
-    outage, outcome, output, progress, runners, setup,
+    outage, outcome, output, progress,
+    remembered::Remembered,
+    runners, setup,
 };
 
 const NAME_BYTES: usize = 100;
@@ -26,16 +29,19 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
     let find = |folder: &Folder| folder.agents().iter().find(|file| file.spec().name() == run.agent).cloned();
     let folder = agents::load(options, |folder, file| find(folder).is_some_and(|top| may_use(top.spec(), file)))?;
     let spec = run.work.spec_of(&find(&folder).ok_or_else(|| unknown(&run.agent, &folder))?);
+    let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
+    let flags = Remembered::of(options, &root, &run.work).await?;
     if run.budget.budget_usd.is_some() {
-        runners::check_price(&run.work, &spec).await?;
+        runners::check_price(&flags, &spec).await?;
     }
     gaps::warn_of_budget(std::slice::from_ref(&spec), &run.budget);
     run.read_list()?;
 
     let stop = setup::log_and_listen()?;
-    let root = run.root.clone().unwrap_or_else(|| setup::new_root_name("run"));
-    let opening = Opening { options, folder: &folder, work: &run.work, root: &root, agent: Some(&run.agent) };
-    let opened = setup::until_stopped(&stop, opening.start(async |runtime| open(runtime, &root, &run).await)).await;
+    let opening =
+        Opening { options, folder: &folder, work: &run.work, flags: &flags, root: &root, agent: Some(&run.agent) };
+    let opened =
+        setup::until_stopped(&stop, opening.start(async |runtime| open(runtime, &root, &run, &flags).await)).await;
     let (runtime, session) = opened.ok_or(NOT_SPAWNED)??;
     let mut spawned = None;
     let work = async {
@@ -106,7 +112,7 @@ fn unknown(agent: &str, folder: &Folder) -> Failure {
     format!("unknown agent type {agent:?}; the known types are: {known}").into()
 }
 
-async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error> {
+async fn open(runtime: &Runtime, name: &str, run: &Run, flags: &Remembered) -> Result<Session, Error> {
     let observer = runtime.observer();
     let earlier = observer.roots().await?.into_iter().find(|root| root.name == name && root.position > 0);
     let earlier = match earlier {
@@ -119,6 +125,7 @@ async fn open(runtime: &Runtime, name: &str, run: &Run) -> Result<Session, Error
     };
     let room = Limits::new().get(Limit::MaxAgents) as usize + earlier + run.inputs.len();
     let mut root = setup::root(name, run.budget.add_to(run.work.limits(run.max_running).max_agents(room)));
+    root = flags.keep_in(root);
     for (key, value) in &run.label {
         root = root.label(key, value);
     }
@@ -165,7 +172,20 @@ async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<Age
     Ok(places.into_iter().filter_map(|place| place.or_else(|| new.next())).collect())
 }
 
+pub fn was_stopped_by_budget(outcome: &Outcome) -> bool {
+    outcome
+        .failed()
+        .iter()
+        .any(|child| child.ending().is_some_and(|end| end.stop_reason() == StopReason::BudgetExhausted))
+}
+
 fn advice(outcome: &Outcome, root: &str) -> Option<String> {
+    if was_stopped_by_budget(outcome) {
+        let root = output::flag("--root", root);
+        return Some(format!(
+            "To carry on, run the same command with a larger --budget-usd or --budget-tokens, and: {root}"
+        ));
+    }
     let some_failed = outcome.completed().len() + outcome.incomplete().len() < outcome.children().len();
     let (root, retry) = (output::flag("--root", root), if some_failed { " --retry" } else { "" });
     (!outcome.is_complete()).then(|| format!("To carry on, run the same command with: {root}{retry}"))

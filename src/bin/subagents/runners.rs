@@ -7,7 +7,7 @@ use subagents::{
     async_trait, store::Store,
 };
 
-use crate::{Failure, args::Work, output};
+use crate::{Failure, args::Work, output, remembered::Remembered};
 
 /// The file tools, and those of the MCP servers, which this starts.
 pub async fn host_tools(mcp_configs: &[PathBuf]) -> Result<Vec<HostTool>, Failure> {
@@ -35,9 +35,9 @@ pub async fn host_tools_for(mcp_configs: &[PathBuf], store: Option<&dyn Store>) 
     Ok(tools)
 }
 
-fn prices(work: &Work) -> Prices {
+fn prices(flags: &Remembered) -> Prices {
     let mut prices = Prices::new().required();
-    for price in &work.price {
+    for price in &flags.prices {
         prices = prices.price(&price.model, price.input, price.output);
         if let Some(read) = price.cache_read {
             prices = prices.cache_price(&price.model, read, price.cache_write);
@@ -47,10 +47,10 @@ fn prices(work: &Work) -> Prices {
 }
 
 /// Refuses an agent whose calls a budget in dollars could not count.
-pub async fn check_price(work: &Work, spec: &AgentSpec) -> Result<(), Failure> {
+pub async fn check_price(flags: &Remembered, spec: &AgentSpec) -> Result<(), Failure> {
     let unpriced = match spec.get_acp() {
-        [] if spec.get_command().is_empty() => model_runner(work, Vec::new())?.unpriced_model(spec).await,
-        _ => AcpRunner::new().prices(prices(work)).unpriced(spec),
+        [] if spec.get_command().is_empty() => model_runner(flags, Vec::new())?.unpriced_model(spec).await,
+        _ => AcpRunner::new().prices(prices(flags)).unpriced(spec),
     };
     match unpriced {
         Some(name) => Err(format!(
@@ -62,24 +62,24 @@ pub async fn check_price(work: &Work, spec: &AgentSpec) -> Result<(), Failure> {
     }
 }
 
-fn model_runner(work: &Work, tools: Vec<HostTool>) -> subagents::Result<ModelRunner> {
-    let mut runner = tools.into_iter().fold(ModelRunner::new()?, ModelRunner::tool).prices(prices(work));
-    if let Some(model) = work.model.as_ref().filter(|model| !model.is_empty()) {
+fn model_runner(flags: &Remembered, tools: Vec<HostTool>) -> subagents::Result<ModelRunner> {
+    let mut runner = tools.into_iter().fold(ModelRunner::new()?, ModelRunner::tool).prices(prices(flags));
+    if let Some(model) = &flags.models.default {
         runner = runner.default_model(model);
     }
-    if let Some(url) = work.base_url.as_ref().filter(|url| !url.is_empty()) {
+    if let Some(url) = &flags.models.base_url {
         runner = runner.base_url(url);
     }
-    for (provider, url) in &work.provider_url {
+    for (provider, url) in &flags.models.provider_urls {
         runner = runner.provider_url(provider, url)?;
     }
-    for (alias, model) in &work.alias {
+    for (alias, model) in &flags.models.aliases {
         runner = runner.alias(alias, model);
     }
-    for (model, tokens) in &work.context {
+    for (model, tokens) in &flags.contexts {
         runner = runner.context(model, *tokens);
     }
-    Ok(if work.stream { runner.stream() } else { runner })
+    Ok(runner)
 }
 
 /// Runs the pinned spec's coding agent or command, or else its model.
@@ -90,10 +90,11 @@ pub struct BySpec {
 }
 
 impl BySpec {
-    pub fn new(work: &Work, tools: Vec<HostTool>) -> Result<Self, Failure> {
+    pub fn new(work: &Work, flags: &Remembered, tools: Vec<HostTool>) -> Result<Self, Failure> {
         let acp =
-            AcpRunner::new().approve(work.approve).prices(prices(work)).subagents_program(std::env::current_exe()?);
-        Ok(Self { model: Arc::new(model_runner(work, tools)?), acp })
+            AcpRunner::new().approve(work.approve).prices(prices(flags)).subagents_program(std::env::current_exe()?);
+        let model = model_runner(flags, tools)?;
+        Ok(Self { model: Arc::new(if work.stream { model.stream() } else { model }), acp })
     }
 }
 

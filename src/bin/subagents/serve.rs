@@ -8,6 +8,7 @@ use crate::{
     Failure, agents,
     args::{Mcp, Options, Work},
     detach, gaps, hints, outage, output,
+    remembered::Remembered,
     setup::{self, Scope},
 };
 
@@ -16,11 +17,12 @@ pub async fn mcp(options: &Options, mcp: Mcp) -> Result<(), Failure> {
     let specs: Vec<AgentSpec> = folder.agents().iter().map(|file| mcp.work.spec_of(file)).collect();
     gaps::warn_of_budget(&specs, &mcp.budget);
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, &mcp.work, Scope::Host, None).await?;
+    let flags = Remembered::given(&mcp.work);
+    let runtime = options.start(&folder, &mcp.work, &flags, Scope::Host, None).await?;
     let name = mcp.root.unwrap_or_else(|| setup::new_root_name("mcp"));
     let limits = mcp.budget.add_to(mcp.work.limits(mcp.max_running));
     let keep_ended = mcp.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);
-    let root = setup::root(&name, limits.keep_ended(keep_ended));
+    let root = flags.keep_in(setup::root(&name, limits.keep_ended(keep_ended)));
     let root = if mcp.detach { detach::mark(root) } else { root };
     let serve = async {
         let session = outage::while_starting(async || runtime.session(root.clone()).await).await?;
@@ -47,7 +49,7 @@ pub async fn worker(options: &Options, work: &Work, drain: Duration) -> Result<(
     }
     let folder = agents::load_some(options)?;
     let stop = setup::log_and_listen()?;
-    let runtime = options.start(&folder, work, Scope::AnyTree, None).await?;
+    let runtime = options.start(&folder, work, &Remembered::given(work), Scope::AnyTree, None).await?;
     if options.json {
         output::json(&serde_json::json!({"worker": runtime.worker()}))?;
     } else {

@@ -17,7 +17,9 @@ use crate::{
     Failure, agents,
     args::{Budget, Options, Work},
     detach::Stage,
-    gaps, output, runners,
+    gaps, output,
+    remembered::Remembered,
+    runners,
 };
 
 #[derive(Clone, Copy)]
@@ -92,6 +94,7 @@ impl Options {
         &self,
         folder: &Folder,
         work: &Work,
+        flags: &Remembered,
         scope: Scope,
         only: Option<&str>,
     ) -> Result<Runtime, Failure> {
@@ -100,7 +103,7 @@ impl Options {
             return Err("--capacity 0 leaves every turn to workers, and only a PostgreSQL store has those".into());
         }
         let store = self.open(Mode::Create).await?;
-        let tools = runners::host_tools_for(&work.mcp_config, Some(&*store)).await?;
+        let tools = runners::host_tools_for(&flags.mcp_configs, Some(&*store)).await?;
         for file in
             folder.agents().iter().filter(|file| !is_any_type && only.is_none_or(|name| name == file.spec().name()))
         {
@@ -108,7 +111,7 @@ impl Options {
             agents::warn_of_lacking_tools(folder, &spec, None, &tools);
             gaps::warn(folder, &spec, work);
         }
-        let runner = runners::BySpec::new(work, tools)?;
+        let runner = runners::BySpec::new(work, flags, tools)?;
         let mut builder = Runtime::builder().shared_store(store);
         for file in folder.agents() {
             builder = builder.agent(work.spec_of(file), runner.clone());

@@ -103,6 +103,9 @@ impl Attempt<'_> {
                 return Err(Setback::NoAccess(format!("the coding agent's account has no credit left: {said}")));
             }
             Err(Failure::Turn(error)) => error,
+            Err(Failure::StoppedAtRefusal(call)) => TurnError::new(format!(
+                "the coding agent stopped when it was refused `{call}`; send it other instructions"
+            )),
             Err(Failure::Refused(said)) => TurnError::new(format!("the coding agent failed: {said}")),
             Err(Failure::Silent(what)) => {
                 let status = status.filter(|status| !status.success());

@@ -22,6 +22,8 @@ pub(super) struct Call {
     pub status: ToolCallStatus,
     /// The agent's own rules have refused it.
     pub is_refused_by_agent: bool,
+    /// Where its command starts, if it says.
+    pub folder: PathBuf,
     title: Option<String>,
     name: Option<String>,
     /// `mcp__SERVER__TOOL`, if the agent has said that it is a tool of an MCP server.
@@ -72,6 +74,9 @@ impl Call {
             Value::String(command) => self.command = Some(self.bounded(command)),
             Value::Array(words) => self.command = Some(self.bounded(&as_one_line(words))),
             _ => {}
+        }
+        if let Some(folder) = ["workdir", "cwd", "dir_path"].iter().find_map(|field| input[field].as_str()) {
+            self.folder = self.bounded(folder).into();
         }
         if let Some(url) = input["url"].as_str() {
             self.url = Some(self.bounded(url));

@@ -18,6 +18,8 @@ use crate::{Limit, Permit, Result, Turn, Usage, text::without_code_block};
 
 /// How often an agent is asked again for a result that fits its schema.
 const CORRECTIONS: usize = 2;
+/// How often an agent that stops at a refusal is told to go on.
+const MAX_REFUSALS: usize = 10;
 
 pub(super) struct Conversation<'a> {
     pub turn: &'a Turn,
@@ -39,7 +41,10 @@ impl Conversation<'_> {
         let mut reply = self.prompt(wording::opening(self.turn, past, self.session.is_new).await?).await?;
         let running = reply.running_commands();
         if !running.is_empty() {
-            reply = self.prompt(wording::about_running_commands(&running)).await?;
+            let again = self.prompt(wording::about_running_commands(&running)).await?;
+            if !again.text().trim().is_empty() {
+                reply = again;
+            }
         }
         let text = self.fit_to_schema(reply).await?;
         self.record(Entry::Reply { text: text.clone() }).await?;
@@ -55,6 +60,7 @@ impl Conversation<'_> {
         }
         if past.has_lost_usage {
             turn.record_usage(Usage::unknown()).await?;
+            turn.transcribe(&Entry::Stopped {}).await?;
         }
         if self.session.is_new {
             self.unrecorded = Some(SessionPlace { id: self.session.id.to_string(), cwd: cwd.into() });
@@ -85,8 +91,23 @@ impl Conversation<'_> {
         }
     }
 
+    /// Codex and OpenCode end their turn at a refusal, before their model has heard of it. So they are told, and go on.
+    async fn prompt(&mut self, mut text: String) -> Result<Reply, Failure> {
+        let stops_by_itself = matches!(self.session.product, Product::Codex | Product::OpenCode);
+        let mut refusals = 0;
+        loop {
+            match self.prompt_once(text).await {
+                Err(Failure::StoppedAtRefusal(call)) if stops_by_itself && refusals < MAX_REFUSALS => {
+                    text = wording::about_refusal(&call);
+                }
+                ended => return ended,
+            }
+            refusals += 1;
+        }
+    }
+
     /// Sends one prompt, and records what it has used.
-    async fn prompt(&mut self, text: String) -> Result<Reply, Failure> {
+    async fn prompt_once(&mut self, text: String) -> Result<Reply, Failure> {
         let mut reply = Reply::new(self.turn.limit(Limit::MaxTextBytes));
         let so_far = reply.message.clone();
         self.turn.keep_output_if_stopped(move || so_far.lock().clone());
@@ -97,7 +118,7 @@ impl Conversation<'_> {
         if reply.cost_usd.is_none() && self.session.product == Product::Claude && ended.response.is_some() {
             reply.cost_usd = self.ask_claude_for_its_cost().await;
         }
-        let usage = self.meter.read(counts, reply.cost_usd);
+        let usage = self.meter.read(counts, &reply);
         let mut verdict = match (ended.failure, &ended.response) {
             (Some(failure), _) => Err(failure),
             (None, Some(response)) => reply.check(response),

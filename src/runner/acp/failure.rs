@@ -22,14 +22,22 @@ const BAD_LOGIN: [&str; 5] =
     ["authentication_failed", "invalid api key", "invalid x-api-key", "incorrect api key", "api key not valid"];
 const USAGE_LIMIT: [&str; 7] =
     ["usagelimit", "usage limit", "usage_limit", "ve hit your", "hour limit reached", "weekly limit", "exhausted your"];
-const RATE_LIMIT: [&str; 6] =
-    ["rate_limit", "rate limit", "ratelimit", "too many requests", "resource_exhausted", "exceeded your current quota"];
+const RATE_LIMIT: [&str; 6] = [
+    "\"rate_limit",
+    "rate limit",
+    "ratelimit",
+    "too many requests",
+    "resource_exhausted",
+    "exceeded your current quota",
+];
 
 #[derive(Debug)]
 pub(super) enum Failure {
     Turn(TurnError),
     /// The agent answered with an error of no kind that we know.
     Refused(String),
+    /// It went no further than this call, which it was refused.
+    StoppedAtRefusal(String),
     NotLoggedIn(String),
     AccountEmpty(String),
     Limited(Limited),
@@ -73,7 +81,9 @@ impl Failure {
         let said = head(said.trim(), SAID_BYTES);
         let words = said.to_lowercase();
         let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        if has_any(&ACCOUNT_EMPTY) {
+        // Gemini has the same words for a limit that lifts.
+        let is_openais_quota = words.contains("exceeded your current quota") && words.contains("openai");
+        if has_any(&ACCOUNT_EMPTY) || is_openais_quota {
             Self::AccountEmpty(said.into())
         } else if has_any(&BAD_LOGIN) {
             Self::NotLoggedIn(said.into())

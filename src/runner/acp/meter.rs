@@ -2,7 +2,7 @@
 
 use agent_client_protocol_schema::v1::Usage as Counts;
 
-use super::preset::Product;
+use super::{preset::Product, reply::Reply};
 use crate::{Prices, Usage};
 
 pub(super) struct Meter<'a> {
@@ -15,12 +15,18 @@ pub(super) struct Meter<'a> {
 }
 
 impl Meter<'_> {
-    pub fn read(&mut self, counts: Option<&Counts>, total_cost_usd: Option<f64>) -> Usage {
-        let mut usage = counts.map_or(Usage::unknown(), |counts| self.tokens(counts));
-        if let Some(counts) = counts {
-            usage = self.prices.apply(self.priced_as, usage, counts.cached_write_tokens.unwrap_or(0));
-        }
-        let Some(total) = total_cost_usd else { return usage };
+    pub fn read(&mut self, counts: Option<&Counts>, reply: &Reply) -> Usage {
+        let usage = match counts {
+            Some(counts) => {
+                self.prices.apply(self.priced_as, self.tokens(counts), counts.cached_write_tokens.unwrap_or(0))
+            }
+            // A prompt that ends in an error has no counts, and a budget must still see its calls.
+            None if self.product.needs_a_price() && reply.has_called_a_tool() && reply.tokens_seen > 0 => {
+                self.prices.apply(self.priced_as, Usage::call(reply.tokens_seen, 0), 0)
+            }
+            None => Usage::unknown(),
+        };
+        let Some(total) = reply.cost_usd else { return usage };
         // A total that has fallen was started anew.
         let cost = if total >= self.earlier_cost_usd { total - self.earlier_cost_usd } else { total };
         self.earlier_cost_usd = total;

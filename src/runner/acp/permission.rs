@@ -86,7 +86,7 @@ fn by_rules(turn: &Turn, call: &Call, product: Product) -> Option<Permission> {
     }
     let names = call.names();
     if !call.is_edit() && !call.is_read() {
-        return turn.permission_for(&names, call.subject());
+        return turn.permission_in(&call.folder, &names, call.subject());
     }
 
     let mut rulings = Vec::new();

@@ -140,7 +140,9 @@ impl Past {
 
 /// The conversation so far, for a new session that takes the place of one which cannot be had.
 pub(super) async fn recap(turn: &Turn) -> Result<String> {
-    let mut recap = String::from("Your folder has moved, with all its files. This is the conversation so far.\n\n");
+    let mut recap = String::from(
+        "You are in a new session. All your files are in this folder. This is the conversation so far.\n\n",
+    );
     for entry in turn.transcript().await? {
         match entry {
             Entry::Prompt { text, .. } => recap += &format!("You were asked: {text}\n\n"),

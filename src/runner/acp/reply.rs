@@ -28,12 +28,16 @@ pub(super) struct Reply {
     pub cost_usd: Option<f64>,
     /// Seconds since 1970.
     pub limit_ends: Option<i64>,
+    /// The size of the context after each reply of the model, added up.
+    pub tokens_seen: u64,
     max_text_bytes: u64,
     message_id: Option<MessageId>,
     /// A call of a tool has followed the message.
     is_message_over: bool,
     calls: VecDeque<KnownCall>,
-    /// The last call that it was refused.
+    /// Whether `tokens_seen` has the model's latest reply.
+    is_reply_counted: bool,
+    /// The last call, if it was refused.
     refused: Option<String>,
     has_failed: bool,
     /// Its model's last reply was dropped, and no other has been finished since.
@@ -95,6 +99,11 @@ impl Reply {
             Update::Usage(usage) => {
                 // Gemini sends one when its model has finished a reply.
                 self.is_retrying &= self.is_message_over;
+                // Codex repeats the last one when it meets a limit.
+                if !self.is_reply_counted {
+                    self.tokens_seen = self.tokens_seen.saturating_add(usage.used);
+                    self.is_reply_counted = true;
+                }
                 self.limit_ends = signs::claude_limit_ends(usage.meta.as_ref()).or(self.limit_ends);
                 if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD") {
                     self.cost_usd = Some(cost.amount);
@@ -120,6 +129,7 @@ impl Reply {
             message.clear();
         }
         self.is_message_over = false;
+        self.is_reply_counted = false;
         self.message_id = chunk.message_id;
         if (message.len() + text.len()) as u64 > self.max_text_bytes {
             let limit = self.max_text_bytes;
@@ -140,6 +150,8 @@ impl Reply {
         if is_new {
             self.is_message_over = true;
             self.is_retrying = false;
+            self.refused = None;
+            self.is_reply_counted = false;
             if self.calls.len() == KEPT_CALLS {
                 self.calls.pop_front();
             }
@@ -188,6 +200,12 @@ impl Reply {
         self.calls.iter().filter(is_running).map(|known| head(&known.title, TITLE_BYTES)).collect()
     }
 
+    /// The call that it was refused, if it has neither said nor done anything since.
+    pub fn stopped_at_refusal(&self, response: &PromptResponse) -> Option<&str> {
+        let has_said_no_more = self.is_message_over || self.message.lock().trim().is_empty();
+        self.refused.as_deref().filter(|_| has_said_no_more || response.stop_reason == StopReason::Cancelled)
+    }
+
     /// Fails unless the agent has finished its reply.
     pub fn check(&self, response: &PromptResponse) -> Result<(), Failure> {
         let text = self.text();
@@ -202,10 +220,8 @@ impl Reply {
             StopReason::Refusal => return Err(Failure::turn("the coding agent's model refused the task")),
             _ => true,
         };
-        if let Some(call) = self.refused.as_ref().filter(|_| was_cancelled || is_empty || self.is_message_over) {
-            return Err(Failure::turn(format!(
-                "the coding agent stopped when it was refused `{call}`; allow that, or send it other instructions"
-            )));
+        if let Some(call) = self.stopped_at_refusal(response) {
+            return Err(Failure::StoppedAtRefusal(call.into()));
         }
         if was_cancelled {
             return Err(Failure::Silent("cancelled its own turn".into()));
@@ -213,14 +229,12 @@ impl Reply {
         if self.is_retrying {
             return Err(Failure::Silent("got only replies from its model that were blocked, malformed or cut".into()));
         }
-        if self.has_called_a_tool() {
-            return Ok(());
-        }
-        let has_model_written = response.usage.as_ref().is_some_and(|usage| usage.output_tokens > 0);
-        if !has_model_written && signs::is_notice_of_a_limit(&text) {
+        // After a call of a tool, the tokens may all be those of earlier replies.
+        let has_written = response.usage.as_ref().is_some_and(|usage| usage.output_tokens > 0);
+        if (self.has_called_a_tool() || !has_written) && signs::is_notice_of_a_limit(&text) {
             return Err(Failure::limited(text.trim(), false));
         }
-        if is_empty {
+        if is_empty && !self.has_called_a_tool() {
             return Err(Failure::Silent("ended its turn with no text and no call of a tool".into()));
         }
         Ok(())

@@ -82,15 +82,24 @@ pub(super) async fn open(
 
     let follows_a_move = matches!(product, Product::Claude | Product::Codex);
     let earlier = past.session.as_ref().filter(|earlier| past.has_memories && (earlier.cwd == cwd || follows_a_move));
-    let state;
-    let id = if let Some(earlier) = earlier {
-        state = load(connection, &hello.agent_capabilities, request, &earlier.id).await?;
-        SessionId::new(earlier.id.clone())
-    } else {
-        state = connection.request::<State>("session/new", request).await?;
-        turn.stay_on_this_machine().await?;
-        state.session_id.clone().ok_or_else(|| Failure::turn("the coding agent gave its session no id"))?
+    let mut loaded = None;
+    if let Some(earlier) = earlier {
+        match load(connection, &hello.agent_capabilities, &request, &earlier.id).await {
+            Ok(state) => loaded = Some(State { session_id: Some(SessionId::new(earlier.id.clone())), ..state }),
+            // Whoever retries the turn has been told that the session is lost.
+            Err(Failure::Turn(_)) if turn.times_retried() > 0 => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    let is_new = loaded.is_none();
+    let state = match loaded {
+        Some(state) => state,
+        None => connection.request("session/new", request).await?,
     };
+    let id = state.session_id.clone().ok_or_else(|| Failure::turn("the coding agent gave its session no id"))?;
+    if is_new {
+        turn.stay_on_this_machine().await?;
+    }
 
     set_mode(connection, &id, &state).await?;
     if let Some(model) = turn.spec().get_model().filter(|model| !model.eq_ignore_ascii_case("inherit")) {
@@ -102,7 +111,7 @@ pub(super) async fn open(
         // Not every model takes every effort.
         let _ = set_option(connection, &id, &option, effort).await;
     }
-    Ok(Session { id, product, is_new: earlier.is_none() })
+    Ok(Session { id, product, is_new })
 }
 
 async fn greet(connection: &mut Connection) -> Result<InitializeResponse, Failure> {
@@ -122,10 +131,10 @@ async fn greet(connection: &mut Connection) -> Result<InitializeResponse, Failur
 async fn load(
     connection: &mut Connection,
     can: &AgentCapabilities,
-    as_for_new: NewSessionRequest,
+    as_for_new: &NewSessionRequest,
     id: &str,
 ) -> Result<State, Failure> {
-    let remedy = "its files are kept, so spawn a new agent to go on from them";
+    let remedy = "its files are kept, and `retry` goes on in a new session that is told the conversation";
     let method = if can.session_capabilities.resume.is_some() {
         "session/resume"
     } else if can.load_session {

@@ -37,8 +37,11 @@ impl Message {
     pub fn decode(line: &[u8]) -> Result<Option<Self>, String> {
         let line = String::from_utf8_lossy(line);
         let line = line.trim_start_matches('\u{feff}').trim();
-        if !line.starts_with('{') || !line.contains("\"jsonrpc\"") {
+        if !line.contains("\"jsonrpc\"") {
             return Ok(None);
+        }
+        if !line.starts_with('{') {
+            return if line.ends_with('}') { Err("other text stands before it on its line".into()) } else { Ok(None) };
         }
         let envelope: Envelope =
             serde_json::from_str(&without_lone_surrogates(line)).map_err(|error| error.to_string())?;

@@ -58,6 +58,13 @@ pub(super) fn about_running_commands(commands: &[&str]) -> String {
     )
 }
 
+pub(super) fn about_refusal(call: &str) -> String {
+    format!(
+        "This call was refused, and will be again: {call:?}. Go on with your work without it. If the work cannot be done \
+         without it, say so in your reply."
+    )
+}
+
 pub(super) fn about_misfit(misfit: &TurnError) -> String {
     format!("Error: {misfit}\nReply with the JSON alone.")
 }

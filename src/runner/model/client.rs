@@ -59,8 +59,8 @@ impl<'a> Client<'a> {
             }
             // A spent budget does not wait for a limit to lift, and one may be spent during the wait.
             turn.check_budget().await?;
-            let permit = turn.enter_service(&self.route.model).await?;
-            let plain_permit = self.enter_gate_of_plain_name().await?;
+            let permit_of_name = self.enter_gate_of_name().await?;
+            let permit = turn.enter_service(&self.route.service).await?;
             turn.check_budget().await?;
 
             let request = runner.request(turn, &self.route, prompt, said(), &self.refused);
@@ -104,7 +104,7 @@ impl<'a> Client<'a> {
                     continue;
                 }
                 (Kind::BadRequest | Kind::Lasting, _) => return Err(TurnError::new(message).partial_output(partial)),
-                (Kind::Passing, _) => drop((permit, plain_permit)),
+                (Kind::Passing, _) => drop((permit, permit_of_name)),
             }
 
             let pause = failure.retry_after.unwrap_or_else(|| self.backoff(tries));
@@ -123,16 +123,18 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// A gate that was given to `gpt-4o` binds `openai/gpt-4o` too.
-    async fn enter_gate_of_plain_name(&self) -> Result<Option<Permit>, Error> {
-        if self.route.name == self.route.model {
-            return Ok(None);
+    /// The gate that the user has given this model, if any. One for `gpt-4o` binds `openai/gpt-4o` too.
+    async fn enter_gate_of_name(&self) -> Result<Option<Permit>, Error> {
+        let mut names = vec![&self.route.model, &self.route.name];
+        names.dedup();
+        for name in names {
+            match self.turn.enter(name).await {
+                Err(Error::UnknownGate { .. }) => {}
+                Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => {}
+                entered => return entered.map(Some),
+            }
         }
-        match self.turn.enter(&self.route.name).await {
-            Err(Error::UnknownGate { .. }) => Ok(None),
-            Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => Ok(None),
-            entered => entered.map(Some),
-        }
+        Ok(None)
     }
 
     fn backoff(&self, tries: u32) -> Duration {
@@ -160,7 +162,9 @@ impl<'a> Client<'a> {
         if let Some(tokens) = reading.tokens.filter(|tokens| tokens.input > 0 || tokens.output > 0) {
             let usage = Usage::call(tokens.input, tokens.output).cached(tokens.cached);
             let reported = tokens.cost_usd.map_or(usage, |usd| usage.cost(usd));
-            return prices.apply(model, reported, tokens.written_to_cache);
+            // A price may have been meant for a model of the same name elsewhere, so it never lowers what was charged.
+            let priced = prices.apply(model, reported, tokens.written_to_cache);
+            return if priced.cost_usd() >= reported.cost_usd() { priced } else { reported };
         }
         if !prices.bind(self.turn) || !prices.has(model) {
             return Usage::unknown();

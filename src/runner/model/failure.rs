@@ -41,8 +41,8 @@ const ACCOUNT_EMPTY: [&str; 8] = [
 ];
 /// Of a refusal whose status is not 401.
 const BAD_KEY: [&str; 4] = ["api_key_invalid", "invalid_api_key", "incorrect api key", "authentication_error"];
-/// Of a limit that lifts, whose status is not 429.
-const LIMITED: [&str; 3] = ["rate_limit", "usage limit", "usage_limit"];
+/// Of a limit that lifts, whose status is not 429. The quotes keep a tool's name, such as `get_rate_limit`, from fitting.
+const LIMITED: [&str; 3] = ["\"rate_limit", "usage limit", "\"usage_limit"];
 /// Of an error inside HTTP 200 that has no status of its own.
 const LASTING: [&str; 6] = ["invalid_", "authentication", "permission", "not_found", "content_filter", "policy"];
 

@@ -14,7 +14,10 @@ use super::{
     dialect::Dialect,
     provider::{self, Certainty, Named},
 };
-use crate::{TurnError, text::quote};
+use crate::{
+    TurnError,
+    text::{head, quote},
+};
 
 /// Names that agent files use for a class of model, and that no provider serves.
 const CLASSES: [&str; 7] = ["sonnet", "opus", "haiku", "fable", "opusplan", "default", "inherit"];
@@ -24,6 +27,8 @@ pub(super) struct Route {
     pub model: String,
     /// As it goes out, without its provider.
     pub name: String,
+    /// The model with its server. A limit holds for that alone.
+    pub service: String,
     pub provider: AdapterKind,
     pub dialect: Dialect,
     /// It goes to the base URL, where any server may be.
@@ -102,15 +107,23 @@ impl ModelRunner {
         }
 
         let is_ollama = |url: &&Url| provider == AdapterKind::Ollama || url.port() == Some(OLLAMA_PORT);
-        let is_openrouter = url.as_ref().is_some_and(|url| url.host_str() == Some("openrouter.ai"));
+        let is_openrouter = match &url {
+            Some(url) => url.host_str() == Some("openrouter.ai"),
+            None => provider == AdapterKind::OpenRouter,
+        };
+        let server = match &url {
+            Some(url) => format!("{}{}", url.origin().ascii_serialization(), url.path()),
+            None => provider.as_lower_str().into(),
+        };
         Ok(Route {
             model: model.into(),
+            service: format!("{} at {}", head(name, 90), head(&server, 100)),
             name: name.into(),
             provider,
             dialect,
             is_any_server,
             is_guess,
-            reports_cost: provider == AdapterKind::OpenRouter || is_openrouter,
+            reports_cost: is_openrouter,
             ollama_status: url.as_ref().filter(is_ollama).and_then(|url| url.join("../api/ps").ok()),
             bearer,
             target,
@@ -135,7 +148,9 @@ impl ModelRunner {
         if let Some(url) = &self.base_url {
             return Ok(Destination::AnyServer(address::parse(AdapterKind::OpenAI, url)?));
         }
-        if named.certainty == Certainty::Implied
+        // `name:tag` is how Ollama names a model. A gateway's names have their maker in front.
+        let is_ollamas = named.name.contains(':') && !named.name.contains('/');
+        if (named.certainty == Certainty::Implied || is_ollamas)
             && let Some(url) = own_variable()?
         {
             return Ok(Destination::Moved(url));

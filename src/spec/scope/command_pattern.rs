@@ -1,11 +1,6 @@
 //! The scope of a rule for `Bash`.
 
-use super::{
-    programs,
-    shell::Invocation,
-    wildcard,
-    word::{Value, Word},
-};
+use super::{programs, shell::Invocation, wildcard, word::Word};
 
 pub(super) struct CommandPattern {
     /// Without an ending ` *` or `:*`, and with one space between words.
@@ -60,21 +55,15 @@ impl CommandPattern {
             return true;
         }
         let mut words = command.words.clone();
-        if programs::gets_arguments_from_stdin(&words) {
+        if words.iter().any(|word| programs::is_among(word, "xargs")) {
             words.push(Word::unknown());
         }
-        let program = programs::unwrapped(&words);
-        let runs_arguments = programs::may_run_arguments(program);
         if self.stem.starts_with('*') {
-            let is_hidden = runs_arguments && words.iter().any(|word| self.could_hide_in(word));
+            let has_options = programs::may_run_arguments(programs::unwrapped(&words));
+            let is_hidden = has_options && words.iter().any(|word| self.could_hide_in(word));
             return is_hidden || self.matches(&join(words.iter().map(|word| &*word.text)));
         }
-
-        let program_at = words.len() - program.len();
-        (0..words.len()).any(|start| {
-            let could_be_program = start <= program_at || (runs_arguments && words[start].is_literal());
-            could_be_program && self.may_start(&words[start..])
-        })
+        programs::commands_in(&words).into_iter().any(|command| self.may_start(command))
     }
 
     fn matches(&self, text: &str) -> bool {
@@ -85,7 +74,7 @@ impl CommandPattern {
     }
 
     fn could_hide_in(&self, word: &Word) -> bool {
-        word.value == Value::Substituted || (!word.is_literal() && word.could_be(self.stem.trim_matches(['*', ' '])))
+        word.is_substituted() || (!word.is_literal() && word.could_be(self.stem.trim_matches(['*', ' '])))
     }
 
     /// Whether these words could be the rule's command, by another path or with its options in another order.
@@ -98,19 +87,22 @@ impl CommandPattern {
             return false;
         }
         let as_text = join([wanted_program].into_iter().chain(arguments.iter().map(|word| &*word.text)));
-        if !program.is_literal() || self.matches(&as_text) {
+        if program.may_be_several() || self.matches(&as_text) {
             return true;
         }
         let (options, operands): (Vec<&str>, Vec<&str>) = wanted.partition(|word| word.starts_with('-'));
-        self.has_operands(arguments, &operands) && options.iter().all(|option| has_option(arguments, option))
+        self.has_operands(arguments, &operands)
+            && options.iter().all(|option| has_option(wanted_program, arguments, option))
     }
 
     /// Options may come between them, each with a value: `git -C dir push` is a `git push`.
     fn has_operands(&self, arguments: &[Word], mut wanted: &[&str]) -> bool {
         let is_open = self.ending != Ending::None || self.stem.ends_with('*');
         let mut may_be_value = false;
+        let mut is_value = false;
         for word in arguments {
             match wanted.split_first() {
+                _ if is_value && !word.may_be_several() => {}
                 Some((next, _)) if word.could_be(next) && (!word.is_literal() || *next == "*") => return true,
                 Some((next, rest)) if word.could_be(next) => wanted = rest,
                 _ if word.is_option() => {}
@@ -119,17 +111,22 @@ impl CommandPattern {
                 _ => return false,
             }
             may_be_value = word.is_option();
+            is_value = self.stem.starts_with("git ") && ["-C", "-c"].contains(&&*word.text);
         }
         wanted.is_empty()
     }
 }
 
 /// `-rf` is also written `-fr` and `-r -f`.
-fn has_option(arguments: &[Word], option: &str) -> bool {
-    let is_given = |word: &Word| word.could_be(option) || word.could_be(&format!("{option}=*"));
+fn has_option(program: &str, arguments: &[Word], option: &str) -> bool {
+    let is_given = |word: &Word| word.could_be(option) || word.text.starts_with(&format!("{option}="));
     let is_cluster = |text: &str| text.starts_with('-') && !text.starts_with("--");
-    let has_letter = |letter| arguments.iter().any(|word| is_cluster(&word.text) && word.text.contains(letter));
-    arguments.iter().any(is_given) || (is_cluster(option) && option.chars().all(has_letter))
+    let mut letters: String = arguments.iter().map(|word| &*word.text).filter(|text| is_cluster(text)).collect();
+    if program == "rm" {
+        let long = arguments.iter().filter_map(|word| word.text.strip_prefix("--")?.chars().next());
+        letters = letters.chars().chain(long).collect::<String>().to_lowercase();
+    }
+    arguments.iter().any(is_given) || (is_cluster(option) && option[1..].chars().all(|letter| letters.contains(letter)))
 }
 
 fn join<'a>(words: impl Iterator<Item = &'a str>) -> String {

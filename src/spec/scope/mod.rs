@@ -9,6 +9,7 @@ mod part;
 mod path_pattern;
 mod programs;
 mod shell;
+mod touched;
 mod wildcard;
 mod word;
 
@@ -95,6 +96,15 @@ impl<'a> Scoped<'a> {
         self.scope == "*"
     }
 
+    /// Whether `wide` is this rule's whole tool, or a plain start of its command or path.
+    pub fn is_inside(self, wide: &str) -> bool {
+        let Some(wide) = Scoped::read(wide).filter(|wide| wide.tool == self.tool) else { return wide == self.tool };
+        let command = wide.scope.strip_suffix(":*").or(wide.scope.strip_suffix(" *")).map(|start| format!("{start} "));
+        let folder = wide.scope.strip_suffix("/**").map(|start| format!("{start}/"));
+        let is_a_line = self.scope.contains(['|', ';', '&', '<', '>', '$', '`', '\n']);
+        wide.is_whole_tool() || (!is_a_line && command.or(folder).is_some_and(|start| self.scope.starts_with(&start)))
+    }
+
     /// A scope of `Edit` is about every tool that edits.
     pub fn grants_tool(self, tool: &str) -> bool {
         is_among(self.tool, &[tool]) || (is_among(self.tool, &["Edit"]) && is_among(tool, &EDITING_TOOLS))
@@ -102,10 +112,7 @@ impl<'a> Scoped<'a> {
 
     /// A file that may not be read may not be searched or edited either.
     pub fn restricts_tool(self, tool: &str) -> bool {
-        if self.is_whole_tool() {
-            return is_among(self.tool, &[tool]);
-        }
-        let takes_path = Takes::of(tool) == Some(Takes::Path);
+        let takes_path = !self.is_whole_tool() && Takes::of(tool) == Some(Takes::Path);
         let both_edit = is_among(self.tool, &EDITING_TOOLS) && is_among(tool, &EDITING_TOOLS);
         is_among(self.tool, &[tool]) || both_edit || (is_among(self.tool, &["Read"]) && takes_path)
     }

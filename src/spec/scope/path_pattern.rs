@@ -70,20 +70,37 @@ impl PathPattern {
         let Some(start) = self.starts(files.folders).into_iter().next() else { return false };
         let Ok(matcher) = self.compile(Case::Exact) else { return false };
         let is_covered = |file: &File| self.matches(&matcher, Case::Exact, &start, &file.real, file);
-        !files.list.is_empty() && files.list.iter().all(is_covered)
+        let is_all_known = !files.has_unknown && files.unplaced.is_empty();
+        is_all_known && !files.list.is_empty() && files.list.iter().all(is_covered)
     }
 
     pub fn may_cover(&self, files: &Files<'_>) -> bool {
+        if files.has_unknown || files.unplaced.iter().any(|name| self.may_have_name(name)) {
+            return true;
+        }
         let starts = self.starts(files.folders);
         let Ok(matcher) = self.compile(Case::Any) else { return true };
         let is_covered = |file: &File, path: &Path| {
             if self.start == Start::Project && !path.starts_with(&files.folders.top) {
                 // The user's checkout and other workspaces have the same files, so `.env` is restricted there too.
-                return path.ancestors().any(|start| self.matches(&matcher, Case::Any, start, path, file));
+                let is_anchored = self.rest.trim_end_matches('/').contains('/') && !self.rest.starts_with("**/");
+                let mut starts = path.ancestors().filter(|start| is_anchored || start.parent().is_none());
+                return starts.any(|start| self.matches(&matcher, Case::Any, start, path, file));
             }
             starts.iter().any(|start| self.matches(&matcher, Case::Any, start, path, file))
         };
-        files.list.iter().any(|file| is_covered(file, &file.named) || is_covered(file, &file.real))
+        files
+            .list
+            .iter()
+            .any(|file| is_covered(file, &file.real) || (file.named != file.real && is_covered(file, &file.named)))
+    }
+
+    /// Whether a file of this name, in some folder, could be covered. A pattern that ends in a name with a dot is taken
+    /// to be about files, and any other about folders.
+    fn may_have_name(&self, name: &str) -> bool {
+        let last = self.rest.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let is_simple_file = last.contains('.') && !last.contains(['?', '[', '{', '\\']);
+        !is_simple_file || wildcard::overlap(&last, name)
     }
 
     /// The folders that the pattern can be read from. The first is the usual one.

@@ -1,89 +1,116 @@
-//! What well-known programs do with their arguments.
+//! Which of a command's words are programs, and which are scripts.
 
 use super::word::Word;
 
-/// They run the command that follows their own options.
-const WRAPPERS: &str = "sudo doas env nohup time timeout nice ionice stdbuf setsid command builtin exec xargs busybox";
+/// They run the command that follows their own options. With each are its options that take a value.
+const WRAPPERS: [(&str, &str); 15] = [
+    ("sudo", "-u -g -h -p -C -D -U -r -t --user --group"),
+    ("doas", "-u"),
+    ("env", "-u -C --unset --chdir"),
+    ("timeout", "-s -k --signal --kill-after"),
+    ("xargs", "-I -n -P -L -d -a -E -s"),
+    ("nice", "-n"),
+    ("ionice", "-c -n"),
+    ("stdbuf", "-i -o -e"),
+    ("exec", "-a"),
+    ("time", "-f -o"),
+    ("nohup", ""),
+    ("setsid", ""),
+    ("command", ""),
+    ("builtin", ""),
+    ("busybox", ""),
+];
+/// After one of these, any word may be a program: `uv run rm`, `find -exec rm`, `strace -f rm`.
+const LEAD_TO_A_PROGRAM: &str = "-- run exec x -x -X -m -exec -execdir -ok -okdir --exec foreach npx pnpx bunx uvx yarn \
+    strace ltrace valgrind gdb perf flock chroot unshare nsenter taskset chrt caffeinate xvfb-run ssh su watch parallel";
 const SHELLS: &str = "sh bash zsh dash ksh ash fish";
-/// They run the script in a file, or in stdin.
+/// They run the script in a file.
 const SOURCING: &str = "source .";
 /// An argument of theirs may be a whole script.
-const TAKE_SCRIPTS: &str = "eval trap alias watch ssh su script flock parallel";
+const TAKE_SCRIPTS: &str = "trap alias watch ssh su script flock parallel";
 /// They print the files that they are given.
-const READERS: &str = "cat head tail less more grep egrep rg wc diff cmp cut uniq nl tac od xxd strings base64 jq";
+pub(super) const READERS: &str =
+    "cat head tail less more grep egrep rg wc diff cmp cut uniq nl tac od xxd strings base64 jq";
 /// They neither run nor read what they are given.
-const INERT: &str = "echo printf ls which type test [ stat file cd pwd basename dirname true false";
-/// They change the files that they are given.
-const WRITERS: &str = "rm mv cp tee touch ln truncate dd install chmod chown mkdir rmdir unlink shred patch rsync";
-/// They change files if they are given `-i`.
-const EDIT_IN_PLACE: &str = "sed perl";
+pub(super) const INERT: &str = "echo printf ls which type test [ stat file cd pushd pwd basename dirname true false";
 
-fn is_among(word: &Word, programs: &str) -> bool {
-    word.is_literal() && programs.split(' ').any(|program| word.name().eq_ignore_ascii_case(program))
+pub(super) fn is_among(word: &Word, programs: &str) -> bool {
+    word.is_literal() && programs.split_whitespace().any(|program| word.name().eq_ignore_ascii_case(program))
 }
 
-/// The words from the program that does the work, as `rm x` in `sudo nice -n 5 rm x`.
+/// The words from the program that does the work, as `rm x` in `sudo -u me nice -n 5 rm x`.
 pub(super) fn unwrapped(words: &[Word]) -> &[Word] {
-    if !words.first().is_some_and(|first| is_among(first, WRAPPERS)) {
-        return words;
+    let mut rest = words;
+    while let Some((first, arguments)) = rest.split_first()
+        && let Some((_, with_value)) = WRAPPERS.iter().find(|(name, _)| is_among(first, name))
+    {
+        let only_looks_it_up = is_among(first, "command") && arguments.first().is_some_and(|word| is_among(word, "-v"));
+        if only_looks_it_up {
+            return &[];
+        }
+        rest = arguments;
+        while let Some(word) = rest.first() {
+            let is_number = word.is_literal() && word.text.starts_with(|first: char| first.is_ascii_digit());
+            if with_value.split(' ').any(|option| !option.is_empty() && option == word.text) {
+                rest = rest.get(2..).unwrap_or_default();
+            } else if word.is_option() || is_number || word.text.contains('=') {
+                rest = &rest[1..];
+            } else {
+                break;
+            }
+        }
     }
-    let is_of_wrapper = |word: &&Word| {
-        let is_number = word.text.starts_with(|first: char| first.is_ascii_digit());
-        is_among(word, WRAPPERS) || word.is_option() || is_number || word.text.contains('=') || word.text == "{}"
-    };
-    &words[words.iter().take_while(is_of_wrapper).count()..]
+    rest
 }
 
-/// Whether any later word could be a program that this one starts. Of most programs that cannot be ruled out.
-pub(super) fn may_run_arguments(words: &[Word]) -> bool {
-    !words.first().is_some_and(|program| is_among(program, READERS) || is_among(program, INERT))
+pub(super) fn may_run_arguments(program: &[Word]) -> bool {
+    program.first().is_some_and(|first| !is_among(first, READERS) && !is_among(first, INERT))
 }
 
-pub(super) fn gets_arguments_from_stdin(words: &[Word]) -> bool {
-    words.iter().any(|word| is_among(word, "xargs"))
-}
-
-pub(super) fn reads_files(words: &[Word]) -> bool {
-    words.first().is_some_and(|program| is_among(program, READERS))
-}
-
-pub(super) fn ignores_files(words: &[Word]) -> bool {
-    words.first().is_some_and(|program| is_among(program, INERT))
-}
-
-pub(super) fn writes_files(words: &[Word]) -> bool {
-    let Some((program, arguments)) = words.split_first() else { return false };
-    let is_in_place = |word: &Word| word.is_option() && word.text.contains('i');
-    is_among(program, WRITERS) || (is_among(program, EDIT_IN_PLACE) && arguments.iter().any(is_in_place))
+/// Each command that these words may start, from its program on.
+pub(super) fn commands_in(words: &[Word]) -> Vec<&[Word]> {
+    let program = unwrapped(words);
+    let is_wrapper = |word: &Word| WRAPPERS.iter().any(|(name, _)| is_among(word, name));
+    let wrappers = (0..words.len() - program.len()).filter(|&start| is_wrapper(&words[start]));
+    let mut commands: Vec<&[Word]> = wrappers.map(|start| &words[start..]).chain([program]).collect();
+    if may_run_arguments(program)
+        && let Some(lead) = program.iter().position(|word| is_among(word, LEAD_TO_A_PROGRAM))
+    {
+        let is_surely_a_program = |start: usize| is_among(&program[start - 1], "run exec -exec -execdir -ok -okdir");
+        let later =
+            (lead + 1..program.len()).filter(|&start| program[start].is_literal() || is_surely_a_program(start));
+        commands.extend(later.map(|start| &program[start..]));
+    }
+    commands.retain(|command| !command.is_empty());
+    commands
 }
 
 /// The scripts that a command hands to a shell. `None` if one of them is not known before it runs.
 pub(super) fn scripts_in(words: &[Word]) -> Option<Vec<String>> {
-    let program = unwrapped(words);
-    if !may_run_arguments(program) {
-        return Some(Vec::new());
-    }
-    if let Some((first, arguments)) = program.split_first()
-        && (is_among(first, SHELLS) || is_among(first, SOURCING))
-        && reads_its_script_from_a_pipe(arguments)
-    {
-        return None;
-    }
-
     let mut scripts = Vec::new();
-    for (place, word) in words.iter().enumerate() {
-        let arguments = &words[place + 1..];
-        let is_program = words.len() - place == program.len();
-        if is_among(word, SHELLS) || is_among(word, "env") {
-            if let Some(script) = script_after_option(arguments, if is_among(word, "env") { 'S' } else { 'c' }) {
-                scripts.push(literal(script)?);
+    let program = unwrapped(words);
+    for command in commands_in(words) {
+        let (first, arguments) = command.split_first()?;
+        let is_the_program = command.len() == program.len();
+        if is_among(first, SHELLS) {
+            match script_of_shell(arguments) {
+                ShellScript::Given(script) => scripts.push(literal(script)?),
+                ShellScript::Unseen if is_the_program => return None,
+                ShellScript::Unseen | ShellScript::InAFile => {}
             }
-        } else if is_program && is_among(word, "eval") {
+        } else if is_among(first, "env") {
+            let option = arguments.iter().position(|word| word.text == "-S");
+            scripts.extend(option.and_then(|at| arguments.get(at + 1)).map(|script| script.text.clone()));
+        } else if !is_the_program {
+            continue;
+        } else if is_among(first, SOURCING) && arguments.first().is_some_and(may_be_a_pipe) {
+            return None;
+        } else if is_among(first, "eval") {
             scripts.push(arguments.iter().map(literal).collect::<Option<Vec<String>>>()?.join(" "));
-        } else if is_program && is_among(word, TAKE_SCRIPTS) {
+        } else if is_among(first, TAKE_SCRIPTS) {
             for argument in arguments {
                 let text = literal(argument)?;
-                let is_alias = is_among(word, "alias");
+                let is_alias = is_among(first, "alias");
                 scripts.push(text.split_once('=').filter(|_| is_alias).map_or(&*text, |(_, script)| script).into());
             }
         }
@@ -95,16 +122,43 @@ fn literal(word: &Word) -> Option<String> {
     word.is_literal().then(|| word.text.clone())
 }
 
-/// The script of `sh -c SCRIPT` or `env -S SCRIPT`.
-fn script_after_option(arguments: &[Word], letter: char) -> Option<&Word> {
-    let takes_script = |word: &Word| word.is_option() && !word.text.starts_with("--") && word.text.contains(letter);
-    let option = arguments.iter().position(takes_script)?;
-    arguments[option + 1..].iter().find(|word| !word.is_option())
+enum ShellScript<'a> {
+    /// After `-c`.
+    Given(&'a Word),
+    /// Or it runs none.
+    InAFile,
+    /// It comes through a pipe.
+    Unseen,
 }
 
-fn reads_its_script_from_a_pipe(arguments: &[Word]) -> bool {
-    let is_pipe = |word: &Word| word.text == "-" || word.text.starts_with("/dev/") || word.text.starts_with("/proc/");
-    let is_from_stdin = |word: &Word| word.text == "-s";
-    let script = arguments.iter().find(|word| !word.is_option());
-    script.is_none_or(|script| is_pipe(script) || !script.is_literal()) || arguments.first().is_some_and(is_from_stdin)
+fn script_of_shell(arguments: &[Word]) -> ShellScript<'_> {
+    let mut letters = String::new();
+    let mut words = arguments.iter();
+    while let Some(word) = words.next() {
+        if ["--version", "--help"].contains(&&*word.text) {
+            return ShellScript::InAFile;
+        } else if ["--rcfile", "--init-file"].contains(&&*word.text) {
+            words.next();
+        } else if word.text.starts_with("--") {
+            continue;
+        } else if word.is_option() || word.text.starts_with('+') {
+            letters.push_str(&word.text);
+            // As in `-euo pipefail`.
+            if word.text.contains(['o', 'O']) {
+                words.next();
+            }
+        } else if letters.contains('c') {
+            return ShellScript::Given(word);
+        } else if letters.contains('s') || may_be_a_pipe(word) {
+            return ShellScript::Unseen;
+        } else {
+            return ShellScript::InAFile;
+        }
+    }
+    ShellScript::Unseen
+}
+
+fn may_be_a_pipe(file: &Word) -> bool {
+    let has_unknown_name = !file.is_literal() && file.name().ends_with('*');
+    has_unknown_name || file.text == "-" || file.text.starts_with("/dev/") || file.text.starts_with("/proc/")
 }

@@ -4,13 +4,13 @@ use brush_parser::{
     ParserOptions, Token,
     ast::{
         Command, CommandPrefixOrSuffixItem, CompoundCommand, CompoundList, IoFileRedirectKind, IoFileRedirectTarget,
-        IoRedirect, RedirectList, SimpleCommand,
+        IoHereDocument, IoRedirect, RedirectList, SimpleCommand,
     },
 };
 
 use super::{
     programs,
-    word::{Parsed, Value, Word, may_run_a_script},
+    word::{Parsed, Word, may_run_a_script},
 };
 
 /// Past any of these limits, nothing is known of a line. The parser recurses, and backtracks in what is nested.
@@ -43,13 +43,21 @@ pub(super) struct Script {
     pub redirects: Vec<Redirect>,
     /// It substitutes nothing, defines nothing, and redirects to no file.
     pub is_plain: bool,
+    loops: Vec<Loop>,
+}
+
+/// A `for` whose variable nothing else sets.
+struct Loop {
+    variable: String,
+    values: Vec<Word>,
 }
 
 impl Script {
     /// `None` if it cannot be told what the line runs.
     pub fn parse(line: &str) -> Option<Self> {
         let mut reader = Reader {
-            script: Self { invocations: Vec::new(), redirects: Vec::new(), is_plain: true },
+            script: Self { invocations: Vec::new(), redirects: Vec::new(), is_plain: true, loops: Vec::new() },
+            line,
             options: ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() },
             scripts_read: 0,
             words_read: 0,
@@ -58,10 +66,20 @@ impl Script {
         // The parser has `unwrap`s, and the line is a model's.
         std::panic::catch_unwind(move || reader.read_line(line).map(|()| reader.script)).ok()?
     }
+
+    /// What the word can be: a loop's values if it is that loop's variable, and otherwise itself.
+    pub fn values_of<'a>(&'a self, word: &'a Word) -> Vec<&'a Word> {
+        let variable = word.written.trim_matches('"').strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
+        let loops = self.loops.iter().filter(|it| Some(&*it.variable) == variable);
+        let values: Vec<&Word> = loops.flat_map(|it| &it.values).collect();
+        if values.is_empty() { vec![word] } else { values }
+    }
 }
 
 /// Each method gives `None` if it cannot tell what its part of the line runs.
-struct Reader {
+struct Reader<'a> {
+    /// The outermost one.
+    line: &'a str,
     script: Script,
     options: ParserOptions,
     scripts_read: usize,
@@ -69,12 +87,12 @@ struct Reader {
     is_nested: bool,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn read_line(&mut self, line: &str) -> Option<()> {
         self.scripts_read += 1;
         let expansions: usize = ["$(", "${", "$["].iter().map(|sign| line.matches(sign).count()).sum();
         let is_too_much = line.len() > MAX_LINE_BYTES || expansions > MAX_EXPANSIONS || self.scripts_read > MAX_SCRIPTS;
-        if is_too_much || line.contains('\0') {
+        if is_too_much || line.contains('\0') || has_empty_here_tag(line) {
             return None;
         }
         let tokens = brush_parser::uncached_tokenize_str(line, &self.options.tokenizer_options()).ok()?;
@@ -134,8 +152,12 @@ impl Reader {
             }
             CompoundCommand::ForClause(clause) => {
                 self.script.is_plain = false;
-                for value in clause.values.iter().flatten() {
-                    self.read_word(&value.value)?;
+                let values = clause.values.iter().flatten().map(|value| self.read_word(&value.value));
+                let values = values.collect::<Option<Vec<Word>>>()?;
+                let variable = clause.variable_name.clone();
+                let setters = [&format!("{variable}="), "read ", "printf -v", "declare ", "eval "];
+                if !setters.iter().any(|setter| self.line.contains(setter)) {
+                    self.script.loops.push(Loop { variable, values });
                 }
                 self.read_list(&clause.body.list)
             }
@@ -200,8 +222,8 @@ impl Reader {
     }
 
     fn read_word(&mut self, written: &str) -> Option<Word> {
-        let Parsed { word, scripts } = Word::parse(written, &self.options)?;
-        if word.value == Value::Substituted || !scripts.is_empty() {
+        let Parsed { word, scripts, substitutes } = Word::parse(written, self.line, &self.options)?;
+        if substitutes {
             self.script.is_plain = false;
         }
         scripts.iter().try_for_each(|script| self.read_line(script))?;
@@ -227,11 +249,19 @@ impl Reader {
             },
             IoRedirect::OutputAndError(file, _) => self.add_redirect(&file.value, true),
             IoRedirect::HereString(_, text) => self.read_word(&text.value).map(drop),
-            IoRedirect::HereDocument(_, here) if here.requires_expansion && here.doc.value.contains(['$', '`']) => {
-                self.read_expression(&here.doc.value.replace("\\\n", ""))
-            }
-            IoRedirect::HereDocument(..) => Some(()),
+            IoRedirect::HereDocument(_, here) => self.read_here_document(here),
         }
+    }
+
+    fn read_here_document(&mut self, here: &IoHereDocument) -> Option<()> {
+        // The parser and a shell disagree on where such a document ends.
+        let tag = here.here_end.value.trim_matches(['\'', '"']).trim_start_matches('\\');
+        let is_plain_tag = tag.chars().all(|character| character.is_alphanumeric() || "_-.".contains(character));
+        let text = &here.doc.value;
+        if !is_plain_tag || (here.requires_expansion && text.contains("\\\n")) {
+            return None;
+        }
+        if here.requires_expansion && text.contains(['$', '`']) { self.read_expression(text) } else { Some(()) }
     }
 
     fn add_redirect(&mut self, written: &str, writes: bool) -> Option<()> {
@@ -245,7 +275,22 @@ impl Reader {
 }
 
 fn is_descriptor(word: &str) -> bool {
-    word.chars().all(|character| character.is_ascii_digit() || character == '-')
+    word.strip_suffix('-').unwrap_or(word).chars().all(|character| character.is_ascii_digit())
+}
+
+/// The parser never returns from some lines in which `<<` is followed by no word, or by an empty one.
+fn has_empty_here_tag(line: &str) -> bool {
+    let joined = line.replace("\\\n", "");
+    joined.match_indices("<<").any(|(at, _)| {
+        let after = &joined[at + 2..];
+        let mut rest = after.trim_start_matches('-').trim_start_matches([' ', '\t']);
+        while let Some(shorter) = ["''", "\"\"", "$"].iter().find_map(|nothing| rest.strip_prefix(nothing)) {
+            rest = shorter;
+        }
+        let is_here_string = after.starts_with('<');
+        let ends_here = rest.starts_with(|next: char| next.is_whitespace() || ";&|()<>`".contains(next));
+        !is_here_string && (ends_here || ["", "\\", "'", "\""].contains(&rest))
+    })
 }
 
 /// The parser panics on a number before `>` that does not fit its type.

@@ -19,8 +19,10 @@ pub(super) enum Value {
     Glob,
     /// A list such as `{a,b}`.
     Braces,
-    /// What a variable or another command gives.
+    /// One word, of what a variable or another command gives.
     Substituted,
+    /// Any number of such words.
+    Split,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -35,22 +37,22 @@ pub(super) struct Word {
 pub(super) struct Parsed {
     pub word: Word,
     pub scripts: Vec<String>,
+    /// The shell puts something in its place, even if we know what.
+    pub substitutes: bool,
 }
 
 impl Word {
     /// Any number of words, of which nothing is known.
     pub fn unknown() -> Self {
-        Self { written: String::new(), text: "*".into(), value: Value::Substituted }
+        Self { written: String::new(), text: "*".into(), value: Value::Split }
     }
 
-    /// `None` if it cannot be told what it runs.
-    pub fn parse(written: &str, options: &ParserOptions) -> Option<Parsed> {
-        let mut reader = Reader::default();
+    /// `None` if it cannot be told what it runs. `line` is the whole command line.
+    pub fn parse(written: &str, line: &str, options: &ParserOptions) -> Option<Parsed> {
+        let mut reader = Reader { line, ..Reader::default() };
         if let Some(text) = quoted_here_document(written) {
             reader.word.text = text.into();
-            reader.word.value = Value::Literal;
-            // Nothing is unknown, but `cat` does run.
-            reader.scripts.push("cat".into());
+            reader.substitutes = true;
         } else {
             if written.contains(['$', '`']) && brackets_outside_single_quotes(written) > MAX_BRACKETS {
                 return None;
@@ -62,6 +64,14 @@ impl Word {
 
     pub fn is_literal(&self) -> bool {
         self.value == Value::Literal
+    }
+
+    pub fn may_be_several(&self) -> bool {
+        matches!(self.value, Value::Glob | Value::Braces | Value::Split)
+    }
+
+    pub fn is_substituted(&self) -> bool {
+        self.value >= Value::Substituted
     }
 
     pub fn without_needless_quotes(&self) -> &str {
@@ -93,7 +103,9 @@ impl Word {
 }
 
 #[derive(Default)]
-struct Reader {
+struct Reader<'a> {
+    line: &'a str,
+    substitutes: bool,
     word: Word,
     scripts: Vec<String>,
     /// An expansion outside quotes can give several words.
@@ -102,7 +114,7 @@ struct Reader {
     opened: Option<usize>,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn read(&mut self, written: &str, pieces: &[WordPieceWithSource], is_quoted: bool) -> Option<()> {
         for piece in pieces {
             match &piece.piece {
@@ -127,12 +139,29 @@ impl Reader {
                     if may_run_a_script(source) {
                         return None;
                     }
+                    if let Some(folder) = self.folder_in(source) {
+                        self.substitutes = true;
+                        self.word.text.push_str(folder);
+                        continue;
+                    }
                     self.may_split |= !is_quoted || source.contains('@');
                     self.add_unknown(Value::Substituted);
                 }
             }
         }
         Some(())
+    }
+
+    /// What `$HOME` and `$PWD` stand for at the start of a word, unless the line may set them.
+    fn folder_in(&self, expansion: &str) -> Option<&'static str> {
+        let name = expansion.trim_matches(['{', '}']);
+        let folder = match name {
+            "HOME" => "~",
+            "PWD" => ".",
+            _ => return None,
+        };
+        let reads = self.line.matches(&format!("${name}")).count() + self.line.matches(&format!("${{{name}}}")).count();
+        (self.word.text.is_empty() && self.line.matches(name).count() == reads).then_some(folder)
     }
 
     fn add_unquoted(&mut self, text: &str) {
@@ -164,7 +193,8 @@ impl Reader {
 
     fn finish(self, written: &str) -> Parsed {
         let word = if self.may_split { Word::unknown() } else { self.word };
-        Parsed { word: Word { written: written.into(), ..word }, scripts: self.scripts }
+        let substitutes = self.substitutes || word.is_substituted();
+        Parsed { word: Word { written: written.into(), ..word }, scripts: self.scripts, substitutes }
     }
 }
 
@@ -184,7 +214,8 @@ fn brackets_outside_single_quotes(written: &str) -> usize {
     written.matches(['(', '{', '[']).count()
 }
 
-/// The text of `"$(cat <<'EOF' … EOF )"`, which is how coding agents write a commit's message.
+/// The text of `"$(cat <<'EOF' … EOF )"`, which is how coding agents write a commit's message. Knowing it keeps a
+/// rule from refusing the commit for what the message could be.
 fn quoted_here_document(written: &str) -> Option<&str> {
     let rest = written.strip_prefix("\"$(cat <<'EOF'\n")?.strip_suffix(")\"")?;
     let text = rest.trim_end().strip_suffix("\nEOF")?;

@@ -65,5 +65,5 @@ fn row(tree: &Overview) -> Markup {
 }
 
 pub fn labels(labels: &Labels) -> Markup {
-    html! { @for (key, value) in labels.iter() { span .label { (brief(key, 60)) "=" (brief(value, 60)) } " " } }
+    html! { @for (key, value) in labels.iter().filter(|(key, _)| *key != crate::remembered::LABEL) { span .label { (brief(key, 60)) "=" (brief(value, 60)) } " " } }
 }

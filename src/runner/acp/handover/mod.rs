@@ -49,8 +49,10 @@ pub(super) fn unenforced(product: Product, spec: &AgentSpec, access: &Access) ->
 
 /// `None` if there is no rule for it to miss.
 fn gap<'a>(habit: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<String> {
-    let patterns: Vec<&str> = rules.into_iter().map(|rule| &*rule.pattern).collect();
-    (!patterns.is_empty()).then(|| format!("{habit}, so there it is not held to the limits on {}", listing(&patterns)))
+    let mut patterns: Vec<&str> = rules.into_iter().map(|rule| &*rule.pattern).collect();
+    patterns.sort_by_key(|pattern| (pattern.to_lowercase(), *pattern));
+    patterns.dedup_by(|one, other| one.eq_ignore_ascii_case(other));
+    (!patterns.is_empty()).then(|| format!("{habit}, so only the rest of its work is held to: {}", listing(&patterns)))
 }
 
 /// The value that the program will have for a variable.

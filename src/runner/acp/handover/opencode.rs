@@ -28,7 +28,8 @@ fn permissions(restrictions: &Restrictions, held: &Tools) -> Map<String, Value> 
         }
     }
     for rule in &restrictions.0 {
-        if let Some(name) = of_a_server(rule.tool()) {
+        let pattern = if rule.tool() == "*" { "mcp__*" } else { rule.tool() };
+        if let Some(name) = of_a_server(pattern) {
             set(&name, json!(rule.permission));
         }
     }
