@@ -120,8 +120,8 @@ UPDATES: list[dict[str, object]] = [
     {"sessionUpdate": "plan", "entries": [{"content": "a", "priority": "low", "status": "pending"}]},
     {"sessionUpdate": "usage_update", "used": 1, "size": 2, "cost": {"amount": 1.5, "currency": "USD"}},
 ]
-ACP: list[dict[str, object]] = [
-    *({"method": "session/update", "params": {"update": update}} for update in UPDATES),
+ACP: list[dict[str, object]] = [{"method": "session/update", "params": {"update": update}} for update in UPDATES]
+ACP += [
     {"method": "a", "params": {"message": {"error": "rate_limit", "attempt": 3, "retry_delay_ms": 9000}}},
     {"id": 1, "method": "a", "params": {"sessionId": "s", "toolCall": TOOL, "options": []}},
     {"id": 2, "error": {"code": 429, "message": "usage limit, resets 4:30pm (Europe/Berlin)"}},
