@@ -80,7 +80,7 @@ const WRAPPINGS: [&str; 9] = [
     "@ >/dev/null 2>&1",
 ];
 /// Ways to run any line: `@` is the line, and `%` the line in quotes.
-const SETTINGS: [&str; 17] = [
+const SETTINGS: [&str; 18] = [
     "@",
     "true; @",
     "true && @",
@@ -94,6 +94,7 @@ const SETTINGS: [&str; 17] = [
     "echo \"$( @\n)\"",
     "cat <( @\n)",
     "cat <<END\n$( @\n)\nEND\n",
+    "cat <<END $(@)\nEND\n",
     "bash -c %",
     "eval %",
     "echo % | bash",
@@ -213,6 +214,7 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
     let spec = with(Permissions::new().deny(denied));
     for line in [
         "git commit -m \"$(cat <<'EOF'\nDo not git push (yet)\nEOF\n)\"",
+        "echo é → && gh pr create --body \"$(cat <<'EOF'\n## Résumé\n\n- `a`, \"b\" and it's # 1\nEOF\n)\"",
         "git add db && git stash push && git log --oneline | head -5",
         "grep -rn 'git push' docs/*.md; echo $HOME",
         "rm -f a.o; python x.py; rustfmt src/*.rs",
@@ -227,6 +229,7 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
         "rm *.pyc; command -v python; git add python; git log --grep python",
         "cp db/migrations/1.sql docs; mv docs/a.md .",
         "cat > a.cc <<'EOF'\ncout << \" \" << x;\nEOF",
+        "cat > a.js <<'EOF'\n$().add(1 <<\n2);\nEOF",
     ] {
         assert_eq!(project.ruling(&spec, "Bash", line), None, "{line}");
     }
@@ -250,7 +253,16 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
         "cd \"$dir\" && rm 1.sql",
         "for f in conf/.e*; do cat \"$f\"; done",
         "mv conf old",
+        // The parser takes what is substituted here for arguments, or for the document's tag.
+        "cat <<END $(git push)\nEND",
+        "cat <<END >${x:-$(git push)}\nEND",
+        "cat <<a$('b')\na$('b')\ngit push\nb",
+        "echo $(cat <<  END\nEND\ngit push\n\n)",
+        "cat <<'E' \"\n\" $(\ngit push\nE\n)\nE",
+        "echo $(cat <<  'E'\nE\n); git push; (true\n\n)",
         // The parser would never return from these.
+        "echo $(cat <<  a",
+        "echo $(cat <<a$(  ",
         "echo $(cat <<  ",
         "a <<'' $(",
     ] {

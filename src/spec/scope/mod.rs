@@ -9,6 +9,7 @@ mod part;
 mod path_pattern;
 mod programs;
 mod shell;
+mod tokens;
 mod touched;
 mod wildcard;
 mod word;

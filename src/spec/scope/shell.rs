@@ -1,7 +1,7 @@
 //! Taking a shell's command line apart into the programs that it runs and the files that it redirects.
 
 use brush_parser::{
-    ParserOptions, Token,
+    ParserOptions,
     ast::{
         Command, CommandPrefixOrSuffixItem, CompoundCommand, CompoundList, IoFileRedirectKind, IoFileRedirectTarget,
         IoHereDocument, IoRedirect, RedirectList, SimpleCommand,
@@ -10,6 +10,7 @@ use brush_parser::{
 
 use super::{
     programs,
+    tokens::{OPENS_EXPANSION, is_descriptor, tokens_of},
     word::{Parsed, Word, may_run_a_script},
 };
 
@@ -90,15 +91,15 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn read_line(&mut self, line: &str) -> Option<()> {
         self.scripts_read += 1;
-        let expansions: usize = ["$(", "${", "$["].iter().map(|sign| line.matches(sign).count()).sum();
+        let expansions: usize = OPENS_EXPANSION.iter().map(|sign| line.matches(sign).count()).sum();
         let is_too_much = line.len() > MAX_LINE_BYTES || expansions > MAX_EXPANSIONS || self.scripts_read > MAX_SCRIPTS;
-        if is_too_much || line.contains('\0') || has_empty_here_tag(line) {
+        if is_too_much || line.contains('\0') {
             return None;
         }
-        let tokens = brush_parser::uncached_tokenize_str(line, &self.options.tokenizer_options()).ok()?;
+        let tokens = tokens_of(line, &self.options)?;
         self.words_read += tokens.len();
         let blocks = tokens.iter().filter(|token| OPENS_BLOCK.contains(&token.to_str())).count();
-        if blocks > MAX_BLOCKS || self.words_read > MAX_WORDS || tokens.windows(2).any(has_huge_descriptor) {
+        if blocks > MAX_BLOCKS || self.words_read > MAX_WORDS {
             return None;
         }
         let program = brush_parser::parse_tokens(&tokens, &self.options).ok()?;
@@ -258,7 +259,7 @@ impl Reader<'_> {
         let tag = here.here_end.value.trim_matches(['\'', '"']).trim_start_matches('\\');
         let is_plain_tag = tag.chars().all(|character| character.is_alphanumeric() || "_-.".contains(character));
         let text = &here.doc.value;
-        if !is_plain_tag || (here.requires_expansion && text.contains("\\\n")) {
+        if tag.is_empty() || !is_plain_tag || (here.requires_expansion && text.contains("\\\n")) {
             return None;
         }
         if here.requires_expansion && text.contains(['$', '`']) { self.read_expression(text) } else { Some(()) }
@@ -272,29 +273,4 @@ impl Reader<'_> {
         }
         Some(())
     }
-}
-
-fn is_descriptor(word: &str) -> bool {
-    word.strip_suffix('-').unwrap_or(word).chars().all(|character| character.is_ascii_digit())
-}
-
-/// The parser never returns from some lines in which `<<` is followed by no word, or by an empty one.
-fn has_empty_here_tag(line: &str) -> bool {
-    let joined = line.replace("\\\n", "");
-    joined.match_indices("<<").any(|(at, _)| {
-        let after = &joined[at + 2..];
-        let mut rest = after.trim_start_matches('-').trim_start_matches([' ', '\t']);
-        while let Some(shorter) = ["''", "\"\"", "$"].iter().find_map(|nothing| rest.strip_prefix(nothing)) {
-            rest = shorter;
-        }
-        let is_here_string = after.starts_with('<');
-        let ends_here = rest.starts_with(|next: char| next.is_whitespace() || ";&|()<>`".contains(next));
-        !is_here_string && (ends_here || ["", "\\", "'", "\""].contains(&rest))
-    })
-}
-
-/// The parser panics on a number before `>` that does not fit its type.
-fn has_huge_descriptor(pair: &[Token]) -> bool {
-    let [number, operator] = pair else { return false };
-    number.to_str().len() > 9 && is_descriptor(number.to_str()) && operator.to_str().starts_with(['<', '>'])
 }

@@ -1,0 +1,67 @@
+//! Cutting a command line into tokens, for the lines on which the shell parser agrees with a shell.
+
+use brush_parser::{ParserOptions, Token, uncached_tokenize_str};
+
+pub(super) const OPENS_EXPANSION: [&str; 3] = ["$(", "${", "$["];
+const OPENS_HERE_DOCUMENT: [&str; 2] = ["<<", "<<-"];
+
+/// `None` if the line is not valid, or if the parser cannot be trusted with it.
+pub(super) fn tokens_of(line: &str, options: &ParserOptions) -> Option<Vec<Token>> {
+    let options = options.tokenizer_options();
+    let may_have_here_document = line.replace("\\\n", "").contains("<<");
+    if may_have_here_document {
+        // The parser never returns if its input ends between words while it waits for a here-document with an empty
+        // tag. With one more line, the same case is an error.
+        uncached_tokenize_str(&format!("{line}\n:"), &options).ok()?;
+    }
+    let tokens = uncached_tokenize_str(line, &options).ok()?;
+    if may_have_here_document && has_misread_expansion(line, &tokens) {
+        return None;
+    }
+    if tokens.windows(2).any(has_huge_descriptor) {
+        return None;
+    }
+    Some(tokens)
+}
+
+/// While a here-document is due, the parser moves text into and out of expansions. It reads `cat <<END $(date)` as
+/// `cat <<END date $()`. So each word with an expansion is compared with the place that it came from.
+fn has_misread_expansion(line: &str, tokens: &[Token]) -> bool {
+    for (index, token) in tokens.iter().enumerate() {
+        let text = token.to_str();
+        // A document's text follows its operator and its tag.
+        let is_document = index >= 2 && opens_here_document(&tokens[index - 2]);
+        if is_document || !OPENS_EXPANSION.iter().any(|sign| text.contains(sign)) {
+            continue;
+        }
+        let line_so_far: String = line.chars().take(token.location().end.index).collect();
+        if !without_spacing(&line_so_far).ends_with(&without_spacing(text)) || has_blank_tag(text) {
+            return true;
+        }
+    }
+    false
+}
+
+fn opens_here_document(token: &Token) -> bool {
+    matches!(token, Token::Operator(operator, _) if OPENS_HERE_DOCUMENT.contains(&operator.as_str()))
+}
+
+fn without_spacing(text: &str) -> String {
+    text.replace("\\\n", "").split_whitespace().collect()
+}
+
+/// Inside an expansion, the parser takes the first of two blanks after `<<` for the tag.
+fn has_blank_tag(word: &str) -> bool {
+    let word = word.replace('\t', " ");
+    OPENS_HERE_DOCUMENT.iter().any(|operator| word.contains(&format!("{operator}  ")))
+}
+
+pub(super) fn is_descriptor(word: &str) -> bool {
+    word.strip_suffix('-').unwrap_or(word).chars().all(|character| character.is_ascii_digit())
+}
+
+/// The parser panics on a number before `>` that does not fit its type.
+fn has_huge_descriptor(pair: &[Token]) -> bool {
+    let [number, operator] = pair else { return false };
+    number.to_str().len() > 9 && is_descriptor(number.to_str()) && operator.to_str().starts_with(['<', '>'])
+}
