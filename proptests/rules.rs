@@ -260,7 +260,9 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
         "echo $(cat <<  END\nEND\ngit push\n\n)",
         "cat <<'E' \"\n\" $(\ngit push\nE\n)\nE",
         "echo $(cat <<  'E'\nE\n); git push; (true\n\n)",
-        // The parser would never return from these.
+        // The parser would panic at these, or never return.
+        "<<: $(a) ${ ",
+        "<<E $(a) ${\nE",
         "echo $(cat <<  a",
         "echo $(cat <<a$(  ",
         "echo $(cat <<  ",

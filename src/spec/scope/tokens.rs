@@ -1,6 +1,6 @@
 //! Cutting a command line into tokens, for the lines on which the shell parser agrees with a shell.
 
-use brush_parser::{ParserOptions, Token, uncached_tokenize_str};
+use brush_parser::{ParserOptions, Token, TokenizerOptions, uncached_tokenize_str};
 
 pub(super) const OPENS_EXPANSION: [&str; 3] = ["$(", "${", "$["];
 const OPENS_HERE_DOCUMENT: [&str; 2] = ["<<", "<<-"];
@@ -9,16 +9,23 @@ const OPENS_HERE_DOCUMENT: [&str; 2] = ["<<", "<<-"];
 pub(super) fn tokens_of(line: &str, options: &ParserOptions) -> Option<Vec<Token>> {
     let options = options.tokenizer_options();
     let may_have_here_document = line.replace("\\\n", "").contains("<<");
-    if may_have_here_document {
-        // The parser never returns if its input ends between words while it waits for a here-document with an empty
-        // tag. With one more line, the same case is an error.
-        uncached_tokenize_str(&format!("{line}\n:"), &options).ok()?;
-    }
-    let tokens = uncached_tokenize_str(line, &options).ok()?;
-    if may_have_here_document && has_misread_expansion(line, &tokens) {
+    let tokens = if may_have_here_document {
+        tokens_with_here_documents(line, &options)?
+    } else {
+        uncached_tokenize_str(line, &options).ok()?
+    };
+    if tokens.windows(2).any(has_huge_descriptor) {
         return None;
     }
-    if tokens.windows(2).any(has_huge_descriptor) {
+    Some(tokens)
+}
+
+/// The parser can hang or panic if its input ends while it deals with a here-document. So it is given one more line,
+/// with a word that is too long to be a tag or to be used up.
+fn tokens_with_here_documents(line: &str, options: &TokenizerOptions) -> Option<Vec<Token>> {
+    let padding = ":".repeat(2 * line.len());
+    let mut tokens = uncached_tokenize_str(&format!("{line}\n{padding}"), options).ok()?;
+    if tokens.pop()?.to_str() != padding || has_misread_expansion(line, &tokens) {
         return None;
     }
     Some(tokens)
