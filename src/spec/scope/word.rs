@@ -57,6 +57,9 @@ impl Word {
             if written.contains(['$', '`']) && brackets_outside_single_quotes(written) > MAX_BRACKETS {
                 return None;
             }
+            if has_huge_number_after_tilde(written) {
+                return None;
+            }
             reader.read(written, &word::parse(written, options).ok()?, false)?;
         }
         Some(reader.finish(written))
@@ -204,6 +207,14 @@ fn is_list(inside_braces: &str) -> bool {
 
 pub(super) fn may_run_a_script(source: &str) -> bool {
     ["$(", "`", "<(", ">(", "${ ", "${|"].iter().any(|sign| source.contains(sign))
+}
+
+/// The parser panics on a number after `~` that does not fit its type.
+fn has_huge_number_after_tilde(written: &str) -> bool {
+    written.split('~').skip(1).any(|after| {
+        let digits = after.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit);
+        digits.count() > 9
+    })
 }
 
 fn brackets_outside_single_quotes(written: &str) -> usize {
