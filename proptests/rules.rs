@@ -262,6 +262,7 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
         "echo $(cat <<  'E'\nE\n); git push; (true\n\n)",
         // The parser would panic at these, or never return.
         "ls ~99999999999999999999999",
+        "a[\"$(cat <<'EOF'\n((((((((((((((((((((((((((((((((((((((((\nEOF\n)\"",
         "<<: $(a) ${ ",
         "<<E $(a) ${\nE",
         "echo $(cat <<  a",

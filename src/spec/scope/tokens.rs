@@ -2,6 +2,8 @@
 
 use brush_parser::{ParserOptions, Token, TokenizerOptions, uncached_tokenize_str};
 
+/// The parser's time doubles with each level of brackets inside an expansion or an array's index.
+pub(super) const MAX_BRACKETS: usize = 10;
 pub(super) const OPENS_EXPANSION: [&str; 3] = ["$(", "${", "$["];
 const OPENS_HERE_DOCUMENT: [&str; 2] = ["<<", "<<-"];
 
@@ -14,7 +16,7 @@ pub(super) fn tokens_of(line: &str, options: &ParserOptions) -> Option<Vec<Token
     } else {
         uncached_tokenize_str(line, &options).ok()?
     };
-    if tokens.windows(2).any(has_huge_descriptor) {
+    if tokens.windows(2).any(has_huge_descriptor) || outside_documents(&tokens).any(has_deep_index) {
         return None;
     }
     Some(tokens)
@@ -34,11 +36,9 @@ fn tokens_with_here_documents(line: &str, options: &TokenizerOptions) -> Option<
 /// While a here-document is due, the parser moves text into and out of expansions. It reads `cat <<END $(date)` as
 /// `cat <<END date $()`. So each word with an expansion is compared with the place that it came from.
 fn has_misread_expansion(line: &str, tokens: &[Token]) -> bool {
-    for (index, token) in tokens.iter().enumerate() {
+    for token in outside_documents(tokens) {
         let text = token.to_str();
-        // A document's text follows its operator and its tag.
-        let is_document = index >= 2 && opens_here_document(&tokens[index - 2]);
-        if is_document || !OPENS_EXPANSION.iter().any(|sign| text.contains(sign)) {
+        if !OPENS_EXPANSION.iter().any(|sign| text.contains(sign)) {
             continue;
         }
         let line_so_far: String = line.chars().take(token.location().end.index).collect();
@@ -47,6 +47,12 @@ fn has_misread_expansion(line: &str, tokens: &[Token]) -> bool {
         }
     }
     false
+}
+
+/// All but the texts of here-documents, each of which follows its operator and its tag.
+fn outside_documents(tokens: &[Token]) -> impl Iterator<Item = &Token> {
+    let is_document = |index: usize| index >= 2 && opens_here_document(&tokens[index - 2]);
+    (0..tokens.len()).filter(move |&index| !is_document(index)).map(|index| &tokens[index])
 }
 
 fn opens_here_document(token: &Token) -> bool {
@@ -65,6 +71,16 @@ fn has_blank_tag(word: &str) -> bool {
 
 pub(super) fn is_descriptor(word: &str) -> bool {
     word.strip_suffix('-').unwrap_or(word).chars().all(|character| character.is_ascii_digit())
+}
+
+/// The parser tries each word that starts as `name[` as an assignment to an array.
+fn has_deep_index(token: &Token) -> bool {
+    let after_name = token.to_str().trim_start_matches(|letter: char| letter.is_ascii_alphanumeric() || letter == '_');
+    after_name.starts_with('[') && count_brackets(after_name) > MAX_BRACKETS
+}
+
+pub(super) fn count_brackets(text: &str) -> usize {
+    text.matches(['(', '{', '[']).count()
 }
 
 /// The parser panics on a number before `>` that does not fit its type.

@@ -5,10 +5,10 @@ use brush_parser::{
     word::{self, TildeExpr, WordPiece, WordPieceWithSource},
 };
 
-use super::wildcard;
-
-/// The parser's time doubles with each level of brackets inside an expansion.
-const MAX_BRACKETS: usize = 10;
+use super::{
+    tokens::{MAX_BRACKETS, count_brackets},
+    wildcard,
+};
 
 /// Later variants can stand for more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -222,7 +222,7 @@ fn brackets_outside_single_quotes(written: &str) -> usize {
     if inside.is_some_and(|inside| !inside.contains('\'')) {
         return 0;
     }
-    written.matches(['(', '{', '[']).count()
+    count_brackets(written)
 }
 
 /// The text of `"$(cat <<'EOF' … EOF )"`, which is how coding agents write a commit's message. Knowing it keeps a
