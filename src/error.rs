@@ -228,7 +228,7 @@ pub enum StoreErrorKind {
     /// Any other failure.
     #[strum(to_string = "the store failed")]
     Other,
-    /// The store lacks something that the call needs, such as gates.
+    /// A store of your own cannot do what the call needs.
     #[strum(to_string = "the store cannot do this")]
     Unsupported,
 }

@@ -84,6 +84,9 @@ uuid_id! {
 }
 
 impl AgentId {
+    /// No id comes before this one.
+    pub(crate) const LOWEST: Self = Self(Uuid::nil());
+
     /// The last eight digits. Ids made close in time share their first digits, so the end tells them apart.
     pub fn short(&self) -> String {
         format!("{:08x}", self.0.as_u128() as u32)

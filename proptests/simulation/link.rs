@@ -1,6 +1,6 @@
 //! One process's way to a shared store, and all that can go wrong with it.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -117,6 +117,18 @@ impl Store for Link {
         self.store.doorbell()
     }
 
+    fn secrets(&self) -> Vec<String> {
+        self.store.secrets()
+    }
+
+    fn file(&self) -> Option<&Path> {
+        self.store.file()
+    }
+
+    fn room(&self) -> Option<u64> {
+        self.store.room()
+    }
+
     async fn join(&self) -> StoreResult<WorkerId> {
         self.pass(Access::Write, async move |store| store.join().await).await
     }
@@ -162,12 +174,12 @@ impl Store for Link {
         self.pass(Access::Read, async move |store| store.journal(root, agent, after, limit).await).await
     }
 
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        self.pass(Access::Read, async move |store| store.rows(root).await).await
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        self.pass(Access::Read, async move |store| store.rows_from(root, from, limit).await).await
     }
 
-    fn keeps_snapshots(&self) -> bool {
-        true
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        self.pass(Access::Read, async move |store| store.summaries(only).await).await
     }
 
     async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
@@ -189,6 +201,10 @@ impl Store for Link {
 
     async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool> {
         self.pass(Access::Write, async move |store| store.remove(root, position).await).await
+    }
+
+    async fn compact(&self) -> StoreResult<()> {
+        self.pass(Access::Write, async move |store| store.compact().await).await
     }
 
     async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {

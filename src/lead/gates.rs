@@ -34,7 +34,7 @@ impl Turn {
     /// ```
     ///
     /// # Errors
-    /// [`Error::UnknownGate`], or an [`Error::Store`] of the kind `Unsupported` if the store has no gates.
+    /// [`Error::UnknownGate`] if nobody has defined the gate.
     pub async fn enter(&self, gate: &str) -> Result<Permit> {
         self.pass_gate(gate, false).await
     }

@@ -24,7 +24,7 @@ impl Observer {
         if summary.as_ref().is_some_and(|summary| summary.is_old && summary.statuses.contains_key(&Status::Closed)) {
             return TreeStatus::from_rows(root, top, self.folded_rows(root.id).await?);
         }
-        let rows = self.store.rows(root.id).await?;
+        let rows = self.store.rows_from(root.id, AgentId::LOWEST, usize::MAX).await?;
         let for_branch = if top == root.id { None } else { Some(rows.clone()) };
         let is_empty = rows.is_empty() && root.position == 0;
 

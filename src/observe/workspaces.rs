@@ -15,7 +15,7 @@ impl Observer {
     pub(crate) async fn worktrees(&self, root: AgentId) -> Result<Vec<Worktree>> {
         let mut has_damaged_row = false;
         let mut in_rows = BTreeMap::new();
-        for (id, body) in self.store.rows(root).await? {
+        for (id, body) in self.store.rows_from(root, AgentId::LOWEST, usize::MAX).await? {
             let Ok(row) = Row::decode(id, &body) else {
                 has_damaged_row = true;
                 continue;

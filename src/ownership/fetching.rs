@@ -113,7 +113,6 @@ impl Ownership {
     /// A snapshot goes with the commit after the one that made it due, so that it delays none of that one's answers.
     pub(super) fn plan_snapshot(&mut self, around: &Surroundings<'_>) {
         if let State::Owned(owned) = &mut self.state
-            && around.keeps_snapshots
             && around.now >= self.no_snapshot_until
             && !owned.is_fetching()
             && owned.state.is_snapshot_due()

@@ -31,7 +31,6 @@ pub(crate) struct Surroundings<'a> {
     pub worker: WorkerId,
     /// False from the loss of that worker's lease until the process has joined as another.
     pub has_lease: bool,
-    pub keeps_snapshots: bool,
     /// How many more turns this tree may start here.
     pub free_slots: usize,
     /// Whether this process starts turns of this runner.

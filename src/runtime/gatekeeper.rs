@@ -13,7 +13,7 @@ use tokio::{
 
 use super::context::Context;
 use crate::{
-    AgentId, Error, Permit, Result, StoreErrorKind, Text, Timestamp, WorkerId,
+    AgentId, Error, Permit, Result, Text, Timestamp, WorkerId,
     gate::{Admission, Claim, GateMessage, Ledger, Report, Request, Restraint, UsageLimit, Verdict, Waiter, Want},
     ownership::{Input, backoff::Backoff},
     session::doubting,
@@ -50,8 +50,6 @@ struct Side {
     /// What the ledger has yet to be told, oldest first.
     news: Vec<News>,
     restraint: Restraint,
-    /// A service's ledger, if the store has no gates.
-    own_ledger: Ledger,
 }
 
 enum News {
@@ -62,8 +60,7 @@ enum News {
 /// A ledger as it was read.
 struct Stored {
     ledger: Ledger,
-    /// `None` if the store has no gates.
-    version: Option<u64>,
+    version: u64,
 }
 
 /// The waiters of one tree and priority, oldest first.
@@ -96,7 +93,7 @@ pub(super) async fn run(context: Arc<Context>, mut inbox: mpsc::UnboundedReceive
 
 impl Side {
     fn is_in_use(&self) -> bool {
-        self.due.is_some() || self.held > 0 || !self.restraint.is_empty() || self.own_ledger.limit.is_some()
+        self.due.is_some() || self.held > 0 || !self.restraint.is_empty()
     }
 
     fn receive(&mut self, request: Request, now: Timestamp) {
@@ -175,21 +172,16 @@ impl Side {
         (self.due, self.backoff) = (pause.map(|pause| Instant::now() + pause), None);
     }
 
-    /// A service's gate needs no definition, and no store that has gates.
+    /// A service's gate needs no definition.
     async fn read_ledger(&mut self, name: &Text, context: &Context) -> Result<Stored> {
-        let error = match gates::read(context.store(), name).await {
-            Ok((ledger, version)) => return Ok(Stored { ledger, version: Some(version) }),
-            Err(error) => error,
-        };
-        let stored = match &error {
-            Error::UnknownGate { .. } => Stored { ledger: Ledger::default(), version: Some(0) },
-            Error::Store(cause) if cause.kind() == StoreErrorKind::Unsupported => {
-                Stored { ledger: self.own_ledger.clone(), version: None }
+        match gates::read(context.store(), name).await {
+            Ok((ledger, version)) => Ok(Stored { ledger, version }),
+            Err(error @ Error::UnknownGate { .. }) => {
+                self.dismiss(|waiter| !waiter.is_for_service, || Err(error.clone()));
+                Ok(Stored { ledger: Ledger::default(), version: 0 })
             }
-            _ => return Err(error),
-        };
-        self.dismiss(|waiter| !waiter.is_for_service, || Err(error.clone()));
-        Ok(stored)
+            Err(error) => Err(error),
+        }
     }
 
     /// Gives the pause before the next visit, if one is needed.
@@ -217,12 +209,8 @@ impl Side {
             }
         }
         let granted = ledger.enter(self.claim(worker), now);
-        match stored.version {
-            None => self.own_ledger = ledger.clone(),
-            Some(version) if ledger != stored.ledger && !gates::swap(store, name, version, &ledger).await? => {
-                return Ok(Some(Duration::ZERO));
-            }
-            Some(_) => {}
+        if ledger != stored.ledger && !gates::swap(store, name, stored.version, &ledger).await? {
+            return Ok(Some(Duration::ZERO));
         }
         self.news.clear();
         // Others give a dead worker's permits away.

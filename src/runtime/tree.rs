@@ -133,7 +133,6 @@ impl Tree {
             now: context.store().now(),
             worker: membership.worker,
             has_lease: membership.is_valid,
-            keeps_snapshots: context.store().keeps_snapshots(),
             free_slots: if context.starts_turns() { free_slots } else { 0 },
             can_run: &|lane| context.runners.can_run(lane, membership.worker),
             report_on: &|run| turns.report_on(run),

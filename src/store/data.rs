@@ -119,8 +119,7 @@ impl Write {
         self.summary.encode()
     }
 
-    /// The parts of the tree's snapshot to insert or replace, each with its number, which is below 2⁶³. There are none
-    /// unless the store [keeps snapshots](super::Store::keeps_snapshots).
+    /// The parts of the tree's snapshot to insert or replace, each with its number, which is below 2⁶³.
     pub fn snapshot(&self) -> impl Iterator<Item = (u64, &[u8])> {
         self.snapshot.iter().map(|stored| (stored.part.number(), &stored.body[..]))
     }

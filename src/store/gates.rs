@@ -37,7 +37,6 @@ pub(crate) async fn end_pause(store: &dyn Store, name: &str) -> Result<()> {
     loop {
         let (mut ledger, version) = match read(store, name).await {
             Err(Error::UnknownGate { .. }) => return Ok(()),
-            Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => return Ok(()),
             stored => stored?,
         };
         let Some(limit) = &mut ledger.limit else { return Ok(()) };

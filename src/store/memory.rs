@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -168,6 +169,18 @@ impl Store for MemoryStore {
         Some(data.bells.push_mut(watch::Sender::new(())).subscribe())
     }
 
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
+    fn room(&self) -> Option<u64> {
+        None
+    }
+
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
         self.data().workers.insert(worker, Instant::now());
@@ -279,20 +292,17 @@ impl Store for MemoryStore {
         Ok(later.filter_map(|(_, first)| Some(Page::new(*first, tree.pages.get(first)?.clone()))).collect())
     }
 
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         let data = self.data();
-        let agents = data.trees.get(&root).into_iter().flat_map(|tree| &tree.agents);
-        Ok(agents.filter_map(|(&id, agent)| Some((id, agent.row.as_ref()?.encode()))).collect())
+        let Some(tree) = data.trees.get(&root) else { return Ok(Vec::new()) };
+        let rows = tree.agents.range(from..).filter_map(|(&id, agent)| Some((id, agent.row.as_ref()?.encode())));
+        Ok(rows.take(limit).collect())
     }
 
     async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         let data = self.data();
         let trees = data.trees.iter().filter(|&(&root, _)| only.is_none_or(|only| only == root));
         Ok(trees.map(|(&root, tree)| (root, tree.summary.encode())).collect())
-    }
-
-    fn keeps_snapshots(&self) -> bool {
-        true
     }
 
     async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
@@ -355,6 +365,10 @@ impl Store for MemoryStore {
         data.names.remove(&entry.name);
         data.mail.retain(|_, (_, letter)| letter.root != root);
         Ok(true)
+    }
+
+    async fn compact(&self) -> StoreResult<()> {
+        Ok(())
     }
 
     async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {

@@ -18,7 +18,7 @@ pub(crate) mod snapshot;
 mod sqlite;
 pub(crate) mod summary;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::watch;
@@ -44,47 +44,34 @@ pub type StoreResult<T> = Result<T, StoreError>;
 /// A **worker** is one Runtime's membership. It is alive from [`join`](Self::join) until it leaves, its process
 /// dies or its lease runs out, and never again after that. A tree belongs to the last worker that claimed it, for
 /// as long as that worker is alive and has not released it.
+///
+/// No method has a default, so a store that wraps another cannot forget to pass one on.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// The time, by the clock that all users of this store share.
-    fn now(&self) -> Timestamp {
-        SystemTime::now().into()
-    }
+    fn now(&self) -> Timestamp;
 
     /// How long a worker lives without renewing. `Some` also means that workers share their trees' turns.
-    fn lease(&self) -> Option<Duration> {
-        None
-    }
+    fn lease(&self) -> Option<Duration>;
 
     /// Rings when [`poll`](Self::poll) may have news. It is only a hint. Without one, workers poll more often.
-    fn doorbell(&self) -> Option<watch::Receiver<()>> {
-        None
-    }
+    fn doorbell(&self) -> Option<watch::Receiver<()>>;
 
-    /// Its passwords. They are masked in stored errors, and kept from coding agents. A store that wraps another must
-    /// pass this and [`file`](Self::file) on.
-    fn secrets(&self) -> Vec<String> {
-        Vec::new()
-    }
+    /// Its passwords. They are masked in stored errors, and kept from coding agents.
+    fn secrets(&self) -> Vec<String>;
 
-    /// The file that it is kept in. Agents' file tools do not reach it.
-    fn file(&self) -> Option<&std::path::Path> {
-        None
-    }
+    /// The file that it is kept in, if any. Agents' file tools do not reach it.
+    fn file(&self) -> Option<&std::path::Path>;
 
     /// How many more bytes its disk can take, if it can tell. When those are too few to record a cancel,
     /// [`Operator::delete`](crate::Operator::delete) does not ask for one.
-    fn room(&self) -> Option<u64> {
-        None
-    }
+    fn room(&self) -> Option<u64>;
 
     /// Adds a worker.
     async fn join(&self) -> StoreResult<WorkerId>;
 
     /// Extends a live worker's lease. False if the worker is no longer alive.
-    async fn renew(&self, worker: WorkerId) -> StoreResult<bool> {
-        Ok(self.dead(vec![worker]).await?.is_empty())
-    }
+    async fn renew(&self, worker: WorkerId) -> StoreResult<bool>;
 
     /// Ends a worker, which frees its trees and drops the letters from and to it.
     async fn leave(&self, worker: WorkerId) -> StoreResult<()>;
@@ -115,34 +102,16 @@ pub trait Store: Send + Sync + 'static {
     /// In order, at most `limit` of the pages that hold a record of `agent`'s journal numbered above `after`.
     async fn journal(&self, root: AgentId, agent: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>>;
 
-    /// The latest status row of each agent of the tree, in any order.
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>>;
-
-    /// In the order of their ids, at most `limit` of the tree's status rows from the id `from` on.
-    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        let mut rows = self.rows(root).await?;
-        rows.retain(|&(agent, _)| agent >= from);
-        rows.sort_unstable_by_key(|&(agent, _)| agent);
-        rows.truncate(limit);
-        Ok(rows)
-    }
+    /// In the order of their ids, the latest status rows of at most `limit` of the tree's agents, from the id `from` on.
+    /// `limit` can be `usize::MAX`.
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>>;
 
     /// The [`Write::summary`] of each tree's last write, or of just this one's. For a tree that is left out, readers
     /// work it out from the rows.
-    async fn summaries(&self, _only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        Ok(Vec::new())
-    }
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>>;
 
-    /// Whether [`commit`](Self::commit) stores each [`Write::snapshot`], and [`snapshot`](Self::snapshot) reads it back.
-    /// If not, opening a tree reads its whole history, and its ended agents stay in memory.
-    fn keeps_snapshots(&self) -> bool {
-        false
-    }
-
-    /// Those of these parts of the tree's snapshot that exist, each with its number, in any order.
-    async fn snapshot(&self, _root: AgentId, _parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
-        Ok(Vec::new())
-    }
+    /// Those of these parts that a [`Write::snapshot`] of the tree has stored, each with its number, in any order.
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>>;
 
     /// At most `limit` (root, agent) pairs where the agent's id, as 32 lower-case hex digits, starts or ends with
     /// `digits`.
@@ -158,27 +127,14 @@ pub trait Store: Send + Sync + 'static {
     async fn remove(&self, root: AgentId, position: u64) -> StoreResult<bool>;
 
     /// Gives the space of deleted trees back.
-    async fn compact(&self) -> StoreResult<()> {
-        Ok(())
-    }
+    async fn compact(&self) -> StoreResult<()>;
 
-    /// The gate of this name. A store without gates leaves this and [`swap_gate`](Self::swap_gate) out.
-    async fn gate(&self, _name: &str) -> StoreResult<Option<StoredGate>> {
-        Err(no_gates())
-    }
+    /// The gate of this name. `None` if it has never been written.
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>>;
 
     /// Durably replaces the gate's body and adds one to its version, if that is still `version`. A gate that does not
     /// exist has the version 0. Says whether it did.
-    async fn swap_gate(&self, _name: &str, _version: u64, _body: Vec<u8>) -> StoreResult<bool> {
-        Err(no_gates())
-    }
-}
-
-fn no_gates() -> StoreError {
-    StoreError::new(
-        crate::StoreErrorKind::Unsupported,
-        "it has no gates; implement `Store::gate` and `Store::swap_gate`",
-    )
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool>;
 }
 
 pub(crate) fn lease_lost() -> crate::Error {

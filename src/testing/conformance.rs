@@ -121,13 +121,9 @@ async fn mail(store: &dyn Store) {
     ok(store.leave(owner).await);
 }
 
-/// A store may have none.
 async fn gates(store: &dyn Store) {
     let name = unique("gate");
-    match store.gate(&name).await {
-        Err(error) if error.kind() == StoreErrorKind::Unsupported => return,
-        found => assert_eq!(ok(found), None, "a gate is not there before it is written"),
-    }
+    assert_eq!(ok(store.gate(&name).await), None, "a gate is not there before it is written");
     for (version, lands) in [(1, false), (0, true), (0, false), (2, false), (1, true), (1, false)] {
         let swapped = ok(store.swap_gate(&name, version, vec![0, 255, u8::from(lands)]).await);
         assert_eq!(swapped, lands, "a gate is swapped only at its current version");
@@ -135,11 +131,7 @@ async fn gates(store: &dyn Store) {
     assert_eq!(ok(store.gate(&name).await), Some(StoredGate::new(2, vec![0, 255, 1])));
 }
 
-/// A store may keep none.
 async fn snapshots(store: &dyn Store) {
-    if !store.keeps_snapshots() {
-        return;
-    }
     let (worker, root) = (ok(store.join().await), ok(store.create_root(&unique("snapshots")).await));
     let (stale, lease) = (claim(store, root, worker).await, claim(store, root, worker).await);
     let (head, shelf) = (Part::Head, Part::Keys(u32::MAX));
@@ -184,6 +176,16 @@ async fn journals(store: &(impl Store + Clone)) {
     }
     let listed = ok(observer.list(root).await);
     assert!(listed.iter().map(|row| (row.id, row.status)).eq(live.iter().map(|child| (child.id(), child.status()))));
+    let rows = ok(store.rows_from(root, AgentId::LOWEST, usize::MAX).await);
+    assert!(
+        rows.len() == ids.len() + 1 && rows.is_sorted(),
+        "each agent has one row, and rows are in the order of ids"
+    );
+    assert_eq!(ok(store.rows_from(root, rows[10].0, 5).await), rows[10..15], "rows are read from any id on");
+    let summaries = ok(store.summaries(Some(root)).await);
+    assert!(summaries.iter().map(|(id, _)| *id).eq([root]), "a tree's summary is kept");
+    assert!(Summary::decode(&summaries[0].1).is_some(), "a summary is stored whole");
+    assert!(ok(store.summaries(None).await).contains(&summaries[0]), "a tree's summary is among those of all");
     let hex = ids[7].to_string().replace('-', "");
     for digits in [&hex[..], &hex[..31], &hex[20..]] {
         assert!(ok(store.search(digits, 100).await).contains(&(root, ids[7])), "an id is found by either end");
@@ -191,6 +193,7 @@ async fn journals(store: &(impl Store + Clone)) {
 
     assert!(ok(store.remove(root, history.len() as u64).await), "a tree at rest is removed");
     ok(store.compact().await);
-    assert!(ok(store.pages(root, 0, 1).await).is_empty() && ok(store.rows(root).await).is_empty());
+    assert!(ok(store.pages(root, 0, 1).await).is_empty());
+    assert!(ok(store.rows_from(root, AgentId::LOWEST, 1).await).is_empty());
     assert!(ok(store.journal(root, ids[0], 0, 1).await).is_empty() && ok(store.search(&hex, 1).await).is_empty());
 }

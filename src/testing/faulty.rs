@@ -178,12 +178,12 @@ impl Store for FaultyStore {
         self.inner.release(lease).await
     }
 
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        self.inner.rows(root).await
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        self.inner.rows_from(root, from, limit).await
     }
 
-    fn keeps_snapshots(&self) -> bool {
-        self.inner.keeps_snapshots()
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        self.inner.summaries(only).await
     }
 
     async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {

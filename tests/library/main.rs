@@ -32,10 +32,10 @@ mod model_server;
 mod new_fixture;
 mod observing;
 mod outages;
+mod own_store;
 #[cfg(all(feature = "process", unix))]
 mod process;
 mod recovery;
-mod released;
 mod reopening;
 mod retrying;
 mod rig;

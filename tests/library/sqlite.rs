@@ -124,7 +124,8 @@ async fn journals_and_rows_are_right_before_and_after_they_move_to_their_tables(
 
         let listed = observer.list(root).await.unwrap();
         assert!(listed.iter().map(|row| (row.id, row.status)).eq(children.iter().map(|c| (c.id(), c.status()))));
-        let (rows, history) = (store.rows(root).await.unwrap(), observer.history(root).await.unwrap());
+        let rows = store.rows_from(root, AgentId::from_bytes([0; 16]), usize::MAX).await.unwrap();
+        let history = observer.history(root).await.unwrap();
         for place in (0..rows.len()).step_by(97) {
             assert_eq!(
                 store.rows_from(root, rows[place].0, 50).await.unwrap(),

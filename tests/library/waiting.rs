@@ -302,3 +302,10 @@ async fn the_stream_shows_a_child_as_it_ended_though_it_has_more_work_by_now() {
     let child = rig.endings().next().await.unwrap().unwrap();
     assert_eq!((child.status(), child.reason(), child.output()), (Completed, None, Some("first")));
 }
+
+#[test]
+fn a_serialized_wait_is_read_back() {
+    let json = r#"{"count":1,"ids":null,"patience":"Default","ignores_messages":false,"key":null}"#;
+    assert_eq!(serde_json::from_str::<Wait>(json).unwrap(), Wait::any());
+    assert_eq!(serde_json::to_string(&Wait::any()).unwrap(), json);
+}

@@ -9,7 +9,7 @@ use super::{
     request::{Extra, Prompt},
     route::Route,
 };
-use crate::{Error, Permit, Retry, StoreErrorKind, Turn, TurnError, Usage, text::head};
+use crate::{Error, Permit, Retry, Turn, TurnError, Usage, text::head};
 
 /// The delays that a failing server asks of one call add up to no more. Past that, the cause is of more use to a parent
 /// than a timeout.
@@ -130,7 +130,6 @@ impl<'a> Client<'a> {
         for name in names {
             match self.turn.enter(name).await {
                 Err(Error::UnknownGate { .. }) => {}
-                Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => {}
                 entered => return entered.map(Some),
             }
         }

@@ -216,6 +216,14 @@ impl Store for PostgresStore {
         Some(self.server.bell.subscribe())
     }
 
+    fn file(&self) -> Option<&std::path::Path> {
+        None
+    }
+
+    fn room(&self) -> Option<u64> {
+        None
+    }
+
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
         let sql = format!(
@@ -333,11 +341,6 @@ impl Store for PostgresStore {
         self.select(sql, &[&agent_uuid(root), &agent_uuid(agent), &bound(after), &bound(limit)], page).await
     }
 
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        let sql = "SELECT agent, body FROM subagents.agents WHERE root = $1";
-        self.select(sql, &[&agent_uuid(root)], |row| Ok((agent_at(row, 0)?, get(row, 1)?))).await
-    }
-
     async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         let sql = "SELECT agent, body FROM subagents.agents WHERE root = $1 AND agent >= $2 ORDER BY agent LIMIT $3";
         self.select(sql, &[&agent_uuid(root), &agent_uuid(from), &bound(limit)], |row| {
@@ -352,10 +355,6 @@ impl Store for PostgresStore {
         let sql = "SELECT * FROM subagents.roots WHERE id BETWEEN $1 AND $2";
         self.select(sql, &[&low, &high], |row| Ok((agent_at(row, 0)?, row.try_get("summary").unwrap_or_default())))
             .await
-    }
-
-    fn keeps_snapshots(&self) -> bool {
-        true
     }
 
     async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {

@@ -11,10 +11,12 @@ mod space;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
+use tokio::sync::watch;
 
 use self::{fault::Fault, file::Identity, locks::Locks, open::Mode};
 use super::{
@@ -203,6 +205,22 @@ fn forget(db: &Connection, locks: &Locks, worker: WorkerId) -> Result<(), Fault>
 
 #[async_trait]
 impl Store for SqliteStore {
+    fn now(&self) -> Timestamp {
+        SystemTime::now().into()
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        None
+    }
+
+    fn doorbell(&self) -> Option<watch::Receiver<()>> {
+        None
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn file(&self) -> Option<&Path> {
         Some(&self.file.path)
     }
@@ -226,6 +244,10 @@ impl Store for SqliteStore {
             Ok(worker)
         });
         joined.await.inspect_err(|_| self.file.locks.remove(worker))
+    }
+
+    async fn renew(&self, worker: WorkerId) -> StoreResult<bool> {
+        Ok(self.dead(vec![worker]).await?.is_empty())
     }
 
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
@@ -311,10 +333,6 @@ impl Store for SqliteStore {
         self.read(move |db, _| indexes::journal(db, root, agent, after, limit)).await
     }
 
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
-        self.rows_from(root, AgentId::from_bytes([0; 16]), usize::MAX).await
-    }
-
     async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         self.read(move |db, _| indexes::rows(db, root, from, limit)).await
     }
@@ -326,10 +344,6 @@ impl Store for SqliteStore {
             if is_format_1 { Ok(Vec::new()) } else { select(db, sql, id_range(only), keyed_body) }
         })
         .await
-    }
-
-    fn keeps_snapshots(&self) -> bool {
-        true
     }
 
     async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {

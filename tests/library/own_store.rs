@@ -1,11 +1,14 @@
-//! A `Store` and a `Runner` as a user wrote them against release 0.1.0. They are never changed.
+//! A `Store` and a `Runner` as a user writes them, on the public API alone.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::Path,
     sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
 };
 
 use subagents::{store::*, testing::store_conformance, *};
+use tokio::sync::watch;
 
 use crate::rig::*;
 
@@ -19,6 +22,9 @@ struct Tables {
     pages: BTreeMap<(AgentId, u64), Page>,
     marks: BTreeMap<(AgentId, AgentId, u64), u64>,
     rows: BTreeMap<(AgentId, AgentId), Vec<u8>>,
+    summaries: BTreeMap<AgentId, Vec<u8>>,
+    snapshots: BTreeMap<(AgentId, u64), Vec<u8>>,
+    gates: BTreeMap<String, StoredGate>,
     /// With each letter: its worker, and whether it is a call from that worker.
     mail: Vec<(Letter, WorkerId, bool)>,
     letters: u64,
@@ -38,10 +44,38 @@ impl Tables {
 
 #[async_trait]
 impl Store for OwnStore {
+    fn now(&self) -> Timestamp {
+        SystemTime::now().into()
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        None
+    }
+
+    fn doorbell(&self) -> Option<watch::Receiver<()>> {
+        None
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
+    fn room(&self) -> Option<u64> {
+        None
+    }
+
     async fn join(&self) -> StoreResult<WorkerId> {
         let worker = WorkerId::generate();
         self.0.lock().unwrap().workers.insert(worker);
         Ok(worker)
+    }
+
+    async fn renew(&self, worker: WorkerId) -> StoreResult<bool> {
+        Ok(self.dead(vec![worker]).await?.is_empty())
     }
 
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
@@ -106,6 +140,8 @@ impl Store for OwnStore {
                 db.pages.insert((root, page.first), page);
             }
             db.rows.extend(write.rows().map(|(agent, row)| ((root, agent), row)));
+            db.summaries.insert(root, write.summary());
+            db.snapshots.extend(write.snapshot().map(|(part, body)| ((root, part), body.to_vec())));
             db.mail.retain(|(letter, ..)| !write.answered.contains(&letter.id));
             write.letters.into_iter().for_each(|(worker, body)| db.send(root, body, worker, false));
         }
@@ -123,9 +159,20 @@ impl Store for OwnStore {
         Ok(marks.take(limit).map(|(_, &first)| db.pages[&(root, first)].clone()).collect())
     }
 
-    async fn rows(&self, root: AgentId) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+    async fn rows_from(&self, root: AgentId, from: AgentId, limit: usize) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
         let db = self.0.lock().unwrap();
-        Ok(db.rows.iter().filter(|(key, _)| key.0 == root).map(|(key, row)| (key.1, row.clone())).collect())
+        let rows = db.rows.range((root, from)..).take_while(|(key, _)| key.0 == root);
+        Ok(rows.take(limit).map(|(key, row)| (key.1, row.clone())).collect())
+    }
+
+    async fn summaries(&self, only: Option<AgentId>) -> StoreResult<Vec<(AgentId, Vec<u8>)>> {
+        let db = self.0.lock().unwrap();
+        Ok(db.summaries.clone().into_iter().filter(|(root, _)| only.is_none_or(|id| id == *root)).collect())
+    }
+
+    async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        let db = self.0.lock().unwrap();
+        Ok(parts.into_iter().filter_map(|part| Some((part, db.snapshots.get(&(root, part))?.clone()))).collect())
     }
 
     async fn search(&self, digits: &str, limit: usize) -> StoreResult<Vec<(AgentId, AgentId)>> {
@@ -165,7 +212,26 @@ impl Store for OwnStore {
         db.pages.retain(|key, _| key.0 != root);
         db.marks.retain(|key, _| key.0 != root);
         db.rows.retain(|key, _| key.0 != root);
+        db.summaries.remove(&root);
+        db.snapshots.retain(|key, _| key.0 != root);
         db.mail.retain(|(letter, ..)| letter.root != root);
+        Ok(true)
+    }
+
+    async fn compact(&self) -> StoreResult<()> {
+        Ok(())
+    }
+
+    async fn gate(&self, name: &str) -> StoreResult<Option<StoredGate>> {
+        Ok(self.0.lock().unwrap().gates.get(name).cloned())
+    }
+
+    async fn swap_gate(&self, name: &str, version: u64, body: Vec<u8>) -> StoreResult<bool> {
+        let mut db = self.0.lock().unwrap();
+        if db.gates.get(name).map_or(0, |gate| gate.version) != version {
+            return Ok(false);
+        }
+        db.gates.insert(name.to_owned(), StoredGate::new(version + 1, body));
         Ok(true)
     }
 }
@@ -193,12 +259,13 @@ impl Runner for OwnRunner {
 }
 
 #[tokio::test]
-async fn a_users_store_still_conforms() {
+async fn a_users_store_conforms_also_inside_a_faulty_store() {
     store_conformance(OwnStore::default()).await;
+    store_conformance(testing::FaultyStore::new(OwnStore::default())).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_users_runner_on_a_users_store_still_outlasts_a_crash() {
+async fn a_users_runner_on_a_users_store_outlasts_a_crash() {
     let builder = Arc::new(|| Runtime::builder().agent(spec("worker").on_crash(OnCrash::Resume), OwnRunner));
     let mut rig = Rig::start(testing::FaultyStore::new(OwnStore::default()), builder, Root::new("test")).await;
     let [lead] = rig.jobs(["3 4 x"]).await;
@@ -207,17 +274,4 @@ async fn a_users_runner_on_a_users_store_still_outlasts_a_crash() {
     assert_eq!(rig.all().await[0].output(), Some("25 from 2 completed, 1 failed in attempt 2"));
     assert_eq!(Operator::new(rig.store.clone()).close(lead).await, Ok(Status::Closed));
     assert_eq!(rig.observer().report(rig.id(), 1).await.unwrap().subtree.usage.tokens(), 9);
-}
-
-#[tokio::test]
-async fn a_users_store_says_that_it_has_no_gates() {
-    let started = Runtime::builder().store(OwnStore::default()).gate("api", Gate::new().at_once(1)).start().await;
-    assert!(matches!(started, Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported));
-}
-
-#[test]
-fn a_wait_that_the_release_serialized_is_read() {
-    let json = r#"{"count":1,"ids":null,"patience":"Default","ignores_messages":false,"key":null}"#;
-    assert_eq!(serde_json::from_str::<Wait>(json).unwrap(), Wait::any());
-    assert_eq!(serde_json::to_string(&Wait::any()).unwrap(), json);
 }
