@@ -38,8 +38,8 @@ impl Core {
 
     fn decide(&mut self, call: u64, command: Command, now: Timestamp, worker: WorkerId) -> Decision {
         let new_id = || id(self.ids_made.replace(self.ids_made.get() + 1) + 1);
-        let (env, mut out) =
-            (Env { free_slots: usize::MAX, new_id: &new_id, ..Env::at(now, worker) }, Decision::default());
+        let env = Env { free_slots: usize::MAX, ..Env::at(now, worker, &new_id) };
+        let mut out = Decision::default();
         decide(&mut self.state, &mut self.waiters, CallId(call), command, &env, &mut out).unwrap();
         out
     }

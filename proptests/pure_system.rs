@@ -29,7 +29,7 @@ pub struct Pure {
 impl Pure {
     fn decide(&mut self, command: Command) -> Result<Reply> {
         let (now, worker, mut out) = (self.now, self.worker, Decision::default());
-        let env = Env { free_slots: usize::MAX, ..Env::at(now, worker) };
+        let env = Env { free_slots: usize::MAX, ..Env::at(now, worker, &AgentId::generate) };
         decide(&mut self.state, &mut Waiters::default(), CallId(1), command, &env, &mut out).unwrap();
         out.records.iter().for_each(|record| self.replica.apply(record).unwrap());
         assert_eq!(self.state, self.replica);

@@ -96,19 +96,19 @@ pub use self::store::SqliteStore;
 pub use self::{
     error::{Error, Result, StoreError, StoreErrorKind},
     feed::Feed,
-    gate::{Gate, Permit},
+    gate::Gate,
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
     lead::{AgentType, Call, Group, Keyed},
     lifecycle::public::*,
-    runner::{Runner, TurnError, TurnResult},
+    runner::Prices,
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
-    session::{Emitted, Session, Turn},
+    session::{Emitted, Permit, Runner, Session, Turn, TurnError, TurnResult},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
         Rule, ToolSet, Tools, Version, files, narrow,
     },
     text::Text,
     time::Timestamp,
-    usage::{Prices, Usage},
+    usage::Usage,
 };

@@ -42,7 +42,7 @@ impl Core {
 
     fn decide(&mut self, command: Command) -> Decision {
         let (now, worker, mut out) = (self.now, WorkerId::from_bytes([1; 16]), Decision::default());
-        let env = Env { free_slots: self.free_slots, ..Env::at(now, worker) };
+        let env = Env { free_slots: self.free_slots, ..Env::at(now, worker, &AgentId::generate) };
         self.calls += 1;
         decide(&mut self.state, &mut self.waiters, CallId(self.calls), command, &env, &mut out).unwrap();
         out

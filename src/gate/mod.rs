@@ -3,7 +3,6 @@
 //! Each gate is one [`Ledger`] in the store, which a worker reads, updates and swaps back if nobody else has meanwhile.
 
 mod ledger;
-mod permit;
 mod restraint;
 mod usage_limit;
 
@@ -11,10 +10,8 @@ use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::permit::Permit;
 pub(crate) use self::{
     ledger::{Claim, Ledger, Want},
-    permit::{Admission, GateMessage, Request, Verdict, Waiter},
     restraint::Restraint,
     usage_limit::{Report, UsageLimit},
 };

@@ -6,12 +6,13 @@ use tokio::sync::oneshot;
 
 use crate::{
     Error, Permit, Result, Text, Turn,
-    gate::{Admission, GateMessage, Request, Waiter, is_gate_name},
+    gate::is_gate_name,
     lifecycle::{
         command::Verb,
         lead::{GateWait, LimitWait},
     },
     session::Awaited,
+    session::permit::{Admission, GateMessage, Request, Waiter},
 };
 
 /// A limit that ends sooner is not worth dropping the run for.

@@ -419,9 +419,9 @@ pub(crate) struct Env<'a> {
     pub new_id: &'a dyn Fn() -> AgentId,
 }
 
-impl Env<'static> {
+impl<'a> Env<'a> {
     /// A worker that has every runner and no free slot.
-    pub fn at(now: Timestamp, worker: WorkerId) -> Self {
+    pub fn at(now: Timestamp, worker: WorkerId, new_id: &'a dyn Fn() -> AgentId) -> Self {
         Self {
             now,
             worker,
@@ -429,7 +429,7 @@ impl Env<'static> {
             can_run: &|_| true,
             waited_ms: 0,
             report_on: &|_| RunReport::Working { worked_ms: u64::MAX },
-            new_id: &AgentId::generate,
+            new_id,
         }
     }
 }

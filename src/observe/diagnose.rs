@@ -213,7 +213,7 @@ impl Exam<'_> {
     fn rehearse(&self, dead: &[WorkerId]) -> String {
         let mut after = self.state.clone();
         let worker = WorkerId::from_bytes([0; 16]);
-        let env = Env::at(self.facts.now, worker);
+        let env = Env::at(self.facts.now, worker, &AgentId::generate);
         let recover = Command::Recover { dead: dead.to_vec(), crashed: true, detach_queued: false };
         let _ = decide(&mut after, &mut Waiters::default(), CallId(0), recover, &env, &mut Decision::default());
         let mut plan: BTreeMap<&str, usize> = BTreeMap::new();

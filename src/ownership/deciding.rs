@@ -8,7 +8,7 @@ use super::{
     wire::Request,
 };
 use crate::{
-    AgentId, Result, StoreError, StoreErrorKind, Timestamp,
+    Result, StoreError, StoreErrorKind, Timestamp,
     lifecycle::{
         command::{CallId, Command, Effect, Env, Reply, SLOW_MS},
         decide::decide,
@@ -87,7 +87,7 @@ impl Ownership {
             waited_ms,
             can_run: around.can_run,
             report_on: around.report_on,
-            new_id: &AgentId::generate,
+            new_id: around.new_id,
         };
         let batch = &mut owned.open;
         let earlier = batch.decision.effects.len();

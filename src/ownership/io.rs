@@ -36,6 +36,7 @@ pub(crate) struct Surroundings<'a> {
     /// Whether this process starts turns of this runner.
     pub can_run: &'a dyn Fn(&str) -> bool,
     pub report_on: &'a dyn Fn(RunId) -> RunReport,
+    pub new_id: &'a dyn Fn() -> AgentId,
     /// A number above any that this process has had before.
     pub next_number: &'a dyn Fn() -> u64,
     /// How long another owner has to answer a host's call, beyond the call's own timeout.

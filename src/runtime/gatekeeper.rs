@@ -14,9 +14,12 @@ use tokio::{
 use super::context::Context;
 use crate::{
     AgentId, Error, Permit, Result, Text, Timestamp, WorkerId,
-    gate::{Admission, Claim, GateMessage, Ledger, Report, Request, Restraint, UsageLimit, Verdict, Waiter, Want},
+    gate::{Claim, Ledger, Report, Restraint, UsageLimit, Want},
     ownership::{Input, backoff::Backoff},
-    session::doubting,
+    session::{
+        doubting,
+        permit::{Admission, GateMessage, Request, Verdict, Waiter},
+    },
     store::gates,
     time::{millis, words},
 };

@@ -136,6 +136,7 @@ impl Tree {
             free_slots: if context.starts_turns() { free_slots } else { 0 },
             can_run: &|lane| context.runners.can_run(lane, membership.worker),
             report_on: &|run| turns.report_on(run),
+            new_id: &AgentId::generate,
             next_number: &|| context.common.next_number(),
             answer_within_ms: context.store().lease().map_or(0, millis) + ANSWER_MARGIN_MS,
             default_wait_ms: context.common.limits.get(Limit::WaitTimeoutMs),

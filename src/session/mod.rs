@@ -7,12 +7,15 @@ mod fill;
 mod handle;
 mod live_turn;
 mod parking;
+pub(crate) mod permit;
 mod receipts;
 mod replay;
 mod retry;
+mod runner;
 pub(crate) mod step_reads;
 mod surroundings;
 mod turn;
+mod turn_error;
 mod verbs;
 mod work_clock;
 mod workspace;
@@ -25,4 +28,11 @@ pub(crate) use self::{
     parking::Awaited,
     retry::retry,
 };
-pub use self::{emitted::Emitted, turn::Turn, verbs::Session};
+pub use self::{
+    emitted::Emitted,
+    permit::Permit,
+    runner::{Runner, TurnResult},
+    turn::Turn,
+    turn_error::TurnError,
+    verbs::Session,
+};

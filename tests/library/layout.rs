@@ -1,32 +1,164 @@
-//! The modules of the runtime depend on each other in one direction only.
+//! The source follows the rules of docs/architecture.md.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use syn::{UseTree, visit::Visit};
+use walkdir::WalkDir;
+
+/// The paths that a file names, in imports and in code. `crate::store::Lease` is three segments.
+#[derive(Default)]
+struct NamedPaths(Vec<Vec<String>>);
+
+impl NamedPaths {
+    fn add_import(&mut self, start: &[String], tree: &UseTree) {
+        let with = |name: &syn::Ident| [start, &[name.to_string()]].concat();
+        match tree {
+            UseTree::Path(path) => self.add_import(&with(&path.ident), &path.tree),
+            UseTree::Name(name) => self.0.push(with(&name.ident)),
+            UseTree::Rename(rename) => self.0.push(with(&rename.ident)),
+            UseTree::Glob(_) => self.0.push(start.to_vec()),
+            UseTree::Group(group) => {
+                for item in &group.items {
+                    self.add_import(start, item);
+                }
+            }
+        }
+    }
+}
+
+impl Visit<'_> for NamedPaths {
+    fn visit_item_use(&mut self, item: &syn::ItemUse) {
+        self.add_import(&[], &item.tree);
+    }
+
+    fn visit_path(&mut self, path: &syn::Path) {
+        self.0.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        syn::visit::visit_path(self, path);
+    }
+
+    fn visit_item_mod(&mut self, module: &syn::ItemMod) {
+        if module.ident != "tests" {
+            syn::visit::visit_item_mod(self, module);
+        }
+    }
+}
+
+fn in_crate(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn paths_in(file: &Path) -> Vec<Vec<String>> {
+    let mut paths = NamedPaths::default();
+    paths.visit_file(&syn::parse_file(&fs::read_to_string(file).unwrap()).unwrap());
+    paths.0
+}
+
+fn files_below(folder: &str) -> Vec<PathBuf> {
+    let entries = WalkDir::new(in_crate("src").join(folder)).into_iter();
+    let paths = entries.map(|entry| entry.unwrap().into_path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
+}
+
+/// In the order of the table.
+fn documented_folders() -> Vec<String> {
+    let page = fs::read_to_string(in_crate("docs/architecture.md")).unwrap();
+    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("/` |"));
+    rows.map(|(folder, _)| folder.to_owned()).collect()
+}
+
+/// The module that each name at the crate's root comes from.
+fn homes_of_exports() -> BTreeMap<String, String> {
+    let mut homes = BTreeMap::new();
+    for path in paths_in(&in_crate("src/lib.rs")) {
+        if let [start, module, .., name] = &path[..]
+            && start == "self"
+        {
+            homes.insert(name.clone(), module.clone());
+        }
+    }
+    // The root exports these with a `*`.
+    for path in paths_in(&in_crate("src/lifecycle/mod.rs")) {
+        if let [start, .., name] = &path[..]
+            && start == "super"
+        {
+            homes.insert(name.clone(), "lifecycle".into());
+        }
+    }
+    homes
+}
+
+#[test]
+fn the_architecture_page_lists_every_folder() {
+    let entries = fs::read_dir(in_crate("src")).unwrap().map(|entry| entry.unwrap());
+    let folders = entries.filter(|entry| entry.path().is_dir());
+    let names: BTreeSet<String> = folders.map(|entry| entry.file_name().into_string().unwrap()).collect();
+    assert_eq!(names, BTreeSet::from_iter(documented_folders()));
+}
+
+#[test]
+fn each_folder_uses_only_those_above_it() {
+    let folders = documented_folders();
+    let homes = homes_of_exports();
+    assert_eq!(homes["Turn"], "session");
+    assert_eq!(homes["Status"], "lifecycle");
+
+    let mut faults = BTreeSet::new();
+    for (place, folder) in folders.iter().enumerate() {
+        let below = &folders[place + 1..];
+        for file in files_below(folder) {
+            for path in paths_in(&file) {
+                if let [start, name, ..] = &path[..]
+                    && start == "crate"
+                    && below.contains(homes.get(name).unwrap_or(name))
+                {
+                    faults.insert(format!("{} uses {name}", file.display()));
+                }
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn the_pure_machines_use_no_clock_task_file_or_random_number() {
+    let impure = ["tokio", "ractor", "Instant", "SystemTime", "generate", "uuid", "fastrand", "fs", "thread", "Store"];
+    let mut faults = BTreeSet::new();
+    for file in [files_below("lifecycle"), files_below("ownership")].concat() {
+        for path in paths_in(&file) {
+            if path.iter().any(|segment| impure.contains(&segment.as_str())) {
+                faults.insert(format!("{} uses {}", file.display(), path.join("::")));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
 
 /// The other files of its folder that each file imports from.
-fn imports(folder: &Path) -> BTreeMap<String, Vec<String>> {
-    let names: Vec<String> = fs::read_dir(folder)
-        .unwrap()
-        .map(|file| file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned())
-        .filter(|name| name != "mod")
-        .collect();
-    let of_file = |name: &String| {
-        let source = fs::read_to_string(folder.join(format!("{name}.rs"))).unwrap();
-        let uses = source.split("use super::").skip(1).map(|rest| rest.split(';').next().unwrap());
-        let words: Vec<&str> = uses.flat_map(|list| list.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
-        (name.clone(), names.iter().filter(|other| words.contains(&other.as_str())).cloned().collect())
-    };
-    names.iter().map(of_file).collect()
+fn siblings_used(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let mut used = BTreeMap::new();
+    for file in files_below(folder) {
+        let name = file.file_stem().unwrap().to_str().unwrap().to_owned();
+        let imports = paths_in(&file).into_iter().filter(|path| path.len() > 1 && path[0] == "super");
+        if name != "mod" {
+            used.insert(name, imports.map(|path| path[1].clone()).collect());
+        }
+    }
+    used
 }
 
 #[test]
 fn no_modules_form_a_cycle() {
     for folder in ["ownership", "session", "runtime"] {
-        let mut left = imports(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder));
-        assert!(left.values().map(Vec::len).sum::<usize>() > 5, "no imports were found in {folder}");
-        while let Some(leaf) =
-            left.iter().find(|(_, uses)| uses.iter().all(|used| !left.contains_key(used))).map(|(name, _)| name.clone())
-        {
-            left.remove(&leaf);
+        let mut left = siblings_used(folder);
+        assert!(left.values().map(BTreeSet::len).sum::<usize>() > 5, "no imports were found in {folder}");
+        loop {
+            let leaf = left.iter().find(|(_, uses)| uses.iter().all(|used| !left.contains_key(used)));
+            let Some(name) = leaf.map(|(name, _)| name.clone()) else { break };
+            left.remove(&name);
         }
         assert!(left.is_empty(), "{folder}: {left:#?}");
     }

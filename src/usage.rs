@@ -1,12 +1,8 @@
 //! What model calls have used.
 
-mod prices;
-
 use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
-
-pub use self::prices::Prices;
 
 /// Tokens, cost and calls, for one model call or a sum of them.
 ///

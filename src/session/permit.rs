@@ -8,8 +8,12 @@ use std::{
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Report, UsageLimit};
-use crate::{AgentId, Result, Text, Timestamp, Turn, text::head, time::millis};
+use crate::{
+    AgentId, Result, Text, Timestamp, Turn,
+    gate::{Report, UsageLimit},
+    text::head,
+    time::millis,
+};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const FIRST_THROTTLED_MS: u64 = 1_000;
