@@ -9,6 +9,9 @@ use std::{
 use syn::{UseTree, visit::Visit};
 use walkdir::WalkDir;
 
+const LIBRARY: &str = "src";
+const COMMAND_LINE: &str = "src/bin/subagents";
+
 /// The paths that a file names, in imports and in code. `crate::store::Lease` is three segments.
 #[derive(Default)]
 struct NamedPaths(Vec<Vec<String>>);
@@ -58,15 +61,17 @@ fn paths_in(file: &Path) -> Vec<Vec<String>> {
 }
 
 fn files_below(folder: &str) -> Vec<PathBuf> {
-    let entries = WalkDir::new(in_crate("src").join(folder)).into_iter();
+    let entries = WalkDir::new(in_crate(folder)).into_iter();
     let paths = entries.map(|entry| entry.unwrap().into_path());
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
 }
 
 /// In the order of the table.
-fn documented_folders() -> Vec<String> {
+fn documented_folders(parent: &str) -> Vec<String> {
     let page = fs::read_to_string(in_crate("docs/architecture.md")).unwrap();
-    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("/` |"));
+    let heading = format!("| Folder in `{parent}/` |");
+    let table = page.lines().skip_while(|line| !line.starts_with(&heading)).take_while(|line| !line.is_empty());
+    let rows = table.filter_map(|line| line.strip_prefix("| `")?.split_once("/` |"));
     rows.map(|(folder, _)| folder.to_owned()).collect()
 }
 
@@ -93,41 +98,54 @@ fn homes_of_exports() -> BTreeMap<String, String> {
 
 #[test]
 fn the_architecture_page_lists_every_folder() {
-    let entries = fs::read_dir(in_crate("src")).unwrap().map(|entry| entry.unwrap());
-    let folders = entries.filter(|entry| entry.path().is_dir());
-    let names: BTreeSet<String> = folders.map(|entry| entry.file_name().into_string().unwrap()).collect();
-    assert_eq!(names, BTreeSet::from_iter(documented_folders()));
+    for parent in [LIBRARY, COMMAND_LINE] {
+        let entries = fs::read_dir(in_crate(parent)).unwrap().map(|entry| entry.unwrap());
+        let folders = entries.filter(|entry| entry.path().is_dir());
+        let names: BTreeSet<String> = folders.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        assert_eq!(names, BTreeSet::from_iter(documented_folders(parent)));
+    }
 }
 
-#[test]
-fn each_folder_uses_only_those_above_it() {
-    let folders = documented_folders();
-    let homes = homes_of_exports();
-    assert_eq!(homes["Turn"], "session");
-    assert_eq!(homes["Status"], "lifecycle");
-
+/// Each use of a folder by one that comes before it.
+fn uses_out_of_order(parent: &str, folders: &[String], homes: &BTreeMap<String, String>) -> BTreeSet<String> {
     let mut faults = BTreeSet::new();
     for (place, folder) in folders.iter().enumerate() {
-        let below = &folders[place + 1..];
-        for file in files_below(folder) {
+        let later = &folders[place + 1..];
+        for file in files_below(&format!("{parent}/{folder}")) {
             for path in paths_in(&file) {
                 if let [start, name, ..] = &path[..]
                     && start == "crate"
-                    && below.contains(homes.get(name).unwrap_or(name))
+                    && later.contains(homes.get(name).unwrap_or(name))
                 {
                     faults.insert(format!("{} uses {name}", file.display()));
                 }
             }
         }
     }
-    assert!(faults.is_empty(), "{faults:#?}");
+    faults
+}
+
+#[test]
+fn each_folder_uses_only_those_above_it() {
+    let homes = homes_of_exports();
+    assert_eq!(homes["Turn"], "session");
+    assert_eq!(homes["Status"], "lifecycle");
+
+    for (parent, homes) in [(LIBRARY, homes), (COMMAND_LINE, BTreeMap::new())] {
+        let mut folders = documented_folders(parent);
+        let faults = uses_out_of_order(parent, &folders, &homes);
+        assert!(faults.is_empty(), "{faults:#?}");
+
+        folders.reverse();
+        assert!(uses_out_of_order(parent, &folders, &homes).len() > 10, "no imports were found in {parent}");
+    }
 }
 
 #[test]
 fn the_pure_machines_use_no_clock_task_file_or_random_number() {
     let impure = ["tokio", "ractor", "Instant", "SystemTime", "generate", "uuid", "fastrand", "fs", "thread", "Store"];
     let mut faults = BTreeSet::new();
-    for file in [files_below("lifecycle"), files_below("ownership")].concat() {
+    for file in [files_below("src/lifecycle"), files_below("src/ownership")].concat() {
         for path in paths_in(&file) {
             if path.iter().any(|segment| impure.contains(&segment.as_str())) {
                 faults.insert(format!("{} uses {}", file.display(), path.join("::")));
@@ -143,7 +161,7 @@ fn siblings_used(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
     for file in files_below(folder) {
         let name = file.file_stem().unwrap().to_str().unwrap().to_owned();
         let imports = paths_in(&file).into_iter().filter(|path| path.len() > 1 && path[0] == "super");
-        if name != "mod" {
+        if name != "mod" && file.parent() == Some(&in_crate(folder)) {
             used.insert(name, imports.map(|path| path[1].clone()).collect());
         }
     }
@@ -152,7 +170,9 @@ fn siblings_used(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_modules_form_a_cycle() {
-    for folder in ["ownership", "session", "runtime"] {
+    for folder in
+        ["src/ownership", "src/session", "src/runtime", "src/bin/subagents/setup", "src/bin/subagents/commands"]
+    {
         let mut left = siblings_used(folder);
         assert!(left.values().map(BTreeSet::len).sum::<usize>() > 5, "no imports were found in {folder}");
         loop {

@@ -2,11 +2,9 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
 use subagents::{Approve, Gate};
-
-use crate::{detach::Stage, host_config::Host};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,6 +15,21 @@ Examples:
 
 ROOT is a root's name or an id. An ID is a unique start or end of an agent's id, ROOT/NAME, or its branch.
 Exit codes: 0 success; 1 a child did not complete, or an agent file is bad; 2 a usage or set-up error.";
+
+// Which of the processes that `--detach` starts this is.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Stage {
+    Middle,
+    Back,
+}
+
+// A program that can start `subagents mcp`.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Host {
+    Claude,
+    Codex,
+    Cursor,
+}
 
 /// Runs an AI agent's children, and always knows what became of each.
 #[derive(Parser)]
@@ -428,4 +441,11 @@ fn context(text: &str) -> Result<(String, u64), &'static str> {
 
 fn provider_url(text: &str) -> Result<(String, String), &'static str> {
     label(text).map_err(|_| "write PROVIDER=URL")
+}
+
+impl Options {
+    /// Whether this process is the one that `--detach` leaves behind.
+    pub fn is_back(&self) -> bool {
+        self.stage == Some(Stage::Back)
+    }
 }

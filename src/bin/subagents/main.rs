@@ -1,37 +1,11 @@
 //! The command line. It uses only the library's public API.
 
-mod act;
-mod agents;
 mod args;
-mod asks;
-mod carry_on;
-mod default_store;
-mod describe;
-mod detach;
-mod diagnostics;
-mod enclosed;
-mod gaps;
-mod hints;
-mod host_config;
+mod commands;
 mod html;
-mod inputs;
-mod inspect;
-mod joining;
-mod no_tools;
-mod outage;
-mod outcome;
-mod output;
-mod progress;
-mod project;
-mod remembered;
-mod resume;
-mod retry;
-mod run;
-mod runners;
-mod serve;
+mod process;
 mod setup;
-mod ui;
-mod watch;
+mod terminal;
 
 use std::{io, time::Duration};
 
@@ -39,8 +13,14 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, parser::ValueSource};
 use subagents::{Enclosing, Labels};
 
 use self::{
-    args::{Cli, Command, Mcp, Options, Run},
-    detach::Stage,
+    args::{Cli, Command, Mcp, Options, Run, Stage},
+    commands::{
+        act, agents, asks, carry_on, diagnostics, enclosed, host_config, inspect, no_tools, project, resume, run,
+        serve, ui, watch,
+    },
+    process::{descriptors, detach},
+    setup::{agent_files, default_store},
+    terminal::{hints, output},
 };
 
 /// Whether all went well (exit code 0) or not (1). An error is exit code 2.
@@ -67,7 +47,7 @@ fn main() {
         hints::name_the_store(&cli.options);
     }
     cli.options.names_agents = matches.value_source("agents") != Some(ValueSource::DefaultValue);
-    setup::raise_descriptor_limit();
+    descriptors::raise_limit();
     let verdict = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|tasks| {
         let verdict = tasks.block_on(dispatch(cli, &matches));
         tasks.shutdown_timeout(TIME_TO_CLOSE);
@@ -114,7 +94,7 @@ async fn dispatch(Cli { options, command }: Cli, matches: &ArgMatches) -> Verdic
         Command::Mcp(_) if let Some(agent) = Enclosing::agent() => enclosed::mcp(&agent).await?,
         Command::Mcp(_) if Enclosing::agent_id().is_some() => no_tools::serve("This agent may not spawn.").await?,
         Command::Mcp(mcp)
-            if mcp.project.is_some() && !agents::folders(&options).iter().any(|folder| folder.exists()) =>
+            if mcp.project.is_some() && !agent_files::folders(&options).iter().any(|folder| folder.exists()) =>
         {
             no_tools::serve("This project has no agent files.").await?;
         }

@@ -12,7 +12,7 @@ use subagents::{
 };
 
 use self::timeline::Table;
-use crate::describe;
+use crate::terminal::describe;
 
 pub fn document(title: &str, head: Markup, body: Markup) -> Markup {
     html! {

@@ -9,7 +9,7 @@ use subagents::{
     observe::{AgentStatus, Stretch, Timeline, Totals},
 };
 
-use crate::{describe, output::brief};
+use crate::terminal::{describe, output::brief};
 
 /// Of one agent, the latest.
 const MOST_BARS: usize = 200;

@@ -1,0 +1,56 @@
+//! `agents`: the agent files, and the tools that each agent would get.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use subagents::{Access, files::AgentFile};
+
+use crate::{
+    Verdict,
+    args::Options,
+    setup::{agent_files, offer::Offer, runners},
+    terminal::output::{self, brief},
+};
+
+pub async fn list(options: &Options, mcp_configs: &[PathBuf]) -> Verdict {
+    let folder = agent_files::load(options, |_, _| true)?;
+    let tools = runners::host_tools(mcp_configs).await?;
+    let offer = |file: &AgentFile| Offer::of(file, file.spec(), &Access::of(file.spec()), &tools);
+    if options.json {
+        output::json(&folder.agents().iter().map(|file| to_json(file, offer(file))).collect::<Value>())?;
+    } else if folder.agents().is_empty() {
+        output::note(agent_files::no_agents(options));
+    } else {
+        let rows = folder.agents().iter().map(|file| row(file, offer(file)));
+        output::lines(output::table(["NAME", "RUNS", "TOOLS", "DESCRIPTION"], rows))?;
+    }
+    Ok(!folder.problems().iter().any(|problem| problem.is_error))
+}
+
+fn to_json(file: &AgentFile, offer: Option<Offer>) -> Value {
+    let spec = file.spec();
+    json!({
+        "name": spec.name(), "description": spec.description(), "instructions": spec.get_instructions(),
+        "model": spec.get_model(), "tools": file.tools(), "file": file.path().to_string_lossy(),
+        "gets": offer.as_ref().map(|offer| &offer.gets), "lacks": offer.as_ref().map(|offer| &offer.lacks),
+    })
+}
+
+fn row(file: &AgentFile, offer: Option<Offer>) -> [String; 4] {
+    let spec = file.spec();
+    let runs = match spec.get_command() {
+        [] if !spec.get_acp().is_empty() => format!("acp {}", spec.get_acp().join(" ")),
+        [] => format!("model {}", spec.get_model().unwrap_or("inherit")),
+        words => words.join(" "),
+    };
+    let tools = match (offer, file.tools()) {
+        (Some(Offer { gets, lacks }), _) => {
+            let gets = if gets.is_empty() { "none".into() } else { brief(&gets.join(", "), 30) };
+            if lacks.is_empty() { gets } else { format!("{gets} (not {})", brief(&lacks.join(", "), 30)) }
+        }
+        (None, None) => "all".into(),
+        (None, Some([])) => "none".into(),
+        (None, Some(tools)) => brief(&tools.join(", "), 24),
+    };
+    [brief(spec.name(), 100), brief(&runs, 24), tools, brief(spec.description(), 60)]
+}

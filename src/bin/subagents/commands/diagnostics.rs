@@ -1,0 +1,110 @@
+//! `diagnostics`: what is wrong comes first.
+
+use std::time::Duration;
+
+use console::style;
+use subagents::{
+    Operator,
+    observe::{Diagnostics, Finding, TurnInfo},
+};
+
+use crate::{
+    Failure,
+    args::Options,
+    setup::store::Mode,
+    terminal::{
+        describe, hints,
+        output::{self, safe},
+    },
+};
+
+const TURNS_SHOWN: usize = 20;
+
+pub async fn show(options: &Options, agent: &str, silence: Duration) -> Result<(), Failure> {
+    let snapshot = snapshot(options, agent, silence).await?;
+    Ok(if options.json { output::json(&snapshot) } else { output::lines(lines(snapshot)) }?)
+}
+
+pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Result<Diagnostics, Failure> {
+    let mut store = options.open(Mode::ReadOnly).await?;
+    let observer = Operator::shared(store.clone()).observer();
+    let id = observer.resolve(agent).await?;
+    // Asking a live owner takes a letter through the store. One that we may not write still has the journal.
+    if observer.root_of(id).await?.owner.is_some() {
+        store = options.open(Mode::Existing).await.unwrap_or(store);
+    }
+    let operator = Operator::shared(store).silent_after(silence);
+    let mut snapshot = operator.diagnostics(id).await?;
+    let remedies = snapshot.findings.iter_mut().map(|finding| &mut finding.remedy);
+    for remedy in remedies.chain(&mut snapshot.next_actions) {
+        *remedy = hints::complete(remedy);
+    }
+    let _ = tokio::time::timeout(Duration::from_secs(1), operator.leave()).await;
+    Ok(snapshot)
+}
+
+fn millis(millis: u64) -> String {
+    describe::time(Duration::from_millis(millis))
+}
+
+fn lines(mut snapshot: Diagnostics) -> Vec<String> {
+    let mut lines: Vec<String> = snapshot.findings.iter().map(finding).collect();
+    if lines.is_empty() {
+        lines.push("Nothing is stuck.".into());
+    }
+    let (slots, queue) = (&snapshot.slots, &snapshot.queue);
+    let owner = match (snapshot.owner, snapshot.live) {
+        (Some(owner), true) => format!("{owner}, with a commit lag of {}", millis(snapshot.commit_lag_ms)),
+        (Some(owner), false) => format!("{owner}, which did not answer; this is from the journal"),
+        (None, _) => "no owner; this is from the journal".into(),
+    };
+    let oldest =
+        if queue.waiting > 0 { format!(" (the first for {})", millis(queue.oldest_ms)) } else { String::new() };
+    lines.extend([
+        format!("\nOwner    {owner}"),
+        format!("Agents   {}", describe::counts(&snapshot.descendants)),
+        format!(
+            "Slots    {} of {} under this parent, {} of {} in the tree",
+            slots.running, slots.max_running, slots.tree_running, slots.max_tree_running
+        ),
+        format!(
+            "Queue    {} for a slot{oldest}, {} suspended, {} to retry",
+            queue.waiting, queue.suspended, queue.retrying
+        ),
+        format!("Waiters  {}", snapshot.waiters),
+    ]);
+    if let Some(at) = queue.next_wake {
+        lines.push(format!("Timers   the first ends at {at}"));
+    }
+    if snapshot.usage.calls() > 0 {
+        lines.push(format!("Used     {} calls, {}", snapshot.usage.calls(), describe::usage(snapshot.usage)));
+    }
+    if !snapshot.turns.is_empty() {
+        snapshot.turns.sort_by_key(|turn| std::cmp::Reverse(turn.silent_ms / 1000));
+        let rows = snapshot.turns.iter().take(TURNS_SHOWN).map(turn);
+        lines.push(String::new());
+        lines.extend(output::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN", "DOING"], rows));
+        let more = snapshot.turns.len().saturating_sub(TURNS_SHOWN);
+        if more > 0 {
+            lines.push(format!("and {more} more; --json has them all"));
+        }
+    }
+    lines
+}
+
+fn finding(finding: &Finding) -> String {
+    let agent = finding.agent.map(|agent| format!(" {}", agent.short())).unwrap_or_default();
+    format!("{}{agent}: {}\n  {}", style(finding.kind).red().bold(), safe(&finding.detail), safe(&finding.remedy))
+}
+
+fn turn(turn: &TurnInfo) -> [String; 7] {
+    [
+        turn.id.short(),
+        describe::label(Some(&turn.agent), turn.name.as_deref(), 0),
+        turn.state.to_string(),
+        millis(turn.age_ms),
+        millis(turn.silent_ms),
+        turn.deadline_in_ms.map(millis).unwrap_or_default(),
+        output::brief(&describe::doing(&turn.waits_for, &turn.activity), 80),
+    ]
+}

@@ -1,0 +1,72 @@
+//! The list of roots, the latest to change first.
+
+use std::cmp::Reverse;
+
+use maud::{Markup, html};
+use subagents::{
+    Labels, Result,
+    observe::{Observer, Overview},
+};
+
+use super::view::Shown;
+use crate::{
+    html::{counts, status, timeline::clock},
+    setup::remembered,
+    terminal::{
+        describe,
+        output::{brief, safe},
+    },
+};
+
+const MOST_SHOWN: usize = 200;
+
+pub async fn list(observer: &Observer, search: &str) -> Result<Shown> {
+    let (mut trees, mut errors) = (Vec::new(), Vec::new());
+    for tree in observer.overviews().await? {
+        match tree {
+            Ok(tree) => trees.extend(is_found(&tree, search).then_some(tree)),
+            Err(error) => errors.push(error),
+        }
+    }
+    trees.sort_by_key(|tree| Reverse(tree.root.updated));
+    let body = html! {
+        h1 { "Roots" }
+        form #search role="search" action="." {
+            input type="search" name="q" value=(search) placeholder="A name, or a label such as user=ada" aria-label="Search roots";
+            button { "Search" }
+        }
+        @for error in errors { p .failed { (safe(&error.to_string())) } }
+        @if trees.is_empty() {
+            p .quiet { @if search.trim().is_empty() { "There is none yet. `subagents run` makes one." } @else { "None matches." } }
+        } @else {
+            table .roots {
+                thead { tr { th { "Root" } th { "Status" } th { "Agents" } th .number { "Used" } th .number { "Changed" } } }
+                tbody { @for tree in trees.iter().take(MOST_SHOWN) { (row(tree)) } }
+            }
+        }
+        @if trees.len() > MOST_SHOWN { p .quiet { (trees.len() - MOST_SHOWN) " more are not shown; search to find one." } }
+    };
+    Ok(Shown { title: "Roots".into(), body })
+}
+
+fn is_found(tree: &Overview, search: &str) -> bool {
+    let labels: String = tree.labels.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+    let text = format!("{}{labels}", tree.root.name).to_lowercase();
+    search.to_lowercase().split_whitespace().all(|word| text.contains(word))
+}
+
+fn row(tree: &Overview) -> Markup {
+    html! {
+        tr #(tree.root.id) {
+            td { a href={ "tree/" (tree.root.id) } { (brief(&tree.root.name, 200)) } " " (labels(&tree.labels)) }
+            td { (status(tree.status, tree.reason)) }
+            td { (counts(&tree.statuses)) @if tree.open_asks > 0 { span .status.asking { (tree.open_asks) " to answer" } } }
+            td .number { (describe::usage(tree.usage)) }
+            td .number.quiet { (clock(tree.root.updated)) }
+        }
+    }
+}
+
+pub fn labels(labels: &Labels) -> Markup {
+    html! { @for (key, value) in labels.iter().filter(|(key, _)| *key != remembered::LABEL) { span .label { (brief(key, 60)) "=" (brief(value, 60)) } " " } }
+}

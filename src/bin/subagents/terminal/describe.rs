@@ -1,0 +1,157 @@
+//! Agents, times, costs and events in words, as every command shows them. All results are safe to print.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use console::{Color, style};
+use subagents::{
+    AgentId, QueueReason, Status, Text, Usage, WaitsFor, Workspace,
+    lifecycle::{Event, Record},
+    observe::AgentStatus,
+};
+
+use super::output::brief;
+
+pub fn colour(status: Status) -> Color {
+    match status {
+        Status::Running => Color::Cyan,
+        Status::Queued => Color::Blue,
+        Status::Completed => Color::Green,
+        Status::Failed | Status::Detached => Color::Red,
+        Status::TimedOut | Status::Cancelled => Color::Yellow,
+        Status::Closed => Color::Magenta,
+    }
+}
+
+pub fn plain_status(status: Status, reason: Option<QueueReason>) -> String {
+    reason.map_or_else(|| status.to_string(), |reason| format!("{status} ({reason})"))
+}
+
+pub fn status(status: Status, reason: Option<QueueReason>) -> String {
+    style(plain_status(status, reason)).fg(colour(status)).to_string()
+}
+
+/// The type and the display name, indented by depth.
+pub fn label(agent: Option<&str>, name: Option<&str>, depth: usize) -> String {
+    let words: Vec<String> = [agent, name].into_iter().flatten().map(|text| brief(text, 40)).collect();
+    format!("{}{}", "  ".repeat(depth), words.join(" "))
+}
+
+pub fn agent(agent: &AgentStatus, top: &AgentStatus) -> String {
+    label(agent.agent.as_deref(), agent.name.as_deref(), agent.depth - top.depth)
+}
+
+pub fn time(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{}ms", time.as_millis()),
+        seconds @ 1..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ 3600..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+pub fn cost(usage: Usage) -> String {
+    match usage.unpriced_calls() {
+        // A command may well have cost something.
+        0 if usage.calls() == 0 => "unknown".into(),
+        0 => format!("${:.4}", usage.cost_usd()),
+        all if all == usage.calls() => "unpriced".into(),
+        some => format!("${:.4} + {some} unpriced", usage.cost_usd()),
+    }
+}
+
+/// `count` is a part of `usage`.
+pub fn tokens(count: u64, usage: Usage) -> String {
+    match usage.uncounted_calls() {
+        all if all == usage.calls() => "unknown".into(),
+        0 => count.to_string(),
+        _ => format!("over {count}"),
+    }
+}
+
+/// Empty if no model was called.
+pub fn usage(usage: Usage) -> String {
+    if usage.calls() == 0 {
+        String::new()
+    } else {
+        format!("{} tokens, {}", tokens(usage.tokens(), usage), cost(usage))
+    }
+}
+
+pub fn counts(counts: &BTreeMap<Status, usize>) -> String {
+    let parts = counts.iter().filter(|&(_, &count)| count > 0).map(|(status, count)| format!("{count} {status}"));
+    Some(parts.collect::<Vec<String>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("none".into())
+}
+
+/// It has yet to be made safe to print.
+pub fn workspace(workspace: &Workspace) -> String {
+    let files = if workspace.files_changed == 1 { "file" } else { "files" };
+    let problem =
+        workspace.problem.as_ref().map(|problem| format!("; not all is saved: {problem}")).unwrap_or_default();
+    let kept = match &workspace.kept[..] {
+        _ if workspace.problem.is_some() => String::new(),
+        [] => String::new(),
+        [one] => format!("; what it set aside is kept as {one}"),
+        several => format!("; what it set aside is kept as {} refs, which --json names", several.len()),
+    };
+    format!("{}: {} {files} changed{problem}{kept}", workspace.branch, workspace.files_changed)
+}
+
+/// What an agent waits for, and what it last did. It has yet to be made safe to print.
+pub fn doing(waits_for: &Option<WaitsFor>, activity: &Option<Text>) -> String {
+    match (waits_for, activity) {
+        (Some(waits_for), Some(activity)) => format!("{waits_for}, after: {activity}"),
+        (Some(waits_for), None) => waits_for.to_string(),
+        (None, activity) => activity.as_deref().unwrap_or_default().into(),
+    }
+}
+
+/// One line of the journal of `owner`. Any other agent is named.
+pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
+    let detail = match record.event() {
+        event if let Some(ending) = event.ending() => {
+            let text = ending.error().or(ending.output()).unwrap_or_default();
+            format!("{} ({}) {}", ending.outcome(), ending.stop_reason(), brief(text, width))
+        }
+        Event::Opened { name: text, .. }
+        | Event::Spawned { input: text, .. }
+        | Event::Sent { text, .. }
+        | Event::Received { text, .. }
+        | Event::Said { text, .. }
+        | Event::Progressed { text, .. }
+        | Event::Noted { json: text, .. }
+        | Event::Transcribed { json: text, .. }
+        | Event::Answered { json: text, .. }
+        | Event::Retrying { error: text, .. } => brief(text, width),
+        Event::Pinned { version, spec, .. } => brief(&format!("{} {version:.19}", spec.name()), width),
+        Event::Suspended { reason, output, .. } => format!("({reason}) {}", brief(output, width)),
+        Event::Started { turn_id, .. } => format!("turn {turn_id}"),
+        Event::Used { usage: used, .. } => usage(**used),
+        Event::Asked { ask, .. } => brief(ask.prompt(), width),
+        Event::Stepped { name, json, .. } => brief(&format!("{name} = {json:.1000}"), width),
+        Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(name, width)),
+        Event::Parked { limit: Some(limit), .. } | Event::AtGate { limit: Some(limit), .. } => {
+            brief(&WaitsFor::Limit(limit.clone()).to_string(), width)
+        }
+        Event::Parked { reason, .. } => format!("({reason})"),
+        Event::Resolved { ask, json, .. } => {
+            format!("ask {ask}: {}", brief(json.as_deref().unwrap_or("no answer"), width))
+        }
+        Event::Acted { pieces, .. } => brief(&pieces.iter().map(ToString::to_string).collect::<String>(), width),
+        Event::AtGate { gate, .. } => brief(gate.as_deref().unwrap_or("(no longer)"), width),
+        Event::Placed { workspace: Some(workspace), .. } | Event::Left { workspace: Some(workspace), .. } => {
+            brief(&self::workspace(workspace), width)
+        }
+        Event::Hosted { worker, .. } => worker.map_or("by any worker".into(), |worker| format!("by {worker}")),
+        Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
+        Event::Replaced { by, .. } => format!("by {}", by.short()),
+        Event::Resuspended { reason, .. } => format!("({reason})"),
+        Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
+        Event::Took { messages, .. } | Event::Delivered { messages, .. } | Event::Withdrawn { messages, .. } => {
+            format!("{} from its inbox", messages.len())
+        }
+        _ => String::new(),
+    };
+    let child = if Some(record.agent()) == owner { String::new() } else { format!("{} ", record.agent().short()) };
+    format!("{child}{} {detail}", record.event().name()).trim_end().into()
+}
