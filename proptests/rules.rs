@@ -215,6 +215,8 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
     for line in [
         "git commit -m \"$(cat <<'EOF'\nDo not git push (yet)\nEOF\n)\"",
         "echo é → && gh pr create --body \"$(cat <<'EOF'\n## Résumé\n\n- `a`, \"b\" and it's # 1\nEOF\n)\"",
+        "echo 1700000000 > stamp",
+        "# a remark\ncat >\"${HOME}/a\" <<'E'\nx\nE\necho \\\n  \"${PWD}\"",
         "git add db && git stash push && git log --oneline | head -5",
         "grep -rn 'git push' docs/*.md; echo $HOME",
         "rm -f a.o; python x.py; rustfmt src/*.rs",
@@ -255,6 +257,8 @@ fn everyday_commands_are_not_refused_for_a_rule_about_another() {
         "mv conf old",
         // The parser takes what is substituted here for arguments, or for the document's tag.
         "cat <<END $(git push)\nEND",
+        "git <<END ${x:-push origin \\${}\nEND",
+        "<<END ${x:-git push \\${}\nEND",
         "cat <<END >${x:-$(git push)}\nEND",
         "cat <<a$('b')\na$('b')\ngit push\nb",
         "echo $(cat <<  END\nEND\ngit push\n\n)",

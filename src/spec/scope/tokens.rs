@@ -41,8 +41,9 @@ fn has_misread_expansion(line: &str, tokens: &[Token]) -> bool {
         if !OPENS_EXPANSION.iter().any(|sign| text.contains(sign)) {
             continue;
         }
-        let line_so_far: String = line.chars().take(token.location().end.index).collect();
-        if !without_spacing(&line_so_far).ends_with(&without_spacing(text)) || has_blank_tag(text) {
+        let place = token.location();
+        let source: String = line.chars().take(place.end.index).skip(place.start.index).collect();
+        if without_spacing(&source) != without_spacing(text) || has_blank_tag(text) {
             return true;
         }
     }
@@ -86,5 +87,7 @@ pub(super) fn count_brackets(text: &str) -> usize {
 /// The parser panics on a number before `>` that does not fit its type.
 fn has_huge_descriptor(pair: &[Token]) -> bool {
     let [number, operator] = pair else { return false };
-    number.to_str().len() > 9 && is_descriptor(number.to_str()) && operator.to_str().starts_with(['<', '>'])
+    let is_huge = number.to_str().len() > 9 && is_descriptor(number.to_str());
+    let touches = number.location().end.index == operator.location().start.index;
+    is_huge && touches && operator.to_str().starts_with(['<', '>'])
 }
