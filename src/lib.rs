@@ -99,11 +99,11 @@ pub use self::{
     gate::Gate,
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
-    lead::{AgentType, Call, Group, Keyed},
+    lead::{AgentType, Call, Group, Keyed, Permit},
     lifecycle::public::*,
     runner::Prices,
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
-    session::{Emitted, Permit, Runner, Session, Turn, TurnError, TurnResult},
+    session::{Emitted, Runner, Session, Turn, TurnError, TurnResult},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
         Rule, ToolSet, Tools, Version, files, narrow,

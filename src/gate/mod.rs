@@ -3,6 +3,7 @@
 //! Each gate is one [`Ledger`] in the store, which a worker reads, updates and swaps back if nobody else has meanwhile.
 
 mod ledger;
+mod messages;
 mod restraint;
 mod usage_limit;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     ledger::{Claim, Ledger, Want},
+    messages::{Admission, GateMessage, Grant, Request, Verdict, Waiter},
     restraint::Restraint,
     usage_limit::{Report, UsageLimit},
 };

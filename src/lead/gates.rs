@@ -6,13 +6,12 @@ use tokio::sync::oneshot;
 
 use crate::{
     Error, Permit, Result, Text, Turn,
-    gate::is_gate_name,
+    gate::{Admission, GateMessage, Request, Waiter, is_gate_name},
     lifecycle::{
         command::Verb,
         lead::{GateWait, LimitWait},
     },
     session::Awaited,
-    session::permit::{Admission, GateMessage, Request, Waiter},
 };
 
 /// A limit that ends sooner is not worth dropping the run for.
@@ -76,7 +75,7 @@ impl Turn {
         let mut known_limit = None;
         loop {
             match self.stand_in_line(&gate, is_for_service, known_limit).await? {
-                Admission::Permit(permit) => return Ok(permit.held_by(self)),
+                Admission::Granted(grant) => return Ok(Permit::new(grant, self.clone())),
                 Admission::Limited(limit) => {
                     known_limit = Some(LimitWait { gate: gate.clone(), until: limit.until, why: limit.why });
                 }

@@ -5,10 +5,12 @@ mod asks;
 mod gates;
 mod group;
 mod name;
+mod permit;
 mod steps;
 mod typed;
 
 pub use self::{
     group::{Group, Keyed},
+    permit::Permit,
     typed::{AgentType, Call},
 };

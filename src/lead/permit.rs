@@ -1,4 +1,4 @@
-//! A permit, and what turns say to their Runtime's gatekeeper.
+//! The permit that a turn holds at a gate.
 
 use std::{
     fmt,
@@ -6,11 +6,9 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{mpsc, oneshot};
-
 use crate::{
-    AgentId, Result, Text, Timestamp, Turn,
-    gate::{Report, UsageLimit},
+    Text, Turn,
+    gate::{Grant, Report, Request, Verdict},
     text::head,
     time::millis,
 };
@@ -25,38 +23,27 @@ const REFUSAL_BYTES: usize = 2_000;
 /// Leave to pass a gate. Dropping it gives it back, as does the death of its process.
 #[must_use = "a permit is given back when it is dropped"]
 pub struct Permit {
-    gate: Text,
-    /// Counts the gate's permits in this process.
-    number: u64,
-    gatekeeper: mpsc::UnboundedSender<GateMessage>,
-    /// `None` until it has reached its turn.
-    holder: Option<Turn>,
+    grant: Grant,
+    holder: Turn,
     has_verdict: AtomicBool,
 }
 
 impl Permit {
-    pub(crate) fn new(gate: Text, number: u64, gatekeeper: mpsc::UnboundedSender<GateMessage>) -> Self {
-        Self { gate, number, gatekeeper, holder: None, has_verdict: AtomicBool::new(false) }
-    }
-
-    pub(crate) fn held_by(mut self, turn: &Turn) -> Self {
-        self.holder = Some(turn.clone());
-        self
+    pub(super) fn new(grant: Grant, holder: Turn) -> Self {
+        Self { grant, holder, has_verdict: AtomicBool::new(false) }
     }
 
     /// Has the gate give no permit, to anybody, for this long, and at most five minutes.
     pub fn pause_gate(&self, time: Duration) {
-        self.send(Request::Pause { ms: millis(time.min(LONGEST_PAUSE)) });
+        self.grant.send(Request::Pause { ms: millis(time.min(LONGEST_PAUSE)) });
     }
 
     /// Says that the service works. If it had a limit, the turns that wait for it now follow, without waiting for this
     /// permit to be dropped.
     pub fn succeeded(&self) {
         if !self.has_verdict.swap(true, SeqCst) {
-            if let Some(turn) = &self.holder {
-                turn.live.parking.note_service();
-            }
-            self.send(Request::Verdict { permit: self.number, verdict: Verdict::Works });
+            self.holder.live.parking.note_service();
+            self.grant.send(Request::Verdict { permit: self.grant.number, verdict: Verdict::Works });
         }
     }
 
@@ -88,66 +75,27 @@ impl Permit {
     }
 
     fn to_store(&self, why: &str, most_bytes: usize) -> Text {
-        let masked = self.holder.as_ref().map(|turn| turn.mask(why)).unwrap_or_default();
+        let masked = self.holder.mask(why);
         head(masked.trim(), most_bytes).into()
     }
 
     fn end(self, verdict: Verdict) {
         self.has_verdict.store(true, SeqCst);
-        self.send(Request::Verdict { permit: self.number, verdict });
-    }
-
-    fn send(&self, request: Request) {
-        let _ = self.gatekeeper.send(GateMessage { gate: self.gate.clone(), request });
+        self.grant.send(Request::Verdict { permit: self.grant.number, verdict });
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         // A turn that was stopped has not found out whether the service works.
-        if self.holder.as_ref().is_some_and(|turn| !turn.cancellation().is_cancelled()) {
+        if !self.holder.cancellation().is_cancelled() {
             self.succeeded();
         }
-        self.send(Request::Leave { permit: self.number });
     }
 }
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").field("gate", &self.gate).finish_non_exhaustive()
+        f.debug_struct("Permit").field("gate", &self.grant.gate).finish_non_exhaustive()
     }
-}
-
-pub(crate) struct GateMessage {
-    pub gate: Text,
-    pub request: Request,
-}
-
-pub(crate) enum Request {
-    Enter { tree: AgentId, priority: i16, waiter: Waiter },
-    Leave { permit: u64 },
-    Pause { ms: u64 },
-    Verdict { permit: u64, verdict: Verdict },
-}
-
-/// What the holder of a permit has found out about the service.
-pub(crate) enum Verdict {
-    Works,
-    Limited(Report),
-    Throttled(Report),
-    Refused(Text),
-}
-
-pub(crate) struct Waiter {
-    pub reply: oneshot::Sender<Result<Admission>>,
-    /// It needs no definition of the gate, and is told of a limit.
-    pub is_for_service: bool,
-    /// The end of the pause that it has been told of.
-    pub known_until: Option<Timestamp>,
-}
-
-pub(crate) enum Admission {
-    Permit(Permit),
-    /// The waiter is no longer in line.
-    Limited(UsageLimit),
 }

@@ -13,13 +13,12 @@ use tokio::{
 
 use super::context::Context;
 use crate::{
-    AgentId, Error, Permit, Result, Text, Timestamp, WorkerId,
-    gate::{Claim, Ledger, Report, Restraint, UsageLimit, Want},
-    ownership::{Input, backoff::Backoff},
-    session::{
-        doubting,
-        permit::{Admission, GateMessage, Request, Verdict, Waiter},
+    AgentId, Error, Result, Text, Timestamp, WorkerId,
+    gate::{
+        Admission, Claim, GateMessage, Grant, Ledger, Report, Request, Restraint, UsageLimit, Verdict, Waiter, Want,
     },
+    ownership::{Input, backoff::Backoff},
+    session::doubting,
     store::gates,
     time::{millis, words},
 };
@@ -238,7 +237,8 @@ impl Side {
 
     fn admit(&mut self, want: Want, name: &Text, context: &Context) {
         // If the waiter has gone, so does the permit, and it says so.
-        let permit = Permit::new(name.clone(), self.next_permit, context.common.gatekeeper.clone());
+        let grant =
+            Grant { gate: name.clone(), number: self.next_permit, gatekeeper: context.common.gatekeeper.clone() };
         self.next_permit += 1;
         self.held += 1;
         let Some(line) = self.lines.get_mut(&(want.tree, want.priority)) else { return };
@@ -246,7 +246,7 @@ impl Side {
         line.order = want.order;
         self.next_order = want.order + 1;
         if let Some(waiter) = line.waiters.pop_front() {
-            let _ = waiter.reply.send(Ok(Admission::Permit(permit)));
+            let _ = waiter.reply.send(Ok(Admission::Granted(grant)));
         }
     }
 

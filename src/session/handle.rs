@@ -12,9 +12,10 @@ use parking_lot::Mutex;
 use ractor::ActorCell;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{emitted::Subscribers, permit::GateMessage};
+use super::emitted::Subscribers;
 use crate::{
     AgentId, Error, Limits, Result, Text,
+    gate::GateMessage,
     id::RunId,
     lifecycle::{
         command::{CallId, Command, Exit, Reply, RunClock},

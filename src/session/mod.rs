@@ -7,7 +7,6 @@ mod fill;
 mod handle;
 mod live_turn;
 mod parking;
-pub(crate) mod permit;
 mod receipts;
 mod replay;
 mod retry;
@@ -30,7 +29,6 @@ pub(crate) use self::{
 };
 pub use self::{
     emitted::Emitted,
-    permit::Permit,
     runner::{Runner, TurnResult},
     turn::Turn,
     turn_error::TurnError,

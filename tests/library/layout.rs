@@ -43,6 +43,17 @@ impl Visit<'_> for NamedPaths {
         syn::visit::visit_path(self, path);
     }
 
+    /// The parser does not look into a macro's arguments. As text, they have a blank between any two tokens.
+    fn visit_macro(&mut self, call: &syn::Macro) {
+        self.visit_path(&call.path);
+        let text = call.tokens.to_string().replace(" :: ", "::");
+        for word in text.split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter)) {
+            if word.contains("::") {
+                self.0.push(word.split("::").map(String::from).collect());
+            }
+        }
+    }
+
     fn visit_item_mod(&mut self, module: &syn::ItemMod) {
         if module.ident != "tests" {
             syn::visit::visit_item_mod(self, module);
@@ -75,16 +86,22 @@ fn documented_folders(parent: &str) -> Vec<String> {
     rows.map(|(folder, _)| folder.to_owned()).collect()
 }
 
-/// The module that each name at the crate's root comes from.
-fn homes_of_exports() -> BTreeMap<String, String> {
+/// The child module that each name which this file exports comes from.
+fn exports_of(file: &str) -> BTreeMap<String, String> {
     let mut homes = BTreeMap::new();
-    for path in paths_in(&in_crate("src/lib.rs")) {
+    for path in paths_in(&in_crate(file)) {
         if let [start, module, .., name] = &path[..]
             && start == "self"
         {
             homes.insert(name.clone(), module.clone());
         }
     }
+    homes
+}
+
+/// The module that each name at the crate's root comes from.
+fn homes_of_exports() -> BTreeMap<String, String> {
+    let mut homes = exports_of("src/lib.rs");
     // The root exports these with a `*`.
     for path in paths_in(&in_crate("src/lifecycle/mod.rs")) {
         if let [start, .., name] = &path[..]
@@ -155,21 +172,35 @@ fn the_pure_machines_use_no_clock_task_file_or_random_number() {
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
-/// The other files of its folder that each file imports from.
+/// The other files of its folder that each file names, also through the folder's or the crate's exports.
 fn siblings_used(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let module = folder.rsplit('/').next().unwrap();
+    let exports = exports_of(&format!("{folder}/mod.rs"));
+    let homes = homes_of_exports();
     let mut used = BTreeMap::new();
     for file in files_below(folder) {
-        let name = file.file_stem().unwrap().to_str().unwrap().to_owned();
-        let imports = paths_in(&file).into_iter().filter(|path| path.len() > 1 && path[0] == "super");
-        if name != "mod" && file.parent() == Some(&in_crate(folder)) {
-            used.insert(name, imports.map(|path| path[1].clone()).collect());
+        let own_name = file.file_stem().unwrap().to_str().unwrap().to_owned();
+        if own_name == "mod" || file.parent() != Some(&in_crate(folder)) {
+            continue;
         }
+        let mut siblings = BTreeSet::new();
+        for path in paths_in(&file) {
+            let name = match &path[..] {
+                [start, name, ..] if start == "super" => name,
+                [start, parent, name, ..] if start == "crate" && parent == module => name,
+                [start, name, ..] if start == "crate" && homes.get(name).is_some_and(|home| home == module) => name,
+                _ => continue,
+            };
+            siblings.insert(exports.get(name).unwrap_or(name).clone());
+        }
+        siblings.remove(&own_name);
+        used.insert(own_name, siblings);
     }
     used
 }
 
 #[test]
-fn no_modules_form_a_cycle() {
+fn the_files_of_the_runtime_and_of_the_commands_form_no_cycle() {
     for folder in
         ["src/ownership", "src/session", "src/runtime", "src/bin/subagents/setup", "src/bin/subagents/commands"]
     {
