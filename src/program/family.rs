@@ -117,3 +117,30 @@ impl Drop for Family {
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN))
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Read},
+        process::Stdio,
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_helper_outside_the_group_does_not_go_on_when_its_child_is_killed() {
+        let script = "for n in $(seq 30); do setsid sh -c '(echo up; exec sleep 60); echo survived' & done; wait";
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut family = Family::prepare(&mut command).unwrap();
+        let mut program = command.spawn().unwrap();
+        family.started(program.id()).unwrap();
+        let mut output = BufReader::new(program.stdout.take().unwrap());
+        assert_eq!(output.by_ref().lines().take(30).count(), 30);
+
+        drop(family);
+
+        assert_eq!(io::read_to_string(output).unwrap(), "");
+        assert!(!program.wait().unwrap().success());
+    }
+}

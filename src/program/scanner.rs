@@ -130,12 +130,13 @@ fn carry_out(jobs: Vec<Job>, processes: &Processes) -> Vec<Job> {
 impl Kill {
     /// Kills what this scan shows of the program. Says whether another scan is needed.
     fn strike(&mut self, processes: &Processes) -> bool {
-        let mut has_found_more = false;
-        for process in processes.of_program(&self.clues) {
-            if self.killed.insert(process.identity) {
+        let mut found = processes.of_program(&self.clues);
+        found.retain(|process| self.killed.insert(process.identity));
+        // All stand still first, or a shell could go on to its next command when its child is killed.
+        for signal in [Signal::STOP, Signal::KILL] {
+            for process in &found {
                 // It may have gone meanwhile.
-                let _ = kill_process(process.identity.id, Signal::KILL);
-                has_found_more = true;
+                let _ = kill_process(process.identity.id, signal);
             }
         }
         if self.scans == 0
@@ -144,6 +145,6 @@ impl Kill {
             let _ = kill_process_group(group, Signal::KILL);
         }
         self.scans += 1;
-        has_found_more && self.scans < MOST_SCANS_PER_KILL
+        !found.is_empty() && self.scans < MOST_SCANS_PER_KILL
     }
 }

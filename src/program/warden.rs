@@ -147,14 +147,15 @@ mod tests {
     #[test]
     fn with_ps_it_finds_a_group_a_marked_orphan_and_a_descendant_with_no_mark() {
         let helper = "sh -c 'echo up; sleep 60; echo survived'";
-        let script = format!("(setsid {helper} &); setsid env -i {helper} & env -i {helper}; echo survived");
+        let outside = format!("(setsid {helper} &); setsid env -i {helper} &");
+        let script = format!("for n in $(seq 8); do {outside} done; env -i {helper}; echo survived");
         let mark = Mark::next();
         let mut command = Command::new("sh");
         command.args(["-c", &script]).process_group(0).stdout(Stdio::piped());
         mark.set_variable(&mut command);
         let mut program = command.spawn().unwrap();
         let mut output = BufReader::new(program.stdout.take().unwrap());
-        assert_eq!(output.by_ref().lines().take(3).count(), 3);
+        assert_eq!(output.by_ref().lines().take(17).count(), 17);
 
         let table = nameless_file().unwrap();
         table.write_all_at(format!("{}\n", describe(mark, Some(Pid::from_child(&program)))).as_bytes(), 0).unwrap();

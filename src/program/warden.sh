@@ -46,6 +46,8 @@ found=$([ -n "$variables" ] && "$1")
 for group in $groups; do kill -s KILL -- "-$group"; done
 for round in 1 2 3 4 5 6 7 8 9 10; do
     [ -n "$found" ] || break
+    # All stand still first, or a shell could go on to its next command when its child is killed.
+    kill -s STOP $found
     kill -s KILL $found
     found=$("$1")
 done
