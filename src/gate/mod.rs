@@ -43,7 +43,7 @@ struct Rate {
 }
 
 impl Gate {
-    /// A gate with no limit. It can still be [paused](Permit::pause_gate).
+    /// A gate with no limit. It can still be [paused](crate::Permit::pause_gate).
     pub fn new() -> Self {
         Self::default()
     }
