@@ -1,4 +1,4 @@
-//! What does a turn.
+//! The trait for the code that runs a turn.
 
 use async_trait::async_trait;
 

@@ -83,7 +83,7 @@ impl Access {
     ) -> Option<Permission> {
         // Without a scope, the subject need not be taken apart.
         let has_scopes = self.tools.has_scopes() || self.rules.iter().any(Permissions::has_scopes);
-        let subject = subject.filter(|_| has_scopes);
+        let subject = if has_scopes { subject } else { None };
         let mut is_all_granted = true;
         let mut strictest = None;
         for part in parts_of(names, subject, folders) {

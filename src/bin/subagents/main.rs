@@ -33,14 +33,15 @@ const TIME_TO_CLOSE: Duration = Duration::from_secs(1);
 fn main() {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let has_default_store = matches.value_source("store") == Some(ValueSource::DefaultValue);
     if let Command::Mcp(mcp) = &mut cli.command
-        && let Err(error) = project::enter(mcp, matches.value_source("store") != Some(ValueSource::DefaultValue))
+        && let Err(error) = project::enter(mcp, !has_default_store)
     {
         output::note(format_args!("error: {error}"));
         std::process::exit(2);
     }
     cli.options.names_store = matches.value_source("store") == Some(ValueSource::CommandLine);
-    if matches.value_source("store") == Some(ValueSource::DefaultValue) {
+    if has_default_store {
         cli.options.store = default_store::find();
         cli.options.finds_store_from_elsewhere = std::path::Path::new(&cli.options.store).is_absolute();
     } else {
@@ -93,9 +94,7 @@ async fn dispatch(Cli { options, command }: Cli, matches: &ArgMatches) -> Verdic
         // Its flags may be those of its host's server, from settings that the agent shares with its host.
         Command::Mcp(_) if let Some(agent) = Enclosing::agent() => enclosed::mcp(&agent).await?,
         Command::Mcp(_) if Enclosing::agent_id().is_some() => no_tools::serve("This agent may not spawn.").await?,
-        Command::Mcp(mcp)
-            if mcp.project.is_some() && !agent_files::folders(&options).iter().any(|folder| folder.exists()) =>
-        {
+        Command::Mcp(mcp) if mcp.project.is_some() && !agent_files::has_folder(&options) => {
             no_tools::serve("This project has no agent files.").await?;
         }
         _ if detaches => {

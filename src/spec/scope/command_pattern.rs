@@ -55,12 +55,12 @@ impl CommandPattern {
             return true;
         }
         let mut words = command.words.clone();
-        if words.iter().any(|word| programs::is_among(word, "xargs")) {
+        if programs::is_fed_by_xargs(&words) {
             words.push(Word::unknown());
         }
         if self.stem.starts_with('*') {
-            let has_options = programs::may_run_arguments(programs::unwrapped(&words));
-            let is_hidden = has_options && words.iter().any(|word| self.could_hide_in(word));
+            let runs_arguments = programs::may_run_arguments(programs::unwrapped(&words));
+            let is_hidden = runs_arguments && words.iter().any(|word| self.could_hide_in(word));
             return is_hidden || self.matches(&join(words.iter().map(|word| &*word.text)));
         }
         programs::commands_in(&words).into_iter().any(|command| self.may_start(command))

@@ -63,6 +63,10 @@ pub(super) fn unwrapped(words: &[Word]) -> &[Word] {
     rest
 }
 
+pub(super) fn is_fed_by_xargs(words: &[Word]) -> bool {
+    words.iter().any(|word| is_among(word, "xargs"))
+}
+
 pub(super) fn may_run_arguments(program: &[Word]) -> bool {
     program.first().is_some_and(|first| !is_among(first, READERS) && !is_among(first, INERT))
 }

@@ -57,16 +57,19 @@ impl<'a> Touched<'a> {
         for redirect in &script.redirects {
             touched.add(&redirect.file, if redirect.writes { Use::Write } else { Use::Read }, script);
         }
-        let is_fed_by_xargs = |words: &[Word]| words.iter().any(|word| is_among(word, "xargs"));
         for command in &script.invocations {
             let program = programs::unwrapped(&command.words);
             for (word, how) in uses_of_arguments(program) {
                 touched.add(word, how, script);
             }
             // It is given what the other commands of the line print, which is often what they name.
-            if let Some(how) = use_of_any_file(program).filter(|_| is_fed_by_xargs(&command.words)) {
+            if programs::is_fed_by_xargs(&command.words)
+                && let Some(how) = use_of_any_file(program)
+            {
                 let others = script.invocations.iter().flat_map(|other| other.words.iter().skip(1));
-                others.filter(|word| word.text != ".").for_each(|word| touched.add(word, how, script));
+                for word in others.filter(|word| word.text != ".") {
+                    touched.add(word, how, script);
+                }
             }
         }
         touched

@@ -24,8 +24,7 @@ use crate::{
 
 /// The tree has its own specs. The folder only adds types that its agents may go on to spawn.
 pub fn folder(options: &Options) -> Result<Folder, Failure> {
-    let has_one = agent_files::folders(options).iter().any(|folder| folder.exists());
-    if has_one { agent_files::load(options, |_, _| false) } else { Ok(Folder::default()) }
+    if agent_files::has_folder(options) { agent_files::load(options, |_, _| false) } else { Ok(Folder::default()) }
 }
 
 async fn open(options: &Options, work: &Work, name: &str) -> Result<(Runtime, Session), Failure> {

@@ -19,6 +19,15 @@ pub fn folders(options: &Options) -> Vec<PathBuf> {
     if usual.is_empty() { vec![options.agents.clone()] } else { usual }
 }
 
+pub fn has_folder(options: &Options) -> bool {
+    folders(options).iter().any(|folder| folder.exists())
+}
+
+/// Whether the spec is neither a command nor a coding agent.
+pub fn is_model_agent(spec: &AgentSpec) -> bool {
+    spec.get_command().is_empty() && spec.get_acp().is_empty()
+}
+
 /// Loads the folder, and reports its bad files. Warnings are shown for the files that `heeds` picks.
 pub fn load(options: &Options, heeds: impl Fn(&Folder, &AgentFile) -> bool) -> Result<Folder, Failure> {
     let folder = files::load_all(folders(options)).map_err(|error| format!("{error}; name one with --agents"))?;
@@ -47,8 +56,9 @@ impl Work {
     /// The file's spec with `--via` and `--worktree` in it, so that they are pinned with each child.
     pub fn spec_of(&self, file: &AgentFile) -> AgentSpec {
         file.spec().clone().map_all(|mut spec: AgentSpec| {
-            let is_model_agent = spec.get_command().is_empty() && spec.get_acp().is_empty();
-            if is_model_agent && let Some(via) = &self.via {
+            if is_model_agent(&spec)
+                && let Some(via) = &self.via
+            {
                 if let Some(model) = self.model_for(&spec) {
                     spec = spec.model(model);
                 }

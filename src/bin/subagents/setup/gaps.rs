@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use subagents::{Access, AcpRunner, AgentSpec, Permission, Rule, files::Folder};
 
+use super::agent_files::is_model_agent;
 use crate::{
     args::{Budget, Work},
     terminal::output,
@@ -35,10 +36,9 @@ fn gather(folder: &Folder, spec: &AgentSpec, access: &Access, work: &Work, warni
             ));
         }
     }
-    let is_model = spec.get_acp().is_empty() && spec.get_command().is_empty();
     let is_on_a_path =
         |rule: &Rule| rule.tool() == "Read" && rule.scope().is_some() && rule.permission == Permission::Deny;
-    if is_model && access.restrictions(&[]).iter().any(is_on_a_path) {
+    if is_model_agent(spec) && access.restrictions(&[]).iter().any(is_on_a_path) {
         gaps.push("only a coding agent (--via) can be kept from one path, so it runs without its file tools".into());
     }
     warnings.extend(gaps.iter().map(|gap| format!("the agent {:?}: {gap}", spec.name())));

@@ -5,6 +5,7 @@ use subagents::{
     files::{AgentFile, Folder},
 };
 
+use super::agent_files::is_model_agent;
 use crate::terminal::output;
 
 /// What a model agent gets of the host's tools, and which of those that its file names it does not.
@@ -16,6 +17,9 @@ pub struct Offer {
 impl Offer {
     /// `None` for a command or a coding agent, which has tools of its own.
     pub fn of(file: &AgentFile, spec: &AgentSpec, access: &Access, tools: &[HostTool]) -> Option<Self> {
+        if !is_model_agent(spec) {
+            return None;
+        }
         let offered = tools.iter().filter(|tool| tool.is_for(spec) && tool.permission(access) != Permission::Deny);
         let gets: Vec<String> = offered.map(|tool| tool.name().into()).collect();
         let is_missing = |pattern: &&str| {
@@ -25,7 +29,7 @@ impl Offer {
                 .any(|tool| gets.iter().any(|name| name == tool.name()) && tool.permission(&alone) != Permission::Deny)
         };
         let lacks = file.named_tools().filter(is_missing).map(Into::into).collect();
-        (spec.get_command().is_empty() && spec.get_acp().is_empty()).then_some(Self { gets, lacks })
+        Some(Self { gets, lacks })
     }
 }
 

@@ -65,12 +65,12 @@ impl Remembered {
             return Ok(flags);
         };
         flags.folder = kept.folder;
-        flags
-            .prices
-            .splice(..0, kept.prices.into_iter().filter(|old| work.price.iter().all(|new| new.model != old.model)));
-        flags
-            .contexts
-            .splice(..0, kept.contexts.into_iter().filter(|old| work.context.iter().all(|new| new.0 != old.0)));
+        flags.prices = kept.prices;
+        flags.prices.retain(|old| work.price.iter().all(|new| new.model != old.model));
+        flags.prices.extend(work.price.clone());
+        flags.contexts = kept.contexts;
+        flags.contexts.retain(|(old, _)| work.context.iter().all(|(new, _)| new != old));
+        flags.contexts.extend(work.context.clone());
         if flags.mcp_configs.is_empty() {
             flags.mcp_configs = kept.mcp_configs.into_iter().filter(|file| file.exists()).collect();
         }
