@@ -17,11 +17,7 @@ use super::{
 };
 use crate::{
     AgentId, AgentSpec, Child, Limits, OnCrash, Result, Retry, Spawn, Status, Wait,
-    lifecycle::{
-        Record,
-        command::{Reply, Verb},
-        reconstruct, reconstruct_children,
-    },
+    lifecycle::{Record, Reply, Verb, reconstruct, reconstruct_children},
     spec::Pinned,
     summarize,
     testing::check_history,

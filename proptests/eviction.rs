@@ -9,12 +9,8 @@ use crate::{
     AgentId, AgentSpec, Input, Limits, Spawn, Status, StopReason, Timestamp, Usage, Wait, WorkerId,
     id::RunId,
     lifecycle::{
-        Record, TreeState,
-        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
-        decide::decide,
-        request::Patience,
-        view::View,
-        waiters::Waiters,
+        CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Record, Reply, TreeState, Verb, View, WaitTimeout,
+        Waiters, decide,
     },
     observe::diagnose::{Facts, Owner, diagnose},
     spec::Pinned,
@@ -94,8 +90,8 @@ impl Chooser {
         if self.below(3) == 0 {
             wait = wait.ids([self.agent(), self.agent()]);
         }
-        let patience = Patience::Millis([0, 0, 3000][self.below(3) as usize]);
-        Wait { patience, key: self.key(), tells_novelty: self.random.bool(), ..wait }
+        let timeout = WaitTimeout::Millis([0, 0, 3000][self.below(3) as usize]);
+        Wait { timeout, key: self.key(), tells_novelty: self.random.bool(), ..wait }
     }
 
     fn verb(&mut self, caller: Caller) -> Verb {
@@ -124,7 +120,7 @@ impl Chooser {
             (13, Some(view)) => Verb::NextEndingInView(view),
             // A session reads the endings of a root that has a runner only through its view.
             (14..20 | 22, Some(view)) => Verb::WaitInView(self.wait(), view),
-            (12 | 13, None) => Verb::Recv(Patience::Millis(0), self.receipt()),
+            (12 | 13, None) => Verb::Recv(WaitTimeout::Millis(0), self.receipt()),
             (14, _) => Verb::NextEnding(self.receipt()),
             (15, _) if is_turn => Verb::Finish(json!(self.text())),
             (16, _) if is_turn => Verb::Use(Usage::call(2, 3).cost(0.000_000_007)),
@@ -158,7 +154,7 @@ impl Chooser {
     fn learn(&mut self, effects: &[Effect]) {
         for effect in effects {
             match effect {
-                Effect::Start(_, order) => self.runs.push(order.run),
+                Effect::Start(_, request) => self.runs.push(request.run),
                 Effect::Answer(_, Ok(Reply::Ids(ids))) => self.agents.extend(ids),
                 Effect::Answer(_, Ok(Reply::Opened { view, .. })) => self.views.extend(view.clone()),
                 Effect::Answer(_, Ok(Reply::Children(selection))) => self.views.extend(selection.view.clone()),
@@ -182,7 +178,7 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
         let expected = plain.decide(call, command.clone(), now, worker);
         assert_eq!((&got.effects, &got.records), (&expected.effects, &expected.records), "seed {seed}: {command:?}");
         history.extend(got.records);
-        let lacks_input = |effect: &Effect| matches!(effect, Effect::Start(_, order) if order.input.is_empty());
+        let lacks_input = |effect: &Effect| matches!(effect, Effect::Start(_, request) if request.input.is_empty());
         assert!(!got.effects.iter().any(lacks_input), "seed {seed}: a run has no input");
         chooser.learn(&got.effects);
 
@@ -257,8 +253,8 @@ fn an_earlier_ending_that_the_host_never_reads_keeps_no_shelf() {
         let spawn = Verb::Spawn { requests: vec![Spawn::new("worker", "")], types };
         for verb in [spawn, Verb::Send { to: id(n), input: Input::new("more") }] {
             for effect in decide(Command::Act(Caller::Host, verb)) {
-                if let Effect::Start(_, order) = effect {
-                    decide(Command::Exit { run: order.run, exit: Exit::Returned("".into()), clock: None });
+                if let Effect::Start(_, request) = effect {
+                    decide(Command::Exit { run: request.run, exit: Exit::Returned("".into()), clock: None });
                 }
             }
         }

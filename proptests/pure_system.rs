@@ -7,12 +7,8 @@ use crate::{
     AgentId, AgentSpec, Limits, Result, StopReason, Timestamp, Usage, WorkerId,
     id::RunId,
     lifecycle::{
-        Record, TreeState,
-        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
-        decide::decide,
-        lead::{Save, Saved},
-        reconstruct,
-        waiters::Waiters,
+        CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Record, Reply, Save, Saved, TreeState, Verb,
+        Waiters, decide, reconstruct,
     },
 };
 
@@ -37,8 +33,10 @@ impl Pure {
         for effect in out.effects {
             match effect {
                 Effect::Answer(_, answer) => answers.push(answer),
-                Effect::Start(_, order) => {
-                    assert!(self.runners.insert(order.run.agent, (order.run, order.input[0].text().into())).is_none());
+                Effect::Start(_, request) => {
+                    assert!(
+                        self.runners.insert(request.run.agent, (request.run, request.input[0].text().into())).is_none()
+                    );
                 }
                 Effect::Stop(_, run) => assert_eq!(self.runners[&run.agent].0, run),
                 Effect::CheckDeadline(..) => panic!("there is no other worker"),
@@ -75,10 +73,7 @@ impl System for Pure {
                 let save = Verb::Save { name: "nap".into(), what: Save::Timer { ms: 2000 } };
                 match self.decide(Command::Act(Caller::Turn(run), save)) {
                     Ok(Reply::Saved(Saved::Timer(until))) if until > self.now => {
-                        Exit::Parked(Box::new(crate::lifecycle::command::Park {
-                            until: Some(until),
-                            ..Default::default()
-                        }))
+                        Exit::Parked(Box::new(crate::lifecycle::Park { until: Some(until), ..Default::default() }))
                     }
                     _ => return,
                 }

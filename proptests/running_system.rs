@@ -9,10 +9,7 @@ use super::{against_the_model::System, model::Act};
 use crate::{
     AgentId, AgentSpec, Limits, MemoryStore, Result, Root, Runtime, RuntimeBuilder, Session, Turn, TurnError,
     TurnResult, Usage,
-    lifecycle::{
-        Record,
-        command::{Reply, Verb},
-    },
+    lifecycle::{Record, Reply, Verb},
 };
 
 type Puppets = Arc<Mutex<BTreeMap<AgentId, (String, mpsc::UnboundedSender<Act>)>>>;

@@ -3,11 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{eviction, first_seed, simulation};
-use crate::lifecycle::{
-    Record, TreeState,
-    part::{Part, Wanted},
-    waiters::Waiters,
-};
+use crate::lifecycle::{Part, Record, TreeState, Waiters, Wanted};
 
 /// Stands in for a store.
 #[derive(Default)]

@@ -9,11 +9,8 @@ use crate::{
     AgentId, AgentSpec, Ending, Error, Input, Result, Spawn, Status, StopReason, Timestamp, TurnId, WorkerId,
     id::RunId,
     lifecycle::{
-        Event, Record, TreeState,
-        command::{CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reply, Verb},
-        decide::decide,
-        request::Patience,
-        waiters::Waiters,
+        CallId, Caller, Command, Decision, Effect, Env, Event, Exit, Open, Record, Reply, TreeState, Verb, WaitTimeout,
+        Waiters, decide,
     },
     spec::Pinned,
 };
@@ -56,7 +53,7 @@ impl Core {
     fn claim(&mut self, runner: &str) -> Vec<RunId> {
         starts(
             self.decide(Command::Offer {
-                taker: crate::lifecycle::hosts::Taker {
+                worker_info: crate::lifecycle::WorkerInfo {
                     worker: WorkerId::generate(),
                     runners: Some(vec![runner.into()]),
                     machine: None,
@@ -69,7 +66,7 @@ impl Core {
 
     /// Applies to a copy of the state a record that is numbered rightly.
     fn forge(&self, agent: AgentId, event: Event) -> Result<()> {
-        let root = &self.state[crate::lifecycle::agent::Index::ROOT];
+        let root = &self.state[crate::lifecycle::Index::ROOT];
         let known = self.state.find(agent).ok();
         let number = known.map_or(0, |index| self.state[index].journal_length()) + 1;
         let parent = known.map(|_| (root.id(), NonZeroU64::new(root.journal_length() + 1).unwrap()));
@@ -83,7 +80,7 @@ fn pin(name: &str) -> Pinned {
 }
 
 fn starts(decision: Decision) -> Vec<RunId> {
-    let start = |effect| if let Effect::Start(_, order) = effect { Some(order.run) } else { None };
+    let start = |effect| if let Effect::Start(_, request) = effect { Some(request.run) } else { None };
     decision.effects.into_iter().filter_map(start).collect()
 }
 
@@ -148,14 +145,14 @@ fn a_turn_that_starts_at_once_uses_up_a_free_slot() {
 fn a_cancel_releases_the_turns_blocked_calls() {
     let (mut core, [id]) = Core::with(["a"]);
     let run = core.claim("a")[0];
-    assert_eq!(answers(core.decide(Command::Act(Caller::Turn(run), Verb::Recv(Patience::Forever, None)))), []);
+    assert_eq!(answers(core.decide(Command::Act(Caller::Turn(run), Verb::Recv(WaitTimeout::Forever, None)))), []);
     assert_eq!(answers(core.host(Verb::Cancel(id))), [Ok(Reply::Status(Status::Cancelled)), Err(Error::TurnEnded)]);
 }
 
 #[test]
 fn a_turn_lends_its_slot_from_its_first_blocked_call_to_its_last() {
     let (mut core, [id]) = Core::with(["a"]);
-    let recv = Command::Act(Caller::Turn(core.claim("a")[0]), Verb::Recv(Patience::Forever, None));
+    let recv = Command::Act(Caller::Turn(core.claim("a")[0]), Verb::Recv(WaitTimeout::Forever, None));
     let send = Command::Act(Caller::Host, Verb::Send { to: id, input: Input::new("") });
     let steps = [&recv, &recv, &send, &send].map(|command| {
         let records = core.decide(command.clone()).records;
@@ -166,7 +163,7 @@ fn a_turn_lends_its_slot_from_its_first_blocked_call_to_its_last() {
 
 #[test]
 fn polling_an_empty_inbox_writes_nothing() {
-    assert_eq!(Core::with([]).0.host(Verb::Recv(Patience::Millis(0), Some(1))).records, []);
+    assert_eq!(Core::with([]).0.host(Verb::Recv(WaitTimeout::Millis(0), Some(1))).records, []);
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn a_host_gets_again_what_it_took_from_a_root_that_is_at_work_by_now() {
     let spawned = answers(core.host(Verb::Spawn { requests: vec![Spawn::new("a", "")], types: vec![pin("a")] }));
     let [Ok(Reply::Ids(ids))] = &spawned[..] else { panic!("{spawned:?}") };
     core.host(Verb::Cancel(ids[0]));
-    let recv = Verb::Recv(Patience::Millis(0), Some(1));
+    let recv = Verb::Recv(WaitTimeout::Millis(0), Some(1));
     let first = answers(core.host(recv.clone()));
     assert!(first[0].as_ref().unwrap().used_receipt());
     core.host(Verb::Tell(Input::new("work")));

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     Workspace,
-    lifecycle::{command::Leftovers, site::Chore},
+    lifecycle::{LateResults, WorkspaceJob},
 };
 
 fn workspace() -> Option<Box<Workspace>> {
@@ -22,8 +22,8 @@ fn placed() -> (Core, RunId) {
 #[test]
 fn a_worktree_is_owed_something_only_while_no_turn_needs_it() {
     let (mut core, run) = placed();
-    let owed = |core: &Core| Vec::from_iter(core.state.chores().map(|(_, chore)| chore));
-    let left = |put_away| Leftovers {
+    let owed = |core: &Core| Vec::from_iter(core.state.workspace_jobs().map(|(_, workspace_job)| workspace_job));
+    let left = |put_away| LateResults {
         agent: run.agent,
         start: None,
         output: None,
@@ -34,10 +34,10 @@ fn a_worktree_is_owed_something_only_while_no_turn_needs_it() {
     assert_eq!(owed(&core), []);
     for (command, expected) in [
         (Command::Act(Caller::Host, Verb::Cancel(run.agent)), None),
-        (Command::Exit { run, exit: Exit::Killed, clock: None }, Some(Chore::Save)),
-        (Command::Left(left(false).into()), None),
-        (Command::Act(Caller::Host, Verb::Close(run.agent)), Some(Chore::Remove)),
-        (Command::Left(left(true).into()), None),
+        (Command::Exit { run, exit: Exit::Killed, clock: None }, Some(WorkspaceJob::Save)),
+        (Command::HandIn(left(false).into()), None),
+        (Command::Act(Caller::Host, Verb::Close(run.agent)), Some(WorkspaceJob::Remove)),
+        (Command::HandIn(left(true).into()), None),
     ] {
         core.decide(command.clone());
         assert_eq!(owed(&core), Vec::from_iter(expected), "after {command:?}");
@@ -48,9 +48,9 @@ fn a_worktree_is_owed_something_only_while_no_turn_needs_it() {
 fn a_worktree_is_not_saved_under_a_turn_that_is_queued() {
     let (mut core, run) = placed();
     core.decide(Command::Exit { run, exit: Exit::Returned("".into()), clock: None });
-    assert_eq!(core.state.chores().count(), 1);
+    assert_eq!(core.state.workspace_jobs().count(), 1);
     core.host(Verb::Send { to: run.agent, input: Input::new("more") });
-    assert_eq!(core.state.chores().count(), 0);
+    assert_eq!(core.state.workspace_jobs().count(), 0);
 }
 
 #[test]
@@ -58,8 +58,8 @@ fn a_child_works_in_its_parents_worktree_and_on_its_machine() {
     let (mut core, run) = placed();
     let types = vec![pin("b")];
     core.decide(Command::Act(Caller::Turn(run), Verb::Spawn { requests: vec![Spawn::new("b", "")], types }));
-    let site = core.state[core.state.indexes().last().unwrap()].site().unwrap();
-    assert_eq!((site.dir().as_deref(), site.machine.as_deref()), (Some("/tree"), Some("here")));
+    let location = core.state[core.state.indexes().last().unwrap()].location().unwrap();
+    assert_eq!((location.dir().as_deref(), location.machine.as_deref()), (Some("/tree"), Some("here")));
 }
 
 #[test]
@@ -71,13 +71,10 @@ fn late_output_is_kept_after_a_cancel_and_never_replaces_a_result() {
             false => Command::Act(Caller::Host, Verb::Cancel(run.agent)),
         });
         let (agent, start, output) = (run.agent, Some(run.start), Some("late".into()));
-        core.decide(Command::Left(
-            Leftovers { agent, start, output, stderr: None, workspace: None, put_away: false }.into(),
+        core.decide(Command::HandIn(
+            LateResults { agent, start, output, stderr: None, workspace: None, put_away: false }.into(),
         ));
-        assert_eq!(
-            core.state.children(core.state[crate::lifecycle::agent::Index::ROOT].id())[0].output(),
-            Some(expected)
-        );
+        assert_eq!(core.state.children(core.state[crate::lifecycle::Index::ROOT].id())[0].output(), Some(expected));
     }
 }
 
@@ -87,7 +84,7 @@ fn an_agent_whose_worktree_is_saved_may_leave_memory() {
     let run = core.claim("a")[0];
     core.decide(Command::Act(Caller::Turn(run), Verb::Place { machine: None, checkout: None, workspace: workspace() }));
     core.decide(Command::Exit { run, exit: Exit::Returned("".into()), clock: None });
-    let left = Leftovers {
+    let left = LateResults {
         agent: run.agent,
         start: None,
         output: None,
@@ -95,18 +92,25 @@ fn an_agent_whose_worktree_is_saved_may_leave_memory() {
         workspace: workspace(),
         put_away: false,
     };
-    core.decide(Command::Left(left.into()));
+    core.decide(Command::HandIn(left.into()));
     ids.iter().for_each(|&id| drop(core.host(Verb::Cancel(id))));
     core.host(Verb::Wait(crate::Wait::all(), None));
     core.state.take_snapshot(&core.waiters);
     assert!(!core.state.all_wanted().is_empty(), "nothing left memory");
-    assert_eq!(core.state.chores().count(), 0);
+    assert_eq!(core.state.workspace_jobs().count(), 0);
 }
 
 fn left_by(run: RunId, workspace: Option<Box<Workspace>>) -> Command {
-    Command::Left(
-        Leftovers { agent: run.agent, start: Some(run.start), output: None, stderr: None, workspace, put_away: false }
-            .into(),
+    Command::HandIn(
+        LateResults {
+            agent: run.agent,
+            start: Some(run.start),
+            output: None,
+            stderr: None,
+            workspace,
+            put_away: false,
+        }
+        .into(),
     )
 }
 
@@ -136,9 +140,9 @@ fn a_suspended_leads_folder_is_saved_again_once_the_child_that_shares_it_has_gon
     core.decide(Command::Exit { run: lead, exit: Exit::Returned("".into()), clock: None });
     let child = core.claim("b")[0];
     core.host(Verb::Cancel(lead.agent));
-    assert_eq!(core.state.chores().count(), 0);
+    assert_eq!(core.state.workspace_jobs().count(), 0);
     core.decide(Command::Exit { run: child, exit: Exit::Killed, clock: None });
-    assert_eq!(core.state.chores().count(), 1);
+    assert_eq!(core.state.workspace_jobs().count(), 1);
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl Workers {
 
     pub async fn stop(self) {
         for (_, runtime) in self.running {
-            assert_eq!(runtime.leftovers(), 0, "a turn or a share of the capacity is left");
+            assert_eq!(runtime.late_results(), 0, "a turn or a share of the capacity is left");
             runtime.shutdown().await.unwrap();
         }
     }

@@ -7,10 +7,7 @@ use serde_json::Value;
 use super::name::Name;
 use crate::{
     Ask, Error, Result, Text, Turn, json,
-    lifecycle::{
-        command::{Caller, Command, Verb},
-        lead::{Save, Saved},
-    },
+    lifecycle::{Caller, Command, Save, Saved, Verb},
     session::Awaited,
     text::quote,
 };
@@ -57,7 +54,7 @@ impl Turn {
         json::check_depth("the JSON Schema", ask.schema())?;
         let caller = &self.session().caller;
         // No name of a user's has a control character.
-        let name: Text = format!("\t{}.{}", self.live.order.run.start, caller.tree.common().next_number()).into();
+        let name: Text = format!("\t{}.{}", self.live.request.run.start, caller.tree.common().next_number()).into();
         let (_hold, _withdraw) = (self.live.parking.hold(), WithdrawOnDrop { turn: self, name: name.clone() });
         let prompt = ask.prompt().to_owned();
         caller.act(Verb::Save { name: name.clone(), what: Save::Ask { ask, in_place: true } }).await?;
@@ -98,7 +95,7 @@ struct WithdrawOnDrop<'a> {
 
 impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
-        let withdraw = Command::Act(Caller::Turn(self.turn.live.order.run), Verb::WithdrawAsk(self.name.clone()));
+        let withdraw = Command::Act(Caller::Turn(self.turn.live.request.run), Verb::WithdrawAsk(self.name.clone()));
         self.turn.session().caller.tree.cast(withdraw);
     }
 }

@@ -7,10 +7,7 @@ use tokio::sync::oneshot;
 use crate::{
     Error, Permit, Result, Text, Turn,
     gate::{Admission, GateMessage, Request, Waiter, is_gate_name},
-    lifecycle::{
-        command::Verb,
-        lead::{GateWait, LimitWait},
-    },
+    lifecycle::{GateWait, LimitWait, Verb},
     session::Awaited,
 };
 
@@ -92,7 +89,7 @@ impl Turn {
 
         let (reply, admission) = oneshot::channel();
         let waiter = Waiter { reply, is_for_service, known_until: limit.as_ref().map(|limit| limit.until) };
-        let request = Request::Enter { tree: caller.tree.root(), priority: self.live.order.priority, waiter };
+        let request = Request::Enter { tree: caller.tree.root(), priority: self.live.request.priority, waiter };
         let message = GateMessage { gate: gate.clone(), request };
         caller.tree.common().gatekeeper.send(message).map_err(|_| Error::Stopped)?;
 

@@ -11,8 +11,7 @@ use super::{
     typed::{Call, output_of},
 };
 use crate::{
-    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Text, Turn, lifecycle::command::Verb, summarize,
-    text::quote,
+    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Text, Turn, lifecycle::Verb, summarize, text::quote,
 };
 
 /// One member's result.

@@ -2,10 +2,7 @@
 
 use crate::{
     Error, Result, Text, Turn,
-    lifecycle::{
-        command::Verb,
-        lead::{Save, Saved},
-    },
+    lifecycle::{Save, Saved, Verb},
     text::quote,
 };
 
@@ -36,7 +33,7 @@ impl<'a> Name<'a> {
 
     /// What an earlier run saved under it.
     pub fn earlier(&self) -> Option<Saved> {
-        self.turn.live.order.carried.as_ref()?.saved.get(&self.text).cloned()
+        self.turn.live.request.carried.as_ref()?.saved.get(&self.text).cloned()
     }
 
     /// Gives what the name stands for afterwards. That is not `what` if it was saved before.

@@ -7,9 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::name::Name;
 use crate::{
     Error, Result, Turn, TurnError,
-    lifecycle::lead::{Save, Saved},
-    session::Awaited,
-    session::step_reads,
+    lifecycle::{Save, Saved},
+    session::{Awaited, step_reads},
     text::quote,
     time::millis,
 };
@@ -71,7 +70,7 @@ impl Turn {
         let Saved::Timer(until) = name.save(Save::Timer { ms: millis(time) }).await? else { return Err(name.reused()) };
         loop {
             // The journal's clock never goes back, and it is the one that wakes the agent.
-            let left = until.since(self.session().caller.tree.common().store.now().max(self.live.order.at));
+            let left = until.since(self.session().caller.tree.common().store.now().max(self.live.request.at));
             if left.is_zero() {
                 name.keep();
                 return Ok(());

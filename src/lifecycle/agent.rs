@@ -11,7 +11,7 @@ use super::{
     AskId, Ending, Message, QueueReason, Status,
     family::Family,
     lead::{Lead, PendingAsk},
-    site::Site,
+    site::Location,
 };
 use crate::{AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId, json::is_default};
 
@@ -73,8 +73,8 @@ pub(crate) struct Options {
     /// Until its first ending, the group of its parent that it is in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: Option<Text>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub site: Option<Box<Site>>,
+    #[serde(default, skip_serializing_if = "is_default", rename = "site")]
+    pub location: Option<Box<Location>>,
     /// The worker that its turns run on, while that one lives.
     #[serde(default, skip_serializing_if = "is_default")]
     pub host: Option<WorkerId>,

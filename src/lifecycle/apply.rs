@@ -118,7 +118,7 @@ impl TreeState {
                     let lead = above.lead_mut().ok_or_else(|| record.damaged("only a turn has groups"))?;
                     lead.groups.entry(name.clone()).or_default().members.push(index);
                 }
-                let site = above.site_of_child(&details);
+                let location = above.location_of_child(&details);
                 let options = Options {
                     name: name.clone(),
                     key: key.clone(),
@@ -126,7 +126,7 @@ impl TreeState {
                     priority: details.priority.unwrap_or(above.priority()),
                     labels: details.labels,
                     group: details.group,
-                    site,
+                    location,
                     ..Options::default()
                 };
                 Agent {
@@ -271,15 +271,15 @@ impl TreeState {
                 work.fruitless_resumes = work.fruitless_resumes.saturating_add(u32::from(*crashed));
             }
             Event::Left { output: Some(_), .. } => {
-                agent.apply_to_site(&record.event);
+                agent.apply_to_location(&record.event);
                 self.place_output(index);
             }
-            Event::Placed { .. } | Event::Left { .. } => agent.apply_to_site(&record.event),
+            Event::Placed { .. } | Event::Left { .. } => agent.apply_to_location(&record.event),
             Event::Started { worker, took, .. } => {
                 let is_preparing = self.profile(index).spec().is_some_and(|spec| spec.isolation == Isolation::Worktree);
                 let deadline = self.timeout_ms(index).map(|timeout| at.plus(timeout));
                 let agent = self.agent_mut(index);
-                agent.apply_to_site(&record.event);
+                agent.apply_to_location(&record.event);
                 let work = agent.work.get_or_insert_with(|| Box::new(Work { deadline, ..Work::default() }));
                 work.wake_at = None;
                 work.release_deadline(at);

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::{
     Activity, Ask, AskId, Checkout, Child, Input, Message, OpenAsk, Record, Spawn, Status, StopReason, Wait, Workspace,
     agent::Index,
-    hosts::Taker,
+    hosts::WorkerInfo,
     lead::{Carried, GateWait, LimitWait, Save, Saved},
     profile::Profile,
-    request::Patience,
-    site::{Placement, Site},
+    request::WaitTimeout,
+    site::{Location, WorkspaceContext},
     view::View,
 };
 use crate::{AgentId, Labels, Limits, Result, Text, Timestamp, TurnId, Usage, WorkerId, id::RunId, spec::Pinned};
@@ -45,7 +45,7 @@ pub(crate) enum Command {
     Schedule,
     /// Another worker offers to run turns.
     Offer {
-        taker: Arc<Taker>,
+        worker_info: Arc<WorkerInfo>,
         count: usize,
     },
     /// A runner is gone.
@@ -55,7 +55,7 @@ pub(crate) enum Command {
         clock: Option<RunClock>,
     },
     /// What a runner left, just ahead of its exit. With no `start`, what came of a chore.
-    Left(Box<Leftovers>),
+    HandIn(Box<LateResults>),
     /// The answer to an [`Effect::CheckDeadline`]: the runner is still there, and has worked this long.
     Overdue {
         run: RunId,
@@ -72,7 +72,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Leftovers {
+pub(crate) struct LateResults {
     pub agent: AgentId,
     pub start: Option<u64>,
     pub output: Option<Text>,
@@ -151,14 +151,14 @@ pub(crate) enum Verb {
     List,
     Status(AgentId),
     Wait(Wait, Receipt),
-    Recv(Patience, Receipt),
+    Recv(WaitTimeout, Receipt),
     NextEnding(Receipt),
     /// A host's wait on a root that has a runner.
     WaitInView(Wait, View),
     /// A host's next ending of a root that has a runner.
     NextEndingInView(View),
     /// Until the root is at rest or waits for an answer.
-    Settle(Patience),
+    Settle(WaitTimeout),
     Take(Receipt),
     DismissChildMessages,
     /// The status that a return would leave the turn in.
@@ -205,36 +205,36 @@ pub(crate) enum Verb {
     /// Blocks until it is abandoned, which its caller does once it has a permit of this gate.
     WaitAtGate(GateWait),
     /// The verb, from a process that runs the turns of whom it spawns or sends to.
-    FromHost(Arc<Taker>, Box<Verb>),
+    FromHost(Arc<WorkerInfo>, Box<Verb>),
 }
 
 impl Verb {
     /// How long the verb may block, if it blocks at all.
-    pub fn patience(&self) -> Option<Patience> {
+    pub fn timeout(&self) -> Option<WaitTimeout> {
         match self {
-            Self::Wait(wait, _) | Self::WaitInView(wait, _) => Some(wait.patience),
-            Self::Recv(patience, _) | Self::Settle(patience) => Some(*patience),
-            Self::FromHost(_, verb) => verb.patience(),
+            Self::Wait(wait, _) | Self::WaitInView(wait, _) => Some(wait.timeout),
+            Self::Recv(timeout, _) | Self::Settle(timeout) => Some(*timeout),
+            Self::FromHost(_, verb) => verb.timeout(),
             Self::NextEnding(_)
             | Self::NextEndingInView(_)
             | Self::AwaitAnswer(_)
             | Self::WaitAtGate(_)
             | Self::AwaitArrival
-            | Self::ReadGroup { .. } => Some(Patience::Forever),
+            | Self::ReadGroup { .. } => Some(WaitTimeout::Forever),
             _ => None,
         }
     }
 
     /// Whether a turn lends its slot for this call.
     pub fn may_block(&self) -> bool {
-        !matches!(self, Self::AwaitArrival) && self.patience().is_some_and(|patience| patience != Patience::Millis(0))
+        !matches!(self, Self::AwaitArrival) && self.timeout().is_some_and(|timeout| timeout != WaitTimeout::Millis(0))
     }
 
     /// Does nothing to a verb that has no timeout.
     pub fn set_timeout(&mut self, millis: u64) {
         match self {
-            Self::Wait(wait, _) | Self::WaitInView(wait, _) => wait.patience = Patience::Millis(millis),
-            Self::Recv(patience, _) | Self::Settle(patience) => *patience = Patience::Millis(millis),
+            Self::Wait(wait, _) | Self::WaitInView(wait, _) => wait.timeout = WaitTimeout::Millis(millis),
+            Self::Recv(timeout, _) | Self::Settle(timeout) => *timeout = WaitTimeout::Millis(millis),
             _ => {}
         }
     }
@@ -367,7 +367,7 @@ impl From<Vec<Child>> for Reply {
 
 /// All that a worker needs to run a turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct TurnRequest {
     pub run: RunId,
     pub parent: Option<AgentId>,
     pub name: Option<Text>,
@@ -383,15 +383,15 @@ pub(crate) struct Order {
     pub endings: Vec<crate::Child>,
     pub carried: Option<Box<Carried>>,
     pub priority: i16,
-    pub site: Option<Box<Site>>,
-    pub placement: Option<Box<Placement>>,
+    pub location: Option<Box<Location>>,
+    pub workspace_context: Option<Box<WorkspaceContext>>,
 }
 
 /// What to do once the records decided with it are durable.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Effect {
     Answer(CallId, Result<Reply>),
-    Start(WorkerId, Box<Order>),
+    Start(WorkerId, Box<TurnRequest>),
     Stop(WorkerId, RunId),
     /// Asks a worker whether this turn, which looks overdue, really is. It goes by mail, behind the turn's start.
     CheckDeadline(WorkerId, RunId),

@@ -14,7 +14,7 @@ pub(super) struct Footprint {
     unreported: bool,
     has_run: bool,
     has_slot: bool,
-    has_chore: bool,
+    has_workspace_job: bool,
     /// The root has none.
     status: Option<Status>,
     /// Only for a child of the root.
@@ -41,7 +41,7 @@ impl TreeState {
             unreported: agent.unreported && !agent.is_working(),
             has_run: agent.run.is_some(),
             has_slot: agent.run.as_ref().is_some_and(|run| run.working_since.is_some()),
-            has_chore: agent.chore().is_some(),
+            has_workspace_job: agent.workspace_job().is_some(),
             status: agent.parent.map(|_| agent.status),
             outcome: if agent.parent == Some(Index::ROOT) { agent.outcome() } else { None },
             host: agent.host().filter(|_| agent.is_working() || agent.unreported),
@@ -60,7 +60,8 @@ impl TreeState {
     /// The position of its ending, if `keep_ended` may close it: that is delivered, and its runner has left all that it will.
     fn spare_since(&self, index: Index) -> Option<u64> {
         let agent = &self[index];
-        let is_done = !agent.is_working() && !agent.unreported && agent.run.is_none() && agent.chore().is_none();
+        let is_done =
+            !agent.is_working() && !agent.unreported && agent.run.is_none() && agent.workspace_job().is_none();
         let may_close = is_done && agent.parent.is_some() && !agent.status.is_final();
         (may_close && self.limits.named(Limit::KeepEnded).is_some()).then_some(agent.mark)
     }
@@ -106,14 +107,14 @@ impl TreeState {
             _ => {}
         }
 
-        match (before.has_chore, after.has_chore) {
-            (false, true) => drop(self.chores.insert(index)),
-            (true, false) => drop(self.chores.remove(&index)),
+        match (before.has_workspace_job, after.has_workspace_job) {
+            (false, true) => drop(self.workspace_jobs.insert(index)),
+            (true, false) => drop(self.workspace_jobs.remove(&index)),
             _ => {}
         }
 
         // Only a running agent is placed, so only a new host changes the lane under a ticket.
-        let (old_lane, lane) = (self.lane_under(index, before.host), self.lane(index));
+        let (old_lane, queue_name) = (self.queue_name_under(index, before.host), self.queue_name(index));
         let parent = self[index].parent;
         let cap = self.seat_cap(parent);
         let is_composed = self.profile(index).origin == Origin::Composed;
@@ -144,7 +145,7 @@ impl TreeState {
                 seats.leave(&old_lane, ticket);
             }
             if let Some(ticket) = after.ticket {
-                seats.join(&lane, ticket, index);
+                seats.join(&queue_name, ticket, index);
             }
         }
         seats.relist(cap, &mut self.ready);

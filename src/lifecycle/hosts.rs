@@ -4,22 +4,22 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{TreeState, agent::Agent, site::runner_of};
+use super::{TreeState, agent::Agent, site::runner_for_queue};
 use crate::{Text, WorkerId};
 
 /// A worker, as it describes itself to a tree's owner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Taker {
+pub(crate) struct WorkerInfo {
     pub worker: WorkerId,
     /// `None` if it can run any type.
     pub runners: Option<Vec<Text>>,
     pub machine: Option<Text>,
 }
 
-impl Taker {
-    pub fn can_run(&self, lane: &str) -> bool {
+impl WorkerInfo {
+    pub fn can_run(&self, queue_name: &str) -> bool {
         let has = |runner: &str| self.runners.as_ref().is_none_or(|names| names.iter().any(|name| **name == *runner));
-        runner_of(lane, self.machine.as_deref(), self.worker).is_some_and(has)
+        runner_for_queue(queue_name, self.machine.as_deref(), self.worker).is_some_and(has)
     }
 }
 
@@ -37,6 +37,6 @@ impl Agent {
 impl TreeState {
     /// Whether somebody must watch over the tree: a runner exists, or a turn waits for a host that may die.
     pub(crate) fn needs_owner(&self) -> bool {
-        self.has_runs() || self.ready.runners().any(|lane| super::site::host_of(lane).is_some())
+        self.has_runs() || self.ready.runners().any(|queue_name| super::site::host_of(queue_name).is_some())
     }
 }

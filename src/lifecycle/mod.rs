@@ -4,39 +4,55 @@
 //! come out. The state changes only by applying records, so [`reconstruct`] of a history is the live state.
 
 mod activity;
-pub(crate) mod agent;
+mod agent;
 mod apply;
 mod apply_lead;
 mod apply_retry;
 mod apply_site;
-pub(crate) mod command;
-pub(crate) mod decide;
+mod command;
+mod decide;
 mod ending;
 mod event;
 mod family;
 mod footprint;
-pub(crate) mod hosts;
+mod hosts;
 mod keys;
-pub(crate) mod lead;
+mod lead;
 mod message;
 mod needs;
 mod outcome;
 mod outputs;
-pub(crate) mod part;
-pub(crate) mod profile;
+mod part;
+mod profile;
 mod questions;
-pub(crate) mod queue;
+mod queue;
 mod reply;
-pub(crate) mod request;
+mod request;
 mod shelves;
-pub(crate) mod site;
+mod site;
 mod snapshot;
 mod state;
 mod status;
-pub(crate) mod view;
-pub(crate) mod waiters;
+mod view;
+mod waiters;
 
-pub(crate) use self::public::*;
+pub(crate) use self::{
+    agent::Index,
+    command::{
+        CallId, Caller, Command, Decision, Effect, Env, Exit, LateResults, Novelty, Open, Park, Reply, RunClock,
+        RunReport, SLOW_MS, Selection, TurnRequest, Verb,
+    },
+    decide::decide,
+    hosts::WorkerInfo,
+    lead::{GateWait, LimitWait, Save, Saved},
+    part::{Loaded, Part, Stored, Wanted},
+    public::*,
+    queue::ticket,
+    request::WaitTimeout,
+    site::{Location, WorkspaceJob, host_queue_name, queue_name, runner_for_queue},
+    view::View,
+    waiters::Waiters,
+};
 pub use self::{
     apply::{reconstruct, reconstruct_children},
     event::{Event, Origin, Record},

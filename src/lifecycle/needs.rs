@@ -44,7 +44,7 @@ impl TreeState {
                     needs.everything();
                 }
             }
-            Command::Left(leftovers) => needs.ids(&[leftovers.agent]),
+            Command::HandIn(late_results) => needs.ids(&[late_results.agent]),
             Command::Act(Caller::Turn(run), verb) if let Some(me) = self.running(*run) => needs.verb(me, verb),
             Command::Act(Caller::Host | Caller::Operator, verb) => needs.verb(Index::ROOT, verb),
             _ => {}
@@ -135,8 +135,9 @@ impl TreeState {
 impl Agent {
     fn is_alive(&self) -> bool {
         let has_problem =
-            self.site().and_then(|site| site.workspace.as_ref()).is_some_and(|work| work.problem.is_some());
-        let is_owed = self.unreported || self.notices().next().is_some() || self.chore().is_some() || has_problem;
+            self.location().and_then(|location| location.workspace.as_ref()).is_some_and(|work| work.problem.is_some());
+        let is_owed =
+            self.unreported || self.notices().next().is_some() || self.workspace_job().is_some() || has_problem;
         self.parent.is_none() || self.is_working() || self.run.is_some() || is_owed
     }
 

@@ -36,37 +36,38 @@ pub(crate) struct Ready(BTreeMap<Text, BTreeSet<(u64, Index)>>);
 
 impl Seats {
     pub fn join(&mut self, runner: &Text, ticket: u64, agent: Index) {
-        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.runner == *runner) {
-            lane.tickets.insert(ticket, agent);
+        if let Some(queue_name) = self.lanes.iter_mut().find(|queue_name| queue_name.runner == *runner) {
+            queue_name.tickets.insert(ticket, agent);
         } else {
             self.lanes.push(Lane { runner: runner.clone(), tickets: BTreeMap::from([(ticket, agent)]), listed: None });
         }
     }
 
     pub fn leave(&mut self, runner: &Text, ticket: u64) {
-        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.runner == *runner) {
-            lane.tickets.remove(&ticket);
+        if let Some(queue_name) = self.lanes.iter_mut().find(|queue_name| queue_name.runner == *runner) {
+            queue_name.tickets.remove(&ticket);
         }
     }
 
     pub fn waiting(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.tickets.len()).sum()
+        self.lanes.iter().map(|queue_name| queue_name.tickets.len()).sum()
     }
 
     /// Brings this parent's entries in `ready` up to date.
     pub fn relist(&mut self, cap: u64, ready: &mut Ready) {
         let has_room = (self.taken as u64) < cap;
-        for lane in &mut self.lanes {
-            let head = lane.tickets.first_key_value().filter(|_| has_room).map(|(&ticket, &agent)| (ticket, agent));
-            if head != lane.listed {
-                let heads = ready.0.entry(lane.runner.clone()).or_default();
-                if let Some(old) = std::mem::replace(&mut lane.listed, head) {
+        for queue_name in &mut self.lanes {
+            let head =
+                queue_name.tickets.first_key_value().filter(|_| has_room).map(|(&ticket, &agent)| (ticket, agent));
+            if head != queue_name.listed {
+                let heads = ready.0.entry(queue_name.runner.clone()).or_default();
+                if let Some(old) = std::mem::replace(&mut queue_name.listed, head) {
                     heads.remove(&old);
                 }
                 heads.extend(head);
             }
         }
-        self.lanes.retain(|lane| !lane.tickets.is_empty());
+        self.lanes.retain(|queue_name| !queue_name.tickets.is_empty());
     }
 }
 

@@ -165,7 +165,7 @@ impl<T: AsRef<str>> From<T> for Input {
 
 /// How long a blocking call may block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Patience {
+pub(crate) enum WaitTimeout {
     Default,
     Millis(u64),
     Forever,
@@ -183,7 +183,8 @@ pub(crate) enum Patience {
 pub struct Wait {
     pub(crate) count: Option<usize>,
     pub(crate) ids: Option<Vec<AgentId>>,
-    pub(crate) patience: Patience,
+    #[serde(rename = "patience")]
+    pub(crate) timeout: WaitTimeout,
     pub(crate) ignores_messages: bool,
     /// Lets a resumed attempt get the endings that this wait had already taken.
     pub(crate) key: Option<Text>,
@@ -203,7 +204,7 @@ impl Wait {
         Self {
             count: None,
             ids: None,
-            patience: Patience::Default,
+            timeout: WaitTimeout::Default,
             ignores_messages: false,
             key: None,
             tells_novelty: false,
@@ -238,12 +239,12 @@ impl Wait {
     /// Returns after this long at the latest; zero polls. Default: [`Limits::wait_timeout`](crate::Limits::wait_timeout).
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { patience: Patience::Millis(millis(timeout)), ..self }
+        Self { timeout: WaitTimeout::Millis(millis(timeout)), ..self }
     }
 
     /// Sets no time limit. The children's own deadlines still apply.
     #[must_use]
     pub fn forever(self) -> Self {
-        Self { patience: Patience::Forever, ..self }
+        Self { timeout: WaitTimeout::Forever, ..self }
     }
 }

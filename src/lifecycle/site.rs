@@ -65,16 +65,16 @@ pub struct Checkout {
 
 /// What a run is told of workspaces, if it has one or shares one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Placement {
+pub(crate) struct WorkspaceContext {
     /// That of the nearest ancestor that has a workspace.
-    pub inherited: Option<Site>,
+    pub inherited: Option<Location>,
     pub has_children_at_work: bool,
     /// Until its deadline.
     pub time_left_ms: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Site {
+pub(crate) struct Location {
     /// From its spawn.
     pub cwd: Option<String>,
     pub env: Env,
@@ -93,7 +93,7 @@ pub(crate) struct Site {
     pub is_put_away: bool,
 }
 
-impl Site {
+impl Location {
     /// Where the agent and its children work, if that is in a worktree.
     pub fn dir(&self) -> Option<String> {
         match (&self.workspace, &self.checkout) {
@@ -119,29 +119,29 @@ impl Site {
 
 /// What is owed to a worktree that no runner has.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Chore {
+pub(crate) enum WorkspaceJob {
     Save,
     Remove,
 }
 
 /// The queue of the agents that need this runner on this machine. No type's name has a tab.
-pub(crate) fn lane(runner: &str, machine: &str) -> Text {
+pub(crate) fn queue_name(runner: &str, machine: &str) -> Text {
     format!("{runner}\t{machine}").into()
 }
 
 /// The queue of the agents that need this runner in this host's process. No machine's name has a tab either.
-pub(crate) fn host_lane(runner: &str, host: WorkerId) -> Text {
+pub(crate) fn host_queue_name(runner: &str, host: WorkerId) -> Text {
     format!("{runner}\t\t{host}").into()
 }
 
-pub(super) fn host_of(lane: &str) -> Option<&str> {
-    lane.split_once("\t\t").map(|(_, host)| host)
+pub(super) fn host_of(queue_name: &str) -> Option<&str> {
+    queue_name.split_once("\t\t").map(|(_, host)| host)
 }
 
 /// The runner that a lane needs, unless it is another machine's or another host's.
-pub(crate) fn runner_of<'a>(lane: &'a str, machine: Option<&str>, worker: WorkerId) -> Option<&'a str> {
-    let Some((runner, needed)) = lane.split_once('\t') else { return Some(lane) };
-    let is_here = match host_of(lane) {
+pub(crate) fn runner_for_queue<'a>(queue_name: &'a str, machine: Option<&str>, worker: WorkerId) -> Option<&'a str> {
+    let Some((runner, needed)) = queue_name.split_once('\t') else { return Some(queue_name) };
+    let is_here = match host_of(queue_name) {
         Some(host) => host == worker.to_string(),
         None => machine.is_none_or(|machine| machine == needed),
     };

@@ -85,7 +85,8 @@ struct Fields {
     ready: Ready,
     timers: BTreeSet<(Timestamp, Index)>,
     runs: BTreeSet<Index>,
-    chores: BTreeSet<Index>,
+    #[serde(rename = "chores")]
+    workspace_jobs: BTreeSet<Index>,
     spare: BTreeMap<u64, Index>,
     hosts: BTreeMap<WorkerId, usize>,
     slots_taken: usize,

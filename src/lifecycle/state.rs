@@ -62,7 +62,7 @@ pub struct TreeState {
     /// The agents that have a runner, live or stopping.
     pub(super) runs: BTreeSet<Index>,
     /// The agents whose worktree is owed a chore.
-    pub(super) chores: BTreeSet<Index>,
+    pub(super) workspace_jobs: BTreeSet<Index>,
     /// Under `keep_ended`, the agents that it may close, by the position of their ending.
     pub(super) spare: BTreeMap<u64, Index>,
     /// How many agents of each host are at work, or have an ending that nobody has had.
@@ -294,7 +294,7 @@ impl TreeState {
             ending: agent.ending().map(Ending::lean),
             key: agent.key().cloned(),
             version: None,
-            workspace: agent.site().and_then(|site| site.workspace.clone()).map(Box::new),
+            workspace: agent.location().and_then(|location| location.workspace.clone()).map(Box::new),
         }
     }
 

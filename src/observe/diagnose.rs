@@ -9,13 +9,7 @@ use super::{Diagnostics, Finding, FindingKind as Kind, QueueInfo, SlotInfo, Turn
 use crate::{
     AgentId, Error, Limit, QueueReason, Result, Status, Text, Timestamp, WaitsFor, WorkerId, Workspace,
     id::RunId,
-    lifecycle::{
-        TreeState,
-        agent::Index,
-        command::{CallId, Command, Decision, Env},
-        decide::decide,
-        waiters::Waiters,
-    },
+    lifecycle::{CallId, Command, Decision, Env, Index, TreeState, Waiters, decide},
     text::quote,
     time::{millis, words},
 };
@@ -90,7 +84,7 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
     if matches!(facts.owner, Owner::Here { .. }) {
         scope.iter().for_each(|&agent| exam.queue(agent, &turns));
     }
-    scope.iter().for_each(|&agent| exam.site(agent));
+    scope.iter().for_each(|&agent| exam.location(agent));
     exam.limits(&scope);
     exam.root();
     let findings = exam.finish();
@@ -364,17 +358,17 @@ impl Exam<'_> {
         }
     }
 
-    fn site(&mut self, index: Index) {
+    fn location(&mut self, index: Index) {
         let (state, agent) = (self.state, &self.state[index]);
-        let Some(site) = agent.site() else { return };
-        if let Some(Workspace { path, problem: Some(problem), .. }) = &site.workspace {
+        let Some(location) = agent.location() else { return };
+        if let Some(Workspace { path, problem: Some(problem), .. }) = &location.workspace {
             self.find(Kind::UnsavedWork, Some(index), problem, format!("Look in its workspace: {path}"));
         }
         let cap = agent.parent().map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
         let has_room =
             state.seats(agent.parent()).is_some_and(|seats| (seats.taken as u64) < cap) && state.has_free_slot();
         let waited_ms = self.facts.age(agent.since());
-        if let Some(machine) = site.machine.as_ref().filter(|_| state.awaits_slot(index) && has_room)
+        if let Some(machine) = location.machine.as_ref().filter(|_| state.awaits_slot(index) && has_room)
             && waited_ms >= self.facts.silent_ms.min(MACHINE_PATIENCE_MS)
         {
             let detail = format!(

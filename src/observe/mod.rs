@@ -24,7 +24,7 @@ pub use self::{
 };
 use crate::{
     AgentId, Child, Cursor, Error, Feed, Labels, Limit, OpenAsk, Result, Timestamp,
-    lifecycle::{Record, TreeState, agent::Index},
+    lifecycle::{Index, Record, TreeState},
     store::{
         RootEntry, Store,
         outputs::{Outputs, place_of},
@@ -214,7 +214,7 @@ impl Observer {
     pub async fn diff(&self, id: AgentId) -> Result<Vec<u8>> {
         let state = self.state_showing(id).await?;
         let none = || Error::invalid(format!("agent {id} has no worktree; give one with `isolation` or `--worktree`"));
-        let worktree = state[state.find(id)?].site().and_then(Worktree::of).ok_or_else(none)?;
+        let worktree = state[state.find(id)?].location().and_then(Worktree::of).ok_or_else(none)?;
         let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
         worktree.diff(after(limit)).await.map_err(|error| Error::setup(error.to_string()))
     }

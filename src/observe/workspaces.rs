@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Observer;
 use crate::{
     AgentId, Error, Result,
-    lifecycle::{Event, Record, site::Site},
+    lifecycle::{Event, Location, Record},
     store::{read, row::Row, snapshot},
     worktree::Worktree,
 };
@@ -21,7 +21,7 @@ impl Observer {
                 continue;
             };
             if let Some(workspace) = row.extra.and_then(|extra| extra.workspace) {
-                in_rows.insert(id, Site { workspace: Some(workspace), ..Site::default() });
+                in_rows.insert(id, Location { workspace: Some(workspace), ..Location::default() });
             }
         }
         if in_rows.is_empty() && !has_damaged_row {
@@ -29,7 +29,7 @@ impl Observer {
         }
 
         let mut worktrees: Vec<Worktree> = match snapshot::fold(&*self.store, root).await {
-            Ok(state) => state.indexes().filter_map(|agent| Worktree::of(state[agent].site()?)).collect(),
+            Ok(state) => state.indexes().filter_map(|agent| Worktree::of(state[agent].location()?)).collect(),
             Err(Error::Damaged { .. }) => self.salvage_worktrees(root, in_rows).await?,
             Err(error) => return Err(error),
         };
@@ -38,11 +38,11 @@ impl Observer {
     }
 
     /// Completes `sites` from the records that can still be read.
-    async fn salvage_worktrees(&self, root: AgentId, mut sites: BTreeMap<AgentId, Site>) -> Result<Vec<Worktree>> {
+    async fn salvage_worktrees(&self, root: AgentId, mut sites: BTreeMap<AgentId, Location>) -> Result<Vec<Worktree>> {
         read::replay_sound_records(&*self.store, root, |record| note_site(&mut sites, record)).await?;
         let mut worktrees = Vec::new();
-        for site in sites.values() {
-            match (Worktree::of(site), &site.workspace) {
+        for location in sites.values() {
+            match (Worktree::of(location), &location.workspace) {
                 (Some(worktree), _) => worktrees.push(worktree),
                 (None, Some(workspace)) if !workspace.removed => tracing::warn!(
                     "the workspace {} stays, since the record of its repository is damaged; take what you need from \
@@ -56,7 +56,7 @@ impl Observer {
     }
 }
 
-fn note_site(sites: &mut BTreeMap<AgentId, Site>, record: Record) {
+fn note_site(sites: &mut BTreeMap<AgentId, Location>, record: Record) {
     let (checkout, workspace) = match record.event {
         Event::Spawned { details: Some(details), .. } => (details.checkout, None),
         Event::Placed { checkout, workspace, .. } => (checkout.map(|checkout| *checkout), workspace),

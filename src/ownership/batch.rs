@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use super::{call::RemoteCall, wire::Directive};
 use crate::{
     AgentId, Timestamp,
-    lifecycle::{
-        TreeState,
-        command::{CallId, Decision, Effect},
-    },
+    lifecycle::{CallId, Decision, Effect, TreeState},
     store::{Demand, Lease, Write, row::Row, summary::Summary},
 };
 
@@ -80,7 +77,7 @@ impl OpenBatch {
 
         for effect in effects {
             let (worker, directive) = match effect {
-                Effect::Start(worker, order) if worker != lease.worker => (worker, Directive::Start(order)),
+                Effect::Start(worker, request) if worker != lease.worker => (worker, Directive::Start(request)),
                 Effect::Stop(worker, run) if worker != lease.worker => (worker, Directive::Stop(run)),
                 Effect::CheckDeadline(worker, run) => (worker, Directive::CheckDeadline(run)),
                 Effect::Answer(call, answer) if let Some(remote) = remote_calls.remove(&call) => {

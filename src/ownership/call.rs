@@ -3,10 +3,7 @@
 use super::wire::{Request, Token};
 use crate::{
     Timestamp, WorkerId,
-    lifecycle::{
-        command::{Caller, Command, Verb},
-        request::Patience,
-    },
+    lifecycle::{Caller, Command, Verb, WaitTimeout},
 };
 
 /// A call from this process.
@@ -44,13 +41,13 @@ impl Request {
         matches!(
             self,
             Self::Command(
-                Command::Act(Caller::Turn(_), _) | Command::Left(_) | Command::Exit { .. } | Command::Overdue { .. }
+                Command::Act(Caller::Turn(_), _) | Command::HandIn(_) | Command::Exit { .. } | Command::Overdue { .. }
             )
         )
     }
 
     pub fn ends_a_turn(&self) -> bool {
-        matches!(self, Self::Command(Command::Left(_) | Command::Exit { .. } | Command::Act(_, Verb::Finish(_))))
+        matches!(self, Self::Command(Command::HandIn(_) | Command::Exit { .. } | Command::Act(_, Verb::Finish(_))))
     }
 
     pub fn is_open(&self) -> bool {
@@ -58,9 +55,9 @@ impl Request {
     }
 
     /// How long it may block, if it blocks at all.
-    pub fn patience(&self) -> Option<Patience> {
+    pub fn timeout(&self) -> Option<WaitTimeout> {
         match self {
-            Self::Command(Command::Act(_, verb)) => verb.patience(),
+            Self::Command(Command::Act(_, verb)) => verb.timeout(),
             _ => None,
         }
     }

@@ -12,11 +12,7 @@ use super::{
 };
 use crate::{
     Error, Result, Timestamp, WorkerId,
-    lifecycle::{
-        TreeState,
-        command::{CallId, Command},
-        waiters::Waiters,
-    },
+    lifecycle::{CallId, Command, TreeState, Waiters},
     store::{Lease, lease_lost},
     time::millis,
 };

@@ -9,10 +9,7 @@ use super::{
 };
 use crate::{
     Result, StoreError, StoreErrorKind, Timestamp,
-    lifecycle::{
-        command::{CallId, Command, Effect, Env, Reply, SLOW_MS},
-        decide::decide,
-    },
+    lifecycle::{CallId, Command, Effect, Env, Reply, SLOW_MS, decide},
     time::millis,
 };
 
@@ -193,7 +190,7 @@ impl Ownership {
         let mut answers = Vec::with_capacity(batch.local_effects.len());
         for effect in batch.local_effects {
             match effect {
-                Effect::Start(_, order) => self.actions.push(Action::StartTurn(order)),
+                Effect::Start(_, request) => self.actions.push(Action::StartTurn(request)),
                 Effect::Stop(_, run) => self.actions.push(Action::StopTurn(run)),
                 Effect::Answer(call, answer) => answers.push((call, answer)),
                 Effect::CheckDeadline(..) => {}

@@ -10,7 +10,7 @@ use super::{
     state::{Fetch, Owned, Ownership, State},
     wire::Request,
 };
-use crate::{Error, Result, Timestamp, lifecycle::part::Wanted, store::snapshot::Fetched};
+use crate::{Error, Result, Timestamp, lifecycle::Wanted, store::snapshot::Fetched};
 
 /// How long shelves stay that were brought back only to be read.
 const TIDY_MS: u64 = if cfg!(test) { 20 } else { 5_000 };

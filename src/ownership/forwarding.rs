@@ -15,10 +15,7 @@ use super::{
 };
 use crate::{
     Error, Result, StoreError, StoreErrorKind, Timestamp,
-    lifecycle::{
-        command::{CallId, Reply},
-        request::Patience,
-    },
+    lifecycle::{CallId, Reply, WaitTimeout},
     time::millis,
 };
 
@@ -36,11 +33,11 @@ impl Ownership {
     pub(super) fn forward(&mut self, id: CallId, around: &Surroundings<'_>) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         let Some(request) = &call.request else { return };
-        let own_timeout_ms = match request.patience() {
+        let own_timeout_ms = match request.timeout() {
             None => 0,
-            Some(Patience::Default) => around.default_wait_ms,
-            Some(Patience::Millis(millis)) => millis,
-            Some(Patience::Forever) => u64::MAX,
+            Some(WaitTimeout::Default) => around.default_wait_ms,
+            Some(WaitTimeout::Millis(millis)) => millis,
+            Some(WaitTimeout::Forever) => u64::MAX,
         };
         let until = (!call.is_from_a_turn).then(|| around.now.plus(own_timeout_ms).plus(around.answer_within_ms));
         let token = post(request, call.made_at, around, &mut self.actions);

@@ -4,11 +4,7 @@ use super::wire::{PostedCall, Request, Token};
 use crate::{
     AgentId, Error, Result, Timestamp, WorkerId,
     id::RunId,
-    lifecycle::{
-        TreeState,
-        command::{CallId, Order, Reply, RunReport},
-        part::Wanted,
-    },
+    lifecycle::{CallId, Reply, RunReport, TreeState, TurnRequest, Wanted},
     store::{Lease, Write, snapshot::Fetched},
 };
 
@@ -150,7 +146,7 @@ pub(crate) enum Action {
         parent: AgentId,
         silent_ms: u64,
     },
-    StartTurn(Box<Order>),
+    StartTurn(Box<TurnRequest>),
     StopTurn(RunId),
     /// Others take this process for dead, so its turns of this tree must stop without a word.
     DisownTurns,

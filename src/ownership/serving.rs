@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     WorkerId,
-    lifecycle::command::{CallId, Command, Reply},
+    lifecycle::{CallId, Command, Reply},
 };
 
 /// How often an owner checks on the other workers that it depends on.

@@ -15,12 +15,7 @@ use super::{
 };
 use crate::{
     AgentId, Error, Result, Timestamp, WorkerId,
-    lifecycle::{
-        TreeState,
-        command::{CallId, Reply},
-        part::Wanted,
-        waiters::Waiters,
-    },
+    lifecycle::{CallId, Reply, TreeState, Waiters, Wanted},
     store::Lease,
 };
 

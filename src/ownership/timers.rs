@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Timestamp, WorkerId,
-    lifecycle::command::{Command, SLOW_MS},
+    lifecycle::{Command, SLOW_MS},
 };
 
 /// How long a worker keeps an idle tree of a shared store, in case its caller has more to say.

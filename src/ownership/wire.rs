@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AgentId, Error, Result, Timestamp, WorkerId,
     id::RunId,
-    lifecycle::command::{Command, Order, Reply},
+    lifecycle::{Command, Reply, TurnRequest},
 };
 
 /// Names one posted call. A worker's tokens only grow.
@@ -58,7 +58,7 @@ pub(crate) enum Directive {
         token: Token,
         answer: Result<Reply>,
     },
-    Start(Box<Order>),
+    Start(Box<TurnRequest>),
     Stop(RunId),
     /// The owner's clock says that the turn is overdue. The worker is to say whether its runner is still at work.
     CheckDeadline(RunId),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 use super::{context::Context, tree_task::handle_of};
-use crate::{AgentId, Result, lifecycle::command::Command, ownership::Input};
+use crate::{AgentId, Result, lifecycle::Command, ownership::Input};
 
 const RECOVERED_AT_ONCE: usize = 16;
 
-pub(super) fn adopt(context: &Arc<Context>, orphans: Vec<AgentId>) {
-    for root in orphans.into_iter().filter(|&root| context.takes_work_of(root)) {
+pub(super) fn adopt(context: &Arc<Context>, trees_without_owner: Vec<AgentId>) {
+    for root in trees_without_owner.into_iter().filter(|&root| context.takes_work_of(root)) {
         handle_of(context, root).input(Input::Adopt);
     }
 }

@@ -197,7 +197,7 @@ impl RuntimeBuilder {
                 limits: self.limits,
                 machine: self.runners.machine.clone(),
                 host: (self.shares_roots && self.capacity != Some(0))
-                    .then(|| Mutex::new(self.runners.as_taker(worker))),
+                    .then(|| Mutex::new(self.runners.worker_info(worker))),
                 counter: AtomicU64::new(0),
                 gatekeeper,
             }),

@@ -94,7 +94,7 @@ impl Runtime {
 #[cfg(test)]
 impl Runtime {
     /// The slots that it holds, and the trees that have a turn.
-    pub(crate) fn leftovers(&self) -> usize {
+    pub(crate) fn late_results(&self) -> usize {
         self.context.capacity.used() + *self.context.busy.borrow()
     }
 }

@@ -66,7 +66,7 @@ async fn rejoin(context: &Context) -> Instant {
             tell_trees();
             *context.membership.lock() = Membership { worker, is_valid: true };
             if let Some(host) = &context.common.host {
-                *host.lock() = context.runners.as_taker(worker);
+                *host.lock() = context.runners.worker_info(worker);
             }
             context.poll_now.notify_one();
             return asked;

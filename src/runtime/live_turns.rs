@@ -18,7 +18,7 @@ use super::{
 use crate::{
     AgentId, Limit,
     id::RunId,
-    lifecycle::command::{Exit, Order, RunReport},
+    lifecycle::{Exit, RunReport, TurnRequest},
     observe::diagnose::Actor,
     session::{LiveTurn, TreeHandle},
 };
@@ -105,10 +105,10 @@ impl LiveTurns {
         self.slots_used
     }
 
-    pub fn start(&mut self, order: Order, tree: &TreeHandle) {
-        let (run, above) = (order.run, order.parent.and_then(|parent| self.span_of(parent)));
-        let span = telemetry::turn_span(tree.root(), &order, above);
-        let turn = Arc::new(LiveTurn::new(order, span));
+    pub fn start(&mut self, request: TurnRequest, tree: &TreeHandle) {
+        let (run, above) = (request.run, request.parent.and_then(|parent| self.span_of(parent)));
+        let span = telemetry::turn_span(tree.root(), &request, above);
+        let turn = Arc::new(LiveTurn::new(request, span));
         if self.stopped_early.remove(&run) {
             turn.cancellation.cancel();
         }
@@ -159,7 +159,7 @@ impl LiveTurns {
         let Some(entry) = self.turns.remove(&run) else { return };
         self.slots_used -= usize::from(entry.holds_slot());
         entry.turn.stop();
-        self.leave_manager(entry.manager, entry.turn.order.parent);
+        self.leave_manager(entry.manager, entry.turn.request.parent);
     }
 
     /// The turns that the Manager had begun went with it. The others go to its successor.
@@ -173,8 +173,8 @@ impl LiveTurns {
                 turn.cancellation.cancel();
             } else {
                 let successor = self.hand_to_manager(&turn, tree);
-                self.change(turn.order.run, |entry| entry.manager = successor);
-                self.leave_manager(manager, turn.order.parent);
+                self.change(turn.request.run, |entry| entry.manager = successor);
+                self.leave_manager(manager, turn.request.parent);
             }
         }
     }
@@ -225,9 +225,9 @@ impl LiveTurns {
     /// Gives the id of the parent's Manager, which is started if there is none.
     fn hand_to_manager(&mut self, turn: &Arc<LiveTurn>, tree: &TreeHandle) -> u64 {
         let is_alive = |id: &u64| self.managers.get(id).is_some_and(|manager| manager.actor.is_some());
-        let id = match self.current.get(&turn.order.parent).copied().filter(is_alive) {
+        let id = match self.current.get(&turn.request.parent).copied().filter(is_alive) {
             Some(id) => id,
-            None => self.spawn_manager(turn.order.parent, tree),
+            None => self.spawn_manager(turn.request.parent, tree),
         };
         if let Some(manager) = self.managers.get_mut(&id) {
             manager.turns += 1;

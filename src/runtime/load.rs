@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use super::context::Context;
 use crate::{
     AgentId, Result, StoreError, StoreErrorKind, WorkerId,
-    lifecycle::{TreeState, part::Wanted},
+    lifecycle::{TreeState, Wanted},
     ownership::Claim,
     store::{
         Lease, Store,

@@ -11,7 +11,7 @@ use super::{context::Context, turn_actor::TurnActor};
 use crate::{
     StopReason,
     id::RunId,
-    lifecycle::command::Exit,
+    lifecycle::Exit,
     session::{LiveTurn, TreeHandle, TreeMessage},
 };
 
@@ -110,7 +110,7 @@ impl Manager {
             _ => return Ok(()),
         };
         if let Some(turn) = state.turns.remove(&actor.get_id()) {
-            state.actors.remove(&turn.order.run);
+            state.actors.remove(&turn.request.run);
             turn.exit(&self.tree, exit);
             // Tasks that the turn left behind can stop too.
             turn.cancellation.cancel();
@@ -122,11 +122,11 @@ impl Manager {
 impl Manager {
     async fn start(&self, myself: ActorCell, turn: Arc<LiveTurn>, state: &mut Supervised) {
         turn.begin();
-        let runner = self.context.runners.get(&turn.order.profile.runner).cloned();
+        let runner = self.context.runners.get(&turn.request.profile.runner).cloned();
         let actor = TurnActor { tree: self.tree.clone(), turn: turn.clone(), runner };
         match ActorRuntime::spawn_linked(None, actor, (), myself).await {
             Ok((actor, _)) => {
-                state.actors.insert(turn.order.run, actor.get_cell());
+                state.actors.insert(turn.request.run, actor.get_cell());
                 state.turns.insert(actor.get_id(), turn);
             }
             Err(_) => turn.exit(&self.tree, Exit::Lost),

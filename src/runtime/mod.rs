@@ -3,7 +3,6 @@
 mod adoption;
 mod builder;
 mod capacity;
-mod chores;
 mod committer;
 mod context;
 mod gatekeeper;
@@ -24,5 +23,6 @@ mod telemetry;
 mod tree;
 mod tree_task;
 mod turn_actor;
+mod workspace_jobs;
 
 pub use self::{builder::RuntimeBuilder, handle::Runtime, operator::Operator, root::Root};

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::{builder::RuntimeBuilder, handle::Runtime, tree_task::handle_of};
 use crate::{
     AgentId, Ask, AskId, Error, Input, Limit, Limits, Result, Status, StoreError, StoreErrorKind,
-    lifecycle::command::{Caller, Command, Reply, Verb},
+    lifecycle::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     session::{TreeHandle, ask_owner},
     store::{RootEntry, Store},

@@ -8,7 +8,7 @@ use tokio::{sync::watch, time::sleep};
 use super::{adoption, context::Context, remote_work::RemoteWork, tree_task::handle_of};
 use crate::{
     StoreErrorKind,
-    lifecycle::command::CallId,
+    lifecycle::CallId,
     ownership::{
         Incoming,
         wire::{Directive, PostedCall},
@@ -77,7 +77,7 @@ impl Poller {
         let poll = Poll { worker, read: self.read.clone(), in_hand, runners };
         let polled = self.context.store().poll(poll).await;
         let was_failing = std::mem::replace(&mut self.is_failing, polled.is_err());
-        let Mail { calls, letters: directives, orphans, hiring } = match polled {
+        let Mail { calls, letters: directives, trees_without_owner, trees_with_work_for_us } = match polled {
             Ok(mail) => mail,
             Err(error) if error.kind() == StoreErrorKind::NotFound => {
                 tracing::error!("{error}; nothing more can be recorded, so all work here stops");
@@ -90,9 +90,9 @@ impl Poller {
         self.read = directives.iter().map(|letter| letter.id).collect();
         if self.context.check_lease(worker).is_ok() {
             calls.into_iter().for_each(|call| self.pass_on_call(&call, poll_number));
-            self.remote_work.set_hiring(hiring);
+            self.remote_work.set_hiring(trees_with_work_for_us);
             directives.into_iter().for_each(|letter| self.pass_on_directive(&letter));
-            adoption::adopt(&self.context, orphans);
+            adoption::adopt(&self.context, trees_without_owner);
         }
     }
 

@@ -7,24 +7,24 @@ use parking_lot::Mutex;
 use super::{capacity::Share, context::Context, tree_task::handle_of};
 use crate::{
     AgentId, Result,
-    lifecycle::command::{Command, Reply},
+    lifecycle::{Command, Reply},
     ownership::Input,
 };
 
 pub(super) struct RemoteWork {
     context: Arc<Context>,
     /// The trees that are thought to have a turn for us, in the order in which they are served.
-    hiring: Mutex<VecDeque<AgentId>>,
+    trees_with_work_for_us: Mutex<VecDeque<AgentId>>,
 }
 
 impl RemoteWork {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, hiring: Mutex::default() }
+        Self { context, trees_with_work_for_us: Mutex::default() }
     }
 
     /// What the last poll found. Those that were known keep their place.
     pub fn set_hiring(&self, roots: Vec<AgentId>) {
-        self.hiring.lock().retain(|root| roots.contains(root));
+        self.trees_with_work_for_us.lock().retain(|root| roots.contains(root));
         roots.into_iter().for_each(|root| self.suggest(root));
         self.context.capacity.spare.notify_one();
     }
@@ -34,9 +34,9 @@ impl RemoteWork {
         if !self.context.takes_work_of(root) {
             return;
         }
-        let mut hiring = self.hiring.lock();
-        if !hiring.contains(&root) {
-            hiring.push_back(root);
+        let mut trees_with_work_for_us = self.trees_with_work_for_us.lock();
+        if !trees_with_work_for_us.contains(&root) {
+            trees_with_work_for_us.push_back(root);
         }
     }
 
@@ -49,15 +49,15 @@ impl RemoteWork {
 
     fn offer_one_share(self: &Arc<Self>) -> Option<()> {
         let (root, trees) = {
-            let hiring = self.hiring.lock();
-            (*hiring.front()?, hiring.len())
+            let trees_with_work_for_us = self.trees_with_work_for_us.lock();
+            (*trees_with_work_for_us.front()?, trees_with_work_for_us.len())
         };
         let share = self.context.capacity.take_spare(trees)?;
-        let mut hiring = self.hiring.lock();
-        if let Some(first) = hiring.pop_front() {
-            hiring.push_back(first);
+        let mut trees_with_work_for_us = self.trees_with_work_for_us.lock();
+        if let Some(first) = trees_with_work_for_us.pop_front() {
+            trees_with_work_for_us.push_back(first);
         }
-        drop(hiring);
+        drop(trees_with_work_for_us);
 
         let (work, busy) = (self.clone(), self.context.busy());
         self.context.background(async move {
@@ -69,7 +69,7 @@ impl RemoteWork {
 
     async fn ask_for_turns(&self, root: AgentId, share: Share) {
         if offer(&self.context, root, share.slots()).await != Ok(Reply::Started(share.slots())) {
-            self.hiring.lock().retain(|&other| other != root);
+            self.trees_with_work_for_us.lock().retain(|&other| other != root);
         }
     }
 }
@@ -78,5 +78,5 @@ impl RemoteWork {
 pub(super) async fn offer(context: &Arc<Context>, root: AgentId, count: usize) -> Result<Reply> {
     let tree = handle_of(context, root);
     tree.input(Input::OwnedElsewhere);
-    tree.call(Command::Offer { taker: context.runners.as_taker(context.worker()), count }).await
+    tree.call(Command::Offer { worker_info: context.runners.worker_info(context.worker()), count }).await
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{context::Context, shutdown::HaltOnDrop, tree_task::handle_of};
 use crate::{
     Error, Labels, Limits, Result, Session, StoreErrorKind, Text,
-    lifecycle::command::{Command, Open, Reply},
+    lifecycle::{Command, Open, Reply},
     ownership::Input,
     session::{SessionCaller, TreeHandle},
     text::quote,

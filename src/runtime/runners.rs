@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Runner, Text, WorkerId,
-    lifecycle::{
-        hosts::Taker,
-        site::{host_lane, lane, runner_of},
-    },
+    lifecycle::{WorkerInfo, host_queue_name, queue_name, runner_for_queue},
 };
 
 #[derive(Default)]
@@ -22,8 +19,8 @@ impl Runners {
         self.by_type.get(name).or(self.default.as_ref())
     }
 
-    pub fn can_run(&self, lane: &str, worker: WorkerId) -> bool {
-        runner_of(lane, self.machine.as_deref(), worker).is_some_and(|runner| self.get(runner).is_some())
+    pub fn can_run(&self, queue_name: &str, worker: WorkerId) -> bool {
+        runner_for_queue(queue_name, self.machine.as_deref(), worker).is_some_and(|runner| self.get(runner).is_some())
     }
 
     /// The queues that it takes turns from, with those of its own children if it is a `host`. `None` if it has a runner
@@ -31,8 +28,8 @@ impl Runners {
     pub fn lanes(&self, host: Option<WorkerId>) -> Option<Vec<Text>> {
         let mut lanes = self.names()?;
         for runner in self.by_type.keys() {
-            lanes.extend(self.machine.as_ref().map(|machine| lane(runner, machine)));
-            lanes.extend(host.map(|host| host_lane(runner, host)));
+            lanes.extend(self.machine.as_ref().map(|machine| queue_name(runner, machine)));
+            lanes.extend(host.map(|host| host_queue_name(runner, host)));
         }
         Some(lanes)
     }
@@ -42,7 +39,7 @@ impl Runners {
         self.default.is_none().then(|| self.by_type.keys().cloned().collect())
     }
 
-    pub fn as_taker(&self, worker: WorkerId) -> Arc<Taker> {
-        Arc::new(Taker { worker, runners: self.names(), machine: self.machine.clone() })
+    pub fn worker_info(&self, worker: WorkerId) -> Arc<WorkerInfo> {
+        Arc::new(WorkerInfo { worker, runners: self.names(), machine: self.machine.clone() })
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{adoption::adopt, context::Context, remote_work::offer};
-use crate::{AgentId, lifecycle::command::Reply, store::RootEntry};
+use crate::{AgentId, lifecycle::Reply, store::RootEntry};
 
 const PERIOD: Duration = Duration::from_millis(50);
 /// For a Runtime with no cap.

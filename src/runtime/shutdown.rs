@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::context::Context;
 use crate::{
     Limit, Result, StoreError, StoreErrorKind,
-    lifecycle::command::Command,
+    lifecycle::Command,
     session::{TreeHandle, TreeMessage},
 };
 

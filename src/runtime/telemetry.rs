@@ -7,28 +7,25 @@ use tracing::{Span, field::Empty};
 
 use crate::{
     AgentId, Status, Usage,
-    lifecycle::{
-        Event, Record,
-        command::{Exit, Order},
-    },
+    lifecycle::{Event, Exit, Record, TurnRequest},
     session::LiveTurn,
 };
 
 /// The attribute names are OpenTelemetry's, for GenAI agents.
-pub(super) fn turn_span(root: AgentId, order: &Order, above: Option<&Span>) -> Span {
-    histogram!("subagents_queue_seconds").record(Duration::from_millis(order.queued_ms));
+pub(super) fn turn_span(root: AgentId, request: &TurnRequest, above: Option<&Span>) -> Span {
+    histogram!("subagents_queue_seconds").record(Duration::from_millis(request.queued_ms));
     tracing::info_span!(
         parent: above.and_then(Span::id),
         "invoke_agent",
-        otel.name = %format_args!("invoke_agent {}", order.profile.type_name()),
+        otel.name = %format_args!("invoke_agent {}", request.profile.type_name()),
         gen_ai.operation.name = "invoke_agent",
-        gen_ai.agent.id = %order.run.agent,
-        gen_ai.agent.name = %order.profile.type_name(),
+        gen_ai.agent.id = %request.run.agent,
+        gen_ai.agent.name = %request.profile.type_name(),
         gen_ai.conversation.id = %root,
-        gen_ai.request.model = order.profile.model.as_deref(),
-        subagents.turn = order.turn.get(),
-        subagents.attempt = order.attempt,
-        subagents.depth = order.profile.depth,
+        gen_ai.request.model = request.profile.model.as_deref(),
+        subagents.turn = request.turn.get(),
+        subagents.attempt = request.attempt,
+        subagents.depth = request.profile.depth,
         "error.type" = Empty,
     )
 }

@@ -9,16 +9,16 @@ use tokio::sync::oneshot;
 
 use super::{
     capacity::Share,
-    chores::Chores,
     committer::Commit,
     context::{Busy, Context, Post},
     live_turns::{Grace, LiveTurns},
     load, telemetry,
+    workspace_jobs::WorkspaceJobs,
 };
 use crate::{
     AgentId, Error, Limit, Result, Timestamp,
     id::RunId,
-    lifecycle::command::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
+    lifecycle::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
     observe::diagnose::{Facts, Owner, diagnose},
     ownership::{
         Action, Input, Ownership, Surroundings,
@@ -35,7 +35,7 @@ pub(super) struct Tree {
     context: Arc<Context>,
     ownership: Ownership,
     turns: LiveTurns,
-    chores: Chores,
+    workspace_jobs: WorkspaceJobs,
     /// Who awaits each call that the machine has.
     awaiting: HashMap<CallId, Awaiting>,
     behind_commit: Vec<Action>,
@@ -66,7 +66,7 @@ impl Tree {
             ownership: Ownership::new(context.role),
             turns: LiveTurns::new(context.clone()),
             awaiting: HashMap::default(),
-            chores: Chores::default(),
+            workspace_jobs: WorkspaceJobs::default(),
             behind_commit: Vec::new(),
             when_committed: Vec::new(),
             share: context.capacity.empty_share(),
@@ -134,7 +134,7 @@ impl Tree {
             worker: membership.worker,
             has_lease: membership.is_valid,
             free_slots: if context.starts_turns() { free_slots } else { 0 },
-            can_run: &|lane| context.runners.can_run(lane, membership.worker),
+            can_run: &|queue_name| context.runners.can_run(queue_name, membership.worker),
             report_on: &|run| turns.report_on(run),
             new_id: &AgentId::generate,
             next_number: &|| context.common.next_number(),
@@ -147,7 +147,7 @@ impl Tree {
         // A caller that has its answer must already find the Runtime busy with what it asked for.
         let mut actions = self.ownership.take_actions();
         if let Some(owned) = self.ownership.owned() {
-            self.chores.start(owned.state(), me, &self.context);
+            self.workspace_jobs.start(owned.state(), me, &self.context);
         }
         if self.ownership.pending_starts() > 0 || self.wants_slot() {
             self.mark_busy();
@@ -214,7 +214,7 @@ impl Tree {
                     self.input(Input::Diagnosed { call, answer }, me);
                 }
             }
-            Action::StartTurn(order) => self.obey(Directive::Start(order), me),
+            Action::StartTurn(request) => self.obey(Directive::Start(request), me),
             Action::StopTurn(run) => self.obey(Directive::Stop(run), me),
             Action::DisownTurns => drop(self.disown_turns(Grace::None, me)),
             Action::ParentsEnded(parents) => parents.into_iter().for_each(|parent| self.turns.close_span(parent)),
@@ -268,9 +268,9 @@ impl Tree {
     fn obey(&mut self, directive: Directive, me: &TreeHandle) {
         match directive {
             Directive::Answer { token, answer } => self.input(Input::RemoteAnswer { token, answer }, me),
-            Directive::Start(order) => {
+            Directive::Start(request) => {
                 self.mark_busy();
-                self.turns.start(*order, me);
+                self.turns.start(*request, me);
             }
             Directive::Stop(run) => self.turns.stop(run, Grace::Usual),
             Directive::CheckDeadline(run) => {
@@ -350,7 +350,7 @@ impl Tree {
 
     /// Whether a turn could start here, but for the Runtime's capacity.
     fn wants_slot(&self) -> bool {
-        let can_run = |lane: &str| self.context.runners.can_run(lane, self.context.worker());
+        let can_run = |queue_name: &str| self.context.runners.can_run(queue_name, self.context.worker());
         self.context.capacity.limit().is_some()
             && self.context.starts_turns()
             && self.ownership.owned().is_some_and(|owned| owned.state().can_start(can_run))

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use crate::{
     Activity, Runner, Turn,
-    lifecycle::command::{Caller, Command, Exit, Verb},
+    lifecycle::{Caller, Command, Exit, Verb},
     session::{LiveTurn, TreeHandle},
 };
 
@@ -65,14 +65,14 @@ impl TurnActor {
         }
         let _in_workspace = LetGoOnDrop(&self.turn);
         // Boxed, since most turns have no workspace and should not carry its room.
-        if self.turn.order.placement.is_some()
+        if self.turn.request.workspace_context.is_some()
             && let Some(exit) = Box::pin(self.enter_workspace(&turn)).await
         {
             return exit;
         }
 
         let secrets = || self.turn.secrets(&self.tree);
-        let record = |pieces: Vec<Activity>| Command::Act(Caller::Turn(self.turn.order.run), Verb::Emit(pieces));
+        let record = |pieces: Vec<Activity>| Command::Act(Caller::Turn(self.turn.request.run), Verb::Emit(pieces));
         let exit = tokio::select! {
             biased;
             result = runner.run(turn).instrument(self.turn.span.clone()) => match result {

@@ -13,12 +13,7 @@ use super::{
 };
 use crate::{
     AgentId, Error, Limit, Result,
-    lifecycle::{
-        Record,
-        command::{Caller, Command, Reply, SLOW_MS, Selection, Verb},
-        request::Patience,
-        view::View,
-    },
+    lifecycle::{Caller, Command, Record, Reply, SLOW_MS, Selection, Verb, View, WaitTimeout},
     ownership::{Input, backoff::Backoff},
     store::{
         outputs::{Outputs, Place},
@@ -78,7 +73,7 @@ impl SessionCaller {
     }
 
     pub fn agent(&self) -> AgentId {
-        self.turn().map_or(self.tree.root(), |turn| turn.order.run.agent)
+        self.turn().map_or(self.tree.root(), |turn| turn.request.run.agent)
     }
 
     pub fn limit(&self, limit: Limit) -> u64 {
@@ -101,7 +96,7 @@ impl SessionCaller {
         let _hold = (!may_park).then(|| turn.parking.hold());
         let _pause =
             (!only_listens).then(|| turn.clock.pause_if_longer(if verb.may_block() { Duration::ZERO } else { SLOW }));
-        self.tree.call(Command::Act(Caller::Turn(turn.order.run), verb)).await
+        self.tree.call(Command::Act(Caller::Turn(turn.request.run), verb)).await
     }
 
     /// Like [`act`](Self::act), for a verb whose answer may have children.
@@ -157,10 +152,10 @@ impl SessionCaller {
 
     /// Rides out a store that is away, for as long as the call's own timeout allows.
     async fn wait_as_host(&self, mut verb: Verb, fill: Fill) -> Result<Reply> {
-        let timeout_ms = match verb.patience() {
-            Some(Patience::Millis(millis)) => Some(millis),
-            Some(Patience::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
-            Some(Patience::Forever) => None,
+        let timeout_ms = match verb.timeout() {
+            Some(WaitTimeout::Millis(millis)) => Some(millis),
+            Some(WaitTimeout::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
+            Some(WaitTimeout::Forever) => None,
         };
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
@@ -260,7 +255,7 @@ mod tests {
         let (_runtime, session, child) = host().await;
         let (first, second) = tokio::join!(session.recv(SECOND / 10), session.recv(SECOND / 10));
         assert_eq!((first, second), (Ok(None), Ok(None)));
-        session.act(given_up(&session, Verb::Recv(Patience::Forever, None))).await.unwrap();
+        session.act(given_up(&session, Verb::Recv(WaitTimeout::Forever, None))).await.unwrap();
         let message = session.recv(SECOND).await.unwrap();
         assert_eq!(message.map(|message| message.source()), Some(Source::Ending(child)));
     }

@@ -3,7 +3,7 @@
 use super::handle::{Diagnosis, TreeHandle, TreeMessage};
 use crate::{
     AgentId, Error, Result,
-    lifecycle::command::Reply,
+    lifecycle::Reply,
     observe::{
         Diagnostics,
         diagnose::{Owner, diagnose},

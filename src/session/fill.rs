@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::{
     AgentId, Child, Ending, Status,
-    lifecycle::command::Selection,
+    lifecycle::Selection,
     store::outputs::{Place, place_of},
 };
 

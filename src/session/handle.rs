@@ -17,10 +17,7 @@ use crate::{
     AgentId, Error, Limits, Result, Text,
     gate::GateMessage,
     id::RunId,
-    lifecycle::{
-        command::{CallId, Command, Exit, Reply, RunClock},
-        hosts::Taker,
-    },
+    lifecycle::{CallId, Command, Exit, Reply, RunClock, WorkerInfo},
     observe::{Diagnostics, diagnose::Facts},
     ownership::{
         Incoming, Input,
@@ -40,7 +37,7 @@ pub(crate) struct Common {
     /// `None` on a store without leases, all of whose processes are on one machine.
     pub machine: Option<Text>,
     /// Set if this Runtime runs the turns of the agents that it spawns or sends to.
-    pub host: Option<Mutex<Arc<Taker>>>,
+    pub host: Option<Mutex<Arc<WorkerInfo>>>,
     pub counter: AtomicU64,
     pub gatekeeper: mpsc::UnboundedSender<GateMessage>,
 }
@@ -51,7 +48,7 @@ impl Common {
         self.counter.fetch_add(1, Relaxed) + 1
     }
 
-    pub fn host(&self) -> Option<Arc<Taker>> {
+    pub fn host(&self) -> Option<Arc<WorkerInfo>> {
         self.host.as_ref().map(|host| host.lock().clone())
     }
 
@@ -203,7 +200,7 @@ impl TreeHandle {
 
     pub async fn request(&self, request: Request) -> Result<Reply> {
         let call = CallId(self.common().next_number());
-        let mut abandon = AbandonOnDrop { tree: self, call, is_armed: request.patience().is_some() };
+        let mut abandon = AbandonOnDrop { tree: self, call, is_armed: request.timeout().is_some() };
         let answer = self.ask(|reply| TreeMessage::Call { call, request: Box::new(request), reply }).await;
         abandon.is_armed = false;
         answer?

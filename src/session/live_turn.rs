@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     Limit, Status, Text, Timestamp, Workspace,
-    lifecycle::command::{Caller, Command, Exit, Leftovers, Order, Reply, RunClock, Verb},
+    lifecycle::{Caller, Command, Exit, LateResults, Reply, RunClock, TurnRequest, Verb},
     secrets::Secrets,
     spec::launch::Env,
     worktree::{Lock, Occasion, Worktree},
@@ -52,7 +52,7 @@ impl Hold {
 
 /// Each flag is set once, and never cleared.
 pub(crate) struct LiveTurn {
-    pub order: Order,
+    pub request: TurnRequest,
     /// It also fires when the runner has returned, for the tasks that that left behind.
     pub cancellation: CancellationToken,
     /// Set if the turn is ended from outside.
@@ -76,7 +76,7 @@ pub(crate) struct LiveTurn {
 }
 
 impl LiveTurn {
-    pub fn new(mut order: Order, span: Span) -> Self {
+    pub fn new(mut request: TurnRequest, span: Span) -> Self {
         Self {
             cancellation: CancellationToken::new(),
             stopped: SetOnce::new(),
@@ -90,17 +90,17 @@ impl LiveTurn {
             stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),
             names: Mutex::default(),
-            replay: Replay::take_from(&mut order),
+            replay: Replay::take_from(&mut request),
             last_heartbeat: AtomicU64::new(0),
             has_begun: AtomicBool::new(false),
             has_exited: AtomicBool::new(false),
             is_disowned: AtomicBool::new(false),
-            order,
+            request,
         }
     }
 
     pub fn limit(&self, limit: Limit) -> u64 {
-        self.order.profile.limit(&self.order.limits, limit)
+        self.request.profile.limit(&self.request.limits, limit)
     }
 
     pub fn heartbeat(&self, now: Timestamp) {
@@ -158,13 +158,14 @@ impl LiveTurn {
 
     /// False if the turn has been ended, or goes on until its children have.
     async fn would_complete(&self, tree: &TreeHandle) -> bool {
-        let question = Command::Act(Caller::Turn(self.order.run), Verb::StatusOnReturn);
+        let question = Command::Act(Caller::Turn(self.request.run), Verb::StatusOnReturn);
         tree.call(question).await == Ok(Reply::Status(Status::Completed))
     }
 
     /// Completes when a save that begins now must be given up, with the reason.
     pub(super) async fn stop_saving(&self) -> String {
-        let allowed_ms = self.order.placement.as_ref().map_or(0, |placement| placement.time_left_ms);
+        let allowed_ms =
+            self.request.workspace_context.as_ref().map_or(0, |workspace_context| workspace_context.time_left_ms);
         let time_left = Duration::from_millis(allowed_ms.saturating_sub(self.clock.worked_ms()));
         let stopped = async {
             self.stopped.wait().await;
@@ -178,7 +179,7 @@ impl LiveTurn {
     }
 
     fn report(&self, tree: &TreeHandle, exit: Exit, clock: RunClock, workspace: Option<Workspace>) {
-        let (run, output) = (self.order.run, self.output_so_far.lock().take());
+        let (run, output) = (self.request.run, self.output_so_far.lock().take());
         let output = output
             .filter(|_| self.cancellation.is_cancelled())
             .map(|output| output())
@@ -186,7 +187,7 @@ impl LiveTurn {
         let stderr = self.end_of_stderr(tree);
         if output.is_some() || stderr.is_some() || workspace.is_some() {
             let (output, workspace) = (output.map(Text::from), workspace.map(Box::new));
-            tree.cast(Command::Left(Box::new(Leftovers {
+            tree.cast(Command::HandIn(Box::new(LateResults {
                 agent: run.agent,
                 start: Some(run.start),
                 output,
@@ -211,8 +212,8 @@ impl LiveTurn {
 
     /// Its spec's variables and then its spawn's, with each `${NAME}` replaced from this process's.
     pub(super) fn env(&self) -> Env {
-        let of_spec = self.order.profile.spec().into_iter().flat_map(|spec| &spec.env);
-        let all = of_spec.chain(self.order.site.iter().flat_map(|site| &site.env));
+        let of_spec = self.request.profile.spec().into_iter().flat_map(|spec| &spec.env);
+        let all = of_spec.chain(self.request.location.iter().flat_map(|location| &location.env));
         all.map(|(name, value)| (name.clone(), value.as_deref().map(expand))).collect()
     }
 
@@ -227,7 +228,7 @@ impl LiveTurn {
 
     /// The workspace of the nearest ancestor that has one.
     pub(super) fn inherited_worktree(&self) -> Option<Worktree> {
-        Worktree::of(self.order.placement.as_ref()?.inherited.as_ref()?)
+        Worktree::of(self.request.workspace_context.as_ref()?.inherited.as_ref()?)
     }
 
     /// The workspace that it and its children work in.
@@ -236,7 +237,7 @@ impl LiveTurn {
     }
 
     pub(super) fn has_children_at_work(&self) -> bool {
-        self.order.placement.as_ref().is_some_and(|placement| placement.has_children_at_work)
+        self.request.workspace_context.as_ref().is_some_and(|workspace_context| workspace_context.has_children_at_work)
     }
 
     pub fn has_exited(&self) -> bool {

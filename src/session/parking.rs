@@ -8,10 +8,7 @@ use tokio::sync::Notify;
 
 use crate::{
     Text, Timestamp,
-    lifecycle::{
-        command::{Exit, Park},
-        lead::LimitWait,
-    },
+    lifecycle::{Exit, LimitWait, Park},
 };
 
 #[derive(Default)]

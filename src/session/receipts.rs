@@ -8,7 +8,7 @@ use std::mem::{Discriminant, discriminant};
 
 use parking_lot::Mutex;
 
-use crate::lifecycle::command::{Reply, Verb};
+use crate::lifecycle::{Reply, Verb};
 
 #[derive(Default)]
 pub(super) struct Receipts {

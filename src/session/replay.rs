@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Child, Message,
-    lifecycle::command::{Order, Selection},
+    lifecycle::{Selection, TurnRequest},
     store::outputs::{Outputs, Place, place_of},
 };
 
@@ -18,9 +18,9 @@ pub(super) struct Replay {
 
 impl Replay {
     /// The order's first message is the turn's own input, and is not replayed.
-    pub fn take_from(order: &mut Order) -> Self {
-        let messages = order.input.iter().skip(1).cloned().collect();
-        Self { messages: Mutex::new(messages), endings: Mutex::new(std::mem::take(&mut order.endings).into()) }
+    pub fn take_from(request: &mut TurnRequest) -> Self {
+        let messages = request.input.iter().skip(1).cloned().collect();
+        Self { messages: Mutex::new(messages), endings: Mutex::new(std::mem::take(&mut request.endings).into()) }
     }
 
     pub fn has_messages(&self) -> bool {

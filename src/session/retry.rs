@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     AgentId, Result,
-    lifecycle::{
-        Event,
-        command::{Reply, Verb},
-    },
+    lifecycle::{Event, Reply, Verb},
     store::{Store, gates, read},
 };
 

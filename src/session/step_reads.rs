@@ -4,7 +4,7 @@
 
 use std::cell::RefCell;
 
-use crate::{Child, Message, lifecycle::lead::Reads};
+use crate::{Child, Message, lifecycle::Reads};
 
 tokio::task_local! {
     static READS: RefCell<Reads>;

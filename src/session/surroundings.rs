@@ -10,7 +10,7 @@ use std::{
 use super::turn::Turn;
 use crate::{
     Permission, Result, Workspace,
-    lifecycle::{command::Verb, site::Site},
+    lifecycle::{Location, Verb},
     secrets::opens_store,
     spec::Folders,
     worktree::{REPOSITORY_VARIABLES, Worktree},
@@ -119,18 +119,21 @@ impl Turn {
     /// Has the agent's later turns run on this machine, since it keeps something here.
     pub async fn stay_on_this_machine(&self) -> Result<()> {
         let machine = self.session().caller.tree.common().machine.clone();
-        if machine.is_none() || self.workspace().is_some() || self.site().is_some_and(|site| site.machine == machine) {
+        if machine.is_none()
+            || self.workspace().is_some()
+            || self.location().is_some_and(|location| location.machine == machine)
+        {
             return Ok(());
         }
         self.session().act(Verb::Place { machine, checkout: None, workspace: None }).await.map(drop)
     }
 
-    pub(super) fn site(&self) -> Option<&Site> {
-        self.live.order.site.as_deref()
+    pub(super) fn location(&self) -> Option<&Location> {
+        self.live.request.location.as_deref()
     }
 
     pub(super) fn dir_without_worktree(&self) -> PathBuf {
-        let cwd = self.site().and_then(|site| site.cwd.as_deref()).or(self.spec().cwd.as_deref());
+        let cwd = self.location().and_then(|location| location.cwd.as_deref()).or(self.spec().cwd.as_deref());
         within(self.live.inherited_worktree().as_ref().map(Worktree::dir), cwd)
     }
 }

@@ -10,10 +10,7 @@ use super::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, step
 use crate::{
     Access, Activity, AgentId, AgentSpec, Ask, AskId, Error, Limit, Message, Permission, Result, Text, TurnError,
     TurnId, Usage,
-    lifecycle::{
-        Event, Record,
-        command::{Reply, Verb},
-    },
+    lifecycle::{Event, Record, Reply, Verb},
     spec::limits::check,
     text::quote,
 };
@@ -42,8 +39,8 @@ impl Turn {
     /// `None` if the order has no spec or no input, which only a damaged journal can cause.
     pub(crate) fn new(tree: TreeHandle, live: Arc<LiveTurn>) -> Option<Self> {
         Some(Self {
-            spec: live.order.profile.spec()?.clone(),
-            message: live.order.input.first()?.clone(),
+            spec: live.request.profile.spec()?.clone(),
+            message: live.request.input.first()?.clone(),
             session: Session::new(SessionCaller::in_turn(tree, live.clone())),
             live,
         })
@@ -57,7 +54,7 @@ impl Turn {
 
     /// The input that began this turn. It stays the same when a child's message or ending runs the turn again.
     pub fn task(&self) -> &str {
-        self.live.order.carried.as_ref().and_then(|carried| carried.task.as_deref()).unwrap_or(self.input())
+        self.live.request.carried.as_ref().and_then(|carried| carried.task.as_deref()).unwrap_or(self.input())
     }
 
     /// The message that [`input`](Self::input) is the text of. Its [`source`](Message::source) tells a task from the notice that woke a suspended parent.
@@ -67,33 +64,33 @@ impl Turn {
 
     /// The agent whose turn this is.
     pub fn agent_id(&self) -> AgentId {
-        self.live.order.run.agent
+        self.live.request.run.agent
     }
 
     /// The agent's display name.
     pub fn name(&self) -> Option<&str> {
-        self.live.order.name.as_deref()
+        self.live.request.name.as_deref()
     }
 
     /// Which of the agent's turns this is.
     pub fn id(&self) -> TurnId {
-        self.live.order.turn
+        self.live.request.turn
     }
 
     /// 1, and one more for each retry and each crash. Waking from suspension is not an attempt.
     pub fn attempt(&self) -> u32 {
-        self.live.order.attempt
+        self.live.request.attempt
     }
 
     /// How often a [`retry`](Session::retry) has carried this turn on after it had ended.
     pub fn times_retried(&self) -> u32 {
-        self.live.order.carried.as_ref().map_or(0, |carried| carried.times_retried)
+        self.live.request.carried.as_ref().map_or(0, |carried| carried.times_retried)
     }
 
     /// If the runner had already done this turn, and a [`retry`](Session::retry) could not save its
     /// [workspace](Self::workspace) as it was, why not. The runner should mend that.
     pub fn unsaved_work(&self) -> Option<&str> {
-        Some(&self.live.order.carried.as_ref()?.unsaved.as_ref()?.why)
+        Some(&self.live.request.carried.as_ref()?.unsaved.as_ref()?.why)
     }
 
     /// Checks an output against the spec's [result schema](AgentSpec::result_schema), if it has one. A turn whose output
@@ -108,7 +105,7 @@ impl Turn {
 
     /// The agent's depth. The root is 0.
     pub fn depth(&self) -> usize {
-        self.live.order.profile.depth
+        self.live.request.profile.depth
     }
 
     /// The spec as it was when the agent was spawned.
@@ -118,12 +115,12 @@ impl Turn {
 
     /// The spec's model, or else the nearest ancestor's.
     pub fn model(&self) -> Option<&str> {
-        self.live.order.profile.model.as_deref()
+        self.live.request.profile.model.as_deref()
     }
 
     /// The tools that the agent holds, and its permissions.
     pub fn access(&self) -> &Access {
-        &self.live.order.profile.access
+        &self.live.request.profile.access
     }
 
     /// A limit, as it applies to this agent.
@@ -155,7 +152,7 @@ impl Turn {
     pub fn check_tool(&self, tool: &str) -> Result<()> {
         match self.access().permission(tool) {
             Permission::Allow => Ok(()),
-            Permission::Ask if self.live.order.profile.may_ask() => Err(Error::NeedsApproval { tool: tool.into() }),
+            Permission::Ask if self.live.request.profile.may_ask() => Err(Error::NeedsApproval { tool: tool.into() }),
             _ => Err(Error::not_allowed(format!("this agent may not use the tool {}; work without it", quote(tool)))),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Error, StopReason, Text, lifecycle::command::Exit};
+use crate::{Error, StopReason, Text, lifecycle::Exit};
 
 /// A failed turn. Its text is stored, and shown to the parent.
 ///

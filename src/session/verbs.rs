@@ -9,11 +9,7 @@ use super::{
 };
 use crate::{
     AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
-    lifecycle::{
-        Origin,
-        command::{Reply, Selection, Verb},
-        request::Patience,
-    },
+    lifecycle::{Origin, Reply, Selection, Verb, WaitTimeout},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     time::millis,
 };
@@ -54,7 +50,7 @@ impl Session {
 
     /// Its parent, unless it is the root.
     pub fn parent(&self) -> Option<AgentId> {
-        self.turn()?.order.parent
+        self.turn()?.request.parent
     }
 
     /// The same session, whose children come without their outputs if those are longer than 256 bytes. So a list or a
@@ -204,7 +200,7 @@ impl Session {
     /// The next message or notice in this agent's inbox, or `None` if none comes in time. It is delivered once.
     pub async fn recv(&self, timeout: Duration) -> Result<Option<Message>> {
         let message = match self.turn().and_then(|turn| turn.replay.next_message()) {
-            None => self.caller.wait(Verb::Recv(Patience::Millis(millis(timeout)), None)).await?.messages()?.pop(),
+            None => self.caller.wait(Verb::Recv(WaitTimeout::Millis(millis(timeout)), None)).await?.messages()?.pop(),
             replayed => replayed,
         };
         step_reads::note_messages(&message);
@@ -224,7 +220,7 @@ impl Session {
     /// # Errors
     /// [`Error::NotAllowed`] inside a turn.
     pub async fn settled(&self, timeout: Duration) -> Result<Child> {
-        self.block(Verb::Settle(Patience::Millis(millis(timeout)))).await?.child()
+        self.block(Verb::Settle(WaitTimeout::Millis(millis(timeout)))).await?.child()
     }
 
     /// The questions of the whole tree that nobody has answered. [`Observer::asks`] also says who asks.

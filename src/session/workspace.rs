@@ -9,7 +9,7 @@ use std::{
 use super::{surroundings::within, turn::Turn, verbs::Session};
 use crate::{
     AgentSpec, Error, Isolation, Limit, Result, Spawn, StopReason, Text, TurnError, Workspace,
-    lifecycle::command::Verb,
+    lifecycle::Verb,
     worktree::{Entered, Entering, Occasion, Worktree, after, read_checkout, title_of},
 };
 
@@ -35,8 +35,8 @@ impl Turn {
     /// What the runner had returned, if a retried turn may need no more than a save. Ask before the workspace is entered,
     /// since that makes a lost folder anew.
     pub(crate) fn unsaved_output(&self) -> Option<Text> {
-        let output = self.live.order.carried.as_ref()?.unsaved.as_ref()?.output.clone()?;
-        let has_its_folder = Path::new(&self.site()?.workspace.as_ref()?.path).join(".git").exists();
+        let output = self.live.request.carried.as_ref()?.unsaved.as_ref()?.output.clone()?;
+        let has_its_folder = Path::new(&self.location()?.workspace.as_ref()?.path).join(".git").exists();
         has_its_folder.then_some(output)
     }
 
@@ -80,7 +80,7 @@ impl Turn {
 
     /// A workspace is recorded before it is made or moved, so that none is forgotten.
     async fn place_worktree(&self) -> Result<Worktree, TurnError> {
-        let worktree = match self.site().and_then(Worktree::of) {
+        let worktree = match self.location().and_then(Worktree::of) {
             None => self.plan_worktree().await?,
             // Its children have been told where it is.
             Some(known) if self.live.has_children_at_work() => return Ok(known),
@@ -99,7 +99,7 @@ impl Turn {
     }
 
     async fn plan_worktree(&self) -> std::io::Result<Worktree> {
-        let checkout = match self.site().and_then(|site| site.checkout.clone()) {
+        let checkout = match self.location().and_then(|location| location.checkout.clone()) {
             Some(checkout) => checkout,
             None => {
                 read_checkout(self.dir_without_worktree(), self.live.inherited_worktree(), self.stop_making()).await?
@@ -123,7 +123,7 @@ impl Session {
     /// child finds out when it starts, and fails alone.
     pub(super) async fn add_checkouts(&self, requests: &mut [Spawn]) {
         let common = self.caller.tree.common();
-        let roster = self.turn().and_then(|turn| turn.order.profile.spec()).map_or(&[][..], |spec| &spec.roster);
+        let roster = self.turn().and_then(|turn| turn.request.profile.spec()).map_or(&[][..], |spec| &spec.roster);
         let mut isolated: Vec<&AgentSpec> = if roster.is_empty() {
             common.types.values().map(|pinned| &*pinned.spec).collect()
         } else {

@@ -3,7 +3,7 @@
 use super::{codec, row::Row, summary::Summary};
 use crate::{
     AgentId, Text, Timestamp, WorkerId,
-    lifecycle::{Record, part::Stored},
+    lifecycle::{Record, Stored},
 };
 
 /// A worker's hold on a tree. Every write carries it.
@@ -176,9 +176,9 @@ pub struct Mail {
     pub letters: Vec<Letter>,
     /// Trees with no live owner that are due to wake, have a call waiting, or want one of this worker's runners.
     /// It may also list such trees of this worker's own, in case a claim landed after it had failed.
-    pub orphans: Vec<AgentId>,
+    pub trees_without_owner: Vec<AgentId>,
     /// Trees of other live workers that want one of this worker's runners.
-    pub hiring: Vec<AgentId>,
+    pub trees_with_work_for_us: Vec<AgentId>,
 }
 
 /// A gate's limits and permits, encoded.

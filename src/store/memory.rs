@@ -140,12 +140,12 @@ impl Data {
             match entry.owner {
                 Some(owner) if owner != poll.worker => {
                     if wants_us {
-                        mail.hiring.push(root)
+                        mail.trees_with_work_for_us.push(root)
                     }
                 }
                 owner => {
                     if wants_us || is_due || (owner.is_none() && has_call()) {
-                        mail.orphans.push(root)
+                        mail.trees_without_owner.push(root)
                     }
                 }
             }

@@ -6,7 +6,7 @@ use super::checked;
 use crate::{
     AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage, WaitsFor, Workspace,
     json::is_default,
-    lifecycle::{TreeState, agent::Index},
+    lifecycle::{Index, TreeState},
     text::head,
 };
 
@@ -70,7 +70,7 @@ impl Row {
             labels: agent.labels().cloned().unwrap_or_default(),
             activity: agent.activity().cloned(),
             waits_for: state.waits_for(index),
-            workspace: agent.site().and_then(|site| site.workspace.clone()),
+            workspace: agent.location().and_then(|location| location.workspace.clone()),
             outcome: agent
                 .outcome()
                 .filter(|&outcome| agent.status() == Status::Closed && outcome != Status::Completed),

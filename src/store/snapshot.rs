@@ -8,11 +8,7 @@ use super::{
 };
 use crate::{
     AgentId, Error, Result, StoreErrorKind,
-    lifecycle::{
-        TreeState,
-        agent::Index,
-        part::{Loaded, Part, Wanted},
-    },
+    lifecycle::{Index, Loaded, Part, TreeState, Wanted},
 };
 
 const PARTS_AT_ONCE: usize = 64;

@@ -8,7 +8,7 @@ use super::checked;
 use crate::{
     AgentId, AskId, Labels, QueueReason, Status, Usage,
     json::is_default,
-    lifecycle::{TreeState, agent::Index},
+    lifecycle::{Index, TreeState},
 };
 
 const RUNNING_KEPT: usize = 16;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use crate::{
     AgentId, AgentSpec, Runtime, Spawn, StoreErrorKind, Turn, Wait, WorkerId,
-    lifecycle::part::{Part, Stored},
+    lifecycle::{Part, Stored},
     observe::Observer,
     store::{Demand, Lease, Letter, Poll, Store, StoredGate, Write, summary::Summary},
     testing::check_history,

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::{
     AgentId, Ending, Limit, QueueReason, Status, StopReason, Text,
-    lifecycle::{Event, Record, TreeState, queue::ticket},
+    lifecycle::{Event, Record, TreeState, ticket},
 };
 
 /// The first broken promise in a history.
@@ -205,7 +205,7 @@ impl Books {
 
     fn lane(&self, agent: AgentId) -> Result<(Option<AgentId>, Text), String> {
         let index = self.state.find(agent).map_err(|error| error.to_string())?;
-        Ok((self.accounts[&agent].parent, self.state.lane(index)))
+        Ok((self.accounts[&agent].parent, self.state.queue_name(index)))
     }
 
     fn check_parent_lives(&self, agent: AgentId) -> Result<(), String> {

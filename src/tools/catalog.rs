@@ -58,11 +58,11 @@ pub(super) fn types(session: &Session) -> Vec<&AgentSpec> {
 }
 
 fn spec(session: &Session) -> Option<&AgentSpec> {
-    session.turn()?.order.profile.spec().map(|spec| &**spec)
+    session.turn()?.request.profile.spec().map(|spec| &**spec)
 }
 
 pub(super) fn entries(session: &Session, sets: &BTreeSet<ToolSet>) -> Vec<Entry> {
-    let depth = session.turn().map_or(0, |turn| turn.order.profile.depth);
+    let depth = session.turn().map_or(0, |turn| turn.request.profile.depth);
     let has_room = (depth as u64) < session.limit(Limit::MaxDepth);
     let types = if has_room { types(session) } else { Vec::new() };
     let envelope = spec(session).and_then(|spec| spec.envelope.as_ref());
@@ -90,9 +90,9 @@ pub(super) fn entries(session: &Session, sets: &BTreeSet<ToolSet>) -> Vec<Entry>
     }
     let mut entries = catalog.entries;
     if let Some(turn) = session.turn() {
-        entries.iter_mut().for_each(|entry| entry.permission = turn.order.profile.access.ruling(&entry.tool.name));
+        entries.iter_mut().for_each(|entry| entry.permission = turn.request.profile.access.ruling(&entry.tool.name));
     }
-    let strictest = if session.turn().is_none_or(|turn| turn.order.profile.may_ask()) {
+    let strictest = if session.turn().is_none_or(|turn| turn.request.profile.may_ask()) {
         Permission::Ask
     } else {
         Permission::Allow

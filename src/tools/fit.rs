@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use crate::{AgentId, AgentSpec, Child, Ending, OpenAsk, Outcome, Status, lifecycle::command::Novelty, text::head};
+use crate::{AgentId, AgentSpec, Child, Ending, OpenAsk, Outcome, Status, lifecycle::Novelty, text::head};
 
 const MOST_TYPES: usize = 20;
 const LABEL_BYTES: usize = 100;

@@ -226,7 +226,7 @@ impl Toolbox {
             ));
         }
         let key = call.id.filter(|id| !id.is_empty()).map(|id| match self.session.turn() {
-            Some(turn) => format!("turn {} call {id}", turn.order.turn),
+            Some(turn) => format!("turn {} call {id}", turn.request.turn),
             None => format!("call {id}"),
         });
         let run = async {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     AgentId, Brief, Child, Error, Input, Result, Spawn, Text, Wait,
-    lifecycle::{Origin, command::Verb},
+    lifecycle::{Origin, Verb},
     text::{head, quote},
 };
 

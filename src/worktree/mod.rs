@@ -54,7 +54,7 @@ pub(crate) use self::{
 use self::{git::Git, refs::Refs, repository::Repository, supervisor::Supervisor};
 use crate::{
     Workspace,
-    lifecycle::{Checkout, site::Site},
+    lifecycle::{Checkout, Location},
 };
 
 const NO_REPOSITORY: &str = "its folder is no longer a git repository; take what you need from it, and move it away";
@@ -69,8 +69,12 @@ pub(crate) struct Worktree {
 }
 
 impl Worktree {
-    pub fn of(site: &Site) -> Option<Self> {
-        Some(Self { checkout: site.checkout.clone()?, workspace: site.workspace.clone()?, was_in_use: site.is_in_use })
+    pub fn of(location: &Location) -> Option<Self> {
+        Some(Self {
+            checkout: location.checkout.clone()?,
+            workspace: location.workspace.clone()?,
+            was_in_use: location.is_in_use,
+        })
     }
 
     /// Where in it the agent works: the same subfolder as its parent did.

@@ -16,7 +16,7 @@ pub(super) struct Supply {
 impl Decider<'_> {
     /// If the caller is no host, or cannot run the agent, any worker may.
     pub(super) fn give_to_caller(&mut self, agent: Index) -> Result<()> {
-        let host = self.host.as_ref().filter(|host| host.can_run(&self.state.lane_under(agent, None)));
+        let host = self.host.as_ref().filter(|host| host.can_run(&self.state.queue_name_under(agent, None)));
         self.set_host(agent, host.map(|host| host.worker))
     }
 

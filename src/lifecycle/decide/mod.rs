@@ -23,8 +23,8 @@ use super::{
     Event, Record, Status, TreeState,
     agent::Index,
     command::{CallId, Caller, Command, Decision, Effect, Env, Reply, Verb},
-    hosts::Taker,
-    request::Patience,
+    hosts::WorkerInfo,
+    request::WaitTimeout,
     waiters::{Goal, Waiter, Waiters},
 };
 use crate::{AgentId, Error, Limit, Result, Timestamp, WorkerId, id::RunId, spec::limits::check};
@@ -79,7 +79,7 @@ struct Decider<'a> {
     /// Workers that are known to be gone.
     dead: Vec<WorkerId>,
     /// The caller, if it is a host that shares the root.
-    host: Option<Arc<Taker>>,
+    host: Option<Arc<WorkerInfo>>,
 }
 
 impl Decider<'_> {
@@ -92,9 +92,9 @@ impl Decider<'_> {
             Command::Schedule => {}
             Command::Overdue { run, worked_ms } => self.overdue(run, worked_ms)?,
             Command::Fence { worker, token } => self.fence(worker, token)?,
-            Command::Offer { taker, count } => return self.take_offer(&taker, count).map(Some),
+            Command::Offer { worker_info, count } => return self.take_offer(&worker_info, count).map(Some),
             Command::Exit { run, exit, clock } => self.exit(run, exit, clock)?,
-            Command::Left(leftovers) => self.left(*leftovers)?,
+            Command::HandIn(late_results) => self.left(*late_results)?,
             Command::Act(Caller::Turn(run), Verb::Use(usage)) if let Some(agent) = self.handing_in(run) => {
                 self.emit(agent, Event::Used { usage: Box::new(usage) })?;
             }
@@ -129,20 +129,20 @@ impl Decider<'_> {
                 return self.block(call, waiter).map(|()| None);
             }
             Verb::NextEndingInView(view) => {
-                let waiter = Waiter { view: Some(view), ..self.waiter(me, run, Goal::Ending, Patience::Forever) };
+                let waiter = Waiter { view: Some(view), ..self.waiter(me, run, Goal::Ending, WaitTimeout::Forever) };
                 return self.block(call, waiter).map(|()| None);
             }
-            Verb::Recv(patience, receipt) => {
-                let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Message, patience) };
+            Verb::Recv(timeout, receipt) => {
+                let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Message, timeout) };
                 return self.block(call, waiter).map(|()| None);
             }
             Verb::NextEnding(receipt) => {
-                let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Ending, Patience::Forever) };
+                let waiter = Waiter { receipt, ..self.waiter(me, run, Goal::Ending, WaitTimeout::Forever) };
                 return self.block(call, waiter).map(|()| None);
             }
-            Verb::Settle(patience) => {
+            Verb::Settle(timeout) => {
                 self.as_person(caller)?;
-                return self.block(call, self.waiter(me, None, Goal::Settled, patience)).map(|()| None);
+                return self.block(call, self.waiter(me, None, Goal::Settled, timeout)).map(|()| None);
             }
             Verb::AwaitAnswer(name) => return self.await_goal(call, me, run, Goal::Answer(name)),
             Verb::AwaitArrival => return self.await_goal(call, me, run, Goal::Arrival),
@@ -183,7 +183,7 @@ impl Decider<'_> {
     }
 
     fn await_goal(&mut self, call: CallId, me: Index, run: Option<RunId>, goal: Goal) -> Result<Option<Reply>> {
-        self.block(call, self.waiter(me, run, goal, Patience::Forever)).map(|()| None)
+        self.block(call, self.waiter(me, run, goal, WaitTimeout::Forever)).map(|()| None)
     }
 
     fn identify(&self, caller: Caller) -> Result<(Index, Option<RunId>)> {

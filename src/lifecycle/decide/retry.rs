@@ -246,18 +246,18 @@ impl Decider<'_> {
         let profile = self.state.profile(old).clone();
         let pinned = profile.pinned.as_ref().ok_or_else(|| self.state.contradiction("a child has no spec"))?;
         let options = self.state[old].options.as_deref().cloned().unwrap_or_default();
-        let mut site = options.site.unwrap_or_default();
-        if let Some(checkout) = &mut site.checkout {
+        let mut location = options.location.unwrap_or_default();
+        if let Some(checkout) = &mut location.checkout {
             checkout.moved_from = None;
         }
         let details = SpawnDetails {
             priority: Some(options.priority),
             labels: options.labels,
             group: options.group,
-            cwd: site.cwd,
+            cwd: location.cwd,
             replaces: Some(self.state[old].id),
-            env: site.env,
-            checkout: site.checkout,
+            env: location.env,
+            checkout: location.checkout,
         };
         let request = Spawn {
             agent: pinned.spec.name.clone(),

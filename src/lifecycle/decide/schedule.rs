@@ -7,8 +7,8 @@ use crate::{
     lifecycle::{
         Event,
         agent::Index,
-        command::{Effect, Order, Reply},
-        hosts::Taker,
+        command::{Effect, Reply, TurnRequest},
+        hosts::WorkerInfo,
     },
     time::millis,
 };
@@ -41,7 +41,7 @@ impl Decider<'_> {
             && state.has_free_slot()
             && state.seats(parent).is_some_and(|seats| (seats.taken as u64) < state.seat_cap(parent))
             && state.ready.next(self.env.can_run).is_none()
-            && (self.env.can_run)(&state.lane(agent))
+            && (self.env.can_run)(&state.queue_name(agent))
             && !state.budget_is_spent();
         if !starts {
             return self.emit(agent, Event::Queued {});
@@ -54,8 +54,8 @@ impl Decider<'_> {
         self.start_ready(self.env.worker, self.free_slots, self.env.can_run).map(drop)
     }
 
-    pub(super) fn take_offer(&mut self, taker: &Taker, count: usize) -> Result<Reply> {
-        self.start_ready(taker.worker, count, &|lane| taker.can_run(lane)).map(Reply::Started)
+    pub(super) fn take_offer(&mut self, worker_info: &WorkerInfo, count: usize) -> Result<Reply> {
+        self.start_ready(worker_info.worker, count, &|queue_name| worker_info.can_run(queue_name)).map(Reply::Started)
     }
 
     fn start_ready(&mut self, worker: WorkerId, most: usize, can_run: &dyn Fn(&str) -> bool) -> Result<usize> {
@@ -77,7 +77,7 @@ impl Decider<'_> {
         self.emit(index, Event::Started { turn_id, worker, took })?;
 
         let agent = &self.state[index];
-        let order = Order {
+        let request = TurnRequest {
             run: RunId { agent: agent.id, start: self.state.position },
             parent: agent.parent.map(|parent| self.state[parent].id),
             name: agent.name().cloned(),
@@ -96,10 +96,10 @@ impl Decider<'_> {
                 .collect(),
             carried: agent.lead().map(|lead| Box::new(lead.carried())),
             priority: agent.priority(),
-            site: agent.site().cloned().map(Box::new),
-            placement: self.state.placement(index, self.now),
+            location: agent.location().cloned().map(Box::new),
+            workspace_context: self.state.workspace_context(index, self.now),
         };
-        self.out.effects.push(Effect::Start(worker, Box::new(order)));
+        self.out.effects.push(Effect::Start(worker, Box::new(request)));
         Ok(())
     }
 }

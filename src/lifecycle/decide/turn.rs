@@ -10,8 +10,8 @@ use crate::{
     lifecycle::{
         Event,
         agent::Index,
-        command::{Exit, Leftovers, Reply, RunClock},
-        site::Site,
+        command::{Exit, LateResults, Reply, RunClock},
+        site::Location,
     },
     text::head,
 };
@@ -50,8 +50,8 @@ impl Decider<'_> {
         }
     }
 
-    pub(super) fn left(&mut self, leftovers: Leftovers) -> Result<()> {
-        let Leftovers { agent, start, output, mut stderr, workspace, put_away } = leftovers;
+    pub(super) fn left(&mut self, late_results: LateResults) -> Result<()> {
+        let LateResults { agent, start, output, mut stderr, workspace, put_away } = late_results;
         let index = self.state.find(agent)?;
         let agent = &self.state[index];
         if agent.run.as_ref().map(|run| run.start) != start {
@@ -102,7 +102,7 @@ impl Decider<'_> {
             self.emit(index, Event::Suspended { reason: QueueReason::Ask, output })?;
         } else if self.state[index].expects_more() {
             self.emit(index, Event::Suspended { reason: QueueReason::Children, output })?;
-        } else if let Some(why) = self.state[index].site().and_then(Site::why_unsaved) {
+        } else if let Some(why) = self.state[index].location().and_then(Location::why_unsaved) {
             let end = End::new(Status::Failed, StopReason::UnsavedWork).error(head(&why, MAX_ERROR_BYTES));
             return self.end(index, end.output(output).runner_is_gone());
         } else if let Err(why) = self.check_output(index, &output) {

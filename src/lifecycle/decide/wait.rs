@@ -9,7 +9,7 @@ use crate::{
         agent::{InboxItem, Index},
         command::{CallId, Novelty, Receipt, Reply, Selection},
         lead::Saved,
-        request::Patience,
+        request::WaitTimeout,
         view::View,
         waiters::{Goal, Waiter},
     },
@@ -34,7 +34,7 @@ impl Decider<'_> {
         };
         let (key, receipt) = if matches!(goal, Goal::Unreported(_)) { (wait.key, receipt) } else { (None, None) };
         let heeds_messages = run.is_some() && !wait.ignores_messages;
-        let Wait { heeds_asks_after, tells_novelty, only_ended, patience, .. } = wait;
+        let Wait { heeds_asks_after, tells_novelty, only_ended, timeout, .. } = wait;
         let host = self.host.as_ref().filter(|_| run.is_none()).map(|host| host.worker);
         Ok(Waiter {
             heeds_messages,
@@ -44,7 +44,7 @@ impl Decider<'_> {
             host,
             key,
             receipt,
-            ..self.waiter(me, run, goal, patience)
+            ..self.waiter(me, run, goal, timeout)
         })
     }
 
@@ -59,11 +59,11 @@ impl Decider<'_> {
         Goal::Chosen { needed: count.unwrap_or(usize::MAX).min(children.len()), ended, children }
     }
 
-    pub(super) fn waiter(&self, agent: Index, run: Option<RunId>, goal: Goal, patience: Patience) -> Waiter {
-        let timeout_ms = match patience {
-            Patience::Default => Some(self.state.limit(agent, Limit::WaitTimeoutMs)),
-            Patience::Millis(millis) => Some(millis),
-            Patience::Forever => None,
+    pub(super) fn waiter(&self, agent: Index, run: Option<RunId>, goal: Goal, timeout: WaitTimeout) -> Waiter {
+        let timeout_ms = match timeout {
+            WaitTimeout::Default => Some(self.state.limit(agent, Limit::WaitTimeoutMs)),
+            WaitTimeout::Millis(millis) => Some(millis),
+            WaitTimeout::Forever => None,
         };
         let least_ms = if run.is_some() { CATCH_UP_MS } else { 0 };
         let until =
@@ -88,7 +88,7 @@ impl Decider<'_> {
 
     /// Answers the call if it can be answered now, and parks it if not.
     pub(super) fn block(&mut self, call: CallId, mut waiter: Waiter) -> Result<()> {
-        if self.is_over(&waiter) && !self.awaits_leftovers(&mut waiter) {
+        if self.is_over(&waiter) && !self.awaits_late_results(&mut waiter) {
             return self.release(call, waiter);
         }
         if waiter.lends_slot() && self.state[waiter.agent].run.as_ref().is_some_and(|run| run.working_since.is_some()) {
@@ -112,7 +112,7 @@ impl Decider<'_> {
             if self.waiters.get(call).is_some_and(|waiter| self.is_over(waiter))
                 && let Some(mut waiter) = self.waiters.remove(call)
             {
-                if self.awaits_leftovers(&mut waiter) {
+                if self.awaits_late_results(&mut waiter) {
                     self.waiters.insert(call, waiter)
                 } else {
                     self.release(call, waiter)?
@@ -158,7 +158,7 @@ impl Decider<'_> {
 
     /// Whether a wait that is over should go on a little, for what its children's runners leave. Only those that had
     /// ended when it was first over count, so that a stream of endings cannot hold it for ever.
-    fn awaits_leftovers(&self, waiter: &mut Waiter) -> bool {
+    fn awaits_late_results(&self, waiter: &mut Waiter) -> bool {
         let gives_children = matches!(
             waiter.goal,
             Goal::AllChildren | Goal::Unreported(_) | Goal::Chosen { .. } | Goal::Ending | Goal::Group { .. }
@@ -175,9 +175,9 @@ impl Decider<'_> {
             };
             state[*child].parent == Some(waiter.agent) && is_chosen && state.leaving_until(*child).is_some()
         };
-        let leaving = waiter
-            .leaving
-            .get_or_insert_with(|| state.runs.iter().chain(&state.chores).copied().filter(is_awaited).collect());
+        let leaving = waiter.leaving.get_or_insert_with(|| {
+            state.runs.iter().chain(&state.workspace_jobs).copied().filter(is_awaited).collect()
+        });
         let Some(bound) = leaving.iter().filter_map(|&child| state.leaving_until(child)).max() else { return false };
         let until = waiter.until.map_or(bound, |until| until.min(bound));
         waiter.until = Some(until);

@@ -409,8 +409,8 @@ impl Store for PostgresStore {
             match get::<String>(&row, 0)?.as_str() {
                 "call" => mail.calls.push(letter),
                 "letter" => mail.letters.push(letter),
-                "orphan" => mail.orphans.push(letter.root),
-                _ => mail.hiring.push(letter.root),
+                "orphan" => mail.trees_without_owner.push(letter.root),
+                _ => mail.trees_with_work_for_us.push(letter.root),
             }
         }
         Ok(mail)

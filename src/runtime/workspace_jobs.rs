@@ -9,12 +9,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use crate::{
     AgentId, Limit, Workspace,
-    lifecycle::{
-        TreeState,
-        agent::Index,
-        command::{Command, Leftovers},
-        site::Chore,
-    },
+    lifecycle::{Command, Index, LateResults, TreeState, WorkspaceJob},
     session::TreeHandle,
     worktree::{Occasion, Worktree, after},
 };
@@ -25,33 +20,37 @@ const LONGEST_SAVE: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Chores {
+pub(super) struct WorkspaceJobs {
     under_way: Arc<Mutex<BTreeSet<AgentId>>>,
 }
 
-impl Chores {
+impl WorkspaceJobs {
     /// Begins those that are on this machine.
     pub fn start(&self, state: &TreeState, tree: &TreeHandle, context: &Arc<Context>) {
-        for (agent, chore) in state.chores() {
+        for (agent, workspace_job) in state.workspace_jobs() {
             let mut under_way = self.under_way.lock();
             if under_way.len() >= AT_ONCE {
                 return;
             }
-            let site = agent.site().filter(|site| site.machine.is_none() || site.machine == context.common.machine);
-            let Some(worktree) = site.and_then(Worktree::of).filter(|_| under_way.insert(agent.id())) else { continue };
+            let location = agent
+                .location()
+                .filter(|location| location.machine.is_none() || location.machine == context.common.machine);
+            let Some(worktree) = location.and_then(Worktree::of).filter(|_| under_way.insert(agent.id())) else {
+                continue;
+            };
             let (agent, tree, under_way, busy) = (agent.id(), tree.clone(), self.under_way.clone(), context.busy());
             let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
             context.background(async move {
-                let workspace = Some(Box::new(carry_out(chore, worktree, limit).await));
-                let left = Leftovers {
+                let workspace = Some(Box::new(carry_out(workspace_job, worktree, limit).await));
+                let left = LateResults {
                     agent,
                     start: None,
                     output: None,
                     stderr: None,
                     workspace,
-                    put_away: chore == Chore::Remove,
+                    put_away: workspace_job == WorkspaceJob::Remove,
                 };
-                if tree.call(Command::Left(Box::new(left))).await.is_err() {
+                if tree.call(Command::HandIn(Box::new(left))).await.is_err() {
                     tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                 }
                 under_way.lock().remove(&agent);
@@ -64,13 +63,13 @@ impl Chores {
 }
 
 /// A failure becomes the workspace's `problem`. `delete` tries a removal again.
-async fn carry_out(chore: Chore, worktree: Worktree, limit: Duration) -> Workspace {
+async fn carry_out(workspace_job: WorkspaceJob, worktree: Worktree, limit: Duration) -> Workspace {
     let before = worktree.workspace.clone();
-    match chore {
-        Chore::Save => {
+    match workspace_job {
+        WorkspaceJob::Save => {
             worktree.save(Occasion::Stopped, Duration::MAX, after(limit.min(LONGEST_SAVE))).await.unwrap_or(before)
         }
-        Chore::Remove => worktree.remove(Duration::MAX, after(limit)).await.unwrap_or_else(|error| {
+        WorkspaceJob::Remove => worktree.remove(Duration::MAX, after(limit)).await.unwrap_or_else(|error| {
             tracing::warn!("the workspace {} stays: {error}", before.path);
             Workspace { problem: Some(error.to_string()), ..before }
         }),
