@@ -37,7 +37,8 @@ pub trait System {
 }
 
 fn spec(kind: Kind) -> AgentSpec {
-    let (spec, second) = (AgentSpec::new(kind.to_string(), "Does as the test says"), Duration::from_secs(1));
+    let spec = AgentSpec::new(kind.to_string(), "Does as the test says");
+    let second = Duration::from_secs(1);
     match kind {
         Kind::Plain => spec,
         Kind::Resumes => spec.on_crash(OnCrash::Resume),
@@ -135,7 +136,9 @@ async fn compare<S: System>(cap: usize, ops: Vec<Op>) -> Vec<(Status, Status)> {
     let limits = Limits::new().max_running(cap).budget_calls(1).turn_timeout(Duration::from_secs(WORK_LIMIT));
     let specs = [Kind::Plain, Kind::Resumes, Kind::Retries].map(spec).into();
     let mut system = S::open(specs, limits.grace(Duration::from_secs(3600))).await;
-    let (mut model, mut ids, mut seen) = (Model::new(cap), Vec::new(), Vec::new());
+    let mut model = Model::new(cap);
+    let mut ids = Vec::new();
+    let mut seen = Vec::new();
     for (step, op) in ops.into_iter().enumerate() {
         let Some(op) = aim(op, &model.views()) else { continue };
         let text = if let Op::Spawn { key: Some(_), .. } = op { "keyed".into() } else { step.to_string() };
@@ -154,8 +157,10 @@ async fn compare<S: System>(cap: usize, ops: Vec<Op>) -> Vec<(Status, Status)> {
 
     let history = system.history().await;
     check_history(&history).unwrap();
-    let (root, mut state) = (history[0].agent(), reconstruct([]).unwrap());
-    let (mut statuses, mut edges) = (BTreeMap::new(), Vec::new());
+    let root = history[0].agent();
+    let mut state = reconstruct([]).unwrap();
+    let mut statuses = BTreeMap::new();
+    let mut edges = Vec::new();
     for (record, length) in history.iter().zip(1..) {
         state.apply(record).unwrap();
         let children = state.children(root);

@@ -167,12 +167,18 @@ impl Chooser {
 /// Gives the history, and how many parts had to be read back.
 pub fn run(seed: u64) -> (Vec<Record>, usize) {
     let spec = Pinned::new(Arc::new(AgentSpec::new("worker", "Does whatever the test says")));
-    let (random, has_runner) = (fastrand::Rng::with_seed(seed), seed.is_multiple_of(3));
+    let random = fastrand::Rng::with_seed(seed);
+    let has_runner = seed.is_multiple_of(3);
     let mut chooser = Chooser { random, spec, has_runner, agents: vec![id(0)], runs: Vec::new(), views: Vec::new() };
-    let (mut plain, mut evicting, mut shelving) = (Core::new(), Core::new(), Shelving::default());
-    let (mut history, mut worker, mut next) = (Vec::new(), WorkerId::generate(), vec![chooser.open()]);
+    let mut plain = Core::new();
+    let mut evicting = Core::new();
+    let mut shelving = Shelving::default();
+    let mut history = Vec::new();
+    let mut worker = WorkerId::generate();
+    let mut next = vec![chooser.open()];
     for call in 1..300 {
-        let (command, now) = (next.pop().unwrap_or_else(|| chooser.command()), Timestamp::from_millis(call * 100));
+        let command = next.pop().unwrap_or_else(|| chooser.command());
+        let now = Timestamp::from_millis(call * 100);
         shelving.supply(&mut evicting.state, |state| state.wanted_to_decide(&command));
         let got = evicting.decide(call, command.clone(), now, worker);
         let expected = plain.decide(call, command.clone(), now, worker);
@@ -197,8 +203,8 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
                 shelving = Shelving { reads: shelving.reads, ..Shelving::default() };
             }
             18 | 19 => {
-                let (agent, facts) =
-                    (chooser.agent(), Facts::from_outside(now, 500, Owner::Nobody { dead: vec![worker] }));
+                let agent = chooser.agent();
+                let facts = Facts::from_outside(now, 500, Owner::Nobody { dead: vec![worker] });
                 shelving.supply(&mut evicting.state, |state| state.wanted_to_show(agent));
                 assert_eq!(
                     diagnose(&evicting.state, agent, &facts),
@@ -220,7 +226,8 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
 /// The counts that are kept up as agents change are those that a walk finds.
 fn check_counts(state: &TreeState, top: AgentId, facts: &Facts) {
     let Ok(found) = diagnose(state, top, facts) else { return };
-    let (children, mut below) = (state.children(top), state.children(top));
+    let children = state.children(top);
+    let mut below = state.children(top);
     let mut next = 0;
     while let Some(parent) = below.get(next).map(crate::Child::id) {
         below.extend(state.children(parent));

@@ -174,7 +174,8 @@ impl Model {
             None if !self.is_spent => {}
             _ => return Answer::Refused,
         }
-        let (child, view) = (self.children.len(), View { status: Queued, ending: None, runner: None });
+        let child = self.children.len();
+        let view = View { status: Queued, ending: None, runner: None };
         self.children.push(Child { kind, priority, timeout, view, turns: 0, inbox: [text.into()].into(), turn: None });
         self.keys.extend(key.map(|key| (key, child)));
         self.enqueue(child);

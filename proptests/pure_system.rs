@@ -24,7 +24,9 @@ pub struct Pure {
 
 impl Pure {
     fn decide(&mut self, command: Command) -> Result<Reply> {
-        let (now, worker, mut out) = (self.now, self.worker, Decision::default());
+        let now = self.now;
+        let worker = self.worker;
+        let mut out = Decision::default();
         let env = Env { free_slots: usize::MAX, ..Env::at(now, worker, &AgentId::generate) };
         decide(&mut self.state, &mut Waiters::default(), CallId(1), command, &env, &mut out).unwrap();
         out.records.iter().for_each(|record| self.replica.apply(record).unwrap());

@@ -45,7 +45,8 @@ async fn settle() {
 
 impl System for Running {
     async fn open(specs: Vec<AgentSpec>, limits: Limits) -> Self {
-        let (store, puppets) = (MemoryStore::new(), Puppets::default());
+        let store = MemoryStore::new();
+        let puppets = Puppets::default();
         let runner = {
             let puppets = puppets.clone();
             move |turn| puppet(turn, puppets.clone())

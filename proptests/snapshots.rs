@@ -44,7 +44,9 @@ impl Shelving {
 
 pub fn check_every_prefix(history: &[Record], seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (mut whole, mut writer, mut shelving) = (TreeState::lean(), TreeState::lean(), Shelving::default());
+    let mut whole = TreeState::lean();
+    let mut writer = TreeState::lean();
+    let mut shelving = Shelving::default();
     for (place, record) in history.iter().enumerate() {
         whole.apply(record).unwrap();
         shelving.apply(&mut writer, record);
@@ -70,13 +72,15 @@ fn a_snapshot_and_its_tail_are_the_whole_fold_at_every_prefix() {
 
 #[test]
 fn no_damaged_part_is_read() {
-    let (history, mut shelving) = (eviction::run(first_seed()).0, Shelving::default());
+    let history = eviction::run(first_seed()).0;
+    let mut shelving = Shelving::default();
     let mut state = shelving.reopen(&history);
     shelving.save(&mut state, &Waiters::default());
     let mut random = fastrand::Rng::with_seed(first_seed());
     let mut spoiled = |part: Part| {
         let mut body = shelving.parts[&part.number()].clone();
-        let (place, cut) = (random.usize(..body.len()), body[..random.usize(..body.len())].to_vec());
+        let place = random.usize(..body.len());
+        let cut = body[..random.usize(..body.len())].to_vec();
         body[place] ^= 1 << random.u8(..8);
         [body, cut, Vec::new()]
     };

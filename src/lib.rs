@@ -39,6 +39,8 @@ mod json;
 mod labels;
 mod lead;
 pub mod lifecycle;
+#[cfg(doctest)]
+mod manual;
 pub mod observe;
 mod ownership;
 mod program;
@@ -57,22 +59,6 @@ mod time;
 pub mod tools;
 mod usage;
 mod worktree;
-
-#[cfg(all(doctest, feature = "sqlite"))]
-#[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/getting-started.md")]
-struct GettingStarted;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/leads.md")]
-struct Leads;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/long-life.md")]
-struct LongLife;
 
 pub use async_trait::async_trait;
 pub use ractor;

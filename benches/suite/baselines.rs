@@ -20,7 +20,8 @@ pub fn durable(path: &Path) -> Fallible<Connection> {
 
 /// The seconds to insert the rows that a store ended with into an empty one, in key order, ready encoded.
 pub fn copy_rows(from: &Path, transactions: usize) -> Fallible<f64> {
-    let (source, (_folder, to)) = (Connection::open(from)?, scratch()?);
+    let source = Connection::open(from)?;
+    let (_folder, to) = scratch()?;
     SqliteStore::open(&to)?;
     let mut tables = Vec::new();
     for table in ["pages", "marks", "agents", "recent"] {
@@ -30,7 +31,8 @@ pub fn copy_rows(from: &Path, transactions: usize) -> Fallible<f64> {
         let insert = format!("INSERT INTO {table} VALUES ({})", vec!["?"; width].join(", "));
         tables.push((insert, rows.collect::<Result<Vec<Vec<Cell>>, _>>()?));
     }
-    let (mut db, started) = (durable(&to)?, Instant::now());
+    let mut db = durable(&to)?;
+    let started = Instant::now();
     for part in 0..transactions {
         let tx = db.transaction()?;
         for (insert, rows) in &tables {

@@ -13,7 +13,9 @@ pub fn bars(rates: &[(String, f64)]) -> String {
         ROW * (rates.len() + 2)
     );
     for (row, (label, rate)) in rates.iter().enumerate() {
-        let (top, width, label) = (ROW * row + 38, LONGEST * rate / fastest, label.replace(['<', '&'], " "));
+        let top = ROW * row + 38;
+        let width = LONGEST * rate / fastest;
+        let label = label.replace(['<', '&'], " ");
         let color = if label.contains("SQL") { "#2b6cb0" } else { "#8a8f98" };
         svg += &format!(
             "<text x='{0}' y='{1}' text-anchor='end'>{label}</text>\

@@ -56,7 +56,8 @@ pub async fn under_parents(parents: usize) -> Fallible<Value> {
 /// Bare commits alternate with ours, after the same pause, so that both meet the disk in the same state.
 pub async fn waking(rounds: usize) -> Fallible<Value> {
     let pause = || tokio::time::sleep(Duration::from_millis(2));
-    let ((_folder, path), epoch) = (scratch()?, Instant::now());
+    let (_folder, path) = scratch()?;
+    let epoch = Instant::now();
     let stamp = move |_: Turn| async move {
         pause().await;
         Ok(epoch.elapsed().as_secs_f64().to_string())
@@ -65,7 +66,8 @@ pub async fn waking(rounds: usize) -> Fallible<Value> {
     let session = runtime.session("bench").await?;
     let bare = baselines::durable(&path.with_extension("bare"))?;
     bare.execute_batch("CREATE TABLE rows (body TEXT)")?;
-    let (mut wakes, mut commits) = (Vec::new(), Vec::new());
+    let mut wakes = Vec::new();
+    let mut commits = Vec::new();
     for _ in 0..rounds {
         let id = session.spawn(Spawn::new("stamp", "")).await?;
         let ended = session.wait(Wait::all().ids([id])).await?;

@@ -29,11 +29,13 @@ pub async fn suspended(parents: usize) -> Fallible<Value> {
     tokio::time::sleep(Duration::from_millis(200)).await;
     let bytes_each = (mebibytes("VmRSS")? - before) * f64::from(1 << 20) / parents as f64;
 
-    let (reads, started) = (store.journal_reads(), Instant::now());
+    let reads = store.journal_reads();
+    let started = Instant::now();
     let tree = session.observer().tree_status(session.id()).await?;
     let seconds = started.elapsed().as_secs_f64();
     assert_eq!(tree.agents().iter().filter(|agent| agent.reason == Some(QueueReason::Children)).count(), parents);
-    let (actors, reads) = (runtime.actor().get_children().len(), store.journal_reads() - reads);
+    let actors = runtime.actor().get_children().len();
+    let reads = store.journal_reads() - reads;
     Ok(json!({"bytes_each": bytes_each, "actors": actors, "journal_reads": reads, "seconds": seconds}))
 }
 
@@ -50,8 +52,10 @@ pub async fn churn(minutes: usize) -> Fallible<Value> {
     };
     let limits = crate::rig::limits().grace(Duration::from_millis(5));
     let runtime = builder(store.clone()).agent(spec("mixed"), mixed).limits(limits).start().await?;
-    let (operator, started) = (Operator::new(store), Instant::now());
-    let (mut round, mut by_minute) = (0, Vec::new());
+    let operator = Operator::new(store);
+    let started = Instant::now();
+    let mut round = 0;
+    let mut by_minute = Vec::new();
     while by_minute.len() < minutes {
         round += 1;
         try_join_all((0..4).map(|lane| one_tree(&runtime, format!("{round}-{lane}")))).await?;
@@ -63,7 +67,8 @@ pub async fn churn(minutes: usize) -> Fallible<Value> {
             by_minute.push(mebibytes("VmRSS")?);
         }
     }
-    let (early, last) = (by_minute.iter().take(5).copied().fold(0.0, f64::max), by_minute.last());
+    let early = by_minute.iter().take(5).copied().fold(0.0, f64::max);
+    let last = by_minute.last();
     Ok(json!({"trees": round * 4, "early": early, "last": last, "by_minute": by_minute}))
 }
 
@@ -100,7 +105,8 @@ pub async fn refusals(bytes: usize) -> Fallible<Value> {
     let (folder, path) = scratch()?;
     let builder = builder(SqliteStore::open(path)?).limits(Limits::new()).declare(spec("absent"));
     let runtime = builder.agent(spec("greedy").envelope(Envelope::new()), greedy).start().await?;
-    let (session, huge) = (runtime.session("bench").await?, "x".repeat(bytes));
+    let session = runtime.session("bench").await?;
+    let huge = "x".repeat(bytes);
     let shallow = runtime.session(Root::new("shallow").limits(Limits::new().max_depth(0))).await?;
     let idle = session.spawn(Spawn::new("absent", "")).await?;
     try_join_all((1..10_000).map(|_| session.send_input(idle, ""))).await?;

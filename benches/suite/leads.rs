@@ -39,7 +39,8 @@ pub async fn steps(count: usize) -> Fallible<Value> {
         Ok(timed_step(&turn, 10).await?.to_string())
     };
     let long = move |turn: Turn| async move {
-        let (mut late, mut tenth) = (Vec::new(), Vec::new());
+        let mut late = Vec::new();
+        let mut tenth = Vec::new();
         for number in 1..count + 200 {
             let seconds = timed_step(&turn, number).await?;
             if number >= count {
@@ -70,7 +71,9 @@ pub async fn tokens(count: usize) -> Fallible<Value> {
     let store = FaultyStore::new(SqliteStore::open(path)?);
     let runtime = builder(store.clone()).agent(spec("talker"), talker).start().await?;
     let session = runtime.session("bench").await?;
-    let (mut feed, before, mut in_order) = (session.activity(), store.commits(), 0);
+    let mut feed = session.activity();
+    let before = store.commits();
+    let mut in_order = 0;
     session.delegate(Spawn::new("talker", "")).await?;
     for token in 0..count {
         in_order += usize::from(feed.next().await.ok_or("the feed ended")??.activity == format!("{token} ").into());

@@ -35,7 +35,8 @@ pub async fn in_waves(children: usize) -> Fallible<Value> {
     let (_folder, path) = scratch()?;
     let runtime = builder(SqliteStore::open(path)?).start().await?;
     let limits = limits().max_running(AT_A_TIME).max_tree_running(AT_A_TIME).keep_ended(AT_A_TIME);
-    let (session, started) = (runtime.session(Root::new("bench").limits(limits)).await?, Instant::now());
+    let session = runtime.session(Root::new("bench").limits(limits)).await?;
+    let started = Instant::now();
     for _ in 0..children / AT_A_TIME {
         wave(&session).await?;
     }
@@ -78,7 +79,8 @@ pub async fn listing(roots: usize) -> Fallible<Value> {
     runtime.shutdown().await?;
     let mut times = Vec::new();
     for _ in 0..9 {
-        let (mut command, started) = (std::process::Command::new(env!("CARGO_BIN_EXE_subagents")), Instant::now());
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_subagents"));
+        let started = Instant::now();
         let printed = command.arg("tree").arg("--store").arg(&path).output()?.stdout;
         times.push(started.elapsed().as_secs_f64());
         assert_eq!(String::from_utf8(printed)?.matches("2 completed").count(), roots);

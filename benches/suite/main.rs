@@ -32,12 +32,15 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn main() -> Fallible<()> {
     let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
-    let (mut suite, mut groups, mut chart) = (targets::Suite::default(), Vec::new(), None);
+    let mut suite = targets::Suite::default();
+    let mut groups = Vec::new();
+    let mut chart = None;
     while let Some(word) = words.next() {
         let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
         match word.as_str() {
             "--measure" => {
-                let (name, size) = (value()?, value()?.parse()?);
+                let name = value()?;
+                let size = value()?.parse()?;
                 println!("{}", tokio::runtime::Runtime::new()?.block_on(measure(&name, size))?);
                 return Ok(());
             }

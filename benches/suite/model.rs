@@ -65,7 +65,8 @@ fn serve(seen: Arc<Mutex<Seen>>, steps: usize) -> Fallible<String> {
 }
 
 pub async fn long_turn(steps: usize) -> Fallible<Value> {
-    let (seen, (_folder, path)) = (Arc::new(Mutex::new(Seen::default())), scratch()?);
+    let seen = Arc::new(Mutex::new(Seen::default()));
+    let (_folder, path) = scratch()?;
     let look =
         HostTool::new("look", "Looks", json!({"type": "object"}), async |_, _| Ok("word ".repeat(RESULT_BYTES / 5)));
     let runner = ModelRunner::new()?.base_url(serve(seen.clone(), steps)?).context("local", CONTEXT_TOKENS as u64);

@@ -33,7 +33,8 @@ pub async fn first_view(agents: usize) -> Fallible<Value> {
 }
 
 fn measure(url: &str, server: u32) -> Fallible<Value> {
-    let (started, mut page) = (Instant::now(), String::new());
+    let started = Instant::now();
+    let mut page = String::new();
     get(url, "text/html")?.read_to_string(&mut page)?;
     let seconds = started.elapsed().as_secs_f64();
     if !page.contains("Next page") {

@@ -128,7 +128,8 @@ impl Suite {
     /// All take turns, so that they meet the disk in the same state.
     fn beside_the_peers(&mut self) -> Fallible<()> {
         for (children, size, rounds, times) in [(1000, "1,000", 7, 25.0), (10_000, "10,000", 1, 60.0)] {
-            let (mut ours, mut theirs) = (Runs(Vec::new()), Vec::from_iter(self.peers.iter().map(|_| Vec::new())));
+            let mut ours = Runs(Vec::new());
+            let mut theirs = Vec::from_iter(self.peers.iter().map(|_| Vec::new()));
             for _ in 0..rounds {
                 ours.0.extend(Runs::ours(9 / rounds, "sqlite", children)?.0);
                 for (peer, runs) in self.peers.iter().zip(&mut theirs) {
@@ -152,7 +153,8 @@ impl Suite {
             sizes.push(("postgres", 10_000, 7));
         }
         for (store, children, rounds) in sizes {
-            let (mut ours, mut theirs) = (Runs(Vec::new()), Runs(Vec::new()));
+            let mut ours = Runs(Vec::new());
+            let mut theirs = Runs(Vec::new());
             for _ in 0..rounds {
                 let mut released = Command::new(release);
                 released.args(["--measure", store, &children.to_string()]);
@@ -196,7 +198,8 @@ impl Suite {
         let runs = Runs::ours(5, "postgres", 10_000)?;
         show("  share of SQLite's rate", self.rate("PostgreSQL, N = 10,000", &runs) / sqlite, Target::AtLeast(0.25));
         show("  commits per child", runs.median("commits_per_child"), Target::None);
-        let (one, four) = (Runs::ours(1, "workers", 1)?, Runs::ours(3, "workers", 4)?);
+        let one = Runs::ours(1, "workers", 1)?;
+        let four = Runs::ours(3, "workers", 4)?;
         for (workers, runs) in [("one worker", &one), ("four workers", &four)] {
             show(&format!("100 ms children, {workers} of 16 slots (children/s)"), runs.median(RATE), Target::None);
             show("  commits per child", runs.median("commits_per_child"), Target::None);
@@ -224,7 +227,8 @@ fn wake() -> Fallible<()> {
 }
 
 fn past() -> Fallible<()> {
-    let (short, long) = (Runs::ours(5, "past", 1000)?, Runs::ours(5, "past", 100_000)?);
+    let short = Runs::ours(5, "past", 1000)?;
+    let long = Runs::ours(5, "past", 100_000)?;
     show("opening a tree of 1,000 ended children, and one call (ms)", short.median("seconds") * 1e3, Target::None);
     show("  with 100,000, times that", long.median("seconds") / short.median("seconds"), Target::AtMost(2.0));
     show("  peak memory with 1,000 (MiB)", short.median("peak"), Target::None);
@@ -240,14 +244,16 @@ fn past() -> Fallible<()> {
     for step in ["run", "reopen", "diagnose"] {
         show(&format!("peak memory to {step} 500 outputs of 1 MB (MiB)"), runs.median(step), Target::AtMost(150.0));
     }
-    let (few, many) = (Runs::ours(1, "roots", 300)?, Runs::ours(1, "roots", 3000)?);
+    let few = Runs::ours(1, "roots", 300)?;
+    let many = Runs::ours(1, "roots", 3000)?;
     show("`subagents tree` with 300 roots (ms)", few.median("seconds") * 1e3, Target::None);
     show("  with 3,000, times that", many.median("seconds") / few.median("seconds"), Target::AtMost(11.0));
     Ok(())
 }
 
 fn memory() -> Fallible<()> {
-    let (ours, bare) = (Runs::ours(5, "memory", 100_000)?.median(RATE), Runs::ours(5, "actors", 100_000)?.median(RATE));
+    let ours = Runs::ours(5, "memory", 100_000)?.median(RATE);
+    let bare = Runs::ours(5, "actors", 100_000)?.median(RATE);
     show("memory store, N = 100,000 (children/s)", ours, Target::None);
     show("bare ractor actors (actors/s)", bare, Target::None);
     show("  share of that", ours / bare, Target::AtLeast(0.25));
@@ -331,7 +337,8 @@ fn model() -> Fallible<()> {
     show("  in the worst later 40, times that", runs.median("worst") / runs.median("first"), Target::AtMost(2.0));
     show("  the largest request, as a share of the context", runs.median("share_of_context"), Target::AtMost(1.0));
     show("  summaries", runs.median("summaries"), Target::None);
-    let (new, old) = (Runs::ours(5, "chat", 0)?.median("seconds"), Runs::ours(5, "chat", 50_000)?.median("seconds"));
+    let new = Runs::ours(5, "chat", 0)?.median("seconds");
+    let old = Runs::ours(5, "chat", 50_000)?.median("seconds");
     show("One message to a model root (ms)", new * 1e3, Target::None);
     show("  with 50,000 past children, times that", old / new, Target::AtMost(2.0));
     Ok(())
@@ -342,7 +349,8 @@ fn page() -> Fallible<()> {
         println!("skipped: run scripts/bench");
         return Ok(());
     }
-    let (small, large) = (Runs::ours(5, "page", 1000)?, Runs::ours(5, "page", 100_000)?);
+    let small = Runs::ours(5, "page", 1000)?;
+    let large = Runs::ours(5, "page", 100_000)?;
     show("The live page's first view of 1,000 agents (kB)", small.median("bytes") / 1e3, Target::None);
     show("  of 100,000, times that", large.median("bytes") / small.median("bytes"), Target::AtMost(2.0));
     show("  its time at 1,000 (ms)", small.median("seconds") * 1e3, Target::None);

@@ -38,7 +38,9 @@ impl Core {
     }
 
     fn decide(&mut self, command: Command) -> Decision {
-        let (now, worker, mut out) = (self.now, WorkerId::from_bytes([1; 16]), Decision::default());
+        let now = self.now;
+        let worker = WorkerId::from_bytes([1; 16]);
+        let mut out = Decision::default();
         let env = Env { free_slots: self.free_slots, ..Env::at(now, worker, &AgentId::generate) };
         self.calls += 1;
         decide(&mut self.state, &mut self.waiters, CallId(self.calls), command, &env, &mut out).unwrap();
@@ -90,7 +92,8 @@ fn answers(decision: Decision) -> Vec<Result<Reply>> {
 }
 
 fn ended(outcome: Status) -> Event {
-    let (turn_id, stop_reason) = (TurnId(1), StopReason::Error);
+    let turn_id = TurnId(1);
+    let stop_reason = StopReason::Error;
     let (output, error, truncated, discarded, usage) = Default::default();
     let ending = Ending { turn_id, outcome, stop_reason, output, output_at: None, error, truncated, discarded, usage };
     Event::Ended { ending, stopping: false }

@@ -70,7 +70,9 @@ fn late_output_is_kept_after_a_cancel_and_never_replaces_a_result() {
             true => Command::Act(Caller::Turn(run), Verb::Finish(7.into())),
             false => Command::Act(Caller::Host, Verb::Cancel(run.agent)),
         });
-        let (agent, start, output) = (run.agent, Some(run.start), Some("late".into()));
+        let agent = run.agent;
+        let start = Some(run.start);
+        let output = Some("late".into());
         core.decide(Command::HandIn(
             LateResults { agent, start, output, stderr: None, workspace: None, put_away: false }.into(),
         ));

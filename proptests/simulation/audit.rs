@@ -14,7 +14,8 @@ use crate::{
 /// `host_read_all` says that the host has emptied the root's inbox, and was never killed inside a `recv`.
 pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_all: bool) -> Vec<String> {
     sleep(Duration::from_secs(10)).await;
-    let (root, observer) = (session.id(), session.observer());
+    let root = session.id();
+    let observer = session.observer();
     let history = observer.history(root).await.unwrap();
     check_history(&history).unwrap();
     let state = reconstruct(&history).unwrap();
@@ -45,7 +46,8 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
 }
 
 fn against_the_ledger(world: &World, history: &[Record], host_read_all: bool) {
-    let (ledger, root) = (world.ledger.lock(), history[0].agent());
+    let ledger = world.ledger.lock();
+    let root = history[0].agent();
     let mut texts: BTreeMap<&str, usize> = BTreeMap::new();
     let (mut spawned, mut received, mut unread): (Vec<AgentId>, Vec<u64>, Vec<u64>) = Default::default();
     for record in history {

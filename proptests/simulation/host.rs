@@ -33,7 +33,8 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
         .ask_timeout(world.time() * 3)
         .budget_calls(2 + world.below(12) as u64);
     let limits = if world.below(4) == 0 { limits.keep_ended(world.below(4)) } else { limits };
-    let (is_agent, capacity) = (world.below(3) == 0, world.pick([None, None, Some(1), Some(3)]).flatten());
+    let is_agent = world.below(3) == 0;
+    let capacity = world.pick([None, None, Some(1), Some(3)]).flatten();
     let root = Root::new("simulation").limits(limits);
     let root = if is_agent { root.agent("resumes") } else { root };
     let mut workers = if matches!(weather, Weather::StormyCluster) { Some(Workers::start(&world).await) } else { None };
@@ -109,7 +110,8 @@ impl Host {
 
     /// Says whether it stopped the runtime.
     async fn storm(&self, runtime: &Runtime) -> bool {
-        let (world, store) = (&self.world, &self.store);
+        let world = &self.world;
+        let store = &self.store;
         let fault = match world.below(20) {
             0 => Fault::Refuse(StoreErrorKind::Unavailable),
             1 => Fault::Refuse(StoreErrorKind::Full),
@@ -140,7 +142,8 @@ impl Host {
             2 => {
                 let tree = session.observer().tree_status(session.id()).await?;
                 let Some(agent) = world.pick(&tree.agents()[1..]) else { return Ok(()) };
-                let (operator, text) = (Operator::new(self.store.clone()), world.text());
+                let operator = Operator::new(self.store.clone());
+                let text = world.text();
                 if world.below(2) == 0 {
                     operator.cancel(agent.id).await?;
                 } else {

@@ -100,7 +100,8 @@ pub fn stormy_history(seed: u64) -> Vec<Record> {
 
 /// `usual` seeds, unless the environment asks for a number or a time.
 fn seeds(usual: u64) -> impl Iterator<Item = u64> {
-    let (started, seconds) = (Instant::now(), setting("SUBAGENTS_SECONDS"));
+    let started = Instant::now();
+    let seconds = setting("SUBAGENTS_SECONDS");
     let most = setting("SUBAGENTS_SEEDS").unwrap_or(if seconds.is_some() { u64::MAX } else { usual });
     (first_seed()..)
         .take(most as usize)
@@ -115,7 +116,8 @@ fn storm(weather: Weather, usual: u64) {
 }
 
 fn changes_no_outcome(disturbances: Disturbances, seeds: impl Iterator<Item = u64>) {
-    let (mut runs, mut agents) = (0, 0);
+    let mut runs = 0;
+    let mut agents = 0;
     for seed in seeds {
         let [peaceful, disturbed] = [Disturbances::default(), disturbances]
             .map(|what| simulate(seed, what, |world| outcomes::run(world, what)));
@@ -201,7 +203,8 @@ fn every_promise_holds_after_a_crash_at_any_commit() {
 fn a_seed_replays_its_run() {
     for seed in (first_seed()..).take(40) {
         let weather = if seed % 4 == 0 { Weather::StormyCluster } else { Weather::Stormy };
-        let (first, second) = (run(seed, weather).1, run(seed, weather).1);
+        let first = run(seed, weather).1;
+        let second = run(seed, weather).1;
         let same = first.iter().zip(&second).take_while(|(first, second)| first == second).count();
         assert_eq!(first[same..], second[same..], "seed {seed}, after {:?}", &first[same.saturating_sub(5)..same]);
     }

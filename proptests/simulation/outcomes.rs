@@ -39,7 +39,8 @@ async fn job(turn: Turn) -> TurnResult {
     let mut plan = fastrand::Rng::with_seed(number.parse()?);
     // These run the job again from the top, so they come before all that is not saved.
     for step in 0..plan.u32(..3) {
-        let (name, time) = (step.to_string(), Duration::from_millis(plan.u64(..400)));
+        let name = step.to_string();
+        let time = Duration::from_millis(plan.u64(..400));
         match plan.u32(..4) {
             0 => turn.step(name, || async { Ok(turn.progress("a step").await?) }).await?,
             1 => turn.sleep(name, time * 5).await?,
@@ -100,7 +101,9 @@ async fn lead(turn: &Turn, path: &str, mut plan: fastrand::Rng) -> TurnResult {
         let requests = (0..3).map(|child| Spawn::new("job", format!("{} {path}.{child}", plan.u32(..))));
         return Ok(turn.spawn_group("parts", requests.collect::<Vec<_>>()).await?.settled().await?.tally());
     }
-    let (session, mut ids, way) = (turn.session(), Vec::new(), plan.u32(..4));
+    let session = turn.session();
+    let mut ids = Vec::new();
+    let way = plan.u32(..4);
     let path = if way == 2 { format!("{path}!") } else { path.into() };
     for child in 0..plan.u32(1..5) {
         ids.push(session.spawn(Spawn::new("job", format!("{} {path}.{child}", plan.u32(..)))).await?);
@@ -154,7 +157,8 @@ impl Cluster {
             sleep(self.world.time()).await;
             let longest = if has_leases { LEASE / 2 } else { Duration::from_secs(100) };
             let length = longest / [1, 1, 2, 7, 40, 500][self.world.below(6)];
-            let (outage, hits_all) = (self.world.pick(OUTAGES).unwrap(), self.world.below(2) == 0);
+            let outage = self.world.pick(OUTAGES).unwrap();
+            let hits_all = self.world.below(2) == 0;
             for link in self.links.iter().filter(|_| hits_all || self.world.below(2) == 0) {
                 link.break_for(outage, length);
             }
@@ -200,8 +204,9 @@ async fn until_ok<T>(call: impl AsyncFn() -> Result<T>) -> T {
 }
 
 pub async fn run(world: World, disturbances: Disturbances) -> Fates {
-    let (has_leases, has_runner, task) =
-        (world.below(3) > 0, world.below(3) > 0, format!("{} root", world.below(1 << 30)));
+    let has_leases = world.below(3) > 0;
+    let has_runner = world.below(3) > 0;
+    let task = format!("{} root", world.below(1 << 30));
     let store = if has_leases { MemoryStore::with_lease(LEASE) } else { MemoryStore::new() };
     let mut cluster = Cluster { world: world.clone(), store: store.clone(), links: Vec::new() };
     let mut runtimes = vec![cluster.join(if has_leases { world.below(3) } else { 2 + world.below(9) }).await];

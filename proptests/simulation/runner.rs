@@ -52,7 +52,8 @@ impl World {
                 self.ledger.lock().spawned.extend(ids);
             }
             (3..=5, Some(child)) => {
-                let (to, text) = (session.parent().filter(|_| self.below(3) == 0).unwrap_or(child), self.text());
+                let to = session.parent().filter(|_| self.below(3) == 0).unwrap_or(child);
+                let text = self.text();
                 let input = Input::new(&text).key(&text);
                 if session.send_input(to, input.clone()).await.is_err() {
                     session.send_input(to, input).await?;
@@ -93,7 +94,8 @@ impl World {
             16 => drop(timeout(self.time() * 2, turn.ask_in_place(Ask::confirm(self.text()))).await),
             17 => {
                 let group = turn.spawn_group(&self.name(), (0..self.below(4)).map(|_| self.request())).await?;
-                let (nap, time) = (self.name(), self.time());
+                let nap = self.name();
+                let time = self.time();
                 drop(tokio::join!(biased; group.first_ok(self.below(3)), turn.sleep(nap, time)));
             }
             18 => {

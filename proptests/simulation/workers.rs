@@ -38,7 +38,8 @@ impl Workers {
 
     pub async fn storm(&mut self) {
         let world = self.world.clone();
-        let (outage, length) = (world.pick(OUTAGES).unwrap(), LEASE * 2 / [1, 2, 4, 20, 400][world.below(5)]);
+        let outage = world.pick(OUTAGES).unwrap();
+        let length = LEASE * 2 / [1, 2, 4, 20, 400][world.below(5)];
         let Some(chosen) = world.pick(0..self.running.len()) else { return self.join().await };
         match world.below(16) {
             0 | 1 => self.running[chosen].0.break_for(outage, length),

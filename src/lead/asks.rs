@@ -23,7 +23,8 @@ impl Turn {
         name: N,
         subject: &T,
     ) -> impl Future<Output = Result<()>> + Send + use<'_, N, T> {
-        let (name, subject) = (name.as_ref().to_owned(), self.to_json("the subject", subject));
+        let name = name.as_ref().to_owned();
+        let subject = self.to_json("the subject", subject);
         async move {
             let is_approved = self.answer_to(&name, Ask::confirm(format!("Approve {name}? {}", subject?))).await?;
             if is_approved { Ok(()) } else { Err(Error::Refused { name, timed_out: false }) }
@@ -55,7 +56,8 @@ impl Turn {
         let caller = &self.session().caller;
         // No name of a user's has a control character.
         let name: Text = format!("\t{}.{}", self.live.request.run.start, caller.tree.common().next_number()).into();
-        let (_hold, _withdraw) = (self.live.parking.hold(), WithdrawOnDrop { turn: self, name: name.clone() });
+        let _hold = self.live.parking.hold();
+        let _withdraw = WithdrawOnDrop { turn: self, name: name.clone() };
         let prompt = ask.prompt().to_owned();
         caller.act(Verb::Save { name: name.clone(), what: Save::Ask { ask, in_place: true } }).await?;
         read_answer(&prompt, caller.wait(Verb::AwaitAnswer(name)).await?.saved()?)

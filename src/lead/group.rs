@@ -70,7 +70,8 @@ impl Turn {
         let name = Name::claim(self, name.as_ref());
         let requests: Result<Vec<Spawn>> = calls.into_iter().map(|call| call.into().into_spawn()).collect();
         async move {
-            let (name, mut requests) = (name?, requests?);
+            let name = name?;
+            let mut requests = requests?;
             let keys = self.enrol(&name.text, &mut requests)?;
             let ids = self.session().spawn_all(requests).await?;
             let members = keys.into_iter().enumerate().map(|(place, key)| Member { place, key });
@@ -103,7 +104,8 @@ impl Turn {
 
     /// Makes each request a member of the group, and gives the keys that they have there.
     fn enrol(&self, group: &Text, requests: &mut [Spawn]) -> Result<Vec<Text>> {
-        let (mut keys, mut seen) = (Vec::new(), HashSet::default());
+        let mut keys = Vec::new();
+        let mut seen = HashSet::default();
         for (place, request) in requests.iter_mut().enumerate() {
             let key = request.input.key.take().unwrap_or_else(|| place.to_string().into());
             if !seen.insert(key.clone()) {
@@ -146,7 +148,9 @@ impl<O: DeserializeOwned + 'static> Group<O> {
     /// # Errors
     /// [`Error::QuorumUnreachable`], as soon as too many have failed or given no `O`.
     pub async fn first_ok(mut self, needed: usize) -> Result<Vec<Keyed<O>>> {
-        let (mut results, mut possible, mut cause) = (Vec::new(), self.ids.len(), None);
+        let mut results = Vec::new();
+        let mut possible = self.ids.len();
+        let mut cause = None;
         while results.len() < needed
             && possible >= needed
             && let Some(Keyed { key, id, value }) = self.next().await?

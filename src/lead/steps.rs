@@ -37,7 +37,8 @@ impl Turn {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T, TurnError>>,
     {
-        let (name, _hold) = (Name::claim(self, name.as_ref())?, self.live.parking.hold());
+        let name = Name::claim(self, name.as_ref())?;
+        let _hold = self.live.parking.hold();
         let what = || format!("the value of the step {}", quote(&name.text));
         let saved = match name.earlier() {
             Some(saved) => saved,

@@ -217,7 +217,8 @@ impl TreeState {
     }
 
     fn take_effect(&mut self, index: Index, record: &Record) -> Result<()> {
-        let (id, at) = (record.position, record.at);
+        let id = record.position;
+        let at = record.at;
         let missing = || record.damaged("it names a message that is not in the inbox");
         let agent = self.agent_mut(index);
         match &record.event {

@@ -58,12 +58,14 @@ impl TreeState {
                 lead.limit = limit.clone();
             }
             Event::Asked { ask, name, in_place, until } => {
-                let (id, lead) = (AskId(record.position), agent.lead_mut()?);
+                let id = AskId(record.position);
+                let lead = agent.lead_mut()?;
                 lead.asks.push(id);
                 if let Some(name) = name {
                     lead.saved.insert(name.clone(), Saved::Ask(id));
                 }
-                let (ask, name) = ((**ask).clone(), name.clone());
+                let ask = (**ask).clone();
+                let name = name.clone();
                 self.asks.insert(id, PendingAsk { agent: index, ask, name, in_place: *in_place, until: *until });
             }
             Event::Answered { ask, json } => {

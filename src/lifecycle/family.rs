@@ -96,7 +96,8 @@ impl Agent {
         if !self.has_children() {
             self.family_mut().saved = self.saved_stretches();
         }
-        let (shelves, shelf) = (&mut self.family_mut().shelves, child.shelf());
+        let shelves = &mut self.family_mut().shelves;
+        let shelf = child.shelf();
         match shelves.last_mut() {
             Some(last) if shelf <= last.end => last.end = shelf + 1,
             _ => shelves.push(shelf..shelf + 1),

@@ -114,7 +114,8 @@ impl TreeState {
         }
 
         // Only a running agent is placed, so only a new host changes the lane under a ticket.
-        let (old_lane, queue_name) = (self.queue_name_under(index, before.host), self.queue_name(index));
+        let old_lane = self.queue_name_under(index, before.host);
+        let queue_name = self.queue_name(index);
         let parent = self[index].parent;
         let cap = self.seat_cap(parent);
         let is_composed = self.profile(index).origin == Origin::Composed;

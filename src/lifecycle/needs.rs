@@ -173,7 +173,8 @@ impl Needs<'_> {
 
     /// Says nothing of an id that no shelf can have.
     fn ids(&mut self, ids: &[AgentId]) {
-        let (state, mut unknown) = (self.state, Vec::new());
+        let state = self.state;
+        let mut unknown = Vec::new();
         for &id in ids {
             match state.lookup(id) {
                 Some(index) => self.agent(index),

@@ -166,7 +166,8 @@ impl TreeState {
 
     /// The parts to write with this position. Nothing that goes away here may be read back before they are durable.
     pub(crate) fn take_snapshot(&mut self, waiters: &Waiters) -> Vec<Stored> {
-        let (pinned, awaited) = (self.pinned_shelves(), self.awaited_shelves(waiters));
+        let pinned = self.pinned_shelves();
+        let awaited = self.awaited_shelves(waiters);
         let mut parts = self.keys.save();
         let mut fixed_cost = 0;
         // One by one, so that a large tree is not held twice.
@@ -200,7 +201,8 @@ impl TreeState {
         if !self.upkeep.has_put_away {
             return;
         }
-        let (pinned, awaited) = (self.pinned_shelves(), self.awaited_shelves(waiters));
+        let pinned = self.pinned_shelves();
+        let awaited = self.awaited_shelves(waiters);
         for shelf in self.agents.here().into_iter().filter(|shelf| !pinned.contains(shelf) && !awaited.contains(shelf))
         {
             self.put_away(shelf);

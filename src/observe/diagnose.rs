@@ -212,7 +212,8 @@ impl Exam<'_> {
         let _ = decide(&mut after, &mut Waiters::default(), CallId(0), recover, &env, &mut Decision::default());
         let mut plan: BTreeMap<&str, usize> = BTreeMap::new();
         for agent in self.state.indexes().filter(|&agent| self.state[agent].is_working()) {
-            let (before, after) = (&self.state[agent], &after[agent]);
+            let before = &self.state[agent];
+            let after = &after[agent];
             let step = match (before.status(), after.status()) {
                 (_, Status::Detached) => "detach",
                 (_, Status::TimedOut) => "time out",
@@ -229,7 +230,9 @@ impl Exam<'_> {
     }
 
     fn turn(&mut self, index: Index) -> Option<TurnInfo> {
-        let (state, facts, agent) = (self.state, self.facts, &self.state[index]);
+        let state = self.state;
+        let facts = self.facts;
+        let agent = &self.state[index];
         let run = agent.runner()?;
         let actor = state.run_id(index).and_then(|run| facts.actors.get(&run));
         let info = TurnInfo {
@@ -249,7 +252,8 @@ impl Exam<'_> {
             waits_for: state.waits_for(index),
         };
 
-        let (id, is_ours) = (agent.id(), facts.worker == Some(run.worker));
+        let id = agent.id();
+        let is_ours = facts.worker == Some(run.worker);
         match facts.owner {
             Owner::Reloading(_) if actor.is_some_and(|actor| actor.has_exited) => {
                 let detail =
@@ -300,7 +304,8 @@ impl Exam<'_> {
 
     /// Runners that the journal has already written off.
     fn leftovers(&mut self, scope: &[Index]) {
-        let (state, facts) = (self.state, self.facts);
+        let state = self.state;
+        let facts = self.facts;
         for (agent, at) in
             state.killed().filter(|(agent, at)| facts.now.since(*at) < KILL_MEMORY && scope.contains(agent))
         {
@@ -318,7 +323,9 @@ impl Exam<'_> {
     }
 
     fn queue(&mut self, parent: Index, turns: &[TurnInfo]) {
-        let (state, facts, id) = (self.state, self.facts, self.state[parent].id());
+        let state = self.state;
+        let facts = self.facts;
+        let id = self.state[parent].id();
         let Some(seats) = state.seats(Some(parent)).filter(|seats| seats.waiting() > 0) else { return };
         let waiting = || state[parent].working_ones().filter(|&child| state.awaits_slot(child));
         // The queue last moved when a child left it; one that joined it since does not count.
@@ -359,7 +366,8 @@ impl Exam<'_> {
     }
 
     fn location(&mut self, index: Index) {
-        let (state, agent) = (self.state, &self.state[index]);
+        let state = self.state;
+        let agent = &self.state[index];
         let Some(location) = agent.location() else { return };
         if let Some(Workspace { path, problem: Some(problem), .. }) = &location.workspace {
             self.find(Kind::UnsavedWork, Some(index), problem, format!("Look in its workspace: {path}"));
@@ -407,7 +415,8 @@ impl Exam<'_> {
     }
 
     fn root(&mut self) {
-        let (state, root) = (self.state, self.state[Index::ROOT].id());
+        let state = self.state;
+        let root = self.state[Index::ROOT].id();
         for open in state.asks() {
             let detail = format!("it asks: {}", quote(open.ask.prompt()));
             self.find(

@@ -196,7 +196,8 @@ impl Observer {
 
     /// The direct children of `parent` in spawn order, as a [lean](crate::Session::lean) session lists them.
     pub async fn lean_children(&self, parent: AgentId) -> Result<Vec<Child>> {
-        let (root, wants) = (self.root_of(parent).await?.id, |state: &TreeState| state.wanted_to_list(parent));
+        let root = self.root_of(parent).await?.id;
+        let wants = |state: &TreeState| state.wanted_to_list(parent);
         Ok(snapshot::lean_state(&*self.store, root, None, wants).await?.children(parent))
     }
 

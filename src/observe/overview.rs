@@ -145,7 +145,8 @@ impl Observer {
 
     /// The first page of the tree that has this agent, or the one that starts `from` an agent.
     pub async fn tree_page(&self, id: AgentId, from: Option<AgentId>) -> Result<TreePage> {
-        let (overview, timeline) = (self.overview(id).await?, Timeline::default());
+        let overview = self.overview(id).await?;
+        let timeline = Timeline::default();
         self.fill(TreePage {
             overview,
             agents: Vec::new(),
@@ -164,7 +165,8 @@ impl Observer {
     }
 
     async fn fill(&self, mut page: TreePage) -> Result<TreePage> {
-        let (root, from) = (page.overview.root.id, page.from.unwrap_or(AgentId::from_bytes([0; 16])));
+        let root = page.overview.root.id;
+        let from = page.from.unwrap_or(AgentId::from_bytes([0; 16]));
         let some = self.checked_agents(root, from, PAGE_AGENTS).await?;
         page.agents = some.agents;
         page.next = some.next;

@@ -53,7 +53,8 @@ impl Ownership {
         let request = if call.is_from_a_turn { call.request.clone() } else { call.request.take() };
         let Some(Request::Command(command)) = request else { return };
         call.stage = Stage::Decided;
-        let (made_at, is_from_a_turn) = (call.made_at, call.is_from_a_turn);
+        let made_at = call.made_at;
+        let is_from_a_turn = call.is_from_a_turn;
         self.decide(id, command, self.waited_ms(made_at, is_from_a_turn, around.now), around);
 
         // An answer that depends on nothing uncommitted need not wait for what comes after it.
@@ -128,8 +129,10 @@ impl Ownership {
         if owned.in_flight.is_some() || owned.open.since.is_none() {
             return;
         }
-        let (open, id) = (std::mem::take(&mut owned.open), (around.next_number)());
-        let (is_probe, takes_snapshot) = (open.is_probe, open.takes_snapshot);
+        let open = std::mem::take(&mut owned.open);
+        let id = (around.next_number)();
+        let is_probe = open.is_probe;
+        let takes_snapshot = open.takes_snapshot;
         let (mut batch, mut write) = open.seal(id, around.now, owned.lease, &owned.state, &mut owned.remote_calls);
         if takes_snapshot && !owned.is_fetching() {
             write.snapshot = owned.state.take_snapshot(&owned.waiters);

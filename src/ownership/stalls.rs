@@ -43,7 +43,8 @@ mod tests {
 
     #[test]
     fn stalls_are_exact_up_to_the_bound_and_then_the_oldest_two_are_joined() {
-        let (at, mut stalls) = (|ms: usize| Timestamp::default().plus(ms as u64), Stalls::default());
+        let at = |ms: usize| Timestamp::default().plus(ms as u64);
+        let mut stalls = Stalls::default();
         (0..MOST_KEPT).for_each(|nth| stalls.add(at(10 * nth)..at(10 * nth + 1)));
         assert_eq!(stalls.unstalled_ms(at(0)..at(10 * MOST_KEPT)), 9 * MOST_KEPT as u64);
         stalls.add(at(10 * MOST_KEPT)..at(10 * MOST_KEPT + 1));

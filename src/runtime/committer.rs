@@ -23,7 +23,8 @@ pub(super) struct Commit {
 pub(super) async fn run(store: Arc<dyn Store>, mut queue: mpsc::UnboundedReceiver<Commit>) {
     let mut group = Vec::new();
     while queue.recv_many(&mut group, usize::MAX).await > 0 {
-        let (mut writes, mut waiting) = (Vec::new(), Vec::new());
+        let mut writes = Vec::new();
+        let mut waiting = Vec::new();
         for Commit { tree, batch, write } in group.drain(..) {
             writes.push(*write);
             waiting.push((tree, batch));
@@ -43,7 +44,8 @@ pub(super) async fn run(store: Arc<dyn Store>, mut queue: mpsc::UnboundedReceive
 
 /// Gives the roots whose writes were refused.
 async fn commit(store: &dyn Store, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
-    let (tally, started) = (Tally::of(writes.iter().flat_map(Write::records)), Instant::now());
+    let tally = Tally::of(writes.iter().flat_map(Write::records));
+    let started = Instant::now();
     // A store that panics must not take the only committer with it.
     let committed = AssertUnwindSafe(store.commit(writes)).catch_unwind().await;
     let committed = committed.unwrap_or_else(|_| Err(StoreError::new(StoreErrorKind::Other, "it panicked")));

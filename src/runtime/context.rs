@@ -157,7 +157,8 @@ impl Context {
             return;
         }
         self.stop_tasks();
-        let (store, worker) = (self.common.store.clone(), self.worker());
+        let store = self.common.store.clone();
+        let worker = self.worker();
         self.tokio.spawn(async move { store.leave(worker).await });
         if let Some(actor) = self.actor.get() {
             actor.kill();

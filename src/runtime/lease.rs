@@ -30,7 +30,8 @@ pub(super) async fn keep(context: Arc<Context>, term: Duration, mut renewed: Ins
 /// A try that hangs may be on a dead connection or on a slow disk, so it is left to run beside the next.
 async fn renew(context: &Context, period: Duration) -> Option<Instant> {
     let try_once = async || (Instant::now(), context.store().renew(context.worker()).await);
-    let (mut tries, mut backoff) = (FuturesUnordered::new(), Backoff::default());
+    let mut tries = FuturesUnordered::new();
+    let mut backoff = Backoff::default();
     let mut next_try = Instant::now();
     loop {
         tokio::select! {

@@ -106,7 +106,8 @@ impl LiveTurns {
     }
 
     pub fn start(&mut self, request: TurnRequest, tree: &TreeHandle) {
-        let (run, above) = (request.run, request.parent.and_then(|parent| self.span_of(parent)));
+        let run = request.run;
+        let above = request.parent.and_then(|parent| self.span_of(parent));
         let span = telemetry::turn_span(tree.root(), &request, above);
         let turn = Arc::new(LiveTurn::new(request, span));
         if self.stopped_early.remove(&run) {

@@ -1,4 +1,4 @@
-//! The shell around the two pure machines: the tasks and actors of one process. `docs/architecture.md` has the map.
+//! The shell around the two pure machines: the tasks and actors of one process. `docs/internals/architecture.md` has the map.
 
 mod adoption;
 mod builder;

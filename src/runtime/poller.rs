@@ -71,7 +71,8 @@ async fn rung(bell: &mut Option<watch::Receiver<()>>) {
 
 impl Poller {
     async fn poll(&mut self) {
-        let (poll_number, worker) = (self.context.common.next_number(), self.context.worker());
+        let poll_number = self.context.common.next_number();
+        let worker = self.context.worker();
         let in_hand = self.in_hand.lock().iter().copied().collect();
         let runners = self.context.runners.lanes(self.context.common.host().map(|host| host.worker));
         let poll = Poll { worker, read: self.read.clone(), in_hand, runners };

@@ -59,7 +59,8 @@ impl RemoteWork {
         }
         drop(trees_with_work_for_us);
 
-        let (work, busy) = (self.clone(), self.context.busy());
+        let work = self.clone();
+        let busy = self.context.busy();
         self.context.background(async move {
             work.ask_for_turns(root, share).await;
             drop(busy);

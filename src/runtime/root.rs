@@ -116,7 +116,8 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
         return Err(Error::invalid("a root without a spec cannot be upgraded; name its type with `Root::agent`"));
     }
 
-    let (started, mut prunings) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut prunings = 0;
     loop {
         context.check_running()?;
         let root = context.store().create_root(&name).await?;

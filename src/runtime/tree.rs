@@ -127,7 +127,8 @@ impl Tree {
 
     fn input(&mut self, input: Input, me: &TreeHandle) {
         let free_slots = self.share.borrow_free(self.slots_in_use(), me);
-        let (context, turns) = (&*self.context, &self.turns);
+        let context = &*self.context;
+        let turns = &self.turns;
         let membership = *context.membership.lock();
         let around = Surroundings {
             now: context.store().now(),
@@ -229,7 +230,8 @@ impl Tree {
     where
         F: Future<Output = Input> + Send + 'static,
     {
-        let (me, work) = (me.clone(), work(self.context.clone()));
+        let me = me.clone();
+        let work = work(self.context.clone());
         self.context.background(async move { me.input(work.await) });
     }
 
@@ -321,7 +323,8 @@ impl Tree {
     }
 
     fn diagnose(&self, parent: AgentId, silent_ms: u64) -> Diagnosis {
-        let (now, owned) = (self.context.store().now(), self.ownership.owned());
+        let now = self.context.store().now();
+        let owned = self.ownership.owned();
         let owner = match (self.ownership.outage(now), owned) {
             (Some(error), _) => Owner::Reloading(error.clone()),
             (None, Some(owned)) => {

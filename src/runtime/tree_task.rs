@@ -35,7 +35,8 @@ async fn run(task: Task, mut inbox: mpsc::UnboundedReceiver<Envelope>) {
     let mut tree = Tree::new(task.context.clone());
     // Held while the tree has anything to do. Without it, the inbox closes when the last other handle goes.
     let mut me: Option<TreeHandle> = None;
-    let (mut burst, mut alarm) = (Vec::new(), Box::pin(sleep(Duration::ZERO)));
+    let mut burst = Vec::new();
+    let mut alarm = Box::pin(sleep(Duration::ZERO));
     let mut alarm_is_for = None;
     loop {
         tokio::select! {

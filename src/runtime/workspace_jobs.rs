@@ -38,7 +38,10 @@ impl WorkspaceJobs {
             let Some(worktree) = location.and_then(Worktree::of).filter(|_| under_way.insert(agent.id())) else {
                 continue;
             };
-            let (agent, tree, under_way, busy) = (agent.id(), tree.clone(), self.under_way.clone(), context.busy());
+            let agent = agent.id();
+            let tree = tree.clone();
+            let under_way = self.under_way.clone();
+            let busy = context.busy();
             let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
             context.background(async move {
                 let workspace = Some(Box::new(carry_out(workspace_job, worktree, limit).await));

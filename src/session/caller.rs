@@ -157,7 +157,8 @@ impl SessionCaller {
             Some(WaitTimeout::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
             Some(WaitTimeout::Forever) => None,
         };
-        let (started, mut backoff) = (Instant::now(), Backoff::default());
+        let started = Instant::now();
+        let mut backoff = Backoff::default();
         loop {
             let error = match self.show(verb.clone(), fill).await {
                 Err(error) if error.is_transient() => error,
@@ -198,7 +199,8 @@ impl SessionCaller {
     async fn read<T, F: Future<Output = Result<T>>>(&self, read: impl Fn() -> F) -> Result<T> {
         let Some(turn) = self.turn() else { return read().await };
         let _hold = turn.parking.hold();
-        let (_pause, mut backoff) = (turn.clock.pause_if_longer(SLOW), Backoff::default());
+        let _pause = turn.clock.pause_if_longer(SLOW);
+        let mut backoff = Backoff::default();
         loop {
             match doubting(read(), || self.tree.input(Input::StoreInDoubt)).await {
                 Err(error) if error.is_outage() => {

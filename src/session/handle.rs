@@ -194,7 +194,8 @@ impl TreeHandle {
 
     /// Like [`call`](Self::call), with nobody to await the answer.
     pub fn cast(&self, command: Command) {
-        let (call, request) = (CallId(self.common().next_number()), Box::new(Request::Command(command)));
+        let call = CallId(self.common().next_number());
+        let request = Box::new(Request::Command(command));
         self.send(TreeMessage::Call { call, request, reply: oneshot::channel().0 });
     }
 

@@ -179,14 +179,16 @@ impl LiveTurn {
     }
 
     fn report(&self, tree: &TreeHandle, exit: Exit, clock: RunClock, workspace: Option<Workspace>) {
-        let (run, output) = (self.request.run, self.output_so_far.lock().take());
+        let run = self.request.run;
+        let output = self.output_so_far.lock().take();
         let output = output
             .filter(|_| self.cancellation.is_cancelled())
             .map(|output| output())
             .filter(|output| !output.is_empty());
         let stderr = self.end_of_stderr(tree);
         if output.is_some() || stderr.is_some() || workspace.is_some() {
-            let (output, workspace) = (output.map(Text::from), workspace.map(Box::new));
+            let output = output.map(Text::from);
+            let workspace = workspace.map(Box::new);
             tree.cast(Command::HandIn(Box::new(LateResults {
                 agent: run.agent,
                 start: Some(run.start),

@@ -215,7 +215,8 @@ impl Turn {
     pub fn emit(&self, activity: impl Into<Activity>) -> Result<()> {
         let activity = activity.into();
         if activity.bytes() > Activity::MAX_BYTES {
-            let (bytes, most) = (activity.bytes(), Activity::MAX_BYTES);
+            let bytes = activity.bytes();
+            let most = Activity::MAX_BYTES;
             return Err(Error::invalid(format!(
                 "a piece of activity has {bytes} bytes, and the limit is {most}; emit it in parts"
             )));

@@ -103,8 +103,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn it_counts_each_millisecond_that_no_long_enough_pause_covers() {
         for seed in 0..200 {
-            let (mut random, clock) = (fastrand::Rng::with_seed(seed), WorkClock::start());
-            let (mut open, mut worked) = (Vec::new(), Vec::new());
+            let mut random = fastrand::Rng::with_seed(seed);
+            let clock = WorkClock::start();
+            let mut open = Vec::new();
+            let mut worked = Vec::new();
             while worked.len() < 60 || !open.is_empty() {
                 match random.u32(..3) {
                     0 if worked.len() < 60 => {

@@ -33,7 +33,8 @@ impl<'a> History<'a> {
 
     pub async fn next(&mut self) -> Result<Option<Vec<Record>>> {
         while let Some(limit) = self.limit.filter(|_| self.decoding.len() < STEPS_AHEAD) {
-            let (root, pages) = (self.root, self.store.pages(self.root, self.after, limit).await?);
+            let root = self.root;
+            let pages = self.store.pages(self.root, self.after, limit).await?;
             self.limit = (pages.len() == limit).then(|| next_limit(&pages));
             self.after = pages.last().map_or(self.after, |page| page.first);
             self.decoding.push_back(tokio::spawn(async move {
@@ -102,7 +103,8 @@ pub(super) fn check_complete(root: AgentId, state: &TreeState, written: u64) -> 
 
 /// The fold of the tree's whole history, with every output.
 pub(crate) async fn whole_state(store: &dyn Store, root: AgentId) -> Result<TreeState> {
-    let (written, mut state) = (written(store, root).await?, TreeState::default());
+    let written = written(store, root).await?;
+    let mut state = TreeState::default();
     replay(store, root, 0, |record| state.apply(&record)).await?;
     check_complete(root, &state, written).map(|()| state)
 }
@@ -125,7 +127,8 @@ pub(crate) async fn history_part(store: &dyn Store, root: AgentId, after: u64) -
 
 /// The last page that begins at `position` or a little earlier.
 async fn page_around(store: &dyn Store, root: AgentId, position: u64) -> Result<Option<Page>> {
-    let (mut after, mut limit) = (position.saturating_sub(codec::MOST_RECORDS_IN_A_PAGE + 1), PAGES_AT_ONCE / 4);
+    let mut after = position.saturating_sub(codec::MOST_RECORDS_IN_A_PAGE + 1);
+    let mut limit = PAGES_AT_ONCE / 4;
     let mut found = None;
     loop {
         let pages = store.pages(root, after, limit).await?;
@@ -188,7 +191,8 @@ pub(crate) async fn journal_stretches(
     let mut records = Vec::new();
     for stretch in stretches {
         // A page can have one of the records or hundreds, so the reads start small.
-        let (mut next, mut most_pages) = (stretch.start, 1);
+        let mut next = stretch.start;
+        let mut most_pages = 1;
         while next < stretch.end {
             let mut part = journal_pages(store, root, agent, next.saturating_sub(1), most_pages).await?;
             if part.is_empty() {

@@ -51,7 +51,8 @@ async fn claim(store: &dyn Store, root: AgentId, worker: WorkerId) -> Lease {
 }
 
 async fn workers_and_roots(store: &dyn Store) {
-    let (worker, stranger) = (ok(store.join().await), WorkerId::generate());
+    let worker = ok(store.join().await);
+    let stranger = WorkerId::generate();
     assert_eq!(ok(store.dead(vec![worker, stranger]).await), [stranger], "only a worker that joined is alive");
     assert!(ok(store.renew(worker).await), "a live worker renews");
     let missing = store.claim(AgentId::generate(), worker).await.map_err(|error| error.kind());
@@ -60,7 +61,8 @@ async fn workers_and_roots(store: &dyn Store) {
     assert!(!ok(store.renew(worker).await), "a worker that left stays dead");
 
     let name = unique("root");
-    let (first, second) = (ok(store.create_root(&name).await), ok(store.create_root(&unique("other")).await));
+    let first = ok(store.create_root(&name).await);
+    let second = ok(store.create_root(&unique("other")).await);
     assert_eq!(ok(store.create_root(&name).await), first, "a name has one root");
     let ours = ok(store.roots(None).await).into_iter().map(|root| root.id).filter(|id| [first, second].contains(id));
     assert_eq!(ours.collect::<Vec<AgentId>>(), [first, second], "roots are listed oldest first");
@@ -69,8 +71,10 @@ async fn workers_and_roots(store: &dyn Store) {
 }
 
 async fn ownership(store: &dyn Store) {
-    let (one, two) = (ok(store.join().await), ok(store.join().await));
-    let (root, other) = (ok(store.create_root(&unique("a")).await), ok(store.create_root(&unique("b")).await));
+    let one = ok(store.join().await);
+    let two = ok(store.join().await);
+    let root = ok(store.create_root(&unique("a")).await);
+    let other = ok(store.create_root(&unique("b")).await);
     let old = claim(store, root, one).await;
     assert_eq!(ok(store.claim(root, two).await), None, "a tree has one owner");
     let lease = claim(store, root, one).await;
@@ -94,7 +98,8 @@ async fn ownership(store: &dyn Store) {
 }
 
 async fn mail(store: &dyn Store) {
-    let (owner, caller) = (ok(store.join().await), ok(store.join().await));
+    let owner = ok(store.join().await);
+    let caller = ok(store.join().await);
     let root = ok(store.create_root(&unique("mail")).await);
     let poll = |worker: WorkerId, read: Vec<u64>, in_hand: Vec<u64>| Poll { worker, read, in_hand, runners: None };
     let bodies = |letters: &[Letter]| letters.iter().map(|letter| letter.body.clone()).collect::<Vec<Vec<u8>>>();
@@ -132,9 +137,12 @@ async fn gates(store: &dyn Store) {
 }
 
 async fn snapshots(store: &dyn Store) {
-    let (worker, root) = (ok(store.join().await), ok(store.create_root(&unique("snapshots")).await));
-    let (stale, lease) = (claim(store, root, worker).await, claim(store, root, worker).await);
-    let (head, shelf) = (Part::Head, Part::Keys(u32::MAX));
+    let worker = ok(store.join().await);
+    let root = ok(store.create_root(&unique("snapshots")).await);
+    let stale = claim(store, root, worker).await;
+    let lease = claim(store, root, worker).await;
+    let head = Part::Head;
+    let shelf = Part::Keys(u32::MAX);
     for (lease, part, byte) in [(lease, head, 1), (lease, shelf, 2), (lease, head, 3), (stale, shelf, 4)] {
         let snapshot = vec![Stored { part, body: vec![0, 255, byte] }];
         ok(store.commit(vec![Write { snapshot, ..write(lease, 0) }]).await);
@@ -163,7 +171,8 @@ async fn journals(store: &(impl Store + Clone)) {
     let live = ok(session.wait(Wait::all().forever()).await);
     ok(runtime.shutdown().await);
 
-    let (observer, root) = (Observer::new(store.clone()), session.id());
+    let observer = Observer::new(store.clone());
+    let root = session.id();
     let history = ok(observer.history(root).await);
     ok(check_history(&history));
     let stored = ok(observer.state(root).await).children(root);

@@ -96,7 +96,8 @@ impl Books {
 
     fn enter(&mut self, record: &Record) -> Result<(), String> {
         self.state.apply(record).map_err(|error| error.to_string())?;
-        let (id, position) = (record.agent, record.position);
+        let id = record.agent;
+        let position = record.position;
         let account = self.account(id);
         let before = (account.has_runner, account.has_slot);
         match &record.event {
@@ -224,7 +225,8 @@ impl Books {
 
     /// The agent's own runner is not counted yet.
     fn check_start(&self, agent: AgentId) -> Result<(), String> {
-        let (account, state) = (&self.accounts[&agent], &self.state);
+        let account = &self.accounts[&agent];
+        let state = &self.state;
         let above = account.parent.and_then(|parent| state.find(parent).ok());
         let cap = above.map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
         require(self.seats.get(&account.parent).is_none_or(|&seats| seats < cap), "the parent's cap was passed")?;

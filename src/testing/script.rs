@@ -199,7 +199,8 @@ impl Runner for ScriptedRunner {
 
 impl ScriptedRunner {
     async fn follow(&self, script: Script, turn: &Turn) -> TurnResult {
-        let (session, mut permits) = (turn.session(), Vec::new());
+        let session = turn.session();
+        let mut permits = Vec::new();
         for action in script.0 {
             match action {
                 Action::Sleep(time) => {

@@ -171,7 +171,8 @@ impl Catalog<'_> {
             format!("\n- {}: {}", spec.name(), head(spec.description().trim(), MAX_TYPE_DESCRIPTION))
         };
         let description = format!("{description} The types are:{}", self.types.iter().map(line).collect::<String>());
-        let (example, names) = (json!({which: names.first(), task: "<what it must do>"}), json!(names));
+        let example = json!({which: names.first(), task: "<what it must do>"});
+        let names = json!(names);
         self.add::<T>(name, action, example, &description).tool.parameters["properties"][which]["enum"] = names;
     }
 

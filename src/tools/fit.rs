@@ -41,7 +41,8 @@ fn greatest(most: usize, passes: impl Fn(usize) -> bool) -> usize {
     if passes(most) {
         return most;
     }
-    let (mut low, mut high) = (0, most);
+    let mut low = 0;
+    let mut high = most;
     while high - low > 1 {
         let middle = low + (high - low) / 2;
         *(if passes(middle) { &mut low } else { &mut high }) = middle;
@@ -74,7 +75,8 @@ fn entry(child: &Child, bytes: usize, error_bytes: usize) -> Value {
         let shown = head(output, bytes);
         entry["output"] = shown.into();
         if shown.len() < output.len() {
-            let (total, shown) = (output.len(), shown.len());
+            let total = output.len();
+            let shown = shown.len();
             entry["cut"] =
                 format!("{shown} of {total} bytes shown; call read_output with this id and offset {shown}").into();
         }
@@ -112,7 +114,8 @@ impl Sheet<'_> {
     }
 
     fn json(&self) -> Value {
-        let (mut value, mut start) = (self.frame.clone(), 0);
+        let mut value = self.frame.clone();
+        let mut start = 0;
         for (name, bucket) in self.outcome.buckets() {
             let shown = self.shown.range(start..start + bucket.len());
             value[name] =
@@ -146,7 +149,8 @@ fn urgency(child: &Child) -> usize {
 
 /// New results get their room first. `frame` has any more fields.
 pub(super) fn outcome(outcome: &Outcome, novelty: &Novelty, frame: Value, room: usize) -> Value {
-    let (frame, children) = (&with_counts(frame, outcome, room), outcome.children());
+    let frame = &with_counts(frame, outcome, room);
+    let children = outcome.children();
     let ended_at: HashMap<AgentId, u64> = novelty.old.iter().copied().collect();
     let (mut old, new): (Vec<usize>, Vec<usize>) =
         (0..children.len()).partition(|&place| ended_at.contains_key(&children[place].id()));
@@ -202,7 +206,8 @@ pub(super) fn list(children: &[Child], offset: usize, room: usize) -> Value {
     largest(rest.len().min(room / LEAST_ENTRY), room, |shown| {
         let mut value = json!({"agents": rest[..shown].iter().map(label).collect::<Value>()});
         if shown < rest.len() {
-            let (left, next) = (rest.len() - shown, offset + shown);
+            let left = rest.len() - shown;
+            let next = offset + shown;
             value["cut"] = format!("{left} more not shown; call list_agents with offset {next}").into();
         }
         value

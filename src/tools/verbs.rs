@@ -35,7 +35,8 @@ fn clamped(timeout_ms: u64) -> Duration {
 impl Toolbox {
     /// `key` is the call's own.
     pub(super) async fn run(&self, action: &Action, arguments: Value, key: Option<String>) -> Result<Value> {
-        let (session, room) = (&self.session, self.max_result_bytes());
+        let session = &self.session;
+        let room = self.max_result_bytes();
         match action {
             Action::SpawnAgent => {
                 let call: args::SpawnAgent = read(arguments)?;
@@ -95,7 +96,8 @@ impl Toolbox {
                 let call: args::ReadOutput = read(arguments)?;
                 let child = self.child(&call.id).await?;
                 if child.ending().is_none() {
-                    let (id, status) = (child.id(), child.status());
+                    let id = child.id();
+                    let status = child.status();
                     return Err(Error::not_allowed(format!("agent {id} is {status}; wait for it to end first")));
                 }
                 Ok(fit::page(&child, call.offset.unwrap_or(0), room))
@@ -169,7 +171,8 @@ impl Toolbox {
         wait.heeds_asks_after = person.map(|host| host.lock().latest_ask);
 
         let mut selection = self.session.showing(fit::most_shown(self.max_result_bytes())).select(wait).await?;
-        let (mut novelty, mut frame) = (selection.novelty.take().unwrap_or_default(), json!({}));
+        let mut novelty = selection.novelty.take().unwrap_or_default();
+        let mut frame = json!({});
         if self.host.is_none() {
             novelty.last_delivered.clear();
         }
@@ -200,7 +203,8 @@ impl Toolbox {
         if let Ok(id) = written.parse() {
             return Ok(id);
         }
-        let (children, wanted) = (self.session.lean().list().await?, written.trim().to_lowercase());
+        let children = self.session.lean().list().await?;
+        let wanted = written.trim().to_lowercase();
         let is_meant = |child: &&Child| {
             let id = child.id().to_string();
             child.name().is_some_and(|name| name.to_lowercase() == wanted)

@@ -61,7 +61,8 @@ impl Worktree {
 
 impl Save<'_> {
     fn run(&mut self) -> Result<()> {
-        let (worktree, repository) = (self.worktree, self.repository);
+        let worktree = self.worktree;
+        let repository = self.repository;
         if repository.refs().commit_of(&self.notes.synced)?.is_none() {
             // The agent has made its repository anew.
             repository.take_users_objects()?;
@@ -91,7 +92,8 @@ impl Save<'_> {
 
     /// Deals with what is uncommitted, and gives the newest commit of the finished work.
     fn commit_files(&mut self, position: &Position) -> Result<String> {
-        let (worktree, repository) = (self.worktree, self.repository);
+        let worktree = self.worktree;
+        let repository = self.repository;
         let git = repository.content();
         let top = worktree.checkout.top.as_ref();
         let mut files = Files::look(repository, &position.head_commit, top)?;
@@ -188,7 +190,8 @@ impl Save<'_> {
     }
 
     fn deliver(&mut self, position: &Position, work: &str) -> Result<()> {
-        let (worktree, repository) = (self.worktree, self.repository);
+        let worktree = self.worktree;
+        let repository = self.repository;
         let branch = Branch::read(worktree, repository)?;
         let synced = self.notes.synced.clone();
         // The user has deleted the branch, as after a merge, and nothing new has come since.

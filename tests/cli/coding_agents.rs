@@ -118,7 +118,8 @@ fn an_ask_is_put_on_the_terminal_or_else_printed_and_refused_in_time() {
             .args(["-qec", "subagents run coder 'sh touch made ;; say ok'", "/dev/null"])
             .stdin(Stdio::piped()),
     );
-    let (mut screen, mut shown) = (terminal.child().stdout.take().unwrap(), Vec::new());
+    let mut screen = terminal.child().stdout.take().unwrap();
+    let mut shown = Vec::new();
     while !shown.ends_with(b"y or n?") {
         screen.read_exact(std::slice::from_mut(shown.push_mut(0))).unwrap();
     }

@@ -76,7 +76,8 @@ fn reading() {
 fn acting() {
     let sandbox = left_behind();
     let ids = sandbox.children("release", "id");
-    let (send, close) = (format!("send {} more", ids[0]), format!("close {} --json", ids[3]));
+    let send = format!("send {} more", ids[0]);
+    let close = format!("close {} --json", ids[3]);
     snapshot("act", &sandbox, &[&send, &close, &format!("send {} more", ids[3]), "tree release", "cancel release"]);
     snapshot(
         "asks",

@@ -87,7 +87,8 @@ fn until_started(sandbox: &Sandbox, count: usize) {
 }
 
 pub fn check_that_hosts_share_a_root(sandbox: &Sandbox) {
-    let (mut first, mut second) = (Host::start(sandbox, "first", ""), Host::start(sandbox, "second", ""));
+    let mut first = Host::start(sandbox, "first", "");
+    let mut second = Host::start(sandbox, "second", "");
     let quick = [first.spawn("printf $WHO"), second.spawn("printf $WHO")];
     eventually("both have ended", || sandbox.children("r", "status") == ["completed"; 2]);
     for (host, who) in [(&mut second, "second"), (&mut first, "first")] {

@@ -43,13 +43,16 @@ fn assert_kept(before: &BTreeMap<String, Child>, after: &BTreeMap<String, Child>
 
 /// Gives how many of its kills fell in mid fan-out.
 async fn round(seed: u64) -> usize {
-    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+    let sandbox = Sandbox::new();
+    let mut random = fastrand::Rng::with_seed(seed);
     let agent = if random.bool() { "work" } else { "resume" };
     // The wordy ones bring snapshots about.
     let kind = |n: usize| if n % 20 == 3 { "block" } else { ["wordy", "", "", ""][n % 4] };
     let inputs: Vec<String> = (0..INPUTS).map(|n| format!("{}{n}", kind(n))).collect();
     let words = format!("run {agent} {} --root r --json", inputs.join(" "));
-    let (mut known, mut ended_at, mut midway) = (BTreeMap::new(), BTreeMap::new(), 0);
+    let mut known = BTreeMap::new();
+    let mut ended_at = BTreeMap::new();
+    let mut midway = 0;
 
     for _ in 0..KILLS_PER_ROUND {
         let owed = INPUTS - known.values().filter(|child: &&Child| child.status() != Status::Queued).count();
@@ -61,7 +64,8 @@ async fn round(seed: u64) -> usize {
         drop(run);
         sandbox.expect_no_process();
 
-        let (now, log) = (stored(&sandbox, Moment::AtRest).await, sandbox.log());
+        let now = stored(&sandbox, Moment::AtRest).await;
+        let log = sandbox.log();
         assert_kept(&known, &now);
         assert_kept(&seen, &now);
         assert!([0, INPUTS].contains(&now.len()), "a batch is all or nothing");
@@ -75,7 +79,8 @@ async fn round(seed: u64) -> usize {
 
     sandbox.write("go", "");
     let outcome = sandbox.run(&words).json();
-    let (last, log) = (stored(&sandbox, Moment::AtRest).await, sandbox.log());
+    let last = stored(&sandbox, Moment::AtRest).await;
+    let log = sandbox.log();
     assert_kept(&known, &last);
     assert_eq!((last.len(), &outcome["counts"]["incomplete"]), (INPUTS, &0.into()));
     for (input, child) in &last {
@@ -91,7 +96,8 @@ async fn round(seed: u64) -> usize {
 #[tokio::test]
 async fn nothing_acknowledged_is_lost_and_no_ended_turn_runs_again() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, kills) = (setting("SUBAGENTS_SEED", 0), setting("SUBAGENTS_KILLS", 20));
+    let first = setting("SUBAGENTS_SEED", 0);
+    let kills = setting("SUBAGENTS_KILLS", 20);
     let mut midway = 0;
     for seed in first..first + kills.div_ceil(KILLS_PER_ROUND) {
         println!("SUBAGENTS_SEED={seed}");
@@ -134,9 +140,11 @@ fn a_kill_at_any_page_of_an_upgrade_loses_nothing() {
 async fn a_kill_at_any_page_of_a_snapshot_loses_nothing() {
     let words = "run resume wordy1 wordy2 wordy3 wordy4 wordy5 a --max-running 1 --root r";
     // The first size at which a snapshot is left is found by halving, so the kills close in on that one's last page.
-    let (mut without, mut with) = (128, 2048);
+    let mut without = 128;
+    let mut with = 2048;
     while with - without > 2 {
-        let (sandbox, kilobytes) = (Sandbox::new(), (without + with) / 2);
+        let sandbox = Sandbox::new();
+        let kilobytes = (without + with) / 2;
         killed_at(&sandbox, kilobytes, words);
         let before = stored(&sandbox, Moment::AtRest).await;
         let has_one = number_in_store(&sandbox, "SELECT count(*) FROM snapshots") > 0;

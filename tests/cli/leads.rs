@@ -33,8 +33,10 @@ async fn done(sandbox: &Sandbox) -> BTreeSet<String> {
 #[tokio::test]
 async fn the_research_example_outlasts_fifty_kills() {
     let example = example("research");
-    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(11));
-    let (mut saved, mut stages) = (BTreeSet::new(), Vec::new());
+    let sandbox = Sandbox::new();
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut saved = BTreeSet::new();
+    let mut stages = Vec::new();
 
     for life in 0..=50 {
         let mut process = Process::of(sandbox.program(example.to_str().unwrap()).stdin(Stdio::piped()));
@@ -79,7 +81,8 @@ async fn a_grandchilds_ask_reaches_a_person_and_no_agent_can_answer_it() {
     let run = sandbox.start(&format!("run lead go --root r --model m --base-url {}", server.url));
     eventually("it asks", || sandbox.run("tree r").out.contains("queued (ask)"));
 
-    let (ask, tree) = (sandbox.json("asks r")[0].clone(), sandbox.json("tree r"));
+    let ask = sandbox.json("asks r")[0].clone();
+    let tree = sandbox.json("tree r");
     let asker = &tree["children"][0]["children"][0];
     assert_eq!((&ask["agent"], &asker["waits_for"]), (&asker["id"], &json!({"kind": "person", "ask": ask["id"]})));
     assert_eq!((ask["until"].as_u64().unwrap() - asker["since"].as_u64().unwrap()).div_ceil(600_000), 6);

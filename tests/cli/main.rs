@@ -12,6 +12,7 @@ mod gates;
 mod hosts;
 mod kills;
 mod leads;
+mod manual;
 mod mcp;
 #[path = "../support/model_server.rs"]
 mod model_server;
@@ -24,6 +25,7 @@ mod providers;
 mod real_agents;
 mod real_replies;
 mod real_rules;
+mod reference;
 mod released;
 mod retrying;
 mod routing;

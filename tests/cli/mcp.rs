@@ -40,6 +40,7 @@ fn stdout_has_only_protocol_and_the_end_of_stdin_is_a_graceful_shutdown() {
 #[ignore = "needs Python's `mcp` package: run scripts/test-mcp"]
 fn the_official_python_client_drives_it() {
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_client.py");
-    let (sandbox, python) = (Sandbox::new(), std::env::var("SUBAGENTS_TEST_PYTHON").unwrap());
+    let sandbox = Sandbox::new();
+    let python = std::env::var("SUBAGENTS_TEST_PYTHON").unwrap();
     Process::of(sandbox.program(&python).args([client, BINARY])).finish().exits(0, &["all steps passed"]);
 }

@@ -78,10 +78,8 @@ async fn the_official_python_server_gives_its_tools() {
         _ => text(json!(request.results())),
     })
     .await;
-    let (python, script) = (
-        std::env::var("SUBAGENTS_TEST_PYTHON").unwrap(),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/mcp_server.py"),
-    );
+    let python = std::env::var("SUBAGENTS_TEST_PYTHON").unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/mcp_server.py");
     let sandbox = Sandbox::new();
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let far = Process::of(sandbox.program(&python).args([script, &address.port().to_string()]));

@@ -92,7 +92,8 @@ fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
     for_agents(&ALL, |sandbox, via| {
         let words = format!("run fixer --via {via} --approve none --json");
         let outcome = sandbox.start_with(&words, &["@@sh touch made@@ @@say went on@@"]).finish().json();
-        let (said, error) = (outcome["completed"][0]["output"].to_string(), outcome["failed"][0]["error"].to_string());
+        let said = outcome["completed"][0]["output"].to_string();
+        let error = outcome["failed"][0]["error"].to_string();
         assert!(!sandbox.path("made").exists() && (said.contains("went on") || error.contains("refused")), "{outcome}");
         sandbox
             .start_with(&words, &["@@http 400@@"])
@@ -105,7 +106,8 @@ fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn after_a_kill_nothing_is_left_and_the_resume_goes_on() {
     for_agents(&ALL, |sandbox, via| {
-        let (log, go) = (sandbox.path("log"), sandbox.path("go"));
+        let log = sandbox.path("log");
+        let go = sandbox.path("go");
         let wait = format!("echo in >> {}; until [ -e {} ]; do sleep 0.1; done", log.display(), go.display());
         let script = format!("@@sh echo edit >> file@@ @@sh {wait}@@ @@say done@@");
         let run = sandbox.start_with(&format!("run fixer --root r --via {via} --worktree --approve all"), &[&script]);

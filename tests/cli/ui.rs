@@ -44,8 +44,10 @@ fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
     let sandbox = Sandbox::new();
     let _run = sandbox.start("run work block --root private-name");
     eventually("it runs", || !sandbox.log().is_empty());
-    let (server, id) = (Server::start(&sandbox), &sandbox.children("private-name", "id")[0]);
-    let (ours, token) = (format!("Host: {}", server.host), server.token.as_str());
+    let server = Server::start(&sandbox);
+    let id = &sandbox.children("private-name", "id")[0];
+    let ours = format!("Host: {}", server.host);
+    let token = server.token.as_str();
     for (token, headers) in [
         ("", ours.clone()),
         (&token[1..], ours.clone()),
@@ -70,7 +72,8 @@ fn what_cannot_be_done_is_said_plainly() {
     sandbox.sh("mkdir sessions");
     coding_agents::add(&sandbox, "coder", "", "");
     let run = sandbox.start_with("run coder --root r", &["sh touch made ;; say done"]);
-    let (ask, server) = (coding_agents::first_ask(&sandbox, "r"), Server::start(&sandbox));
+    let ask = coding_agents::first_ask(&sandbox, "r");
+    let server = Server::start(&sandbox);
     sandbox.run(&format!("ui --port {}", server.host.split_once(':').unwrap().1)).exits(2, &["is in use"]);
 
     let answer = format!("answer/{}/{}", sandbox.json("tree r")["id"].as_str().unwrap(), ask["id"]);

@@ -16,7 +16,8 @@ async fn subscribers_get_each_piece_and_the_journal_gets_them_merged() {
     let talk = tokens.iter().fold(script(), |talk, token| talk.emit(token).sleep(ms(4)));
     let tool = Activity::tool("Read a.rs", ToolState::Started);
     let rig = Rig::new(ScriptedRunner::new().otherwise(talk.emit(tool.clone()).sleep(secs(5)).emit("bye"))).await;
-    let (feed, [id]) = (rig.activity(), rig.jobs([""]).await);
+    let feed = rig.activity();
+    let [id] = rig.jobs([""]).await;
     let heard: Vec<Emitted> = feed.take(1000).try_collect().await.unwrap();
     assert!(
         heard.iter().map(|piece| (piece.agent, piece.activity.to_string())).eq(tokens.iter().map(|t| (id, t.clone())))

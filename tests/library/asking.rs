@@ -42,7 +42,8 @@ async fn a_grandchilds_ask_outlasts_days_and_a_crash() {
     let mut rig = tree("approve", Limits::new()).await;
     pass(secs(3 * 86_400)).await;
     rig.crash().await;
-    let (ask, asker) = (only_ask(&rig).await, rig.observer().tree_status(rig.id()).await.unwrap().agents()[2].clone());
+    let ask = only_ask(&rig).await;
+    let asker = rig.observer().tree_status(rig.id()).await.unwrap().agents()[2].clone();
     assert_eq!((ask.agent, ask.ask.prompt()), (asker.id, r#"Approve publish? ["a","b"]"#));
     assert!(matches!(asker.waits_for, Some(WaitsFor::Person { ask: id, .. }) if id == ask.id));
     assert_eq!(asker.reason, Some(QueueReason::Ask));

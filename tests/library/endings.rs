@@ -51,7 +51,9 @@ async fn a_return_that_races_its_deadline_is_one_ending() {
         let rig = Rig::new(ScriptedRunner::new().otherwise(script().sleep(ms(work)))).await;
         let id = rig.spawn(job("a").timeout(secs(1))).await.unwrap();
         pass(secs(5)).await;
-        let (notices, waited, endings) = (rig.inbox().await, rig.all().await, rig.endings_of(id).await);
+        let notices = rig.inbox().await;
+        let waited = rig.all().await;
+        let endings = rig.endings_of(id).await;
         assert_eq!((notices.len(), endings.len()), (1, 1));
         assert_eq!((waited[0].ending(), rig.tree().await), (Some(&endings[0]), vec![endings[0].outcome()]));
         says(&notices[0], &[&format!(r#""outcome":"{}""#, waited[0].status())]);

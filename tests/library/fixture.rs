@@ -63,7 +63,8 @@ async fn format_1_opens_whole_and_its_work_goes_on() {
 #[tokio::test]
 async fn format_2_opens_whole_and_its_work_goes_on() {
     let (_folder, runtime) = opens_whole_and_its_work_goes_on(FORMAT_2).await;
-    let (session, observer) = (runtime.session("leads").await.unwrap(), runtime.observer());
+    let session = runtime.session("leads").await.unwrap();
+    let observer = runtime.observer();
     let children = session.list().await.unwrap();
     assert!(children == observer.state(session.id()).await.unwrap().children(session.id()));
     assert_eq!(session.spawn(job(&"x".repeat(50_000)).key("0")).await, Ok(children[0].id()));
@@ -84,7 +85,8 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     assert_eq!(fs::read(&path).unwrap(), fs::read(FORMAT_1).unwrap());
 
     // This is how that release joins a store.
-    let (old, worker) = (rusqlite::Connection::open(&path).unwrap(), WorkerId::generate());
+    let old = rusqlite::Connection::open(&path).unwrap();
+    let worker = WorkerId::generate();
     let join = || old.execute("INSERT INTO workers VALUES (?1)", [worker.as_bytes()]);
     let format = || old.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).unwrap();
     let lock = fs::File::create(format!("{}-worker-{worker}", path.display())).unwrap();

@@ -9,7 +9,8 @@ use crate::{leads::Log, rig::*};
 
 /// Its turns hold a permit for a second, and log their input and the millisecond at which they got it.
 fn builder(gate: Gate, log: &Log) -> RuntimeBuilder {
-    let (log, began) = (log.clone(), Instant::now());
+    let log = log.clone();
+    let began = Instant::now();
     let runner = move |turn: Turn| {
         let log = log.clone();
         async move {
@@ -78,7 +79,8 @@ async fn waiters_pass_by_priority_and_then_each_tree_in_turn() {
 
 #[tokio::test(start_paused = true)]
 async fn workers_take_turns_and_a_dead_ones_permits_come_back() {
-    let (store, log) = (MemoryStore::new(), Log::default());
+    let store = MemoryStore::new();
+    let log = Log::default();
     let start = async |name: &str| {
         let runtime = builder(Gate::new().at_once(1), &log).store(store.clone()).start().await.unwrap();
         (runtime.session(name).await.unwrap(), runtime)

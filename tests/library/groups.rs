@@ -17,7 +17,8 @@ where
     let log = Log::default();
     let theirs = log.clone();
     let builder = move || {
-        let (of_lead, of_square) = (theirs.clone(), theirs.clone());
+        let of_lead = theirs.clone();
+        let of_square = theirs.clone();
         let square = move |turn: Turn| {
             let log = of_square.clone();
             async move {
@@ -103,7 +104,8 @@ async fn a_quorum_fails_as_soon_as_it_cannot_be_reached() {
 async fn settled_gives_every_fate_with_its_key_and_can_be_made_strict() {
     let lead = async |_, group: Group<i64>| {
         let outcome = group.settled().await?;
-        let (tally, failed) = (outcome.tally(), outcome.failed()[0].key().unwrap().to_owned());
+        let tally = outcome.tally();
+        let failed = outcome.failed()[0].key().unwrap().to_owned();
         let first = SQUARE.output(&outcome.completed()[0])?;
         Ok(format!("{tally}; {failed}; {first}; {}", outcome.into_result().unwrap_err()))
     };
@@ -115,7 +117,8 @@ async fn settled_gives_every_fate_with_its_key_and_can_be_made_strict() {
 #[tokio::test(start_paused = true)]
 async fn a_stream_gives_each_result_once_in_each_run() {
     let lead = async |_, group: Group<i64>| {
-        let (mut results, mut text) = (group.stream(), String::new());
+        let mut results = group.stream();
+        let mut text = String::new();
         while let Some(result) = results.next().await.transpose()? {
             text += &format!("{}={:?} ", result.key, result.value.ok());
         }

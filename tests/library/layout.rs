@@ -1,4 +1,4 @@
-//! The source follows the rules of docs/architecture.md.
+//! The source follows the rules of docs/internals/architecture.md.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -79,7 +79,7 @@ fn files_below(folder: &str) -> Vec<PathBuf> {
 
 /// In the order of the table.
 fn documented_folders(parent: &str) -> Vec<String> {
-    let page = fs::read_to_string(in_crate("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(in_crate("docs/internals/architecture.md")).unwrap();
     let heading = format!("| Folder in `{parent}/` |");
     let table = page.lines().skip_while(|line| !line.starts_with(&heading)).take_while(|line| !line.is_empty());
     let rows = table.filter_map(|line| line.strip_prefix("| `")?.split_once("/` |"));

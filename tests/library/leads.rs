@@ -70,7 +70,8 @@ async fn an_hours_sleep_ends_on_time_through_a_crash_under_either_policy() {
             Ok(turn.take_messages().await?.iter().map(Message::text).collect())
         })
         .await;
-        let (id, began) = (rig.spawn(Spawn::new(agent, "task")).await.unwrap(), rig.observer().now());
+        let id = rig.spawn(Spawn::new(agent, "task")).await.unwrap();
+        let began = rig.observer().now();
         pass(secs(3000)).await;
         rig.crash().await;
         assert_eq!(rig.send_input(id, "kept").await.unwrap(), Status::Queued);

@@ -58,8 +58,10 @@ async fn oversized_labels_are_refused_whole() {
 #[tokio::test(start_paused = true)]
 async fn one_tree_is_deleted_only_when_nothing_needs_it() {
     let rig = Rig::new(scripted()).await;
-    let (operator, doomed) = (Operator::new(rig.store.clone()), rig.runtime.session("doomed").await.unwrap());
-    let (root, child) = (doomed.id(), doomed.spawn(job("long")).await.unwrap());
+    let operator = Operator::new(rig.store.clone());
+    let doomed = rig.runtime.session("doomed").await.unwrap();
+    let root = doomed.id();
+    let child = doomed.spawn(job("long")).await.unwrap();
     says(operator.delete(child).await.unwrap_err(), &["whole tree", &root.to_string()]);
     says(operator.delete(root).await.unwrap_err(), &["cancel it first"]);
     doomed.cancel(child).await.unwrap();

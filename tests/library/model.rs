@@ -82,7 +82,8 @@ async fn the_actor_set() {
 #[tokio::test]
 async fn the_conversation_set() {
     let server = led_by(|request| {
-        let (heard, results) = (json!(request.messages()).to_string(), request.results());
+        let heard = json!(request.messages()).to_string();
+        let results = request.results();
         match results.len() {
             0 => calls([("spawn_helper", json!({"message": "hello"}))]),
             1 if heard.contains("says] HELLO") => calls([(

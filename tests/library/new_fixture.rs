@@ -21,7 +21,8 @@ async fn write_the_fixture_of_this_format() {
     fan_out_and_conversations(&store).await;
     leads(&store, path).await;
 
-    let (observer, mut names) = (observe::Observer::new(store.clone()), BTreeSet::new());
+    let observer = observe::Observer::new(store.clone());
+    let mut names = BTreeSet::new();
     for root in observer.roots().await.unwrap() {
         names.extend(observer.history(root.id).await.unwrap().iter().map(|record| record.event().name()));
     }
@@ -152,7 +153,8 @@ async fn leads(store: &SqliteStore, path: &Path) {
 
     // A call that cannot be posted to the owner brings a fence.
     let hanging = session.spawn(job("hang")).await.unwrap();
-    let (db, operator) = (rusqlite::Connection::open(path).unwrap(), Operator::new(store.clone()));
+    let db = rusqlite::Connection::open(path).unwrap();
+    let operator = Operator::new(store.clone());
     db.execute_batch("CREATE TRIGGER refuse BEFORE INSERT ON mail BEGIN SELECT RAISE(FAIL, 'no'); END").unwrap();
     operator.cancel(hanging).await.unwrap_err();
     db.execute_batch("DROP TRIGGER refuse").unwrap();

@@ -126,7 +126,8 @@ impl Store for OwnStore {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
-        let (mut db, mut refused) = (self.0.lock().unwrap(), Vec::new());
+        let mut db = self.0.lock().unwrap();
+        let mut refused = Vec::new();
         for write in writes {
             let root = write.lease.root;
             let Some(entry) = db.held(write.lease) else {
@@ -190,7 +191,8 @@ impl Store for OwnStore {
     }
 
     async fn poll(&self, poll: Poll) -> StoreResult<Mail> {
-        let (mut db, mut mail) = (self.0.lock().unwrap(), Mail::default());
+        let mut db = self.0.lock().unwrap();
+        let mut mail = Mail::default();
         db.mail.retain(|(letter, ..)| !poll.read.contains(&letter.id));
         for (letter, worker, is_call) in &db.mail {
             let is_ours = db.roots[&letter.root].0.owner == Some(poll.worker);

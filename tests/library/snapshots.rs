@@ -41,7 +41,8 @@ fn spoil_the_first_page(path: &Path) {
 /// Asks for the oldest child by its key and by its id, and for all.
 async fn check(path: &Path, expected: &[Child], case: &str) {
     let runtime = start(path).await;
-    let (observer, oldest) = (runtime.observer(), &expected[0]);
+    let observer = runtime.observer();
+    let oldest = &expected[0];
     assert_eq!(&observer.agent(oldest.id()).await.unwrap(), oldest, "{case}");
     let session = runtime.session("test").await.unwrap();
     assert_eq!(session.spawn(keyed(0)).await.unwrap(), oldest.id(), "{case}");

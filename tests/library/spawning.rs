@@ -51,7 +51,8 @@ async fn closed_children_leave_room_in_the_tree() {
 #[tokio::test(start_paused = true)]
 async fn an_unknown_id_is_an_error_that_lists_the_children() {
     let rig = Rig::new(scripted()).await;
-    let ([child], nobody) = (rig.jobs(["long"]).await, AgentId::generate());
+    let [child] = rig.jobs(["long"]).await;
+    let nobody = AgentId::generate();
     for error in [
         rig.refusal(rig.cancel(nobody)).await,
         rig.refusal(rig.close(nobody)).await,
@@ -183,7 +184,8 @@ async fn a_runtime_serves_all_its_trees_within_its_capacity() {
     let runner = ScriptedRunner::new().otherwise(script().sleep(secs(1)));
     let builder = Runtime::builder().store(MemoryStore::new()).agent(spec("worker"), runner.clone());
     let runtime = builder.capacity(1).start().await.unwrap();
-    let (a, b) = (runtime.session("a").await.unwrap(), runtime.session("b").await.unwrap());
+    let a = runtime.session("a").await.unwrap();
+    let b = runtime.session("b").await.unwrap();
     a.spawn_all(["a"; 4].map(job)).await.unwrap();
     b.spawn(job("b")).await.unwrap();
     pass(ms(2500)).await;

@@ -112,12 +112,15 @@ async fn journals_and_rows_are_right_before_and_after_they_move_to_their_tables(
 
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.db");
-    let (runtime, store, db) =
-        (start(&path).await, SqliteStore::open(&path).unwrap(), Connection::open(&path).unwrap());
-    let (observer, mut moved) = (runtime.observer(), Vec::new());
+    let runtime = start(&path).await;
+    let store = SqliteStore::open(&path).unwrap();
+    let db = Connection::open(&path).unwrap();
+    let observer = runtime.observer();
+    let mut moved = Vec::new();
     for (round, size) in [3, 1, 700, 500, 2, 40].into_iter().enumerate() {
         let session = runtime.session(["even", "odd"][round % 2]).await.unwrap();
-        let (root, newest) = (session.id(), session.spawn_all(vec![job("a"); size]).await.unwrap()[size - 1]);
+        let root = session.id();
+        let newest = session.spawn_all(vec![job("a"); size]).await.unwrap()[size - 1];
         let oldest = session.wait(Wait::all().forever()).await.unwrap()[0].id();
         session.send_input(oldest, ["fail", "b"][round / 2 % 2]).await.unwrap();
         let children = session.wait(Wait::all().forever()).await.unwrap();

@@ -107,7 +107,8 @@ async fn a_huge_output_is_bounded_for_the_model_and_whole_for_the_host() {
     says(&waited, &["it broke", "of 3000000 bytes shown; call read_output"]);
     assert_eq!(rig.all().await[0].output(), Some(&*output));
 
-    let (mut read, mut offset) = (String::new(), json!(output.len() - 100_000));
+    let mut read = String::new();
+    let mut offset = json!(output.len() - 100_000);
     while !offset.is_null() {
         let page = call(&rig, "read_output", json!({"id": id, "offset": offset})).await;
         assert!(page.to_string().len() <= 16 << 10);
@@ -158,7 +159,8 @@ async fn a_replayed_wait_for_any_gives_the_same_ending_and_a_new_call_the_next()
             turn.session().spawn(Spawn::new("a", task)).await?;
             pass(ms(1)).await;
         }
-        let (tools, mut outputs) = (Toolbox::new(turn.session(), [ToolSet::Manager]), Vec::new());
+        let tools = Toolbox::new(turn.session(), [ToolSet::Manager]);
+        let mut outputs = Vec::new();
         for id in ["call_1", "call_1", "call_2"] {
             let result = tools.call(ToolCall::new("wait_agent", json!({"mode": "any"})).id(id)).await;
             outputs.push(result.value()["completed"][0]["output"].clone());

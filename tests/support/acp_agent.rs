@@ -43,7 +43,8 @@ fn say(text: &str) {
 }
 
 fn main() {
-    let (home, quirk) = (std::env::args().nth(1).unwrap(), std::env::args().nth(2).unwrap_or_default());
+    let home = std::env::args().nth(1).unwrap();
+    let quirk = std::env::args().nth(2).unwrap_or_default();
     let mut agent = Agent { home, session: String::new(), asks: false, is_cancelled: false, servers: Value::Null };
     if quirk == "junk" {
         io::stdout().write_all(b"Welcome!\n\xff\xfe\n{\"level\": \"info\"}\n[1, 2]\n{broken\n\n").unwrap();
@@ -214,7 +215,8 @@ impl Agent {
     }
 
     fn call_mcp(&self, tool: &str, arguments: &str) -> String {
-        let (server, text) = (&self.servers[0], |value: &Value| value.as_str().unwrap().to_owned());
+        let server = &self.servers[0];
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
         let mut command = Command::new(text(&server["command"]));
         command
             .arg(text(&server["args"][0]))

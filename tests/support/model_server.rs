@@ -92,7 +92,8 @@ pub struct ModelServer {
 
 impl ModelServer {
     pub async fn start(reply: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        let (requests, reply) = (Arc::new(Mutex::new(Vec::new())), Arc::new(reply));
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let reply = Arc::new(reply);
         let log = requests.clone();
         let handle = async move |uri: Uri, headers: HeaderMap, Json(body): Json<Value>| {
             let key = ["authorization", "x-api-key", "x-goog-api-key"].into_iter().find_map(|name| headers.get(name));

@@ -46,7 +46,8 @@ impl Decider<'_> {
     /// `None` unless another host has children here. A host is given its own, and those of no host. Only if it has none
     /// at work or unread is it given another's, and then only if that one is not waiting.
     pub(super) fn supply_among_hosts(&self, waiter: &Waiter) -> Option<Supply> {
-        let (state, host) = (&*self.state, waiter.host?);
+        let state = &*self.state;
+        let host = waiter.host?;
         state.hosts.keys().find(|&&other| other != host)?;
         let parent = &state[waiter.agent];
         let is_own = |child: &Index| !state[*child].is_foreign_to(waiter.host);

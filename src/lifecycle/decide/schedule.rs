@@ -35,7 +35,8 @@ impl Decider<'_> {
 
     /// Starts the agent here if that passes nobody and fits every cap; otherwise puts it at the back of the queue.
     pub(super) fn start_or_queue(&mut self, agent: Index) -> Result<()> {
-        let (state, parent) = (&*self.state, self.state[agent].parent);
+        let state = &*self.state;
+        let parent = self.state[agent].parent;
         let starts = state[agent].run.is_none()
             && self.free_slots > 0
             && state.has_free_slot()

@@ -37,7 +37,8 @@ impl Decider<'_> {
         if !self.is_new(parent, child, &input)? {
             return Ok(self.state[child].status);
         }
-        let (above, revives) = (&self.state[parent], !self.state[child].is_working());
+        let above = &self.state[parent];
+        let revives = !self.state[child].is_working();
         if !above.is_working() && (above.parent.is_some() || above.status.is_final()) {
             let remedy = "nothing starts below an agent that has ended, so send to that agent instead".into();
             return Err(Error::Ended { id: above.id, status: above.status, remedy });

@@ -104,7 +104,8 @@ impl Decider<'_> {
                 profile.spec().and_then(|spec| Some((spec, spec.envelope.as_ref()?))).ok_or_else(|| {
                     Error::not_allowed("this agent has no envelope, so it cannot compose a child; spawn a known type")
                 })?;
-            let (held, model) = (profile.access.tools(), profile.model.as_deref());
+            let held = profile.access.tools();
+            let model = profile.model.as_deref();
             Pinned::new(Arc::new(envelope.compose(spec, held, model, profile.depth + 1, brief)?))
         } else if roster.is_empty() {
             // The caller, which has the registry, fills in the known names.
@@ -129,7 +130,8 @@ impl Decider<'_> {
 
     /// Whether `parent` may have this many more children.
     pub(super) fn admit(&self, parent: Index, new: usize, delegated: usize, composed: usize) -> Result<()> {
-        let (state, agent) = (&*self.state, &self.state[parent]);
+        let state = &*self.state;
+        let agent = &self.state[parent];
         if agent.status.is_final() {
             return Err(Error::Ended { id: agent.id, status: agent.status, remedy: "use another root".into() });
         }

@@ -249,7 +249,8 @@ impl Decider<'_> {
             self.answer(call, Err(Error::TurnEnded));
             return Ok(());
         }
-        let (me, receipt) = (waiter.agent, waiter.receipt);
+        let me = waiter.agent;
+        let receipt = waiter.receipt;
         let mut reply = match waiter.goal {
             // Another try of the call may have taken something while this one was blocked, so it is looked up only now.
             Goal::Unreported(_) if let Some(given) = self.children_given(me, receipt) => {

@@ -51,7 +51,8 @@ impl<'a> Calls<'a> {
         call: &Call,
         state: &CallState,
     ) -> Result<Entry> {
-        let (turn, room) = (self.turn, self.toolbox.max_result_bytes());
+        let turn = self.turn;
+        let room = self.toolbox.max_result_bytes();
         let meant = Tool::find(tools, &call.name);
         let host = self.hosted.iter().find(|host| meant.as_ref().is_ok_and(|tool| tool.name == host.name()));
         let must_ask = match host {

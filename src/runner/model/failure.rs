@@ -88,7 +88,8 @@ impl Failure {
     }
 
     fn said(status: Option<StatusCode>, body: &str, headers: Option<&HeaderMap>) -> Self {
-        let (words, code) = (body.to_lowercase(), status.map(|status| status.as_u16()));
+        let words = body.to_lowercase();
+        let code = status.map(|status| status.as_u16());
         let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let cause = status.map_or_else(|| body.into(), |status| format!("{status}: {body}"));
         // Gemini's word for a model that the account's plan does not have.

@@ -168,8 +168,10 @@ impl ModelRunner {
     }
 
     async fn send_streamed(&self, turn: &Turn, route: &Route, request: Request) -> Result<Reading, Failure> {
-        let (body, dialect) = (Arc::new(Mutex::new(json!({}))), route.dialect);
-        let (so_far, speaker) = (body.clone(), turn.clone());
+        let body = Arc::new(Mutex::new(json!({})));
+        let dialect = route.dialect;
+        let so_far = body.clone();
+        let speaker = turn.clone();
         let options = request.options.with_raw_frame_fn(move |_, frame| {
             let text = dialect.add_frame(&mut so_far.lock(), &frame.json().unwrap_or_default());
             emit(&speaker, &text);

@@ -18,7 +18,8 @@ pub(super) enum Step {
 
 /// The next thing to do so that the items fit in `room`. `None` if they do, or nothing more can be done.
 pub(super) fn next_step(transcript: &Transcript, room: usize) -> Option<Step> {
-    let (items, mut bytes) = (&transcript.items, transcript.bytes());
+    let items = &transcript.items;
+    let mut bytes = transcript.bytes();
     let latest = items.iter().rposition(|item| item.exchange().is_some());
 
     let mut dropped = 0;
@@ -93,7 +94,8 @@ pub(super) fn to_summarise(items: &[Item], room: usize) -> String {
 
 /// The entry that puts `summary` in the place of the first `items`.
 pub(super) fn summarised(transcript: &Transcript, items: usize, summary: &str, room: usize) -> Entry {
-    let (summary, task) = (shortened(summary.trim(), room / 8), task_to_keep(transcript, items, room));
+    let summary = shortened(summary.trim(), room / 8);
+    let task = task_to_keep(transcript, items, room);
     Entry::Summarised { items, text: format!("[Your notes on the conversation so far]\n{summary}{task}") }
 }
 

@@ -127,7 +127,8 @@ impl<'a> Steps<'a> {
     }
 
     fn entry_for(&self, message: &Message) -> Entry {
-        let (id, text) = (message.id(), message.text());
+        let id = message.id();
+        let text = message.text();
         let text = match message.source() {
             Source::Answer(ask) if self.transcript.call_of(ask).is_some() => {
                 return Entry::ToolAnswered { id, ask, allowed: text == "true" };
@@ -169,7 +170,9 @@ impl<'a> Steps<'a> {
             let error = format!("the turn reached its cap of {most} model calls; send it more input to let it go on");
             return Err(TurnError::new(error).stop_reason(StopReason::MaxSteps));
         }
-        let (system, tools, reader) = (self.instructions(), self.calls.tools(), self.reader());
+        let system = self.instructions();
+        let tools = self.calls.tools();
+        let reader = self.reader();
         let prompt = Prompt { system: &system, tools: &tools, schema: self.schema(), is_shown: true };
         let fixed = system.len() + serde_json::to_string(&tools)?.len();
 
@@ -235,7 +238,8 @@ impl<'a> Steps<'a> {
     }
 
     async fn record(&mut self, reading: Reading, usage: Usage) -> Result<(), TurnError> {
-        let (turn, cut) = (self.turn, reading.stop == Stop::Cut);
+        let turn = self.turn;
+        let cut = reading.stop == Stop::Cut;
         let native = reading.native.map(|native| Native { from: self.reader(), json: native.to_string() });
         let mut reply = ModelReply { turn: turn.id(), text: reading.text, calls: reading.calls, cut, native };
         if cut {

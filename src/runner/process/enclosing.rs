@@ -39,7 +39,8 @@ impl Enclosing {
     /// # Errors
     /// [`Error::TurnEnded`] if the agent's turn is over, or as for [`Session::spawn`](crate::Session::spawn).
     pub async fn run(&self, requests: impl IntoIterator<Item = Spawn>) -> Result<Outcome> {
-        let (mut stream, mut answer) = (self.connect(Request::Run(requests.into_iter().collect())).await?, Vec::new());
+        let mut stream = self.connect(Request::Run(requests.into_iter().collect())).await?;
+        let mut answer = Vec::new();
         stream.read_to_end(&mut answer).await.map_err(|_| Error::TurnEnded)?;
         serde_json::from_slice::<Result<Vec<Child>>>(&answer).map_err(|_| Error::TurnEnded)?.map(summarize)
     }

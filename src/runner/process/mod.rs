@@ -46,7 +46,8 @@ impl Runner for ProcessRunner {
         let Some((program, arguments)) = turn.spec().get_command().split_first() else {
             return Err(TurnError::new(format!("the agent type `{}` has no command", turn.spec().name())));
         };
-        let (socket, mut command) = (Socket::open(&turn)?, turn.command(program));
+        let socket = Socket::open(&turn)?;
+        let mut command = turn.command(program);
         Socket::hand_to(socket.as_ref(), command.args(arguments));
         let started = turn.cancellation().run_until_cancelled(Program::start(command, &turn)).await;
         let mut running = started.ok_or(Error::TurnEnded)?.map_err(|error| {
@@ -54,7 +55,8 @@ impl Runner for ProcessRunner {
             cannot_start(&turn, program, &error, hint)
         })?;
 
-        let (stdout, stderr) = (Collected::default(), Collected::default());
+        let stdout = Collected::default();
+        let stderr = Collected::default();
         let so_far = stdout.clone();
         turn.keep_output_if_stopped(move || so_far.text());
         stderr.show_if_timed_out(&turn);
@@ -115,7 +117,9 @@ async fn see_through(
     [stdout, stderr]: [&Collected; 2],
 ) -> io::Result<ExitStatus> {
     let limit = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
-    let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let input = child.stdin.take();
+    let output = child.stdout.take();
+    let errors = child.stderr.take();
     let mut read =
         pin!(async { tokio::try_join!(stdout.read_all(output, limit, turn), stderr.read_tail(errors, Some(turn))) });
     let mut has_read_all = false;

@@ -61,7 +61,8 @@ impl Socket {
 
     pub async fn serve(socket: Option<&Self>, turn: &Turn) -> Infallible {
         let Some(socket) = socket else { return std::future::pending().await };
-        let (seen, mut connections) = (Mutex::default(), FuturesUnordered::new());
+        let seen = Mutex::default();
+        let mut connections = FuturesUnordered::new();
         loop {
             tokio::select! {
                 accepted = socket.listener.accept() => match accepted {
@@ -76,7 +77,8 @@ impl Socket {
 
 async fn answer(stream: UnixStream, turn: &Turn, seen: &Mutex<BTreeMap<String, usize>>) -> io::Result<()> {
     let (input, mut output) = stream.into_split();
-    let (mut input, mut line) = (BufReader::new(input), String::new());
+    let mut input = BufReader::new(input);
+    let mut line = String::new();
     (&mut input).take(MAX_REQUEST_BYTES).read_line(&mut line).await?;
     match serde_json::from_str(&line)? {
         Request::Run(requests) => {

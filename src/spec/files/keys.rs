@@ -52,7 +52,8 @@ pub(super) fn draft(path: &Path, document: Document, warnings: &mut Vec<Remark>)
     // Each key is checked as it is applied, so the spec must be valid from the start.
     let spec = AgentSpec::new("unnamed", "not described yet, to be replaced").instructions(document.body.trim());
     let file = AgentFile { spec, path: path.into(), tools: None, wanted: Default::default() };
-    let (harness, spawning) = (Harness::of(path, &document), Spawning::default());
+    let harness = Harness::of(path, &document);
+    let spawning = Spawning::default();
     let mut draft = Draft { file, name_line: 1, members: Vec::new(), members_line: 1, harness, spawning, skip: None };
     let mut seen: BTreeMap<String, usize> = BTreeMap::new();
     for field in &document.fields {

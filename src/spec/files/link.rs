@@ -80,7 +80,8 @@ fn add_named_types(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
 }
 
 fn reaches(rosters: &BTreeMap<String, Vec<String>>, from: &str, to: &str) -> bool {
-    let (mut seen, mut next) = (BTreeSet::from([from]), vec![from]);
+    let mut seen = BTreeSet::from([from]);
+    let mut next = vec![from];
     while let Some(name) = next.pop() {
         next.extend(rosters.get(name).into_iter().flatten().map(String::as_str).filter(|member| seen.insert(member)));
     }

@@ -118,7 +118,8 @@ pub fn load(folder: impl AsRef<Path>) -> Result<Folder> {
 /// # Errors
 /// One of the folders cannot be read.
 pub fn load_all(folders: impl IntoIterator<Item: AsRef<Path>>) -> Result<Folder> {
-    let (mut drafts, mut problems) = (Vec::<keys::Draft>::new(), Vec::new());
+    let mut drafts = Vec::<keys::Draft>::new();
+    let mut problems = Vec::new();
     for folder in folders {
         let taken: BTreeSet<String> = drafts.iter().map(|draft| draft.file.spec.name().into()).collect();
         let new = gather(files_in(folder.as_ref())?, &mut problems);

@@ -101,7 +101,8 @@ impl Draft {
 
     /// A table of `true` and `false` changes the default, which is all tools. With `"*": false` it gives the only ones.
     fn switch_tools(&mut self, switches: serde_json::Map<String, Value>) -> Result<Option<Vec<String>>, String> {
-        let (mut on, mut off) = (Vec::new(), Vec::new());
+        let mut on = Vec::new();
+        let mut off = Vec::new();
         for (tool, switch) in switches {
             match &*switch.to_string().trim_matches('"').to_lowercase() {
                 "false" => off.push(Value::from(tool)),
@@ -110,7 +111,8 @@ impl Draft {
                 _ => return Err(format!("expected true or false for {}", quote(&tool))),
             }
         }
-        let (on, off) = (tools(on.into())?, tools(off.into())?);
+        let on = tools(on.into())?;
+        let off = tools(off.into())?;
         if off.iter().any(|tool| tool == "*") {
             return Ok(Some(on));
         }
@@ -122,7 +124,8 @@ impl Draft {
     }
 
     pub fn rule(&mut self, permission: Permission, written: &[String]) {
-        let (rules, patterns) = (self.file.spec.permissions.clone(), self.with_our_names(written));
+        let rules = self.file.spec.permissions.clone();
+        let patterns = self.with_our_names(written);
         for types in patterns.iter().filter(|_| permission == Permission::Deny).filter_map(|tool| agent_types(tool)) {
             self.spawning.is_denied |= types.is_empty();
             self.spawning.denied_types.extend(types);

@@ -36,7 +36,8 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn add(&mut self, write: Write) {
-        let (root, demand) = (agent_uuid(write.lease.root), &write.demand);
+        let root = agent_uuid(write.lease.root);
+        let demand = &write.demand;
         self.leases.extend([(root, worker_uuid(write.lease.worker), write.lease.generation as i64)]);
         self.demands.extend([(
             demand.position as i64,
@@ -61,7 +62,9 @@ impl Columns {
 
     /// Roughly how much the server has to write.
     pub fn bytes(&self) -> usize {
-        let ((.., pages), (.., rows), (.., letters)) = (&self.pages, &self.rows, &self.letters);
+        let (.., pages) = &self.pages;
+        let (.., rows) = &self.rows;
+        let (.., letters) = &self.letters;
         pages.iter().chain(rows).chain(letters).chain(&self.snapshots.2).map(Vec::len).sum()
     }
 

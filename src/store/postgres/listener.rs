@@ -58,7 +58,8 @@ impl Listener {
             return End::Closed;
         };
         // Other listeners take it for a hint to a worker that is not theirs.
-        let (probe, probe_heard) = (WorkerId::generate(), Notify::new());
+        let probe = WorkerId::generate();
+        let probe_heard = Notify::new();
         let receive = async {
             while let Some(Ok(message)) = std::future::poll_fn(|cx| connection.poll_message(cx)).await {
                 let AsyncMessage::Notification(hint) = message else { continue };

@@ -89,7 +89,8 @@ fn from_url(url: &str) -> Option<Settings> {
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (addresses, database) = rest.split_once('/').unwrap_or((rest, ""));
     let (hosts, ports): (Vec<&str>, Vec<&str>) = addresses.split(',').map(host_and_port).unzip();
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let hosts = hosts.join(",");
+    let ports = ports.join(",");
 
     let mut parts =
         vec![("user", user), ("password", password), ("host", &hosts), ("port", &ports), ("dbname", database)];
@@ -113,7 +114,8 @@ fn from_pairs(mut text: &str) -> Option<Settings> {
     while !text.trim().is_empty() {
         let (key, rest) = text.split_once('=')?;
         let rest = rest.trim_start();
-        let (is_quoted, mut value) = (rest.starts_with('\''), String::new());
+        let is_quoted = rest.starts_with('\'');
+        let mut value = String::new();
         let mut characters = rest[usize::from(is_quoted)..].chars();
         while let Some(next) = characters.next().filter(|&c| if is_quoted { c != '\'' } else { !c.is_whitespace() }) {
             value.push(if next == '\\' { characters.next()? } else { next });

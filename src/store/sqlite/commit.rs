@@ -14,9 +14,12 @@ pub(super) fn write_all(db: &Connection, locks: &Locks, writes: &[Write]) -> Res
     let mut add_page = db.prepare_cached("INSERT INTO pages (tree, first, body) VALUES (?1, ?2, ?3)")?;
     let mut refused = Vec::new();
     for write in writes {
-        let (lease, demand, root) = (write.lease, &write.demand, write.lease.root.as_bytes());
-        let (generation, position, updated) =
-            (lease.generation as i64, demand.position as i64, demand.updated.as_millis() as i64);
+        let lease = write.lease;
+        let demand = &write.demand;
+        let root = write.lease.root.as_bytes();
+        let generation = lease.generation as i64;
+        let position = demand.position as i64;
+        let updated = demand.updated.as_millis() as i64;
         let is_held = locks.is_alive(db, lease.worker)?
             && advance.execute(params![
                 root,

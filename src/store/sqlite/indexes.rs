@@ -88,7 +88,8 @@ impl<'a> Additions<'a> {
 
 /// `all` is oldest first.
 fn write_in_key_order(db: &Connection, all: &[Entries]) -> Result<(), Fault> {
-    let (mut marks, mut latest) = (Vec::new(), BTreeMap::new());
+    let mut marks = Vec::new();
+    let mut latest = BTreeMap::new();
     for entries in all {
         marks.extend(marks_in(&entries.marks).map(|mark| (entries.tree, mark)));
         latest.extend(rows_in(&entries.rows).map(|(agent, body)| ((entries.tree, agent), body)));
@@ -172,7 +173,8 @@ pub(super) fn journal(
     limit: usize,
 ) -> Result<Vec<Page>, Fault> {
     let db = &db.unchecked_transaction()?;
-    let (tree, after) = (tree_of(db, root)?, bound(after));
+    let tree = tree_of(db, root)?;
+    let after = bound(after);
     let sql = "SELECT page FROM marks WHERE tree = ?1 AND agent = ?2 AND last > ?3 ORDER BY last LIMIT ?4";
     let mut numbers: Vec<i64> =
         select(db, sql, params![tree, agent.as_bytes(), after, bound(limit)], |row| row.get(0))?;
@@ -198,7 +200,8 @@ pub(super) fn rows(
     limit: usize,
 ) -> Result<Vec<(AgentId, Vec<u8>)>, Fault> {
     let db = &db.unchecked_transaction()?;
-    let (tree, mut newer) = (tree_of(db, root)?, BTreeMap::new());
+    let tree = tree_of(db, root)?;
+    let mut newer = BTreeMap::new();
     let sql = "SELECT agent, body FROM agents WHERE tree = ?1 AND agent >= ?2 ORDER BY agent LIMIT ?3";
     let mut rows = select(db, sql, params![tree, from.as_bytes(), bound(limit)], keyed_body)?;
     let last = rows.last().filter(|_| rows.len() == limit).map(|&(last, _)| last);
@@ -228,7 +231,8 @@ pub(super) fn search(db: &Connection, digits: &str, limit: usize) -> Result<Vec<
     let values = params![digits.to_ascii_uppercase(), bound(limit)];
     let mut found = select(db, sql, values, |row| Ok((agent_at(row, 0)?, agent_at(row, 1)?)))?;
     for_recent(db, "SELECT id, rows FROM recent CROSS JOIN roots USING (tree)", [], |row| {
-        let (root, mut buffer) = (agent_at(row, 0)?, [0; 32]);
+        let root = agent_at(row, 0)?;
+        let mut buffer = [0; 32];
         for (agent, _) in rows_in(row.get_ref(1)?.as_bytes()?) {
             let hex = uuid::Uuid::from_bytes(*agent.as_bytes()).simple().encode_lower(&mut buffer);
             if found.len() < limit

@@ -276,7 +276,8 @@ impl Store for SqliteStore {
     }
 
     async fn create_root(&self, name: &str) -> StoreResult<AgentId> {
-        let (name, now) = (name.to_owned(), bound(self.now().as_millis()));
+        let name = name.to_owned();
+        let now = bound(self.now().as_millis());
         self.write(move |db, _| {
             let insert = "INSERT INTO roots (tree, id, name, updated)
                           VALUES (1 + max(coalesce((SELECT max(tree) FROM roots), 0), coalesce((SELECT max(tree) FROM removed), 0)), ?1, ?2, ?3)

@@ -48,7 +48,8 @@ pub(super) fn empty_log(db: &Connection) {
 
 /// Deletes the rows of removed trees, in transactions as large as the disk has room for.
 pub(super) fn sweep(db: &Connection) -> Result<(), Fault> {
-    let (mut rows_at_once, mut log_was_empty) = (1 << 16, false);
+    let mut rows_at_once = 1 << 16;
+    let mut log_was_empty = false;
     while let Some(tree) = db.query_row("SELECT tree FROM removed", [], |row| row.get::<_, i64>(0)).optional()? {
         match sweep_some(db, tree, rows_at_once) {
             Ok(()) => log_was_empty = false,

@@ -31,7 +31,8 @@ struct Params {
 pub(super) fn mended(input: impl AsyncRead + Unpin) -> (DuplexStream, impl Future<Output = Infallible>) {
     let (mut near, far) = tokio::io::duplex(64 << 10);
     let pump = async move {
-        let (mut input, mut line) = (BufReader::new(input), Vec::new());
+        let mut input = BufReader::new(input);
+        let mut line = Vec::new();
         while (&mut input).take(LONGEST_LINE).read_until(b'\n', &mut line).await? > 0 {
             let line = std::mem::take(&mut line);
             near.write_all(&stand_in(&line).map_or(line, String::into_bytes)).await?;

@@ -22,7 +22,8 @@ async fn set_default(sandbox: &Sandbox, setting: &str, value: &str) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
-    let (sandbox, folder) = (database().await, setting("SUBAGENTS_TEST_POSTGRES_FOLDER"));
+    let sandbox = database().await;
+    let folder = setting("SUBAGENTS_TEST_POSTGRES_FOLDER");
     // As in PostgreSQL's manual: marked as an authority, and named by its subject alone.
     let make = format!(
         "for name in other own; do openssl req -new -x509 -nodes -subj /CN=localhost -out $name.crt -keyout $name.key; done
@@ -99,7 +100,8 @@ async fn a_coding_agent_does_not_inherit_the_password() {
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_role_needs_only_its_own_schema() {
     let mut sandbox = database().await;
-    let (admin, role) = (sandbox.store.clone(), name_of(&sandbox));
+    let admin = sandbox.store.clone();
+    let role = name_of(&sandbox);
     sql(&admin, &format!("CREATE ROLE {role} LOGIN PASSWORD 'secret'")).await;
     sandbox.store = admin.replace("test:", &format!("{role}:"));
     sandbox.run("run work a").exits(2, &["CREATE SCHEMA subagents AUTHORIZATION"]);
@@ -172,7 +174,8 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_snapshot_is_kept_rebuilt_and_pruned() {
-    let (sandbox, words) = (database().await, "run work wordy1 wordy2 wordy3 wordy4 wordy5 wordy6 --root r --json");
+    let sandbox = database().await;
+    let words = "run work wordy1 wordy2 wordy3 wordy4 wordy5 wordy6 --root r --json";
     let parts = async || sql(&sandbox.store, "SELECT 1 FROM subagents.snapshots WHERE length(body) > 1").await.len();
     let first = sandbox.run(words).json();
     assert_eq!(parts().await, 3);

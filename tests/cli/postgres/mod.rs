@@ -40,7 +40,8 @@ async fn sql(url: &str, statement: &str) -> Vec<tokio_postgres::Row> {
 
 /// A sandbox whose store is a new, empty database.
 pub async fn database() -> Sandbox {
-    let (server, name) = (setting("SUBAGENTS_TEST_POSTGRES"), format!("test_{}", AgentId::generate().short()));
+    let server = setting("SUBAGENTS_TEST_POSTGRES");
+    let name = format!("test_{}", AgentId::generate().short());
     sql(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}")).await;
     let mut sandbox = Sandbox::new();
     sandbox.store = format!("{server}/{name}?sslmode=disable");
@@ -251,7 +252,8 @@ async fn verbs_work_in_another_workers_turn_and_a_suspended_parent_holds_no_leas
             .fold(builder, |builder, name| builder.runner(name, ScriptedRunner::new().on("lead", lead.clone())));
         builder.store(store(&sandbox).await).start().await.unwrap()
     };
-    let (first, (_, session)) = (start(&["resume"]).await, caller(&sandbox).await);
+    let first = start(&["resume"]).await;
+    let (_, session) = caller(&sandbox).await;
     let id = session.spawn(Spawn::new("resume", "lead")).await.unwrap();
     assert_eq!(session.recv(PATIENCE).await.unwrap().unwrap().text(), "nul \0 inside");
     let mut trees = session.observer().watch_tree(id);

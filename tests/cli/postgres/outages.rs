@@ -34,7 +34,8 @@ async fn model_agents_outlast_a_restart() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn model_agents_outlast_a_server_that_is_read_only() {
-    let (sandbox, admin) = (database().await, setting("SUBAGENTS_TEST_POSTGRES") + "/postgres");
+    let sandbox = database().await;
+    let admin = setting("SUBAGENTS_TEST_POSTGRES") + "/postgres";
     let set = async |value: &str| {
         sql(&admin, &format!("ALTER SYSTEM SET default_transaction_read_only = {value}")).await;
         sql(&admin, "SELECT pg_reload_conf()").await;
@@ -54,14 +55,18 @@ async fn model_agents_outlast_a_server_that_is_read_only() {
 async fn connections_that_go_silent_are_replaced_inside_the_lease() {
     let mut sandbox = database().await;
     let server = setting("SUBAGENTS_TEST_POSTGRES").rsplit_once('@').unwrap().1.to_owned();
-    let (proxy, era) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), tokio::sync::watch::Sender::new(()));
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let era = tokio::sync::watch::Sender::new(());
     sandbox.store = sandbox.store.replace(&server, &proxy.local_addr().unwrap().to_string());
-    let (eras, silenced) = (era.clone(), Arc::new(AtomicU32::new(0)));
+    let eras = era.clone();
+    let silenced = Arc::new(AtomicU32::new(0));
     let count = silenced.clone();
     tokio::spawn(async move {
         loop {
-            let (mut near, mut far) = (proxy.accept().await.unwrap().0, TcpStream::connect(&server).await.unwrap());
-            let (mut era, count) = (eras.subscribe(), count.clone());
+            let mut near = proxy.accept().await.unwrap().0;
+            let mut far = TcpStream::connect(&server).await.unwrap();
+            let mut era = eras.subscribe();
+            let count = count.clone();
             tokio::spawn(async move {
                 tokio::select! {
                     _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}

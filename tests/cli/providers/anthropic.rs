@@ -13,7 +13,8 @@ fn content(step: usize) -> Value {
 }
 
 fn check(provider: &Provider, request: &Request) -> Result<usize, String> {
-    let (body, messages) = (&request.body, request.messages());
+    let body = &request.body;
+    let messages = request.messages();
     require(body["model"] == provider.model && body["max_tokens"].is_u64(), "max_tokens: field required")?;
     let last = list(&messages.last().unwrap()["content"]).last().unwrap();
     require(body["system"][0]["cache_control"].is_object() && last["cache_control"].is_object(), "the cache is off")?;
@@ -33,7 +34,8 @@ fn reply(_: &Provider, step: usize) -> (Value, Vec<Value>) {
         json!({"type": "ping"}),
     ];
     for (index, block) in list(&content(step)).iter().enumerate() {
-        let (mut start, mut deltas) = (block.clone(), Vec::new());
+        let mut start = block.clone();
+        let mut deltas = Vec::new();
         for name in ["text", "thinking", "signature"].into_iter().filter(|name| block[name].is_string()) {
             deltas.push(json!({"type": format!("{name}_delta"), name: std::mem::replace(&mut start[name], "".into())}));
         }

@@ -80,7 +80,8 @@ fn reply(provider: &Provider, step: usize) -> (Value, Vec<Value>) {
     }
 
     // Each text comes in two pieces.
-    let (mut first, mut second) = (message.clone(), json!({}));
+    let mut first = message.clone();
+    let mut second = json!({});
     let mut split = |pointer: &str, around: &dyn Fn(String) -> (&'static str, Value)| {
         if let Some(Value::String(text)) = first.pointer_mut(pointer).filter(|text| **text != "") {
             let (name, piece) = around(text.split_off(4));

@@ -80,7 +80,8 @@ fn kept(sandbox: &Sandbox, child: &Value, file: &str) -> String {
 
 /// A line of shell that tells the test that it has been reached, and goes on once the file `go` exists.
 fn wait_for_go(sandbox: &Sandbox) -> String {
-    let (log, go) = (sandbox.path("log"), sandbox.path("go"));
+    let log = sandbox.path("log");
+    let go = sandbox.path("go");
     format!("echo in >> {}; until [ -e {} ]; do sleep 0.05; done", log.display(), go.display())
 }
 
@@ -238,7 +239,8 @@ fn a_name_stays_text() {
 
 #[test]
 fn sixty_four_at_once_from_two_processes_lose_no_file_to_kills() {
-    let (sandbox, mut random) = (sandbox(), fastrand::Rng::with_seed(12));
+    let sandbox = sandbox();
+    let mut random = fastrand::Rng::with_seed(12);
     let log = sandbox.path("log");
     let script = format!(
         "for n in 1 2 3 4; do f=$$-$n; echo $f > $f; echo $SUBAGENTS_AGENT_ID $f >> {}; [ $n = 2 ] && git add -A && {COMMIT}; sleep 0.3; done\n",
@@ -247,8 +249,8 @@ fn sixty_four_at_once_from_two_processes_lose_no_file_to_kills() {
     sandbox.write("list", script.repeat(32));
     let words = ["sh", "again"].map(|agent| format!("run {agent} --each list --root {agent} --max-running 32 --json"));
     for _ in 0..3 {
-        let (runs, written) =
-            (words.each_ref().map(|words| sandbox.start(words)), sandbox.log().len() + random.usize(..40));
+        let runs = words.each_ref().map(|words| sandbox.start(words));
+        let written = sandbox.log().len() + random.usize(..40);
         eventually("files are written", || sandbox.log().len() >= written);
         for run in runs {
             std::thread::sleep(Duration::from_millis(random.u64(..300)));
@@ -267,7 +269,8 @@ fn sixty_four_at_once_from_two_processes_lose_no_file_to_kills() {
         .iter()
         .flat_map(|outcome| ["completed", "detached"].map(|bucket| outcome[bucket].as_array().unwrap()))
         .flatten();
-    let (log, mut found) = (sandbox.log(), 0);
+    let log = sandbox.log();
+    let mut found = 0;
     for child in children {
         let written: Vec<&str> =
             log.iter().filter_map(|line| line.strip_prefix(text(&child["id"]))).map(str::trim).collect();

@@ -195,7 +195,8 @@ impl World {
     }
 
     fn check_turn(&mut self, index: usize) {
-        let (agent, story) = (&self.agents[index], &self.story);
+        let agent = &self.agents[index];
+        let story = &self.story;
         let name = branch(&agent.child);
         let files = self.words(&format!("git ls-tree --name-only {name}"));
         let sibling = self.agents[1 - index].name;
@@ -248,7 +249,8 @@ impl World {
 fn no_work_is_lost_undone_or_swapped_and_completed_means_that_the_branch_has_it() {
     let seeds = std::env::var("SUBAGENTS_SEEDS").unwrap_or("0..10".into());
     let (first, end) = seeds.split_once("..").unwrap();
-    let (mut completed, mut unsaved) = (0, 0);
+    let mut completed = 0;
+    let mut unsaved = 0;
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut world = World::new(seed);
         for _ in 0..ROUNDS {

@@ -13,7 +13,8 @@ fn a_delete_that_is_killed_is_finished_by_a_repeat() {
     }
     let left = || all.iter().filter(|child| folder(child).exists()).count();
     for _ in 0..3 {
-        let (before, delete) = (left(), sandbox.start("delete r"));
+        let before = left();
+        let delete = sandbox.start("delete r");
         eventually("a folder has gone", || left() < before);
         drop(delete);
         sandbox.expect_no_process();
@@ -83,7 +84,8 @@ fn an_edit_in_a_worktree_that_the_user_put_in_its_place_is_kept() {
     for verb in ["close ID", "delete r", "send ID true --wait"] {
         let sandbox = ready_sandbox();
         let child = run(&sandbox, "--root r", "touch a");
-        let (path, name) = (folder(&child).display(), branch(&child));
+        let path = folder(&child).display();
+        let name = branch(&child);
         sandbox.sh(&format!("rm -rf {path}; git worktree add -q {path} {name}; echo edit > {path}/file"));
         sandbox.run(&verb.replace("ID", text(&child["id"]))).exits(0, &[]);
         assert_eq!(changed(&sandbox, &child), "a file", "{verb}");

@@ -27,7 +27,8 @@ pub async fn list(options: &Options, root: &str) -> Result<(), Failure> {
     // A person approves what they read here, so none of it is cut.
     let block = |open: &OpenAsk| {
         let from = if open.agent == root { String::new() } else { format!(" from {}", open.agent.short()) };
-        let (prompt, schema) = (open.ask.prompt(), open.ask.schema());
+        let prompt = open.ask.prompt();
+        let schema = open.ask.schema();
         output::safe(&format!("Ask {}{from}: {prompt}\n  Its answer must fit: {schema}", open.id))
     };
     Ok(output::lines(asks.iter().map(block).chain(asks.is_empty().then(|| "No open asks.".into())))?)

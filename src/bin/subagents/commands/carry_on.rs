@@ -58,13 +58,15 @@ pub async fn send(options: &Options, work: &Work, agent: &str, input: String) ->
     if !options.is_back() && operator.observer().agent_status(id).await?.agent.is_none() {
         return Err("this root has no runner, so no answer would come; send to one of its children".into());
     }
-    let (name, stop) = (operator.observer().root_of(id).await?.name, signals::stop_signal()?);
+    let name = operator.observer().root_of(id).await?.name;
+    let stop = signals::stop_signal()?;
     let (runtime, session) = open(options, work, &name).await?;
     let print = async |agent: Option<Child>| {
         outcome::print(options, &summarize(agent), outcome::Source { name: &name, journal: None }, None).await
     };
     let work = async {
-        let (key, before) = (Uuid::now_v7().to_string(), operator.observer().root_of(id).await?.position);
+        let key = Uuid::now_v7().to_string();
+        let before = operator.observer().root_of(id).await?.position;
         let status = operator.send_input(id, Input::new(input).key(&key)).await;
         let _ = operator.leave().await;
         let status = status?;
@@ -90,7 +92,9 @@ pub async fn send(options: &Options, work: &Work, agent: &str, input: String) ->
 /// Other messages may be answered before and after. It was sent `after` that position.
 async fn answer_to(observer: &Observer, id: AgentId, sent_with: &str, after: u64) -> Result<Option<Child>, Error> {
     let root = observer.root_of(id).await?.id;
-    let (mut records, mut message, mut is_taken) = (observer.tree_events(root, after), None, false);
+    let mut records = observer.tree_events(root, after);
+    let mut message = None;
+    let mut is_taken = false;
     while let Some(record) = records.next().await.transpose()? {
         match record.event() {
             _ if record.agent() != id => {}
@@ -116,7 +120,8 @@ async fn agent_after(observer: &Observer, root: AgentId, last: &Record) -> Resul
     if last.event().ending().is_some_and(|ending| now.status() == ending.outcome() && now.ending() == Some(ending)) {
         return Ok(Some(now));
     }
-    let (mut records, mut state) = (observer.tree_events(root, 0), TreeState::default());
+    let mut records = observer.tree_events(root, 0);
+    let mut state = TreeState::default();
     while state.position() < last.position()
         && let Some(record) = records.next().await.transpose()?
     {

@@ -52,7 +52,8 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
     if lines.is_empty() {
         lines.push("Nothing is stuck.".into());
     }
-    let (slots, queue) = (&snapshot.slots, &snapshot.queue);
+    let slots = &snapshot.slots;
+    let queue = &snapshot.queue;
     let owner = match (snapshot.owner, snapshot.live) {
         (Some(owner), true) => format!("{owner}, with a commit lag of {}", millis(snapshot.commit_lag_ms)),
         (Some(owner), false) => format!("{owner}, which did not answer; this is from the journal"),

@@ -120,7 +120,8 @@ fn arguments(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> 
         return Ok(words);
     };
     for flag in command.get_arguments() {
-        let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+        let id = flag.get_id().as_str();
+        let long = flag.get_long().unwrap_or_default();
         let is_done = ["project", "detach", "mcp_config", "print_config"].contains(&id);
         if is_done || typed.value_source(id) != Some(ValueSource::CommandLine) {
             continue;

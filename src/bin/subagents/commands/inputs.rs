@@ -14,8 +14,11 @@ const MOST_BYTES: usize = 256 << 20;
 /// The non-blank lines. A list or a line that is past its limit is refused without being read to its end.
 pub fn read(path: &Path) -> io::Result<Vec<String>> {
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let (mut source, longest) = (BufReader::new(source), Limits::new().get(Limit::MaxTextBytes));
-    let (mut inputs, mut total_bytes, mut line) = (Vec::new(), 0, Vec::new());
+    let mut source = BufReader::new(source);
+    let longest = Limits::new().get(Limit::MaxTextBytes);
+    let mut inputs = Vec::new();
+    let mut total_bytes = 0;
+    let mut line = Vec::new();
     for number in 1_u64.. {
         let refuse = |why: &str| Err(io::Error::other(format!("line {number} {why}")));
         line.clear();

@@ -30,12 +30,14 @@ use crate::{
 
 pub async fn roots(options: &Options, labels: &Labels) -> Result<(), Failure> {
     let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
-    let (mut rows, mut values) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut values = Vec::new();
     let labelled = if labels.is_empty() { Vec::new() } else { observer.roots_labelled(labels).await? };
     let labelled: HashSet<AgentId> = labelled.iter().map(|root| root.id).collect();
     for tree in observer.overviews().await? {
         let Ok(tree) = tree.inspect_err(|error| output::note(format_args!("error: {error}"))) else { continue };
-        let (root, usage) = (&tree.root, tree.usage);
+        let root = &tree.root;
+        let usage = tree.usage;
         if !labels.is_empty() && !labelled.contains(&root.id) {
             continue;
         }
@@ -63,7 +65,8 @@ fn is_orphan(root: &RootEntry) -> bool {
 pub async fn tree(options: &Options, agent: &str, labels: &Labels) -> Result<(), Failure> {
     warnings::log_warnings();
     let (observer, id) = options.observe(agent).await?;
-    let (tree, now) = (observer.tree_status(id).await?, observer.now());
+    let tree = observer.tree_status(id).await?;
+    let now = observer.now();
     let shown: Vec<&AgentStatus> = tree.agents().iter().filter(|agent| agent.labels.includes(labels)).collect();
     if options.json {
         return Ok(if labels.is_empty() { output::json(&tree) } else { output::json(&shown) }?);
@@ -113,7 +116,8 @@ pub async fn events(options: &Options, agent: &str, after: u64, follow: bool) ->
 
 pub async fn tree_events(options: &Options, agent: &str, mut after: u64, follow: bool) -> Result<(), Failure> {
     let (observer, id) = options.observe(agent).await?;
-    let (last, mut records) = (observer.root_of(id).await?.position, observer.tree_events(id, after));
+    let last = observer.root_of(id).await?.position;
+    let mut records = observer.tree_events(id, after);
     while (follow || after < last)
         && let Some(record) = records.try_next().await?
     {
@@ -157,7 +161,8 @@ pub async fn report(options: &Options, agent: &str, depth: usize, page: Option<P
     let (observer, id) = options.observe(agent).await?;
     if let Some(path) = &page {
         check_not_a_store(options, path)?;
-        let (tree, timeline) = (observer.tree_status(id).await?, observer.timeline(id).await?);
+        let tree = observer.tree_status(id).await?;
+        let timeline = observer.timeline(id).await?;
         std::fs::write(path, html::report(&tree, &timeline, observer.now()))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         output::note(format_args!("wrote {}", path.display()));

@@ -55,7 +55,8 @@ pub async fn run(options: &Options, mut run: Run) -> Verdict {
         runtime::see_turns_through(&runtime).await;
         Ok::<_, Failure>(outcome)
     };
-    let (ended, observer) = (signals::until_stopped(&stop, work).await, runtime.observer());
+    let ended = signals::until_stopped(&stop, work).await;
+    let observer = runtime.observer();
     let print = async |outcome: Outcome, session: &Session| {
         let source = outcome::Source { name: &root, journal: Some((&observer, session.id())) };
         outcome::print(options, &outcome, source, advice(&outcome, &root)).await
@@ -133,10 +134,13 @@ async fn open(runtime: &Runtime, name: &str, run: &Run, flags: &Remembered) -> R
 
 /// Gives each input its child: the one that it has, that one restarted, or a new one.
 async fn start(session: &Session, spec: &AgentSpec, run: &Run) -> Result<Vec<AgentId>, Error> {
-    let (children, version) = (session.list().await?, spec.version());
+    let children = session.list().await?;
+    let version = spec.version();
     let by_key: HashMap<&str, &Child> = children.iter().filter_map(|child| Some((child.key()?, child))).collect();
     let mut seen: HashMap<&str, usize> = HashMap::new();
-    let (mut places, mut spawns, mut restarts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut places = Vec::new();
+    let mut spawns = Vec::new();
+    let mut restarts = Vec::new();
     for input in &run.inputs {
         let occurrence = *seen.entry(input).and_modify(|count| *count += 1).or_insert(1);
         let digest = Sha256::new().chain_update(spec.name()).chain_update([0]).chain_update(input).finalize();
@@ -186,7 +190,8 @@ fn advice(outcome: &Outcome, root: &str) -> Option<String> {
         ));
     }
     let some_failed = outcome.completed().len() + outcome.incomplete().len() < outcome.children().len();
-    let (root, retry) = (output::flag("--root", root), if some_failed { " --retry" } else { "" });
+    let root = output::flag("--root", root);
+    let retry = if some_failed { " --retry" } else { "" };
     (!outcome.is_complete()).then(|| format!("To carry on, run the same command with: {root}{retry}"))
 }
 

@@ -32,7 +32,8 @@ pub fn document(title: &str, head: Markup, body: Markup) -> Markup {
 
 /// One file with no script and no request.
 pub fn report(tree: &TreeStatus, timeline: &Timeline, now: Timestamp) -> String {
-    let (top, agents) = (tree.top(), tree.agents());
+    let top = tree.top();
+    let agents = tree.agents();
     let title = describe::agent(top, top);
     let policy =
         html! { meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"; };

@@ -64,7 +64,8 @@ pub async fn front(given: &args::Command) -> Result<bool, Failure> {
     }
     let (mut out, err) = middle.stdout.take().zip(middle.stderr.take()).ok_or("the background process has no pipes")?;
     let pass_on_notes = async {
-        let (mut lines, mut has_said_why) = (BufReader::new(err).split(b'\n'), false);
+        let mut lines = BufReader::new(err).split(b'\n');
+        let mut has_said_why = false;
         while let Ok(Some(line)) = lines.next_segment().await {
             if line == LETTING_GO.as_bytes() {
                 return Ok(true);

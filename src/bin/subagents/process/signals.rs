@@ -15,7 +15,8 @@ pub fn log_and_listen() -> io::Result<CancellationToken> {
 
 /// Fires on the first Ctrl-C or SIGTERM. A second one ends the process at once, which the store takes as a crash.
 pub fn stop_signal() -> io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let stop = CancellationToken::new();
     let fired = stop.clone();
     tokio::spawn(async move {

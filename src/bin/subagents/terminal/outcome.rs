@@ -75,7 +75,9 @@ async fn print_json(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<(), Fa
         ("incomplete", outcome.incomplete()),
     ];
     let counts = buckets.map(|(name, children)| format!(r#""{name}":{}"#, children.len())).join(",");
-    let (mut out, status, complete) = (BufWriter::new(io::stdout()), outcome.status(), outcome.is_complete());
+    let mut out = BufWriter::new(io::stdout());
+    let status = outcome.status();
+    let complete = outcome.is_complete();
     write!(out, r#"{{"status":"{status}","complete":{complete},"partial":{},"counts":{{{counts}}}"#, !complete)?;
     for (name, children) in buckets {
         write!(out, r#","{name}":["#)?;
@@ -104,14 +106,16 @@ async fn print_json(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<(), Fa
 
 /// Failures come last, where the eye is when a long table ends.
 async fn table(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<Vec<String>, Failure> {
-    let (mut rows, mut footnote) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut footnote = Vec::new();
     for child in outcome.children() {
         let read = reader.read(child).await?;
         let result = match &read {
             Read::Whole(child) => child.error().or(child.output()).unwrap_or_default().trim(),
             Read::Damaged { error } => error,
         };
-        let (status, name) = (describe::status(child.status(), child.reason()), child.name().unwrap_or_default());
+        let status = describe::status(child.status(), child.reason());
+        let name = child.name().unwrap_or_default();
         rows.push([child.id().short(), status, brief(name, 48), brief(result, RESULT_WIDTH)]);
         if result.contains('\n') || result.chars().nth(RESULT_WIDTH).is_some() {
             footnote = match outcome.children() {

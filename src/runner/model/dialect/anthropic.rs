@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Call, ModelReply, Reading, Said, Stop, Tokens, absorb, count, edit_list, field, list, text};
 
 pub fn messages(said: Vec<Said<'_>>, caches: bool) -> Vec<Value> {
-    let (mut messages, mut from_user) = (Vec::new(), Vec::new());
+    let mut messages = Vec::new();
+    let mut from_user = Vec::new();
     for said in said {
         match said {
             Said::User(text) => from_user.push(json!({"type": "text", "text": text})),
@@ -42,8 +43,8 @@ pub fn read(body: &Value) -> Reading {
         reason => Stop::named(reason),
     };
     let usage = &body["usage"];
-    let (cached, written_to_cache) =
-        (count(&usage["cache_read_input_tokens"]), count(&usage["cache_creation_input_tokens"]));
+    let cached = count(&usage["cache_read_input_tokens"]);
+    let written_to_cache = count(&usage["cache_creation_input_tokens"]);
     Reading {
         text: of_type("text").map(|block| text(&block["text"])).collect(),
         calls: of_type("tool_use")
@@ -71,7 +72,8 @@ fn to_send_back(block: &Value) -> Option<Value> {
 }
 
 pub fn add_frame(body: &mut Value, frame: &Value) -> String {
-    let (delta, place) = (&frame["delta"], usize::try_from(count(&frame["index"])).unwrap_or(usize::MAX));
+    let delta = &frame["delta"];
+    let place = usize::try_from(count(&frame["index"])).unwrap_or(usize::MAX);
     match text(&frame["type"]) {
         "message_start" => body["usage"] = frame["message"]["usage"].clone(),
         "content_block_start" => edit_list(&mut body["content"], |blocks| blocks.push(frame["content_block"].clone())),

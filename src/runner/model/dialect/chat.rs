@@ -113,7 +113,8 @@ fn opaque_part(message: &Value) -> Option<Value> {
 }
 
 fn tokens(usage: &Value) -> Option<Tokens> {
-    let (input, details) = (usage["prompt_tokens"].as_u64()?, &usage["prompt_tokens_details"]);
+    let input = usage["prompt_tokens"].as_u64()?;
+    let details = &usage["prompt_tokens_details"];
     Some(Tokens {
         input,
         // Some leave the reasoning out of the completion, and have it in the total.
@@ -131,7 +132,8 @@ pub fn add_frame(body: &mut Value, frame: &Value) -> String {
     if body.get("choices").is_none() {
         body["choices"] = json!([{"message": {}, "finish_reason": null}]);
     }
-    let (choice, new) = (&mut body["choices"][0], &frame["choices"][0]);
+    let choice = &mut body["choices"][0];
+    let new = &frame["choices"][0];
     for name in ["finish_reason", "native_finish_reason", "error"]
         .into_iter()
         .filter(|name| !new[name].is_null() && new[name] != "")

@@ -49,7 +49,8 @@ fn plain(reply: &ModelReply) -> Value {
 }
 
 pub fn read(body: &Value) -> Reading {
-    let (candidate, usage) = (&body["candidates"][0], &body["usageMetadata"]);
+    let candidate = &body["candidates"][0];
+    let usage = &body["usageMetadata"];
     let parts = list(&candidate["content"]["parts"]);
     let calls = parts.iter().filter_map(|part| part.get("functionCall"));
     let stop = match body["promptFeedback"]["blockReason"].as_str() {
@@ -81,7 +82,8 @@ pub fn add_frame(body: &mut Value, frame: &Value) -> String {
     if body.get("candidates").is_none() {
         body["candidates"] = json!([{}]);
     }
-    let (candidate, new) = (&mut body["candidates"][0], &frame["candidates"][0]);
+    let candidate = &mut body["candidates"][0];
+    let new = &frame["candidates"][0];
     if new["finishReason"].is_string() {
         candidate["finishReason"] = new["finishReason"].clone();
     }

@@ -105,7 +105,8 @@ struct Read {
 fn read(folder: &Folder, Read { file_path, offset, limit }: Read, room: usize) -> TurnResult {
     let text =
         folder.text(&folder.resolve(&file_path)?).map_err(|why| TurnError::new(format!("{file_path}: {why}")))?;
-    let (first, total) = (offset.unwrap_or(1).max(1), text.lines().count());
+    let first = offset.unwrap_or(1).max(1);
+    let total = text.lines().count();
     if first > total {
         return Ok(format!("[the file has {total} lines]"));
     }

@@ -125,7 +125,8 @@ pub(super) struct Glob {
 }
 
 pub(super) fn glob(folder: &Folder, Glob { pattern, path }: Glob, room: usize) -> TurnResult {
-    let (walk, mut found) = (Walk::new(folder, path.as_deref(), Some(&pattern))?, Vec::new());
+    let walk = Walk::new(folder, path.as_deref(), Some(&pattern))?;
+    let mut found = Vec::new();
     walk.each(|path, entry| {
         found.push((Reverse(entry.metadata().ok().and_then(|file| file.modified().ok())), path.to_owned()));
         Continue(())
@@ -172,7 +173,8 @@ pub(super) fn grep(folder: &Folder, grep: Grep, room: usize) -> TurnResult {
         folder.text(&folder.resolve(path)?).map_err(|why| TurnError::new(format!("{path}: {why}")))?;
     }
 
-    let (mut page, mut passed_over) = (Page::new(room, grep.offset, grep.head_limit), 0);
+    let mut page = Page::new(room, grep.offset, grep.head_limit);
+    let mut passed_over = 0;
     walk.each(|path, _| {
         let text = match folder.text(path) {
             Ok(text) => text,
@@ -184,7 +186,8 @@ pub(super) fn grep(folder: &Folder, grep: Grep, room: usize) -> TurnResult {
         let is_whole =
             if grep.multiline { text.len() <= TEXT_BYTES } else { text.lines().all(|line| line.len() <= TEXT_BYTES) };
         passed_over += usize::from(!is_whole);
-        let (matches, path) = (grep.matching_lines(&regex, &text, &walk), path.to_string_lossy());
+        let matches = grep.matching_lines(&regex, &text, &walk);
+        let path = path.to_string_lossy();
         match &*grep.output_mode {
             _ if matches.is_empty() => Continue(()),
             "content" => grep.show(&path, &text, &matches, &mut page),
@@ -222,7 +225,8 @@ impl Grep {
 
     /// As grep does, with `:` beside a match and `-` beside a line near one.
     fn show(&self, path: &str, text: &str, matches: &BTreeSet<usize>, page: &mut Page) -> ControlFlow<()> {
-        let (before, after) = (self.before.unwrap_or(self.around), self.after.unwrap_or(self.around));
+        let before = self.before.unwrap_or(self.around);
+        let after = self.after.unwrap_or(self.around);
         let is_near = |number: usize| {
             matches.range(number.saturating_sub(after)..=number.saturating_add(before)).next().is_some()
         };

@@ -50,7 +50,8 @@ pub(crate) struct Config {
 pub(crate) fn parse(json: &str) -> Result<BTreeMap<String, Config>> {
     let file: File = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
         // Its own words could quote a key.
-        let (line, shape) = (error.line(), r#"{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}"#);
+        let line = error.line();
+        let shape = r#"{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}"#;
         let what = if error.is_data() { "have another shape" } else { "are not valid JSON" };
         Error::setup(format!("the MCP settings {what} at line {line}; write {shape}"))
     })?;

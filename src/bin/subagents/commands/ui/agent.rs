@@ -152,7 +152,8 @@ impl AgentView {
     }
 
     fn output(&self, agent: &AgentStatus) -> Markup {
-        let (mut output, mut error) = (None, None);
+        let mut output = None;
+        let mut error = None;
         for record in self.own() {
             match record.event() {
                 event if let Some(ending) = event.ending() => (output, error) = (ending.output(), ending.error()),

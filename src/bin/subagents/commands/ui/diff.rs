@@ -49,7 +49,9 @@ pub fn show(patch: &str) -> Markup {
 }
 
 fn files(patch: &str) -> Vec<File<'_>> {
-    let (mut files, mut old, mut new) = (Vec::<File<'_>>::new(), 0, 0);
+    let mut files = Vec::<File<'_>>::new();
+    let mut old = 0;
+    let mut new = 0;
     for text in patch.lines().take(MOST_LINES) {
         if let Some(paths) = text.strip_prefix("diff --git ") {
             files.push(File { name: paths.rsplit_once(" b/").map_or(paths, |(_, name)| name), ..File::default() });

@@ -38,7 +38,8 @@ pub fn kept_token(options: &Options, port: u16) -> Result<String, Failure> {
     };
     let store = fs::canonicalize(&options.store).unwrap_or_else(|_| options.store.clone().into());
     let digest = Sha256::digest(store.as_os_str().as_encoded_bytes());
-    let (folder, name) = (state.join("subagents"), format!("ui-{port}-{digest:.8x}"));
+    let folder = state.join("subagents");
+    let name = format!("ui-{port}-{digest:.8x}");
     if let Some(kept) = fs::read_to_string(folder.join(&name)).ok().and_then(|text| Uuid::try_parse(text.trim()).ok()) {
         return Ok(kept.simple().to_string());
     }

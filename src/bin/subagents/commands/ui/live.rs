@@ -76,7 +76,8 @@ async fn follow_view(app: &App, mut view: View, mut outlet: Outlet<'_>) -> Infal
 
 async fn follow_findings(app: &App, root: Option<AgentId>, mut outlet: Outlet<'_>) -> Infallible {
     let Some(root) = root else { return std::future::pending().await };
-    let (mut examined_at, mut again_at) = (None, None);
+    let mut examined_at = None;
+    let mut again_at = None;
     loop {
         let started = Instant::now();
         let position = app.observer.root_of(root).await.ok();

@@ -21,7 +21,8 @@ use crate::{
 const MOST_SHOWN: usize = 200;
 
 pub async fn list(observer: &Observer, search: &str) -> Result<Shown> {
-    let (mut trees, mut errors) = (Vec::new(), Vec::new());
+    let mut trees = Vec::new();
+    let mut errors = Vec::new();
     for tree in observer.overviews().await? {
         match tree {
             Ok(tree) => trees.extend(is_found(&tree, search).then_some(tree)),

@@ -13,7 +13,8 @@ use crate::{
 };
 
 pub async fn show(observer: &Observer, page: &TreePage) -> Result<Shown> {
-    let (tree, now) = (&page.overview, observer.now());
+    let tree = &page.overview;
+    let now = observer.now();
     let title = brief(&tree.root.name, 200);
     let table =
         Table { agents: &page.agents, timeline: &page.timeline, now, is_whole: page.is_whole(), has_links: true };

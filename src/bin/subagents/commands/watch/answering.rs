@@ -53,7 +53,8 @@ impl Answering {
 
     pub fn draw(&self, frame: &mut Frame<'_>) {
         let [question, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
-        let (mut text, mut keys) = (self.open.ask.prompt().to_owned(), "y approves  n refuses".to_owned());
+        let mut text = self.open.ask.prompt().to_owned();
+        let mut keys = "y approves  n refuses".to_owned();
         if !self.is_yes_or_no() {
             text += &format!("\n\nThe answer must fit: {}", self.open.ask.schema());
             keys = format!("> {}▏  Enter answers", safe(&self.typed));

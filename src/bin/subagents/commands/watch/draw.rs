@@ -39,7 +39,8 @@ impl View {
             Line::from(format!("{} asks: {}", open.agent.short(), brief(open.ask.prompt(), usize::from(asks.width))))
         };
         frame.render_widget(Paragraph::new(Vec::from_iter(shown_asks.iter().map(ask_line))).bold(), asks);
-        let (top, agents) = (self.tree.top(), self.tree.agents());
+        let top = self.tree.top();
+        let agents = self.tree.agents();
         let is_orphan = self.tree.owner().is_none() && top.status == Status::Running;
         let heading = format!(
             "{}{}: {}  {}",
@@ -90,7 +91,8 @@ impl View {
         let id = self.agent().id;
         let hidden = self.events.len().saturating_sub(usize::from(area.height.saturating_sub(1)));
         let lines = self.events.iter().skip(hidden).map(|record| {
-            let (number, at) = (record.number_in(id).unwrap_or_default(), record.at().to_string());
+            let number = record.number_in(id).unwrap_or_default();
+            let at = record.at().to_string();
             let clock = at.get(11..19).unwrap_or_default();
             Line::from(format!("{number:>5}  {clock}Z  {}", describe::event(record, Some(id), usize::from(area.width))))
         });

@@ -110,7 +110,8 @@ impl View {
         options: &Options,
         observer: &Observer,
     ) -> Result<(), Failure> {
-        let (mut keys, mut trees) = (keyboard(), snapshots(observer, self.tree.top().id));
+        let mut keys = keyboard();
+        let mut trees = snapshots(observer, self.tree.top().id);
         let mut actions = futures_util::stream::FuturesUnordered::new();
         let mut followed = self.agent().id;
         let mut events = observer.events(followed, subagents::Cursor::START).try_ready_chunks(4096);

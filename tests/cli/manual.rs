@@ -1,0 +1,1 @@
+//! The shell examples of the manual do what it says.

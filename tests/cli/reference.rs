@@ -1,0 +1,1 @@
+//! The reference names every command, flag, key and JSON field.
