@@ -1,14 +1,30 @@
 //! Runs the Rust examples of the README and of the manual as doc tests.
+//!
+//! `tests/cli/manual.rs` runs the shell examples, and checks that no page with Rust in it is missing here.
+
+#![allow(rustdoc::invalid_codeblock_attributes, reason = "`file=` in a fence is for tests/cli/manual.rs")]
 
 #[cfg(feature = "sqlite")]
 #[doc = include_str!("../README.md")]
 struct Readme;
 
-#[doc = include_str!("../docs/getting-started.md")]
-struct GettingStarted;
+#[doc = include_str!("../docs/guides/embedding.md")]
+struct Embedding;
 
-#[doc = include_str!("../docs/leads.md")]
+#[doc = include_str!("../docs/guides/leads.md")]
 struct Leads;
 
-#[doc = include_str!("../docs/long-life.md")]
-struct LongLife;
+#[doc = include_str!("../docs/guides/long-lived-roots.md")]
+struct LongLivedRoots;
+
+#[doc = include_str!("../docs/guides/own-loop.md")]
+struct OwnLoop;
+
+#[doc = include_str!("../docs/guides/rate-limits.md")]
+struct RateLimits;
+
+#[doc = include_str!("../docs/guides/testing.md")]
+struct Testing;
+
+#[doc = include_str!("../docs/guides/trees.md")]
+struct Trees;
