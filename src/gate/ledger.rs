@@ -1,4 +1,4 @@
-//! Pure: who holds a gate's permits, who waits, and who is next. The serde names here are a stored format.
+//! Pure: who holds a gate's permits, and who waits for one. The serde names here are a stored format.
 //!
 //! A worker states all that it holds and wants each time, and never a change. So a write whose answer is lost, or
 //! that lands late, does no harm: the next one puts it right.
@@ -7,16 +7,24 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, Report, UsageLimit};
-use crate::{AgentId, Timestamp, WorkerId};
+use super::{
+    definition::{Gate, Rate},
+    usage_limit::{Report, UsageLimit},
+    waiting_line::{WaitingLine, Want},
+};
+use crate::{Timestamp, WorkerId};
 
-/// No permit is kept for a worker that has not said for this long that it still waits. It may be paused.
+/// No permit is kept for a worker that has not said for this long that it still waits. Its process may be paused.
 const STALE_MS: u64 = 3_000;
-/// Times are rounded up by as much as one such part of the period, which bounds the ledger's size whatever the rate.
+/// A waiting worker says this often that it still waits. To say so on every visit would cost a write each time.
+const REFRESH_MS: u64 = STALE_MS / 3;
+/// The times of permits are rounded up, so that a period has at most about this many. That bounds the ledger's size,
+/// whatever the rate.
 const TIMES_PER_PERIOD: u64 = 100;
-/// How many of a worker's wants, from the most urgent, the others are told of.
+/// The ledger lists only this many of a worker's wants, starting with the most urgent.
 const WANTS_LISTED: usize = 64;
 
+/// The whole state of one gate, as the store keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Ledger {
@@ -26,57 +34,49 @@ pub(crate) struct Ledger {
     pub limit: Option<UsageLimit>,
     /// How many permits were given at each time, within the last period.
     given: BTreeMap<Timestamp, u32>,
-    workers: BTreeMap<WorkerId, Account>,
+    workers: BTreeMap<WorkerId, WorkerEntry>,
 }
 
+/// What one worker holds and wants, as of its last write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Account {
+struct WorkerEntry {
     held: u32,
-    /// Permits that reach their turns only after this write. They count against the rate until they get their time,
+    /// How many permits reach their turns only after this write. They count against the rate until they get their time,
     /// in the worker's next write, so that a slow commit cannot squeeze two periods' worth together.
     untimed: u32,
     wants: Vec<Want>,
+    /// When the worker last said that it still waits.
     seen: Timestamp,
-}
-
-/// One worker's waiters of one tree and priority.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Want {
-    pub tree: AgentId,
-    pub priority: i16,
-    pub count: u32,
-    /// When they began to wait, or were last served.
-    pub since: Timestamp,
-    /// Orders those with the same `since`.
-    pub order: u64,
 }
 
 /// All that a worker has to say to a gate.
 pub(crate) struct Claim {
     pub worker: WorkerId,
+    /// How many permits the worker's turns hold.
     pub held: u32,
     pub wants: Vec<Want>,
+    /// The end of the longest pause that one of the worker's turns has asked for.
     pub paused_until: Timestamp,
-    /// Above the `order` of each want.
+    /// This is above the `order` of each want.
     pub next_order: u64,
-    /// The most new permits that it takes.
+    /// The most new permits that the worker takes.
     pub room: u32,
-    /// One of its permits is the probe's, and its holder has yet to say what it found.
+    /// One of the worker's permits is the probe's, and its holder has yet to say what it found.
     pub is_probing: bool,
 }
 
 impl Ledger {
     /// The other workers that hold or want anything.
-    pub fn others(&self, me: WorkerId) -> Vec<WorkerId> {
-        self.workers.keys().copied().filter(|&worker| worker != me).collect()
+    pub fn others(&self, this_worker: WorkerId) -> Vec<WorkerId> {
+        self.workers.keys().copied().filter(|&worker| worker != this_worker).collect()
     }
 
     /// Whether the worker has to write again, even if nothing happens on its side.
     pub fn expects_word_from(&self, worker: WorkerId) -> bool {
-        self.workers.get(&worker).is_some_and(|account| account.untimed > 0 || !account.wants.is_empty())
+        self.workers.get(&worker).is_some_and(|entry| entry.untimed > 0 || !entry.wants.is_empty())
     }
 
-    /// A turn of this worker has met a limit.
+    /// Notes that a turn has met a limit. `by_prober` is the turn's worker, if the turn had the probe's permit.
     pub fn report_limit(&mut self, report: Report, by_prober: Option<WorkerId>, now: Timestamp) {
         match &mut self.limit {
             None => self.limit = Some(UsageLimit::new(report, now)),
@@ -85,116 +85,140 @@ impl Ledger {
         }
     }
 
-    /// The probe of this worker has found that the service works.
+    /// Notes that the probe of this worker has found that the service works.
     pub fn lift_limit(&mut self, prober: WorkerId) {
-        self.limit.take_if(|limit| limit.prober == Some(prober));
+        if self.limit.as_ref().is_some_and(|limit| limit.prober == Some(prober)) {
+            self.limit = None;
+        }
     }
 
     /// Takes back all that a dead worker holds and wants.
     pub fn forget(&mut self, dead: WorkerId, now: Timestamp) {
-        self.close_account(dead, now);
+        self.remove_worker(dead, now);
         self.end_probe(dead);
     }
 
-    /// Another turn may try.
-    fn end_probe(&mut self, worker: WorkerId) {
-        if let Some(limit) = &mut self.limit {
-            limit.prober.take_if(|prober| *prober == worker);
-        }
-    }
-
-    /// Enters the claim, and gives the want that each new permit of this worker's is for.
+    /// Replaces the worker's entry with its claim, and gives the worker its share of the free permits.
+    ///
+    /// The result has, for each new permit, the want that the permit is for.
     pub fn enter(&mut self, claim: Claim, now: Timestamp) -> Vec<Want> {
         let Claim { worker, held, mut wants, paused_until, next_order, room, is_probing } = claim;
         if !is_probing {
             self.end_probe(worker);
         }
         if room == 0 {
-            // Others must not leave permits for it.
+            // The other workers must not leave permits for a worker that can take none.
             wants.clear();
         }
-        let seen = self.close_account(worker, now).filter(|&seen| now < seen.plus(STALE_MS / 3)).unwrap_or(now);
+        let seen = match self.remove_worker(worker, now) {
+            Some(earlier) if now < earlier.seen.plus(REFRESH_MS) => earlier.seen,
+            _ => now,
+        };
         self.paused_until = self.paused_until.max(paused_until);
-        let period_ms = self.gate.rate.map_or(0, |rate| rate.period_ms);
-        self.given.retain(|at, _| at.plus(period_ms) > now);
+        self.forget_earlier_periods(now);
 
-        let granted = self.share_out(self.free(held, now).min(room), &mut wants, now, next_order);
-        let new = granted.len() as u32;
-        if new > 0
+        let free = self.free_permits(held, now).min(room);
+        let mut wants_of_others = self.fresh_wants(now);
+        let granted = WaitingLine::new(&mut wants, &mut wants_of_others).serve(free, now, next_order);
+        let new_permits = granted.len() as u32;
+        // While there is a limit, the only permit that is given is the probe's.
+        if new_permits > 0
             && let Some(limit) = &mut self.limit
         {
             limit.prober = Some(worker);
         }
-        wants.retain(|want| want.count > 0);
-        wants.sort_by_key(|want| (Reverse(want.priority), want.since, want.order));
-        wants.truncate(WANTS_LISTED);
-        // A gate that limits nothing costs its users no write.
-        let counts_permits = self.gate != Gate::new() || self.limit.is_some();
-        if (counts_permits && held + new > 0) || !wants.is_empty() {
-            let untimed = if self.gate.rate.is_some() { new } else { 0 };
-            let seen = if wants.is_empty() { Timestamp::default() } else { seen };
-            self.workers.insert(worker, Account { held: held + new, untimed, wants, seen });
-        }
-        granted
-    }
 
-    /// Takes back all that the worker holds and wants, and gives when it was last seen.
-    fn close_account(&mut self, worker: WorkerId, now: Timestamp) -> Option<Timestamp> {
-        let account = self.workers.remove(&worker)?;
-        if let Some(rate) = self.gate.rate.filter(|_| account.untimed > 0) {
-            // Now is rounded down to a millisecond, and the permits were given before its end.
-            let latest = self.given.keys().next_back().copied().filter(|&latest| latest > now);
-            let at = latest.unwrap_or(now.plus((rate.period_ms / TIMES_PER_PERIOD).max(1)));
-            let given = self.given.entry(at).or_default();
-            *given = given.saturating_add(account.untimed);
-        }
-        Some(account.seen)
-    }
-
-    fn free(&self, held_here: u32, now: Timestamp) -> u32 {
-        let left = |most: u32, used: &mut dyn Iterator<Item = u32>| used.fold(most, u32::saturating_sub);
-        let mut held = self.workers.values().map(|account| account.held).chain([held_here]);
-        let mut given = self.workers.values().map(|account| account.untimed).chain(self.given.values().copied());
-        let at_once = self.gate.at_once.map_or(u32::MAX, |most| left(most, &mut held));
-        let in_period = self.gate.rate.map_or(u32::MAX, |rate| left(rate.permits, &mut given));
-        let under_limit = self.limit.as_ref().map_or(u32::MAX, |limit| u32::from(limit.wants_probe(now)));
-        if now < self.paused_until { 0 } else { at_once.min(in_period).min(under_limit) }
-    }
-
-    /// Deals `free` permits to all who wait: by priority, and then to each tree in turn. Those that fall to another
-    /// worker are left for it to take.
-    fn share_out(&self, mut free: u32, ours: &mut [Want], now: Timestamp, mut order: u64) -> Vec<Want> {
-        let fresh = self.workers.values().filter(|account| now < account.seen.plus(STALE_MS));
-        let mut theirs: Vec<Want> = fresh.flat_map(|account| account.wants.iter().copied()).collect();
-        let mut trees: BTreeMap<(i16, AgentId), Vec<Waiting<'_>>> = BTreeMap::new();
-        let all = ours.iter_mut().map(|want| Waiting { want, is_ours: true });
-        for waiting in all.chain(theirs.iter_mut().map(|want| Waiting { want, is_ours: false })) {
-            trees.entry((waiting.want.priority, waiting.want.tree)).or_default().push(waiting);
-        }
-        // A tree has one place in the line, however many workers it is on.
-        let place = |tree: &[Waiting<'_>]| {
-            tree.iter().map(|Waiting { want, .. }| (Reverse(want.priority), want.since, want.order, want.tree)).max()
+        keep_most_urgent(&mut wants);
+        let entry = WorkerEntry {
+            held: held + new_permits,
+            untimed: if self.gate.rate.is_some() { new_permits } else { 0 },
+            seen: if wants.is_empty() { Timestamp::default() } else { seen },
+            wants,
         };
-        let mut line: BTreeMap<_, Vec<Waiting<'_>>> = trees.into_values().map(|tree| (place(&tree), tree)).collect();
-
-        let mut granted = Vec::new();
-        while free > 0
-            && let Some((_, mut tree)) = line.pop_first()
-        {
-            let unserved = tree.iter_mut().filter(|waiting| waiting.want.count > 0);
-            let Some(next) = unserved.min_by_key(|waiting| (waiting.want.since, waiting.want.order)) else { continue };
-            *next.want = Want { count: next.want.count - 1, since: now, order, ..*next.want };
-            if next.is_ours {
-                granted.push(*next.want);
-            }
-            (free, order) = (free - 1, order + 1);
-            line.insert(place(&tree), tree);
+        if self.is_worth_storing(&entry) {
+            self.workers.insert(worker, entry);
         }
         granted
+    }
+
+    /// A gate that limits nothing does not count the permits that are held, so it costs its users no write.
+    fn is_worth_storing(&self, entry: &WorkerEntry) -> bool {
+        let counts_permits = self.gate != Gate::new() || self.limit.is_some();
+        (counts_permits && entry.held > 0) || !entry.wants.is_empty()
+    }
+
+    /// If this worker had the probe's permit, another turn may now try the service.
+    fn end_probe(&mut self, worker: WorkerId) {
+        if let Some(limit) = &mut self.limit
+            && limit.prober == Some(worker)
+        {
+            limit.prober = None;
+        }
+    }
+
+    /// Takes out the worker's entry. The permits that it was given last still count against the rate.
+    fn remove_worker(&mut self, worker: WorkerId, now: Timestamp) -> Option<WorkerEntry> {
+        let entry = self.workers.remove(&worker)?;
+        if entry.untimed > 0
+            && let Some(rate) = self.gate.rate
+        {
+            self.count_as_given(entry.untimed, rate, now);
+        }
+        Some(entry)
+    }
+
+    /// Counts permits at a time after `now`. That is because `now` is rounded down to a millisecond, and the permits may
+    /// have been given later in that millisecond.
+    fn count_as_given(&mut self, permits: u32, rate: Rate, now: Timestamp) {
+        let time = match self.given.last_key_value() {
+            Some((&latest, _)) if latest > now => latest,
+            _ => now.plus((rate.period_ms / TIMES_PER_PERIOD).max(1)),
+        };
+        let given = self.given.entry(time).or_default();
+        *given = given.saturating_add(permits);
+    }
+
+    fn forget_earlier_periods(&mut self, now: Timestamp) {
+        let period_ms = self.gate.rate.map_or(0, |rate| rate.period_ms);
+        self.given.retain(|time, _| time.plus(period_ms) > now);
+    }
+
+    /// How many permits the gate can give now. `held_here` are held by the worker whose entry has been taken out.
+    fn free_permits(&self, held_here: u32, now: Timestamp) -> u32 {
+        if now < self.paused_until {
+            return 0;
+        }
+        let mut free = u32::MAX;
+        if let Some(at_once) = self.gate.at_once {
+            let held_elsewhere = saturating_sum(self.workers.values().map(|entry| entry.held));
+            free = at_once.saturating_sub(held_elsewhere).saturating_sub(held_here);
+        }
+        if let Some(rate) = self.gate.rate {
+            let timed = saturating_sum(self.given.values().copied());
+            let untimed = saturating_sum(self.workers.values().map(|entry| entry.untimed));
+            free = free.min(rate.permits.saturating_sub(timed).saturating_sub(untimed));
+        }
+        if let Some(limit) = &self.limit {
+            let probes = if limit.wants_probe(now) { 1 } else { 0 };
+            free = free.min(probes);
+        }
+        free
+    }
+
+    /// The wants of the workers that have said recently that they still wait.
+    fn fresh_wants(&self, now: Timestamp) -> Vec<Want> {
+        let fresh = self.workers.values().filter(|entry| now < entry.seen.plus(STALE_MS));
+        fresh.flat_map(|entry| entry.wants.iter().copied()).collect()
     }
 }
 
-struct Waiting<'a> {
-    want: &'a mut Want,
-    is_ours: bool,
+/// Leaves the wants that the other workers are told of.
+fn keep_most_urgent(wants: &mut Vec<Want>) {
+    wants.retain(|want| want.count > 0);
+    wants.sort_by_key(|want| (Reverse(want.priority), want.since, want.order));
+    wants.truncate(WANTS_LISTED);
+}
+
+fn saturating_sum(counts: impl Iterator<Item = u32>) -> u32 {
+    counts.fold(0, u32::saturating_add)
 }

@@ -9,28 +9,33 @@ const LOWERED_MS: u64 = 5 * 60_000;
 /// How long after a failed login no turn tries again.
 const REFUSED_MS: u64 = 30_000;
 
+/// What keeps this process from calling one service as often as its gate allows.
 #[derive(Default)]
 pub(crate) struct Restraint {
-    lowered: Option<Lowered>,
-    refusal: Option<Refusal>,
+    lowered: Option<LoweredConcurrency>,
+    refusal: Option<ServiceRefusal>,
 }
 
-struct Lowered {
+/// A cap on the calls that run at once, after the service has answered "too many requests".
+struct LoweredConcurrency {
     at_once: u32,
-    /// Since `at_once` last changed.
+    /// How many calls have succeeded since `at_once` last changed.
     successes: u32,
-    /// Permits with a lower number were given before it was last lowered, so their refusals are no news.
+    /// Permits with a lower number were given before `at_once` was last lowered. If their calls are throttled too, that
+    /// says nothing about the new cap.
     first_permit: u64,
     until: Timestamp,
 }
 
-struct Refusal {
+/// A failure that waiting will not mend, such as a failed login.
+struct ServiceRefusal {
     why: Text,
     until: Timestamp,
 }
 
 impl Restraint {
-    /// Halves the calls at once. `held` counts the permit that was throttled.
+    /// Halves the number of calls that may run at once, since the call of `permit` was throttled. `held` is how many
+    /// permits this process holds, including that one.
     pub fn throttled(&mut self, permit: u64, next_permit: u64, held: u32, now: Timestamp) {
         let mut at_once = held;
         if let Some(lowered) = &self.lowered {
@@ -39,7 +44,7 @@ impl Restraint {
             }
             at_once = at_once.min(lowered.at_once);
         }
-        self.lowered = Some(Lowered {
+        self.lowered = Some(LoweredConcurrency {
             at_once: (at_once / 2).max(1),
             successes: 0,
             first_permit: next_permit,
@@ -57,10 +62,12 @@ impl Restraint {
         }
     }
 
+    /// Keeps the turns of this process from trying the service for a while.
     pub fn refuse(&mut self, why: Text, now: Timestamp) {
-        self.refusal = Some(Refusal { why, until: now.plus(REFUSED_MS) });
+        self.refusal = Some(ServiceRefusal { why, until: now.plus(REFUSED_MS) });
     }
 
+    /// Lifts each restraint whose time is over.
     pub fn forget_old(&mut self, now: Timestamp) {
         self.lowered.take_if(|lowered| lowered.until <= now);
         self.refusal.take_if(|refusal| refusal.until <= now);
@@ -68,9 +75,13 @@ impl Restraint {
 
     /// How many more permits this process may take.
     pub fn room(&self, held: u32) -> u32 {
-        self.lowered.as_ref().map_or(u32::MAX, |lowered| lowered.at_once.saturating_sub(held))
+        match &self.lowered {
+            Some(lowered) => lowered.at_once.saturating_sub(held),
+            None => u32::MAX,
+        }
     }
 
+    /// Why no turn of this process may try the service now.
     pub fn refusal(&self) -> Option<&Text> {
         self.refusal.as_ref().map(|refusal| &refusal.why)
     }

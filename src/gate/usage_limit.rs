@@ -7,17 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Text, Timestamp, WorkerId};
 
-/// A pause that the service did not name doubles up to this.
+/// A pause that the service did not name doubles after each failed probe, up to this length.
 const LONGEST_GUESS_MS: u64 = 5 * 60_000;
 /// However late the service says that its limit ends, it is tried this often. The user may have raised the limit.
 const LONGEST_PAUSE_MS: u64 = 30 * 60_000;
 /// A service that says "at once" is not called in a tight loop.
 const SHORTEST_PAUSE_MS: u64 = 100;
 
+/// A limit that is in force until a probe finds that the service works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UsageLimit {
+    /// When the pause ends.
     pub until: Timestamp,
-    /// In the service's own words.
+    /// The reason, in the service's own words.
     pub why: Text,
     /// The worker that has the probe's permit.
     pub prober: Option<WorkerId>,
@@ -30,7 +32,7 @@ pub(crate) struct Report {
     pub why: Text,
     /// The pause that the service named.
     pub named_ms: Option<u64>,
-    /// The first pause, if it named none.
+    /// The length of the first pause, if the service named none.
     pub first_guess_ms: u64,
 }
 
@@ -47,7 +49,8 @@ impl UsageLimit {
         self.prober = None;
     }
 
-    /// A call that began before the limit was known has met it too. That is news only if it names a later time.
+    /// A call that began before the limit was known has met the limit too. Its report changes the pause only if the
+    /// service has named a later end.
     pub fn confirm(&mut self, report: Report, now: Timestamp) {
         let until = now.plus(report.pause_ms(0));
         if report.named_ms.is_some() && until > self.until {
@@ -56,12 +59,14 @@ impl UsageLimit {
         }
     }
 
+    /// Whether the pause has ended, and no turn is trying the service yet.
     pub fn wants_probe(&self, now: Timestamp) -> bool {
         self.prober.is_none() && now >= self.until
     }
 }
 
 impl Report {
+    /// How long the gate pauses, after this many probes have met the limit again.
     fn pause_ms(&self, failed_probes: u32) -> u64 {
         let growth = 2_u64.saturating_pow(failed_probes);
         match self.named_ms {
