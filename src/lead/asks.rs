@@ -68,7 +68,7 @@ impl Turn {
         let claimed = Name::claim(self, name)?;
         let mut saved = claimed.save(Save::Ask { ask, in_place: false }).await?;
         if let Saved::Ask(_) = saved {
-            let _wish = self.live.parking.wish(Awaited::Answer(claimed.text.clone()));
+            let _wish = self.live.parking.wait_for(Awaited::Answer(claimed.text.clone()));
             // Most runs are dropped here. One that has more under way waits in place.
             tokio::task::yield_now().await;
             saved = self.session().caller.wait(Verb::AwaitAnswer(claimed.text.clone())).await?.saved()?;

@@ -85,7 +85,7 @@ impl Turn {
         let now = caller.tree.common().store.now();
         let long_limit = limit.clone().filter(|limit| limit.until.since(now) > WORTH_PARKING);
         let _hold = long_limit.is_none().then(|| self.live.parking.hold());
-        let _wish = long_limit.map(|limit| self.live.parking.wish(Awaited::Limit(limit)));
+        let _wish = long_limit.map(|limit| self.live.parking.wait_for(Awaited::Limit(limit)));
 
         let (reply, admission) = oneshot::channel();
         let waiter = Waiter { reply, is_for_service, known_until: limit.as_ref().map(|limit| limit.until) };

@@ -42,7 +42,7 @@ impl Permit {
     /// permit to be dropped.
     pub fn succeeded(&self) {
         if !self.has_verdict.swap(true, SeqCst) {
-            self.holder.live.parking.note_service();
+            self.holder.live.parking.note_successful_call();
             self.grant.send(Request::Verdict { permit: self.grant.number, verdict: Verdict::Works });
         }
     }

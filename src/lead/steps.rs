@@ -77,7 +77,7 @@ impl Turn {
                 return Ok(());
             }
             let _pause = self.pause_deadline();
-            let _wish = self.live.parking.wish(Awaited::Timer(until));
+            let _wish = self.live.parking.wait_for(Awaited::Timer(until));
             let nap = tokio::time::sleep(left.min(LONGEST_NAP));
             self.cancellation().run_until_cancelled(nap).await.ok_or(Error::TurnEnded)?;
         }

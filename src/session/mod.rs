@@ -1,30 +1,26 @@
 //! The handles that users hold, and their way to a tree. Nothing here decides anything: a call becomes a message.
 
 mod caller;
+mod checkouts;
 mod diagnostics;
 mod emitted;
 mod fill;
 mod handle;
 mod live_turn;
-mod parking;
 mod receipts;
 mod replay;
 mod retry;
 mod runner;
 pub(crate) mod step_reads;
-mod surroundings;
 mod turn;
 mod turn_error;
 mod verbs;
-mod work_clock;
-mod workspace;
 
 pub(crate) use self::{
     caller::{SessionCaller, doubting},
     diagnostics::ask_owner,
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
-    live_turn::LiveTurn,
-    parking::Awaited,
+    live_turn::{Awaited, LiveTurn},
     retry::retry,
 };
 pub use self::{

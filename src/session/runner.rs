@@ -7,9 +7,9 @@ use super::{turn::Turn, turn_error::TurnError};
 /// What a turn gives back: its output, or why it failed.
 pub type TurnResult = Result<String, TurnError>;
 
-/// Does one turn of an agent. Any `Fn(Turn) -> impl Future<Output = TurnResult>` is one.
+/// Does one turn of an agent. Any `Fn(Turn) -> impl Future<Output = TurnResult>` is a runner.
 ///
-/// One that has state is a type of your own, or a closure that clones the state into an `async move` block:
+/// A runner that has state is a type of your own, or a closure that clones the state into an `async move` block:
 ///
 /// ```
 /// use subagents::{Runner, Runtime, Turn, TurnResult, async_trait};
@@ -59,7 +59,7 @@ pub type TurnResult = Result<String, TurnError>;
 /// [`Turn::take_messages`] reads messages too.
 #[async_trait]
 pub trait Runner: Send + Sync + 'static {
-    /// Runs the turn. After [`Turn::cancelled`] it has a grace period to return, and is then dropped.
+    /// Runs the turn. After [`Turn::cancelled`], the runner has a grace period to return, and is then dropped.
     async fn run(&self, turn: Turn) -> TurnResult;
 }
 

@@ -6,8 +6,8 @@ use crate::{Error, StopReason, Text, lifecycle::Exit};
 
 /// A failed turn. Its text is stored, and shown to the parent.
 ///
-/// `?` turns any standard error, an `anyhow::Error`, a `Box<dyn Error>` or a string into one. For anything else that
-/// can be displayed, write `.map_err(TurnError::new)?`.
+/// `?` turns any standard error, an `anyhow::Error`, a `Box<dyn Error>` or a string into a `TurnError`. For anything
+/// else that can be displayed, write `.map_err(TurnError::new)?`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TurnError {
     message: Text,
@@ -27,24 +27,27 @@ impl TurnError {
         Self { transient: true, ..Self::new(message) }
     }
 
-    /// A more exact reason than [`StopReason::Error`]: `MaxTokens`, `MaxSteps`, `OutputLimit` or `BudgetExhausted`.
-    /// The others are the runtime's to give, and are ignored.
+    /// Sets a more exact reason than [`StopReason::Error`]: `MaxTokens`, `MaxSteps`, `OutputLimit` or `BudgetExhausted`.
+    /// Any other reason is ignored, since only the runtime gives those.
     #[must_use]
     pub fn stop_reason(self, reason: StopReason) -> Self {
         use StopReason::{BudgetExhausted, MaxSteps, MaxTokens, OutputLimit};
         if matches!(reason, MaxTokens | MaxSteps | OutputLimit | BudgetExhausted) {
-            Self { reason, ..self }
+            self.with_reason(reason)
         } else {
             self
         }
     }
 
-    /// What the turn had produced. It is kept as its output, marked as cut short.
+    /// Adds what the turn had produced. That is kept as the turn's output, marked as cut short.
     #[must_use]
     pub fn partial_output(self, output: impl AsRef<str>) -> Self {
-        Self { partial: Some(output.as_ref()).filter(|output| !output.is_empty()).map(Text::new), ..self }
+        let output = output.as_ref();
+        let partial = if output.is_empty() { None } else { Some(Text::new(output)) };
+        Self { partial, ..self }
     }
 
+    /// Unlike [`stop_reason`](Self::stop_reason), this takes any reason.
     pub(crate) fn with_reason(self, reason: StopReason) -> Self {
         Self { reason, ..self }
     }
@@ -63,13 +66,20 @@ impl fmt::Display for TurnError {
 // `TurnError` is not itself a standard error, or this would overlap with `From<T> for T`.
 impl<E: Into<Box<dyn std::error::Error>>> From<E> for TurnError {
     fn from(error: E) -> Self {
-        let error: &dyn std::error::Error = &*error.into();
-        let chain = || std::iter::successors(Some(error), |error| error.source());
-        let plain = Self::new(chain().map(ToString::to_string).collect::<Vec<String>>().join(": "));
-        match chain().find_map(|error| error.downcast_ref::<Error>()) {
+        let error: Box<dyn std::error::Error> = error.into();
+        let messages: Vec<String> = with_causes(&*error).map(ToString::to_string).collect();
+        let plain = Self::new(messages.join(": "));
+        match with_causes(&*error).find_map(|cause| cause.downcast_ref::<Error>()) {
             Some(Error::BudgetExhausted) => plain.stop_reason(StopReason::BudgetExhausted),
             Some(ours) => Self { transient: ours.is_transient(), ..plain },
             None => plain,
         }
     }
+}
+
+/// The error, then its source, then the source of that, and so on.
+fn with_causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
 }

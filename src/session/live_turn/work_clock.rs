@@ -16,40 +16,47 @@ pub(crate) struct WorkClock {
     pauses: Mutex<Pauses>,
 }
 
+/// A pause whose guard still exists.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct OpenPause {
     began: Instant,
-    /// If it ends before this, it was no pause.
-    holds_from: Instant,
+    /// A pause that ends before this time was too short, and counts as work.
+    counts_from: Instant,
 }
 
+/// Pauses can overlap, and time that several of them cover is left out only once.
 #[derive(Default)]
 struct Pauses {
-    /// Oldest first, each with how many there are of it.
+    /// The open pauses, oldest first, each with the number of guards that share it.
     open: BTreeMap<OpenPause, usize>,
-    /// When the clock stood, as far back as an open pause may yet overlap it. In order, and none overlaps another.
+    /// The times in which the clock stood, as far back as an open pause may yet overlap them. They are in order, and none
+    /// overlaps another.
     recent: VecDeque<Range<Instant>>,
-    /// All the time that it stood before those.
+    /// How long the clock stood before the times in `recent`.
     earlier: Duration,
 }
 
 impl Pauses {
+    /// Brings `recent` and `earlier` up to `now`.
     fn count_to(&mut self, now: Instant) {
-        if let Some(pause) = self.open.keys().find(|pause| pause.holds_from <= now) {
+        let oldest_that_counts = self.open.keys().find(|pause| pause.counts_from <= now);
+        if let Some(pause) = oldest_that_counts {
             let mut began = pause.began;
-            while let Some(last) = self.recent.pop_back_if(|last| last.end >= began) {
-                began = began.min(last.start);
+            while let Some(overlapped) = self.recent.pop_back_if(|stood| stood.end >= began) {
+                began = began.min(overlapped.start);
             }
             self.recent.push_back(began..now);
         }
+
         let oldest_open = self.open.keys().next().map_or(now, |pause| pause.began);
-        while let Some(past) = self.recent.pop_front_if(|past| past.end < oldest_open) {
-            self.earlier += past.end - past.start;
+        while let Some(stood) = self.recent.pop_front_if(|stood| stood.end < oldest_open) {
+            self.earlier += stood.end - stood.start;
         }
     }
 
     fn total(&self) -> Duration {
-        self.earlier + self.recent.iter().map(|stood| stood.end - stood.start).sum::<Duration>()
+        let recent: Duration = self.recent.iter().map(|stood| stood.end - stood.start).sum();
+        self.earlier + recent
     }
 }
 
@@ -69,17 +76,18 @@ impl WorkClock {
         millis(now.duration_since(self.started).saturating_sub(pauses.total()))
     }
 
-    /// Leaves out all the time until the guard is dropped, if that is `shortest` or more. Quick calls so count as work,
+    /// Leaves out all the time until the guard is dropped, if that is `shortest` or more. So quick calls count as work,
     /// and an endless loop of them still times out.
     pub fn pause_if_longer(&self, shortest: Duration) -> Pause<'_> {
         let mut pauses = self.pauses.lock();
         let began = Instant::now();
-        let pause = OpenPause { began, holds_from: began + shortest };
+        let pause = OpenPause { began, counts_from: began + shortest };
         *pauses.open.entry(pause).or_default() += 1;
         Pause { clock: self, pause }
     }
 }
 
+/// Ends its pause when it is dropped.
 pub(crate) struct Pause<'a> {
     clock: &'a WorkClock,
     pause: OpenPause,
@@ -91,7 +99,9 @@ impl Drop for Pause<'_> {
         pauses.count_to(Instant::now());
         match pauses.open.get_mut(&self.pause) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(pauses.open.remove(&self.pause)),
+            _ => {
+                pauses.open.remove(&self.pause);
+            }
         }
     }
 }

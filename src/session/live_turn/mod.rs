@@ -1,0 +1,12 @@
+//! One run in this process: the state that its tree, its Manager and its own handles all share.
+
+mod environment;
+mod exit;
+mod parking;
+mod state;
+mod unrecorded;
+mod work_clock;
+mod workspace_lock;
+
+pub(super) use self::environment::folder_within;
+pub(crate) use self::{parking::Awaited, state::LiveTurn};

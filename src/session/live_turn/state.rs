@@ -1,0 +1,118 @@
+//! The state of one run, and the flags that say how far the run has got.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+};
+
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+use tracing::Span;
+
+use super::{parking::Parking, unrecorded::Unrecorded, work_clock::WorkClock, workspace_lock::WorkspaceLock};
+use crate::{
+    Limit, Text, Timestamp, lifecycle::TurnRequest, secrets::Secrets, session::replay::Replay, worktree::Worktree,
+};
+
+/// Reads what a runner has written so far. It is called after the runner has gone.
+type ReadText = Box<dyn FnOnce() -> String + Send>;
+
+/// One start of a runner in this process. Each of its flags is set once, and never cleared.
+pub(crate) struct LiveTurn {
+    pub request: TurnRequest,
+    /// Fires when the runner is to stop. It also fires when the runner has returned, for the tasks that it left behind.
+    pub cancellation: CancellationToken,
+    /// Unlike `cancellation`, this is set only if the turn is ended from outside.
+    pub(super) stopped: SetOnce<()>,
+    pub span: Span,
+    pub clock: WorkClock,
+    pub parking: Parking,
+    pub unrecorded: Unrecorded,
+    /// The agent's own workspace, once the run has found or planned it.
+    pub worktree: OnceLock<Box<Worktree>>,
+    pub hold: WorkspaceLock,
+    pub output_so_far: Mutex<Option<ReadText>>,
+    pub stderr_so_far: Mutex<Option<ReadText>>,
+    pub(super) secrets: OnceLock<Secrets>,
+    /// The names of this run's steps, sleeps, asks and groups.
+    pub names: Mutex<BTreeSet<Text>>,
+    pub(in crate::session) replay: Replay,
+    last_heartbeat: AtomicU64,
+    has_begun: AtomicBool,
+    has_exited: AtomicBool,
+    is_disowned: AtomicBool,
+}
+
+impl LiveTurn {
+    pub fn new(mut request: TurnRequest, span: Span) -> Self {
+        Self {
+            cancellation: CancellationToken::new(),
+            stopped: SetOnce::new(),
+            span,
+            clock: WorkClock::start(),
+            parking: Parking::default(),
+            unrecorded: Unrecorded::default(),
+            worktree: OnceLock::new(),
+            hold: WorkspaceLock::default(),
+            output_so_far: Mutex::default(),
+            stderr_so_far: Mutex::default(),
+            secrets: OnceLock::new(),
+            names: Mutex::default(),
+            replay: Replay::take_from(&mut request),
+            last_heartbeat: AtomicU64::new(0),
+            has_begun: AtomicBool::new(false),
+            has_exited: AtomicBool::new(false),
+            is_disowned: AtomicBool::new(false),
+            request,
+        }
+    }
+
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.request.profile.limit(&self.request.limits, limit)
+    }
+
+    pub fn heartbeat(&self, now: Timestamp) {
+        self.last_heartbeat.fetch_max(now.as_millis(), SeqCst);
+    }
+
+    pub fn last_heartbeat(&self) -> Timestamp {
+        Timestamp::from_millis(self.last_heartbeat.load(SeqCst))
+    }
+
+    /// Asks the runner to stop, and cuts its save short.
+    pub fn stop(&self) {
+        let _ = self.stopped.set(());
+        self.cancellation.cancel();
+    }
+
+    /// Notes that a Manager has taken the run on. From now on, the run is lost if that Manager dies.
+    pub fn begin(&self) {
+        self.has_begun.store(true, SeqCst);
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(SeqCst)
+    }
+
+    /// Notes that the runner has gone, and gives whether that had been noted before.
+    pub(super) fn mark_exited(&self) -> bool {
+        self.has_exited.swap(true, SeqCst)
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.has_exited.load(SeqCst)
+    }
+
+    /// Notes that the run's worker is leaving or has lost its lease. Whatever the runner says or returns no longer counts.
+    pub fn disown(&self) {
+        self.is_disowned.store(true, SeqCst);
+    }
+
+    pub fn is_disowned(&self) -> bool {
+        self.is_disowned.load(SeqCst)
+    }
+}

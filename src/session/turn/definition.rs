@@ -1,0 +1,86 @@
+//! The type [`Turn`], and the private methods that all its groups of methods use.
+
+use std::{fmt, sync::Arc};
+
+use serde::Serialize;
+
+use crate::{
+    AgentSpec, Error, Limit, Message, Result, Text, json,
+    lifecycle::Verb,
+    session::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, verbs::Session},
+    spec::limits,
+};
+
+/// A saved value may be this many times as long as a text. So it can hold a message of the greatest size, with its escapes
+/// and more beside it.
+const TEXTS_PER_VALUE: u64 = 4;
+
+/// One run of an agent's [`Runner`](crate::Runner): its input, its pinned spec, and ways to act and to report.
+///
+/// A simple runner needs only [`input`](Self::input). The other methods come in groups:
+///
+/// | Group | Start with |
+/// |---|---|
+/// | [Who the agent is](#who-the-agent-is) | [`spec`](Self::spec), [`attempt`](Self::attempt), [`session`](Self::session) |
+/// | [Input and inbox](#input-and-inbox) | [`input`](Self::input), [`task`](Self::task), [`take_messages`](Self::take_messages) |
+/// | [What the agent says](#what-the-agent-says) | [`say`](Self::say), [`progress`](Self::progress), [`emit`](Self::emit) |
+/// | [Notes and the transcript](#notes-and-the-transcript) | [`note`](Self::note), [`notes`](Self::notes) |
+/// | [How the turn ends](#how-the-turn-ends) | [`cancelled`](Self::cancelled), [`finish`](Self::finish) |
+/// | [Folder and programs](#folder-and-programs) | [`dir`](Self::dir), [`command`](Self::command) |
+/// | [Secrets](#secrets) | [`mask`](Self::mask) |
+/// | [Permissions](#permissions) | [`check_tool`](Self::check_tool) |
+/// | [Budget](#budget) | [`check_budget`](Self::check_budget), [`record_usage`](Self::record_usage) |
+/// | [Steps and sleeps](#steps-and-sleeps) | [`step`](Self::step), [`sleep`](Self::sleep) |
+/// | [Children](#children) | [`spawn_group`](Self::spawn_group), [`call`](Self::call) |
+/// | [Asking a person](#asking-a-person) | [`approve`](Self::approve), [`question`](Self::question) |
+/// | [Gates](#gates) | [`enter`](Self::enter) |
+///
+/// The async methods are calls of the turn's [`Session`], and can fail as those do. Each returns only once what it did is
+/// durable. A clone of a `Turn` is another handle on the same run.
+#[derive(Clone)]
+pub struct Turn {
+    pub(crate) live: Arc<LiveTurn>,
+    pub(super) session: Session,
+    pub(super) spec: Arc<AgentSpec>,
+    pub(super) message: Message,
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let request = &self.live.request;
+        f.debug_struct("Turn").field("agent", &request.run.agent).field("id", &request.turn).finish_non_exhaustive()
+    }
+}
+
+impl Turn {
+    /// Gives `None` if the run's request has no spec or no input, which only a damaged journal can cause.
+    pub(crate) fn new(tree: TreeHandle, live: Arc<LiveTurn>) -> Option<Self> {
+        Some(Self {
+            spec: live.request.profile.spec()?.clone(),
+            message: live.request.input.first()?.clone(),
+            session: Session::new(SessionCaller::in_turn(tree, live.clone())),
+            live,
+        })
+    }
+
+    pub(crate) fn tree(&self) -> &TreeHandle {
+        &self.session.caller.tree
+    }
+
+    /// Makes a call whose reply says nothing more than that it succeeded.
+    pub(super) async fn perform(&self, verb: Verb) -> Result<()> {
+        self.session.act(verb).await?;
+        Ok(())
+    }
+
+    /// Writes a value as JSON that can be stored and read back. `what` is what the errors call the value.
+    pub(crate) fn to_json<T: Serialize + ?Sized>(&self, what: &str, value: &T) -> Result<Text> {
+        let value =
+            serde_json::to_value(value).map_err(|error| Error::invalid(format!("{what} is not JSON: {error}")))?;
+        json::check_depth(what, &value)?;
+        let json = value.to_string();
+        let most_bytes = self.live.limit(Limit::MaxTextBytes).saturating_mul(TEXTS_PER_VALUE);
+        limits::check(Limit::MaxTextBytes, most_bytes, json.len())?;
+        Ok(json.into())
+    }
+}

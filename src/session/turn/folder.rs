@@ -1,0 +1,93 @@
+//! The folder that a turn works in, and starting a program there.
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::definition::Turn;
+use crate::{
+    Result, Workspace,
+    lifecycle::{Location, Verb},
+    session::live_turn::folder_within,
+    worktree::{REPOSITORY_VARIABLES, Worktree},
+};
+
+/// # Folder and programs
+///
+/// These methods say where the agent works, and start programs there.
+impl Turn {
+    /// The folder that the agent works in, with its `cwd` applied. The folder is in the agent's own workspace if it has
+    /// one, else in the nearest ancestor's workspace, and else in this process's folder.
+    pub fn dir(&self) -> PathBuf {
+        match self.live.worktree.get() {
+            Some(worktree) => worktree.dir(),
+            None => self.dir_without_worktree(),
+        }
+    }
+
+    /// The agent's own workspace, as it was when this run began. An ancestor's workspace does not count.
+    pub fn workspace(&self) -> Option<&Workspace> {
+        self.live.worktree.get().map(|worktree| &worktree.workspace)
+    }
+
+    /// Why the [workspace](Self::workspace) could not be saved, if that is the reason for this run. The runner had already
+    /// done this turn, and a [`retry`](crate::Session::retry) could not save the workspace as it was. The runner should mend
+    /// that.
+    pub fn unsaved_work(&self) -> Option<&str> {
+        let carried = self.live.request.carried.as_ref()?;
+        Some(&carried.unsaved.as_ref()?.why)
+    }
+
+    /// A command that starts in the agent's [folder](Self::dir), with the agent's `env`, `SUBAGENTS_AGENT_ID` and
+    /// `SUBAGENTS_TURN_ID`. The command inherits all other variables, including [the store's](Self::store_variables).
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        let dir = self.dir();
+        if dir != Path::new(".") {
+            command.current_dir(&dir);
+            command.env("PWD", std::path::absolute(&dir).unwrap_or(dir));
+        }
+        if self.live.worktree_in_use().is_some() {
+            // These variables would point git at another repository than the workspace.
+            for name in REPOSITORY_VARIABLES {
+                command.env_remove(name);
+            }
+        }
+        for (name, value) in self.live.env() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.env("SUBAGENTS_AGENT_ID", self.agent_id().to_string());
+        command.env("SUBAGENTS_TURN_ID", self.id().to_string());
+        command
+    }
+
+    /// Has all later turns of the agent run on this machine. Call this if the agent keeps something here that those turns
+    /// need. An agent with a workspace of its own stays on its machine without this call.
+    pub async fn stay_on_this_machine(&self) -> Result<()> {
+        let machine = self.tree().common().machine.clone();
+        let store_has_one_machine = machine.is_none();
+        let stays_already =
+            self.workspace().is_some() || self.location().is_some_and(|location| location.machine == machine);
+        if store_has_one_machine || stays_already {
+            return Ok(());
+        }
+        self.perform(Verb::Place { machine, checkout: None, workspace: None }).await
+    }
+
+    pub(super) fn location(&self) -> Option<&Location> {
+        self.live.request.location.as_deref()
+    }
+
+    /// The folder that the agent would work in if it had no workspace of its own.
+    pub(super) fn dir_without_worktree(&self) -> PathBuf {
+        let cwd_of_spawn = self.location().and_then(|location| location.cwd.as_deref());
+        let cwd = cwd_of_spawn.or(self.spec.cwd.as_deref());
+        let inherited = self.live.inherited_worktree();
+        folder_within(inherited.as_ref().map(Worktree::dir), cwd)
+    }
+}

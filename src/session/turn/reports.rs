@@ -1,0 +1,55 @@
+//! What an agent tells others while it works.
+
+use super::definition::Turn;
+use crate::{Activity, Error, Result, Text, lifecycle::Verb};
+
+/// # What the agent says
+///
+/// These methods tell the parent, and whoever watches, how the work is going.
+impl Turn {
+    /// Records something that the agent says on the way. If the turn is cut short, the last such text is kept as its
+    /// output.
+    ///
+    /// # Errors
+    /// [`Error::OverLimit`] if the text is too long, or is forwarded to a full inbox.
+    pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
+        self.perform(Verb::Say(Text::new(text))).await
+    }
+
+    /// Records a line of progress, for whoever watches. Secrets in the line are [masked](Self::mask).
+    ///
+    /// # Errors
+    /// [`Error::OverLimit`] if the text is too long.
+    pub async fn progress(&self, text: impl AsRef<str>) -> Result<()> {
+        let masked = self.mask(text.as_ref()).into();
+        self.perform(Verb::Progress(masked)).await
+    }
+
+    /// Shows what the agent is doing. This never blocks, so it can be called for each token.
+    ///
+    /// [Subscribers](crate::Session::activity) get the piece at once. About once a second, the pieces that have come since
+    /// the last such record are merged, and the newest 32 KiB of them go to the journal.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the piece has more than [`Activity::MAX_BYTES`].
+    pub fn emit(&self, activity: impl Into<Activity>) -> Result<()> {
+        let activity = activity.into();
+        let bytes = activity.bytes();
+        let most = Activity::MAX_BYTES;
+        if bytes > most {
+            return Err(Error::invalid(format!(
+                "a piece of activity has {bytes} bytes, and the limit is {most}; emit it in parts"
+            )));
+        }
+        self.heartbeat();
+        self.tree().subscribers().publish(self.agent_id(), &activity);
+        self.live.unrecorded.add(activity, self.live.secrets(self.tree()));
+        Ok(())
+    }
+
+    /// Tells [diagnostics](crate::Session::diagnostics) that the runner is alive. This writes nothing to the store, and
+    /// does not move a deadline.
+    pub fn heartbeat(&self) {
+        self.live.heartbeat(self.tree().common().store.now());
+    }
+}
