@@ -1,19 +1,25 @@
-//! Asks whose answer is the value of the call.
+//! The asks that wait for a person, and return the answer.
 
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::name::Name;
+use super::{ask_name::AskName, name::ClaimedName};
 use crate::{
     Ask, Error, Result, Text, Turn, json,
-    lifecycle::{Caller, Command, Save, Saved, Verb},
+    lifecycle::{Caller, Command, Saved, Verb},
     session::Awaited,
     text::quote,
 };
 
+/// # Asking a person
+///
+/// These methods store a question, wait until a person has answered it, and return the answer.
 impl Turn {
-    /// Asks a person to approve `name`, and shows them `subject` as JSON. It suspends as [`sleep`](Self::sleep) does.
+    /// Asks a person to approve `name`, and shows them `subject` as JSON.
+    ///
+    /// The person is asked once: a later run of this turn gets the saved answer. While the ask is open, the turn is
+    /// suspended as in a [`sleep`](Self::sleep).
     ///
     /// # Errors
     /// [`Error::Refused`] for a no, or for no answer in time; [`Error::NotAllowed`] unless this is the root or a spec
@@ -26,12 +32,19 @@ impl Turn {
         let name = name.as_ref().to_owned();
         let subject = self.to_json("the subject", subject);
         async move {
-            let is_approved = self.answer_to(&name, Ask::confirm(format!("Approve {name}? {}", subject?))).await?;
-            if is_approved { Ok(()) } else { Err(Error::Refused { name, timed_out: false }) }
+            let subject = subject?;
+            let ask = Ask::confirm(format!("Approve {name}? {subject}"));
+            let is_approved: bool = self.ask_once(&name, ask).await?;
+            if !is_approved {
+                return Err(Error::Refused { name, timed_out: false });
+            }
+            Ok(())
         }
     }
 
-    /// Asks a person for a `T`. An answer that does not fit its schema is turned away, and the ask stays open.
+    /// Asks a person for a `T`. An answer that does not fit the schema of `T` is turned away, and the ask stays open.
+    ///
+    /// As with [`approve`](Self::approve), the person is asked once, and the turn is suspended meanwhile.
     ///
     /// # Errors
     /// As for [`approve`](Self::approve), or [`Error::TypeMismatch`] if the saved answer is no `T`.
@@ -40,11 +53,11 @@ impl Turn {
         name: impl AsRef<str>,
         prompt: impl AsRef<str>,
     ) -> Result<T> {
-        self.answer_to(name.as_ref(), Ask::new(prompt, json::schema_of::<T>())).await
+        self.ask_once(name.as_ref(), Ask::new(prompt, json::schema_of::<T>())).await
     }
 
-    /// Waits for the answer with the runner alive, for one that holds a process or a connection. The agent stays
-    /// `running` and keeps its place under its parent's cap, and its default deadline stops.
+    /// Asks a person, and keeps the runner alive until they answer. Use this in a runner that holds a process or a
+    /// connection. The agent stays `running` and keeps its place under its parent's cap, and its default deadline stops.
     ///
     /// The ask ends if the future is dropped or the run is lost.
     ///
@@ -53,31 +66,40 @@ impl Turn {
     /// [`Error::NotAllowed`] as for [`approve`](Self::approve).
     pub async fn ask_in_place(&self, ask: Ask) -> Result<Value> {
         json::check_depth("the JSON Schema", ask.schema())?;
-        let caller = &self.session().caller;
-        // No name of a user's has a control character.
-        let name: Text = format!("\t{}.{}", self.live.request.run.start, caller.tree.common().next_number()).into();
+        let name =
+            AskName::InPlace { run_start: self.live.request.run.start, number: self.tree().common().next_number() };
+        let stored_name = name.to_stored();
         let _hold = self.live.parking.hold();
-        let _withdraw = WithdrawOnDrop { turn: self, name: name.clone() };
+        let _withdraw = WithdrawOnDrop { turn: self, stored_name: stored_name.clone() };
         let prompt = ask.prompt().to_owned();
-        caller.act(Verb::Save { name: name.clone(), what: Save::Ask { ask, in_place: true } }).await?;
-        read_answer(&prompt, caller.wait(Verb::AwaitAnswer(name)).await?.saved()?)
+        self.session().act(Verb::Save { name: stored_name.clone(), what: name.opening(ask) }).await?;
+        let saved = self.await_answer(stored_name).await?;
+        read_answer(&prompt, saved)
     }
 
-    async fn answer_to<T: DeserializeOwned>(&self, name: &str, ask: Ask) -> Result<T> {
+    /// Opens the ask unless an earlier run did, and gives its answer.
+    async fn ask_once<T: DeserializeOwned>(&self, name: &str, ask: Ask) -> Result<T> {
         json::check_depth("the JSON Schema", ask.schema())?;
-        let claimed = Name::claim(self, name)?;
-        let mut saved = claimed.save(Save::Ask { ask, in_place: false }).await?;
-        if let Saved::Ask(_) = saved {
-            let _wish = self.live.parking.wait_for(Awaited::Answer(claimed.text.clone()));
-            // Most runs are dropped here. One that has more under way waits in place.
+        let claimed = ClaimedName::claim(self, name)?;
+        let ask_name = AskName::Chosen(claimed.text.clone());
+        let mut saved = claimed.save(ask_name.opening(ask)).await?;
+        let is_still_open = matches!(saved, Saved::Ask(_));
+        if is_still_open {
+            let _wait = self.live.parking.wait_for(Awaited::Answer(ask_name.to_stored()));
+            // Most runs are parked at this point. A run that has more under way goes on, and waits in place.
             tokio::task::yield_now().await;
-            saved = self.session().caller.wait(Verb::AwaitAnswer(claimed.text.clone())).await?.saved()?;
+            saved = self.await_answer(ask_name.to_stored()).await?;
         }
         claimed.keep();
         read_answer(name, saved)
     }
+
+    async fn await_answer(&self, stored_name: Text) -> Result<Saved> {
+        self.session().caller.wait(Verb::AwaitAnswer(stored_name)).await?.saved()
+    }
 }
 
+/// `name` is what the errors call the ask.
 fn read_answer<T: DeserializeOwned>(name: &str, saved: Saved) -> Result<T> {
     match saved {
         Saved::Answer(Some(json)) => serde_json::from_str(&json).map_err(|error| Error::TypeMismatch {
@@ -89,15 +111,15 @@ fn read_answer<T: DeserializeOwned>(name: &str, saved: Saved) -> Result<T> {
     }
 }
 
-/// To withdraw an ask that has ended does nothing.
+/// Withdraws an ask when its caller stops waiting. If the ask has already ended, that does nothing.
 struct WithdrawOnDrop<'a> {
     turn: &'a Turn,
-    name: Text,
+    stored_name: Text,
 }
 
 impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
-        let withdraw = Command::Act(Caller::Turn(self.turn.live.request.run), Verb::WithdrawAsk(self.name.clone()));
-        self.turn.session().caller.tree.cast(withdraw);
+        let caller = Caller::Turn(self.turn.live.request.run);
+        self.turn.tree().cast(Command::Act(caller, Verb::WithdrawAsk(self.stored_name.clone())));
     }
 }

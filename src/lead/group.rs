@@ -7,26 +7,27 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
-    name::Name,
+    name::ClaimedName,
     typed::{Call, output_of},
 };
 use crate::{
-    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Text, Turn, lifecycle::Verb, summarize, text::quote,
+    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Text, Turn, TurnId, lifecycle::Verb, summarize,
+    text::quote,
 };
 
 /// One member's result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Keyed<T> {
-    /// The [key](Call::key) of its call.
+    /// The [key](Call::key) of the child's call.
     pub key: String,
-    /// The child.
+    /// The child's id.
     pub id: AgentId,
-    /// What it gave.
+    /// What the child gave.
     pub value: T,
 }
 
-/// The children of one [`Turn::spawn_group`]. Each way to read it gives the same again in a later run of the turn.
+/// The children of one [`Turn::spawn_group`]. A later run of the turn reads the same results in the same order.
 ///
 /// Reading waits in place, with the turn's slot lent. An ending that has been read does not run the lead again.
 #[must_use = "a lead that returns without reading its group is run again for each ending"]
@@ -35,13 +36,15 @@ pub struct Group<O> {
     name: Text,
     ids: Vec<AgentId>,
     members: HashMap<AgentId, Member>,
-    /// How many endings have been fetched, of which `fresh` are the last.
+    /// How many endings have been fetched from the tree.
     fetched: usize,
-    fresh: VecDeque<Child>,
+    /// The endings that have been fetched and not yet given to the reader, oldest first.
+    unread: VecDeque<Child>,
     output: PhantomData<fn() -> O>,
 }
 
 struct Member {
+    /// The index of the member's call.
     place: usize,
     key: Text,
 }
@@ -52,8 +55,12 @@ impl<O> fmt::Debug for Group<O> {
     }
 }
 
+/// # Children
+///
+/// These methods spawn children once, however often the turn is run.
 impl Turn {
-    /// Spawns these children in one commit, unless an earlier run of this turn did under `name`.
+    /// Spawns these children in one commit. If an earlier run of this turn spawned them under `name`, this gives the same
+    /// children again.
     ///
     /// # Errors
     /// [`Error::NameReused`], [`Error::KeyConflict`] if an earlier run made another call under one of the keys, or as
@@ -67,12 +74,12 @@ impl Turn {
         C: Into<Call<O>>,
         L: IntoIterator<Item = C>,
     {
-        let name = Name::claim(self, name.as_ref());
+        let name = ClaimedName::claim(self, name.as_ref());
         let requests: Result<Vec<Spawn>> = calls.into_iter().map(|call| call.into().into_spawn()).collect();
         async move {
             let name = name?;
             let mut requests = requests?;
-            let keys = self.enrol(&name.text, &mut requests)?;
+            let keys = self.make_members(&name.text, &mut requests)?;
             let ids = self.session().spawn_all(requests).await?;
             let members = keys.into_iter().enumerate().map(|(place, key)| Member { place, key });
             let group = Group {
@@ -81,7 +88,7 @@ impl Turn {
                 members: ids.iter().copied().zip(members).collect(),
                 ids,
                 fetched: 0,
-                fresh: VecDeque::new(),
+                unread: VecDeque::new(),
                 output: PhantomData,
             };
             name.keep();
@@ -98,12 +105,13 @@ impl Turn {
         name: impl AsRef<str>,
         call: impl Into<Call<O>>,
     ) -> Result<O> {
-        let mut results = self.spawn_group(name, [call]).await?.all().await?;
-        results.pop().map(|only| only.value).ok_or(Error::TurnEnded)
+        let group = self.spawn_group(name, [call]).await?;
+        let only_result = group.all().await?.pop().ok_or(Error::TurnEnded)?;
+        Ok(only_result.value)
     }
 
     /// Makes each request a member of the group, and gives the keys that they have there.
-    fn enrol(&self, group: &Text, requests: &mut [Spawn]) -> Result<Vec<Text>> {
+    fn make_members(&self, group: &Text, requests: &mut [Spawn]) -> Result<Vec<Text>> {
         let mut keys = Vec::new();
         let mut seen = HashSet::default();
         for (place, request) in requests.iter_mut().enumerate() {
@@ -112,13 +120,19 @@ impl Turn {
                 let twice = format!("two calls of the group {} have the key {}", quote(group), quote(&key));
                 return Err(Error::invalid(format!("{twice}; give each its own")));
             }
-            request.input.key = Some(json!([self.id(), group, key]).to_string().into());
+            request.input.key = Some(spawn_key(self.id(), group, &key));
             request.name.get_or_insert_with(|| format!("{group} {key}").into());
             request.details.get_or_insert_default().group = Some(group.clone());
             keys.push(key);
         }
         Ok(keys)
     }
+}
+
+/// The [key](Spawn::key) that a member is spawned with, by which a later run of the turn finds the same child. It is a
+/// stored format.
+fn spawn_key(turn: TurnId, group: &Text, key_in_group: &Text) -> Text {
+    json!([turn, group, key_in_group]).to_string().into()
 }
 
 impl<O: DeserializeOwned + 'static> Group<O> {
@@ -136,10 +150,13 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         while let Some(Keyed { key, id, value }) = self.next().await? {
             match value {
                 Ok(value) => results.push(Keyed { key, id, value }),
-                Err(error) => return self.cancel().await.and(Err(error)),
+                Err(error) => {
+                    self.cancel().await?;
+                    return Err(error);
+                }
             }
         }
-        results.sort_by_key(|result| self.members.get(&result.id).map(|member| member.place));
+        results.sort_by_key(|result| self.place_of(result.id));
         Ok(results)
     }
 
@@ -151,27 +168,28 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         let mut results = Vec::new();
         let mut possible = self.ids.len();
         let mut cause = None;
-        while results.len() < needed
-            && possible >= needed
-            && let Some(Keyed { key, id, value }) = self.next().await?
-        {
+        while results.len() < needed && possible >= needed {
+            let Some(Keyed { key, id, value }) = self.next().await? else { break };
             match value {
                 Ok(value) => results.push(Keyed { key, id, value }),
                 Err(error) => {
                     possible -= 1;
-                    cause.get_or_insert(error.to_string());
+                    cause.get_or_insert_with(|| error.to_string());
                 }
             }
         }
         self.cancel().await?;
-        if results.len() < needed { Err(Error::QuorumUnreachable { needed, possible, cause }) } else { Ok(results) }
+        if results.len() < needed {
+            return Err(Error::QuorumUnreachable { needed, possible, cause });
+        }
+        Ok(results)
     }
 
-    /// What became of each, once all have ended. A child's [`key`](Child::key) is that of its call.
+    /// What became of each child, once all have ended. A child's [`key`](Child::key) is that of its call.
     pub async fn settled(mut self) -> Result<Outcome> {
         self.fetch(self.ids.len()).await?;
-        let mut children = Vec::from(self.fresh);
-        children.sort_by_key(|child| self.members.get(&child.id).map(|member| member.place));
+        let mut children = Vec::from(std::mem::take(&mut self.unread));
+        children.sort_by_key(|child| self.place_of(child.id));
         Ok(summarize(children))
     }
 
@@ -180,31 +198,37 @@ impl<O: DeserializeOwned + 'static> Group<O> {
     where
         O: Send,
     {
-        let next = async |mut group: Self| Ok(group.next().await?.map(|result| (result, group)));
+        let next = async |mut group: Self| match group.next().await? {
+            Some(result) => Ok(Some((result, group))),
+            None => Ok(None),
+        };
         Feed::new(futures_util::stream::try_unfold(self, next))
     }
 
-    /// Cancels those that have not ended, and is done with the group.
+    /// Cancels the children that have not ended. No ending of the group runs the lead again afterwards.
     pub async fn cancel(self) -> Result<()> {
-        self.session.act(Verb::CancelGroup(self.name)).await.map(drop)
+        self.session.act(Verb::CancelGroup(self.name)).await?;
+        Ok(())
     }
 
+    fn place_of(&self, child: AgentId) -> Option<usize> {
+        self.members.get(&child).map(|member| member.place)
+    }
+
+    /// Waits for the next member to end. Gives `None` once all have been read.
     async fn next(&mut self) -> Result<Option<Keyed<Result<O>>>> {
-        if self.fresh.is_empty() && self.fetched < self.ids.len() {
+        if self.unread.is_empty() && self.fetched < self.ids.len() {
             self.fetch(self.fetched + 1).await?;
         }
-        let keyed = |child: Child| Keyed {
-            key: child.key().unwrap_or_default().into(),
-            id: child.id,
-            value: output_of(&child),
-        };
-        Ok(self.fresh.pop_front().map(keyed))
+        let Some(child) = self.unread.pop_front() else { return Ok(None) };
+        Ok(Some(Keyed { key: child.key().unwrap_or_default().into(), id: child.id, value: output_of(&child) }))
     }
 
-    /// Waits until `needed` have ended in all.
+    /// Waits until `needed` members have ended in all, and adds the new endings to `unread`.
     async fn fetch(&mut self, needed: usize) -> Result<()> {
         let read = Verb::ReadGroup { name: self.name.clone(), from: self.fetched, needed };
-        for child in self.session.caller.wait(read).await?.selection()?.children {
+        let ended = self.session.caller.wait(read).await?.selection()?.children;
+        for child in ended {
             let Some(member) = self.members.get(&child.id) else {
                 return Err(Error::invalid(format!(
                     "an earlier run of this turn gave the group {} other calls; make its list in a step",
@@ -212,7 +236,7 @@ impl<O: DeserializeOwned + 'static> Group<O> {
                 )));
             };
             self.fetched += 1;
-            self.fresh.push_back(Child { key: Some(member.key.clone()), ..child });
+            self.unread.push_back(Child { key: Some(member.key.clone()), ..child });
         }
         Ok(())
     }

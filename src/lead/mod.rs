@@ -1,13 +1,19 @@
 //! Leads in straight-line code: the methods of [`Turn`](crate::Turn) that save their result under a name, so that a
 //! runner can be run again from the top and do nothing twice.
 
-mod asks;
-mod gates;
-mod group;
+mod ask_name;
 mod name;
 mod permit;
-mod steps;
 mod typed;
+
+// These add methods to `Turn`. Its page shows them in this order, and the empty lines keep rustfmt from sorting them.
+mod steps;
+
+mod group;
+
+mod asks;
+
+mod gates;
 
 pub use self::{
     group::{Group, Keyed},

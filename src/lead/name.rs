@@ -8,14 +8,18 @@ use crate::{
 
 const MAX_BYTES: usize = 200;
 
-/// Dropped before it is [kept](Self::keep), it is free again, so that a step that failed can be tried in a loop.
-pub(super) struct Name<'a> {
+/// A name that is in use in this run.
+///
+/// If the claim is dropped before it is [kept](Self::keep), the name is free again. So a step that failed can be tried
+/// again in a loop.
+pub(super) struct ClaimedName<'a> {
     turn: &'a Turn,
     pub text: Text,
     is_kept: bool,
 }
 
-impl<'a> Name<'a> {
+impl<'a> ClaimedName<'a> {
+    /// Fails if the name is not valid, or if this run is already using it.
     pub fn claim(turn: &'a Turn, name: &str) -> Result<Self> {
         if name.is_empty() || name.len() > MAX_BYTES || name.contains(char::is_control) {
             let rule = format!("needs 1 to {MAX_BYTES} bytes, with no control character");
@@ -25,36 +29,39 @@ impl<'a> Name<'a> {
             )));
         }
         let text = Text::new(name);
-        if !turn.live.names.lock().insert(text.clone()) {
+        let was_free = turn.live.names.lock().insert(text.clone());
+        if !was_free {
             return Err(Error::NameReused { name: name.into() });
         }
         Ok(Self { turn, text, is_kept: false })
     }
 
-    /// What an earlier run saved under it.
-    pub fn earlier(&self) -> Option<Saved> {
-        self.turn.live.request.carried.as_ref()?.saved.get(&self.text).cloned()
+    /// What an earlier run of the turn saved under this name.
+    pub fn saved_earlier(&self) -> Option<Saved> {
+        let carried = self.turn.live.request.carried.as_ref()?;
+        carried.saved.get(&self.text).cloned()
     }
 
-    /// Gives what the name stands for afterwards. That is not `what` if it was saved before.
+    /// Saves `what`, unless something was saved under this name before. Gives what the name stands for afterwards.
     pub async fn save(&self, what: Save) -> Result<Saved> {
-        match self.earlier() {
+        match self.saved_earlier() {
             Some(saved) => Ok(saved),
             None => self.turn.session().act(Verb::Save { name: self.text.clone(), what }).await?.saved(),
         }
     }
 
+    /// Keeps the name in use for the rest of the run.
     pub fn keep(mut self) {
         self.is_kept = true;
     }
 
-    /// An earlier run used it for another kind of thing.
-    pub fn reused(&self) -> Error {
+    /// The error for a name that an earlier run used for another kind of thing.
+    pub fn reuse_error(&self) -> Error {
         Error::NameReused { name: self.text.to_string() }
     }
 }
 
-impl Drop for Name<'_> {
+impl Drop for ClaimedName<'_> {
     fn drop(&mut self) {
         if !self.is_kept {
             self.turn.live.names.lock().remove(&self.text);

@@ -14,17 +14,21 @@ use crate::{
 };
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// The first pause after "too many requests", if the service names none.
 const FIRST_THROTTLED_MS: u64 = 1_000;
+/// The first pause after a usage limit, if the service names none.
 const FIRST_LIMITED_MS: u64 = 4_000;
-/// Of a service's words, which are stored with each turn that waits.
+/// How much is kept of a service's reason for a limit. The reason is stored with each turn that waits.
 const WHY_BYTES: usize = 300;
+/// How much is kept of the reason for a refusal.
 const REFUSAL_BYTES: usize = 2_000;
 
-/// Leave to pass a gate. Dropping it gives it back, as does the death of its process.
+/// A turn's right to pass a gate. The permit is given back when it is dropped, or when its process dies.
 #[must_use = "a permit is given back when it is dropped"]
 pub struct Permit {
     grant: Grant,
     holder: Turn,
+    /// The gatekeeper has been told what the holder found out about the service.
     has_verdict: AtomicBool,
 }
 
@@ -33,15 +37,16 @@ impl Permit {
         Self { grant, holder, has_verdict: AtomicBool::new(false) }
     }
 
-    /// Has the gate give no permit, to anybody, for this long, and at most five minutes.
+    /// Pauses the gate, so that it gives no permit to anybody for this long. A pause lasts at most five minutes.
     pub fn pause_gate(&self, time: Duration) {
         self.grant.send(Request::Pause { ms: millis(time.min(LONGEST_PAUSE)) });
     }
 
-    /// Says that the service works. If it had a limit, the turns that wait for it now follow, without waiting for this
-    /// permit to be dropped.
+    /// Says that the service works. If the service had a limit, the turns that wait for it now follow, without
+    /// waiting for this permit to be dropped.
     pub fn succeeded(&self) {
-        if !self.has_verdict.swap(true, SeqCst) {
+        let had_verdict = self.has_verdict.swap(true, SeqCst);
+        if !had_verdict {
             self.holder.live.parking.note_successful_call();
             self.grant.send(Request::Verdict { permit: self.grant.number, verdict: Verdict::Works });
         }
@@ -53,33 +58,33 @@ impl Permit {
     /// long each time, up to five minutes.
     pub fn limited(self, resets_in: Option<Duration>, why: &str) {
         let report = self.report(resets_in, FIRST_LIMITED_MS, why);
-        self.end(Verdict::Limited(report));
+        self.give_back(Verdict::Limited(report));
     }
 
     /// Like [`limited`](Self::limited), for "too many requests". The first pause is a second, and this process then
     /// makes half as many calls at once. Successes raise that number again.
     pub fn throttled(self, retry_after: Option<Duration>, why: &str) {
         let report = self.report(retry_after, FIRST_THROTTLED_MS, why);
-        self.end(Verdict::Throttled(report));
+        self.give_back(Verdict::Throttled(report));
     }
 
     /// Says that waiting will not help, as after a failed login. For half a minute, [`Turn::enter_service`] fails with
     /// `why` in this process.
     pub fn refuse_all(self, why: &str) {
-        let why = self.to_store(why, REFUSAL_BYTES);
-        self.end(Verdict::Refused(why));
+        let why = self.mask_and_cut(why, REFUSAL_BYTES);
+        self.give_back(Verdict::Refused(why));
     }
 
     fn report(&self, pause: Option<Duration>, first_guess_ms: u64, why: &str) -> Report {
-        Report { why: self.to_store(why, WHY_BYTES), named_ms: pause.map(millis), first_guess_ms }
+        Report { why: self.mask_and_cut(why, WHY_BYTES), named_ms: pause.map(millis), first_guess_ms }
     }
 
-    fn to_store(&self, why: &str, most_bytes: usize) -> Text {
+    fn mask_and_cut(&self, why: &str, most_bytes: usize) -> Text {
         let masked = self.holder.mask(why);
         head(masked.trim(), most_bytes).into()
     }
 
-    fn end(self, verdict: Verdict) {
+    fn give_back(self, verdict: Verdict) {
         self.has_verdict.store(true, SeqCst);
         self.grant.send(Request::Verdict { permit: self.grant.number, verdict });
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::name::Name;
+use super::name::ClaimedName;
 use crate::{
     Error, Result, Turn, TurnError,
     lifecycle::{Save, Saved},
@@ -14,10 +14,15 @@ use crate::{
 };
 
 /// The store's clock can jump, so a sleep that has to wait in place does so in parts.
-const LONGEST_NAP: Duration = Duration::from_secs(60);
+const LONGEST_PART: Duration = Duration::from_secs(60);
 
+/// # Steps and sleeps
+///
+/// These methods save their result under a name, so that a [lead](crate::Runner#leads) that is run again from the top
+/// does not repeat them.
 impl Turn {
-    /// Does `work` and saves its value, unless an earlier run of this turn saved one under `name`.
+    /// Does `work` and saves its value. If an earlier run of this turn saved a value under `name`, this gives that value
+    /// and does not do the work.
     ///
     /// An error is not saved. Work that a crash cuts short, before its value is durable, is done again.
     ///
@@ -37,20 +42,23 @@ impl Turn {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T, TurnError>>,
     {
-        let name = Name::claim(self, name.as_ref())?;
+        let name = ClaimedName::claim(self, name.as_ref())?;
         let _hold = self.live.parking.hold();
         let what = || format!("the value of the step {}", quote(&name.text));
-        let saved = match name.earlier() {
+        let saved = match name.saved_earlier() {
             Some(saved) => saved,
             None => {
-                let (json, reads) =
-                    step_reads::tracking(async { Ok::<_, TurnError>(self.to_json(&what(), &work().await?)?) }).await;
+                let work_to_json = async {
+                    let value = work().await?;
+                    self.to_json(&what(), &value).map_err(TurnError::from)
+                };
+                let (json, reads) = step_reads::tracking(work_to_json).await;
                 name.save(Save::Step { json: json?, reads }).await?
             }
         };
 
         // The first run reads the saved form too, so that every run goes on with the same value.
-        let Saved::Step(json) = saved else { return Err(name.reused().into()) };
+        let Saved::Step(json) = saved else { return Err(name.reuse_error().into()) };
         let value = serde_json::from_str(&json).map_err(|error| Error::TypeMismatch {
             what: what(),
             reason: format!("{error}; read it as the type that saved it, or give the step a new name"),
@@ -62,24 +70,27 @@ impl Turn {
     /// Waits until `time` after the first run that got here, through any crash.
     ///
     /// Once no step or call of the turn is under way, its runner is dropped, and the agent is `queued` with no actor.
-    /// It is then [run again from the top](crate::Runner#leads). Until then, as inside a step, it waits in place.
+    /// When the time is over, the runner is [run again from the top](crate::Runner#leads). While a step or a call is under
+    /// way, as it is for a sleep inside a step, the runner is kept and waits in place.
     ///
     /// # Errors
     /// [`Error::NameReused`].
     pub async fn sleep(&self, name: impl AsRef<str>, time: Duration) -> Result<()> {
-        let name = Name::claim(self, name.as_ref())?;
-        let Saved::Timer(until) = name.save(Save::Timer { ms: millis(time) }).await? else { return Err(name.reused()) };
+        let name = ClaimedName::claim(self, name.as_ref())?;
+        let saved = name.save(Save::Timer { ms: millis(time) }).await?;
+        let Saved::Timer(until) = saved else { return Err(name.reuse_error()) };
         loop {
-            // The journal's clock never goes back, and it is the one that wakes the agent.
-            let left = until.since(self.session().caller.tree.common().store.now().max(self.live.request.at));
+            // The journal's clock wakes the agent, and never goes back. So the time is at least that of this run's start.
+            let now = self.tree().common().store.now().max(self.live.request.at);
+            let left = until.since(now);
             if left.is_zero() {
                 name.keep();
                 return Ok(());
             }
             let _pause = self.pause_deadline();
-            let _wish = self.live.parking.wait_for(Awaited::Timer(until));
-            let nap = tokio::time::sleep(left.min(LONGEST_NAP));
-            self.cancellation().run_until_cancelled(nap).await.ok_or(Error::TurnEnded)?;
+            let _wait = self.live.parking.wait_for(Awaited::Timer(until));
+            let part = tokio::time::sleep(left.min(LONGEST_PART));
+            self.cancellation().run_until_cancelled(part).await.ok_or(Error::TurnEnded)?;
         }
     }
 }

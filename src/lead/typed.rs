@@ -33,12 +33,12 @@ pub struct AgentType<I, O> {
 }
 
 impl<I, O> AgentType<I, O> {
-    /// The type of this name.
+    /// The agent type of this name.
     pub const fn new(name: &'static str) -> Self {
         Self { name, types: PhantomData }
     }
 
-    /// Its name.
+    /// The agent type's name.
     pub const fn name(&self) -> &'static str {
         self.name
     }
@@ -54,7 +54,7 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
         if is_text::<O>() { spec } else { spec.result_schema(json::schema_of::<O>()) }
     }
 
-    /// A runner that reads the turn's [task](Turn::task) as an `I`. One that is none fails the turn.
+    /// A runner that reads the turn's [task](Turn::task) as an `I`. If the task is no `I`, the turn fails.
     pub fn runner<R, F>(&self, run: R) -> impl Runner + Clone + use<I, O, R, F>
     where
         I: DeserializeOwned,
@@ -63,8 +63,12 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
         F: Future<Output = Result<O, TurnError>> + Send + 'static,
     {
         move |turn: Turn| {
-            let running = decode(turn.task(), || "the input".into()).map(|input| run(turn, input));
-            async move { Ok(encode("the output", &running?.await?)?) }
+            let input = decode(turn.task(), || "the input".into());
+            let running = input.map(|input| run(turn, input));
+            async move {
+                let output = running?.await?;
+                Ok(encode("the output", &output)?)
+            }
         }
     }
 
@@ -73,7 +77,8 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
     where
         I: Serialize,
     {
-        Call { spawn: encode("the input", input).map(|text| Spawn::new(self.name, text)), output: PhantomData }
+        let spawn = encode("the input", input).map(|text| Spawn::new(self.name, text));
+        Call { spawn, output: PhantomData }
     }
 
     /// What a child of this type gave.
@@ -103,16 +108,18 @@ impl<I, O> fmt::Debug for AgentType<I, O> {
     }
 }
 
-/// A [`Spawn`] whose child gives an `O`. A plain one converts into a `Call<String>`.
+/// A [`Spawn`] whose child gives an `O`. A plain `Spawn` converts into a `Call<String>`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Call<O> {
+    /// An input that could not be written as JSON is reported when the call is made.
     spawn: Result<Spawn>,
     output: PhantomData<fn() -> O>,
 }
 
 impl<O> Call<O> {
-    /// See [`Spawn::key`]. In a group it need only differ from the others there. Default: its place, from 0.
+    /// See [`Spawn::key`]. In a group, a key need only differ from the other keys of that group. The default is the
+    /// call's index in the group, from 0.
     pub fn key(self, key: impl AsRef<str>) -> Self {
         self.with(|spawn| spawn.key(key))
     }
@@ -147,10 +154,14 @@ fn is_text<T: 'static>() -> bool {
 }
 
 fn encode<T: Serialize + 'static>(what: &str, value: &T) -> Result<String> {
-    match serde_json::to_value(value).map_err(|error| Error::invalid(format!("{what} is not JSON: {error}")))? {
+    let value = serde_json::to_value(value).map_err(|error| Error::invalid(format!("{what} is not JSON: {error}")))?;
+    match value {
         Value::String(text) if is_text::<T>() => Ok(text),
-        // Sorted, so that a map gives the same input in every run, and its key finds the same child.
-        value => json::check_depth(what, &value).map(|()| json::canonical(value)),
+        value => {
+            json::check_depth(what, &value)?;
+            // The fields are sorted, so that a map gives the same input in every run, and its key finds the same child.
+            Ok(json::canonical(value))
+        }
     }
 }
 
@@ -169,8 +180,13 @@ pub(super) fn output_of<O: DeserializeOwned + 'static>(child: &Child) -> Result<
         return Err(Error::invalid(reason));
     }
     let output = child.output().unwrap_or_default();
-    // The result of `finish` is JSON, even if it is a string.
-    let is_quoted = is_text::<O>() && child.stop_reason() == Some(StopReason::Finished);
-    let unquoted: Option<Text> = if is_quoted { serde_json::from_str(output).ok() } else { None };
-    decode(unquoted.as_deref().unwrap_or(output), || format!("the output of the child {}", child.id()))
+    let what = || format!("the output of the child {}", child.id());
+    // The result of `finish` is JSON, so a string comes in quotes.
+    if is_text::<O>()
+        && child.stop_reason() == Some(StopReason::Finished)
+        && let Ok(unquoted) = serde_json::from_str::<Text>(output)
+    {
+        return decode(&unquoted, what);
+    }
+    decode(output, what)
 }
