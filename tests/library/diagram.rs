@@ -27,5 +27,8 @@ fn the_table_is_as_documented() {
 fn the_docs_have_the_diagram_of_the_table() {
     let edges: String = Status::transitions().map(|(from, to)| format!("    {from} --> {to}\n")).collect();
     let diagram = format!("```mermaid\nstateDiagram-v2\n    [*] --> queued\n{edges}```\n");
-    assert!(include_str!("../../docs/lifecycle.md").contains(&diagram), "put this in docs/lifecycle.md:\n{diagram}");
+    assert!(
+        include_str!("../../docs/reference/statuses.md").contains(&diagram),
+        "put this in docs/reference/statuses.md:\n{diagram}"
+    );
 }
