@@ -27,9 +27,10 @@ pub enum Fault {
 }
 
 #[derive(Debug, Default)]
-struct Plan {
+struct FaultPlan {
     commits: u64,
     journal_reads: u64,
+    /// The fault for a commit, by the number of commits before it.
     cues: BTreeMap<u64, Fault>,
     always: Option<Fault>,
     is_stalled: bool,
@@ -39,7 +40,7 @@ struct Plan {
 #[derive(Clone)]
 pub struct FaultyStore {
     inner: Arc<dyn Store>,
-    plan: watch::Sender<Plan>,
+    plan: watch::Sender<FaultPlan>,
 }
 
 impl fmt::Debug for FaultyStore {
@@ -56,7 +57,10 @@ impl FaultyStore {
 
     /// Lets `skip` more commits pass, and spoils the one after them.
     pub fn cue(&self, skip: u64, fault: Fault) {
-        self.plan.send_modify(|plan| plan.cues.extend([(plan.commits.saturating_add(skip), fault)]));
+        self.plan.send_modify(|plan| {
+            let commits_before = plan.commits.saturating_add(skip);
+            plan.cues.insert(commits_before, fault);
+        });
     }
 
     /// Spoils every commit until [`mend`](Self::mend).
@@ -66,7 +70,11 @@ impl FaultyStore {
 
     /// Drops every cue, and lets a stalled commit go on.
     pub fn mend(&self) {
-        self.plan.send_modify(|plan| (plan.cues, plan.always, plan.is_stalled) = Default::default());
+        self.plan.send_modify(|plan| {
+            plan.cues.clear();
+            plan.always = None;
+            plan.is_stalled = false;
+        });
     }
 
     /// Completes once a commit has stalled. Cancel safe.
@@ -83,33 +91,50 @@ impl FaultyStore {
     pub fn journal_reads(&self) -> u64 {
         self.plan.borrow().journal_reads
     }
+
+    /// Counts a commit, and gives the fault that is planned for it.
+    fn begin_commit(&self) -> Option<Fault> {
+        let mut fault = None;
+        self.plan.send_modify(|plan| {
+            fault = plan.cues.remove(&plan.commits).or(plan.always);
+            plan.commits += 1;
+            if matches!(fault, Some(Fault::Stall | Fault::StallAnswer)) {
+                plan.is_stalled = true;
+            }
+        });
+        fault
+    }
+
+    async fn wait_until_mended(&self) {
+        // This fails only once the sender is dropped, and `self` holds the sender.
+        let _ = self.plan.subscribe().wait_for(|plan| !plan.is_stalled).await;
+    }
 }
 
 #[async_trait]
 impl Store for FaultyStore {
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
-        let mut fault = None;
-        self.plan.send_modify(|plan| {
-            fault = plan.cues.remove(&plan.commits).or(plan.always);
-            plan.commits += 1;
-            plan.is_stalled |= matches!(fault, Some(Fault::Stall | Fault::StallAnswer));
-        });
-        match fault {
-            Some(Fault::Refuse(kind)) => return Err(StoreError::new(kind, "the test refused this commit")),
+        match self.begin_commit() {
+            None => self.inner.commit(writes).await,
+            Some(Fault::Refuse(kind)) => Err(StoreError::new(kind, "the test refused this commit")),
             Some(Fault::LoseAnswer) => {
                 self.inner.commit(writes).await?;
-                return Err(StoreError::new(StoreErrorKind::Unavailable, "the test lost this commit's answer"));
+                Err(StoreError::new(StoreErrorKind::Unavailable, "the test lost this commit's answer"))
+            }
+            Some(Fault::Delay(time)) => {
+                tokio::time::sleep(time).await;
+                self.inner.commit(writes).await
+            }
+            Some(Fault::Stall) => {
+                self.wait_until_mended().await;
+                self.inner.commit(writes).await
             }
             Some(Fault::StallAnswer) => {
                 let answer = self.inner.commit(writes).await;
-                drop(self.plan.subscribe().wait_for(|plan| !plan.is_stalled).await);
-                return answer;
+                self.wait_until_mended().await;
+                answer
             }
-            Some(Fault::Delay(time)) => tokio::time::sleep(time).await,
-            Some(Fault::Stall) => drop(self.plan.subscribe().wait_for(|plan| !plan.is_stalled).await),
-            None => {}
         }
-        self.inner.commit(writes).await
     }
 
     async fn pages(&self, root: AgentId, after: u64, limit: usize) -> StoreResult<Vec<Page>> {

@@ -1,5 +1,7 @@
-//! Checks a tree's history against the promises of the lifecycle. It keeps books of its own, and asks the core's
-//! state only for an agent's limits and runner.
+//! Checks a tree's history against the promises of the lifecycle.
+//!
+//! The checker tracks each agent by itself, so that it does not share a mistake with the core. It asks the core's state
+//! only for an agent's limits, its queue and what it waits for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,33 +38,51 @@ pub struct Violation {
 /// # Errors
 /// The first violation.
 pub fn check_history(history: &[Record]) -> Result<(), Violation> {
-    let mut books = Books::default();
+    let mut checker = HistoryChecker::default();
     for record in history {
-        books.enter(record).map_err(|rule| Violation { position: record.position, agent: record.agent, rule })?;
+        let violation = |rule| Violation { position: record.position, agent: record.agent, rule };
+        checker.check_record(record).map_err(violation)?;
     }
-    for (&agent, account) in &books.accounts {
-        books.audit(agent, account).map_err(|rule| Violation { position: books.state.position(), agent, rule })?;
+    for (&agent, tracked) in &checker.agents {
+        let violation = |rule| Violation { position: checker.state.position(), agent, rule };
+        checker.check_final_state(agent, tracked).map_err(violation)?;
     }
     Ok(())
 }
 
-#[derive(Default)]
-struct Books {
-    state: TreeState,
-    accounts: BTreeMap<AgentId, Account>,
-    /// The tickets of those that wait for a slot, by parent and runner.
-    queues: HashMap<(Option<AgentId>, Text), BTreeMap<u64, AgentId>>,
-    seats: HashMap<Option<AgentId>, u64>,
-    slots: u64,
+/// The error says which rule is broken.
+type Checked<T = ()> = Result<T, String>;
+
+fn require(holds: bool, rule: &str) -> Checked {
+    if holds { Ok(()) } else { Err(rule.into()) }
 }
 
 #[derive(Default)]
-struct Account {
+struct HistoryChecker {
+    state: TreeState,
+    agents: BTreeMap<AgentId, TrackedAgent>,
+    /// The agents that wait for a slot, by their tickets. The lowest ticket of a queue is the next to start.
+    queues: HashMap<QueueKey, BTreeMap<u64, AgentId>>,
+    /// How many children of each parent have a runner. The root's own runner is counted under `None`.
+    runners_by_parent: HashMap<Option<AgentId>, u64>,
+    /// How many runners of the tree are not blocked in a wait.
+    slots_taken: u64,
+}
+
+/// Siblings stand in one queue if they need the same runner.
+#[derive(PartialEq, Eq, Hash)]
+struct QueueKey {
     parent: Option<AgentId>,
-    /// Host code drives it.
-    is_host: bool,
+    name: Text,
+}
+
+#[derive(Default)]
+struct TrackedAgent {
+    parent: Option<AgentId>,
+    is_driven_by_host: bool,
     status: Option<Status>,
     reason: Option<QueueReason>,
+    /// The agent's place in its queue, while it waits for a slot.
     ticket: Option<u64>,
     priority: i16,
     turns_ended: u32,
@@ -70,197 +90,234 @@ struct Account {
     has_runner: bool,
     has_slot: bool,
     working_children: usize,
+    /// The positions of the messages that the agent has not read.
     messages: BTreeSet<u64>,
+    /// The positions of its children's endings that the agent has not read.
     notices: BTreeSet<u64>,
-    /// What its last ending dropped of those two.
+    /// The messages and notices that the agent's last ending dropped. A retry brings them back.
     dropped_messages: BTreeSet<u64>,
     dropped_notices: BTreeSet<u64>,
-    /// The position of its last ending.
-    ended_at: u64,
+    last_ending_position: u64,
 }
 
-impl Account {
+impl TrackedAgent {
     fn is_working(&self) -> bool {
         self.status.is_some_and(|status| !status.is_terminal())
     }
+
+    /// Marks a message or a notice as read. It must be the oldest unread one of both kinds.
+    fn consume(&mut self, position: u64) -> Checked {
+        let was_unread = self.messages.remove(&position) || self.notices.remove(&position);
+        require(was_unread, "a message was consumed twice, or never sent")?;
+        let has_older = |unread: &BTreeSet<u64>| unread.first().is_some_and(|&oldest| oldest < position);
+        require(!has_older(&self.messages) && !has_older(&self.notices), "a message was consumed out of order")
+    }
 }
 
-fn require(holds: bool, rule: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(rule.into()) }
-}
-
-impl Books {
-    fn account(&mut self, agent: AgentId) -> &mut Account {
-        self.accounts.entry(agent).or_default()
+impl HistoryChecker {
+    fn agent(&mut self, id: AgentId) -> &mut TrackedAgent {
+        self.agents.entry(id).or_default()
     }
 
-    fn enter(&mut self, record: &Record) -> Result<(), String> {
+    fn check_record(&mut self, record: &Record) -> Checked {
         self.state.apply(record).map_err(|error| error.to_string())?;
+        let &mut TrackedAgent { has_runner: had_runner, has_slot: had_slot, .. } = self.agent(record.agent);
+        self.check_event(record)?;
+
+        let &mut TrackedAgent { parent, has_runner, has_slot, .. } = self.agent(record.agent);
+        let runners = self.runners_by_parent.entry(parent).or_default();
+        *runners = *runners + u64::from(has_runner) - u64::from(had_runner);
+        self.slots_taken = self.slots_taken + u64::from(has_slot) - u64::from(had_slot);
+
+        if let Some(ending) = record.event.ending() {
+            self.check_ending(record, ending)?;
+        }
+        if let Some(status) = record.event.status() {
+            self.check_status_change(record, status)?;
+        }
+        Ok(())
+    }
+
+    /// Checks and tracks what is particular to each kind of event.
+    fn check_event(&mut self, record: &Record) -> Checked {
         let id = record.agent;
-        let position = record.position;
-        let account = self.account(id);
-        let before = (account.has_runner, account.has_slot);
+        let agent = self.agent(id);
         match &record.event {
-            Event::Opened { spec, .. } => account.is_host = spec.is_none(),
+            Event::Opened { spec, .. } => agent.is_driven_by_host = spec.is_none(),
             Event::Spawned { details, .. } => {
-                account.parent = record.parent();
-                account.messages.insert(position);
-                let inherited = record.parent().map_or(0, |parent| self.account(parent).priority);
-                self.account(id).priority = details.as_ref().and_then(|details| details.priority).unwrap_or(inherited);
+                agent.parent = record.parent();
+                agent.messages.insert(record.position);
+                let own_priority = details.as_ref().and_then(|details| details.priority);
+                let parents_priority = record.parent().map_or(0, |parent| self.agent(parent).priority);
+                self.agent(id).priority = own_priority.unwrap_or(parents_priority);
                 self.check_parent_lives(id)?;
             }
             Event::Sent { .. } | Event::Received { .. } | Event::Answered { .. } => {
-                require(account.status.is_some_and(|status| !status.is_final()), "a message reached a final agent")?;
-                account.messages.insert(position);
+                require(agent.status.is_some_and(|status| !status.is_final()), "a message reached a final agent")?;
+                agent.messages.insert(record.position);
             }
             Event::Started { turn_id, took, .. } => {
-                require(!account.has_runner, "a runner started beside another")?;
-                require(turn_id.get() == account.turns_ended + 1, "a turn started that is not the next")?;
-                (account.has_runner, account.has_slot) = (true, true);
-                took.iter().try_for_each(|&message| account.take(message))?;
+                require(!agent.has_runner, "a runner started beside another")?;
+                require(turn_id.get() == agent.turns_ended + 1, "a turn started that is not the next")?;
+                agent.has_runner = true;
+                agent.has_slot = true;
+                if let Some(position) = *took {
+                    agent.consume(position)?;
+                }
                 self.check_parent_lives(id)?;
                 self.check_start(id)?;
             }
-            Event::Took { messages, .. } => messages.iter().try_for_each(|&message| account.take(message))?,
+            Event::Took { messages, .. } => {
+                for &position in messages {
+                    agent.consume(position)?;
+                }
+            }
             Event::Delivered { messages, .. } => {
-                for &message in messages {
-                    if !account.notices.remove(&message) {
-                        account.take(message)?;
+                for &position in messages {
+                    // A wait can give endings in any order.
+                    let was_a_notice = agent.notices.remove(&position);
+                    if !was_a_notice {
+                        agent.consume(position)?;
                     }
                 }
             }
             Event::Retried {} => {
-                account.turns_ended -= 1;
-                account.messages.append(&mut account.dropped_messages);
-                account.notices.append(&mut account.dropped_notices);
+                agent.turns_ended -= 1;
+                agent.messages.append(&mut agent.dropped_messages);
+                agent.notices.append(&mut agent.dropped_notices);
                 self.check_parent_lives(id)?;
                 self.check_ending_is_withdrawn(id)?;
             }
             Event::Withdrawn { messages } => {
-                for message in messages {
-                    account.notices.remove(message);
+                for position in messages {
+                    agent.notices.remove(position);
                 }
             }
-            Event::Blocked {} => account.has_slot = false,
-            Event::Unblocked {} => account.has_slot = account.has_runner,
+            Event::Blocked {} => agent.has_slot = false,
+            Event::Unblocked {} => agent.has_slot = agent.has_runner,
             Event::Suspended { .. }
             | Event::Parked { .. }
             | Event::Retrying { .. }
             | Event::Interrupted { .. }
             | Event::Stopped { .. }
-            | Event::Ended { stopping: false, .. } => (account.has_runner, account.has_slot) = (false, false),
+            | Event::Ended { stopping: false, .. } => {
+                agent.has_runner = false;
+                agent.has_slot = false;
+            }
             _ => {}
         }
-        let &mut Account { parent, has_runner, has_slot, .. } = self.account(id);
-        let seats = self.seats.entry(parent).or_default();
-        *seats = *seats + u64::from(has_runner) - u64::from(before.0);
-        self.slots = self.slots + u64::from(has_slot) - u64::from(before.1);
-        if let Some(ending) = record.event.ending() {
-            self.end(record, ending)?;
-        }
-        record.event.status().map_or(Ok(()), |status| self.change(record, status))
+        Ok(())
     }
 
-    fn change(&mut self, record: &Record, status: Status) -> Result<(), String> {
-        let lane = self.lane(record.agent)?;
-        let account = self.accounts.entry(record.agent).or_default();
-        let is_allowed = |from: Status| from.can_become(status) || (from, status) == (Status::Queued, Status::Queued);
-        require(account.status.is_none_or(is_allowed), "the table does not allow this change")?;
-        let was_working = account.is_working();
-        require(!was_working || !status.is_terminal() || record.event.ending().is_some(), "a turn has no ending")?;
-        (account.status, account.reason) = (Some(status), record.event.queue_reason());
-        account.is_parked = matches!(record.event, Event::Parked { .. });
-        let queue = self.queues.entry(lane).or_default();
-        if let Some(ticket) = account.ticket.take() {
-            queue.remove(&ticket);
+    fn check_status_change(&mut self, record: &Record, status: Status) -> Checked {
+        let queue_key = self.queue_key(record.agent)?;
+        let agent = self.agents.entry(record.agent).or_default();
+        if let Some(old_status) = agent.status {
+            let stays_queued = old_status == Status::Queued && status == Status::Queued;
+            require(old_status.can_become(status) || stays_queued, "the table does not allow this change")?;
         }
-        account.ticket = (account.reason == Some(QueueReason::Slot)).then(|| ticket(account.priority, record.position));
-        if let Some(ticket) = account.ticket {
-            queue.insert(ticket, record.agent);
+        let was_working = agent.is_working();
+        let is_working = !status.is_terminal();
+        if was_working && !is_working {
+            require(record.event.ending().is_some(), "a turn has no ending")?;
         }
-        if let Some(parent) = account.parent {
-            let working = &mut self.account(parent).working_children;
-            *working = *working + usize::from(!status.is_terminal()) - usize::from(was_working);
+        agent.status = Some(status);
+        agent.reason = record.event.queue_reason();
+        agent.is_parked = matches!(record.event, Event::Parked { .. });
+
+        let queue = self.queues.entry(queue_key).or_default();
+        if let Some(old_ticket) = agent.ticket.take() {
+            queue.remove(&old_ticket);
+        }
+        if agent.reason == Some(QueueReason::Slot) {
+            let new_ticket = ticket(agent.priority, record.position);
+            agent.ticket = Some(new_ticket);
+            queue.insert(new_ticket, record.agent);
+        }
+
+        if let Some(parent) = agent.parent {
+            let working_children = &mut self.agent(parent).working_children;
+            *working_children = *working_children + usize::from(is_working) - usize::from(was_working);
         }
         Ok(())
     }
 
-    fn end(&mut self, record: &Record, ending: &Ending) -> Result<(), String> {
-        let account = self.account(record.agent);
-        account.turns_ended += 1;
-        account.ended_at = record.position;
-        require(account.is_working() && ending.turn_id.get() == account.turns_ended, "a turn ended twice")?;
-        if ending.stop_reason != StopReason::EndTurn {
-            require(ending.discarded() == account.messages.len(), "unread input was dropped and not counted")?;
-            account.dropped_messages = std::mem::take(&mut account.messages);
-            account.dropped_notices = std::mem::take(&mut account.notices);
+    fn check_ending(&mut self, record: &Record, ending: &Ending) -> Checked {
+        let agent = self.agent(record.agent);
+        agent.turns_ended += 1;
+        agent.last_ending_position = record.position;
+        require(agent.is_working() && ending.turn_id.get() == agent.turns_ended, "a turn ended twice")?;
+        if ending.stop_reason == StopReason::EndTurn {
+            require(agent.notices.is_empty(), "a turn completed with a child's ending unread")?;
         } else {
-            require(account.notices.is_empty(), "a turn completed with a child's ending unread")?;
+            require(ending.discarded() == agent.messages.len(), "unread input was dropped and not counted")?;
+            agent.dropped_messages = std::mem::take(&mut agent.messages);
+            agent.dropped_notices = std::mem::take(&mut agent.notices);
         }
-        require(account.working_children == 0, "a turn ended above children at work")?;
-        if let Some(parent) = account.parent {
-            self.account(parent).notices.insert(record.position);
+        require(agent.working_children == 0, "a turn ended above children at work")?;
+        if let Some(parent) = agent.parent {
+            self.agent(parent).notices.insert(record.position);
         }
         Ok(())
     }
 
-    fn lane(&self, agent: AgentId) -> Result<(Option<AgentId>, Text), String> {
-        let index = self.state.find(agent).map_err(|error| error.to_string())?;
-        Ok((self.accounts[&agent].parent, self.state.queue_name(index)))
+    fn queue_key(&self, id: AgentId) -> Checked<QueueKey> {
+        let index = self.state.find(id).map_err(|error| error.to_string())?;
+        Ok(QueueKey { parent: self.agents[&id].parent, name: self.state.queue_name(index) })
     }
 
-    fn check_parent_lives(&self, agent: AgentId) -> Result<(), String> {
-        let parent = self.accounts[&agent].parent.and_then(|parent| self.accounts.get(&parent));
-        let lives =
-            |parent: &Account| parent.is_working() || parent.parent.is_none() && parent.status != Some(Status::Closed);
-        require(parent.is_none_or(lives), "work began below an agent that has ended")
+    fn check_parent_lives(&self, id: AgentId) -> Checked {
+        let Some(parent) = self.agents[&id].parent.and_then(|parent| self.agents.get(&parent)) else { return Ok(()) };
+        let is_open_root = parent.parent.is_none() && parent.status != Some(Status::Closed);
+        require(parent.is_working() || is_open_root, "work began below an agent that has ended")
     }
 
-    fn check_ending_is_withdrawn(&mut self, agent: AgentId) -> Result<(), String> {
-        let &mut Account { parent, ended_at, .. } = self.account(agent);
-        let Some(parent) = parent.map(|parent| self.account(parent)) else { return Ok(()) };
-        parent.dropped_notices.remove(&ended_at);
-        require(!parent.notices.contains(&ended_at), "a turn was retried with its ending still to be read")
+    fn check_ending_is_withdrawn(&mut self, id: AgentId) -> Checked {
+        let &mut TrackedAgent { parent, last_ending_position, .. } = self.agent(id);
+        let Some(parent) = parent else { return Ok(()) };
+        let parent = self.agent(parent);
+        parent.dropped_notices.remove(&last_ending_position);
+        require(!parent.notices.contains(&last_ending_position), "a turn was retried with its ending still to be read")
     }
 
-    /// The agent's own runner is not counted yet.
-    fn check_start(&self, agent: AgentId) -> Result<(), String> {
-        let account = &self.accounts[&agent];
-        let state = &self.state;
-        let above = account.parent.and_then(|parent| state.find(parent).ok());
-        let cap = above.map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
-        require(self.seats.get(&account.parent).is_none_or(|&seats| seats < cap), "the parent's cap was passed")?;
-        require(self.slots < state.tree_limit(Limit::MaxTreeRunning), "the tree's cap was passed")?;
-        let queue = self.queues.get(&self.lane(agent)?);
-        let mut ahead = queue.into_iter().flat_map(|queue| queue.range(..account.ticket.unwrap_or(u64::MAX)));
-        // One whose last runner is still stopping cannot start yet.
-        require(ahead.all(|(_, sibling)| self.accounts[sibling].has_runner), "it passed a sibling in the queue")
+    /// Checks a start against the caps and the queue. The runner that starts has not been counted yet.
+    fn check_start(&self, id: AgentId) -> Checked {
+        let agent = &self.agents[&id];
+        let parent_index = agent.parent.and_then(|parent| self.state.find(parent).ok());
+        let cap = parent_index.map_or(1, |parent| self.state.limit(parent, Limit::MaxRunning));
+        let runners = self.runners_by_parent.get(&agent.parent);
+        require(runners.is_none_or(|&runners| runners < cap), "the parent's cap was passed")?;
+        require(self.slots_taken < self.state.tree_limit(Limit::MaxTreeRunning), "the tree's cap was passed")?;
+
+        let Some(queue) = self.queues.get(&self.queue_key(id)?) else { return Ok(()) };
+        let siblings_ahead = match agent.ticket {
+            Some(own_ticket) => queue.range(..own_ticket),
+            None => queue.range(..),
+        };
+        for (_, sibling) in siblings_ahead {
+            // A sibling whose last runner is still stopping cannot start yet, so it may be passed.
+            require(self.agents[sibling].has_runner, "it passed a sibling in the queue")?;
+        }
+        Ok(())
     }
 
-    fn audit(&self, agent: AgentId, account: &Account) -> Result<(), String> {
-        let is_idle = !account.is_working();
-        require(!is_idle || account.parent.is_none() || account.working_children == 0, "it has ended above work")?;
-        require(
-            !is_idle || account.is_host || account.parent.is_none() || account.messages.is_empty(),
-            "it is at rest with input unread",
-        )?;
-        let index = self.state.find(agent).map_err(|error| error.to_string())?;
-        require(!is_idle || self.state.waits_for(index).is_none(), "its ask outlasted its turn")?;
-        if account.is_parked {
+    fn check_final_state(&self, id: AgentId, agent: &TrackedAgent) -> Checked {
+        let is_at_rest = !agent.is_working();
+        if is_at_rest && agent.parent.is_some() {
+            require(agent.working_children == 0, "it has ended above work")?;
+            require(agent.is_driven_by_host || agent.messages.is_empty(), "it is at rest with input unread")?;
+        }
+        let index = self.state.find(id).map_err(|error| error.to_string())?;
+        if is_at_rest {
+            require(self.state.waits_for(index).is_none(), "its ask outlasted its turn")?;
+        }
+        if agent.is_parked {
             require(self.state.waits_for(index).is_some(), "it is parked with no timer and no ask")?;
-        } else if matches!(account.reason, Some(QueueReason::Children | QueueReason::Ask)) {
-            require(account.messages.is_empty() && account.notices.is_empty(), "it is suspended with input unread")?;
-            let expects = account.working_children > 0 || self.state.expects_answer(index);
-            require(expects, "it is suspended with nothing working below it")?;
+        } else if matches!(agent.reason, Some(QueueReason::Children | QueueReason::Ask)) {
+            require(agent.messages.is_empty() && agent.notices.is_empty(), "it is suspended with input unread")?;
+            let can_be_woken = agent.working_children > 0 || self.state.expects_answer(index);
+            require(can_be_woken, "it is suspended with nothing working below it")?;
         }
         Ok(())
-    }
-}
-
-impl Account {
-    fn take(&mut self, id: u64) -> Result<(), String> {
-        let oldest = self.messages.first().into_iter().chain(self.notices.first()).min().copied();
-        require(self.messages.remove(&id) || self.notices.remove(&id), "a message was consumed twice, or never sent")?;
-        require(oldest == Some(id), "a message was consumed out of order")
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{Activity, Ask, Error, Runner, Spawn, Turn, TurnError, TurnResult, Usage, Wait};
 
 #[derive(Clone, Debug)]
-enum Action {
+enum Instruction {
     Sleep(Duration),
     Say(String),
     Use(Usage),
@@ -30,10 +30,10 @@ enum Action {
     Emit(Activity),
 }
 
-/// What one run does. Unless one of them ends it, the run returns its input.
+/// What one run does. Unless an instruction ends the run, the run returns its input.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Script(Vec<Action>);
+pub struct Script(Vec<Instruction>);
 
 impl Script {
     /// A script that does nothing.
@@ -41,84 +41,84 @@ impl Script {
         Self::default()
     }
 
-    fn then(mut self, action: Action) -> Self {
-        self.0.push(action);
+    fn then(mut self, instruction: Instruction) -> Self {
+        self.0.push(instruction);
         self
     }
 
     /// Sleeps on tokio's clock, and returns early if the turn is cancelled.
     pub fn sleep(self, time: Duration) -> Self {
-        self.then(Action::Sleep(time))
+        self.then(Instruction::Sleep(time))
     }
 
     /// Says something.
     pub fn say(self, text: impl Into<String>) -> Self {
-        self.then(Action::Say(text.into()))
+        self.then(Instruction::Say(text.into()))
     }
 
     /// Checks the budget and records usage, as a model call would.
     pub fn usage(self, usage: Usage) -> Self {
-        self.then(Action::Use(usage))
+        self.then(Instruction::Use(usage))
     }
 
     /// Spawns a child.
     pub fn spawn(self, request: Spawn) -> Self {
-        self.then(Action::Spawn(request))
+        self.then(Instruction::Spawn(request))
     }
 
     /// Waits for children.
     pub fn wait(self, wait: Wait) -> Self {
-        self.then(Action::Wait(wait))
+        self.then(Instruction::Wait(wait))
     }
 
     /// Sends a message to the parent.
     pub fn report(self, text: impl Into<String>) -> Self {
-        self.then(Action::Report(text.into()))
+        self.then(Instruction::Report(text.into()))
     }
 
     /// Does `work` as a saved [step](Turn::step), and logs `name` in [`ScriptedRunner::steps`] when it begins.
     pub fn step(self, name: impl Into<String>, work: Script) -> Self {
-        self.then(Action::Step(name.into(), work))
+        self.then(Instruction::Step(name.into(), work))
     }
 
     /// [Sleeps](Turn::sleep) with no actor. The script is then run again from the top.
     pub fn sleep_durably(self, name: impl Into<String>, time: Duration) -> Self {
-        self.then(Action::SleepDurably(name.into(), time))
+        self.then(Instruction::SleepDurably(name.into(), time))
     }
 
     /// Has a person [approve](Turn::approve) its input. The script is then run again from the top.
     pub fn approve(self, name: impl Into<String>) -> Self {
-        self.then(Action::Approve(name.into()))
+        self.then(Instruction::Approve(name.into()))
     }
 
     /// [Asks in place](Turn::ask_in_place).
     pub fn ask_in_place(self, ask: Ask) -> Self {
-        self.then(Action::AskInPlace(ask))
+        self.then(Instruction::AskInPlace(ask))
     }
 
     /// Spawns a [group](Turn::spawn_group), and waits until `needed` of it have succeeded.
     pub fn group(self, name: impl Into<String>, requests: impl IntoIterator<Item = Spawn>, needed: usize) -> Self {
-        self.then(Action::Group { name: name.into(), requests: requests.into_iter().collect(), needed })
+        self.then(Instruction::Group { name: name.into(), requests: requests.into_iter().collect(), needed })
     }
 
     /// [Enters](Turn::enter) a gate, and keeps the permit to the end of this script.
     pub fn enter(self, gate: impl Into<String>) -> Self {
-        self.then(Action::Enter(gate.into()))
+        self.then(Instruction::Enter(gate.into()))
     }
 
     /// [Emits](Turn::emit) a piece of activity.
     pub fn emit(self, activity: impl Into<Activity>) -> Self {
-        self.then(Action::Emit(activity.into()))
+        self.then(Instruction::Emit(activity.into()))
     }
 
     /// Calls `finish`.
     pub fn finish(self, result: Value) -> Self {
-        self.then(Action::Finish(result))
+        self.then(Instruction::Finish(result))
     }
 
     /// Returns this output.
     pub fn reply(self, output: impl Into<String>) -> Self {
-        self.then(Action::Return(Ok(output.into())))
+        self.then(Instruction::Return(Ok(output.into())))
     }
 
     /// Returns an error with this text.
@@ -128,17 +128,17 @@ impl Script {
 
     /// Returns this error.
     pub fn fail_with(self, error: TurnError) -> Self {
-        self.then(Action::Return(Err(error)))
+        self.then(Instruction::Return(Err(error)))
     }
 
     /// Panics, without the panic hook's noise.
     pub fn panic(self, message: impl Into<String>) -> Self {
-        self.then(Action::Panic(message.into()))
+        self.then(Instruction::Panic(message.into()))
     }
 
     /// Never returns, and ignores its cancellation token.
     pub fn hang(self) -> Self {
-        self.then(Action::Hang)
+        self.then(Instruction::Hang)
     }
 }
 
@@ -157,7 +157,8 @@ impl ScriptedRunner {
         Self::default()
     }
 
-    /// The script for exactly this input. Given again, it is for the next run on that input; the last one repeats.
+    /// The script for exactly this input. A second script for the same input is for the second run on that input, and
+    /// so on. The last script repeats.
     #[must_use]
     pub fn on(mut self, input: impl Into<String>, script: Script) -> Self {
         self.scripts.entry(input.into()).or_default().push(script);
@@ -180,11 +181,16 @@ impl ScriptedRunner {
         self.steps.lock().clone()
     }
 
-    fn begin(&self, input: &str) -> &Script {
+    /// Logs a run on this input, and chooses its script.
+    fn begin_run(&self, input: &str) -> &Script {
         let mut runs = self.runs.lock();
-        let script = self.scripts.get(input).and_then(|scripts| {
-            scripts.get(runs.iter().filter(|earlier| *earlier == input).count()).or(scripts.last())
-        });
+        let script = match self.scripts.get(input) {
+            Some(scripts) => {
+                let earlier_runs = runs.iter().filter(|earlier| *earlier == input).count();
+                scripts.get(earlier_runs).or(scripts.last())
+            }
+            None => None,
+        };
         runs.push(input.into());
         script.unwrap_or(&self.otherwise)
     }
@@ -193,7 +199,8 @@ impl ScriptedRunner {
 #[async_trait]
 impl Runner for ScriptedRunner {
     async fn run(&self, turn: Turn) -> TurnResult {
-        self.follow(self.begin(turn.input()).clone(), &turn).await
+        let script = self.begin_run(turn.input()).clone();
+        self.follow(script, &turn).await
     }
 }
 
@@ -201,47 +208,58 @@ impl ScriptedRunner {
     async fn follow(&self, script: Script, turn: &Turn) -> TurnResult {
         let session = turn.session();
         let mut permits = Vec::new();
-        for action in script.0 {
-            match action {
-                Action::Sleep(time) => {
-                    turn.cancellation().run_until_cancelled(tokio::time::sleep(time)).await.ok_or(Error::TurnEnded)?;
+        for instruction in script.0 {
+            match instruction {
+                Instruction::Sleep(time) => {
+                    let slept = turn.cancellation().run_until_cancelled(tokio::time::sleep(time)).await;
+                    if slept.is_none() {
+                        return Err(Error::TurnEnded.into());
+                    }
                 }
-                Action::Say(text) => turn.say(text).await?,
-                Action::Use(usage) => {
+                Instruction::Say(text) => turn.say(text).await?,
+                Instruction::Use(usage) => {
                     turn.check_budget().await?;
                     turn.record_usage(usage).await?;
                 }
-                Action::Spawn(request) => session.spawn(request).await.map(drop)?,
-                Action::Wait(wait) => session.wait(wait).await.map(drop)?,
-                Action::Report(text) => {
+                Instruction::Spawn(request) => {
+                    session.spawn(request).await?;
+                }
+                Instruction::Wait(wait) => {
+                    session.wait(wait).await?;
+                }
+                Instruction::Report(text) => {
                     let parent = session.parent().ok_or_else(|| TurnError::new("a root has no parent to report to"))?;
                     session.send_input(parent, text).await?;
                 }
-                Action::Finish(result) => turn.finish(result).await?,
-                Action::Return(result) => return result,
-                Action::Panic(message) => std::panic::resume_unwind(Box::new(message)),
-                Action::Hang => std::future::pending().await,
-                Action::Step(name, work) => {
+                Instruction::Finish(result) => turn.finish(result).await?,
+                Instruction::Return(result) => return result,
+                Instruction::Panic(message) => std::panic::resume_unwind(Box::new(message)),
+                Instruction::Hang => std::future::pending().await,
+                Instruction::Step(name, work) => {
                     let work = || {
                         self.steps.lock().push(name.clone());
-                        self.follow_inside(work, turn)
+                        self.follow_boxed(work, turn)
                     };
                     turn.step(&name, work).await?;
                 }
-                Action::SleepDurably(name, time) => turn.sleep(name, time).await?,
-                Action::Approve(name) => turn.approve(&name, turn.input()).await?,
-                Action::AskInPlace(ask) => turn.ask_in_place(ask).await.map(drop)?,
-                Action::Group { name, requests, needed } => {
-                    turn.spawn_group(&name, requests).await?.first_ok(needed).await.map(drop)?
+                Instruction::SleepDurably(name, time) => turn.sleep(name, time).await?,
+                Instruction::Approve(name) => turn.approve(&name, turn.input()).await?,
+                Instruction::AskInPlace(ask) => {
+                    turn.ask_in_place(ask).await?;
                 }
-                Action::Enter(gate) => permits.push(turn.enter(&gate).await?),
-                Action::Emit(activity) => turn.emit(activity)?,
+                Instruction::Group { name, requests, needed } => {
+                    let group = turn.spawn_group(&name, requests).await?;
+                    group.first_ok(needed).await?;
+                }
+                Instruction::Enter(gate) => permits.push(turn.enter(&gate).await?),
+                Instruction::Emit(activity) => turn.emit(activity)?,
             }
         }
         Ok(turn.input().into())
     }
 
-    fn follow_inside<'a>(&'a self, script: Script, turn: &'a Turn) -> BoxFuture<'a, TurnResult> {
+    /// A step follows a script inside a script, and an async function can call itself only through a box.
+    fn follow_boxed<'a>(&'a self, script: Script, turn: &'a Turn) -> BoxFuture<'a, TurnResult> {
         Box::pin(self.follow(script, turn))
     }
 }
