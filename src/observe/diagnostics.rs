@@ -18,7 +18,7 @@ pub struct Diagnostics {
     pub live: bool,
     /// How many direct children have each status.
     pub counts: BTreeMap<Status, usize>,
-    /// The same for all descendants.
+    /// How many descendants have each status.
     pub descendants: BTreeMap<Status, usize>,
     /// What the parent and its descendants have used.
     pub usage: Usage,
@@ -42,13 +42,13 @@ pub struct Diagnostics {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct QueueInfo {
-    /// Waiting for a slot.
+    /// How many wait for a slot.
     pub waiting: usize,
     /// How long the first of those has waited.
     pub oldest_ms: u64,
-    /// Waiting for children, a timer or a person.
+    /// How many wait for children, a timer or a person.
     pub suspended: usize,
-    /// Pausing before another attempt.
+    /// How many pause before another attempt.
     pub retrying: usize,
     /// When the first of those that sleep wakes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,11 +61,11 @@ pub struct QueueInfo {
 pub struct SlotInfo {
     /// The parent's children that have a runner.
     pub running: usize,
-    /// The cap on those.
+    /// The cap on `running`.
     pub max_running: u64,
     /// The tree's runners that are not blocked in a wait.
     pub tree_running: usize,
-    /// The cap on those.
+    /// The cap on `tree_running`.
     pub max_tree_running: u64,
 }
 
@@ -103,9 +103,9 @@ pub struct TurnInfo {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum TurnState {
-    /// Its own work.
+    /// The runner does its own work.
     Working,
-    /// Blocked in a wait.
+    /// The runner is blocked in a wait.
     Waiting,
     /// Its turn has ended, and it has been asked to stop.
     Stopping,
