@@ -21,8 +21,8 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("fuzz.db");
     std::fs::write(&path, include_bytes!("../../tests/fixtures/format-1.sqlite")).unwrap();
-let store = SqliteStore::open(&path).unwrap();
-let db = rusqlite::Connection::open(&path).unwrap();
+    let store = SqliteStore::open(&path).unwrap();
+    let db = rusqlite::Connection::open(&path).unwrap();
     let sql = "PRAGMA synchronous = OFF; DELETE FROM pages WHERE tree = 1 AND first > 1;
                UPDATE roots SET position = 0 WHERE tree = 1";
     db.execute_batch(sql).unwrap();
@@ -44,8 +44,8 @@ fn expect_read_or_damaged<T>(result: Result<T>) {
 
 async fn read(observer: Observer) {
     let roots = observer.roots().await.unwrap();
-let damaged = roots[0].id;
-let spared = roots[1].id;
+    let damaged = roots[0].id;
+    let spared = roots[1].id;
     expect_read_or_damaged(observer.history(damaged).await.map(|history| check_history(&history)));
     expect_read_or_damaged(observer.journal(damaged, Cursor::START).await);
     expect_read_or_damaged(observer.timeline(damaged).await);

@@ -29,8 +29,8 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("fuzz.db");
     std::fs::write(&path, FIXTURE).unwrap();
-let store = SqliteStore::open(&path).unwrap();
-let db = rusqlite::Connection::open(&path).unwrap();
+    let store = SqliteStore::open(&path).unwrap();
+    let db = rusqlite::Connection::open(&path).unwrap();
     db.execute_batch("PRAGMA synchronous = OFF").unwrap();
     let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     Rig { _folder: folder, db: Mutex::new(db), observer: Observer::new(store), tokio }
@@ -52,8 +52,8 @@ async fn read(observer: &Observer, table: &str) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&place, body)) = bytes.split_first() else { return };
-let [table, column, which] = PLACES[usize::from(place) % PLACES.len()];
-let db = RIG.db.lock().unwrap();
+    let [table, column, which] = PLACES[usize::from(place) % PLACES.len()];
+    let db = RIG.db.lock().unwrap();
     let tree: i64 = db.query_row("SELECT tree FROM roots WHERE name = 'leads'", [], |row| row.get(0)).unwrap();
     let place = format!("WHERE tree = ?2 AND {which}");
     let sound: Vec<u8> =

@@ -26,7 +26,9 @@ fn nothing_that_was_released_is_gone() {
 fn write_the_surface_of_this_release() {
     let path = format!("{}/tests/fixtures/surface-{}.txt", env!("CARGO_MANIFEST_DIR"), env!("CARGO_PKG_VERSION"));
     let mut file = std::fs::File::create_new(path).unwrap();
-    surface().iter().for_each(|line| writeln!(file, "{line}").unwrap());
+    for line in surface() {
+        writeln!(file, "{line}").unwrap();
+    }
 }
 
 fn surface() -> BTreeSet<String> {
@@ -141,11 +143,15 @@ fn shape(path: &str, value: &Value, found: &mut BTreeSet<String>) {
         Value::Number(_) => "number",
         Value::String(_) => "string",
         Value::Array(items) => {
-            items.iter().for_each(|item| shape(&format!("{path}[]"), item, found));
+            for item in items {
+                shape(&format!("{path}[]"), item, found);
+            }
             "array"
         }
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| shape(&format!("{path}.{name}"), field, found));
+            for (name, field) in fields {
+                shape(&format!("{path}.{name}"), field, found);
+            }
             "object"
         }
     };

@@ -25,15 +25,20 @@ struct Tables {
     summaries: BTreeMap<AgentId, Vec<u8>>,
     snapshots: BTreeMap<(AgentId, u64), Vec<u8>>,
     gates: BTreeMap<String, StoredGate>,
-    /// With each letter: its worker, and whether it is a call from that worker.
-    mail: Vec<(Letter, WorkerId, bool)>,
-    letters: u64,
+    mail: Vec<(Letter, Route)>,
+    last_message_id: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    CallFrom(WorkerId),
+    To(WorkerId),
 }
 
 impl Tables {
-    fn send(&mut self, root: AgentId, body: Vec<u8>, worker: WorkerId, is_call: bool) {
-        self.letters += 1;
-        self.mail.push((Letter::new(self.letters, root, body), worker, is_call));
+    fn send(&mut self, root: AgentId, body: Vec<u8>, route: Route) {
+        self.last_message_id += 1;
+        self.mail.push((Letter::new(self.last_message_id, root, body), route));
     }
 
     fn held(&mut self, lease: Lease) -> Option<&mut RootEntry> {
@@ -81,7 +86,7 @@ impl Store for OwnStore {
     async fn leave(&self, worker: WorkerId) -> StoreResult<()> {
         let mut db = self.0.lock().unwrap();
         db.workers.remove(&worker);
-        db.mail.retain(|&(_, other, _)| other != worker);
+        db.mail.retain(|&(_, route)| route != Route::CallFrom(worker) && route != Route::To(worker));
         for (entry, _) in db.roots.values_mut() {
             entry.owner.take_if(|owner| *owner == worker);
         }
@@ -114,7 +119,8 @@ impl Store for OwnStore {
         if !is_alive || entry.owner.is_some_and(|owner| owner != worker) {
             return Ok(None);
         }
-        (entry.owner, *generation) = (Some(worker), *generation + 1);
+        entry.owner = Some(worker);
+        *generation += 1;
         Ok(Some(Lease::new(root, worker, *generation)))
     }
 
@@ -134,8 +140,9 @@ impl Store for OwnStore {
                 refused.push(root);
                 continue;
             };
-            let Demand { position, updated, at_rest, .. } = write.demand;
-            (entry.position, entry.updated, entry.at_rest) = (position, updated, at_rest);
+            entry.position = write.demand.position;
+            entry.updated = write.demand.updated;
+            entry.at_rest = write.demand.at_rest;
             for (page, journals) in write.pages() {
                 db.marks.extend(journals.into_iter().map(|(agent, last)| ((root, agent, last), page.first)));
                 db.pages.insert((root, page.first), page);
@@ -144,7 +151,9 @@ impl Store for OwnStore {
             db.summaries.insert(root, write.summary());
             db.snapshots.extend(write.snapshot().map(|(part, body)| ((root, part), body.to_vec())));
             db.mail.retain(|(letter, ..)| !write.answered.contains(&letter.id));
-            write.letters.into_iter().for_each(|(worker, body)| db.send(root, body, worker, false));
+            for (worker, body) in write.letters {
+                db.send(root, body, Route::To(worker));
+            }
         }
         Ok(refused)
     }
@@ -186,7 +195,9 @@ impl Store for OwnStore {
 
     async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
         let mut db = self.0.lock().unwrap();
-        calls.into_iter().for_each(|(root, body)| db.send(root, body, from, true));
+        for (root, body) in calls {
+            db.send(root, body, Route::CallFrom(from));
+        }
         Ok(())
     }
 
@@ -194,11 +205,11 @@ impl Store for OwnStore {
         let mut db = self.0.lock().unwrap();
         let mut mail = Mail::default();
         db.mail.retain(|(letter, ..)| !poll.read.contains(&letter.id));
-        for (letter, worker, is_call) in &db.mail {
+        for (letter, route) in &db.mail {
             let is_ours = db.roots[&letter.root].0.owner == Some(poll.worker);
-            if *is_call && is_ours && !poll.in_hand.contains(&letter.id) {
+            if matches!(route, Route::CallFrom(_)) && is_ours && !poll.in_hand.contains(&letter.id) {
                 mail.calls.push(letter.clone());
-            } else if !is_call && *worker == poll.worker {
+            } else if *route == Route::To(poll.worker) {
                 mail.letters.push(letter.clone());
             }
         }

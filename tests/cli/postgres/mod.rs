@@ -21,7 +21,7 @@ use subagents::{
 use crate::sandbox::*;
 
 const LEASE: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIME_LIMIT: Duration = Duration::from_secs(90);
 
 fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run scripts/test-postgres"))
@@ -113,7 +113,7 @@ impl FanOut {
     async fn finish(&self, fate: Status) -> Vec<Record> {
         self.sandbox.write("go", "");
         let ended =
-            tokio::time::timeout(PATIENCE, self.session.endings().try_collect::<Vec<_>>()).await.unwrap().unwrap();
+            tokio::time::timeout(TIME_LIMIT, self.session.endings().try_collect::<Vec<_>>()).await.unwrap().unwrap();
         assert_eq!((ended.len(), ended.iter().map(Child::id).collect::<BTreeSet<_>>().len()), (10, 10));
         for child in ended {
             assert_eq!(child.status(), if self.hit.contains(&child.id()) { fate } else { Status::Completed });
@@ -167,7 +167,7 @@ async fn sigterm_drains_a_worker() {
     assert!(notes.next().unwrap().unwrap().starts_with("stopping"));
     fan_out.sandbox.write("go", "");
     assert!(fan_out.victim.1.child().wait().unwrap().success());
-    assert_eq!(fan_out.session.wait_outcome(Wait::all().timeout(PATIENCE)).await.unwrap().tally(), "10 completed");
+    assert_eq!(fan_out.session.wait_outcome(Wait::all().timeout(TIME_LIMIT)).await.unwrap().tally(), "10 completed");
     assert_eq!(fan_out.sandbox.log().len(), 10);
 }
 
@@ -188,9 +188,9 @@ async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
         control("--crash");
         let request = Spawn::new("resume", "during").key(started.to_string());
         assert!(
-            tokio::time::timeout(PATIENCE, session.spawn(request.clone())).await.unwrap().unwrap_err().is_transient()
+            tokio::time::timeout(TIME_LIMIT, session.spawn(request.clone())).await.unwrap().unwrap_err().is_transient()
         );
-        tokio::time::timeout(PATIENCE, session.wait(Wait::all().timeout(Duration::from_millis(100))))
+        tokio::time::timeout(TIME_LIMIT, session.wait(Wait::all().timeout(Duration::from_millis(100))))
             .await
             .unwrap()
             .ok();
@@ -203,12 +203,12 @@ async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
                 }
             }
         };
-        acknowledged.push(tokio::time::timeout(PATIENCE, again).await.unwrap());
+        acknowledged.push(tokio::time::timeout(TIME_LIMIT, again).await.unwrap());
     }
     let listeners = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN subagents'";
     while sql(&sandbox.store, listeners).await.is_empty() {}
 
-    let children = tokio::time::timeout(PATIENCE, waiter).await.unwrap().unwrap().unwrap();
+    let children = tokio::time::timeout(TIME_LIMIT, waiter).await.unwrap().unwrap().unwrap();
     assert!(children.iter().map(Child::id).eq(acknowledged));
     assert_eq!(summarize(children).tally(), "102 completed");
     history(&session.observer(), session.id()).await;
@@ -255,17 +255,17 @@ async fn verbs_work_in_another_workers_turn_and_a_suspended_parent_holds_no_leas
     let first = start(&["resume"]).await;
     let (_, session) = caller(&sandbox).await;
     let id = session.spawn(Spawn::new("resume", "lead")).await.unwrap();
-    assert_eq!(session.recv(PATIENCE).await.unwrap().unwrap().text(), "nul \0 inside");
+    assert_eq!(session.recv(TIME_LIMIT).await.unwrap().unwrap().text(), "nul \0 inside");
     let mut trees = session.observer().watch_tree(id);
     let is_parked =
         |tree: observe::TreeStatus| tree.top().reason == Some(QueueReason::Children) && tree.owner().is_none();
-    tokio::time::timeout(PATIENCE, async { while !is_parked(trees.try_next().await.unwrap().unwrap()) {} })
+    tokio::time::timeout(TIME_LIMIT, async { while !is_parked(trees.try_next().await.unwrap().unwrap()) {} })
         .await
         .unwrap();
 
     first.shutdown().await.unwrap();
     let second = start(&["resume", "late"]).await;
-    assert!(session.wait_outcome(Wait::all().timeout(PATIENCE)).await.unwrap().is_complete());
+    assert!(session.wait_outcome(Wait::all().timeout(TIME_LIMIT)).await.unwrap().is_complete());
     assert!(started_on(&history(&session.observer(), id).await, second.worker()).contains(&id));
 }
 
