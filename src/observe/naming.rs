@@ -1,10 +1,11 @@
 //! Finding the agent that a person means.
 
-use super::{AgentStatus, Observer};
+use super::{observer::Observer, status::AgentStatus};
 use crate::{AgentId, Error, Result, store::RootEntry, text::head};
 
-const CANDIDATES: usize = 20;
-const SHOWN_BYTES: usize = 200;
+const MOST_CANDIDATES: usize = 20;
+/// An error quotes this much of what was typed, and a slash is looked for only this far into it.
+const MOST_NAME_BYTES: usize = 200;
 
 impl Observer {
     /// The agent that a person means: a root's name, an id, the start or end of just one id, the branch of a
@@ -24,87 +25,110 @@ impl Observer {
             return Ok(id);
         }
         // A root's name may have slashes too, so the longest is tried first.
-        for (slash, _) in head(text, SHOWN_BYTES + 1).rmatch_indices('/') {
+        for (slash, _) in head(text, MOST_NAME_BYTES + 1).rmatch_indices('/') {
             if let Some(top) = self.by_name_or_id(&roots, &text[..slash]).await? {
-                return by_path(self.tree_status(top).await?.agents(), text[slash + 1..].trim(), text);
+                let tree = self.tree_status(top).await?;
+                let path = text[slash + 1..].trim();
+                return by_path(tree.agents(), path, text);
             }
         }
-        let newest = roots.iter().rev().take(CANDIDATES);
+        let newest = roots.iter().rev().take(MOST_CANDIDATES);
         let candidates = newest.map(|root| format!("{} ({})", root.name, root.id)).collect();
-        Err(Error::UnknownAgent { id: shown(text), candidates })
+        Err(Error::UnknownAgent { id: shortened(text), candidates })
     }
 
     async fn by_name_or_id(&self, roots: &[RootEntry], text: &str) -> Result<Option<AgentId>> {
         if let Some(root) = roots.iter().find(|root| root.name == text) {
             return Ok(Some(root.id));
         }
-        match self.ids_like(&text.trim().replace('-', "")).await?[..] {
+        let digits = text.trim().replace('-', "");
+        let ids = self.ids_like(&digits).await?;
+        match ids[..] {
             [] => Ok(None),
             [id] => Ok(Some(id)),
-            ref several => Err(Error::AmbiguousAgent {
-                id: shown(text),
-                candidates: several.iter().map(AgentId::to_string).collect(),
+            _ => Err(Error::AmbiguousAgent {
+                id: shortened(text),
+                candidates: ids.iter().map(AgentId::to_string).collect(),
             }),
         }
     }
 
-    /// A branch's name ends as its agent's id does.
+    /// Finds the agent whose workspace has this git branch. A branch's name ends with the last digits of its agent's id.
     async fn by_branch(&self, text: &str) -> Result<Option<AgentId>> {
         let branch = text.strip_prefix("refs/heads/").unwrap_or(text);
         let Some((_, digits)) = branch.rsplit_once(['-', '/']) else { return Ok(None) };
         for id in self.ids_like(digits).await? {
-            if self.agent_status(id).await?.workspace.is_some_and(|workspace| workspace.branch == branch) {
+            let agent = self.agent_status(id).await?;
+            if agent.workspace.is_some_and(|workspace| workspace.branch == branch) {
                 return Ok(Some(id));
             }
         }
         Ok(None)
     }
 
+    /// The ids that start or end with these digits.
     async fn ids_like(&self, digits: &str) -> Result<Vec<AgentId>> {
-        if !(1..=32).contains(&digits.len()) || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        let fits_in_an_id = (1..=uuid::fmt::Simple::LENGTH).contains(&digits.len());
+        let is_hex = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        if !fits_in_an_id || !is_hex {
             return Ok(Vec::new());
         }
-        let found = self.store.search(&digits.to_ascii_lowercase(), CANDIDATES).await?;
+        let found = self.store.search(&digits.to_ascii_lowercase(), MOST_CANDIDATES).await?;
         Ok(found.into_iter().map(|(_, agent)| agent).collect())
     }
 }
 
-/// `agents` has an agent and then its descendants. `typed` is for the error.
+/// Finds the agent that `path` names below the first of `agents`, which are that agent and its descendants. `typed` is all
+/// that the person typed, for the error.
 fn by_path(agents: &[AgentStatus], path: &str, typed: &str) -> Result<AgentId> {
-    let found = named(agents, path);
+    let found = best_fits(agents, path);
     if found.is_empty() {
-        for (slash, _) in head(path, SHOWN_BYTES + 1).match_indices('/') {
-            if let [parent] = named(agents, &path[..slash])[..] {
-                return by_path(&agents[parent..=parent + agents[parent].descendants], &path[slash + 1..], typed);
+        // No agent has the whole path for its name, so the start of the path may name a parent.
+        for (slash, _) in head(path, MOST_NAME_BYTES + 1).match_indices('/') {
+            if let [parent] = best_fits(agents, &path[..slash])[..] {
+                let parent_and_descendants = &agents[parent..=parent + agents[parent].descendants];
+                return by_path(parent_and_descendants, &path[slash + 1..], typed);
             }
         }
     }
 
     let describe = |agent: &AgentStatus| format!("{} ({})", agent.name.as_deref().unwrap_or("no name"), agent.id);
     match found[..] {
-        [place] => Ok(agents[place].id),
+        [position] => Ok(agents[position].id),
         [] => {
-            let candidates = agents.iter().skip(1).take(CANDIDATES).map(describe).collect();
-            Err(Error::UnknownAgent { id: shown(typed), candidates })
+            let candidates = agents.iter().skip(1).take(MOST_CANDIDATES).map(describe).collect();
+            Err(Error::UnknownAgent { id: shortened(typed), candidates })
         }
         _ => {
-            let candidates = found.iter().take(CANDIDATES).map(|&place| agents[place].id.to_string()).collect();
-            Err(Error::AmbiguousAgent { id: shown(typed), candidates })
+            let candidates =
+                found.iter().take(MOST_CANDIDATES).map(|&position| agents[position].id.to_string()).collect();
+            Err(Error::AmbiguousAgent { id: shortened(typed), candidates })
         }
     }
 }
 
-/// The places of the descendants that fit the name best.
-fn named(agents: &[AgentStatus], name: &str) -> Vec<usize> {
-    let lower_name = name.to_lowercase();
-    let rank = |agent: &AgentStatus| {
-        let own = agent.name.as_deref()?;
-        (own.to_lowercase() == lower_name).then_some((own != name, agent.replaced, agent.depth))
-    };
-    let Some(best) = agents.iter().skip(1).filter_map(rank).min() else { return Vec::new() };
-    (1..agents.len()).filter(|&place| rank(&agents[place]) == Some(best)).collect()
+/// How well an agent fits a name. The lowest is the best, and the fields count in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NameFit {
+    differs_in_case: bool,
+    is_replaced: bool,
+    depth: usize,
 }
 
-fn shown(text: &str) -> String {
-    head(text, SHOWN_BYTES).into()
+/// The positions in `agents` of the descendants that fit the name best. The first agent itself is not looked at.
+fn best_fits(agents: &[AgentStatus], name: &str) -> Vec<usize> {
+    let lower_name = name.to_lowercase();
+    let fit_of = |agent: &AgentStatus| {
+        let own_name = agent.name.as_deref()?;
+        if own_name.to_lowercase() != lower_name {
+            return None;
+        }
+        Some(NameFit { differs_in_case: own_name != name, is_replaced: agent.replaced, depth: agent.depth })
+    };
+    let Some(best) = agents.iter().skip(1).filter_map(fit_of).min() else { return Vec::new() };
+    (1..agents.len()).filter(|&position| fit_of(&agents[position]).as_ref() == Some(&best)).collect()
+}
+
+fn shortened(text: &str) -> String {
+    head(text, MOST_NAME_BYTES).into()
 }

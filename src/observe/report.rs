@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{AgentStatus, TreeStatus, status::Branch};
+use super::status::{AgentStatus, Branch};
 use crate::{AgentId, Status, Text, Usage};
 
 /// A sum over some agents.
@@ -56,15 +56,13 @@ pub struct Report {
 }
 
 impl Report {
-    /// The report of a snapshot, with `child_depth` levels of children.
-    pub fn of(tree: &TreeStatus, child_depth: usize) -> Self {
-        Self::of_branch(tree.branch(), child_depth)
-    }
-
-    fn of_branch(branch: Branch<'_>, child_depth: usize) -> Self {
+    /// The report of the branch's top, with `child_depth` levels of children.
+    pub(super) fn of(branch: Branch<'_>, child_depth: usize) -> Self {
         let top = branch.top();
-        let shown =
-            child_depth.checked_sub(1).map(|depth| branch.children().map(move |child| Self::of_branch(child, depth)));
+        let mut children = Vec::new();
+        if child_depth > 0 {
+            children.extend(branch.children().map(|child| Self::of(child, child_depth - 1)));
+        }
         Self {
             id: top.id,
             agent: top.agent.clone(),
@@ -73,7 +71,7 @@ impl Report {
             totals: Totals::of([top]),
             subtree: Totals::of(branch.agents()),
             truncated: branch.agents().iter().any(|agent| agent.depth - top.depth > child_depth),
-            children: shown.into_iter().flatten().collect(),
+            children,
         }
     }
 }

@@ -4,10 +4,13 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AgentId, Error, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId, Workspace,
+    AgentId, Labels, QueueReason, Result, Status, Text, Timestamp, Usage, WaitsFor, WorkerId, Workspace,
     json::is_default,
     store::{RootEntry, row::Row},
 };
+
+/// Status rows as a store gives them, each with its agent's id.
+pub(super) type EncodedRows = Vec<(AgentId, Vec<u8>)>;
 
 /// One agent of a [`TreeStatus`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -56,22 +59,35 @@ pub struct AgentStatus {
     pub descendants: usize,
 }
 
+impl AgentStatus {
+    /// Whether this is a root that host code drives, and that has no runner.
+    pub(super) fn is_driven_by_host(&self) -> bool {
+        self.agent.is_none()
+    }
+}
+
 /// An agent and all below it. It serializes nested, as `{id, status, …, children: […]}`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TreeStatus {
-    /// Never empty.
+    /// The list is never empty. Its first agent is the top.
     agents: Vec<AgentStatus>,
     owner: Option<WorkerId>,
 }
 
 impl TreeStatus {
-    pub(super) fn from_rows(root: &RootEntry, top: AgentId, rows: Vec<(AgentId, Vec<u8>)>) -> Result<Self> {
-        let mut agents = nest(rows)?;
-        let unknown = || Error::UnknownAgent { id: top.to_string(), candidates: Vec::new() };
-        let place = agents.iter().position(|agent| agent.id == top).ok_or_else(unknown)?;
-        agents.truncate(place + agents[place].descendants + 1);
-        agents.drain(..place);
-        Ok(Self { agents, owner: root.owner })
+    /// The whole tree, or `None` if its root is not among the rows.
+    pub(super) fn from_rows(root: &RootEntry, rows: EncodedRows) -> Result<Option<Self>> {
+        let all_agents = Self { agents: in_tree_order(rows)?, owner: root.owner };
+        Ok(all_agents.narrowed_to(root.id))
+    }
+
+    /// Keeps only `top` and its descendants. The result is `None` if there is no such agent.
+    pub(super) fn narrowed_to(mut self, top: AgentId) -> Option<Self> {
+        let position = self.position_of(top)?;
+        let end = position + self.agents[position].descendants + 1;
+        self.agents.truncate(end);
+        self.agents.drain(..position);
+        Some(self)
     }
 
     /// The agent that was asked for.
@@ -86,8 +102,11 @@ impl TreeStatus {
 
     /// The direct children of `parent`, in spawn order.
     pub fn children(&self, parent: AgentId) -> impl Iterator<Item = &AgentStatus> {
-        let place = self.agents.iter().position(|agent| agent.id == parent);
-        place.into_iter().flat_map(|place| Branch(&self.agents[place..]).children()).map(Branch::top)
+        let descendants = match self.position_of(parent) {
+            Some(position) => Branch::starting(&self.agents[position..]).descendants(),
+            None => &[],
+        };
+        Branch::split(descendants).map(Branch::top)
     }
 
     /// The live worker that owns the tree. Without one, `running` may only be what the journal last said.
@@ -98,100 +117,161 @@ impl TreeStatus {
     pub(super) fn branch(&self) -> Branch<'_> {
         Branch(&self.agents)
     }
+
+    /// All the agents except the top.
+    pub(super) fn descendants(&self) -> &[AgentStatus] {
+        self.branch().descendants()
+    }
+
+    fn position_of(&self, id: AgentId) -> Option<usize> {
+        self.agents.iter().position(|agent| agent.id == id)
+    }
 }
 
-/// Each agent followed by its descendants. One whose parent is not among the rows stands as a child of the root would.
-pub(super) fn nest(rows: Vec<(AgentId, Vec<u8>)>) -> Result<Vec<AgentStatus>> {
-    let mut rows: Vec<Row> = rows.into_iter().map(|(id, body)| Row::decode(id, &body)).collect::<Result<_, _>>()?;
-    rows.sort_unstable_by_key(|row| row.n);
-    let mut children: HashMap<u32, Vec<&Row>> = HashMap::default();
-    for row in rows.iter().filter(|row| row.parent < row.n) {
-        children.entry(row.parent).or_default().push(row);
+/// Decodes the rows, and orders them so that each agent is followed by its descendants. An agent whose parent is not among
+/// the rows is given the depth of a child of the root.
+pub(super) fn in_tree_order(encoded: EncodedRows) -> Result<Vec<AgentStatus>> {
+    let mut rows = Vec::with_capacity(encoded.len());
+    for (id, body) in encoded {
+        rows.push(Row::decode(id, &body)?);
     }
-
-    let mut agents: Vec<AgentStatus> = Vec::with_capacity(rows.len());
-    let mut parents: Vec<Option<usize>> = Vec::with_capacity(rows.len());
-    let is_top = |row: &&Row| row.n == 0 || rows.binary_search_by_key(&row.parent, |other| other.n).is_err();
-    let mut stack: Vec<(&Row, Option<usize>)> = rows.iter().rev().filter(is_top).map(|row| (row, None)).collect();
-    while let Some((row, parent)) = stack.pop() {
-        let below = children.remove(&row.n).unwrap_or_default();
-        let status = shown_status(row, &below);
-        stack.extend(below.into_iter().rev().map(|child| (child, Some(agents.len()))));
-        parents.push(parent);
-        let extra = row.extra.as_deref().cloned().unwrap_or_default();
-        agents.push(AgentStatus {
-            id: row.id,
-            agent: row.agent.clone(),
-            name: row.name.as_deref().cloned(),
-            status,
-            reason: row.reason,
-            error: row.error.as_deref().cloned(),
-            since: row.since,
-            depth: parent.map_or(usize::from(row.n > 0), |parent| agents[parent].depth + 1),
-            usage: row.usage.as_deref().copied().unwrap_or_default(),
-            activity: extra.activity,
-            waits_for: extra.waits_for,
-            workspace: extra.workspace,
-            labels: extra.labels,
-            replaced: extra.replaced,
-            descendants: 0,
-        });
-    }
-    for (place, parent) in parents.into_iter().enumerate().rev() {
-        if let Some(parent) = parent {
-            agents[parent].descendants += agents[place].descendants + 1;
+    rows.sort_unstable_by_key(|row| row.index);
+    let mut children_by_parent: HashMap<u32, Vec<&Row>> = HashMap::default();
+    for row in &rows {
+        // This leaves out the root, and any damaged row that would make a circle.
+        if row.parent_index < row.index {
+            children_by_parent.entry(row.parent_index).or_default().push(row);
         }
     }
 
+    // The walk goes depth first. Siblings are pushed in reverse, so that they are popped in spawn order.
+    let mut to_visit = Vec::new();
+    for row in rows.iter().rev() {
+        let is_root = row.index == 0;
+        let parent_has_row = rows.binary_search_by_key(&row.parent_index, |other| other.index).is_ok();
+        if is_root || !parent_has_row {
+            let depth = if is_root { 0 } else { 1 };
+            to_visit.push(RowToVisit { row, depth, parent_position: None });
+        }
+    }
+    let mut agents = Vec::with_capacity(rows.len());
+    let mut parent_positions = Vec::with_capacity(rows.len());
+    while let Some(RowToVisit { row, depth, parent_position }) = to_visit.pop() {
+        let position = agents.len();
+        let children = children_by_parent.remove(&row.index).unwrap_or_default();
+        agents.push(agent_status(row, shown_status(row, &children), depth));
+        parent_positions.push(parent_position);
+        for child in children.into_iter().rev() {
+            to_visit.push(RowToVisit { row: child, depth: depth + 1, parent_position: Some(position) });
+        }
+    }
+
+    // From the end backwards, each agent's count is complete before it is added to its parent's.
+    for (position, parent_position) in parent_positions.into_iter().enumerate().rev() {
+        if let Some(parent_position) = parent_position {
+            agents[parent_position].descendants += agents[position].descendants + 1;
+        }
+    }
     Ok(agents)
+}
+
+struct RowToVisit<'a> {
+    row: &'a Row,
+    depth: usize,
+    /// Where the agent's parent stands in the result.
+    parent_position: Option<usize>,
+}
+
+fn agent_status(row: &Row, status: Status, depth: usize) -> AgentStatus {
+    let extra = row.extra.as_deref().cloned().unwrap_or_default();
+    AgentStatus {
+        id: row.id,
+        agent: row.agent.clone(),
+        name: row.name.as_deref().cloned(),
+        status,
+        reason: row.reason,
+        error: row.error.as_deref().cloned(),
+        since: row.since,
+        depth,
+        usage: row.usage.as_deref().copied().unwrap_or_default(),
+        activity: extra.activity,
+        waits_for: extra.waits_for,
+        workspace: extra.workspace,
+        labels: extra.labels,
+        replaced: extra.replaced,
+        descendants: 0,
+    }
 }
 
 /// A root that host code drives has no turn, so it shows how its children stand.
 fn shown_status(row: &Row, children: &[&Row]) -> Status {
-    let outcome_of = |child: &Row| match &child.extra {
-        Some(extra) if extra.replaced => None,
-        Some(extra) => extra.outcome.or(Some(child.status)),
-        None => Some(child.status),
-    };
     if row.agent.is_some() || row.status.is_final() {
-        row.status
-    } else if children.iter().any(|child| !child.status.is_terminal()) {
-        Status::Running
-    } else {
-        Status::worst(|outcome| children.iter().any(|child| outcome_of(child) == Some(outcome)))
+        return row.status;
+    }
+    if children.iter().any(|child| !child.status.is_terminal()) {
+        return Status::Running;
+    }
+    Status::worst(|outcome| children.iter().any(|child| outcome_of(child) == Some(outcome)))
+}
+
+/// How the agent's last turn ended. An agent whose task a sibling has taken over has no outcome that counts.
+fn outcome_of(row: &Row) -> Option<Status> {
+    match &row.extra {
+        Some(extra) if extra.replaced => None,
+        Some(extra) => Some(extra.outcome.unwrap_or(row.status)),
+        None => Some(row.status),
     }
 }
 
-/// The agents from one of them on.
+/// An agent, followed by all of its descendants.
 #[derive(Clone, Copy)]
 pub(super) struct Branch<'a>(&'a [AgentStatus]);
 
 impl<'a> Branch<'a> {
+    /// The branch of the first of these agents.
+    fn starting(agents: &'a [AgentStatus]) -> Self {
+        Self(&agents[..=agents[0].descendants])
+    }
+
+    /// Splits a list of agents that is whole branches, one after another.
+    fn split(mut agents: &'a [AgentStatus]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            if agents.is_empty() {
+                return None;
+            }
+            let branch = Self::starting(agents);
+            agents = &agents[branch.agents().len()..];
+            Some(branch)
+        })
+    }
+
     pub fn top(self) -> &'a AgentStatus {
         &self.0[0]
     }
 
-    /// Its top and all of that agent's descendants.
+    /// The top and its descendants.
     pub fn agents(self) -> &'a [AgentStatus] {
-        &self.0[..=self.top().descendants]
+        self.0
+    }
+
+    fn descendants(self) -> &'a [AgentStatus] {
+        &self.0[1..]
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {
-        let first = Some(&self.agents()[1..]).filter(|rest| !rest.is_empty());
-        std::iter::successors(first, |rest| Some(&rest[rest[0].descendants + 1..]).filter(|rest| !rest.is_empty()))
-            .map(Branch)
+        Self::split(self.descendants())
     }
 }
 
 impl Serialize for Branch<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
-        struct Node<'a> {
+        struct AgentWithChildren<'a> {
             #[serde(flatten)]
             agent: &'a AgentStatus,
             children: Vec<Branch<'a>>,
         }
-        Node { agent: self.top(), children: self.children().collect() }.serialize(out)
+        AgentWithChildren { agent: self.top(), children: self.children().collect() }.serialize(out)
     }
 }
 

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::AgentStatus;
+use super::status::AgentStatus;
 use crate::{AgentId, QueueReason, Status, Timestamp, lifecycle::Record};
 
 /// What an agent with work owed was doing.
@@ -44,35 +44,42 @@ impl Timeline {
 
     pub(super) fn add(&mut self, record: &Record) {
         if let Some(status) = record.event().status() {
-            self.enter(record.agent(), status, record.event().queue_reason(), record.at());
+            self.change_status(record.agent(), status, record.event().queue_reason(), record.at());
         }
     }
 
-    /// Sets an agent's stretches from the start of its journal, and from where it stands.
-    pub(super) fn sketch(&mut self, agent: &AgentStatus, start: &[Record]) {
+    /// Sets an agent's stretches from the start of its journal and from its present status. What lies between is left out.
+    pub(super) fn set_outline(&mut self, agent: &AgentStatus, journal_start: &[Record]) {
         self.0.remove(&agent.id);
-        let own = start.iter().filter(|record| record.agent() == agent.id && record.at() < agent.since);
-        own.for_each(|record| self.add(record));
-        if self.of(agent.id).is_empty() {
-            self.enter(agent.id, Status::Queued, Some(QueueReason::Slot), agent.since);
+        for record in journal_start {
+            if record.agent() == agent.id && record.at() < agent.since {
+                self.add(record);
+            }
         }
-        self.enter(agent.id, agent.status, agent.reason, agent.since);
+        if self.of(agent.id).is_empty() {
+            self.change_status(agent.id, Status::Queued, Some(QueueReason::Slot), agent.since);
+        }
+        self.change_status(agent.id, agent.status, agent.reason, agent.since);
     }
 
-    fn enter(&mut self, agent: AgentId, status: Status, reason: Option<QueueReason>, at: Timestamp) {
+    /// Ends the agent's open stretch, and begins the next one if the agent still has work owed.
+    fn change_status(&mut self, agent: AgentId, status: Status, reason: Option<QueueReason>, time: Timestamp) {
         let phase = match reason {
             Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit) => {
                 Some(Phase::Suspended)
             }
             Some(_) => Some(Phase::Queued),
-            None => (status == Status::Running).then_some(Phase::Running),
+            None if status == Status::Running => Some(Phase::Running),
+            None => None,
         };
         let stretches = self.0.entry(agent).or_default();
-        if let Some(last) = stretches.last_mut() {
-            last.until.get_or_insert(at);
+        if let Some(last) = stretches.last_mut()
+            && last.until.is_none()
+        {
+            last.until = Some(time);
         }
         if let Some(phase) = phase {
-            stretches.push(Stretch { phase, from: at, until: None });
+            stretches.push(Stretch { phase, from: time, until: None });
         }
     }
 }

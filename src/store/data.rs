@@ -1,10 +1,13 @@
 //! What passes between a Runtime and its store.
 
-use super::{codec, row::Row, summary::Summary};
+use super::encoding::{page::Page, row::Row, summary::Summary};
 use crate::{
     AgentId, Text, Timestamp, WorkerId,
     lifecycle::{Record, Stored},
 };
+
+/// The version of the stored format that this release writes.
+pub const FORMAT: u32 = 3;
 
 /// A worker's hold on a tree. Every write carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,27 +63,10 @@ pub struct Demand {
     pub updated: Timestamp,
     /// Whether no agent is queued or running.
     pub at_rest: bool,
-    /// From when it needs an owner.
+    /// The time from which the tree needs an owner.
     pub wake_at: Option<Timestamp>,
     /// The runners for which a turn could start now.
     pub wanted: Vec<Text>,
-}
-
-/// Consecutive records of one tree, encoded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Page {
-    /// The position of the first record.
-    pub first: u64,
-    /// The records.
-    pub body: Vec<u8>,
-}
-
-impl Page {
-    /// A page with these fields.
-    pub fn new(first: u64, body: Vec<u8>) -> Self {
-        Self { first, body }
-    }
 }
 
 /// One tree's part of a commit.
@@ -91,9 +77,9 @@ pub struct Write {
     pub lease: Lease,
     /// What to keep with the root.
     pub demand: Demand,
-    /// The ids of the calls that this write answers. Delete them.
+    /// The ids of the calls that this write answers. The store deletes those calls.
     pub answered: Vec<u64>,
-    /// Letters to workers, to be delivered in this order.
+    /// Messages to workers, to be delivered in this order.
     pub letters: Vec<(WorkerId, Vec<u8>)>,
     pub(crate) records: Vec<Record>,
     pub(crate) rows: Vec<Row>,
@@ -106,7 +92,7 @@ impl Write {
     /// number of the last of them.
     pub fn pages(&self) -> impl Iterator<Item = (Page, Vec<(AgentId, u64)>)> {
         let mut rest = &self.records[..];
-        std::iter::from_fn(move || codec::next_page(&mut rest))
+        std::iter::from_fn(move || Page::encode_next(&mut rest))
     }
 
     /// The status rows to insert or replace. An agent appears once.
@@ -133,11 +119,11 @@ impl Write {
     }
 }
 
-/// A stored call, or a stored letter to a worker.
+/// A message in the mail: a call to a tree's owner, or a message from that owner to a worker.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Letter {
-    /// Never used twice in the store, and higher for a later letter from the same writer.
+    /// The id is never used twice in the store, and is higher for a later message from the same writer.
     pub id: u64,
     /// The tree that it is about.
     pub root: AgentId,
@@ -156,26 +142,26 @@ impl Letter {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Poll {
-    /// Who asks.
+    /// The worker that asks.
     pub worker: WorkerId,
-    /// The letters that it has read. Delete them.
+    /// The ids of the messages that the worker has read. The store deletes those messages.
     pub read: Vec<u64>,
-    /// The calls that it has in hand. Leave them out.
+    /// The ids of the calls that the worker already has. The store leaves those calls out of its answer.
     pub in_hand: Vec<u64>,
-    /// The runners that it has, or `None` if it can run any.
+    /// The worker's runners, or `None` if it can run any.
     pub runners: Option<Vec<Text>>,
 }
 
-/// The answer to a [`Poll`]. Only a store with a [lease](super::Store::lease) fills `orphans` and `hiring`.
+/// The answer to a [`Poll`]. Only a store with a [lease](super::Store::lease) fills the two lists of trees.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Mail {
-    /// Calls from live workers on the trees that this worker owns, by id.
+    /// Calls from live workers on the trees that this worker owns, in the order of their ids.
     pub calls: Vec<Letter>,
-    /// Letters to this worker, by id.
+    /// Messages to this worker, in the order of their ids.
     pub letters: Vec<Letter>,
     /// Trees with no live owner that are due to wake, have a call waiting, or want one of this worker's runners.
-    /// It may also list such trees of this worker's own, in case a claim landed after it had failed.
+    /// The list may also have such trees of this worker's own, in case a claim was stored after the worker gave it up.
     pub trees_without_owner: Vec<AgentId>,
     /// Trees of other live workers that want one of this worker's runners.
     pub trees_with_work_for_us: Vec<AgentId>,
@@ -196,4 +182,11 @@ impl StoredGate {
     pub fn new(version: u64, body: Vec<u8>) -> Self {
         Self { version, body }
     }
+}
+
+/// Whether [`Store::search`](super::Store::search) finds this agent by these digits.
+pub(super) fn id_matches(agent: AgentId, digits: &str) -> bool {
+    let mut buffer = [0; uuid::fmt::Simple::LENGTH];
+    let hex = uuid::Uuid::from_bytes(*agent.as_bytes()).simple().encode_lower(&mut buffer);
+    hex.starts_with(digits) || hex.ends_with(digits)
 }

@@ -1,19 +1,21 @@
-//! Reading and changing a gate's ledger in a store.
+//! Reading and changing a gate's limits and permits in a store.
 
-use super::{Store, StoreResult};
+use super::{errors::StoreResult, interface::Store};
 use crate::{Error, Gate, Result, StoreError, StoreErrorKind, gate::Ledger, text::quote};
 
-/// The ledger, and the version to swap it at.
+/// The gate's limits and permits, and the version to pass to [`swap`].
 pub(crate) async fn read(store: &dyn Store, name: &str) -> Result<(Ledger, u64)> {
     let stored = store.gate(name).await?.ok_or_else(|| Error::UnknownGate { name: name.into() })?;
     let damaged = |error| StoreError::new(StoreErrorKind::Corrupt, format!("the gate {}: {error}", quote(name)));
-    Ok((serde_json::from_slice(&stored.body).map_err(damaged)?, stored.version))
+    let ledger = serde_json::from_slice(&stored.body).map_err(damaged)?;
+    Ok((ledger, stored.version))
 }
 
-/// False if somebody else has written since `version`.
+/// Replaces what is stored for the gate. Returns false, and writes nothing, if somebody else has written since `version`.
 pub(crate) async fn swap(store: &dyn Store, name: &str, version: u64, ledger: &Ledger) -> StoreResult<bool> {
-    // Every key in a ledger can be written as a string.
-    store.swap_gate(name, version, serde_json::to_vec(ledger).unwrap_or_default()).await
+    // This cannot fail, since every key of its maps can be written as a string.
+    let body = serde_json::to_vec(ledger).unwrap_or_default();
+    store.swap_gate(name, version, body).await
 }
 
 /// Creates the gate, or changes its limits. The permits that are out stay out.
@@ -23,7 +25,8 @@ pub(crate) async fn define(store: &dyn Store, name: &str, gate: &Gate) -> Result
         let (mut ledger, version) = match read(store, name).await {
             Ok((ledger, _)) if ledger.gate == *gate => return Ok(()),
             Err(Error::UnknownGate { .. }) => (Ledger::default(), 0),
-            stored => stored?,
+            Ok(stored) => stored,
+            Err(error) => return Err(error),
         };
         ledger.gate = gate.clone();
         if swap(store, name, version, &ledger).await? {
@@ -32,12 +35,13 @@ pub(crate) async fn define(store: &dyn Store, name: &str, gate: &Gate) -> Result
     }
 }
 
-/// Lets a turn try the service now, though its limit's pause has not ended.
+/// Lets a turn try the service now, although the pause for its usage limit has not ended.
 pub(crate) async fn end_pause(store: &dyn Store, name: &str) -> Result<()> {
     loop {
         let (mut ledger, version) = match read(store, name).await {
             Err(Error::UnknownGate { .. }) => return Ok(()),
-            stored => stored?,
+            Ok(stored) => stored,
+            Err(error) => return Err(error),
         };
         let Some(limit) = &mut ledger.limit else { return Ok(()) };
         limit.until = limit.until.min(store.now());

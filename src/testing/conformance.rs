@@ -2,12 +2,15 @@
 
 use std::fmt::Debug;
 
+use super::history::check_history;
 use crate::{
-    AgentId, AgentSpec, Runtime, Spawn, StoreErrorKind, Turn, Wait, WorkerId,
+    AgentId, AgentSpec, Child, Cursor, Runtime, Spawn, StoreErrorKind, Turn, Wait, WorkerId,
     lifecycle::{Part, Stored},
     observe::Observer,
-    store::{Demand, Lease, Letter, Poll, Store, StoredGate, Write, summary::Summary},
-    testing::check_history,
+    store::{
+        Demand, Lease, Letter, Poll, Store, StoredGate, Write,
+        summary::{StoredSummary, Summary},
+    },
 };
 
 /// Runs every check of the [`Store`] contract. The store need not be empty; some trees are left in it.
@@ -28,10 +31,12 @@ fn ok<T>(result: Result<T, impl Debug>) -> T {
     result.expect("the store failed")
 }
 
+/// A name that no earlier run has used, with characters that a store must quote.
 fn unique(name: &str) -> String {
     format!("{name} 'é\"; {}", AgentId::generate())
 }
 
+/// A write that only moves the tree to `position`.
 fn write(lease: Lease, position: u64) -> Write {
     let demand = Demand { position, at_rest: true, ..Demand::default() };
     Write {
@@ -64,10 +69,14 @@ async fn workers_and_roots(store: &dyn Store) {
     let first = ok(store.create_root(&name).await);
     let second = ok(store.create_root(&unique("other")).await);
     assert_eq!(ok(store.create_root(&name).await), first, "a name has one root");
-    let ours = ok(store.roots(None).await).into_iter().map(|root| root.id).filter(|id| [first, second].contains(id));
-    assert_eq!(ours.collect::<Vec<AgentId>>(), [first, second], "roots are listed oldest first");
+    let mut listed: Vec<AgentId> = ok(store.roots(None).await).iter().map(|root| root.id).collect();
+    listed.retain(|&id| id == first || id == second);
+    assert_eq!(listed, [first, second], "roots are listed oldest first");
     let entry = &ok(store.roots(Some(first)).await)[0];
-    assert_eq!((&entry.name, entry.owner, entry.position, entry.at_rest), (&name, None, 0, true));
+    assert_eq!(entry.name, name, "a root's name is stored whole");
+    assert_eq!(entry.owner, None, "a new root has no owner");
+    assert_eq!(entry.position, 0, "a new root has no record");
+    assert!(entry.at_rest, "a new root is at rest");
 }
 
 async fn ownership(store: &dyn Store) {
@@ -75,20 +84,23 @@ async fn ownership(store: &dyn Store) {
     let two = ok(store.join().await);
     let root = ok(store.create_root(&unique("a")).await);
     let other = ok(store.create_root(&unique("b")).await);
-    let old = claim(store, root, one).await;
+    let stale = claim(store, root, one).await;
     assert_eq!(ok(store.claim(root, two).await), None, "a tree has one owner");
     let lease = claim(store, root, one).await;
-    assert!(lease.generation > old.generation, "each claim has a new generation");
-    let beside = claim(store, other, one).await;
-    assert_eq!(ok(store.commit(vec![write(old, 9), write(beside, 3)]).await), [root], "only a stale write is refused");
-    ok(store.release(old).await);
+    assert!(lease.generation > stale.generation, "each claim has a new generation");
+    let other_lease = claim(store, other, one).await;
+    let refused = ok(store.commit(vec![write(stale, 9), write(other_lease, 3)]).await);
+    assert_eq!(refused, [root], "only a stale write is refused");
+    ok(store.release(stale).await);
     let entry = ok(store.roots(Some(root)).await).remove(0);
-    assert_eq!((entry.owner, entry.position), (Some(one), 0), "a stale lease neither writes nor releases");
+    assert_eq!(entry.position, 0, "a stale lease does not write");
+    assert_eq!(entry.owner, Some(one), "a stale lease does not release");
     assert!(!ok(store.remove(other, 3).await), "an owned tree is not removed");
 
-    ok(store.release(beside).await);
+    ok(store.release(other_lease).await);
     assert!(!ok(store.remove(other, 2).await), "a tree that has moved on is not removed");
-    assert!(ok(store.remove(other, 3).await) && ok(store.roots(Some(other)).await).is_empty());
+    assert!(ok(store.remove(other, 3).await), "a tree with no owner is removed");
+    assert!(ok(store.roots(Some(other)).await).is_empty(), "a removed tree is not listed");
 
     ok(store.leave(one).await);
     assert_eq!(ok(store.commit(vec![write(lease, 1)]).await), [root], "a dead worker cannot write");
@@ -97,43 +109,52 @@ async fn ownership(store: &dyn Store) {
     ok(store.leave(two).await);
 }
 
+fn plain_poll(worker: WorkerId) -> Poll {
+    Poll { worker, read: Vec::new(), in_hand: Vec::new(), runners: None }
+}
+
+fn bodies(messages: &[Letter]) -> Vec<Vec<u8>> {
+    messages.iter().map(|message| message.body.clone()).collect()
+}
+
 async fn mail(store: &dyn Store) {
     let owner = ok(store.join().await);
     let caller = ok(store.join().await);
     let root = ok(store.create_root(&unique("mail")).await);
-    let poll = |worker: WorkerId, read: Vec<u64>, in_hand: Vec<u64>| Poll { worker, read, in_hand, runners: None };
-    let bodies = |letters: &[Letter]| letters.iter().map(|letter| letter.body.clone()).collect::<Vec<Vec<u8>>>();
+    let owners_calls = async || ok(store.poll(plain_poll(owner)).await).calls;
     ok(store.post(caller, vec![(root, vec![0, 255]), (root, vec![2])]).await);
-    assert!(ok(store.poll(poll(owner, vec![], vec![])).await).calls.is_empty(), "only the owner gets a call");
+    assert!(owners_calls().await.is_empty(), "only the owner gets a call");
 
     let lease = claim(store, root, owner).await;
-    let calls = ok(store.poll(poll(owner, vec![], vec![])).await).calls;
+    let calls = owners_calls().await;
     assert_eq!(bodies(&calls), [vec![0, 255], vec![2]], "calls arrive whole and in order");
-    assert_eq!(
-        ok(store.poll(poll(owner, vec![], vec![calls[0].id])).await).calls,
-        calls[1..],
-        "one in hand is left out"
-    );
+    let with_first_in_hand = Poll { in_hand: vec![calls[0].id], ..plain_poll(owner) };
+    assert_eq!(ok(store.poll(with_first_in_hand).await).calls, calls[1..], "a call in hand is left out");
+
     let letters = vec![(caller, vec![7]), (caller, vec![8])];
     ok(store.commit(vec![Write { answered: vec![calls[0].id], letters, ..write(lease, 0) }]).await);
-    assert_eq!(ok(store.poll(poll(owner, vec![], vec![])).await).calls, calls[1..], "an answered call is gone");
+    assert_eq!(owners_calls().await, calls[1..], "an answered call is gone");
+    let messages = ok(store.poll(plain_poll(caller)).await).letters;
+    assert_eq!(bodies(&messages), [[7], [8]], "messages arrive in order");
+    let with_first_read = Poll { read: vec![messages[0].id], ..plain_poll(caller) };
+    assert_eq!(ok(store.poll(with_first_read).await).letters, messages[1..], "a message that was read is gone");
 
-    let letters = ok(store.poll(poll(caller, vec![], vec![])).await).letters;
-    assert_eq!(bodies(&letters), [[7], [8]], "letters arrive in order");
-    assert_eq!(ok(store.poll(poll(caller, vec![letters[0].id], vec![])).await).letters, letters[1..]);
     ok(store.leave(caller).await);
-    assert!(ok(store.poll(poll(owner, vec![], vec![])).await).calls.is_empty(), "a dead worker's calls are dropped");
+    assert!(owners_calls().await.is_empty(), "a dead worker's calls are dropped");
     ok(store.leave(owner).await);
 }
 
 async fn gates(store: &dyn Store) {
     let name = unique("gate");
     assert_eq!(ok(store.gate(&name).await), None, "a gate is not there before it is written");
-    for (version, lands) in [(1, false), (0, true), (0, false), (2, false), (1, true), (1, false)] {
-        let swapped = ok(store.swap_gate(&name, version, vec![0, 255, u8::from(lands)]).await);
-        assert_eq!(swapped, lands, "a gate is swapped only at its current version");
-    }
-    assert_eq!(ok(store.gate(&name).await), Some(StoredGate::new(2, vec![0, 255, 1])));
+    let swap = async |version: u64, byte: u8| ok(store.swap_gate(&name, version, vec![0, 255, byte]).await);
+    assert!(!swap(1, 1).await, "a gate that is not there has no version but 0");
+    assert!(swap(0, 2).await, "a gate is created at the version 0");
+    assert!(!swap(0, 3).await, "a gate is created only once");
+    assert!(!swap(2, 4).await, "a gate is not swapped at a later version");
+    assert!(swap(1, 5).await, "a gate is swapped at its current version");
+    assert!(!swap(1, 6).await, "a gate is not swapped at an earlier version");
+    assert_eq!(ok(store.gate(&name).await), Some(StoredGate::new(2, vec![0, 255, 5])));
 }
 
 async fn snapshots(store: &dyn Store) {
@@ -142,14 +163,19 @@ async fn snapshots(store: &dyn Store) {
     let stale = claim(store, root, worker).await;
     let lease = claim(store, root, worker).await;
     let head = Part::Head;
-    let shelf = Part::Keys(u32::MAX);
-    for (lease, part, byte) in [(lease, head, 1), (lease, shelf, 2), (lease, head, 3), (stale, shelf, 4)] {
+    let keys = Part::Keys(u32::MAX);
+    let store_part = async |lease: Lease, part: Part, byte: u8| {
         let snapshot = vec![Stored { part, body: vec![0, 255, byte] }];
         ok(store.commit(vec![Write { snapshot, ..write(lease, 0) }]).await);
-    }
-    let mut found = ok(store.snapshot(root, vec![shelf.number(), 1, head.number()]).await);
+    };
+    store_part(lease, head, 1).await;
+    store_part(lease, keys, 2).await;
+    store_part(lease, head, 3).await;
+    store_part(stale, keys, 4).await;
+
+    let mut found = ok(store.snapshot(root, vec![keys.number(), 1, head.number()]).await);
     found.sort_unstable();
-    let expected = [(head.number(), vec![0, 255, 3]), (shelf.number(), vec![0, 255, 2])];
+    let expected = [(head.number(), vec![0, 255, 3]), (keys.number(), vec![0, 255, 2])];
     assert_eq!(found, expected, "each part is as the current lease last wrote it");
     assert!(ok(store.snapshot(AgentId::generate(), vec![head.number()]).await).is_empty(), "a part has one tree");
 
@@ -158,51 +184,96 @@ async fn snapshots(store: &dyn Store) {
     assert!(ok(store.snapshot(root, vec![head.number()]).await).is_empty(), "a snapshot goes with its tree");
 }
 
-/// A real fan-out, of many pages and awkward text, read back in every way.
+/// A tree that has run to its end.
+struct FinishedFanOut {
+    root: AgentId,
+    inputs: Vec<String>,
+    /// The children as the Runtime gave them, in spawn order.
+    children: Vec<Child>,
+}
+
+/// Runs a real fan-out, and reads it back in every way.
 async fn journals(store: &(impl Store + Clone)) {
-    let kind = format!("echo-{}", AgentId::generate());
+    let fan_out = run_fan_out(store.clone()).await;
+    let observer = Observer::new(store.clone());
+    history_and_journals(&observer, &fan_out).await;
+    status_rows(store, &observer, &fan_out).await;
+    summaries(store, fan_out.root).await;
+    search(store, fan_out.root, fan_out.children[7].id()).await;
+    removal(store, &observer, &fan_out).await;
+}
+
+/// The inputs are awkward text, and long enough to fill many pages.
+async fn run_fan_out(store: impl Store) -> FinishedFanOut {
+    let agent = format!("echo-{}", AgentId::generate());
+    let spec = AgentSpec::new(&agent, "Gives its input back unchanged");
     let echo = async |turn: Turn| Ok(turn.input().to_owned());
-    let builder =
-        Runtime::builder().store(store.clone()).agent(AgentSpec::new(&kind, "Gives its input back unchanged"), echo);
-    let runtime = ok(builder.start().await);
+    let runtime = ok(Runtime::builder().store(store).agent(spec, echo).start().await);
     let session = ok(runtime.session(unique("journals")).await);
     let inputs: Vec<String> = (0..80).map(|n| format!("{n}\0\t\r\n'\"\\ é 🦀 {}", "x".repeat(n * n * 8))).collect();
-    let ids = ok(session.spawn_all(inputs.iter().map(|input| Spawn::new(&kind, input).name(input))).await);
-    let live = ok(session.wait(Wait::all().forever()).await);
+    ok(session.spawn_all(inputs.iter().map(|input| Spawn::new(&agent, input).name(input))).await);
+    let children = ok(session.wait(Wait::all().forever()).await);
     ok(runtime.shutdown().await);
+    FinishedFanOut { root: session.id(), inputs, children }
+}
 
-    let observer = Observer::new(store.clone());
-    let root = session.id();
+async fn history_and_journals(observer: &Observer, fan_out: &FinishedFanOut) {
+    let root = fan_out.root;
     let history = ok(observer.history(root).await);
     ok(check_history(&history));
     let stored = ok(observer.state(root).await).children(root);
-    assert!(stored.iter().zip(&live).all(|(stored, live)| stored.ending() == live.ending()), "history gives the state");
-    assert!(stored.iter().filter_map(|child| child.output()).eq(&inputs), "text is stored whole");
-    for (agent, after) in [(root, 0), (root, 100), (ids[0], 0), (ids[79], 1), (ids[79], 1000)] {
-        let after = crate::Cursor::from(after);
+    let live_endings = fan_out.children.iter().map(Child::ending);
+    assert!(stored.iter().map(Child::ending).eq(live_endings), "history gives the state");
+    assert!(stored.iter().filter_map(Child::output).eq(&fan_out.inputs), "text is stored whole");
+
+    let first_child = fan_out.children[0].id();
+    let last_child = fan_out.children[79].id();
+    for (agent, after) in [(root, 0), (root, 100), (first_child, 0), (last_child, 1), (last_child, 1000)] {
+        let after = Cursor::from(after);
         let expected = history.iter().filter(|record| record.number_in(agent) > Some(after));
         assert!(ok(observer.journal(agent, after).await).iter().eq(expected), "a journal is its part of the history");
     }
-    let listed = ok(observer.list(root).await);
-    assert!(listed.iter().map(|row| (row.id, row.status)).eq(live.iter().map(|child| (child.id(), child.status()))));
-    let rows = ok(store.rows_from(root, AgentId::LOWEST, usize::MAX).await);
-    assert!(
-        rows.len() == ids.len() + 1 && rows.is_sorted(),
-        "each agent has one row, and rows are in the order of ids"
-    );
-    assert_eq!(ok(store.rows_from(root, rows[10].0, 5).await), rows[10..15], "rows are read from any id on");
+}
+
+async fn status_rows(store: &dyn Store, observer: &Observer, fan_out: &FinishedFanOut) {
+    let listed = ok(observer.list(fan_out.root).await);
+    let live = fan_out.children.iter().map(|child| (child.id(), child.status()));
+    assert!(listed.iter().map(|row| (row.id, row.status)).eq(live), "each row has its agent's latest status");
+
+    let rows = ok(store.rows_from(fan_out.root, AgentId::LOWEST, usize::MAX).await);
+    assert_eq!(rows.len(), fan_out.children.len() + 1, "each agent has one row");
+    assert!(rows.is_sorted(), "rows are in the order of ids");
+    let (from, _) = rows[10];
+    assert_eq!(ok(store.rows_from(fan_out.root, from, 5).await), rows[10..15], "rows are read from any id on");
+}
+
+async fn summaries(store: &dyn Store, root: AgentId) {
     let summaries = ok(store.summaries(Some(root)).await);
     assert!(summaries.iter().map(|(id, _)| *id).eq([root]), "a tree's summary is kept");
-    assert!(Summary::decode(&summaries[0].1).is_some(), "a summary is stored whole");
+    let (_, body) = &summaries[0];
+    assert!(StoredSummary::decode(body).is_some(), "a summary is stored whole");
     assert!(ok(store.summaries(None).await).contains(&summaries[0]), "a tree's summary is among those of all");
-    let hex = ids[7].to_string().replace('-', "");
-    for digits in [&hex[..], &hex[..31], &hex[20..]] {
-        assert!(ok(store.search(digits, 100).await).contains(&(root, ids[7])), "an id is found by either end");
-    }
+}
 
-    assert!(ok(store.remove(root, history.len() as u64).await), "a tree at rest is removed");
+async fn search(store: &dyn Store, root: AgentId, agent: AgentId) {
+    let hex = hex_digits(agent);
+    for digits in [&hex[..], &hex[..31], &hex[20..]] {
+        assert!(ok(store.search(digits, 100).await).contains(&(root, agent)), "an id is found by either end");
+    }
+}
+
+async fn removal(store: &dyn Store, observer: &Observer, fan_out: &FinishedFanOut) {
+    let root = fan_out.root;
+    let child = fan_out.children[0].id();
+    let position = ok(observer.history(root).await).len() as u64;
+    assert!(ok(store.remove(root, position).await), "a tree at rest is removed");
     ok(store.compact().await);
-    assert!(ok(store.pages(root, 0, 1).await).is_empty());
-    assert!(ok(store.rows_from(root, AgentId::LOWEST, 1).await).is_empty());
-    assert!(ok(store.journal(root, ids[0], 0, 1).await).is_empty() && ok(store.search(&hex, 1).await).is_empty());
+    assert!(ok(store.pages(root, 0, 1).await).is_empty(), "pages go with their tree");
+    assert!(ok(store.rows_from(root, AgentId::LOWEST, 1).await).is_empty(), "rows go with their tree");
+    assert!(ok(store.journal(root, child, 0, 1).await).is_empty(), "journals go with their tree");
+    assert!(ok(store.search(&hex_digits(child), 1).await).is_empty(), "a removed agent is not found");
+}
+
+fn hex_digits(agent: AgentId) -> String {
+    agent.to_string().replace('-', "")
 }

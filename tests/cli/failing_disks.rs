@@ -2,6 +2,9 @@
 
 use crate::sandbox::*;
 
+/// The fixture's path, quoted for a shell.
+const FORMAT_1: &str = concat!("'", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.sqlite'");
+
 fn on_a_small_disk(script: &str) -> Option<Ran> {
     with_a_small_disk(&Sandbox::new(), script)
 }
@@ -67,15 +70,24 @@ END
 
 #[test]
 fn an_upgrade_on_a_full_disk_leaves_the_older_format_whole() {
-    let script = r#"for room in 16 32 36 48; do
-            rm -f disk/*; cp FIXTURE disk/a.db; before=$($BIN events fan-out --tree --json); rm -f disk/a.db-*
+    let script = r#"cp FIXTURE disk/a.db; before=$($BIN events fan-out --tree --json) || exit 1
+        for room in 16 32 36 48; do
+            rm -f disk/*; cp FIXTURE disk/a.db
             cat /dev/zero > disk/filler 2>/dev/null; truncate -s -${room}K disk/filler
             $BIN send talk more; cmp -s FIXTURE disk/a.db && echo "as it was with $room"
             rm disk/filler; $BIN run work a && [ "$($BIN events fan-out --tree --json)" = "$before" ] || exit 1
         done"#;
-    let fixture = concat!("'", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.sqlite'");
-    if let Some(ran) = on_a_small_disk(&script.replace("FIXTURE", fixture)) {
+    if let Some(ran) = on_a_small_disk(&script.replace("FIXTURE", FORMAT_1)) {
         ran.exits(0, &["disk is full", "as it was with 36", "1 completed"]);
+    }
+}
+
+#[test]
+fn a_look_at_format_1_that_cannot_be_written_asks_for_an_upgrade() {
+    // Without its log's files, a store in WAL mode cannot be opened in a read-only folder at all.
+    let script = r#"cp FIXTURE disk/a.db; touch disk/a.db-wal disk/a.db-shm; mount -o remount,ro disk; $BIN tree"#;
+    if let Some(ran) = on_a_small_disk(&script.replace("FIXTURE", FORMAT_1)) {
+        ran.exits(2, &["has format 1 and must be upgraded", "as a user who may write to it"]);
     }
 }
 

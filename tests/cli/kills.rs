@@ -120,14 +120,20 @@ fn number_in_store(sandbox: &Sandbox, query: &str) -> u32 {
 
 #[test]
 fn a_kill_at_any_page_of_an_upgrade_loses_nothing() {
-    let mut formats_left = Vec::new();
-    for kilobytes in (32..).step_by(4) {
+    let with_format_1 = || {
         let sandbox = Sandbox::new();
         sandbox.write("subagents.db", include_bytes!("../fixtures/format-1.sqlite"));
-        let before = sandbox.run("events fan-out --tree --json").out;
+        sandbox
+    };
+    let whole_history = with_format_1().run("events fan-out --tree --json").out;
+    assert!(whole_history.len() > 1000);
+
+    let mut formats_left = Vec::new();
+    for kilobytes in (32..).step_by(4) {
+        let sandbox = with_format_1();
         assert!(killed_at(&sandbox, kilobytes, "run work a"));
-        assert!(before.len() > 1000 && sandbox.run("events fan-out --tree --json").out == before);
         formats_left.push(number_in_store(&sandbox, "PRAGMA user_version"));
+        assert!(sandbox.run("events fan-out --tree --json").out == whole_history);
         sandbox.run("run work a").exits(0, &["did a"]);
         if formats_left.contains(&3) {
             break;
@@ -148,7 +154,11 @@ async fn a_kill_at_any_page_of_a_snapshot_loses_nothing() {
         killed_at(&sandbox, kilobytes, words);
         let before = stored(&sandbox, Moment::AtRest).await;
         let has_one = number_in_store(&sandbox, "SELECT count(*) FROM snapshots") > 0;
-        *(if has_one { &mut with } else { &mut without }) = kilobytes;
+        if has_one {
+            with = kilobytes;
+        } else {
+            without = kilobytes;
+        }
         sandbox.run(words).exits(0, &["6 completed"]);
         assert_kept(&before, &stored(&sandbox, Moment::AtRest).await);
     }

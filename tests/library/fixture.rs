@@ -30,16 +30,21 @@ pub async fn dump(observer: &observe::Observer) -> String {
         lines.push(json!(observer.tree_status(root.id).await.unwrap()));
         lines.push(json!(observer.state(root.id).await.unwrap().children(root.id)));
     }
-    lines.iter_mut().for_each(serde_json::Value::sort_all_objects);
+    for line in &mut lines {
+        line.sort_all_objects();
+    }
     lines.iter().map(|line| format!("{line}\n").replace(&"x".repeat(1000), "x…")).collect()
+}
+
+fn expected_dump(fixture: &str) -> String {
+    fs::read_to_string(Path::new(fixture).with_extension("jsonl")).unwrap()
 }
 
 async fn opens_whole_and_its_work_goes_on(fixture: &str) -> (tempfile::TempDir, Runtime) {
     let (folder, store) = copy_of(fixture);
     let builder = Runtime::builder().store(store).declare(spec("worker"));
     let runtime = builder.default_runner(ScriptedRunner::new()).start().await.unwrap();
-    let read = dump(&runtime.observer()).await;
-    assert_eq!(read, fs::read_to_string(Path::new(fixture).with_extension("jsonl")).unwrap());
+    assert_eq!(dump(&runtime.observer()).await, expected_dump(fixture));
 
     let session = runtime.session("fan-out").await.unwrap();
     let children = session.wait(Wait::all()).await.unwrap();
@@ -76,12 +81,13 @@ async fn format_2_opens_whole_and_its_work_goes_on() {
 }
 
 #[tokio::test]
-async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_gone() {
+async fn format_1_is_read_only_after_its_upgrade_which_waits_until_the_old_release_has_gone() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().canonicalize().unwrap().join("copy.db");
     fs::write(&path, fs::read(FORMAT_1).unwrap()).unwrap();
-    let read = dump(&observe::Observer::new(SqliteStore::open_read_only(&path).unwrap())).await;
-    assert_eq!(read, fs::read_to_string(Path::new(FORMAT_1).with_extension("jsonl")).unwrap());
+    let refusal = SqliteStore::open_read_only(&path).unwrap_err();
+    assert_eq!(refusal.kind(), StoreErrorKind::ReadOnly);
+    says(refusal, &["has format 1 and must be upgraded", "open it once for writing"]);
     assert_eq!(fs::read(&path).unwrap(), fs::read(FORMAT_1).unwrap());
 
     // This is how that release joins a store.
@@ -96,9 +102,21 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     assert_eq!(format(), 1);
 
     lock.unlock().unwrap();
-    assert_eq!(dump(&observe::Observer::new(SqliteStore::open(&path).unwrap())).await, read);
+    SqliteStore::open_existing(&path).unwrap();
+    let observer = observe::Observer::new(SqliteStore::open_read_only(&path).unwrap());
+    assert_eq!(dump(&observer).await, expected_dump(FORMAT_1));
     assert_eq!(format(), store::FORMAT);
     says(join().unwrap_err(), &["3 columns"]);
+}
+
+#[tokio::test]
+async fn format_2_is_read_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("copy.db");
+    fs::write(&path, fs::read(FORMAT_2).unwrap()).unwrap();
+    let observer = observe::Observer::new(SqliteStore::open_read_only(&path).unwrap());
+    assert_eq!(dump(&observer).await, expected_dump(FORMAT_2));
+    assert!(fs::read(&path).unwrap() == fs::read(FORMAT_2).unwrap());
 }
 
 #[cfg(feature = "model")]

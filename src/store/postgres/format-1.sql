@@ -45,7 +45,7 @@ CREATE TABLE subagents.agents (
 
 CREATE INDEX ON subagents.agents (root);
 
--- A call from `worker` to the tree's owner, or a letter from the owner to `worker`.
+-- A call from `worker` to the tree's owner, or a message from the owner to `worker`.
 CREATE TABLE subagents.mail (
     id      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     root    uuid NOT NULL,

@@ -1,4 +1,6 @@
--- $1 the worker, $2 the letters that it has read, $3 the calls that it has in hand, $4 its runners or NULL for any.
+-- The parameters are the worker, the messages that it has read, the calls that it already has, and its runners or NULL for any.
+-- Each row of the result is a 'call' on one of its trees, a 'letter' to it, a tree that needs an owner ('orphan'), or another
+-- worker's tree that has a turn for it ('hiring').
 CREATE OR REPLACE FUNCTION subagents.poll_mail(uuid, bigint[], bigint[], text[])
 RETURNS TABLE (found_kind text, found_id bigint, found_root uuid, found_body bytea) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY
 WITH read AS (

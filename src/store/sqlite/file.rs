@@ -12,9 +12,9 @@ use crate::{StoreError, StoreErrorKind};
 
 /// Makes an empty file that only its owner can read, unless there is a file. SQLite gives its log the same mode.
 pub(super) fn create_private(path: &Path) -> io::Result<()> {
-    // To close a file drops all of this process's locks on it, so no other thread may open it until it is closed.
+    // Closing a file drops all of this process's locks on it. So no other thread may open the new file before it is closed.
     static CREATING: Mutex<()> = Mutex::new(());
-    let _alone = CREATING.lock();
+    let _guard = CREATING.lock();
 
     let mut options = File::options();
     options.write(true).create_new(true);
@@ -30,12 +30,12 @@ pub(super) fn create_private(path: &Path) -> io::Result<()> {
 ///
 /// SQLite goes on writing to a file that has been deleted, and all of that is lost when it is closed.
 #[derive(Debug)]
-pub(super) struct Identity {
+pub(super) struct FileIdentity {
     path: PathBuf,
     number: u64,
 }
 
-impl Identity {
+impl FileIdentity {
     pub fn of(path: &Path) -> io::Result<Self> {
         let path = path.canonicalize()?;
         let number = file_number(&fs::metadata(&path)?);
@@ -45,7 +45,7 @@ impl Identity {
     /// Fails if the path no longer leads to that file.
     pub fn check(&self) -> Result<(), StoreError> {
         let is_gone = match fs::metadata(&self.path) {
-            Ok(now) => file_number(&now) != self.number,
+            Ok(metadata) => file_number(&metadata) != self.number,
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         };
         if is_gone {

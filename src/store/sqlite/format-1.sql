@@ -36,7 +36,7 @@ CREATE TABLE agents (
 -- A worker is alive while it holds the lock on its file beside the database.
 CREATE TABLE workers (id BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 
--- A call from `worker` to the tree's owner, or a letter from the owner to `worker`.
+-- A call from `worker` to the tree's owner, or a message from the owner to `worker`.
 CREATE TABLE mail (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
     root    BLOB NOT NULL,

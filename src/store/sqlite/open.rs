@@ -1,135 +1,100 @@
-//! Opening the file: checking that it is ours, and creating or upgrading its schema.
+//! Making one connection to the store's file.
 
 use std::{
     path::Path,
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{fault::Fault, file::create_private, locks::Locks};
+use super::{
+    error::{DbError, DbResult},
+    file::create_private,
+    schema,
+};
 use crate::{
-    StoreError, StoreErrorKind as Kind, WorkerId,
-    store::{FORMAT, check_format, in_use_by_older_release},
+    StoreError, StoreErrorKind,
+    store::{
+        FORMAT,
+        opening::{OpenMode, check_readable_without_upgrade},
+    },
 };
 
-/// "SUBA", in the file's header.
-const APPLICATION_ID: i64 = 0x5355_4241;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
-/// What makes each format from the one before it.
-const STEPS: [&str; FORMAT as usize] =
-    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
+const BUSY_RETRY_PAUSE: Duration = Duration::from_millis(5);
+const CACHED_STATEMENTS: usize = 48;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mode {
-    Create,
-    Existing,
-    ReadOnly,
-}
-
-/// Connects, and changes nothing in a file that is not our store.
-pub(super) fn connect(path: &Path, mode: Mode) -> Result<Connection, Fault> {
-    let refuse = |kind: Kind, why: &str| Fault::from(StoreError::new(kind, format!("{}: {why}", path.display())));
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    if path.is_dir() {
-        return Err(refuse(Kind::NotAStore, "this is a folder; name a file"));
-    } else if folder.is_some_and(|folder| !folder.is_dir()) {
-        return Err(refuse(Kind::NotFound, "its folder does not exist"));
-    } else if mode != Mode::Create && !path.exists() {
-        return Err(refuse(Kind::NotFound, "no such file"));
-    }
-    if mode == Mode::Create {
+/// Connects, and creates or upgrades the store as far as `mode` allows. A file that is not our store is not changed.
+pub(super) fn connect(path: &Path, mode: OpenMode) -> DbResult<Connection> {
+    check_path(path, mode)?;
+    if mode == OpenMode::Create {
         create_private(path)?;
     }
     let access = match mode {
-        Mode::Create => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
-        Mode::Existing => OpenFlags::SQLITE_OPEN_READ_WRITE,
-        Mode::ReadOnly => OpenFlags::SQLITE_OPEN_READ_ONLY,
+        OpenMode::Create => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        OpenMode::Existing => OpenFlags::SQLITE_OPEN_READ_WRITE,
+        OpenMode::ReadOnly => OpenFlags::SQLITE_OPEN_READ_ONLY,
     };
     // An absolute path cannot be taken for `:memory:` or a URI.
     let mut db = Connection::open_with_flags(std::path::absolute(path)?, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(48);
-    let format = format_of(&db, path)?;
-    if format.is_none() && mode != Mode::Create {
-        return Err(refuse(Kind::NotAStore, "the file is empty"));
-    }
-    if mode != Mode::ReadOnly {
-        if db.is_readonly("main")? {
-            return Err(refuse(Kind::ReadOnly, "the file cannot be written"));
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+
+    let format = schema::format_of(&db, path)?;
+    match (mode, format) {
+        (OpenMode::Existing | OpenMode::ReadOnly, None) => {
+            return Err(refusal(path, StoreErrorKind::NotAStore, "the file is empty"));
         }
-        use_wal(&db)?;
-        db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?;
-        if format != Some(FORMAT.into()) {
-            upgrade(&mut db, path)?;
+        (OpenMode::ReadOnly, Some(format)) => check_readable_without_upgrade(path.display(), format)?,
+        (OpenMode::Create | OpenMode::Existing, _) => {
+            prepare_for_writing(&db, path)?;
+            if format != Some(FORMAT.into()) {
+                schema::create_or_upgrade(&mut db, path)?;
+            }
         }
     }
     Ok(db)
 }
 
-/// `None` for an empty file, and an error for anybody else's database.
-fn format_of(db: &Connection, path: &Path) -> Result<Option<i64>, Fault> {
-    let (application, format, tables): (i64, i64, i64) = db.query_row(
-        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version",
-        [],
-        |row| row.try_into(),
-    )?;
-    let verdict = match (application, format, tables) {
-        (0, 0, 0) => Ok(None),
-        (APPLICATION_ID, ..) => check_format(path.display(), format).map(|()| Some(format)),
-        _ => Err(StoreError::new(Kind::NotAStore, format!("{} is another program's database", path.display()))),
-    };
-    Ok(verdict?)
+fn check_path(path: &Path, mode: OpenMode) -> DbResult<()> {
+    if path.is_dir() {
+        return Err(refusal(path, StoreErrorKind::NotAStore, "this is a folder; name a file"));
+    }
+    // The parent of a bare file name is the empty path.
+    if let Some(folder) = path.parent()
+        && !folder.as_os_str().is_empty()
+        && !folder.is_dir()
+    {
+        return Err(refusal(path, StoreErrorKind::NotFound, "its folder does not exist"));
+    }
+    if mode != OpenMode::Create && !path.exists() {
+        return Err(refusal(path, StoreErrorKind::NotFound, "no such file"));
+    }
+    Ok(())
 }
 
-/// SQLite does not apply its busy timeout to this change, and two processes may create a store at once.
+fn prepare_for_writing(db: &Connection, path: &Path) -> DbResult<()> {
+    if db.is_readonly("main")? {
+        return Err(refusal(path, StoreErrorKind::ReadOnly, "the file cannot be written"));
+    }
+    use_wal(db)?;
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864")?;
+    Ok(())
+}
+
+/// Two processes may create a store at once, and SQLite does not apply its busy timeout to this change. So this retries.
 fn use_wal(db: &Connection) -> rusqlite::Result<()> {
     let started = Instant::now();
     loop {
-        match db.pragma_update(None, "journal_mode", "WAL") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < BUSY_TIMEOUT =>
-            {
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            done => return done,
+        let result = db.pragma_update(None, "journal_mode", "WAL");
+        let is_busy = result.as_ref().is_err_and(|error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy));
+        if !is_busy || started.elapsed() >= BUSY_TIMEOUT {
+            return result;
         }
+        std::thread::sleep(BUSY_RETRY_PAUSE);
     }
 }
 
-/// One transaction, which also keeps any worker from joining meanwhile.
-fn upgrade(db: &mut Connection, path: &Path) -> Result<(), Fault> {
-    let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let found = format_of(&tx, path)?.unwrap_or(0);
-    if found == i64::from(FORMAT) {
-        // Another process was quicker.
-        return Ok(());
-    }
-    if found == 0 {
-        tx.pragma_update(None, "application_id", APPLICATION_ID)?;
-    } else {
-        clear_older_workers(&tx, path, found)?;
-    }
-    for (format, statements) in (1..).zip(STEPS) {
-        if format > found {
-            tx.execute_batch(statements)?;
-        }
-    }
-    tx.pragma_update(None, "user_version", FORMAT)?;
-    Ok(tx.commit()?)
-}
-
-/// Fails if one of them is alive.
-fn clear_older_workers(db: &Connection, path: &Path, format: i64) -> Result<(), Fault> {
-    let locks = Locks::beside(path)?;
-    let mut select = db.prepare("SELECT id FROM workers")?;
-    for worker in select.query_map([], |row| row.get(0).map(WorkerId::from_bytes))? {
-        let worker = worker?;
-        if locks.is_alive(db, worker)? {
-            let holder = format!("the process that holds {}", locks.path(worker).display());
-            return Err(in_use_by_older_release(path.display(), format, &holder).into());
-        }
-        locks.remove(worker);
-    }
-    Ok(())
+fn refusal(path: &Path, kind: StoreErrorKind, why: &str) -> DbError {
+    StoreError::new(kind, format!("{}: {why}", path.display())).into()
 }

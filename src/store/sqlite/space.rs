@@ -6,18 +6,33 @@ use std::{io, path::Path};
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::fault::Fault;
+use super::{
+    columns::number_at,
+    error::{DbError, DbResult},
+};
 
-/// What a commit leaves free, so that the store can still be opened and pruned.
+/// A commit leaves this much free, so that the store can still be opened and pruned.
 const RESERVE_BYTES: u64 = 256 << 10;
+const MOST_ROWS_DELETED_AT_ONCE: i64 = 1 << 16;
 
-/// Call this at the end of a transaction. Each new page is written twice, to the log and later to the file.
-pub(super) fn check_room(db: &Connection, path: &Path) -> Result<(), Fault> {
+/// Each table that has rows of a tree, with the columns that identify a row in it.
+const TABLES_OF_A_TREE: [(&str, &str); 5] = [
+    ("recent", "weight"),
+    ("pages", "page"),
+    ("marks", "tree, agent, last"),
+    ("agents", "tree, agent"),
+    ("snapshots", "rowid"),
+];
+
+/// Fails if the open transaction would leave less than the reserve. Call it at the end of the transaction.
+pub(super) fn check_room(db: &Connection, path: &Path) -> DbResult<()> {
     let Some(free) = free_bytes(path) else { return Ok(()) };
-    let number = |pragma: &str| db.prepare_cached(pragma)?.query_row([], |row| row.get(0).map(i64::cast_unsigned));
-    let size = number("PRAGMA page_count")?.saturating_mul(number("PRAGMA page_size")?);
+    let read_number = |pragma: &str| db.prepare_cached(pragma)?.query_row([], |row| number_at(row, 0));
+    let new_size = read_number("PRAGMA page_count")?.saturating_mul(read_number("PRAGMA page_size")?);
+    // Each new page is written twice, to the log and later to the file.
     let fits = |growth: u64| free >= growth.saturating_mul(2).saturating_add(RESERVE_BYTES);
-    if fits(size) || fits(size.saturating_sub(path.metadata()?.len())) {
+    // If even the whole store would fit again, the file's present size need not be asked for.
+    if fits(new_size) || fits(new_size.saturating_sub(path.metadata()?.len())) {
         return Ok(());
     }
     let remedy = "too little room is left; free some space, or remove trees with `prune` or `delete`";
@@ -31,8 +46,11 @@ pub(super) fn room(path: &Path) -> Option<u64> {
 
 #[cfg(unix)]
 fn free_bytes(path: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(path).ok()?;
     // Some file systems report no size at all.
-    let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+    if disk.f_blocks == 0 {
+        return None;
+    }
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
@@ -41,54 +59,57 @@ fn free_bytes(_: &Path) -> Option<u64> {
     None
 }
 
-/// Moves the log into the file, and gives the log's space back. Whatever stops that will stop the next write too.
+/// Moves the log into the file, and gives the log's space back. An error is ignored, since the next write will
+/// meet the same error.
 pub(super) fn empty_log(db: &Connection) {
     let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
 /// Deletes the rows of removed trees, in transactions as large as the disk has room for.
-pub(super) fn sweep(db: &Connection) -> Result<(), Fault> {
-    let mut rows_at_once = 1 << 16;
-    let mut log_was_empty = false;
-    while let Some(tree) = db.query_row("SELECT tree FROM removed", [], |row| row.get::<_, i64>(0)).optional()? {
-        match sweep_some(db, tree, rows_at_once) {
-            Ok(()) => log_was_empty = false,
-            Err(fault) if fault.is_disk_full() && (rows_at_once > 1 || !log_was_empty) => {
-                if log_was_empty {
-                    rows_at_once /= 4;
-                }
-                empty_log(db);
-                log_was_empty = true;
-            }
-            Err(fault) => return Err(fault),
+pub(super) fn delete_removed_trees(db: &Connection) -> DbResult<()> {
+    let mut rows_at_once = MOST_ROWS_DELETED_AT_ONCE;
+    let mut log_is_empty = false;
+    while let Some(tree) = db.query_row("SELECT tree FROM removed", [], |row| row.get(0)).optional()? {
+        let Err(error) = delete_some_rows(db, tree, rows_at_once) else {
+            log_is_empty = false;
+            continue;
+        };
+        // On a full disk, the first remedy is to empty the log. If that was not enough, the transactions get smaller.
+        let has_no_remedy_left = log_is_empty && rows_at_once <= 1;
+        if !error.is_disk_full() || has_no_remedy_left {
+            return Err(error);
         }
+        if log_is_empty {
+            rows_at_once /= 4;
+        }
+        empty_log(db);
+        log_is_empty = true;
     }
     Ok(())
 }
 
-fn sweep_some(db: &Connection, tree: i64, most: i64) -> Result<(), Fault> {
-    let tx = db.unchecked_transaction()?;
+/// Deletes at most `limit` of the tree's rows from each table. Once none are left, the tree leaves the table `removed`.
+fn delete_some_rows(db: &Connection, tree: i64, limit: i64) -> DbResult<()> {
+    let transaction = db.unchecked_transaction()?;
     let mut deleted = 0;
-    for (table, key) in [
-        ("recent", "weight"),
-        ("pages", "page"),
-        ("marks", "tree, agent, last"),
-        ("agents", "tree, agent"),
-        ("snapshots", "rowid"),
-    ] {
+    for (table, key) in TABLES_OF_A_TREE {
         let sql = format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE tree = ?1 LIMIT ?2)");
-        deleted += tx.prepare_cached(&sql)?.execute([tree, most])?;
+        deleted += transaction.prepare_cached(&sql)?.execute([tree, limit])?;
     }
     if deleted == 0 {
-        tx.execute("DELETE FROM removed WHERE tree = ?1", [tree])?;
+        transaction.execute("DELETE FROM removed WHERE tree = ?1", [tree])?;
     }
-    Ok(tx.commit()?)
+    transaction.commit()?;
+    Ok(())
 }
 
-/// Shrinks the file, if the disk has room for a copy. If not, its free pages are used again all the same.
-pub(super) fn shrink(db: &Connection) -> Result<(), Fault> {
+/// Shrinks the file, if the disk has room for a copy. If not, the file's free pages are used again all the same.
+pub(super) fn shrink(db: &Connection) -> DbResult<()> {
     empty_log(db);
-    let shrunk = db.execute_batch("VACUUM").map_err(Fault::from);
+    let result = db.execute_batch("VACUUM").map_err(DbError::from);
     empty_log(db);
-    shrunk.or_else(|fault| if fault.is_disk_full() { Ok(()) } else { Err(fault) })
+    match result {
+        Err(error) if error.is_disk_full() => Ok(()),
+        result => result,
+    }
 }

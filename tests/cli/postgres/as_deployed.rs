@@ -2,7 +2,7 @@
 
 use std::net::{TcpListener, TcpStream};
 
-use subagents::{PostgresStore, testing::store_conformance};
+use subagents::{PostgresStore, store::PostgresOptions, testing::store_conformance};
 
 use super::{control, database, setting, sql, workers};
 use crate::sandbox::*;
@@ -56,8 +56,12 @@ async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
     ];
     run("localhost", "sslrootcert=missing.crt").exits(2, &["sslrootcert=missing.crt cannot be used"]);
     shell(&format!("cat server.crt > {folder}/server.crt && cat server.key > {folder}/server.key"));
-    accepted.iter().for_each(|ran| ran.exits(0, &["1 completed"]));
-    refused.iter().for_each(|ran| ran.exits(2, &["certificate", "sslrootcert=", "sslmode=no-verify"]));
+    for ran in accepted {
+        ran.exits(0, &["1 completed"]);
+    }
+    for ran in refused {
+        ran.exits(2, &["certificate", "sslrootcert=", "sslmode=no-verify"]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -145,7 +149,7 @@ async fn everything_works_through_pgbouncer_in_both_modes() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
-async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_gone() {
+async fn format_1_is_read_only_after_its_upgrade_which_waits_until_the_old_release_has_gone() {
     let sandbox = database().await;
     sandbox.run("run work a fail --root r").exits(1, &[]);
     let url = &sandbox.store;
@@ -159,13 +163,17 @@ async fn format_1_is_read_as_it_is_and_upgraded_only_when_the_old_release_has_go
     let join = "INSERT INTO subagents.workers VALUES (gen_random_uuid(), clock_timestamp() + interval '1 hour')";
     let format = async || sql(url, "SELECT version FROM subagents.format").await[0].get::<_, i64>(0);
     sql(url, join).await;
-    sandbox.run("tree r").exits(0, &["1 completed, 1 failed"]);
-    sandbox.run("resume r").exits(2, &["subagents 0.1 is using it", "stop every"]);
+    let refusal = PostgresOptions::default().read_only().connect(url).await.unwrap_err();
+    assert!(refusal.to_string().contains("has format 1 and must be upgraded"), "{refusal}");
+    for words in ["tree r", "resume r"] {
+        sandbox.run(words).exits(2, &["subagents 0.1 is using it", "stop every"]);
+    }
     assert_eq!(format().await, 1);
 
     sql(url, "UPDATE subagents.workers SET expires = clock_timestamp()").await;
-    sandbox.run("resume r").exits(1, &["1 completed, 1 failed"]);
+    sandbox.run("tree r").exits(0, &["1 completed, 1 failed"]);
     assert_eq!(format().await, 3);
+    sandbox.run("resume r").exits(1, &["1 completed, 1 failed"]);
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     assert!(client.execute(join, &[]).await.is_err());

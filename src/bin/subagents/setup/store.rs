@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use subagents::{
-    AgentId, Enclosing, Operator, SqliteStore,
+    AgentId, Enclosing, Operator, SqliteStore, StoreError, StoreErrorKind,
     observe::Observer,
     store::{PostgresOptions, Store},
 };
@@ -12,8 +12,11 @@ use crate::{Failure, args::Options, terminal::warnings::log_warnings};
 
 #[derive(Clone, Copy)]
 pub enum Mode {
+    /// A store that is missing is created.
     Create,
+    /// A store that is missing is an error.
     Existing,
+    /// The store is only read, after it has been upgraded if its format is too old for that.
     ReadOnly,
 }
 
@@ -23,23 +26,54 @@ impl Options {
     }
 
     pub async fn open(&self, mode: Mode) -> Result<Arc<dyn Store>, Failure> {
-        let place = &self.store;
-        let postgres = PostgresOptions::default().lease(self.lease);
-        Ok(match mode {
-            Mode::Create if self.is_postgres() => Arc::new(postgres.connect(place).await?),
-            Mode::Existing if self.is_postgres() => Arc::new(postgres.existing().connect(place).await?),
-            Mode::ReadOnly if self.is_postgres() => Arc::new(postgres.read_only().connect(place).await?),
-            // Taken for a path, it would be quoted with its password.
-            _ if place.contains("://") || place.contains("password=") => {
-                return Err("--store takes the path of a SQLite file, or a URL that starts with postgres://".into());
-            }
-            Mode::Create => Arc::new(SqliteStore::open(place)?),
-            Mode::Existing => Arc::new(SqliteStore::open_existing(place)?),
-            Mode::ReadOnly => Arc::new(SqliteStore::open_read_only(place)?),
-        })
+        // If such a text were taken for a path, an error would quote it with its password.
+        let looks_like_a_server = self.store.contains("://") || self.store.contains("password=");
+        if looks_like_a_server && !self.is_postgres() {
+            return Err("--store takes the path of a SQLite file, or a URL that starts with postgres://".into());
+        }
+        let store = match mode {
+            Mode::Create | Mode::Existing => self.connect(mode).await?,
+            Mode::ReadOnly => self.connect_for_reading().await?,
+        };
+        Ok(store)
     }
 
-    /// For a command that acts for a person. This is a guard rail: an agent with a shell can unset the variable.
+    /// A store of format 1 cannot be read as it is. Opening it for writing upgrades it.
+    async fn connect_for_reading(&self) -> Result<Arc<dyn Store>, StoreError> {
+        let needs_writing = match self.connect(Mode::ReadOnly).await {
+            Err(error) if error.kind() == StoreErrorKind::ReadOnly => error,
+            result => return result,
+        };
+        match self.connect(Mode::Existing).await {
+            Ok(_upgraded) => self.connect(Mode::ReadOnly).await,
+            // The first error says why a command that only looks would need to write.
+            Err(error) if matches!(error.kind(), StoreErrorKind::ReadOnly | StoreErrorKind::Denied) => {
+                Err(needs_writing)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn connect(&self, mode: Mode) -> Result<Arc<dyn Store>, StoreError> {
+        if self.is_postgres() {
+            let options = PostgresOptions::default().lease(self.lease);
+            let options = match mode {
+                Mode::Create => options,
+                Mode::Existing => options.existing(),
+                Mode::ReadOnly => options.read_only(),
+            };
+            return Ok(Arc::new(options.connect(&self.store).await?));
+        }
+        let store = match mode {
+            Mode::Create => SqliteStore::open(&self.store)?,
+            Mode::Existing => SqliteStore::open_existing(&self.store)?,
+            Mode::ReadOnly => SqliteStore::open_read_only(&self.store)?,
+        };
+        Ok(Arc::new(store))
+    }
+
+    /// The operator for a command that acts for a person. It is refused to an agent of this store. That is only a guard
+    /// rail, since an agent with a shell can unset the variable that names it.
     pub async fn operator(&self) -> Result<Operator, Failure> {
         log_warnings();
         let operator = Operator::shared(self.open(Mode::Existing).await?);

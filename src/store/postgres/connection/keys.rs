@@ -7,7 +7,7 @@ use tokio_postgres::Config;
 use crate::{StoreError, StoreErrorKind, store::StoreResult};
 
 /// libpq's keys, with their values.
-pub(super) type Settings = BTreeMap<String, String>;
+pub(super) type UrlSettings = BTreeMap<String, String>;
 
 const DRIVER_KEYS: [&str; 18] = [
     "application_name",
@@ -30,7 +30,7 @@ const DRIVER_KEYS: [&str; 18] = [
     "user",
 ];
 
-/// They tune another client's pool, statements or tables. This store suits any pooler, and has a schema of its own.
+/// These keys tune another client's pool, statements or tables. This store suits any pooler, and has a schema of its own.
 const KEYS_OF_OTHER_CLIENTS: [&str; 8] = [
     "client_encoding",
     "connection_limit",
@@ -43,8 +43,9 @@ const KEYS_OF_OTHER_CLIENTS: [&str; 8] = [
 ];
 
 /// Gives each setting the name that is read here, and drops those that ask for nothing but what is done anyway.
-pub(super) fn translate(written: Settings) -> Settings {
-    let mut settings = Settings::new();
+pub(super) fn translate(written: UrlSettings) -> UrlSettings {
+    let mut settings = UrlSettings::new();
+    // A translated key counts only if the URL does not also have the key that it stands for.
     let mut translated = Vec::new();
     for (key, value) in written {
         match (key.as_str(), value.as_str()) {
@@ -66,7 +67,7 @@ pub(super) fn translate(written: Settings) -> Settings {
 }
 
 /// An error names the key that is at fault, and never a value.
-pub(super) fn to_config(settings: &Settings) -> StoreResult<Config> {
+pub(super) fn to_config(settings: &UrlSettings) -> StoreResult<Config> {
     let mut pairs = String::new();
     for (key, value) in settings {
         if !DRIVER_KEYS.contains(&key.as_str()) {

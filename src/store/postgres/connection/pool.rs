@@ -16,44 +16,49 @@ use tokio_postgres::{
     types::{ToSql, Type},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
-use uuid::Uuid;
 
-use super::{
-    columns::get,
-    error::{pool_error, sql_error},
-    transactions::{DEFAULTS_FIT, query_with_settings},
+use super::transactions::{DEFAULTS_FIT, query_with_settings};
+use crate::{
+    StoreError, StoreErrorKind,
+    store::{
+        StoreResult,
+        postgres::{
+            columns::{Param, get},
+            error::{pool_error, sql_error},
+        },
+    },
 };
-use crate::{StoreError, StoreErrorKind, store::StoreResult};
 
 const CREATE_TIMEOUT: Duration = Duration::from_secs(10);
-const LEAST_LONG_PATIENCE: Duration = Duration::from_secs(30);
+const LEAST_LONG_LIMIT: Duration = Duration::from_secs(30);
 /// The slowest rate at which a server is expected to take a commit.
 const BYTES_PER_SECOND: f64 = 1e6;
 const MOST_DOUBLINGS: u32 = 6;
 
 /// How long a statement may take.
 #[derive(Clone, Copy)]
-pub(super) enum Patience {
+pub enum TimeLimit {
     /// A quarter of the lease.
     Short,
-    /// The same, with more for its bytes, and doubled for each statement of its kind in a row that timed out. So one
-    /// that is only large gets through in the end.
-    Growing { kind: Kind, bytes: usize },
-    /// For one whose cost is not known. It is still given up when another finds the connections silent.
+    /// The short limit, and more time for the statement's bytes. The sum is doubled for each statement of this kind in a
+    /// row that has timed out, so a statement that is merely large gets through in the end.
+    Growing { kind: StatementKind, bytes: usize },
+    /// The limit for a statement whose cost is not known. Such a statement is also given up as soon as another one finds
+    /// the connections silent.
     Long,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub enum StatementKind {
     Commit,
     Post,
     Poll,
 }
 
-pub(super) struct Connections {
+pub struct Connections {
     pub pool: Pool,
     lease: Duration,
-    /// By [`Kind`].
+    /// The array has one count for each [`StatementKind`].
     timeouts_in_a_row: [AtomicU32; 3],
     gone_silent: Notify,
     /// Whether the database's defaults are those that a statement needs.
@@ -74,20 +79,20 @@ impl Connections {
         })
     }
 
-    /// Call it before the first write.
+    /// Finds out whether statements must bring their own settings. Call this before the first write.
     pub async fn check_defaults(&self) -> StoreResult<()> {
-        for row in self.query(Patience::Long, DEFAULTS_FIT, &[]).await? {
+        for row in self.query(TimeLimit::Long, DEFAULTS_FIT, &[]).await? {
             self.defaults_fit.store(get(&row, 0)?, Relaxed);
         }
         Ok(())
     }
 
-    pub async fn query(&self, patience: Patience, sql: &str, params: &[&dyn Param]) -> StoreResult<Vec<Row>> {
+    pub async fn query(&self, limit: TimeLimit, sql: &str, params: &[&dyn Param]) -> StoreResult<Vec<Row>> {
         let typed: Vec<(&(dyn ToSql + Sync), Type)> =
             params.iter().map(|&param| (param as _, param.sql_type())).collect();
-        let mut in_use = InUse { connection: None };
+        let mut borrowed = BorrowedConnection { connection: None };
         let run = async {
-            let client = in_use.connection.insert(self.pool.get().await.map_err(pool_error)?);
+            let client = borrowed.connection.insert(self.pool.get().await.map_err(pool_error)?);
             if self.defaults_fit.load(Relaxed) {
                 match client.query_typed(sql, &typed).await {
                     // The default isolation has changed since we connected. Nothing of the statement has happened.
@@ -97,91 +102,72 @@ impl Connections {
                     answer => return answer.map_err(sql_error),
                 }
             }
-            query_with_settings(client, self.lease / 4, sql, &typed).await.map_err(sql_error)
+            query_with_settings(client, self.short_limit(), sql, &typed).await.map_err(sql_error)
         };
         let answer = tokio::select! {
             biased;
             answer = run => answer,
-            () = self.give_up(patience) => return Err(StoreError::new(StoreErrorKind::Unavailable, "PostgreSQL did not answer in time")),
+            () = self.time_out(limit) => {
+                return Err(StoreError::new(StoreErrorKind::Unavailable, "PostgreSQL did not answer in time"));
+            }
         };
 
-        if let Patience::Growing { kind, .. } = patience {
+        if let TimeLimit::Growing { kind, .. } = limit {
             self.timeouts_in_a_row[kind as usize].store(0, Relaxed);
         }
         // After a failover, a connection to the old primary would refuse writes for ever.
-        if !answer.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::ReadOnly) {
-            in_use.give_back();
+        let is_read_only = answer.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::ReadOnly);
+        if !is_read_only {
+            borrowed.give_back();
         }
         answer
     }
 
-    async fn give_up(&self, patience: Patience) {
-        let short = self.lease / 4;
-        match patience {
-            Patience::Short => sleep(short).await,
-            Patience::Growing { kind, bytes } => {
+    fn short_limit(&self) -> Duration {
+        self.lease / 4
+    }
+
+    /// Completes when a statement with this limit should be given up.
+    async fn time_out(&self, limit: TimeLimit) {
+        match limit {
+            TimeLimit::Short => sleep(self.short_limit()).await,
+            TimeLimit::Growing { kind, bytes } => {
                 let timeouts = &self.timeouts_in_a_row[kind as usize];
                 let doublings = timeouts.load(Relaxed).min(MOST_DOUBLINGS);
-                sleep((short + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND)) * (1 << doublings)).await;
+                let time_for_bytes = Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+                sleep((self.short_limit() + time_for_bytes) * 2_u32.pow(doublings)).await;
                 timeouts.store(doublings + 1, Relaxed);
             }
-            Patience::Long => tokio::select! {
+            TimeLimit::Long => tokio::select! {
                 biased;
                 () = self.gone_silent.notified() => return,
-                () = sleep(self.lease.max(LEAST_LONG_PATIENCE)) => {}
+                () = sleep(self.lease.max(LEAST_LONG_LIMIT)) => {}
             },
         }
-        // Connections seldom go silent alone, and trying them one by one would outlast the lease.
+        // Connections seldom go silent alone, and trying them one by one would outlast the lease. So all idle ones
+        // are closed.
         self.pool.retain(|_, _| false);
         self.gone_silent.notify_waiters();
     }
 }
 
-/// A connection is closed unless it is given back, since a statement may still be under way on it.
-struct InUse {
+/// A connection that was taken from the pool. Dropping this closes the connection, since a statement may still be under
+/// way on it.
+struct BorrowedConnection {
     connection: Option<Object>,
 }
 
-impl InUse {
+impl BorrowedConnection {
+    /// Lets the connection return to the pool.
     fn give_back(mut self) {
         self.connection = None;
     }
 }
 
-impl Drop for InUse {
+impl Drop for BorrowedConnection {
     fn drop(&mut self) {
         if let Some(connection) = self.connection.take() {
             drop(Object::take(connection));
         }
     }
-}
-
-/// A parameter that knows its type.
-pub(super) trait Param: ToSql + Sync {
-    fn sql_type(&self) -> Type;
-}
-
-macro_rules! params {
-    ($($rust:ty => $sql:ident),* $(,)?) => {$(
-        impl Param for $rust {
-            fn sql_type(&self) -> Type {
-                Type::$sql
-            }
-        }
-    )*};
-}
-
-params! {
-    i64 => INT8,
-    f64 => FLOAT8,
-    &str => TEXT,
-    Uuid => UUID,
-    Vec<u8> => BYTEA,
-    Vec<bool> => BOOL_ARRAY,
-    Vec<i64> => INT8_ARRAY,
-    Vec<Option<i64>> => INT8_ARRAY,
-    Vec<String> => TEXT_ARRAY,
-    Option<Vec<&str>> => TEXT_ARRAY,
-    Vec<Uuid> => UUID_ARRAY,
-    Vec<Vec<u8>> => BYTEA_ARRAY,
 }

@@ -21,23 +21,23 @@ use x509_cert::{Certificate, der::Decode, ext::pkix::SubjectAltName};
 use crate::{StoreError, StoreErrorKind, store::StoreResult};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Verification {
+pub enum Verification {
     None,
     AuthorityOnly,
     Full,
 }
 
-pub(super) struct Trust {
+pub struct Trust {
     pub verification: Verification,
-    /// A PEM file, in place of the system's authorities. It holds for this store's connections alone.
-    pub authority: Option<PathBuf>,
+    /// A PEM file that replaces the system's authorities, for this store's connections alone.
+    pub authority_file: Option<PathBuf>,
 }
 
-pub(super) fn connector(trust: Trust) -> StoreResult<MakeRustlsConnect> {
-    let trusted = match &trust.authority {
-        _ if trust.verification == Verification::None => Vec::new(),
-        Some(file) => read_certificates(file)?,
-        None => rustls_native_certs::load_native_certs().certs,
+pub fn connector(trust: Trust) -> StoreResult<MakeRustlsConnect> {
+    let trusted = match (trust.verification, &trust.authority_file) {
+        (Verification::None, _) => Vec::new(),
+        (_, Some(file)) => read_certificates(file)?,
+        (_, None) => rustls_native_certs::load_native_certs().certs,
     };
     let mut authorities = RootCertStore::empty();
     authorities.add_parsable_certificates(trusted.iter().cloned());
@@ -47,11 +47,13 @@ pub(super) fn connector(trust: Trust) -> StoreResult<MakeRustlsConnect> {
     let verifier = Arc::new(Verifier { verification: trust.verification, trusted, authorities, algorithms });
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| StoreError::new(StoreErrorKind::Other, error))?;
-    Ok(MakeRustlsConnect::new(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()))
+    let config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+    Ok(MakeRustlsConnect::new(config))
 }
 
 fn read_certificates(file: &Path) -> StoreResult<Vec<CertificateDer<'static>>> {
-    let cause = match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    let read: Result<Vec<_>, _> = CertificateDer::pem_file_iter(file).and_then(|certificates| certificates.collect());
+    let cause = match read {
         Ok(certificates) if !certificates.is_empty() => return Ok(certificates),
         Ok(_) => "it holds no PEM certificate".into(),
         Err(error) => error.to_string(),
@@ -83,18 +85,21 @@ impl ServerCertVerifier for Verifier {
         let fields = Certificate::from_der(presented).ok();
 
         // `openssl req -x509` marks a self-signed certificate as an authority, which rustls refuses as a server's own.
-        match fields.as_ref().filter(|_| self.trusted.contains(presented)) {
-            Some(fields) => check_dates(fields, now)?,
-            None => verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.authorities,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?,
+        // So a certificate that is itself trusted has only its dates checked.
+        if let Some(fields) = &fields
+            && self.trusted.contains(presented)
+        {
+            check_dates(fields, now)?;
+        } else {
+            let algorithms = self.algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(&parsed, &self.authorities, intermediates, now, algorithms)?;
         }
-        if self.verification == Verification::Full && !fields.is_some_and(|fields| is_named_by_subject(&fields, host)) {
-            verify_server_name(&parsed, host)?;
+
+        if self.verification == Verification::Full {
+            let subject_names_host = fields.is_some_and(|fields| is_named_by_subject(&fields, host));
+            if !subject_names_host {
+                verify_server_name(&parsed, host)?;
+            }
         }
         Ok(ServerCertVerified::assertion())
     }

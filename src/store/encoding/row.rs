@@ -11,18 +11,21 @@ use crate::{
 };
 
 /// A row is rewritten at each change of status, so its texts are cut.
-const TEXT_BYTES: usize = 200;
+const MOST_TEXT_BYTES: usize = 200;
 
-/// What is often absent is boxed, since one commit can hold a million rows.
+/// Fields that are often absent are boxed, since one commit can hold a million rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Row {
-    /// The row's key.
-    #[serde(skip, default = "unset")]
+    /// The id is the key under which the row is stored, so it is not part of the row's body.
+    #[serde(skip, default = "placeholder_id")]
     pub id: AgentId,
-    /// Its place in spawn order, and its parent's. The root has 0 for both.
-    pub n: u32,
-    pub parent: u32,
-    /// `None` for a root that host code drives.
+    /// The agent's place in spawn order. The root's is 0.
+    #[serde(rename = "n")]
+    pub index: u32,
+    /// The `index` of the agent's parent. The root has 0 here too.
+    #[serde(rename = "parent")]
+    pub parent_index: u32,
+    /// The name of the agent's type. A root that host code drives has none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -36,13 +39,13 @@ pub(crate) struct Row {
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Box<Text>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub extra: Option<Box<Extra>>,
+    pub extra: Option<Box<RareFields>>,
 }
 
-/// What few agents have.
+/// The fields of a row that few agents have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Extra {
+pub(crate) struct RareFields {
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
     #[serde(skip_serializing_if = "is_default")]
@@ -58,35 +61,36 @@ pub(crate) struct Extra {
     pub replaced: bool,
 }
 
-fn unset() -> AgentId {
+fn placeholder_id() -> AgentId {
     AgentId::from_bytes([0; 16])
 }
 
 impl Row {
     pub fn of(state: &TreeState, index: Index) -> Self {
         let agent = &state[index];
-        let cut = |text: &Text| if text.len() > TEXT_BYTES { head(text, TEXT_BYTES).into() } else { text.clone() };
-        let extra = Extra {
+        let outcome = match agent.status() {
+            Status::Closed => agent.outcome().filter(|&outcome| outcome != Status::Completed),
+            _ => None,
+        };
+        let extra = RareFields {
             labels: agent.labels().cloned().unwrap_or_default(),
             activity: agent.activity().cloned(),
             waits_for: state.waits_for(index),
             workspace: agent.location().and_then(|location| location.workspace.clone()),
-            outcome: agent
-                .outcome()
-                .filter(|&outcome| agent.status() == Status::Closed && outcome != Status::Completed),
+            outcome,
             replaced: agent.is_replaced(),
         };
         Self {
             id: agent.id(),
-            n: index.0,
-            parent: agent.parent().map_or(0, |parent| parent.0),
+            index: index.0,
+            parent_index: agent.parent().map_or(0, |parent| parent.0),
             agent: state.profile(index).spec().map(|spec| spec.name.clone()),
-            name: agent.name().map(cut).map(Box::new),
+            name: agent.name().map(shortened),
             status: agent.status(),
             reason: agent.reason(),
             since: agent.since(),
             usage: (agent.usage() != Usage::default()).then(|| Box::new(agent.usage())),
-            error: agent.ending().and_then(|ending| ending.error.as_ref()).map(cut).map(Box::new),
+            error: agent.ending().and_then(|ending| ending.error.as_ref()).map(shortened),
             extra: (!is_default(&extra)).then(|| Box::new(extra)),
         }
     }
@@ -98,6 +102,12 @@ impl Row {
     pub fn decode(id: AgentId, body: &[u8]) -> Result<Self, StoreError> {
         let damaged =
             |error| StoreError::new(StoreErrorKind::Corrupt, format!("the status row of agent {id}: {error}"));
-        checked::decode(id.as_bytes(), body).map(|row| Self { id, ..row }).map_err(damaged)
+        let row: Self = checked::decode(id.as_bytes(), body).map_err(damaged)?.value;
+        Ok(Self { id, ..row })
     }
+}
+
+fn shortened(text: &Text) -> Box<Text> {
+    let text = if text.len() > MOST_TEXT_BYTES { head(text, MOST_TEXT_BYTES).into() } else { text.clone() };
+    Box::new(text)
 }

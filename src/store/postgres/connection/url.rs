@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use tokio_postgres::{Config, config::SslMode};
 
 use super::{
-    keys::{self, Settings},
+    keys::{self, UrlSettings},
     tls::{Trust, Verification},
 };
 use crate::{StoreError, StoreErrorKind, store::StoreResult};
@@ -28,7 +28,7 @@ const VARIABLES: [(&str, &str); 11] = [
 const DEFAULTS: [(&str, &str); 3] =
     [("host", "localhost"), ("application_name", "subagents"), ("connect_timeout", "5")];
 
-/// The driver's own message can quote a part of the password.
+/// This error stands in for the driver's own, which can quote a part of the password.
 fn malformed() -> StoreError {
     let rule = "the PostgreSQL URL is malformed; write postgres://user:password@host:port/database, percent-encode special \
                 characters, and use an sslmode of disable, prefer, require, verify-ca, verify-full or no-verify";
@@ -37,17 +37,23 @@ fn malformed() -> StoreError {
 
 /// What the URL leaves out comes from the environment, as in `psql`. The driver knows neither that nor all TLS modes,
 /// so the URL is taken apart here, and the driver is given the rest as `key='value'`.
-pub(super) fn read(url: &str) -> StoreResult<(Config, Trust)> {
+pub fn read(url: &str) -> StoreResult<(Config, Trust)> {
     let url = url.trim();
     let rest = url.strip_prefix("postgres://").or_else(|| url.strip_prefix("postgresql://"));
-    let mut settings = rest.map_or_else(|| from_pairs(url), from_url).ok_or_else(malformed)?;
+    let parsed = match rest {
+        Some(rest) => from_url(rest),
+        None => from_pairs(url),
+    };
+    let mut settings = parsed.ok_or_else(malformed)?;
     settings.retain(|_, value| !value.is_empty());
     if !settings.keys().all(|key| is_word(key)) {
         return Err(malformed());
     }
     let mut settings = keys::translate(settings);
     for (variable, key) in VARIABLES {
-        if let Some(value) = std::env::var(variable).ok().filter(|value| !value.is_empty()) {
+        if let Ok(value) = std::env::var(variable)
+            && !value.is_empty()
+        {
             settings.entry(key.into()).or_insert(value);
         }
     }
@@ -67,9 +73,11 @@ fn is_word(key: &str) -> bool {
     key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-fn take_tls(settings: &mut Settings) -> StoreResult<(SslMode, Trust)> {
+/// Takes out the two keys that the driver is not given.
+fn take_tls(settings: &mut UrlSettings) -> StoreResult<(SslMode, Trust)> {
     let authority = settings.remove("sslrootcert");
-    let (mode, verification) = match settings.remove("sslmode").map(|mode| mode.to_ascii_lowercase()).as_deref() {
+    let written_mode = settings.remove("sslmode").map(|mode| mode.to_ascii_lowercase());
+    let (mode, verification) = match written_mode.as_deref() {
         Some("disable") => (SslMode::Disable, Verification::None),
         // Whoever names an authority does not expect a connection in clear.
         None | Some("allow" | "prefer") if authority.is_none() => (SslMode::Prefer, Verification::Full),
@@ -78,11 +86,12 @@ fn take_tls(settings: &mut Settings) -> StoreResult<(SslMode, Trust)> {
         Some("no-verify") => (SslMode::Require, Verification::None),
         Some(_) => return Err(malformed()),
     };
-    Ok((mode, Trust { verification, authority: authority.filter(|file| file != "system").map(PathBuf::from) }))
+    let authority_file = authority.filter(|file| file != "system").map(PathBuf::from);
+    Ok((mode, Trust { verification, authority_file }))
 }
 
 /// `user:password@host:port,host:port/database?key=value&…`, of which every part may be absent.
-fn from_url(url: &str) -> Option<Settings> {
+fn from_url(url: &str) -> Option<UrlSettings> {
     // As in the driver, a password may hold any character but `@` as it is.
     let (login, rest) = url.split_once('@').unwrap_or(("", url));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -97,8 +106,12 @@ fn from_url(url: &str) -> Option<Settings> {
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         parts.push(pair.split_once('=')?);
     }
-    let decode = |text: &str| Some(percent_decode_str(text).decode_utf8().ok()?.into_owned());
-    parts.into_iter().map(|(key, value)| Some((key.to_owned(), decode(value)?))).collect()
+    let mut settings = UrlSettings::new();
+    for (key, value) in parts {
+        let decoded = percent_decode_str(value).decode_utf8().ok()?;
+        settings.insert(key.to_owned(), decoded.into_owned());
+    }
+    Some(settings)
 }
 
 fn host_and_port(address: &str) -> (&str, &str) {
@@ -109,21 +122,31 @@ fn host_and_port(address: &str) -> (&str, &str) {
 }
 
 /// `key=value key='a value'`, where a backslash escapes the next character.
-fn from_pairs(mut text: &str) -> Option<Settings> {
-    let mut settings = Settings::new();
+fn from_pairs(mut text: &str) -> Option<UrlSettings> {
+    let mut settings = UrlSettings::new();
     while !text.trim().is_empty() {
         let (key, rest) = text.split_once('=')?;
-        let rest = rest.trim_start();
-        let is_quoted = rest.starts_with('\'');
-        let mut value = String::new();
-        let mut characters = rest[usize::from(is_quoted)..].chars();
-        while let Some(next) = characters.next().filter(|&c| if is_quoted { c != '\'' } else { !c.is_whitespace() }) {
-            value.push(if next == '\\' { characters.next()? } else { next });
-        }
+        let (value, rest) = split_off_value(rest.trim_start())?;
         settings.insert(key.trim().into(), value);
-        text = characters.as_str();
+        text = rest;
     }
     Some(settings)
+}
+
+/// The value at the start of `text`, without its quotes and escapes, and the text that follows it.
+fn split_off_value(text: &str) -> Option<(String, &str)> {
+    let is_quoted = text.starts_with('\'');
+    let mut characters = text.strip_prefix('\'').unwrap_or(text).chars();
+    let mut value = String::new();
+    while let Some(character) = characters.next() {
+        let ends_value = if is_quoted { character == '\'' } else { character.is_whitespace() };
+        if ends_value {
+            break;
+        }
+        let meant = if character == '\\' { characters.next()? } else { character };
+        value.push(meant);
+    }
+    Some((value, characters.as_str()))
 }
 
 #[cfg(test)]

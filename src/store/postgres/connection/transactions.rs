@@ -11,28 +11,34 @@ use tokio_postgres::{
     types::{ToSql, Type},
 };
 
-/// An expression that has its transaction wait for the disk. A setting that waits for more than that stays.
-pub(super) const MAKE_DURABLE: &str = "set_config('synchronous_commit', \
+/// An SQL expression that makes its transaction wait for the disk. A setting that waits for replicas too is kept.
+pub const MAKE_DURABLE: &str = "set_config('synchronous_commit', \
     coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)";
 
 /// A query for whether a statement on its own has both settings.
-pub(super) const DEFAULTS_FIT: &str = "SELECT current_setting('synchronous_commit') <> 'off' \
+pub const DEFAULTS_FIT: &str = "SELECT current_setting('synchronous_commit') <> 'off' \
     AND current_setting('default_transaction_isolation') IN ('read committed', 'read uncommitted')";
 
 /// Runs one statement with both settings. Should this process be paused before its `COMMIT` is sent, the server ends
-/// the transaction after `patience`, so that its locks hold nobody up for good.
-pub(super) async fn query_with_settings(
+/// the transaction after `idle_limit`, so that its locks hold nobody up for good.
+pub async fn query_with_settings(
     client: &Client,
-    patience: Duration,
+    idle_limit: Duration,
     sql: &str,
     params: &[(&(dyn ToSql + Sync), Type)],
 ) -> Result<Vec<Row>, Error> {
     let begin = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {}; SELECT {MAKE_DURABLE}",
-        patience.as_millis()
+        idle_limit.as_millis()
     );
-    // Each is sent when it is first polled. After an error, the `COMMIT` rolls back.
-    let (begun, rows, committed) = tokio::join!(biased; client.batch_execute(&begin), client.query_typed(sql, params), client.batch_execute("COMMIT"));
+    // Each statement is sent when its future is first polled, so they go out in this order.
+    // After an error, the `COMMIT` rolls back.
+    let (begun, rows, committed) = tokio::join!(
+        biased;
+        client.batch_execute(&begin),
+        client.query_typed(sql, params),
+        client.batch_execute("COMMIT"),
+    );
     begun?;
     let rows = rows?;
     committed?;
