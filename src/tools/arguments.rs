@@ -59,7 +59,7 @@ pub(super) struct ReadOutput {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Spawn {
+pub(super) struct SpawnChild {
     /// The type of agent to start.
     pub agent_name: String,
     /// Its task. It sees none of your conversation, so include all that it needs.
@@ -69,7 +69,7 @@ pub(super) struct Spawn {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Send {
+pub(super) struct SendMessage {
     /// The id of one of your children, or "parent".
     pub agent_id: String,
     /// The message.
@@ -77,7 +77,7 @@ pub(super) struct Send {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Status {
+pub(super) struct ChildStatus {
     /// The id of one of your children.
     pub agent_id: String,
 }

@@ -1,4 +1,5 @@
-//! Fitting results into the text that a model may see. Counts and failures stay; outputs are cut, then entries.
+//! Fitting results into the text that a model may see. Counts and failures stay. Outputs are cut first, and then whole
+//! entries are left out. `room` is always a number of bytes of JSON.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -7,13 +8,14 @@ use serde_json::{Value, json};
 
 use crate::{AgentId, AgentSpec, Child, Ending, OpenAsk, Outcome, Status, lifecycle::Novelty, text::head};
 
-const MOST_TYPES: usize = 20;
+const MAX_TYPES_SHOWN: usize = 20;
 const LABEL_BYTES: usize = 100;
 /// An error keeps this much before any output gets a byte.
 const ERROR_BYTES: usize = 300;
 /// No entry is smaller, which bounds how many can fit.
-const LEAST_ENTRY: usize = 60;
-/// By how they ended. Those that completed come last.
+const MIN_ENTRY_BYTES: usize = 60;
+/// The order in which children get room, by how they ended. `None` is a child that has not ended, and the children that
+/// completed come after all of these.
 const FAILURES_FIRST: [Option<Status>; 6] = [
     Some(Status::Failed),
     Some(Status::TimedOut),
@@ -23,21 +25,24 @@ const FAILURES_FIRST: [Option<Status>; 6] = [
     None,
 ];
 
-/// How many of the endings that were given before an outcome can show: some whole, and then some cut.
+/// How many endings an outcome can show among those that were delivered before: some whole, and then some cut.
 pub(super) fn most_shown(room: usize) -> usize {
-    2 * (room / LEAST_ENTRY)
+    2 * (room / MIN_ENTRY_BYTES)
 }
 
-/// `build` of the greatest amount up to `most` whose text fits in `room`, or of zero if none does.
-pub(crate) fn largest(most: usize, room: usize, build: impl Fn(usize) -> Value) -> Value {
-    build(greatest(most, |amount| fits(&build(amount), room)))
+/// Builds the value with the greatest amount, up to `most`, whose text fits in `room`. If none fits, the amount is
+/// zero.
+pub(super) fn largest_that_fits(most: usize, room: usize, build: impl Fn(usize) -> Value) -> Value {
+    let amount = greatest_passing(most, |amount| fits(&build(amount), room));
+    build(amount)
 }
 
 fn fits(value: &Value, room: usize) -> bool {
     value.to_string().len() <= room
 }
 
-fn greatest(most: usize, passes: impl Fn(usize) -> bool) -> usize {
+/// Finds by bisection the greatest number up to `most` that passes, or zero.
+fn greatest_passing(most: usize, passes: impl Fn(usize) -> bool) -> usize {
     if passes(most) {
         return most;
     }
@@ -45,12 +50,17 @@ fn greatest(most: usize, passes: impl Fn(usize) -> bool) -> usize {
     let mut high = most;
     while high - low > 1 {
         let middle = low + (high - low) / 2;
-        *(if passes(middle) { &mut low } else { &mut high }) = middle;
+        if passes(middle) {
+            low = middle;
+        } else {
+            high = middle;
+        }
     }
     low
 }
 
-pub(super) fn label(child: &Child) -> Value {
+/// Says who a child is, and where it stands.
+fn label(child: &Child) -> Value {
     let mut entry = json!({"id": child.id(), "agent": child.agent()});
     if let Some(name) = child.name() {
         entry["name"] = head(name, LABEL_BYTES).into();
@@ -69,7 +79,8 @@ fn entry(child: &Child, bytes: usize, error_bytes: usize) -> Value {
     entry["stop_reason"] = json!(ending.stop_reason());
     if let Some(error) = ending.error() {
         let shown = head(error, error_bytes);
-        entry["error"] = if shown.len() < error.len() { format!("{shown}… (cut)") } else { shown.into() }.into();
+        let text = if shown.len() < error.len() { format!("{shown}… (cut)") } else { shown.to_owned() };
+        entry["error"] = text.into();
     }
     if let Some(output) = ending.output() {
         let shown = head(output, bytes);
@@ -94,60 +105,72 @@ fn entry(child: &Child, bytes: usize, error_bytes: usize) -> Value {
 }
 
 pub(super) fn child(child: &Child, room: usize) -> Value {
-    largest(room, room, |bytes| entry(child, bytes, bytes))
+    largest_that_fits(room, room, |bytes| entry(child, bytes, bytes))
 }
 
-/// An outcome's JSON while it is being filled. Whatever is added first has first call on the room.
+/// An outcome's JSON while it is being filled. The children that are added first get their room first.
 #[derive(Clone)]
-struct Sheet<'a> {
+struct OutcomeDraft<'a> {
+    /// The fields beside the children.
     frame: &'a Value,
     outcome: &'a Outcome,
-    /// By place among the outcome's children, how many bytes each is shown with.
+    /// The most bytes of text for each child that is shown, by the child's index in the outcome.
     shown: BTreeMap<usize, usize>,
 }
 
-impl Sheet<'_> {
-    fn with(&self, places: &[usize], bytes: usize) -> Self {
-        let mut sheet = self.clone();
-        sheet.shown.extend(places.iter().map(|&place| (place, bytes)));
-        sheet
+impl OutcomeDraft<'_> {
+    /// A copy that also shows these children, each with up to `bytes` of text.
+    fn with(&self, indices: &[usize], bytes: usize) -> Self {
+        let mut draft = self.clone();
+        for &index in indices {
+            draft.shown.insert(index, bytes);
+        }
+        draft
     }
 
     fn json(&self) -> Value {
         let mut value = self.frame.clone();
-        let mut start = 0;
+        let mut bucket_start = 0;
         for (name, bucket) in self.outcome.buckets() {
-            let shown = self.shown.range(start..start + bucket.len());
-            value[name] =
-                shown.map(|(place, &bytes)| entry(&bucket[place - start], bytes, bytes.max(ERROR_BYTES))).collect();
-            start += bucket.len();
+            let bucket_end = bucket_start + bucket.len();
+            let mut entries = Vec::new();
+            for (index, &bytes) in self.shown.range(bucket_start..bucket_end) {
+                entries.push(entry(&bucket[index - bucket_start], bytes, bytes.max(ERROR_BYTES)));
+            }
+            value[name] = entries.into();
+            bucket_start = bucket_end;
         }
-        if let left @ 1.. = start - self.shown.len() {
+        let left = self.outcome.children().len() - self.shown.len();
+        if left > 0 {
             value["cut"] = format!("{left} more not shown; call list_agents for their ids, then read_output").into();
         }
         value
     }
 
-    /// Adds as many of these as fit, failures first, and shares the rest of the room evenly among them.
-    fn fill(&self, mut places: Vec<usize>, room: usize) -> Self {
+    /// Adds as many of these children as fit, failures first, and shares the rest of the room evenly among them.
+    fn fill(&self, mut indices: Vec<usize>, room: usize) -> Self {
         let children = self.outcome.children();
-        places.sort_by_key(|&place| urgency(&children[place]));
+        indices.sort_by_key(|&index| rank(&children[index]));
         // A short output takes less room whole than the note that it was cut.
-        let floor = LEAST_ENTRY;
-        let most = places.len().min(room / LEAST_ENTRY);
-        places.truncate(greatest(most, |count| fits(&self.with(&places[..count], floor).json(), room)));
-        let longest = places.iter().map(|&place| longest_text(&children[place])).max().unwrap_or(0);
-        let spare = greatest(longest.min(room), |bytes| fits(&self.with(&places, floor + bytes).json(), room));
-        self.with(&places, floor + spare)
+        let least_bytes = MIN_ENTRY_BYTES;
+        let most = indices.len().min(room / MIN_ENTRY_BYTES);
+        let count = greatest_passing(most, |count| fits(&self.with(&indices[..count], least_bytes).json(), room));
+        indices.truncate(count);
+
+        let longest = indices.iter().map(|&index| longest_text(&children[index])).max().unwrap_or(0);
+        let fits_with_more = |more_bytes| fits(&self.with(&indices, least_bytes + more_bytes).json(), room);
+        let more_bytes = greatest_passing(longest.min(room), fits_with_more);
+        self.with(&indices, least_bytes + more_bytes)
     }
 }
 
-fn urgency(child: &Child) -> usize {
+/// A child of a lower rank gets its room earlier.
+fn rank(child: &Child) -> usize {
     let status = child.ending().map(Ending::outcome);
     FAILURES_FIRST.iter().position(|&first| first == status).unwrap_or(FAILURES_FIRST.len())
 }
 
-/// New results get their room first. `frame` has any more fields.
+/// Shows the outcome of a wait, in which new results get their room first. `frame` has any other fields to show.
 pub(super) fn outcome(outcome: &Outcome, novelty: &Novelty, frame: Value, room: usize) -> Value {
     let frame = &with_counts(frame, outcome, room);
     let children = outcome.children();
@@ -155,14 +178,15 @@ pub(super) fn outcome(outcome: &Outcome, novelty: &Novelty, frame: Value, room: 
     let (mut old, new): (Vec<usize>, Vec<usize>) =
         (0..children.len()).partition(|&place| ended_at.contains_key(&children[place].id()));
     old.sort_by_key(|&place| Reverse(ended_at.get(&children[place].id())));
-    let sheet = Sheet { frame, outcome, shown: BTreeMap::new() }.fill(new, room);
+    let draft = OutcomeDraft { frame, outcome, shown: BTreeMap::new() }.fill(new, room);
 
-    // The wait that last gave the latest ones may have been abandoned, so they stay whole while half of the rest allows.
-    let half_of_rest = room.midpoint(sheet.json().to_string().len());
-    let whole = greatest(old.len().min(room / LEAST_ENTRY), |count| {
-        fits(&sheet.with(&old[..count], room).json(), half_of_rest)
+    // The wait that last gave the latest ones may have been abandoned, so they stay whole while half of the rest
+    // allows.
+    let half_of_rest = room.midpoint(draft.json().to_string().len());
+    let whole = greatest_passing(old.len().min(room / MIN_ENTRY_BYTES), |count| {
+        fits(&draft.with(&old[..count], room).json(), half_of_rest)
     });
-    let mut value = sheet.with(&old[..whole], room).fill(old[whole..].to_vec(), room).json();
+    let mut value = draft.with(&old[..whole], room).fill(old[whole..].to_vec(), room).json();
     if !novelty.last_delivered.is_empty() {
         add_last_delivered(&mut value, &novelty.last_delivered, room);
     }
@@ -171,39 +195,49 @@ pub(super) fn outcome(outcome: &Outcome, novelty: &Novelty, frame: Value, room: 
 
 fn with_counts(mut frame: Value, outcome: &Outcome, room: usize) -> Value {
     frame["status"] = json!(outcome.status());
-    (frame["complete"], frame["partial"]) = (outcome.is_complete().into(), (!outcome.is_complete()).into());
+    frame["complete"] = outcome.is_complete().into();
+    frame["partial"] = (!outcome.is_complete()).into();
     frame["counts"] = outcome.buckets().map(|(name, children)| (name, children.len())).collect();
-    (frame["summary"], frame["next_actions"]) = (outcome.summary().into(), outcome.next_actions().into());
+    frame["summary"] = outcome.summary().into();
+    frame["next_actions"] = outcome.next_actions().into();
     if !fits(&frame, room / 2) {
-        (frame["summary"], frame["next_actions"]) = (outcome.tally().into(), json!([]));
+        frame["summary"] = outcome.tally().into();
+        frame["next_actions"] = json!([]);
     }
     if !outcome.asks().is_empty() {
-        let show = |open: &OpenAsk| json!({"id": open.id, "agent": open.agent, "prompt": head(open.ask.prompt(), LABEL_BYTES)});
-        let most = outcome.asks().len().min(room / LEAST_ENTRY);
-        frame["asks"] = largest(most, room / 4, |shown| outcome.asks()[..shown].iter().map(show).collect());
+        let show = |open: &OpenAsk| {
+            let prompt = head(open.ask.prompt(), LABEL_BYTES);
+            json!({"id": open.id, "agent": open.agent, "prompt": prompt})
+        };
+        let most = outcome.asks().len().min(room / MIN_ENTRY_BYTES);
+        frame["asks"] = largest_that_fits(most, room / 4, |shown| outcome.asks()[..shown].iter().map(show).collect());
     }
     frame
 }
 
-/// Those that fit whole, or else as much of the first as fits.
+/// Adds the children of `latest` that fit whole, or else as much of the first as fits.
 fn add_last_delivered(value: &mut Value, latest: &[Child], room: usize) {
     const FIELD: &str = "last_delivered";
-    let room = room.saturating_sub(value.to_string().len() + FIELD.len() + 4);
+    const PUNCTUATION: &str = r#","":"#;
+    let room = room.saturating_sub(value.to_string().len() + FIELD.len() + PUNCTUATION.len());
     let show = |count: usize, bytes: usize| latest[..count].iter().map(|child| entry(child, bytes, bytes)).collect();
-    let count = greatest(latest.len(), |count| fits(&show(count, room), room)).max(1);
-    let shown = largest(room, room, |bytes| show(count, bytes));
+    let count = greatest_passing(latest.len(), |count| fits(&show(count, room), room)).max(1);
+    let shown = largest_that_fits(room, room, |bytes| show(count, bytes));
     if fits(&shown, room) {
         value[FIELD] = shown;
     }
 }
 
 fn longest_text(child: &Child) -> usize {
-    child.output().into_iter().chain(child.error()).map(str::len).max().unwrap_or(0)
+    let output_bytes = child.output().map_or(0, str::len);
+    let error_bytes = child.error().map_or(0, str::len);
+    output_bytes.max(error_bytes)
 }
 
+/// Lists as many of the children from `offset` on as fit.
 pub(super) fn list(children: &[Child], offset: usize, room: usize) -> Value {
     let rest = children.get(offset..).unwrap_or_default();
-    largest(rest.len().min(room / LEAST_ENTRY), room, |shown| {
+    largest_that_fits(rest.len().min(room / MIN_ENTRY_BYTES), room, |shown| {
         let mut value = json!({"agents": rest[..shown].iter().map(label).collect::<Value>()});
         if shown < rest.len() {
             let left = rest.len() - shown;
@@ -218,12 +252,14 @@ pub(super) fn list(children: &[Child], offset: usize, room: usize) -> Value {
 pub(super) fn types(types: &[&AgentSpec], words: &str, room: usize) -> Value {
     let words = words.to_lowercase();
     let hits = |text: &str| words.split_whitespace().filter(|word| text.to_lowercase().contains(word)).count();
-    let scored = types.iter().map(|spec| (Reverse(2 * hits(spec.name()) + hits(spec.description())), spec));
-    let mut found: Vec<_> = scored.filter(|&(Reverse(score), _)| score > 0 || words.trim().is_empty()).collect();
-    found.sort_by_key(|&(score, _)| score);
-    largest(found.len().min(MOST_TYPES), room, |shown| {
-        let show =
-            |(_, spec): &(_, &&AgentSpec)| json!({"name": spec.name(), "description": head(spec.description(), 1000)});
+    let score = |spec: &AgentSpec| 2 * hits(spec.name()) + hits(spec.description());
+    let mut found = types.to_vec();
+    if !words.trim().is_empty() {
+        found.retain(|spec| score(spec) > 0);
+    }
+    found.sort_by_cached_key(|spec| Reverse(score(spec)));
+    largest_that_fits(found.len().min(MAX_TYPES_SHOWN), room, |shown| {
+        let show = |spec: &&AgentSpec| json!({"name": spec.name(), "description": head(spec.description(), 1000)});
         json!({"types": found[..shown].iter().map(show).collect::<Value>(), "matches": found.len()})
     })
 }
@@ -232,9 +268,10 @@ pub(super) fn types(types: &[&AgentSpec], words: &str, room: usize) -> Value {
 pub(super) fn page(child: &Child, offset: usize, room: usize) -> Value {
     let output = child.output().unwrap_or_default();
     let offset = output.floor_char_boundary(offset);
-    largest((output.len() - offset).min(room), room, |bytes| {
+    largest_that_fits((output.len() - offset).min(room), room, |bytes| {
         let part = head(&output[offset..], bytes);
-        let next = Some(offset + part.len()).filter(|&next| next < output.len());
+        let end = offset + part.len();
+        let next = if end < output.len() { Some(end) } else { None };
         let mut value = json!({
             "id": child.id(), "status": child.status(), "offset": offset, "next_offset": next,
             "total_bytes": output.len(), "output": part,

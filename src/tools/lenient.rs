@@ -4,21 +4,24 @@ use serde_json::{Map, Value};
 
 use crate::{
     Error, Result, json,
-    text::{listing, quote},
+    text::{head, listing, quote},
 };
 
-/// The item of this name: the exact one, or else the only one that differs in case and separators alone.
-pub(crate) fn pick<'a, T>(name: &str, items: &'a [T], name_of: impl Fn(&T) -> &str) -> Option<&'a T> {
-    items.iter().find(|item| name_of(item) == name).or_else(|| {
-        let fold = |name: &str| name.trim().to_lowercase().replace(['_', '-', ' '], "");
-        let wanted = fold(name);
-        let mut alike = items.iter().filter(|item| fold(name_of(item)) == wanted);
-        alike.next().filter(|_| alike.next().is_none())
-    })
+/// Finds the item of this name: the exact one, or else the only one that differs in case and separators alone.
+pub(super) fn pick<'a, T>(name: &str, items: &'a [T], name_of: impl Fn(&T) -> &str) -> Option<&'a T> {
+    if let Some(exact) = items.iter().find(|item| name_of(item) == name) {
+        return Some(exact);
+    }
+    let fold = |name: &str| name.trim().to_lowercase().replace(['_', '-', ' '], "");
+    let wanted = fold(name);
+    let mut alike = items.iter().filter(|item| fold(name_of(item)) == wanted);
+    let first = alike.next()?;
+    let is_ambiguous = alike.next().is_some();
+    if is_ambiguous { None } else { Some(first) }
 }
 
 /// The arguments as an object whose fields have the names and types that `schema` gives them.
-pub(crate) fn conform(arguments: Value, schema: &Value) -> Result<Value> {
+pub(super) fn conform(arguments: Value, schema: &Value) -> Result<Value> {
     let given = object(arguments)?;
     let Some(properties) = schema["properties"].as_object() else { return Ok(given.into()) };
     let names: Vec<&String> = properties.keys().collect();
@@ -37,8 +40,8 @@ pub(crate) fn conform(arguments: Value, schema: &Value) -> Result<Value> {
         if !is_required(name) && (value.is_null() || value == "") {
             continue;
         }
-        let value = convert(value, &properties[name]).map_err(|(expected, got)| {
-            Error::invalid(format!("`{name}` must be {expected}, not {}", crate::text::head(&got.to_string(), 120)))
+        let value = convert(value, &properties[name]).map_err(|WrongType { expected, given }| {
+            Error::invalid(format!("`{name}` must be {expected}, not {}", head(&given.to_string(), 120)))
         })?;
         if fields.insert(name.clone(), value).is_some() {
             return Err(Error::invalid(format!("`{name}` is given twice")));
@@ -54,7 +57,8 @@ fn object(mut arguments: Value) -> Result<Map<String, Value>> {
     // Some models encode the arguments twice.
     for _ in 0..2 {
         if let Value::String(text) = &arguments {
-            arguments = serde_json::from_str(if text.trim().is_empty() { "null" } else { text })
+            let json = if text.trim().is_empty() { "null" } else { text };
+            arguments = serde_json::from_str(json)
                 .map_err(|error| Error::invalid(format!("the arguments are not valid JSON: {error}")))?;
         }
     }
@@ -66,36 +70,57 @@ fn object(mut arguments: Value) -> Result<Map<String, Value>> {
     }
 }
 
-/// The error is what was expected, and what was given.
-fn convert(value: Value, schema: &Value) -> Result<Value, (&'static str, Value)> {
+/// A value that cannot be read as the type that its schema names.
+struct WrongType {
+    expected: &'static str,
+    given: Value,
+}
+
+/// Gives the value the type that its schema names.
+fn convert(given: Value, schema: &Value) -> Result<Value, WrongType> {
     let kind = schema["type"].as_str().unwrap_or_default();
-    let unquoted = value.as_str().filter(|_| kind != "string").and_then(|text| serde_json::from_str(text).ok());
-    let meant: &Value = unquoted.as_ref().unwrap_or(&value);
-    let (converted, expected) = match kind {
-        "string" => match value {
-            Value::Null => (None, "a string"),
-            Value::String(_) => return Ok(value),
-            _ => return Ok(value.to_string().into()),
-        },
+    if kind == "string" {
+        return match given {
+            Value::Null => Err(WrongType { expected: "a string", given }),
+            Value::String(_) => Ok(given),
+            _ => Ok(given.to_string().into()),
+        };
+    }
+    // Models put quotes around numbers, lists and objects.
+    let unquoted: Option<Value> = given.as_str().and_then(|text| serde_json::from_str(text).ok());
+    let meant = unquoted.as_ref().unwrap_or(&given);
+    let expected = match kind {
         "integer" => {
             let is_unsigned = schema["minimum"] == 0;
-            let whole = meant.as_f64().filter(|number| number.fract() == 0.0 && (*number >= 0.0 || !is_unsigned));
-            let exact = |number: f64| if meant.is_f64() { (number as i64).into() } else { meant.clone() };
-            (whole.map(exact), if is_unsigned { "a whole number of 0 or more" } else { "a whole number" })
+            match meant.as_f64() {
+                Some(number) if number.fract() == 0.0 && (number >= 0.0 || !is_unsigned) => {
+                    return Ok(if meant.is_f64() { (number as i64).into() } else { meant.clone() });
+                }
+                _ if is_unsigned => "a whole number of 0 or more",
+                _ => "a whole number",
+            }
         }
-        "number" => (meant.is_number().then(|| meant.clone()), "a number"),
-        "boolean" => (meant.is_boolean().then(|| meant.clone()), "true or false"),
-        "object" => (meant.is_object().then(|| meant.clone()), "an object"),
-        "array" => {
-            let items = match (meant, &value) {
-                (Value::Array(items), _) => Some(items.clone()),
-                (_, Value::String(one)) if !one.trim_start().starts_with('[') => Some(vec![value.clone()]),
-                _ => None,
-            };
-            let each = |items: Vec<Value>| items.into_iter().map(|item| convert(item, &schema["items"]).ok()).collect();
-            (items.and_then(each), "a list")
-        }
-        _ => return Ok(value),
+        "number" if meant.is_number() => return Ok(meant.clone()),
+        "number" => "a number",
+        "boolean" if meant.is_boolean() => return Ok(meant.clone()),
+        "boolean" => "true or false",
+        "object" if meant.is_object() => return Ok(meant.clone()),
+        "object" => "an object",
+        "array" => match as_list(meant, &given, &schema["items"]) {
+            Some(list) => return Ok(list),
+            None => "a list",
+        },
+        _ => return Ok(given),
     };
-    converted.ok_or((expected, value))
+    Err(WrongType { expected, given })
+}
+
+/// Converts each item of a list. A lone string counts as a list of one, unless it looks like a malformed list.
+fn as_list(meant: &Value, given: &Value, item_schema: &Value) -> Option<Value> {
+    let items = match (meant, given) {
+        (Value::Array(items), _) => items.clone(),
+        (_, Value::String(text)) if !text.trim_start().starts_with('[') => vec![given.clone()],
+        _ => return None,
+    };
+    items.into_iter().map(|item| convert(item, item_schema).ok()).collect()
 }

@@ -1,24 +1,36 @@
-//! What each tool does: the sets are names for the same few calls of a Session.
+//! What each tool does. The tool sets are different names for the same few calls of a Session.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    Toolbox, arguments as args,
-    catalog::{self, Action},
-    fit, lenient,
+    arguments as args,
+    catalog::{self, ToolAction},
+    fit,
+    host::HostAsks,
+    lenient,
 };
 use crate::{
-    AgentId, Brief, Child, Error, Input, Result, Spawn, Text, Wait,
+    AgentId, Brief, Child, Error, Input, Limit, Result, Session, Spawn, Text, Wait,
     lifecycle::{Origin, Verb},
     text::{head, quote},
 };
 
 const LONGEST_WAIT_MS: u64 = 600_000;
 /// A shorter part of an id could be meant as anything.
-const LEAST_ID_PART: usize = 6;
+const MIN_ID_PART_BYTES: usize = 6;
+/// How many children an error suggests for an id that means none.
+const MAX_SUGGESTED_CHILDREN: usize = 20;
 
 fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_json::from_value(arguments).map_err(|error| Error::invalid(error.to_string()))
@@ -32,67 +44,123 @@ fn clamped(timeout_ms: u64) -> Duration {
     Duration::from_millis(timeout_ms.min(LONGEST_WAIT_MS))
 }
 
-impl Toolbox {
-    /// `key` is the call's own.
-    pub(super) async fn run(&self, action: &Action, arguments: Value, key: Option<String>) -> Result<Value> {
+/// Reads the `mode` of `wait_agent`.
+fn wait_of_mode(mode: &str) -> Result<Wait> {
+    match mode.trim().to_lowercase().as_str() {
+        "all" => Ok(Wait::all()),
+        "any" => Ok(Wait::any()),
+        other => match other.parse() {
+            Ok(count) => Ok(Wait::count(count)),
+            Err(_) => Err(Error::invalid(format!("`mode` must be \"all\", \"any\" or a number, not {}", quote(other)))),
+        },
+    }
+}
+
+/// Carries out the calls of one agent's tools. Clones share their state.
+#[derive(Clone, Debug)]
+pub(super) struct Executor {
+    pub session: Session,
+    /// Whether the model has been shown some text that was cut. From then on, every set needs `read_output`.
+    has_cut_text: Arc<AtomicBool>,
+    /// This is set if the tools are served to an MCP host.
+    pub host: Option<Arc<Mutex<HostAsks>>>,
+}
+
+impl Executor {
+    pub fn new(session: &Session) -> Self {
+        Self { session: session.clone(), has_cut_text: Arc::default(), host: None }
+    }
+
+    #[cfg(feature = "mcp")]
+    pub fn for_mcp_host(session: &Session) -> Self {
+        Self { host: Some(Arc::default()), ..Self::new(session) }
+    }
+
+    pub fn has_cut_text(&self) -> bool {
+        self.has_cut_text.load(Relaxed)
+    }
+
+    pub fn note_cut_text(&self) {
+        self.has_cut_text.store(true, Relaxed);
+    }
+
+    pub fn max_result_bytes(&self) -> usize {
+        usize::try_from(self.session.limit(Limit::MaxToolResultBytes)).unwrap_or(usize::MAX)
+    }
+
+    /// Carries out one call. `key` comes from the call's id, and a `key` among the arguments takes its place.
+    pub async fn run(&self, action: &ToolAction, arguments: Value, key: Option<String>) -> Result<Value> {
         let session = &self.session;
         let room = self.max_result_bytes();
         match action {
-            Action::SpawnAgent => {
+            ToolAction::SpawnAgent => {
                 let call: args::SpawnAgent = read(arguments)?;
                 if call.timeout_ms == Some(0) {
                     return Err(Error::invalid("`timeout_ms` must be above 0; leave it out for the default"));
                 }
-                let mut request = self.request(&call.agent, call.task, call.key.or(key))?;
+                let mut request = self.spawn_request(&call.agent, call.task, call.key.or(key))?;
                 request.input.timeout_ms = call.timeout_ms;
                 self.spawn(request.name(call.name.unwrap_or_default())).await
             }
-            Action::Spawn => {
-                let call: args::Spawn = read(arguments)?;
-                self.spawn(self.request(&call.agent_name, call.input, key)?.name(call.name.unwrap_or_default())).await
+            ToolAction::Spawn => {
+                let call: args::SpawnChild = read(arguments)?;
+                let request = self.spawn_request(&call.agent_name, call.input, key)?;
+                self.spawn(request.name(call.name.unwrap_or_default())).await
             }
-            Action::Converse(agent) => {
-                let request = self.request(agent, read::<args::Converse>(arguments)?.message, key)?;
+            ToolAction::Converse(agent) => {
+                let call: args::Converse = read(arguments)?;
+                let request = self.spawn_request(agent, call.message, key)?;
                 let id = session.spawn(Spawn { origin: Origin::Conversation, ..request }).await?;
                 Ok(json!({"subagentConversationId": id}))
             }
-            Action::SpawnSubagent => self.compose(read(arguments)?, key).await,
-            Action::Delegate => {
+            ToolAction::SpawnSubagent => self.compose(read(arguments)?, key).await,
+            ToolAction::Delegate => {
                 let call: args::Delegate = read(arguments)?;
-                Ok(self.show(&session.delegate(self.request(&call.subagent, call.task, key)?).await?))
+                let request = self.spawn_request(&call.subagent, call.task, key)?;
+                let child = session.delegate(request).await?;
+                Ok(self.show(&child))
             }
-            Action::SendInput => {
+            ToolAction::SendInput => {
                 let call: args::SendInput = read(arguments)?;
                 self.send(&call.id, call.input, call.key.or(key)).await
             }
-            Action::Send => {
-                let call: args::Send = read(arguments)?;
+            ToolAction::Send => {
+                let call: args::SendMessage = read(arguments)?;
                 self.send(&call.agent_id, call.input, key).await
             }
-            Action::SendMessageToAgent => {
+            ToolAction::SendMessageToAgent => {
                 let call: args::SendMessageToAgent = read(arguments)?;
                 self.send(&call.id, call.message, key).await
             }
-            Action::MessageSubagent => {
+            ToolAction::MessageSubagent => {
                 let call: args::MessageSubagent = read(arguments)?;
                 self.send(&call.id, call.message, key).await
             }
-            Action::WaitAgent => self.wait(read(arguments)?, key).await,
-            Action::CheckSubagent => {
+            ToolAction::WaitAgent => self.wait(read(arguments)?, key).await,
+            ToolAction::CheckSubagent => {
                 let call: args::CheckSubagent = read(arguments)?;
-                let wait = Wait::all().ids([self.id(&call.id).await?]).timeout(clamped(call.timeout_ms.unwrap_or(0)));
-                Ok(session.wait(wait).await?.first().map(|child| self.show(child)).unwrap_or_default())
+                let id = self.child_id(&call.id).await?;
+                let wait = Wait::all().ids([id]).timeout(clamped(call.timeout_ms.unwrap_or(0)));
+                let children = session.wait(wait).await?;
+                Ok(children.first().map(|child| self.show(child)).unwrap_or_default())
             }
-            Action::Status => Ok(self.show(&self.child(&read::<args::Status>(arguments)?.agent_id).await?)),
-            Action::CloseAgent => {
-                let id = self.id(&read::<args::Id>(arguments)?.id).await?;
-                Ok(json!({"id": id, "status": session.close(id).await?}))
+            ToolAction::Status => {
+                let call: args::ChildStatus = read(arguments)?;
+                let child = self.child(&call.agent_id).await?;
+                Ok(self.show(&child))
             }
-            Action::ListAgents => {
-                let offset = read::<args::ListAgents>(arguments)?.offset.unwrap_or(0);
-                Ok(fit::list(&session.lean().list().await?, offset, room))
+            ToolAction::CloseAgent => {
+                let call: args::Id = read(arguments)?;
+                let id = self.child_id(&call.id).await?;
+                let status = session.close(id).await?;
+                Ok(json!({"id": id, "status": status}))
             }
-            Action::ReadOutput => {
+            ToolAction::ListAgents => {
+                let call: args::ListAgents = read(arguments)?;
+                let children = session.lean().list().await?;
+                Ok(fit::list(&children, call.offset.unwrap_or(0), room))
+            }
+            ToolAction::ReadOutput => {
                 let call: args::ReadOutput = read(arguments)?;
                 let child = self.child(&call.id).await?;
                 if child.ending().is_none() {
@@ -102,18 +170,20 @@ impl Toolbox {
                 }
                 Ok(fit::page(&child, call.offset.unwrap_or(0), room))
             }
-            Action::FindAgentTypes => {
-                Ok(fit::types(&catalog::types(session), &read::<args::FindAgentTypes>(arguments)?.words, room))
+            ToolAction::FindAgentTypes => {
+                let call: args::FindAgentTypes = read(arguments)?;
+                Ok(fit::types(&catalog::spawnable_types(session), &call.words, room))
             }
-            Action::Finish => {
-                let status = session.act(Verb::Finish(read::<args::Finish>(arguments)?.result)).await?.status()?;
+            ToolAction::Finish => {
+                let call: args::Finish = read(arguments)?;
+                let status = session.act(Verb::Finish(call.result)).await?.status()?;
                 Ok(json!({"status": status}))
             }
         }
     }
 
-    fn request(&self, agent: &str, task: String, key: Option<String>) -> Result<Spawn> {
-        let types = catalog::types(&self.session);
+    fn spawn_request(&self, agent: &str, task: String, key: Option<String>) -> Result<Spawn> {
+        let types = catalog::spawnable_types(&self.session);
         let agent = lenient::pick(agent, &types, |spec| spec.name()).ok_or_else(|| {
             let known = types.iter().map(|spec| spec.name().into()).collect();
             Error::invalid(Error::UnknownAgentType { name: agent.into(), known }.to_string())
@@ -138,28 +208,24 @@ impl Toolbox {
 
     async fn spawn(&self, request: Spawn) -> Result<Value> {
         let id = self.session.spawn(request).await?;
-        Ok(json!({"id": id, "status": self.session.lean().status(id).await?.status()}))
+        let child = self.session.lean().status(id).await?;
+        Ok(json!({"id": id, "status": child.status()}))
     }
 
     async fn send(&self, to: &str, text: String, key: Option<String>) -> Result<Value> {
-        let id = match self.session.parent().filter(|_| to.trim().eq_ignore_ascii_case("parent")) {
-            Some(parent) => parent,
-            None => self.id(to).await?,
+        let id = match self.session.parent() {
+            Some(parent) if to.trim().eq_ignore_ascii_case("parent") => parent,
+            _ => self.child_id(to).await?,
         };
         let input = Input { key: key.map(Text::from), ..Input::new(not_blank(text)?) };
-        Ok(json!({"id": id, "status": self.session.send_input(id, input).await?}))
+        let status = self.session.send_input(id, input).await?;
+        Ok(json!({"id": id, "status": status}))
     }
 
     async fn wait(&self, call: args::WaitAgent, key: Option<String>) -> Result<Value> {
-        let mut wait = match call.mode.as_deref().unwrap_or("all").trim().to_lowercase().as_str() {
-            "all" => Wait::all(),
-            "any" => Wait::any(),
-            count => Wait::count(count.parse().map_err(|_| {
-                Error::invalid(format!("`mode` must be \"all\", \"any\" or a number, not {}", quote(count)))
-            })?),
-        };
+        let mut wait = wait_of_mode(call.mode.as_deref().unwrap_or("all"))?;
         for id in call.ids.unwrap_or_default() {
-            let id = self.id(&id).await?;
+            let id = self.child_id(&id).await?;
             wait.ids.get_or_insert_default().push(id);
         }
         wait.key = key.map(Text::from);
@@ -167,8 +233,9 @@ impl Toolbox {
             wait = wait.timeout(clamped(timeout_ms));
         }
         wait.tells_novelty = true;
-        let person = self.host.as_ref().filter(|_| self.session.turn().is_none());
-        wait.heeds_asks_after = person.map(|host| host.lock().latest_ask);
+        // Only the host of a root has a person who can answer asks. A coding agent is an MCP host too, and has none.
+        let host_with_person = if self.session.turn().is_none() { self.host.as_ref() } else { None };
+        wait.heeds_asks_after = host_with_person.map(|host| host.lock().latest_shown);
 
         let mut selection = self.session.showing(fit::most_shown(self.max_result_bytes())).select(wait).await?;
         let mut novelty = selection.novelty.take().unwrap_or_default();
@@ -176,9 +243,11 @@ impl Toolbox {
         if self.host.is_none() {
             novelty.last_delivered.clear();
         }
-        if let Some(host) = person.filter(|_| !selection.asks.is_empty()) {
+        if let Some(host) = host_with_person
+            && !selection.asks.is_empty()
+        {
             let mut host = host.lock();
-            host.announce(&selection.asks);
+            host.note_shown(&selection.asks);
             let program = host.program.as_deref().unwrap_or("subagents");
             let root = self.session.root().short();
             frame["to_answer"] = format!("Tell the user to run: {program} answer {root} ASK ANSWER").into();
@@ -189,33 +258,44 @@ impl Toolbox {
     fn show(&self, child: &Child) -> Value {
         let shown = fit::child(child, self.max_result_bytes());
         if shown.get("cut").is_some() {
-            self.offer_reader();
+            self.note_cut_text();
         }
         shown
     }
 
     async fn child(&self, written: &str) -> Result<Child> {
-        self.session.status(self.id(written).await?).await
+        self.session.status(self.child_id(written).await?).await
     }
 
-    /// The child that an id, an end of one, or a display name means, if there is exactly one.
-    async fn id(&self, written: &str) -> Result<AgentId> {
+    /// Finds the one child that the model means by an id, the start or the end of an id, or a display name.
+    async fn child_id(&self, written: &str) -> Result<AgentId> {
         if let Ok(id) = written.parse() {
             return Ok(id);
         }
         let children = self.session.lean().list().await?;
         let wanted = written.trim().to_lowercase();
-        let is_meant = |child: &&Child| {
-            let id = child.id().to_string();
-            child.name().is_some_and(|name| name.to_lowercase() == wanted)
-                || wanted.len() >= LEAST_ID_PART && (id.starts_with(&wanted) || id.ends_with(&wanted))
-        };
-        let describe = |child: &Child| format!("{} ({})", child.id(), head(child.name().unwrap_or(child.agent()), 40));
-        let id = head(written, 200).to_owned();
-        match children.iter().filter(is_meant).collect::<Vec<&Child>>()[..] {
-            [child] => Ok(child.id()),
-            [] => Err(Error::UnknownAgent { id, candidates: children.iter().rev().take(20).map(describe).collect() }),
-            ref all => Err(Error::AmbiguousAgent { id, candidates: all.iter().map(|child| describe(child)).collect() }),
+        let matching: Vec<&Child> = children.iter().filter(|child| is_known_as(child, &wanted)).collect();
+        if let [child] = matching[..] {
+            return Ok(child.id());
         }
+        let id = head(written, 200).to_owned();
+        if matching.is_empty() {
+            let newest = children.iter().rev().take(MAX_SUGGESTED_CHILDREN);
+            return Err(Error::UnknownAgent { id, candidates: newest.map(describe).collect() });
+        }
+        Err(Error::AmbiguousAgent { id, candidates: matching.into_iter().map(describe).collect() })
     }
+}
+
+/// Whether `wanted`, which is in lower case, is the child's name, or the start or the end of its id.
+fn is_known_as(child: &Child, wanted: &str) -> bool {
+    if child.name().is_some_and(|name| name.to_lowercase() == wanted) {
+        return true;
+    }
+    let id = child.id().to_string();
+    wanted.len() >= MIN_ID_PART_BYTES && (id.starts_with(wanted) || id.ends_with(wanted))
+}
+
+fn describe(child: &Child) -> String {
+    format!("{} ({})", child.id(), head(child.name().unwrap_or(child.agent()), 40))
 }

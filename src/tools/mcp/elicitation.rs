@@ -9,21 +9,24 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use super::complete;
+use super::response::complete;
 use crate::{
     Ask, OpenAsk, Outcome,
-    tools::{ToolResult, Toolbox},
+    tools::{call::ToolResult, toolbox::Toolbox},
 };
 
+/// Shows the person a form for each ask in `result` that they have not seen, if the host can show forms.
 pub(super) async fn put_fresh_asks(
     tools: &Toolbox,
     result: ToolResult,
     context: &RequestContext<RoleServer>,
 ) -> Result<CallToolResponse, ErrorData> {
-    let fresh = tools.host.as_ref().filter(|_| result.value.get("asks").is_some());
-    let fresh = fresh.map(|host| std::mem::take(&mut host.lock().fresh)).unwrap_or_default();
-    let has_forms =
-        context.client_capabilities().and_then(|client| client.elicitation).is_some_and(|it| it.supports_form());
+    let fresh = match &tools.executor.host {
+        Some(host) if result.value.get("asks").is_some() => std::mem::take(&mut host.lock().fresh),
+        _ => Vec::new(),
+    };
+    let elicitation = context.client_capabilities().and_then(|client| client.elicitation);
+    let has_forms = elicitation.is_some_and(|capability| capability.supports_form());
     if fresh.is_empty() || !has_forms {
         return Ok(complete(result));
     }
@@ -40,22 +43,27 @@ pub(super) async fn put_fresh_asks(
             value = with_answers(tools, value, [(id, json!(response))].into()).await;
         }
     }
-    Ok(complete(ToolResult { value, is_error: false }))
+    Ok(complete(ToolResult::success(value)))
 }
 
+/// Ends a call that the client has repeated with the person's answers. `state` is the result that was held back.
 pub(super) async fn take_answers(
     tools: &Toolbox,
     state: &str,
     responses: BTreeMap<String, Value>,
 ) -> Result<CallToolResponse, ErrorData> {
-    let held =
-        serde_json::from_str(state).ok().filter(|held: &Value| held.is_object() && tools.session.turn().is_none());
-    let held =
-        held.ok_or_else(|| ErrorData::invalid_params("`requestState` is not one that this server gave", None))?;
-    Ok(complete(ToolResult { value: with_answers(tools, held, responses).await, is_error: false }))
+    let held_back: Value = serde_json::from_str(state).unwrap_or_default();
+    // An agent is never sent a form, and must not answer in a person's place.
+    let is_agent = tools.executor.session.turn().is_some();
+    if !held_back.is_object() || is_agent {
+        return Err(ErrorData::invalid_params("`requestState` is not one that this server gave", None));
+    }
+    let value = with_answers(tools, held_back, responses).await;
+    Ok(complete(ToolResult::success(value)))
 }
 
-/// A form has only flat fields, so any other answer is typed as JSON.
+/// The schema of the form's field for this ask. A form has only flat fields, so for any other answer this is `None`,
+/// and the person types JSON.
 fn plain_field(ask: &Ask) -> Option<Value> {
     let schema = ask.schema();
     match (schema["type"].as_str(), schema["enum"].as_array()) {
@@ -66,14 +74,15 @@ fn plain_field(ask: &Ask) -> Option<Value> {
 }
 
 fn form(open: &OpenAsk) -> Option<ElicitRequest> {
-    let as_json = || json!({"type": "string", "description": format!("JSON that fits {}", open.ask.schema())});
-    let schema = json!({"type": "object", "properties": {"answer": plain_field(&open.ask).unwrap_or_else(as_json)}, "required": ["answer"]});
+    let field = plain_field(&open.ask)
+        .unwrap_or_else(|| json!({"type": "string", "description": format!("JSON that fits {}", open.ask.schema())}));
+    let schema = json!({"type": "object", "properties": {"answer": field}, "required": ["answer"]});
     let message = format!("Agent {} asks: {}", open.agent.short(), open.ask.prompt());
     let params = json!({"mode": "form", "message": message, "requestedSchema": schema});
     serde_json::from_value(json!({"method": "elicitation/create", "params": params})).ok()
 }
 
-/// `None` leaves the ask open. To decline a question of yes or no is to refuse.
+/// The answer in a form's response, or `None` to leave the ask open. Declining a question of yes or no means no.
 fn answer_in(response: &Value, ask: &Ask) -> Option<Value> {
     match (response["action"].as_str()?, response["content"].get("answer")) {
         ("accept", Some(answer)) if plain_field(ask).is_some() => Some(answer.clone()),
@@ -85,12 +94,17 @@ fn answer_in(response: &Value, ask: &Ask) -> Option<Value> {
 
 /// Records the answers, and brings what the result says of its asks up to date.
 async fn with_answers(tools: &Toolbox, mut result: Value, responses: BTreeMap<String, Value>) -> Value {
-    let Ok(open) = tools.session.asks().await else { return result };
+    let session = &tools.executor.session;
+    let Ok(open) = session.asks().await else { return result };
     let mut still_open = Vec::new();
     for (id, ask) in open {
-        match responses.get(&id.to_string()).and_then(|response| answer_in(response, &ask)) {
-            Some(answer) if tools.session.answer(id, answer.clone()).await.is_ok() => {}
-            _ => still_open.push(json!(id)),
+        let answer = responses.get(&id.to_string()).and_then(|response| answer_in(response, &ask));
+        let is_answered = match answer {
+            Some(answer) => session.answer(id, answer).await.is_ok(),
+            None => false,
+        };
+        if !is_answered {
+            still_open.push(json!(id));
         }
     }
     if let Some(asks) = result["asks"].as_array_mut() {
@@ -101,7 +115,8 @@ async fn with_answers(tools: &Toolbox, mut result: Value, responses: BTreeMap<St
             text.as_str().unwrap_or_default().replace(Outcome::ASK_ADVICE, "A person has answered an ask.")
         };
         result["summary"] = update(&result["summary"]).into();
-        result["next_actions"] = result["next_actions"].as_array().into_iter().flatten().map(update).collect();
+        let next_actions = result["next_actions"].as_array().map_or(&[][..], Vec::as_slice);
+        result["next_actions"] = next_actions.iter().map(update).collect();
         if let Some(fields) = result.as_object_mut() {
             fields.retain(|name, _| name != "asks" && name != "to_answer");
         }
