@@ -3,22 +3,10 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../src/runner/acp/call.rs"]
-mod call;
-#[path = "../../src/runner/acp/failure.rs"]
-mod failure;
-#[path = "../../src/runner/acp/meter.rs"]
-mod meter;
 #[path = "../../src/runner/acp/preset.rs"]
 mod preset;
-#[path = "../../src/runner/acp/reply.rs"]
-mod reply;
-#[path = "../../src/runner/acp/reset_time.rs"]
-mod reset_time;
-#[path = "../../src/runner/acp/signs.rs"]
-mod signs;
-#[path = "../../src/runner/acp/wire.rs"]
-mod wire;
+#[path = "../../src/runner/acp/reading/mod.rs"]
+mod reading;
 
 mod text {
     pub fn head(text: &str, bytes: usize) -> &str {
@@ -27,25 +15,29 @@ mod text {
 }
 
 use agent_client_protocol_schema::v1::{PromptResponse, RequestPermissionRequest};
-use failure::Failure;
 use preset::Product;
-use reply::Reply;
+use reading::{
+    extensions,
+    failure::AgentFailure,
+    meter,
+    reply::AgentReply,
+    wire::{RpcMessage, SessionUpdate},
+};
 use subagents::{Error, Prices, StopReason, ToolState, TurnError, Usage};
-use wire::{Message, Update};
 
 const MAX_TEXT_BYTES: usize = 200;
 const PRODUCTS: [Product; 5] = [Product::Claude, Product::Codex, Product::Gemini, Product::OpenCode, Product::Other];
 
-fn hear(message: Message, reply: &mut Reply) -> Result<(), Failure> {
+fn hear(message: RpcMessage, reply: &mut AgentReply) -> Result<(), AgentFailure> {
     match message {
-        Message::Notification { params, .. } => {
-            let _ = signs::ClaudeMessage::read(&params).failure();
-            if let Some(update) = Update::decode(&params).map_err(Failure::undecodable)? {
+        RpcMessage::Notification { params, .. } => {
+            let _ = extensions::ClaudeMessage::read(&params).failure();
+            if let Some(update) = SessionUpdate::decode(&params).map_err(AgentFailure::undecodable)? {
                 reply.hear(update)?;
             }
         }
-        Message::Request { params, .. } => {
-            let request: RequestPermissionRequest = params.decode().map_err(Failure::undecodable)?;
+        RpcMessage::Request { params, .. } => {
+            let request: RequestPermissionRequest = params.decode().map_err(AgentFailure::undecodable)?;
             let id = request.tool_call.tool_call_id.clone();
             reply.hear_of_call(request.tool_call)?;
             let call = reply.call(&id).expect("a call that was just heard of is known");
@@ -54,8 +46,8 @@ fn hear(message: Message, reply: &mut Reply) -> Result<(), Failure> {
             }
             reply.note_refusal(&id);
         }
-        Message::Response { result, .. } => {
-            let response: PromptResponse = result?.decode().map_err(Failure::undecodable)?;
+        RpcMessage::Response { result, .. } => {
+            let response: PromptResponse = result?.decode().map_err(AgentFailure::undecodable)?;
             let prices = Prices::new().price("model", 1.0, 2.0);
             for product in PRODUCTS {
                 let mut meter = meter::Meter { product, prices: &prices, priced_as: "model", earlier_cost_usd: 0.5 };
@@ -68,12 +60,12 @@ fn hear(message: Message, reply: &mut Reply) -> Result<(), Failure> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut reply = Reply::new(MAX_TEXT_BYTES as u64);
+    let mut reply = AgentReply::new(MAX_TEXT_BYTES as u64);
     for line in bytes.split(|&byte| byte == b'\n') {
-        if let Ok(Some(message)) = Message::decode(line) {
+        if let Ok(Some(message)) = RpcMessage::decode(line) {
             let _ = hear(message, &mut reply);
         }
         assert!(reply.text().len() <= MAX_TEXT_BYTES);
     }
-    let _ = signs::in_opencode_log(&String::from_utf8_lossy(bytes));
+    let _ = extensions::in_opencode_log(&String::from_utf8_lossy(bytes));
 });

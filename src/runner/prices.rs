@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Limit, Turn, TurnError, Usage};
 
-/// Of the price of input, for tokens that Claude writes to its cache.
+/// A token that Claude writes to its cache costs this many times the price of input.
 const CLAUDE_CACHE_WRITE: f64 = 1.25;
 
 /// The prices of models, in US dollars per million tokens.
@@ -21,13 +21,13 @@ const CLAUDE_CACHE_WRITE: f64 = 1.25;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Prices {
-    plain: BTreeMap<String, Price>,
+    plain: BTreeMap<String, TokenPrice>,
     cached: BTreeMap<String, CachePrice>,
     are_required: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Price {
+struct TokenPrice {
     input: f64,
     output: f64,
 }
@@ -46,7 +46,7 @@ impl Prices {
 
     /// What a model's input and output cost.
     pub fn price(mut self, model: &str, input: f64, output: f64) -> Self {
-        self.plain.insert(plain_name(model), Price { input, output });
+        self.plain.insert(plain_name(model), TokenPrice { input, output });
         self
     }
 
@@ -57,7 +57,7 @@ impl Prices {
         self
     }
 
-    /// Has [`check`](Self::check) refuse a model with no price, so that a budget in dollars binds.
+    /// Makes [`check`](Self::check) refuse a model with no price, so that a budget in dollars binds.
     pub fn required(self) -> Self {
         Self { are_required: true, ..self }
     }
@@ -87,7 +87,8 @@ impl Prices {
         Ok(())
     }
 
-    /// The usage with its cost, or as it is if the model has no price. `written_to_cache` is a part of its input.
+    /// Returns the usage with its cost, or unchanged if the model has no price. `written_to_cache` is how many of the
+    /// usage's input tokens were written to the provider's cache.
     pub fn apply(&self, model: &str, usage: Usage, written_to_cache: u64) -> Usage {
         let Some(name) = self.name_of_price(model) else { return usage };
         let Some(price) = self.plain.get(name) else { return usage };
@@ -104,14 +105,16 @@ impl Prices {
         usage.cost(millionths / 1e6)
     }
 
-    /// The longest name that the model's ends in. Or else the only name that ends in the model's.
+    /// Finds the name under which a model has its price: the longest name that the model's name ends in, or else the
+    /// only name that ends in the model's name.
     fn name_of_price(&self, model: &str) -> Option<&str> {
         let model = plain_name(model);
         let names = || self.plain.keys().map(String::as_str);
         if let Some(name) = names().filter(|name| ends_in(&model, name)).max_by_key(|name| name.len()) {
             return Some(name);
         }
-        match names().filter(|name| ends_in(name, &model)).collect::<Vec<_>>()[..] {
+        let longer_names: Vec<&str> = names().filter(|name| ends_in(name, &model)).collect();
+        match longer_names[..] {
             [only] => Some(only),
             _ => None,
         }

@@ -3,6 +3,7 @@
 use std::{
     convert::Infallible,
     path::{Path, PathBuf},
+    process::ExitStatus,
     time::Duration,
 };
 
@@ -14,64 +15,76 @@ use tokio::{
 };
 
 use super::{
-    super::process::{
-        cannot_start,
-        pipes::Collected,
-        socket::{self, Socket},
-        start::Program,
-    },
-    AcpRunner,
     connection::Connection,
-    conversation::Conversation,
-    failure::{Failure, Limited},
+    conversation::{Conversation, OUR_SERVER, Prompter},
     handover,
-    meter::Meter,
-    permission,
     preset::{Preset, Product},
+    reading::{
+        failure::{AgentFailure, LimitMet},
+        meter::Meter,
+    },
     record::Past,
-    session,
+    session::{self, AgentSession},
+    settings::AcpSettings,
 };
-use crate::{Error, Permit, Turn, TurnError, text::head};
+use crate::{
+    Error, Permit, Turn, TurnError,
+    runner::process::{
+        pipe_buffer::PipeBuffer,
+        socket::{SOCKET_VARIABLE, Socket},
+        start::{Program, cannot_start},
+    },
+    text::head,
+};
 
-/// How long a program has to write its session down and go, once its pipes are closed.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a program has to save its session and exit, once its pipes are closed.
+const TIME_TO_EXIT: Duration = Duration::from_secs(2);
 
 /// How an attempt has ended without a reply.
-pub(super) enum Setback {
+pub(super) enum AttemptError {
     Failed(TurnError),
-    /// Every other turn on this agent would fail in the same way.
+    /// Every other turn on this coding agent would fail in the same way.
     NoAccess(String),
-    Limited(Limited),
+    Limited(LimitMet),
 }
 
-impl<E: Into<TurnError>> From<E> for Setback {
+impl<E: Into<TurnError>> From<E> for AttemptError {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
 pub(super) struct Attempt<'a> {
-    pub runner: &'a AcpRunner,
+    pub settings: &'a AcpSettings,
     pub turn: &'a Turn,
     pub past: &'a Past,
 }
 
+/// What a conversation borrows from its attempt, which still needs these when the conversation has ended.
+struct Borrowed<'a> {
+    cwd: &'a Path,
+    socket: Option<&'a Socket>,
+    stderr: &'a PipeBuffer,
+    permit: &'a mut Option<Permit>,
+    partial_output: &'a mut String,
+}
+
 impl Attempt<'_> {
-    pub async fn run(&self, permit: &mut Option<Permit>) -> Result<String, Setback> {
+    pub async fn run(&self, permit: &mut Option<Permit>) -> Result<String, AttemptError> {
         let turn = self.turn;
         let socket = Socket::open(turn)?;
         let cwd = self.cwd()?;
-        let (mut running, _settings) = start(turn, &cwd, socket.as_ref()).await?;
+        let (mut program, _policy_folder) = start(turn, &cwd, socket.as_ref()).await?;
 
-        let stderr = Collected::default();
+        let stderr = PipeBuffer::default();
         stderr.show_if_timed_out(turn);
-        let errors = running.child.stderr.take();
+        let stderr_pipe = program.child.stderr.take();
         let read_stderr = async {
-            let _ = stderr.read_tail(errors, Some(turn)).await;
+            let _ = stderr.read_tail(stderr_pipe, Some(turn)).await;
             std::future::pending::<Infallible>().await
         };
         let mut partial_output = String::new();
-        let talking = Talking {
+        let borrowed = Borrowed {
             cwd: &cwd,
             socket: socket.as_ref(),
             stderr: &stderr,
@@ -81,41 +94,52 @@ impl Attempt<'_> {
         let result = tokio::select! {
             biased;
             never = read_stderr => match never {},
-            result = self.see_through(&mut running.child, talking) => result,
+            result = self.talk_and_await_exit(&mut program.child, borrowed) => result,
             never = Socket::serve(socket.as_ref(), turn) => match never {},
         };
-        let status = running.child.try_wait().ok().flatten();
-        running.family.kill().await;
+        let status = program.child.try_wait().ok().flatten();
+        program.family.kill().await;
+        result.map_err(|failure| self.explain(failure, status, &stderr, partial_output))
+    }
 
-        let error = match result {
-            Ok(reply) => return Ok(reply),
-            Err(Failure::Limited(limited)) => return Err(Setback::Limited(limited)),
-            Err(Failure::NotLoggedIn(said)) => {
+    /// Puts a failure into words for the user. `status` is `None` if the program had not exited by itself.
+    fn explain(
+        &self,
+        failure: AgentFailure,
+        status: Option<ExitStatus>,
+        stderr: &PipeBuffer,
+        partial_output: String,
+    ) -> AttemptError {
+        let turn = self.turn;
+        let error = match failure {
+            AgentFailure::Limited(limit) => return AttemptError::Limited(limit),
+            AgentFailure::NotLoggedIn(said) => {
                 let preset = Preset::of(turn.spec().get_acp());
                 let remedy = preset.map_or("start it by hand, and log in", |preset| preset.login);
                 let said = turn.mask(&said);
-                return Err(Setback::NoAccess(format!(
-                    "the coding agent is not logged in ({}); {remedy}",
-                    head(&said, 500)
-                )));
+                let said = head(&said, 500);
+                return AttemptError::NoAccess(format!("the coding agent is not logged in ({said}); {remedy}"));
             }
-            Err(Failure::AccountEmpty(said)) => {
-                return Err(Setback::NoAccess(format!("the coding agent's account has no credit left: {said}")));
+            AgentFailure::AccountEmpty(said) => {
+                return AttemptError::NoAccess(format!("the coding agent's account has no credit left: {said}"));
             }
-            Err(Failure::Turn(error)) => error,
-            Err(Failure::StoppedAtRefusal(call)) => TurnError::new(format!(
+            AgentFailure::Turn(error) => error,
+            AgentFailure::StoppedAtRefusal(call) => TurnError::new(format!(
                 "the coding agent stopped when it was refused `{call}`; send it other instructions"
             )),
-            Err(Failure::Refused(said)) => TurnError::new(format!("the coding agent failed: {said}")),
-            Err(Failure::Silent(what)) => {
-                let status = status.filter(|status| !status.success());
-                let status = status.map(|status| format!(", with {status}")).unwrap_or_default();
+            AgentFailure::Refused(said) => TurnError::new(format!("the coding agent failed: {said}")),
+            AgentFailure::Silent(what) => {
+                let status = match status {
+                    Some(status) if !status.success() => format!(", with {status}"),
+                    _ => String::new(),
+                };
                 TurnError::new(format!("the coding agent {what}{status}. The end of its stderr: {}", stderr.tail(turn)))
             }
         };
-        Err(Setback::Failed(error.partial_output(partial_output)))
+        AttemptError::Failed(error.partial_output(partial_output))
     }
 
+    /// An agent without a workspace stays in the folder in which its session began.
     fn cwd(&self) -> std::io::Result<PathBuf> {
         match &self.past.session {
             Some(session) if self.turn.workspace().is_none() => Ok(session.cwd.clone()),
@@ -123,69 +147,71 @@ impl Attempt<'_> {
         }
     }
 
-    async fn see_through(&self, child: &mut Child, talking: Talking<'_>) -> Result<String, Failure> {
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(Error::TurnEnded)?;
-        // Something that it started may hold its pipes after it has gone.
+    async fn talk_and_await_exit(&self, child: &mut Child, borrowed: Borrowed<'_>) -> Result<String, AgentFailure> {
+        let input = child.stdin.take().ok_or(Error::TurnEnded)?;
+        let output = child.stdout.take().ok_or(Error::TurnEnded)?;
+        // The pipes may never end, since a process that the program started can hold them after the program has gone.
         let died = async {
             let _ = child.wait().await;
-            sleep(EXIT_PATIENCE).await;
+            sleep(TIME_TO_EXIT).await;
         };
         let result = tokio::select! {
             biased;
-            result = self.talk(Connection::new(input, output), talking) => result,
-            () = died => Err(Failure::ended()),
+            result = self.talk(Connection::new(input, output), borrowed) => result,
+            () = died => Err(AgentFailure::ended()),
         };
-        let _ = self.turn.cancellation().run_until_cancelled(timeout(EXIT_PATIENCE, child.wait())).await;
+        let _ = self.turn.cancellation().run_until_cancelled(timeout(TIME_TO_EXIT, child.wait())).await;
         result
     }
 
-    async fn talk(&self, mut connection: Connection, talking: Talking<'_>) -> Result<String, Failure> {
-        let Self { runner, turn, past } = *self;
-        let servers = talking.socket.iter().map(|socket| our_server(&runner.program, socket)).collect();
-        let opening = timeout(runner.start_timeout, session::open(&mut connection, turn, past, talking.cwd, servers));
-        let Ok(session) = turn.cancellation().run_until_cancelled(opening).await.ok_or(Error::TurnEnded)? else {
-            let time = humantime::format_duration(runner.start_timeout);
-            let what =
-                format!("gave no session within {time}; check that this command speaks the Agent Client Protocol");
-            return Err(Failure::Silent(what));
-        };
-        let session = session?;
-        let priced_as = runner.priced_as(turn.spec());
-        if session.product.needs_a_price() {
-            runner.prices.check(turn, &priced_as)?;
+    async fn talk(&self, mut connection: Connection, borrowed: Borrowed<'_>) -> Result<String, AgentFailure> {
+        let Self { settings, turn, past } = *self;
+        let Borrowed { cwd, socket, stderr, permit, partial_output } = borrowed;
+        let session = self.open_session(&mut connection, cwd, socket).await?;
+        let product = session.product;
+        let priced_as = settings.priced_as(turn.spec());
+        if product.needs_a_price() {
+            settings.prices.check(turn, &priced_as)?;
         }
-        let meter =
-            Meter { product: session.product, prices: &runner.prices, priced_as: &priced_as, earlier_cost_usd: 0.0 };
-        let conversation = Conversation {
-            turn,
-            connection,
-            session,
-            approve: runner.approve,
-            meter,
-            stderr: talking.stderr,
-            permit: talking.permit,
-            unrecorded: None,
-            partial_output: talking.partial_output,
-        };
-        conversation.hold(past, talking.cwd).await
+        let meter = Meter { product, prices: &settings.prices, priced_as: &priced_as, earlier_cost_usd: 0.0 };
+        let approve = settings.approve;
+        let prompter = Prompter { turn, connection, session, approve, stderr, permit, unrecorded_session: None };
+        Conversation { turn, prompter, meter, partial_output }.run(past, cwd).await
+    }
+
+    async fn open_session(
+        &self,
+        connection: &mut Connection,
+        cwd: &Path,
+        socket: Option<&Socket>,
+    ) -> Result<AgentSession, AgentFailure> {
+        let Self { settings, turn, past } = *self;
+        let mut servers = Vec::new();
+        if let Some(socket) = socket {
+            servers.push(our_server(&settings.subagents_program, socket));
+        }
+        let opening = timeout(settings.start_timeout, session::open(connection, turn, past, cwd, servers));
+        match turn.cancellation().run_until_cancelled(opening).await {
+            Some(Ok(opened)) => opened,
+            Some(Err(_elapsed)) => {
+                let time = humantime::format_duration(settings.start_timeout);
+                Err(AgentFailure::Silent(format!(
+                    "gave no session within {time}; check that this command speaks the Agent Client Protocol"
+                )))
+            }
+            None => Err(Error::TurnEnded.into()),
+        }
     }
 }
 
-/// What a conversation borrows from its attempt.
-struct Talking<'a> {
-    cwd: &'a Path,
-    socket: Option<&'a Socket>,
-    stderr: &'a Collected,
-    permit: &'a mut Option<Permit>,
-    partial_output: &'a mut String,
-}
-
+/// The MCP server through which an agent with a roster spawns.
 fn our_server(program: &Path, socket: &Socket) -> McpServer {
-    let variable = EnvVariable::new(socket::VARIABLE, socket.path().to_string_lossy());
-    McpServer::Stdio(McpServerStdio::new(permission::SERVER, program).args(vec!["mcp".into()]).env(vec![variable]))
+    let variable = EnvVariable::new(SOCKET_VARIABLE, socket.path().to_string_lossy());
+    McpServer::Stdio(McpServerStdio::new(OUR_SERVER, program).args(vec!["mcp".into()]).env(vec![variable]))
 }
 
-/// It also gives the folder of any settings that the program was handed.
+/// Starts the agent's program. If the program was handed a file of policies, this also returns that file's folder,
+/// which must outlive the program.
 async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Program, Option<TempDir>), TurnError> {
     let acp = turn.spec().get_acp();
     let preset = Preset::of(acp);
@@ -199,7 +225,7 @@ async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Prog
     };
     let mut command = turn.command(program);
     command.args(arguments).current_dir(cwd).env("PWD", cwd);
-    let settings = handover::prepare(Product::of(acp), turn, &mut command)?;
+    let policy_folder = handover::prepare(Product::of(acp), turn, &mut command)?;
     for name in turn.store_variables() {
         command.env_remove(name);
     }
@@ -207,7 +233,7 @@ async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Prog
 
     let starting = turn.cancellation().run_until_cancelled(Program::start(command, turn));
     match starting.await.ok_or(Error::TurnEnded)? {
-        Ok(running) => Ok((running, settings)),
+        Ok(running) => Ok((running, policy_folder)),
         Err(error) => {
             let hint = preset.map(|preset| format!("; install it with `npm install -g {}`", preset.package));
             Err(cannot_start(turn, program, &error, &hint.unwrap_or_default()))

@@ -13,9 +13,9 @@ use tokio_util::{
     codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead},
 };
 
-use super::{
-    failure::Failure,
-    wire::{Json, Message},
+use super::reading::{
+    failure::AgentFailure,
+    wire::{RawJson, RpcMessage},
 };
 
 const MAX_LINE_BYTES: usize = 32 << 20;
@@ -23,7 +23,7 @@ const MAX_LINE_BYTES: usize = 32 << 20;
 pub(super) struct Connection {
     input: ChildStdin,
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
-    /// It is written while we read, since the program may not read until it has written.
+    /// These bytes are written while we read, since the program may not read until it has written.
     unsent: BytesMut,
     requests_sent: i64,
 }
@@ -34,45 +34,50 @@ impl Connection {
         Self { input, lines: FramedRead::new(output, codec), unsent: BytesMut::new(), requests_sent: 0 }
     }
 
-    /// Asks, and skips what the agent says before it answers, such as the history of a session that it loads.
-    pub async fn request<T: DeserializeOwned>(&mut self, method: &str, params: impl Serialize) -> Result<T, Failure> {
+    /// Sends a request, and skips what the agent says before it answers, such as the history of a session that it
+    /// loads.
+    pub async fn request<T: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T, AgentFailure> {
         let result = self.request_and_listen(method, params, |_, _| {}).await?;
-        result.decode().map_err(Failure::undecodable)
+        result.decode().map_err(AgentFailure::undecodable)
     }
 
-    /// `listen` is given each notification's method and parameters.
+    /// Sends a request, and gives `listen` the method and the parameters of each notification before the answer.
     pub async fn request_and_listen(
         &mut self,
         method: &str,
         params: impl Serialize,
-        mut listen: impl FnMut(&str, &Json),
-    ) -> Result<Json, Failure> {
+        mut listen: impl FnMut(&str, &RawJson),
+    ) -> Result<RawJson, AgentFailure> {
         let asked = self.send_request(method, params)?;
         loop {
             match self.next().await? {
-                Message::Response { id, result } if is_answer(&id, &asked) => return Ok(result?),
-                Message::Response { .. } => {}
-                Message::Notification { method, params } => listen(&method, &params),
-                Message::Request { id, .. } => self.respond(id, Err(RpcError::method_not_found()))?,
+                RpcMessage::Response { id, result } if is_answer(&id, &asked) => return Ok(result?),
+                RpcMessage::Response { .. } => {}
+                RpcMessage::Notification { method, params } => listen(&method, &params),
+                RpcMessage::Request { id, .. } => self.respond(id, Err(RpcError::method_not_found()))?,
             }
         }
     }
 
-    pub fn send_request(&mut self, method: &str, params: impl Serialize) -> Result<RequestId, Failure> {
+    pub fn send_request(&mut self, method: &str, params: impl Serialize) -> Result<RequestId, AgentFailure> {
         self.requests_sent += 1;
         let id = RequestId::Number(self.requests_sent);
         self.send(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": to_json(params)?}));
         Ok(id)
     }
 
-    pub fn notify(&mut self, method: &str, params: impl Serialize) -> Result<(), Failure> {
+    pub fn notify(&mut self, method: &str, params: impl Serialize) -> Result<(), AgentFailure> {
         self.send(json!({"jsonrpc": "2.0", "method": method, "params": to_json(params)?}));
         Ok(())
     }
 
-    pub fn respond(&mut self, id: RequestId, result: Result<Value, RpcError>) -> Result<(), Failure> {
+    pub fn respond(&mut self, id: RequestId, result: Result<Value, RpcError>) -> Result<(), AgentFailure> {
         if self.unsent.len() > MAX_LINE_BYTES {
-            return Err(Failure::Silent("keeps asking, and does not read the answers".into()));
+            return Err(AgentFailure::Silent("keeps asking, and does not read the answers".into()));
         }
         self.send(match result {
             Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
@@ -85,13 +90,13 @@ impl Connection {
         self.unsent.extend_from_slice(format!("{message}\n").as_bytes());
     }
 
-    /// Cancel safe.
-    pub async fn next(&mut self) -> Result<Message, Failure> {
+    /// Waits for the agent's next message. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<RpcMessage, AgentFailure> {
         loop {
             let line = tokio::select! {
                 biased;
                 written = self.input.write(&self.unsent), if !self.unsent.is_empty() => {
-                    // If its stdin is closed, its stdout and its exit say why.
+                    // If the program's stdin is closed, the bytes are dropped. Its stdout and its exit will say why.
                     self.unsent.advance(written.unwrap_or(self.unsent.len()));
                     continue;
                 }
@@ -100,11 +105,11 @@ impl Connection {
             let line = match line {
                 Some(Ok(line)) => line,
                 Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
-                    return Err(Failure::undecodable(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)));
+                    return Err(AgentFailure::undecodable(format!("it is longer than {} MiB", MAX_LINE_BYTES >> 20)));
                 }
-                Some(Err(_)) | None => return Err(Failure::ended()),
+                Some(Err(_)) | None => return Err(AgentFailure::ended()),
             };
-            if let Some(message) = Message::decode(&line).map_err(Failure::undecodable)? {
+            if let Some(message) = RpcMessage::decode(&line).map_err(AgentFailure::undecodable)? {
                 return Ok(message);
             }
         }
@@ -116,6 +121,7 @@ pub(super) fn is_answer(id: &RequestId, asked: &RequestId) -> bool {
     id == asked || *id == RequestId::Null
 }
 
-pub(super) fn to_json(value: impl Serialize) -> Result<Value, Failure> {
-    serde_json::to_value(value).map_err(|error| Failure::turn(format!("cannot write to the coding agent: {error}")))
+pub(super) fn to_json(value: impl Serialize) -> Result<Value, AgentFailure> {
+    serde_json::to_value(value)
+        .map_err(|error| AgentFailure::turn(format!("cannot write to the coding agent: {error}")))
 }

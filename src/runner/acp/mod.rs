@@ -1,58 +1,38 @@
 //! A coding agent as the child, over the Agent Client Protocol.
+//!
+//! A run makes one `attempt`, and another after each rate or usage limit. An attempt starts the agent's program with
+//! the rules of its `handover`, opens a `session` over a `connection`, and holds a `conversation`. What the agent
+//! writes is understood by `reading`, and what a later run must know is kept by `record`.
 
 mod attempt;
-mod call;
 mod connection;
 mod conversation;
-mod failure;
 mod handover;
-mod listening;
-mod meter;
-mod permission;
 mod preset;
+mod reading;
 mod record;
-mod reply;
-mod reset_time;
 mod session;
-mod signs;
-mod wire;
-mod wording;
+mod settings;
 
 use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 
+pub use self::settings::Approve;
 use self::{
-    attempt::{Attempt, Setback},
+    attempt::{Attempt, AttemptError},
     preset::Product,
+    reading::failure::LimitKind,
     record::{Past, Progress},
+    settings::{AcpSettings, service_name},
 };
-use crate::{Access, AgentSpec, Error, Prices, Runner, Turn, TurnError, TurnResult, text::head};
-
-/// What becomes of a coding agent's request that no rule decides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-#[strum(parse_err_ty = Error, parse_err_fn = unknown_approval)]
-#[non_exhaustive]
-pub enum Approve {
-    /// A person is asked.
-    #[default]
-    Ask,
-    /// It is granted.
-    All,
-    /// It is refused.
-    None,
-}
-
-fn unknown_approval(word: &str) -> Error {
-    Error::setup(format!("{word:?} is none of ask, all and none"))
-}
+use crate::{Access, AgentSpec, Permit, Prices, Result, Runner, Turn, TurnError, TurnResult};
 
 /// Runs the spec's [coding agent](crate::AgentSpec::acp) for each turn, and gives its final message.
 ///
-/// The agent's session is journaled, so a follow-up remembers, and a resumed attempt goes on from where it was. Its text
-/// and tool calls are activity, and its usage counts towards the budget. All that it starts ends with its turn.
-/// A rate or usage limit [delays](Turn::enter_service) its turns, at the gate that has the agent's name.
+/// The agent's session is journaled, so a follow-up remembers, and a resumed attempt goes on from where it was. Its
+/// text and tool calls are activity, and its usage counts towards the budget. All that it starts ends with its turn. A
+/// rate or usage limit [delays](Turn::enter_service) its turns, at the gate that has the agent's name.
 ///
 /// ```
 /// # use subagents::*;
@@ -63,23 +43,9 @@ fn unknown_approval(word: &str) -> Error {
 ///     .on_crash(OnCrash::Resume);
 /// let builder = Runtime::builder().agent(fixer, AcpRunner::new());
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct AcpRunner {
-    approve: Approve,
-    start_timeout: Duration,
-    program: PathBuf,
-    prices: Prices,
-}
-
-impl Default for AcpRunner {
-    fn default() -> Self {
-        Self {
-            approve: Approve::Ask,
-            start_timeout: Duration::from_secs(60),
-            program: "subagents".into(),
-            prices: Prices::new(),
-        }
-    }
+    settings: AcpSettings,
 }
 
 impl AcpRunner {
@@ -90,32 +56,37 @@ impl AcpRunner {
 
     /// What becomes of a request that no rule decides.
     #[must_use]
-    pub fn approve(self, approve: Approve) -> Self {
-        Self { approve, ..self }
+    pub fn approve(mut self, approve: Approve) -> Self {
+        self.settings.approve = approve;
+        self
     }
 
     /// How long an agent has to greet us and give a session. Default: a minute.
     #[must_use]
-    pub fn start_timeout(self, start_timeout: Duration) -> Self {
-        Self { start_timeout, ..self }
+    pub fn start_timeout(mut self, start_timeout: Duration) -> Self {
+        self.settings.start_timeout = start_timeout;
+        self
     }
 
     /// The `subagents` command, through which an agent with a roster gets its tools. Default: the one on the `PATH`.
     #[must_use]
-    pub fn subagents_program(self, program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), ..self }
+    pub fn subagents_program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.settings.subagents_program = program.into();
+        self
     }
 
-    /// The prices for an agent that reports no cost, by its model's name or else by its own, such as `codex`.
+    /// The prices for an agent that reports no cost, under its model's name or else the agent's, such as `codex`.
     #[must_use]
-    pub fn prices(self, prices: Prices) -> Self {
-        Self { prices, ..self }
+    pub fn prices(mut self, prices: Prices) -> Self {
+        self.settings.prices = prices;
+        self
     }
 
-    /// The name that needs a price, if the spec's coding agent reports no cost and has none.
+    /// The name that needs a price, if the spec's coding agent reports no cost and has no price.
     pub fn unpriced(&self, spec: &AgentSpec) -> Option<String> {
-        let name = self.priced_as(spec);
-        (Product::of(spec.get_acp()).needs_a_price() && !self.prices.has(&name)).then_some(name)
+        let name = self.settings.priced_as(spec);
+        let lacks_a_price = Product::of(spec.get_acp()).needs_a_price() && !self.settings.prices.has(&name);
+        lacks_a_price.then_some(name)
     }
 
     /// The rules and caps that the spec's coding agent cannot be held to, each as a sentence. Show them before a run.
@@ -126,20 +97,6 @@ impl AcpRunner {
         let gaps = handover::unenforced(Product::of(spec.get_acp()), spec, access);
         gaps.iter().map(|gap| format!("{} {gap}", service_name(spec))).collect()
     }
-
-    fn priced_as(&self, spec: &AgentSpec) -> String {
-        match spec.get_model() {
-            Some(model) if self.prices.has(model) => model.into(),
-            _ => service_name(spec),
-        }
-    }
-}
-
-/// The name of its gate: a preset's name, or the words of a command, without their folders.
-fn service_name(spec: &AgentSpec) -> String {
-    let words: Vec<&str> = spec.get_acp().iter().filter_map(|word| word.rsplit('/').next()).collect();
-    let name = words.join(" ").replace(char::is_control, " ");
-    if name.trim().is_empty() { "acp".into() } else { head(name.trim(), 100).into() }
 }
 
 #[async_trait]
@@ -154,30 +111,36 @@ impl Runner for AcpRunner {
             {
                 return Ok(text.clone());
             }
-            // A spent budget does not wait for a limit to lift, and one may be spent during the wait.
+            // The first check spares a turn whose budget is spent the wait for a limit to lift. The second is there
+            // because the budget may be spent during that wait.
             turn.check_budget().await?;
             let mut permit = Some(turn.enter_service(&service).await?);
             turn.check_budget().await?;
 
-            let attempt = Attempt { runner: self, turn: &turn, past: &past };
-            let ended = attempt.run(&mut permit).await;
-            // An agent with a roster has given its permit back.
-            let permit_to_report = async || match permit {
-                Some(permit) => Ok(permit),
-                None => turn.enter_service(&service).await,
-            };
-            match ended {
+            let attempt = Attempt { settings: &self.settings, turn: &turn, past: &past };
+            match attempt.run(&mut permit).await {
                 Ok(reply) => return Ok(reply),
-                Err(Setback::Failed(error)) => return Err(error),
-                Err(Setback::NoAccess(why)) => {
-                    permit_to_report().await?.refuse_all(&why);
+                Err(AttemptError::Failed(error)) => return Err(error),
+                Err(AttemptError::NoAccess(why)) => {
+                    permit_to_report(permit, &turn, &service).await?.refuse_all(&why);
                     return Err(TurnError::new(why));
                 }
-                Err(Setback::Limited(limit)) if limit.is_rate => {
-                    permit_to_report().await?.throttled(limit.resets_in, &limit.why);
+                Err(AttemptError::Limited(limit)) => {
+                    let permit = permit_to_report(permit, &turn, &service).await?;
+                    match limit.kind {
+                        LimitKind::Rate => permit.throttled(limit.resets_in, &limit.why),
+                        LimitKind::Usage => permit.limited(limit.resets_in, &limit.why),
+                    }
                 }
-                Err(Setback::Limited(limit)) => permit_to_report().await?.limited(limit.resets_in, &limit.why),
             }
         }
+    }
+}
+
+/// A gate hears of a failure through a permit. An agent with a roster has given its permit back, and so takes another.
+async fn permit_to_report(held: Option<Permit>, turn: &Turn, service: &str) -> Result<Permit> {
+    match held {
+        Some(permit) => Ok(permit),
+        None => turn.enter_service(service).await,
     }
 }

@@ -1,7 +1,8 @@
 //! The coding agents that are known by name.
 
+/// Which coding agent a program is. Each has habits of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Product {
+pub(crate) enum Product {
     Claude,
     Codex,
     Gemini,
@@ -9,12 +10,14 @@ pub(super) enum Product {
     Other,
 }
 
+/// How to start a coding agent that a spec names by one word.
 pub(super) struct Preset {
     pub name: &'static str,
     pub product: Product,
     pub command: &'static [&'static str],
     /// The npm package that has the command.
     pub package: &'static str,
+    /// What the user has to do to log in.
     pub login: &'static str,
 }
 
@@ -50,25 +53,25 @@ const PRESETS: [Preset; 4] = [
 ];
 
 impl Preset {
-    /// `None` for any other command.
+    /// The preset that a spec's `acp` names, or `None` if that is a command.
     pub fn of(words: &[String]) -> Option<&'static Self> {
         PRESETS.iter().find(|preset| words == [preset.name])
     }
 }
 
 impl Product {
-    /// As far as it is known before the program starts.
+    /// The product that a spec's `acp` names, as far as that is known before the program starts.
     pub fn of(words: &[String]) -> Self {
         Preset::of(words).map_or(Self::Other, |preset| preset.product)
     }
 
-    /// By the name that an agent greets us with. So a known agent is known behind a wrapper too.
+    /// The product that greets us with this name. So a known agent is recognised behind a wrapper too.
     pub fn named(name: &str) -> Self {
         let name = name.to_lowercase();
         PRESETS.iter().find(|preset| name.contains(preset.name)).map_or(Self::Other, |preset| preset.product)
     }
 
-    /// Whether it gives tokens, and never a cost.
+    /// Whether the product reports only tokens, and never a cost.
     pub fn needs_a_price(self) -> bool {
         matches!(self, Self::Codex | Self::Gemini)
     }

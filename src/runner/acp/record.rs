@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, Turn};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Entry {
+pub(super) enum AcpEntry {
     #[serde(rename = "acp_session")]
-    Session(SessionPlace),
+    Session(SavedSession),
     /// The inbox message of this id is about to be sent.
     #[serde(rename = "acp_prompt")]
     Prompt {
         message: u64,
         text: String,
-        /// With this, no earlier entry needs to be read.
+        /// If this is set, no earlier entry needs to be read.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        so_far: Option<SoFar>,
+        so_far: Option<Checkpoint>,
     },
     /// The agent began a call of a tool, so it has the prompt, and may have changed something.
     #[serde(rename = "acp_tool")]
@@ -36,16 +36,16 @@ pub(super) enum Entry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct SessionPlace {
+pub(super) struct SavedSession {
     pub id: String,
     /// Some agents find a session only from the folder in which it began.
     pub cwd: PathBuf,
 }
 
-/// A session that has heard every earlier message.
+/// All that the earlier entries come to, once the session has heard every earlier message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct SoFar {
-    session: SessionPlace,
+pub(super) struct Checkpoint {
+    session: SavedSession,
     cost_usd: f64,
 }
 
@@ -59,29 +59,31 @@ pub(super) enum Progress {
     Replied(String),
 }
 
-/// What the entries come to.
+/// What earlier runs of this agent have done, as the entries tell it.
 #[derive(Default)]
 pub(super) struct Past {
-    pub session: Option<SessionPlace>,
+    pub session: Option<SavedSession>,
     /// Whether a new session would lack anything that the agent has done or said.
     pub has_memories: bool,
+    /// The session's total cost, as it was last recorded.
     pub cost_usd: f64,
     /// The earlier messages that the agent did not begin to answer, and so may not have.
     pub unheard: Vec<String>,
-    /// Of this run's message.
+    /// How far earlier runs got with this run's message.
     pub progress: Progress,
-    /// The agent has worked on it, and what that used was not recorded.
+    /// Whether the agent has worked on this run's message, and what that used was not recorded.
     pub has_lost_usage: bool,
+    /// How often the turn had been retried when its reply was last reopened.
     pub times_reopened: u32,
 }
 
 impl Past {
     pub async fn load(turn: &Turn) -> Result<Self> {
-        let entries = turn.transcript_from(|entry| matches!(entry, Entry::Prompt { so_far: Some(_), .. })).await?;
+        let entries = turn.transcript_from(|entry| matches!(entry, AcpEntry::Prompt { so_far: Some(_), .. })).await?;
         let mut past = Self::default();
         let mut is_of_this_message = false;
         for entry in entries {
-            if let Entry::Prompt { message, .. } = &entry {
+            if let AcpEntry::Prompt { message, .. } = &entry {
                 is_of_this_message = *message == turn.message().id();
             }
             past.add(entry, is_of_this_message);
@@ -89,18 +91,18 @@ impl Past {
         Ok(past)
     }
 
-    fn add(&mut self, entry: Entry, is_of_this_message: bool) {
-        if matches!(entry, Entry::Tool { .. } | Entry::Reply { .. }) {
+    fn add(&mut self, entry: AcpEntry, is_of_this_message: bool) {
+        if matches!(entry, AcpEntry::Tool { .. } | AcpEntry::Reply { .. }) {
             self.has_memories = true;
             self.unheard.clear();
         }
         match entry {
-            Entry::Session(session) => {
+            AcpEntry::Session(session) => {
                 self.session = Some(session);
                 self.cost_usd = 0.0;
             }
-            Entry::Cost { usd } => self.cost_usd = usd,
-            Entry::Prompt { text, so_far, .. } => {
+            AcpEntry::Cost { usd } => self.cost_usd = usd,
+            AcpEntry::Prompt { text, so_far, .. } => {
                 if let Some(so_far) = so_far {
                     self.session = Some(so_far.session);
                     self.cost_usd = so_far.cost_usd;
@@ -113,16 +115,16 @@ impl Past {
                 }
             }
             _ if !is_of_this_message => {}
-            Entry::Tool { .. } => {
+            AcpEntry::Tool { .. } => {
                 self.progress = Progress::Acted;
                 self.has_lost_usage = true;
             }
-            Entry::Reply { text } => {
+            AcpEntry::Reply { text } => {
                 self.progress = Progress::Replied(text);
                 self.has_lost_usage = false;
             }
-            Entry::Stopped {} => self.has_lost_usage = false,
-            Entry::Reopened { times } => {
+            AcpEntry::Stopped {} => self.has_lost_usage = false,
+            AcpEntry::Reopened { times } => {
                 self.progress = Progress::Acted;
                 self.times_reopened = times;
             }
@@ -130,24 +132,26 @@ impl Past {
     }
 
     /// The entry for this run's message.
-    pub fn prompt_entry(&self, turn: &Turn) -> Entry {
+    pub fn prompt_entry(&self, turn: &Turn) -> AcpEntry {
         let has_heard_all = self.has_memories && self.unheard.is_empty();
-        let session = self.session.clone().filter(|_| has_heard_all);
-        let so_far = session.map(|session| SoFar { session, cost_usd: self.cost_usd });
-        Entry::Prompt { message: turn.message().id(), text: turn.input().into(), so_far }
+        let so_far = match &self.session {
+            Some(session) if has_heard_all => Some(Checkpoint { session: session.clone(), cost_usd: self.cost_usd }),
+            _ => None,
+        };
+        AcpEntry::Prompt { message: turn.message().id(), text: turn.input().into(), so_far }
     }
 }
 
-/// The conversation so far, for a new session that takes the place of one which cannot be had.
+/// The conversation so far, for a new session that takes the place of one which cannot be loaded.
 pub(super) async fn recap(turn: &Turn) -> Result<String> {
     let mut recap = String::from(
         "You are in a new session. All your files are in this folder. This is the conversation so far.\n\n",
     );
     for entry in turn.transcript().await? {
         match entry {
-            Entry::Prompt { text, .. } => recap += &format!("You were asked: {text}\n\n"),
-            Entry::Tool { title } => recap += &format!("You used a tool: {title}\n\n"),
-            Entry::Reply { text } => recap += &format!("You replied: {text}\n\n"),
+            AcpEntry::Prompt { text, .. } => recap += &format!("You were asked: {text}\n\n"),
+            AcpEntry::Tool { title } => recap += &format!("You used a tool: {title}\n\n"),
+            AcpEntry::Reply { text } => recap += &format!("You replied: {text}\n\n"),
             _ => {}
         }
     }

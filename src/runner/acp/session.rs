@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 
 use super::{
     connection::{Connection, to_json},
-    failure::Failure,
     handover,
     preset::Product,
+    reading::failure::AgentFailure,
     record::Past,
 };
 use crate::{Turn, text::quote};
@@ -25,15 +25,15 @@ use crate::{Turn, text::quote};
 /// The modes in which Claude, Gemini and Codex ask before they act.
 const ASKING_MODES: [&str; 2] = ["default", "read-only"];
 /// Names that agent files use for a class of model. An agent that has none of them keeps its own.
-const CLASSES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "default"];
-/// A process that is being killed may still hold the session.
+const MODEL_CLASSES: [&str; 5] = ["sonnet", "opus", "haiku", "fable", "default"];
+/// Loading is tried several times, since a process that is being killed may still hold the session.
 const LOAD_TRIES: u32 = 3;
 const LOAD_PAUSE: Duration = Duration::from_millis(500);
 
-pub(super) struct Session {
+pub(super) struct AgentSession {
     pub id: SessionId,
     pub product: Product,
-    /// It has had no prompt that it remembers.
+    /// Whether the session has had no prompt that it remembers.
     pub is_new: bool,
 }
 
@@ -41,22 +41,22 @@ pub(super) struct Session {
 /// that they cannot read, which would leave the agent in one that never asks, and they lack Gemini's list of models.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct State {
+struct SessionState {
     session_id: Option<SessionId>,
-    modes: Option<Modes>,
-    models: Option<Models>,
+    modes: Option<OfferedModes>,
+    models: Option<OfferedModels>,
     config_options: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Modes {
+struct OfferedModes {
     available_modes: Vec<Choice>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Models {
+struct OfferedModels {
     available_models: Vec<Choice>,
 }
 
@@ -72,7 +72,7 @@ pub(super) async fn open(
     past: &Past,
     cwd: &Path,
     servers: Vec<McpServer>,
-) -> Result<Session, Failure> {
+) -> Result<AgentSession, AgentFailure> {
     let hello = greet(connection).await?;
     let product = Product::named(hello.agent_info.as_ref().map_or("", |agent| &agent.name));
     let mut request = NewSessionRequest::new(cwd).mcp_servers(servers);
@@ -80,14 +80,16 @@ pub(super) async fn open(
         request = request.meta(handover::claude_session_meta(turn, turn.dollars_left().await?));
     }
 
-    let follows_a_move = matches!(product, Product::Claude | Product::Codex);
-    let earlier = past.session.as_ref().filter(|earlier| past.has_memories && (earlier.cwd == cwd || follows_a_move));
+    let finds_session_from_any_folder = matches!(product, Product::Claude | Product::Codex);
     let mut loaded = None;
-    if let Some(earlier) = earlier {
+    if let Some(earlier) = &past.session
+        && past.has_memories
+        && (earlier.cwd == cwd || finds_session_from_any_folder)
+    {
         match load(connection, &hello.agent_capabilities, &request, &earlier.id).await {
-            Ok(state) => loaded = Some(State { session_id: Some(SessionId::new(earlier.id.clone())), ..state }),
+            Ok(state) => loaded = Some(SessionState { session_id: Some(SessionId::new(earlier.id.clone())), ..state }),
             // Whoever retries the turn has been told that the session is lost.
-            Err(Failure::Turn(_)) if turn.times_retried() > 0 => {}
+            Err(AgentFailure::Turn(_)) if turn.times_retried() > 0 => {}
             Err(failure) => return Err(failure),
         }
     }
@@ -96,13 +98,15 @@ pub(super) async fn open(
         Some(state) => state,
         None => connection.request("session/new", request).await?,
     };
-    let id = state.session_id.clone().ok_or_else(|| Failure::turn("the coding agent gave its session no id"))?;
+    let id = state.session_id.clone().ok_or_else(|| AgentFailure::turn("the coding agent gave its session no id"))?;
     if is_new {
         turn.stay_on_this_machine().await?;
     }
 
     set_mode(connection, &id, &state).await?;
-    if let Some(model) = turn.spec().get_model().filter(|model| !model.eq_ignore_ascii_case("inherit")) {
+    if let Some(model) = turn.spec().get_model()
+        && !model.eq_ignore_ascii_case("inherit")
+    {
         set_model(connection, &id, &state, model).await?;
     }
     if let Some(effort) = turn.spec().get_effort()
@@ -111,10 +115,10 @@ pub(super) async fn open(
         // Not every model takes every effort.
         let _ = set_option(connection, &id, &option, effort).await;
     }
-    Ok(Session { id, product, is_new })
+    Ok(AgentSession { id, product, is_new })
 }
 
-async fn greet(connection: &mut Connection) -> Result<InitializeResponse, Failure> {
+async fn greet(connection: &mut Connection) -> Result<InitializeResponse, AgentFailure> {
     // Without this, an agent's warnings come as a part of its reply.
     let takes_notices = ClientSessionCapabilities::new().notices(NoticeCapabilities::new());
     let request = InitializeRequest::new(ProtocolVersion::V1)
@@ -123,33 +127,35 @@ async fn greet(connection: &mut Connection) -> Result<InitializeResponse, Failur
     let hello: InitializeResponse = connection.request("initialize", request).await?;
     if hello.protocol_version != ProtocolVersion::V1 {
         let version = hello.protocol_version;
-        return Err(Failure::turn(format!("the coding agent speaks version {version} of the protocol, and not 1")));
+        return Err(AgentFailure::turn(format!(
+            "the coding agent speaks version {version} of the protocol, and not 1"
+        )));
     }
     Ok(hello)
 }
 
 async fn load(
     connection: &mut Connection,
-    can: &AgentCapabilities,
-    as_for_new: &NewSessionRequest,
+    capabilities: &AgentCapabilities,
+    new_session_request: &NewSessionRequest,
     id: &str,
-) -> Result<State, Failure> {
+) -> Result<SessionState, AgentFailure> {
     let remedy = "its files are kept, and `retry` goes on in a new session that is told the conversation";
-    let method = if can.session_capabilities.resume.is_some() {
+    let method = if capabilities.session_capabilities.resume.is_some() {
         "session/resume"
-    } else if can.load_session {
+    } else if capabilities.load_session {
         "session/load"
     } else {
-        return Err(Failure::turn(format!("this coding agent cannot load an earlier session; {remedy}")));
+        return Err(AgentFailure::turn(format!("this coding agent cannot load an earlier session; {remedy}")));
     };
-    let mut params = to_json(as_for_new)?;
+    let mut params = to_json(new_session_request)?;
     params["sessionId"] = id.into();
     let mut tries = 1;
     loop {
         match connection.request(method, &params).await {
-            Err(Failure::Refused(_)) if tries < LOAD_TRIES => tokio::time::sleep(LOAD_PAUSE).await,
-            Err(Failure::Refused(why)) => {
-                return Err(Failure::turn(format!("its session {id:?} cannot be loaded: {why}; {remedy}")));
+            Err(AgentFailure::Refused(_)) if tries < LOAD_TRIES => tokio::time::sleep(LOAD_PAUSE).await,
+            Err(AgentFailure::Refused(why)) => {
+                return Err(AgentFailure::turn(format!("its session {id:?} cannot be loaded: {why}; {remedy}")));
             }
             loaded => return loaded,
         }
@@ -157,9 +163,11 @@ async fn load(
     }
 }
 
-/// It is set even if the agent is in it, since its answer then comes after all of a loaded session's history.
-async fn set_mode(connection: &mut Connection, session: &SessionId, state: &State) -> Result<(), Failure> {
-    let is_offered = |mode: &&str| state.modes.iter().flat_map(|modes| &modes.available_modes).any(|it| it.id == *mode);
+/// Puts the agent in a mode in which it asks. The mode is set even if the agent is in it already, since the answer then
+/// comes after all of a loaded session's history.
+async fn set_mode(connection: &mut Connection, session: &SessionId, state: &SessionState) -> Result<(), AgentFailure> {
+    let Some(modes) = &state.modes else { return Ok(()) };
+    let is_offered = |mode: &&str| modes.available_modes.iter().any(|choice| choice.id == *mode);
     if let Some(mode) = ASKING_MODES.into_iter().find(is_offered) {
         let request = SetSessionModeRequest::new(session.clone(), mode);
         connection.request::<IgnoredAny>("session/set_mode", request).await?;
@@ -170,17 +178,18 @@ async fn set_mode(connection: &mut Connection, session: &SessionId, state: &Stat
 async fn set_model(
     connection: &mut Connection,
     session: &SessionId,
-    state: &State,
+    state: &SessionState,
     wanted: &str,
-) -> Result<(), Failure> {
+) -> Result<(), AgentFailure> {
     let option = state.option(SessionConfigOptionCategory::Model);
-    let known: Vec<String> = match &option {
-        Some(option) => values_of(option),
-        None => state.models.iter().flat_map(|models| &models.available_models).map(|it| it.id.clone()).collect(),
+    let known: Vec<String> = match (&option, &state.models) {
+        (Some(option), _) => values_of(option),
+        (None, Some(models)) => models.available_models.iter().map(|choice| choice.id.clone()).collect(),
+        (None, None) => Vec::new(),
     };
     let model = match known.iter().find(|known| known.eq_ignore_ascii_case(wanted)) {
         Some(known) => known,
-        None if CLASSES.contains(&wanted.to_lowercase().trim_end_matches("[1m]")) => return Ok(()),
+        None if MODEL_CLASSES.contains(&wanted.to_lowercase().trim_end_matches("[1m]")) => return Ok(()),
         None => wanted,
     };
     let set = match &option {
@@ -188,12 +197,13 @@ async fn set_model(
         None => connection.request("session/set_model", json!({"sessionId": session, "modelId": model})).await,
     };
     match set {
-        Err(Failure::Refused(why)) => Err(Failure::turn(format!(
+        Err(AgentFailure::Refused(why)) => Err(AgentFailure::turn(format!(
             "the coding agent refuses the model {}: {why}; it offers: {}",
             quote(wanted),
             known.join(", ")
         ))),
-        set => set.map(drop),
+        Err(failure) => Err(failure),
+        Ok(_) => Ok(()),
     }
 }
 
@@ -202,7 +212,7 @@ async fn set_option(
     session: &SessionId,
     option: &SessionConfigOption,
     value: &str,
-) -> Result<IgnoredAny, Failure> {
+) -> Result<IgnoredAny, AgentFailure> {
     let params = json!({"sessionId": session, "configId": option.id, "value": value});
     connection.request("session/set_config_option", params).await
 }
@@ -217,9 +227,10 @@ fn values_of(option: &SessionConfigOption) -> Vec<String> {
     choices.iter().map(|choice| choice.value.to_string()).collect()
 }
 
-impl State {
+impl SessionState {
     fn option(&self, category: SessionConfigOptionCategory) -> Option<SessionConfigOption> {
-        let mut options = self.config_options.iter().flatten().flat_map(SessionConfigOption::deserialize);
+        let all = self.config_options.as_ref()?;
+        let mut options = all.iter().filter_map(|option| SessionConfigOption::deserialize(option).ok());
         options.find(|option| option.category.as_ref() == Some(&category))
     }
 }

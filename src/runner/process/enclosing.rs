@@ -8,7 +8,7 @@ use tokio::{
     net::UnixStream,
 };
 
-use super::socket::{Request, VARIABLE};
+use super::socket::{SOCKET_VARIABLE, SocketRequest};
 use crate::{Child, Error, Outcome, Result, Spawn, summarize};
 
 const AGENT_VARIABLE: &str = "SUBAGENTS_AGENT_ID";
@@ -21,17 +21,19 @@ pub struct Enclosing {
 }
 
 impl Enclosing {
-    /// `None` unless this process was started, at any remove, by the turn of an agent that has a roster.
+    /// Finds the agent whose turn started this process, directly or through other processes. Returns `None` if there is
+    /// no such agent, or if the agent has no roster.
     pub fn agent() -> Option<Self> {
-        let socket = Variables::of_agent()?.socket.filter(|path| !path.is_empty())?;
+        let socket = AgentVariables::of_agent()?.socket.filter(|path| !path.is_empty())?;
         Some(Self { socket: socket.into() })
     }
 
-    /// The id of the agent whose turn started this process, at any remove, with a roster or without.
+    /// The id of the agent whose turn started this process, directly or through other processes. The agent need not
+    /// have a roster.
     ///
-    /// It is a guard rail: a program can hide from it by leaving its parent and its variables.
+    /// This guards against mistakes only: a program can hide from it by leaving its parent and its variables.
     pub fn agent_id() -> Option<String> {
-        Some(Variables::of_agent()?.agent?.to_string_lossy().into())
+        Some(AgentVariables::of_agent()?.agent?.to_string_lossy().into())
     }
 
     /// Spawns these as the agent's children, and waits for all of them. Their keys are replaced.
@@ -39,10 +41,11 @@ impl Enclosing {
     /// # Errors
     /// [`Error::TurnEnded`] if the agent's turn is over, or as for [`Session::spawn`](crate::Session::spawn).
     pub async fn run(&self, requests: impl IntoIterator<Item = Spawn>) -> Result<Outcome> {
-        let mut stream = self.connect(Request::Run(requests.into_iter().collect())).await?;
+        let mut stream = self.connect(SocketRequest::Run(requests.into_iter().collect())).await?;
         let mut answer = Vec::new();
         stream.read_to_end(&mut answer).await.map_err(|_| Error::TurnEnded)?;
-        serde_json::from_slice::<Result<Vec<Child>>>(&answer).map_err(|_| Error::TurnEnded)?.map(summarize)
+        let children: Result<Vec<Child>> = serde_json::from_slice(&answer).map_err(|_| Error::TurnEnded)?;
+        Ok(summarize(children?))
     }
 
     /// A connection on which the agent's `manager` tools are served by MCP, if its host has the feature `mcp`.
@@ -52,10 +55,10 @@ impl Enclosing {
     pub async fn connect_mcp(
         &self,
     ) -> Result<impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + use<>> {
-        self.connect(Request::Mcp).await
+        self.connect(SocketRequest::Mcp).await
     }
 
-    async fn connect(&self, request: Request) -> Result<UnixStream> {
+    async fn connect(&self, request: SocketRequest) -> Result<UnixStream> {
         let mut stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::TurnEnded,
             _ => Error::setup(format!("cannot reach the agent's socket {}: {error}", self.socket.display())),
@@ -66,16 +69,16 @@ impl Enclosing {
     }
 }
 
-/// What an agent's program was given.
-struct Variables {
+/// The variables that a turn gives to its program.
+struct AgentVariables {
     agent: Option<OsString>,
     socket: Option<OsString>,
 }
 
-impl Variables {
-    /// Codex starts a server with few of its own variables, so this process's ancestors are asked too.
+impl AgentVariables {
+    /// Codex passes few of its variables on to a server, so those of this process's ancestors are read too.
     fn of_agent() -> Option<Self> {
-        let own = Self { agent: std::env::var_os(AGENT_VARIABLE), socket: std::env::var_os(VARIABLE) };
+        let own = Self { agent: std::env::var_os(AGENT_VARIABLE), socket: std::env::var_os(SOCKET_VARIABLE) };
         if own.agent.is_some() || own.socket.is_some() {
             return Some(own);
         }
@@ -83,14 +86,15 @@ impl Variables {
         let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         let mut id = Pid::from_u32(std::os::unix::process::parent_id());
         for _ in 0..MAX_ANCESTORS {
-            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, details);
+            let remove_dead_processes = false;
+            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), remove_dead_processes, details);
             let process = system.process(id)?;
             let value_of = |name: &str| {
                 let mut pairs = process.environ().iter().filter_map(|pair| pair.to_str()?.split_once('='));
                 pairs.find(|(set, _)| *set == name).map(|(_, value)| OsString::from(value))
             };
             if let Some(agent) = value_of(AGENT_VARIABLE) {
-                return Some(Self { agent: Some(agent), socket: value_of(VARIABLE) });
+                return Some(Self { agent: Some(agent), socket: value_of(SOCKET_VARIABLE) });
             }
             id = process.parent()?;
         }

@@ -1,23 +1,29 @@
 //! A command as the child, and what it takes to run any program for a turn.
 
 mod enclosing;
-pub(crate) mod pipes;
+pub(crate) mod pipe_buffer;
 pub(crate) mod socket;
 pub(crate) mod start;
 
-use std::{io, pin::pin, process::ExitStatus, time::Duration};
+use std::{convert::Infallible, io, pin::pin, process::ExitStatus, time::Duration};
 
 use async_trait::async_trait;
 use tokio::{
     io::AsyncWriteExt,
-    process::Child,
+    process::{Child, ChildStdin},
     time::{Instant, sleep},
 };
 
 pub use self::enclosing::Enclosing;
-use self::{pipes::Collected, socket::Socket, start::Program};
-use crate::{Error, Limit, Runner, StopReason, Turn, TurnError, TurnResult, Wait, program::Family, text::quote};
+use self::{
+    pipe_buffer::PipeBuffer,
+    socket::Socket,
+    start::{Program, cannot_start},
+};
+use crate::{Error, Limit, Runner, StopReason, Turn, TurnError, TurnResult, Wait, program::Family};
 
+/// `EX_TEMPFAIL` of sysexits.h.
+const TRANSIENT_EXIT_CODE: i32 = 75;
 /// After the command's exit, its pipes are read until they end, or until nothing has happened for this long.
 const QUIET: Duration = Duration::from_millis(300);
 const LONGEST_DRAIN: Duration = Duration::from_secs(5);
@@ -27,8 +33,9 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(5);
 /// The input goes to its stdin, and its stdout is the output. A non-zero exit fails the turn with the end of stderr;
 /// exit code 75 (`EX_TEMPFAIL`) marks the error as transient. With a roster, it can spawn through [`Enclosing`].
 ///
-/// On a cancel or a deadline it and all that it started get SIGTERM, and SIGKILL after the grace period; its output so
-/// far is kept, and a timeout's error has the end of stderr. They all get SIGKILL if the host dies. After its own exit, only its process group does.
+/// On a cancel or a deadline, the command and all that it started get SIGTERM, and SIGKILL after the grace period. Its
+/// output so far is kept, and a timeout's error has the end of stderr. If the host dies, they all get SIGKILL. After
+/// the command's own exit, only its process group gets SIGKILL.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProcessRunner {}
@@ -48,21 +55,22 @@ impl Runner for ProcessRunner {
         };
         let socket = Socket::open(&turn)?;
         let mut command = turn.command(program);
-        Socket::hand_to(socket.as_ref(), command.args(arguments));
+        command.args(arguments);
+        Socket::hand_to(socket.as_ref(), &mut command);
         let started = turn.cancellation().run_until_cancelled(Program::start(command, &turn)).await;
         let mut running = started.ok_or(Error::TurnEnded)?.map_err(|error| {
             let hint = if program.contains(' ') { "; give each word of a command on its own" } else { "" };
             cannot_start(&turn, program, &error, hint)
         })?;
 
-        let stdout = Collected::default();
-        let stderr = Collected::default();
+        let stdout = PipeBuffer::default();
+        let stderr = PipeBuffer::default();
         let so_far = stdout.clone();
         turn.keep_output_if_stopped(move || so_far.text());
         stderr.show_if_timed_out(&turn);
         let exit = tokio::select! {
             biased;
-            exit = see_through(&turn, &running.family, &mut running.child, [&stdout, &stderr]) => exit,
+            exit = run_to_exit(&turn, &running.family, &mut running.child, &stdout, &stderr) => exit,
             never = Socket::serve(socket.as_ref(), &turn) => match never {},
         };
         if exit.is_ok() && !turn.cancellation().is_cancelled() {
@@ -74,11 +82,11 @@ impl Runner for ProcessRunner {
         let error = match exit {
             Ok(status) if status.success() => {
                 if socket.is_some() {
-                    see_children_out(&turn).await?;
+                    wait_for_children(&turn).await?;
                 }
                 return Ok(stdout.text());
             }
-            Ok(status) => failure(status, &stderr.tail(&turn)),
+            Ok(status) => error_of_exit(status, &stderr.tail(&turn)),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                 let limit = turn.limit(Limit::MaxTextBytes);
                 TurnError::new(format!(
@@ -93,52 +101,48 @@ impl Runner for ProcessRunner {
     }
 }
 
-/// Nothing from below may wake a command, since it would run again with that as its input. So its turn waits for the
-/// children that it did not, and drops what they have said.
-async fn see_children_out(turn: &Turn) -> Result<(), Error> {
-    while !turn.session().lean().wait_outcome(Wait::all().forever()).await?.incomplete().is_empty() {}
+/// No child may wake a command, since the command would run again with the child's message as its input. So the turn
+/// waits for the children that the command did not wait for, and drops what they have said.
+async fn wait_for_children(turn: &Turn) -> Result<(), Error> {
+    loop {
+        let outcome = turn.session().lean().wait_outcome(Wait::all().forever()).await?;
+        if outcome.incomplete().is_empty() {
+            break;
+        }
+    }
     turn.dismiss_child_messages().await
 }
 
-/// The system gives the same error for a missing program and a missing folder.
-pub(crate) fn cannot_start(turn: &Turn, program: &str, error: &io::Error, hint: &str) -> TurnError {
-    if turn.dir().is_dir() {
-        TurnError::new(format!("cannot start the command {}: {error}{hint}", quote(program)))
-    } else {
-        TurnError::new(format!("the agent's folder {} does not exist; make it, or mend `cwd`", turn.dir().display()))
-    }
-}
-
 /// Feeds the command, waits for its exit, and reads what is left in its pipes.
-async fn see_through(
+async fn run_to_exit(
     turn: &Turn,
     family: &Family,
     child: &mut Child,
-    [stdout, stderr]: [&Collected; 2],
+    stdout: &PipeBuffer,
+    stderr: &PipeBuffer,
 ) -> io::Result<ExitStatus> {
-    let limit = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
-    let input = child.stdin.take();
-    let output = child.stdout.take();
-    let errors = child.stderr.take();
-    let mut read =
-        pin!(async { tokio::try_join!(stdout.read_all(output, limit, turn), stderr.read_tail(errors, Some(turn))) });
-    let mut has_read_all = false;
-    let feed = async {
-        // A command is free not to read its input.
-        if let Some(mut input) = input {
-            let _ = input.write_all(turn.input().as_bytes()).await;
-        }
-        turn.cancelled().await;
-        family.ask_to_stop().await;
-        std::future::pending::<io::Result<ExitStatus>>().await
-    };
-    let mut exit = pin!(async {
-        tokio::select! { biased; never = feed => never, status = child.wait() => status }
+    let max_bytes = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
+    let stdin_pipe = child.stdin.take();
+    let stdout_pipe = child.stdout.take();
+    let stderr_pipe = child.stderr.take();
+    let mut read = pin!(async {
+        tokio::try_join!(stdout.read_all(stdout_pipe, max_bytes, turn), stderr.read_tail(stderr_pipe, Some(turn)))
     });
+    let mut exit = pin!(async {
+        tokio::select! {
+            biased;
+            never = feed_and_stop_if_cancelled(turn, family, stdin_pipe) => match never {},
+            status = child.wait() => status,
+        }
+    });
+    let mut has_read_all = false;
     let status = loop {
         tokio::select! {
             biased;
-            ended = &mut read, if !has_read_all => has_read_all = ended.map(|_| true)?,
+            ended = &mut read, if !has_read_all => {
+                ended?;
+                has_read_all = true;
+            }
             status = &mut exit => break status?,
         }
     };
@@ -146,17 +150,35 @@ async fn see_through(
     // A `tee` behind the command may still be writing. Anything else may hold a pipe for ever.
     let exited = Instant::now();
     while !has_read_all && exited.elapsed() < LONGEST_DRAIN {
-        let before = stdout.len();
+        let bytes_before = stdout.len();
         tokio::select! {
             biased;
-            ended = &mut read => has_read_all = ended.map(|_| true)?,
-            () = sleep(QUIET) => if stdout.len() == before && !family.is_busy().await { break },
+            ended = &mut read => {
+                ended?;
+                has_read_all = true;
+            }
+            () = sleep(QUIET) => {
+                if stdout.len() == bytes_before && !family.is_busy().await {
+                    break;
+                }
+            }
         }
     }
     Ok(status)
 }
 
-fn failure(status: ExitStatus, stderr: &str) -> TurnError {
+/// Writes the turn's input and closes the pipe. Then asks the command to stop if the turn is cancelled.
+async fn feed_and_stop_if_cancelled(turn: &Turn, family: &Family, stdin: Option<ChildStdin>) -> Infallible {
+    if let Some(mut stdin) = stdin {
+        // A command is free not to read its input.
+        let _ = stdin.write_all(turn.input().as_bytes()).await;
+    }
+    turn.cancelled().await;
+    family.ask_to_stop().await;
+    std::future::pending().await
+}
+
+fn error_of_exit(status: ExitStatus, stderr: &str) -> TurnError {
     let message = if stderr.is_empty() { status.to_string() } else { format!("{status}: {stderr}") };
-    if status.code() == Some(75) { TurnError::transient(message) } else { TurnError::new(message) }
+    if status.code() == Some(TRANSIENT_EXIT_CODE) { TurnError::transient(message) } else { TurnError::new(message) }
 }

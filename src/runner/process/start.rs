@@ -9,55 +9,68 @@ use tokio::{
 };
 
 use crate::{
-    Turn,
+    Turn, TurnError,
     program::{Family, is_shortage},
+    text::quote,
 };
 
-/// Three pipes, the process itself, and room for a socket.
+/// A program takes descriptors for three pipes, for the process itself, and perhaps for a socket.
 const DESCRIPTORS_EACH: u64 = 5;
-/// For the store and the host's own files.
+/// These descriptors are left for the store and for the host's own files.
 const DESCRIPTORS_KEPT: u64 = 128;
 const PAUSE_IN_SHORTAGE: Duration = Duration::from_millis(100);
 
 /// One permit for each program that this process has descriptors for.
-static ROOM: LazyLock<Semaphore> = LazyLock::new(|| {
+static PROGRAM_SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    Semaphore::new((descriptors.saturating_sub(DESCRIPTORS_KEPT) / DESCRIPTORS_EACH).clamp(4, 1 << 20) as usize)
+    let programs = descriptors.saturating_sub(DESCRIPTORS_KEPT) / DESCRIPTORS_EACH;
+    Semaphore::new(programs.clamp(4, 1 << 20) as usize)
 });
 
 /// A program that has started. Dropping it kills the program and all that it started.
 pub(crate) struct Program {
     pub family: Family,
     pub child: Child,
-    _room: Option<SemaphorePermit<'static>>,
+    _slot: Option<SemaphorePermit<'static>>,
 }
 
 impl Program {
+    /// Starts a turn's program. The turn's deadline does not run while the program waits to start.
     pub async fn start(command: std::process::Command, turn: &Turn) -> io::Result<Self> {
         let _pause = turn.pause_deadline();
-        // A program that waits for children would keep their room from them.
+        // A program that waits for children takes no slot, since its children may need that slot.
         let has_roster = turn.spec().roster().next().is_some();
-        let room = if has_roster { None } else { ROOM.acquire().await.ok() };
+        let slot = if has_roster { None } else { PROGRAM_SLOTS.acquire().await.ok() };
         let Self { family, child, .. } = Self::start_for_host(command).await?;
-        Ok(Self { family, child, _room: room })
+        Ok(Self { family, child, _slot: slot })
     }
 
-    /// For a program that belongs to no turn.
+    /// Starts a program that belongs to no turn.
     pub async fn start_for_host(mut command: std::process::Command) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut family = when_there_is_room(|| Family::prepare(&mut command)).await?;
+        let mut family = retry_during_shortage(|| Family::prepare(&mut command)).await?;
         let mut command = Command::from(command);
-        let child = when_there_is_room(|| command.spawn()).await?;
+        let child = retry_during_shortage(|| command.spawn()).await?;
         family.started(child.id().unwrap_or_default())?;
-        Ok(Self { family, child, _room: None })
+        Ok(Self { family, child, _slot: None })
     }
 }
 
-async fn when_there_is_room<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+async fn retry_during_shortage<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match start() {
             Err(error) if is_shortage(&error) => tokio::time::sleep(PAUSE_IN_SHORTAGE).await,
             started => return started,
         }
+    }
+}
+
+/// The error for a program that did not start. The system gives the same error for a missing program and for a missing
+/// folder, so this tells the two apart.
+pub(crate) fn cannot_start(turn: &Turn, program: &str, error: &io::Error, hint: &str) -> TurnError {
+    if turn.dir().is_dir() {
+        TurnError::new(format!("cannot start the command {}: {error}{hint}", quote(program)))
+    } else {
+        TurnError::new(format!("the agent's folder {} does not exist; make it, or mend `cwd`", turn.dir().display()))
     }
 }

@@ -1,25 +1,26 @@
-//! Claude Code takes our rules as they are, and both caps, with its session.
+//! Claude Code takes our rules as they are, and the caps on steps and dollars, in the request for its session.
 
 use std::process::Command;
 
 use serde_json::{Map, Value, json};
 
-use super::{TOOLS, is_about};
-use crate::{Permission, Rule, Turn};
+use super::restrictions::{COMMON_TOOLS, is_about};
+use crate::{Access, Permission, Rule, Turn};
 
-/// They start work that goes on after the reply, and so would be killed with the turn.
+/// These tools start work that goes on after the reply, and so would be killed with the turn.
 const OUTLIVE_THE_REPLY: [&str; 4] = ["Monitor", "ScheduleWakeup", "CronCreate", "Workflow"];
 
 pub(super) fn prepare(command: &mut Command) {
     command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
 }
 
-pub(in super::super) fn session_meta(turn: &Turn, dollars_left: Option<f64>) -> Map<String, Value> {
+/// The `_meta` of the request for a session, which carries the rules and the caps.
+pub(crate) fn session_meta(turn: &Turn, dollars_left: Option<f64>) -> Map<String, Value> {
     let access = turn.access();
     let mut denied = Vec::from(OUTLIVE_THE_REPLY.map(String::from));
     let mut asked = Vec::new();
     if turn.workspace().is_some() {
-        // It would take the work to another folder and branch.
+        // This tool would take the work to another folder and branch.
         denied.push("EnterWorktree".into());
     }
     for rule in access.restrictions(&[]) {
@@ -37,16 +38,24 @@ pub(in super::super) fn session_meta(turn: &Turn, dollars_left: Option<f64>) -> 
 
     let mut options = Map::new();
     if !access.tools().is_all() {
-        let not_whole = access.restrictions(&TOOLS).split_off(access.restrictions(&[]).len());
-        let has =
-            |tool: &str, permission| not_whole.iter().any(|rule| rule.pattern == tool && rule.permission == permission);
-        let mut held: Vec<&str> = TOOLS.into_iter().filter(|tool| !has(tool, Permission::Deny)).collect();
-        asked.extend(TOOLS.into_iter().filter(|tool| has(tool, Permission::Ask)).map(String::from));
+        let left_out = rules_for_tools_not_held_whole(access);
+        let has_rule =
+            |tool: &str, permission| left_out.iter().any(|rule| rule.pattern == tool && rule.permission == permission);
+        let mut held = Vec::new();
+        for tool in COMMON_TOOLS {
+            if !has_rule(tool, Permission::Deny) {
+                held.push(tool);
+            }
+            if has_rule(tool, Permission::Ask) {
+                asked.push(tool.into());
+            }
+        }
         // The user's settings may allow a server's tools that this agent does not hold.
         asked.push("mcp__*".into());
         for pattern in access.tools().patterns() {
             let name = pattern.split('(').next().unwrap_or(pattern);
-            if name.starts_with(char::is_uppercase) && !name.contains('*') && !held.contains(&name) {
+            let is_claudes_own = name.starts_with(char::is_uppercase) && !name.contains('*');
+            if is_claudes_own && !held.contains(&name) {
                 held.push(name);
             }
         }
@@ -62,14 +71,21 @@ pub(in super::super) fn session_meta(turn: &Turn, dollars_left: Option<f64>) -> 
     if let Some(dollars) = dollars_left {
         options.insert("maxBudgetUsd".into(), dollars.into());
     }
-    // Only these show a limit that it retries by itself, and its cost when no model was called.
-    let signs = json!([{"type": "system", "subtype": "api_retry"}, {"type": "result"}]);
-    Map::from_iter([("claudeCode".into(), json!({"options": options, "emitRawSDKMessages": signs}))])
+    // Only these messages show a limit that Claude retries by itself, and its cost when no model was called.
+    let raw_messages = json!([{"type": "system", "subtype": "api_retry"}, {"type": "result"}]);
+    Map::from_iter([("claudeCode".into(), json!({"options": options, "emitRawSDKMessages": raw_messages}))])
+}
+
+/// The rules that stand for the common tools which the agent does not hold, or holds only in part. `restrictions` puts
+/// those after the rules that the user wrote.
+fn rules_for_tools_not_held_whole(access: &Access) -> Vec<Rule> {
+    let written_rules = access.restrictions(&[]).len();
+    access.restrictions(&COMMON_TOOLS).split_off(written_rules)
 }
 
 /// The rule in Claude's own terms.
 fn patterns(rule: &Rule, turn: &Turn) -> Vec<String> {
-    let known = TOOLS.into_iter().find(|tool| tool.eq_ignore_ascii_case(rule.tool()));
+    let known = COMMON_TOOLS.into_iter().find(|tool| tool.eq_ignore_ascii_case(rule.tool()));
     let tool = known.unwrap_or(rule.tool());
     let Some(scope) = rule.scope() else { return vec![tool.into()] };
     let tool = if ["Write", "MultiEdit", "NotebookEdit"].contains(&tool) { "Edit" } else { tool };
@@ -77,7 +93,7 @@ fn patterns(rule: &Rule, turn: &Turn) -> Vec<String> {
 
     // Claude starts a path at its own folder, which a `cwd` puts below the workspace's top.
     let is_relative = ["Read", "Edit"].contains(&tool) && !scope.starts_with("//") && !scope.starts_with('~');
-    if let Some(workspace) = turn.workspace().filter(|_| is_relative) {
+    if is_relative && let Some(workspace) = turn.workspace() {
         let path = scope.trim_start_matches("./").trim_start_matches('/');
         patterns.push(format!("{tool}(/{}/{path})", workspace.path));
     }

@@ -4,14 +4,17 @@ use std::{io, process::Command};
 
 use serde_json::{Map, Value};
 
-use super::{Restrictions, gap, variable};
+use super::{
+    environment::variable,
+    restrictions::{Restrictions, add_gap},
+};
 use crate::Permission;
 
 const SETTINGS: &str = "CODEX_CONFIG";
 
 pub(super) fn prepare(restrictions: &Restrictions, command: &mut Command) -> io::Result<()> {
     command.env("INITIAL_AGENT_MODE", "read-only");
-    // Its provider does the search, so it cannot ask.
+    // Codex's provider does the search, so Codex cannot ask first.
     if restrictions.needs("WebSearch") != Permission::Allow {
         let mut settings: Map<String, Value> = match variable(command, SETTINGS) {
             Some(json) => serde_json::from_str(&json).map_err(|_| io::Error::other("CODEX_CONFIG is not JSON"))?,
@@ -23,7 +26,7 @@ pub(super) fn prepare(restrictions: &Restrictions, command: &mut Command) -> io:
     Ok(())
 }
 
-pub(super) fn gaps(restrictions: &Restrictions) -> Vec<String> {
+pub(super) fn add_gaps(gaps: &mut Vec<String>, restrictions: &Restrictions) {
     let habit = "does not ask before a command that only reads, such as `cat`";
-    gap(habit, restrictions.about("Bash").chain(restrictions.about("Read"))).into_iter().collect()
+    add_gap(gaps, habit, restrictions.about("Bash").chain(restrictions.about("Read")));
 }

@@ -5,12 +5,15 @@ use std::{io, path::Path, process::Command};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Restrictions, gap, variable};
+use super::{
+    environment::variable,
+    restrictions::{Restrictions, add_gap},
+};
 use crate::{AgentSpec, Permission, Rule, Turn, program::temp_folder};
 
-const TRUST: &str = "GEMINI_CLI_TRUST_WORKSPACE";
-/// Its tools, by our names for them.
-const NAMES: [(&str, &[&str]); 6] = [
+const TRUST_VARIABLE: &str = "GEMINI_CLI_TRUST_WORKSPACE";
+/// Our name for each tool, and Gemini's names for it.
+const TOOL_NAMES: [(&str, &[&str]); 6] = [
     ("Bash", &["run_shell_command"]),
     ("Read", &["read_file", "read_many_files"]),
     ("Grep", &["grep_search"]),
@@ -21,11 +24,11 @@ const NAMES: [(&str, &[&str]); 6] = [
 
 pub(super) fn prepare(restrictions: &Restrictions, turn: &Turn, command: &mut Command) -> io::Result<Option<TempDir>> {
     let has_roster = turn.spec().roster().next().is_some();
-    // It connects to no MCP server in a folder that it does not trust.
-    if has_roster && variable(command, TRUST).is_none() && !has_settings_to_trust(&turn.dir()) {
-        command.env(TRUST, "true");
+    // Gemini connects to no MCP server in a folder that it does not trust.
+    if has_roster && variable(command, TRUST_VARIABLE).is_none() && !has_settings_to_trust(&turn.dir()) {
+        command.env(TRUST_VARIABLE, "true");
     }
-    if restrictions.0.is_empty() {
+    if restrictions.rules.is_empty() {
         return Ok(None);
     }
     let folder = temp_folder()?;
@@ -47,10 +50,10 @@ fn policies(restrictions: &Restrictions) -> Vec<Value> {
     let mut policies = vec![
         ask(&["replace", "write_file"]),
         json!({"toolName": "*", "mcpName": "*", "decision": "ask_user", "priority": 998}),
-        // Its own subagents cannot ask us.
+        // Gemini's own subagents cannot ask us.
         deny(&["invoke_agent", "codebase_investigator"]),
     ];
-    for (tool, names) in NAMES {
+    for (tool, names) in TOOL_NAMES {
         match restrictions.needs(tool) {
             Permission::Deny => policies.push(deny(names)),
             Permission::Ask => policies.push(ask(names)),
@@ -65,25 +68,26 @@ fn policies(restrictions: &Restrictions) -> Vec<Value> {
     policies
 }
 
+/// The start of the commands that a rule denies, if the rule has a form that Gemini's policies can express.
 fn denied_prefix(rule: &Rule) -> Option<&str> {
     let scope = rule.scope()?;
     let prefix = scope.strip_suffix(":*").or(scope.strip_suffix(" *"))?;
     (rule.permission == Permission::Deny && !prefix.contains('*')).then_some(prefix)
 }
 
-pub(super) fn gaps(restrictions: &Restrictions, spec: &AgentSpec) -> Vec<String> {
-    let mut gaps = Vec::new();
+pub(super) fn add_gaps(gaps: &mut Vec<String>, restrictions: &Restrictions, spec: &AgentSpec) {
     if !restrictions.denies("Bash") {
         let on_commands = restrictions.about("Bash").filter(|rule| denied_prefix(rule).is_none());
         let habit = "does not ask before a command that only reads, such as `cat`";
-        gaps.extend(gap(habit, on_commands.chain(restrictions.about("Read"))));
+        add_gap(gaps, habit, on_commands.chain(restrictions.about("Read")));
     }
     if !restrictions.denies("Grep") {
-        gaps.extend(gap("does not say which files it searches", restrictions.on_paths_read()));
+        add_gap(gaps, "does not say which files it searches", restrictions.on_paths_read());
     }
     let has_roster = spec.roster().next().is_some();
-    if has_roster && std::env::var_os(TRUST).is_none() && has_settings_to_trust(Path::new(".")) {
-        gaps.push(format!("can spawn only in a folder that it trusts; if you trust this one, set {TRUST}=true"));
+    if has_roster && std::env::var_os(TRUST_VARIABLE).is_none() && has_settings_to_trust(Path::new(".")) {
+        gaps.push(format!(
+            "can spawn only in a folder that it trusts; if you trust this one, set {TRUST_VARIABLE}=true"
+        ));
     }
-    gaps
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
-    super::super::process::{pipes::Collected, start::Program},
+    super::super::process::{pipe_buffer::PipeBuffer, start::Program},
     config::{Config, word},
     content::text_of,
     launch,
@@ -38,7 +38,7 @@ pub(super) struct Server {
 struct Instance {
     /// `None` before its start, and after one that failed.
     connection: tokio::sync::Mutex<Option<Connection>>,
-    stderr: Collected,
+    stderr: PipeBuffer,
 }
 
 struct Connection {

@@ -1,9 +1,10 @@
 //! The text of the prompts that an agent is sent.
 
-use super::record::{Past, Progress, recap};
+use super::super::record::{Past, Progress, recap};
 use crate::{Result, Turn, TurnError};
 
 const INTERRUPTED: &str = "Your process was stopped in the middle of this work, and has been started again.";
+const UNHEARD: &str = "You were sent this earlier, and were stopped before you had answered it:";
 const DIVIDER: &str = "\n\n---\n\n";
 /// An agent takes a prompt that starts with one of these for a command of its own.
 const COMMAND_SIGNS: [char; 3] = ['/', '$', '!'];
@@ -19,8 +20,7 @@ pub(super) async fn opening(turn: &Turn, past: &Past, is_new_session: bool) -> R
         parts.push(recap(turn).await?.trim_end().into());
     } else {
         for message in &past.unheard {
-            parts
-                .push(format!("You were sent this earlier, and were stopped before you had answered it:\n\n{message}"));
+            parts.push(format!("{UNHEARD}\n\n{message}"));
         }
     }
     if let Some(schema) = turn.spec().get_result_schema() {

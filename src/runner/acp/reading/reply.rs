@@ -9,63 +9,63 @@ use agent_client_protocol_schema::v1::{
 use parking_lot::Mutex;
 
 use super::{
-    call::{Call, TITLE_BYTES},
-    failure::Failure,
-    signs,
-    wire::Update,
+    call::{AgentCall, TITLE_BYTES},
+    extensions,
+    failure::{AgentFailure, LimitKind},
+    wire::SessionUpdate,
 };
 use crate::{ToolState, TurnError, text::head};
 
-/// Past this, the oldest call is forgotten.
+/// Past this many calls, the oldest call is forgotten.
 const KEPT_CALLS: usize = 200;
 const MAX_ID_BYTES: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Reply {
+pub(crate) struct AgentReply {
     /// The agent's latest message, so far. It is the output.
     pub message: Arc<Mutex<String>>,
-    /// The session's total.
+    /// The session's total cost, if the agent has reported it.
     pub cost_usd: Option<f64>,
-    /// Seconds since 1970.
-    pub limit_ends: Option<i64>,
+    /// When a usage limit that was reached will lift, in seconds since 1970.
+    pub limit_ends_at: Option<i64>,
     /// The size of the context after each reply of the model, added up.
     pub tokens_seen: u64,
     max_text_bytes: u64,
     message_id: Option<MessageId>,
-    /// A call of a tool has followed the message.
+    /// Whether a call of a tool has followed the message, so that more text begins a new message.
     is_message_over: bool,
     calls: VecDeque<KnownCall>,
     /// Whether `tokens_seen` has the model's latest reply.
     is_reply_counted: bool,
-    /// The last call, if it was refused.
+    /// The title of the last call, if that call was refused.
     refused: Option<String>,
     has_failed: bool,
-    /// Its model's last reply was dropped, and no other has been finished since.
+    /// Whether the model's last reply was dropped, and no other has been finished since.
     is_retrying: bool,
 }
 
 struct KnownCall {
     id: ToolCallId,
-    call: Call,
-    /// What was last shown of it.
+    call: AgentCall,
+    /// The title that was last shown for the call. `state` is the state that was shown with it.
     title: String,
     state: Option<ToolState>,
 }
 
 /// What an update means for those who watch.
 #[derive(Default)]
-pub(super) struct News {
+pub(crate) struct UpdateNews {
     pub text: Option<String>,
     pub tool: Option<ToolNews>,
 }
 
-pub(super) struct ToolNews {
+pub(crate) struct ToolNews {
     pub title: String,
     pub state: ToolState,
     pub is_new: bool,
 }
 
-impl Reply {
+impl AgentReply {
     pub fn new(max_text_bytes: u64) -> Self {
         Self { max_text_bytes, ..Self::default() }
     }
@@ -78,17 +78,17 @@ impl Reply {
         !self.calls.is_empty()
     }
 
-    pub fn hear(&mut self, update: Update) -> Result<News, Failure> {
-        let mut news = News::default();
+    pub fn hear(&mut self, update: SessionUpdate) -> Result<UpdateNews, AgentFailure> {
+        let mut news = UpdateNews::default();
         match update {
-            Update::Text(chunk) => news.text = self.hear_text(chunk)?,
-            Update::Call(update) => news.tool = self.hear_of_call(update)?,
-            Update::Thought(chunk) if signs::is_gemini_retrying(chunk.meta.as_ref()) => {
+            SessionUpdate::Text(chunk) => news.text = self.hear_text(chunk)?,
+            SessionUpdate::Call(update) => news.tool = self.hear_of_call(update)?,
+            SessionUpdate::Thought(chunk) if extensions::is_gemini_retrying(chunk.meta.as_ref()) => {
                 self.is_retrying = true;
                 self.is_message_over = true;
             }
-            Update::Thought(_) => {}
-            Update::Plan(plan) => {
+            SessionUpdate::Thought(_) => {}
+            SessionUpdate::Plan(plan) => {
                 let mut text = String::from("\nPlan:");
                 for entry in plan.entries {
                     let status = serde_json::to_value(entry.status).unwrap_or_default();
@@ -96,26 +96,28 @@ impl Reply {
                 }
                 news.text = Some(text + "\n");
             }
-            Update::Usage(usage) => {
-                // Gemini sends one when its model has finished a reply.
-                self.is_retrying &= self.is_message_over;
-                // Codex repeats the last one when it meets a limit.
+            SessionUpdate::Usage(usage) => {
+                // Gemini reports usage when its model has finished a reply, so one that follows text ends a retry.
+                if !self.is_message_over {
+                    self.is_retrying = false;
+                }
+                // Codex repeats its last report when it meets a limit.
                 if !self.is_reply_counted {
                     self.tokens_seen = self.tokens_seen.saturating_add(usage.used);
                     self.is_reply_counted = true;
                 }
-                self.limit_ends = signs::claude_limit_ends(usage.meta.as_ref()).or(self.limit_ends);
+                self.limit_ends_at = extensions::claude_limit_ends(usage.meta.as_ref()).or(self.limit_ends_at);
                 if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD") {
                     self.cost_usd = Some(cost.amount);
                 }
             }
-            Update::Info(info) => self.has_failed |= signs::has_codex_failed(info.meta.as_ref()),
-            Update::Notice(notice) => news.text = Some(format!("\n{}\n", notice.title)),
+            SessionUpdate::Info(info) => self.has_failed |= extensions::has_codex_failed(info.meta.as_ref()),
+            SessionUpdate::Notice(notice) => news.text = Some(format!("\n{}\n", notice.title)),
         }
         Ok(news)
     }
 
-    fn hear_text(&mut self, chunk: ContentChunk) -> Result<Option<String>, Failure> {
+    fn hear_text(&mut self, chunk: ContentChunk) -> Result<Option<String>, AgentFailure> {
         let text = match chunk.content {
             ContentBlock::Text(content) => content.text,
             ContentBlock::ResourceLink(link) => link.uri,
@@ -125,7 +127,7 @@ impl Reply {
             return Ok(None);
         }
         let mut message = self.message.lock();
-        if self.is_message_over || self.message_id != chunk.message_id || signs::is_reset(chunk.meta.as_ref()) {
+        if self.is_message_over || self.message_id != chunk.message_id || extensions::is_reset(chunk.meta.as_ref()) {
             message.clear();
         }
         self.is_message_over = false;
@@ -140,39 +142,30 @@ impl Reply {
         Ok(Some(text))
     }
 
-    /// `None` if nothing that is shown of the call has changed.
-    pub fn hear_of_call(&mut self, update: ToolCallUpdate) -> Result<Option<ToolNews>, Failure> {
+    /// Takes in a new call, or a change to a known one. Returns `None` if nothing that is shown of the call has
+    /// changed.
+    pub fn hear_of_call(&mut self, update: ToolCallUpdate) -> Result<Option<ToolNews>, AgentFailure> {
         let id = update.tool_call_id.clone();
         if id.0.len() > MAX_ID_BYTES {
-            return Err(Failure::undecodable(format!("a call's id is longer than {MAX_ID_BYTES} bytes")));
+            return Err(AgentFailure::undecodable(format!("a call's id is longer than {MAX_ID_BYTES} bytes")));
         }
         let is_new = self.call(&id).is_none();
         if is_new {
-            self.is_message_over = true;
-            self.is_retrying = false;
-            self.refused = None;
-            self.is_reply_counted = false;
-            if self.calls.len() == KEPT_CALLS {
-                self.calls.pop_front();
-            }
-            self.calls.push_back(KnownCall {
-                id: id.clone(),
-                call: Call::default(),
-                title: String::new(),
-                state: None,
-            });
+            self.begin_call(id.clone());
         }
         let Some(known) = self.calls.iter_mut().rfind(|known| known.id == id) else { return Ok(None) };
         known.call.update(update);
 
+        if known.state == Some(ToolState::Refused) {
+            return Ok(None);
+        }
         let state = match known.call.status {
-            _ if known.state == Some(ToolState::Refused) => return Ok(None),
             ToolCallStatus::Completed => ToolState::Completed,
             ToolCallStatus::Failed if known.call.is_refused_by_agent => ToolState::Refused,
             ToolCallStatus::Failed => ToolState::Failed,
             _ => ToolState::Started,
         };
-        // More than is shown, so that no secret is cut in two before it is masked.
+        // More of the title is kept than is shown, so that no secret is cut in two before it is masked.
         let title = head(known.call.title(), 4 * TITLE_BYTES).to_owned();
         if known.state == Some(state) && (known.title == title || known.call.has_ended()) {
             return Ok(None);
@@ -182,7 +175,18 @@ impl Reply {
         Ok(Some(ToolNews { title, state, is_new }))
     }
 
-    pub fn call(&self, id: &ToolCallId) -> Option<&Call> {
+    fn begin_call(&mut self, id: ToolCallId) {
+        self.is_message_over = true;
+        self.is_retrying = false;
+        self.refused = None;
+        self.is_reply_counted = false;
+        if self.calls.len() == KEPT_CALLS {
+            self.calls.pop_front();
+        }
+        self.calls.push_back(KnownCall { id, call: AgentCall::default(), title: String::new(), state: None });
+    }
+
+    pub fn call(&self, id: &ToolCallId) -> Option<&AgentCall> {
         self.calls.iter().rfind(|known| known.id == *id).map(|known| &known.call)
     }
 
@@ -193,49 +197,52 @@ impl Reply {
         Some(ToolNews { title: known.title.clone(), state: ToolState::Refused, is_new: false })
     }
 
-    /// The commands that it has started, and that have not ended.
+    /// The commands that the agent has started, and that have not ended.
     pub fn running_commands(&self) -> Vec<&str> {
         let is_running =
             |known: &&KnownCall| known.call.kind == ToolKind::Execute && known.state == Some(ToolState::Started);
         self.calls.iter().filter(is_running).map(|known| head(&known.title, TITLE_BYTES)).collect()
     }
 
-    /// The call that it was refused, if it has neither said nor done anything since.
-    pub fn stopped_at_refusal(&self, response: &PromptResponse) -> Option<&str> {
+    /// The call that the agent was refused, if the agent has neither said nor done anything since.
+    fn stopped_at_refusal(&self, response: &PromptResponse) -> Option<&str> {
         let has_said_no_more = self.is_message_over || self.message.lock().trim().is_empty();
-        self.refused.as_deref().filter(|_| has_said_no_more || response.stop_reason == StopReason::Cancelled)
+        let has_stopped = has_said_no_more || response.stop_reason == StopReason::Cancelled;
+        if has_stopped { self.refused.as_deref() } else { None }
     }
 
     /// Fails unless the agent has finished its reply.
-    pub fn check(&self, response: &PromptResponse) -> Result<(), Failure> {
+    pub fn check(&self, response: &PromptResponse) -> Result<(), AgentFailure> {
         let text = self.text();
         let is_empty = text.trim().is_empty();
         if self.has_failed {
-            return Err(Failure::from_words(&text));
+            return Err(AgentFailure::from_words(&text));
         }
         let was_cancelled = match response.stop_reason {
             StopReason::EndTurn => false,
-            StopReason::MaxTokens => return Err(Failure::cut()),
-            StopReason::MaxTurnRequests => return Err(Failure::too_many_steps()),
-            StopReason::Refusal => return Err(Failure::turn("the coding agent's model refused the task")),
+            StopReason::MaxTokens => return Err(AgentFailure::token_limit()),
+            StopReason::MaxTurnRequests => return Err(AgentFailure::too_many_steps()),
+            StopReason::Refusal => return Err(AgentFailure::turn("the coding agent's model refused the task")),
             _ => true,
         };
         if let Some(call) = self.stopped_at_refusal(response) {
-            return Err(Failure::StoppedAtRefusal(call.into()));
+            return Err(AgentFailure::StoppedAtRefusal(call.into()));
         }
         if was_cancelled {
-            return Err(Failure::Silent("cancelled its own turn".into()));
+            return Err(AgentFailure::Silent("cancelled its own turn".into()));
         }
         if self.is_retrying {
-            return Err(Failure::Silent("got only replies from its model that were blocked, malformed or cut".into()));
+            return Err(AgentFailure::Silent(
+                "got only replies from its model that were blocked, malformed or cut".into(),
+            ));
         }
         // After a call of a tool, the tokens may all be those of earlier replies.
         let has_written = response.usage.as_ref().is_some_and(|usage| usage.output_tokens > 0);
-        if (self.has_called_a_tool() || !has_written) && signs::is_notice_of_a_limit(&text) {
-            return Err(Failure::limited(text.trim(), false));
+        if (self.has_called_a_tool() || !has_written) && extensions::is_notice_of_a_limit(&text) {
+            return Err(AgentFailure::limited(text.trim(), LimitKind::Usage));
         }
         if is_empty && !self.has_called_a_tool() {
-            return Err(Failure::Silent("ended its turn with no text and no call of a tool".into()));
+            return Err(AgentFailure::Silent("ended its turn with no text and no call of a tool".into()));
         }
         Ok(())
     }

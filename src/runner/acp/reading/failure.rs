@@ -7,8 +7,8 @@ use agent_client_protocol_schema::v1::{Error as RpcError, ErrorCode};
 use super::reset_time;
 use crate::{Error, StopReason, TurnError, text::head};
 
-const SAID_BYTES: usize = 4000;
-/// No wait helps with these. Codex labels some of them as a usage limit.
+const MAX_SAID_BYTES: usize = 4000;
+/// These phrases mean that no wait will help. Codex labels some of them as a usage limit.
 const ACCOUNT_EMPTY: [&str; 7] = [
     "billing_error",
     "credit balance",
@@ -32,28 +32,36 @@ const RATE_LIMIT: [&str; 6] = [
 ];
 
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(crate) enum AgentFailure {
     Turn(TurnError),
     /// The agent answered with an error of no kind that we know.
     Refused(String),
-    /// It went no further than this call, which it was refused.
+    /// The agent went no further than this call, which it was refused.
     StoppedAtRefusal(String),
     NotLoggedIn(String),
     AccountEmpty(String),
-    Limited(Limited),
-    /// It said nothing of use, or its connection ended. Its stderr may tell why.
+    Limited(LimitMet),
+    /// The agent said nothing of use, or its connection ended. Its stderr may tell why.
     Silent(String),
 }
 
+/// A limit that the agent has met, and that will lift.
 #[derive(Debug)]
-pub(super) struct Limited {
+pub(crate) struct LimitMet {
     pub why: String,
     pub resets_in: Option<Duration>,
-    /// It is a limit on requests in a short time, so fewer turns at once will help.
-    pub is_rate: bool,
+    pub kind: LimitKind,
 }
 
-impl Failure {
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum LimitKind {
+    /// A limit on requests in a short time, with which fewer turns at once will help.
+    Rate,
+    /// A limit on a subscription's use, with which only waiting helps.
+    Usage,
+}
+
+impl AgentFailure {
     pub fn turn(message: impl std::fmt::Display) -> Self {
         Self::Turn(TurnError::new(message))
     }
@@ -66,7 +74,7 @@ impl Failure {
         Self::turn(format!("the coding agent sent a message that cannot be read: {}", head(&why, 500)))
     }
 
-    pub fn cut() -> Self {
+    pub fn token_limit() -> Self {
         let error = TurnError::new("the coding agent reached its token limit; send it more input to let it go on");
         Self::Turn(error.stop_reason(StopReason::MaxTokens))
     }
@@ -78,7 +86,7 @@ impl Failure {
 
     /// What an agent's words for an error mean.
     pub fn from_words(said: &str) -> Self {
-        let said = head(said.trim(), SAID_BYTES);
+        let said = head(said.trim(), MAX_SAID_BYTES);
         let words = said.to_lowercase();
         let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         // Gemini has the same words for a limit that lifts.
@@ -88,51 +96,53 @@ impl Failure {
         } else if has_any(&BAD_LOGIN) {
             Self::NotLoggedIn(said.into())
         } else if words.contains(r#""errorkind":"max_output_tokens""#) || words.contains("reason: max_output_tokens") {
-            Self::cut()
+            Self::token_limit()
         } else if words.contains("reached maximum number of turns") {
             Self::too_many_steps()
         } else if words.contains("reached maximum budget") {
             Error::BudgetExhausted.into()
         } else if words.contains("request too large") {
-            // It is over the limit by itself, however long it waits.
+            // This one request is over the limit, however long the agent waits.
             Self::Refused(said.into())
-        } else if has_any(&RATE_LIMIT) || has_any(&USAGE_LIMIT) {
-            Self::limited(said, !has_any(&USAGE_LIMIT))
+        } else if has_any(&USAGE_LIMIT) {
+            Self::limited(said, LimitKind::Usage)
+        } else if has_any(&RATE_LIMIT) {
+            Self::limited(said, LimitKind::Rate)
         } else {
             Self::Refused(said.into())
         }
     }
 
-    pub fn limited(why: &str, is_rate: bool) -> Self {
+    pub fn limited(why: &str, kind: LimitKind) -> Self {
         let resets_in = reset_time::named_in(why, jiff::Timestamp::now());
-        Self::Limited(Limited { why: why.into(), resets_in, is_rate })
+        Self::Limited(LimitMet { why: why.into(), resets_in, kind })
     }
 }
 
-impl From<RpcError> for Failure {
+impl From<RpcError> for AgentFailure {
     fn from(error: RpcError) -> Self {
         let said = match &error.data {
             Some(data) => format!("{} {data}", error.message),
             None => error.message,
         };
-        let said = head(&said, SAID_BYTES);
+        let said = head(&said, MAX_SAID_BYTES);
         // Gemini gives its model's HTTP status as the code.
         match (error.code, Self::from_words(said)) {
             (ErrorCode::AuthRequired | ErrorCode::Other(401), Self::Refused(said)) => Self::NotLoggedIn(said),
             (ErrorCode::Other(402), _) => Self::AccountEmpty(said.into()),
-            (ErrorCode::Other(429), Self::Refused(said)) => Self::limited(&said, true),
+            (ErrorCode::Other(429), Self::Refused(said)) => Self::limited(&said, LimitKind::Rate),
             (_, failure) => failure,
         }
     }
 }
 
-impl From<TurnError> for Failure {
+impl From<TurnError> for AgentFailure {
     fn from(error: TurnError) -> Self {
         Self::Turn(error)
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for AgentFailure {
     fn from(error: Error) -> Self {
         Self::Turn(error.into())
     }

@@ -6,11 +6,11 @@ use agent_client_protocol_schema::v1::{
     PermissionOption, PermissionOptionId, PermissionOptionKind, RequestPermissionOutcome, SelectedPermissionOutcome,
 };
 
-use super::{Approve, call::Call, preset::Product};
+use super::super::{preset::Product, reading::call::AgentCall, settings::Approve};
 use crate::{Ask, Error, Permission, Result, Turn, text::head};
 
 /// The name under which the agent is given our own tools.
-pub(super) const SERVER: &str = "subagents";
+pub(crate) const OUR_SERVER: &str = "subagents";
 /// Whoever can write these can have git or an agent run anything, without asking.
 const GUARDED: [&str; 11] = [
     ".git",
@@ -26,14 +26,14 @@ const GUARDED: [&str; 11] = [
     "opencode.jsonc",
 ];
 
-/// Whether the call may go ahead. It may take a person to say.
-pub(super) async fn decide(turn: &Turn, call: &Call, product: Product, approve: Approve) -> Result<bool> {
-    let by_flag = match approve {
+/// Decides whether the call may go ahead. This may wait for a person's answer.
+pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, approve: Approve) -> Result<bool> {
+    let by_default = match approve {
         Approve::All => Permission::Allow,
         Approve::None => Permission::Deny,
         Approve::Ask => Permission::Ask,
     };
-    match by_rules(turn, call, product).unwrap_or(by_flag) {
+    match by_rules(turn, call, product).unwrap_or(by_default) {
         Permission::Allow => Ok(true),
         Permission::Deny => Ok(false),
         Permission::Ask => {
@@ -47,7 +47,8 @@ pub(super) async fn decide(turn: &Turn, call: &Call, product: Product, approve: 
     }
 }
 
-/// The options with which a request is answered. A lasting grant would take later calls past our rules.
+/// The options with which a request is answered. A lasting grant is never chosen, since later calls would skip our
+/// rules.
 pub(super) struct Answers {
     allow: Option<PermissionOptionId>,
     reject: Option<PermissionOptionId>,
@@ -75,10 +76,11 @@ impl Answers {
     }
 }
 
-fn by_rules(turn: &Turn, call: &Call, product: Product) -> Option<Permission> {
+/// What the agent's rules say of the call. Returns `None` if they leave it open.
+fn by_rules(turn: &Turn, call: &AgentCall, product: Product) -> Option<Permission> {
     if let Some(name) = call.mcp_name(product) {
         // Our own server offers only what the agent's rules allow, and holds it to its limits.
-        let is_ours = name.starts_with(&format!("mcp__{SERVER}__")) && turn.spec().roster().next().is_some();
+        let is_ours = name.starts_with(&format!("mcp__{OUR_SERVER}__")) && turn.spec().roster().next().is_some();
         return match turn.permission_for(&[&name], None) {
             Some(Permission::Deny) | None if is_ours => Some(Permission::Allow),
             ruling => ruling,
@@ -91,31 +93,40 @@ fn by_rules(turn: &Turn, call: &Call, product: Product) -> Option<Permission> {
 
     let mut rulings = Vec::new();
     for path in call.paths() {
-        let is_free = || is_free_to_use(turn, call, path).then_some(Permission::Allow);
-        rulings.push(turn.permission_for(&names, path.to_str()).or_else(is_free));
+        match turn.permission_for(&names, path.to_str()) {
+            None if is_free_to_use(turn, call, path) => rulings.push(Some(Permission::Allow)),
+            ruling => rulings.push(ruling),
+        }
     }
     if call.has_unknown_paths(product) {
-        let ruling = turn.permission_for(&names, None);
-        rulings.push(if call.is_edit() && ruling == Some(Permission::Allow) { None } else { ruling });
+        match turn.permission_for(&names, None) {
+            // No rule can allow an edit of files that are not known.
+            Some(Permission::Allow) if call.is_edit() => rulings.push(None),
+            ruling => rulings.push(ruling),
+        }
     }
-    // The strictest ruling on any of its paths decides, and a path with none leaves it to the flag.
+    // The strictest ruling on any path decides. But the call is allowed only if every path has a ruling.
     let strictest = rulings.iter().copied().max()?;
     if strictest == Some(Permission::Allow) && rulings.contains(&None) { None } else { strictest }
 }
 
 /// Whether a file that no rule names needs no approval.
-fn is_free_to_use(turn: &Turn, call: &Call, path: &Path) -> bool {
+fn is_free_to_use(turn: &Turn, call: &AgentCall, path: &Path) -> bool {
     let Some(path) = real_path(&turn.dir().join(path)) else { return false };
-    let inside = |folder: &Path| Some(path.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned());
-    if let Some(workspace) = turn.workspace() {
-        let is_own = inside(Path::new(&workspace.path)).is_some_and(|inside| !is_guarded(&inside));
-        if is_own {
-            return true;
-        }
+    if let Some(workspace) = turn.workspace()
+        && let Some(inside) = path_inside(Path::new(&workspace.path), &path)
+        && !is_guarded(inside)
+    {
+        return true;
     }
-    // The agent would have read it without asking, had we not made it ask for the sake of a rule.
+    // The agent would have read the file without asking, had we not made it ask for the sake of a rule.
     let was_made_to_ask = turn.access().restrictions(&["Read"]).iter().any(|rule| rule.tool() == "Read");
-    call.is_read() && was_made_to_ask && inside(&turn.dir()).is_some()
+    call.is_read() && was_made_to_ask && path_inside(&turn.dir(), &path).is_some()
+}
+
+/// The way from `folder` to `real_path`, if that is inside the folder.
+fn path_inside<'a>(folder: &Path, real_path: &'a Path) -> Option<&'a Path> {
+    real_path.strip_prefix(folder.canonicalize().ok()?).ok()
 }
 
 fn is_guarded(path: &Path) -> bool {
@@ -127,5 +138,9 @@ fn real_path(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
     let rest = path.strip_prefix(existing).ok()?;
     let is_plain = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    Some(existing.canonicalize().ok().filter(|_| is_plain)?.components().chain(rest.components()).collect())
+    if !is_plain {
+        return None;
+    }
+    let real_start = existing.canonicalize().ok()?;
+    Some(real_start.components().chain(rest.components()).collect())
 }

@@ -5,31 +5,31 @@ use std::path::PathBuf;
 use agent_client_protocol_schema::v1::{Meta, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind};
 use serde_json::Value;
 
-use super::preset::Product;
+use super::super::preset::Product;
 use crate::text::head;
 
-pub(super) const TITLE_BYTES: usize = 500;
-/// What a person can be asked to read.
+pub(crate) const TITLE_BYTES: usize = 500;
+/// A person is not asked to read more than this.
 const MAX_DETAILS_BYTES: usize = 64 << 10;
 /// A longer command, or longer paths together, count as unknown.
 const MAX_SUBJECT_BYTES: usize = 256 << 10;
 const PATH_FIELDS: [&str; 6] = ["file_path", "filePath", "filepath", "notebook_path", "path", "movePath"];
 
-/// Its size is bounded, whatever the agent sends.
+/// A coding agent's call of one of its tools. Its size is bounded, whatever the agent sends.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Call {
+pub(crate) struct AgentCall {
     pub kind: ToolKind,
     pub status: ToolCallStatus,
-    /// The agent's own rules have refused it.
+    /// Whether the agent's own rules have refused the call.
     pub is_refused_by_agent: bool,
-    /// Where its command starts, if it says.
+    /// The folder in which the call's command starts. It is empty unless the agent says.
     pub folder: PathBuf,
     title: Option<String>,
     name: Option<String>,
     /// `mcp__SERVER__TOOL`, if the agent has said that it is a tool of an MCP server.
     mcp_name: Option<String>,
     is_mcp_call_of_codex: bool,
-    /// `mcp__SERVER__TOOL`, from the fields of its input.
+    /// `mcp__SERVER__TOOL`, from the fields of the call's input.
     mcp_name_in_input: Option<String>,
     command: Option<String>,
     url: Option<String>,
@@ -41,8 +41,8 @@ pub(super) struct Call {
     content: Option<String>,
 }
 
-impl Call {
-    /// Each update has only the fields that changed.
+impl AgentCall {
+    /// Takes in an update, which has only the fields that changed.
     pub fn update(&mut self, update: ToolCallUpdate) {
         let fields = update.fields;
         self.kind = fields.kind.unwrap_or(self.kind);
@@ -53,7 +53,10 @@ impl Call {
         if let Some(name) = fields.name {
             self.name = Some(head(&name, TITLE_BYTES).into());
         }
-        if let Some(input) = fields.raw_input.filter(|input| !input.is_null() && *input != serde_json::json!({})) {
+        if let Some(input) = fields.raw_input
+            && !input.is_null()
+            && input != serde_json::json!({})
+        {
             self.read_input(&input);
         }
         if let Some(locations) = fields.locations.filter(|locations| !locations.is_empty()) {
@@ -81,10 +84,13 @@ impl Call {
         if let Some(url) = input["url"].as_str() {
             self.url = Some(self.bounded(url));
         }
+        let mut paths = Vec::new();
         // OpenCode lists the files of a patch.
-        let holders = input["files"].as_array().into_iter().flatten().chain([input]);
-        let paths = holders.flat_map(|holder| PATH_FIELDS.iter().filter_map(|field| holder[field].as_str()));
-        self.paths_in_input = self.bounded_paths(paths.map(PathBuf::from).collect());
+        if let Some(files) = input["files"].as_array() {
+            paths.extend(files.iter().flat_map(paths_in_fields));
+        }
+        paths.extend(paths_in_fields(input));
+        self.paths_in_input = self.bounded_paths(paths);
     }
 
     fn read_content(&mut self, content: Vec<ToolCallContent>) {
@@ -153,7 +159,8 @@ impl Call {
         self.mcp_name.clone()
     }
 
-    /// What agent files call it. Those are Claude Code's names, so for another agent only its kind is known.
+    /// The names that agent files may have for the tool. Those are Claude Code's names, so the tool of another agent is
+    /// named by its kind.
     pub fn names(&self) -> Vec<&str> {
         let of_kind: &[&str] = match self.kind {
             ToolKind::Execute => &["Bash"],
@@ -165,22 +172,25 @@ impl Call {
         };
         match self.name.as_deref() {
             Some(name) if of_kind.contains(&name) => vec![name],
-            name if of_kind.is_empty() => vec![name.unwrap_or(self.title())],
-            name => of_kind.iter().copied().chain(name).collect(),
+            Some(name) => [of_kind, &[name]].concat(),
+            None if of_kind.is_empty() => vec![self.title()],
+            None => of_kind.to_vec(),
         }
     }
 
-    /// Its command line or its URL. Gemini gives a command only as the title.
+    /// The call's command line or URL. Gemini gives a command only as the title.
     pub fn subject(&self) -> Option<&str> {
+        if self.is_too_large {
+            return None;
+        }
         match self.kind {
-            _ if self.is_too_large => None,
             ToolKind::Execute => self.command.as_deref().or(self.title.as_deref()),
             ToolKind::Fetch => self.url.as_deref(),
             _ => None,
         }
     }
 
-    /// The files that it is known to touch.
+    /// The files that the call is known to touch.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.locations.iter().chain(&self.diffs).chain(&self.paths_in_input)
     }
@@ -191,7 +201,7 @@ impl Call {
         self.is_too_large || lacks_a_diff || self.paths().next().is_none()
     }
 
-    /// What a person is asked to allow. They approve what they read, so it is `None` unless it can be whole.
+    /// What a person is asked to allow. They approve what they read, so a text that is too long gives `None`.
     pub fn description(&self, product: Product) -> Option<String> {
         let text = if self.kind == ToolKind::Execute && self.mcp_name(product).is_none() {
             format!("run: {}", self.subject()?)
@@ -206,7 +216,11 @@ impl Call {
     }
 }
 
-/// Enough of it to show that it is too long.
+fn paths_in_fields(object: &Value) -> impl Iterator<Item = PathBuf> {
+    PATH_FIELDS.iter().filter_map(|field| object[field].as_str()).map(PathBuf::from)
+}
+
+/// The value as text. A long value is cut, but stays long enough for `description` to refuse it.
 fn details(value: &Value) -> String {
     head(&value.to_string(), MAX_DETAILS_BYTES).into()
 }

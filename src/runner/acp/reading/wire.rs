@@ -10,20 +10,20 @@ use agent_client_protocol_schema::v1::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-/// Decoded, a small value takes some fifty times its bytes, so their number is bounded too.
+/// A small value takes some fifty times its bytes once it is decoded, so the number of values is bounded too.
 const MAX_VALUES: usize = 200_000;
 
-pub(super) enum Message {
-    Request { id: RequestId, method: String, params: Json },
-    Notification { method: String, params: Json },
-    Response { id: RequestId, result: Result<Json, RpcError> },
+pub(crate) enum RpcMessage {
+    Request { id: RequestId, method: String, params: RawJson },
+    Notification { method: String, params: RawJson },
+    Response { id: RequestId, result: Result<RawJson, RpcError> },
 }
 
 /// A part of a message that is not decoded yet.
-pub(super) struct Json(Option<Box<RawValue>>);
+pub(crate) struct RawJson(Option<Box<RawValue>>);
 
 #[derive(Deserialize)]
-struct Envelope {
+struct RpcFields {
     jsonrpc: Option<String>,
     id: Option<RequestId>,
     method: Option<String>,
@@ -32,8 +32,8 @@ struct Envelope {
     error: Option<Box<RawValue>>,
 }
 
-impl Message {
-    /// `None` for the banners and logs that agents and their wrappers print among their messages.
+impl RpcMessage {
+    /// Returns `None` for the banners and logs that agents and their wrappers print among their messages.
     pub fn decode(line: &[u8]) -> Result<Option<Self>, String> {
         let line = String::from_utf8_lossy(line);
         let line = line.trim_start_matches('\u{feff}').trim();
@@ -43,30 +43,32 @@ impl Message {
         if !line.starts_with('{') {
             return if line.ends_with('}') { Err("other text stands before it on its line".into()) } else { Ok(None) };
         }
-        let envelope: Envelope =
+        let fields: RpcFields =
             serde_json::from_str(&without_lone_surrogates(line)).map_err(|error| error.to_string())?;
-        if envelope.jsonrpc.is_none() {
+        if fields.jsonrpc.is_none() {
             return Ok(None);
         }
-        let params = Json(envelope.params);
-        Ok(Some(match (envelope.id, envelope.method, envelope.error) {
+        let params = RawJson(fields.params);
+        let message = match (fields.id, fields.method, fields.error) {
             (Some(id), Some(method), _) => Self::Request { id, method, params },
             (None, Some(method), _) => Self::Notification { method, params },
-            (Some(id), None, None) => Self::Response { id, result: Ok(Json(envelope.result)) },
+            (Some(id), None, None) => Self::Response { id, result: Ok(RawJson(fields.result)) },
             (id, None, Some(error)) => {
-                Self::Response { id: id.unwrap_or(RequestId::Null), result: Err(Json(Some(error)).decode()?) }
+                let error = RawJson(Some(error)).decode()?;
+                Self::Response { id: id.unwrap_or(RequestId::Null), result: Err(error) }
             }
             (None, None, None) => return Err("it has neither a method nor an id".into()),
-        }))
+        };
+        Ok(Some(message))
     }
 }
 
-impl Json {
+impl RawJson {
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
         decode(self.text())
     }
 
-    /// For a type that skips most of it.
+    /// Decodes into a type that skips most of the JSON, and so needs no bound on the number of values.
     pub fn pick<T: DeserializeOwned>(&self) -> Result<T, String> {
         serde_json::from_str(self.text()).map_err(|error| error.to_string())
     }
@@ -77,7 +79,7 @@ impl Json {
 }
 
 /// What an agent says of its session, as far as we use it.
-pub(super) enum Update {
+pub(crate) enum SessionUpdate {
     Text(ContentChunk),
     Thought(ContentChunk),
     /// A new call has the same fields as a change to one.
@@ -88,11 +90,11 @@ pub(super) enum Update {
     Notice(Notice),
 }
 
-impl Update {
-    /// From the parameters of `session/update`.
-    pub fn decode(params: &Json) -> Result<Option<Self>, String> {
+impl SessionUpdate {
+    /// Reads the parameters of `session/update`. Returns `None` for a kind of update that we do not use.
+    pub fn decode(params: &RawJson) -> Result<Option<Self>, String> {
         #[derive(Deserialize)]
-        struct Params {
+        struct UpdateParams {
             update: Box<RawValue>,
         }
         #[derive(Deserialize)]
@@ -100,7 +102,7 @@ impl Update {
             #[serde(rename = "sessionUpdate")]
             kind: String,
         }
-        let update = Json(Some(params.pick::<Params>()?.update));
+        let update = RawJson(Some(params.pick::<UpdateParams>()?.update));
         Ok(Some(match &*update.pick::<Tagged>()?.kind {
             "agent_message_chunk" => Self::Text(update.decode()?),
             "agent_thought_chunk" => Self::Thought(update.decode()?),
@@ -127,7 +129,9 @@ fn count_values(json: &str) -> usize {
     let mut bytes = json.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\\' => drop(bytes.next()),
+            b'\\' => {
+                let _escaped = bytes.next();
+            }
             b'"' => is_in_string = !is_in_string,
             b',' | b'[' | b'{' if !is_in_string => count += 1,
             _ => {}
@@ -139,21 +143,25 @@ fn count_values(json: &str) -> usize {
 /// JavaScript writes half an emoji as `\ud83d` when it cuts a string. No text can hold that, so it becomes U+FFFD.
 fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     const ESCAPE_BYTES: usize = 6;
-    let unit_at = |at: usize| {
-        let digits = json.get(at..at + ESCAPE_BYTES)?.strip_prefix("\\u")?;
+    let code_unit_at = |offset: usize| {
+        let digits = json.get(offset..offset + ESCAPE_BYTES)?.strip_prefix("\\u")?;
         u16::from_str_radix(digits, 16).ok()
+    };
+    let next_backslash = |from: usize| {
+        let distance = json.as_bytes().get(from..)?.iter().position(|&byte| byte == b'\\')?;
+        Some(from + distance)
     };
     let mut mended = Cow::Borrowed(json);
     let mut from = 0;
-    while let Some(found) = json.as_bytes().get(from..).and_then(|rest| rest.iter().position(|&byte| byte == b'\\')) {
-        let at = from + found;
-        from = match (unit_at(at), unit_at(at + ESCAPE_BYTES)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 2 * ESCAPE_BYTES,
+    while let Some(escape) = next_backslash(from) {
+        from = match (code_unit_at(escape), code_unit_at(escape + ESCAPE_BYTES)) {
+            // A high surrogate and a low one make a whole character.
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => escape + 2 * ESCAPE_BYTES,
             (Some(0xD800..=0xDFFF), _) => {
-                mended.to_mut().replace_range(at..at + ESCAPE_BYTES, "\\ufffd");
-                at + ESCAPE_BYTES
+                mended.to_mut().replace_range(escape..escape + ESCAPE_BYTES, "\\ufffd");
+                escape + ESCAPE_BYTES
             }
-            _ => at + 2,
+            _ => escape + 2,
         };
     }
     mended

@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp, ToSpan, civil::Time};
 
-/// A clock's time that is this little past is today's, and the limit is about to end.
+/// A time of day that passed less than this long ago is taken for today's, so the limit is about to end.
 const JUST_PAST: SignedDuration = SignedDuration::from_hours(1);
 
-/// For `try again in 2 hours 5 minutes` and `resets 4pm (Europe/Berlin)`. A time with no zone could be hours off, so it
-/// counts as not named.
-pub(super) fn named_in(message: &str, now: Timestamp) -> Option<Duration> {
+/// Reads how long a limit lasts from words such as `try again in 2 hours 5 minutes` or `resets 4pm (Europe/Berlin)`. A
+/// time of day with no zone could be hours off, so it is not used.
+pub(crate) fn named_in(message: &str, now: Timestamp) -> Option<Duration> {
     let words = message.to_lowercase();
-    let after = |phrases: &[&str]| phrases.iter().find_map(|phrase| Some(words.split_once(phrase)?.1));
+    let after = |phrases: &[&str]| phrases.iter().find_map(|phrase| words.split_once(phrase)).map(|(_, rest)| rest);
     if let Some(rest) = after(&["again in ", "retry in ", "retry after ", "resets in ", "reset in ", "reset after "]) {
         return length_of_time(rest);
     }
     time_of_day(after(&["resets at ", "reset at ", "resets "])?, now)
 }
 
-/// The longest start of the text that is one.
+/// Reads the longest start of the text that is a length of time.
 fn length_of_time(text: &str) -> Option<Duration> {
     let words: Vec<&str> = text.split_whitespace().take(8).filter(|word| *word != "and").collect();
     (1..=words.len()).rev().find_map(|count| {
@@ -27,11 +27,13 @@ fn length_of_time(text: &str) -> Option<Duration> {
     })
 }
 
+/// Reads a text such as `4pm (europe/berlin)`, and returns how long it is until then.
 fn time_of_day(text: &str, now: Timestamp) -> Option<Duration> {
     let (clock, rest) = text.split_once('(')?;
     let clock = clock.replace(' ', "");
     let time = ["%I:%M%p", "%I%p", "%H:%M"].iter().find_map(|format| Time::strptime(format, &clock).ok())?;
-    let now = now.in_tz(rest.split_once(')')?.0).ok()?;
+    let (zone, _) = rest.split_once(')')?;
+    let now = now.in_tz(zone).ok()?;
     let today = now.with().time(time).build().ok()?;
     if today > now {
         now.duration_until(&today).try_into().ok()

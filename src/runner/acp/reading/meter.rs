@@ -2,10 +2,11 @@
 
 use agent_client_protocol_schema::v1::Usage as Counts;
 
-use super::{preset::Product, reply::Reply};
+use super::{super::preset::Product, reply::AgentReply};
 use crate::{Prices, Usage};
 
-pub(super) struct Meter<'a> {
+/// Turns the counts and the running total of cost that an agent reports into the usage of each prompt.
+pub(crate) struct Meter<'a> {
     pub product: Product,
     pub prices: &'a Prices,
     /// The name under which `prices` has this agent's model.
@@ -15,10 +16,11 @@ pub(super) struct Meter<'a> {
 }
 
 impl Meter<'_> {
-    pub fn read(&mut self, counts: Option<&Counts>, reply: &Reply) -> Usage {
+    pub fn read(&mut self, counts: Option<&Counts>, reply: &AgentReply) -> Usage {
         let usage = match counts {
             Some(counts) => {
-                self.prices.apply(self.priced_as, self.tokens(counts), counts.cached_write_tokens.unwrap_or(0))
+                let written_to_cache = counts.cached_write_tokens.unwrap_or(0);
+                self.prices.apply(self.priced_as, self.tokens(counts), written_to_cache)
             }
             // A prompt that ends in an error has no counts, and a budget must still see its calls.
             None if self.product.needs_a_price() && reply.has_called_a_tool() && reply.tokens_seen > 0 => {
@@ -37,12 +39,12 @@ impl Meter<'_> {
     fn tokens(&self, counts: &Counts) -> Usage {
         let read = counts.cached_read_tokens.unwrap_or(0);
         if self.product == Product::Gemini {
-            // Its input has what was cached, and its output and its total lack its thinking.
+            // Gemini's count of input includes what was cached. Its output and its total leave its thinking out.
             let output = counts.output_tokens.saturating_add(counts.thought_tokens.unwrap_or(0));
             return Usage::call(counts.input_tokens, output).cached(read);
         }
         let input = counts.input_tokens.saturating_add(read).saturating_add(counts.cached_write_tokens.unwrap_or(0));
-        // OpenCode has its thinking only in the total.
+        // OpenCode counts its thinking only in the total.
         let output = counts.output_tokens.max(counts.total_tokens.saturating_sub(input));
         Usage::call(input, output).cached(read)
     }
