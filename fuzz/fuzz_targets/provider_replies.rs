@@ -6,39 +6,32 @@
 
 #[path = "../../src/runner/model/dialect/mod.rs"]
 mod dialect;
-#[path = "../../src/runner/model/failure.rs"]
+#[path = "../../src/runner/model/client/failure.rs"]
 mod failure;
+#[path = "../../src/runner/model/reply.rs"]
+mod reply;
 
-/// What the wire formats use of a conversation.
-mod transcript {
-    pub struct ModelReply {
-        pub text: String,
-        pub calls: Vec<Call>,
-    }
-
-    pub struct Call {
-        pub id: String,
-        pub name: String,
-        pub arguments: String,
-        pub signatures: Option<Vec<String>>,
-    }
-}
-
-use dialect::{Dialect, Reading, Said};
+use dialect::{Dialect, ModelResponse, RequestMessage};
+use reply::ModelReply;
 use serde_json::{Value, json};
-use subagents::TurnError;
+use subagents::{TurnError, TurnId};
 
 fn send_back(dialect: Dialect, body: &Value) {
-    let Reading { text, calls, native, .. } = dialect.read(body).unwrap();
-    let reply = transcript::ModelReply { text, calls };
-    let model = |native| Said::Model { reply: &reply, native, results: vec!["done"; reply.calls.len()] };
-    let said = vec![Said::User("task".into()), model(native), Said::User("more".into()), model(None)];
-    dialect.conversation(Some("system"), said, true);
+    let ModelResponse { text, calls, native, .. } = dialect.read(body).unwrap();
+    let turn: TurnId = serde_json::from_value(json!(1)).unwrap();
+    let reply = ModelReply { turn, text, calls, cut: false, native: None };
+    let model = |native| RequestMessage::Model { reply: &reply, native, results: vec!["done"; reply.calls.len()] };
+    let user = |text: &str| RequestMessage::User(text.into());
+    let messages = vec![user("task"), model(native), user("more"), model(None)];
+    let caches = true;
+    dialect.conversation(Some("system"), messages, caches);
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let frames: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap_or_default()).collect();
-    frames.iter().for_each(|frame| drop(failure::Failure::inside(frame)));
+    for frame in &frames {
+        let _ = failure::RequestFailure::inside(frame);
+    }
     for dialect in [Dialect::Chat, Dialect::Responses, Dialect::Anthropic, Dialect::Gemini] {
         let mut body = json!({});
         for frame in &frames {

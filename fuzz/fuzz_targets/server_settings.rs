@@ -4,7 +4,7 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../src/runner/model/mcp/config.rs"]
+#[path = "../../src/runner/model/tools/mcp/config.rs"]
 mod config;
 #[path = "../../src/store/postgres/url.rs"]
 mod url;

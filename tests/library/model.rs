@@ -51,7 +51,8 @@ async fn the_manager_set() {
         }
     })
     .await;
-    let (_, lead) = run(runner(&server).price("scripted", 10.0, 100.0), lead(ToolSet::Manager)).await;
+    let (_, lead) =
+        run(runner(&server).prices(Prices::new().price("scripted", 10.0, 100.0)), lead(ToolSet::Manager)).await;
     assert_eq!(lead.output(), Some(r#"["TWO","closed","[MESSAGE FROM YOUR PARENT] THREE"]"#));
     assert_eq!((lead.usage().calls(), lead.usage().tokens(), lead.usage().cost_usd()), (6, 660, 0.012));
     let first_of_a_child = server.requests().into_iter().find(|request| request.system() == "helper").unwrap();
@@ -264,7 +265,9 @@ async fn a_real_model_delegates_and_uses_the_answer() {
         .max_steps(5);
     let rig = Rig::of(runner, [lead], Root::new("test")).await;
     let lead = rig.delegate(Spawn::new("lead", "What is the password of the day?")).await.unwrap();
-    rig.history().await.iter().for_each(|record| println!("{} {}", record.agent().short(), json!(record.event())));
+    for record in rig.history().await {
+        println!("{} {}", record.agent().short(), json!(record.event()));
+    }
     says(lead.output().unwrap_or_default().to_lowercase(), &["marzipan"]);
 }
 

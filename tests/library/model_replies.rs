@@ -99,7 +99,8 @@ async fn cached_tokens_have_their_own_price_and_no_usage_has_none() {
         _ => reply(Value::Null),
     })
     .await;
-    let priced = runner(&server).price("scripted", 10.0, 100.0).cache_price("scripted", 1.0, 10.0);
+    let priced =
+        runner(&server).prices(Prices::new().price("scripted", 10.0, 100.0).cache_price("scripted", 1.0, Some(10.0)));
     let usage = run(priced.clone(), spec("a").instructions("cached")).await.1.usage();
     assert_eq!((usage.cached_tokens(), usage.cost_usd()), (900, 0.0029));
     assert_eq!(run(priced, spec("a")).await.1.usage(), Usage::unknown());

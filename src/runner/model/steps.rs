@@ -4,14 +4,17 @@ use futures_util::future::try_join_all;
 use serde_json::Value;
 
 use super::{
-    ModelRunner,
-    calls::Calls,
-    client::{BYTES_PER_TOKEN, Client, Completion},
-    cut_input::{self, OllamaContext},
-    dialect::{Reading, Said, Stop},
-    request::Prompt,
-    shorten::{self, Step},
-    transcript::{CallState, Entry, ModelReply, Native, Transcript},
+    client::{Completion, ModelClient, Prompt},
+    context::{
+        cut_input,
+        shorten::{self, Shortening},
+        size::{ContextSize, bytes_that_were_too_many},
+    },
+    dialect::{ModelResponse, RequestMessage, StopCause},
+    reply::{ModelReply, Native},
+    settings::ModelSettings,
+    tools::AgentTools,
+    transcript::{Exchange, ModelEntry, Transcript},
 };
 use crate::{
     Message, Result, Source, StopReason, Turn, TurnError, TurnResult, Usage,
@@ -20,26 +23,22 @@ use crate::{
 
 const DEFAULT_MAX_STEPS: u32 = 50;
 /// How often the model is asked to mend a result that does not fit its schema.
-const CORRECTIONS: usize = 2;
-/// How often one call is made again with less. Each takes at least a quarter off.
-const SHORTENINGS: usize = 24;
-/// Of the context. The rest is for the reply.
-const SHARE_OF_REQUEST: f64 = 0.8;
-/// Of what a server has cut an input to. It may have kept only half of its context.
-const BYTES_PER_KEPT_TOKEN: usize = 6;
+const MAX_CORRECTIONS: usize = 2;
+/// How often one call is made again with less. Each time takes at least a quarter off.
+const MAX_SHORTENINGS: usize = 24;
 const WRITE_IT_AGAIN: &str =
     "Your reply was cut off at the token limit, and nobody has read it. Write the whole of it again, more briefly.";
 
-pub(super) async fn run(runner: &ModelRunner, turn: &Turn) -> TurnResult {
-    let client = Client::new(runner, turn).await?;
-    let mut steps = Steps {
-        runner,
+pub(super) async fn run(settings: &ModelSettings, turn: &Turn) -> TurnResult {
+    let client = ModelClient::new(settings, turn).await?;
+    let context = ContextSize::new(settings, &client.route);
+    let mut steps = ModelLoop {
+        http: &settings.http,
         turn,
-        ollama_context: OllamaContext::of(&client.route),
         client,
-        calls: Calls::new(runner, turn),
+        tools: AgentTools::new(&settings.tools, turn),
         transcript: Transcript::load(turn).await?,
-        bytes_per_token: BYTES_PER_TOKEN,
+        context,
     };
     steps.hear(vec![turn.message().clone()]).await?;
     steps.note_retry().await?;
@@ -47,7 +46,8 @@ pub(super) async fn run(runner: &ModelRunner, turn: &Turn) -> TurnResult {
         if let Some(output) = steps.conclusion().await? {
             return Ok(output);
         }
-        if !steps.run_calls().await? {
+        steps.run_calls().await?;
+        if steps.waits_for_approval() {
             return Ok("Waiting for a person to approve a tool call.".into());
         }
         steps.hear(turn.take_messages().await?).await?;
@@ -55,17 +55,22 @@ pub(super) async fn run(runner: &ModelRunner, turn: &Turn) -> TurnResult {
     }
 }
 
-struct Steps<'a> {
-    runner: &'a ModelRunner,
+struct ModelLoop<'a> {
+    http: &'a reqwest::Client,
     turn: &'a Turn,
-    client: Client<'a>,
-    calls: Calls<'a>,
+    client: ModelClient<'a>,
+    tools: AgentTools<'a>,
     transcript: Transcript,
-    bytes_per_token: f64,
-    ollama_context: OllamaContext,
+    context: ContextSize,
 }
 
-impl<'a> Steps<'a> {
+/// A request that was too large for the model.
+struct Overflow {
+    request_bytes: usize,
+    cause: String,
+}
+
+impl<'a> ModelLoop<'a> {
     /// A retry starts the turn's counts anew, and moves past a reply that would only fail it again.
     async fn note_retry(&mut self) -> Result<()> {
         let times = self.turn.times_retried();
@@ -79,10 +84,10 @@ impl<'a> Steps<'a> {
         } else {
             None
         };
-        self.transcript.add(self.turn, Entry::Retried { turn: self.turn.id(), times, text }).await
+        self.transcript.add(self.turn, ModelEntry::Retried { turn: self.turn.id(), times, text }).await
     }
 
-    /// The end of this run, if the last word is a reply with no call.
+    /// The output of this run, if the conversation ends in a reply that can stand. `None` means that the loop goes on.
     async fn conclusion(&mut self) -> Result<Option<String>, TurnError> {
         let Some(ModelReply { text, cut, .. }) = self.transcript.last_word() else { return Ok(None) };
         if *cut {
@@ -96,42 +101,46 @@ impl<'a> Steps<'a> {
         if misfit.is_none() && !is_empty {
             return Ok(Some(result.into()));
         }
-        // It waits for its children, so this is not its result yet.
+        // The agent waits for its children, so this reply is not its result yet.
         if self.turn.will_wake().await? {
             return Ok(Some(text.clone()));
         }
         let Some(misfit) = misfit else {
-            // It said nothing while it waited for children, and they are gone.
+            // The model said nothing while it waited for children, and they are gone.
             return Ok(None);
         };
-        if self.transcript.turn.corrections >= CORRECTIONS {
+        if self.transcript.turn.corrections >= MAX_CORRECTIONS {
             return Err(misfit.partial_output(text));
         }
         let remedy =
             if self.schema().is_some() { "Reply with the JSON alone." } else { "Give your result to `finish`." };
-        self.transcript.add(self.turn, Entry::Correction { text: format!("Error: {misfit}\n{remedy}") }).await?;
+        self.transcript.add(self.turn, ModelEntry::Correction { text: format!("Error: {misfit}\n{remedy}") }).await?;
         Ok(None)
     }
 
-    /// The schema of the last reply. An agent that has the `finish` tool gives its result to that.
+    /// The schema that the last reply must fit. An agent that has the `finish` tool gives its result to that tool
+    /// instead.
     fn schema(&self) -> Option<&'a Value> {
-        self.turn.spec().get_result_schema().filter(|_| !self.calls.toolbox.contains("finish"))
+        if self.tools.toolbox.contains("finish") { None } else { self.turn.spec().get_result_schema() }
     }
 
+    /// Adds the messages to the conversation, except those that an earlier attempt has added.
     async fn hear(&mut self, mut messages: Vec<Message>) -> Result<()> {
         messages.retain(|message| !self.transcript.has_heard(message.id()));
-        let entries: Vec<Entry> = messages.iter().map(|message| self.entry_for(message)).collect();
+        let entries: Vec<ModelEntry> = messages.iter().map(|message| self.entry_for(message)).collect();
         try_join_all(entries.iter().map(|entry| self.turn.transcribe(entry))).await?;
-        entries.into_iter().for_each(|entry| self.transcript.apply(entry));
+        for entry in entries {
+            self.transcript.apply(entry);
+        }
         Ok(())
     }
 
-    fn entry_for(&self, message: &Message) -> Entry {
+    fn entry_for(&self, message: &Message) -> ModelEntry {
         let id = message.id();
         let text = message.text();
         let text = match message.source() {
             Source::Answer(ask) if self.transcript.call_of(ask).is_some() => {
-                return Entry::ToolAnswered { id, ask, allowed: text == "true" };
+                return ModelEntry::ToolAnswered { id, ask, allowed: text == "true" };
             }
             Source::Answer(ask) => format!("[a person answers question {ask}] {text}"),
             Source::Task | Source::Person => text.into(),
@@ -139,12 +148,12 @@ impl<'a> Steps<'a> {
             Source::Child(child) => self.bounded(format!("[agent {child} says] {text}")),
             _ => self.bounded(text.into()),
         };
-        Entry::ModelInput { id, text, turn: Some(self.turn.id()) }
+        ModelEntry::ModelInput { id, text, turn: Some(self.turn.id()) }
     }
 
-    /// A child must not be able to flood its parent's context.
+    /// Cuts a text to the size of a tool's result. A child must not be able to flood its parent's context.
     fn bounded(&self, text: String) -> String {
-        let toolbox = &self.calls.toolbox;
+        let toolbox = &self.tools.toolbox;
         if text.len() <= toolbox.max_result_bytes() {
             return text;
         }
@@ -163,65 +172,60 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// One reply of the model.
+    /// Gets one reply of the model. While the request proves too large, the conversation is shortened and sent again.
     async fn step(&mut self) -> Result<(), TurnError> {
-        let most = self.turn.spec().get_max_steps().unwrap_or(DEFAULT_MAX_STEPS);
-        if self.transcript.turn.steps - self.transcript.turn.steps_before_retry >= most as usize {
-            let error = format!("the turn reached its cap of {most} model calls; send it more input to let it go on");
-            return Err(TurnError::new(error).stop_reason(StopReason::MaxSteps));
-        }
+        self.check_step_cap()?;
         let system = self.instructions();
-        let tools = self.calls.tools();
+        let tools = self.tools.list();
         let reader = self.reader();
         let prompt = Prompt { system: &system, tools: &tools, schema: self.schema(), is_shown: true };
-        let fixed = system.len() + serde_json::to_string(&tools)?.len();
+        let fixed_bytes = system.len() + serde_json::to_string(&tools)?.len();
 
-        let mut refusal: Option<(usize, String)> = None;
-        for _ in 0..SHORTENINGS {
-            self.learn_context(fixed + self.transcript.bytes()).await;
-            self.shorten(fixed).await?;
-            let bytes = fixed + self.transcript.bytes();
-            if refusal.as_ref().is_some_and(|(refused, _)| bytes >= *refused) {
+        let mut overflow: Option<Overflow> = None;
+        for _ in 0..MAX_SHORTENINGS {
+            self.learn_context(fixed_bytes + self.transcript.bytes()).await;
+            self.shorten(fixed_bytes).await?;
+            let request_bytes = fixed_bytes + self.transcript.bytes();
+            if overflow.as_ref().is_some_and(|overflow| request_bytes >= overflow.request_bytes) {
                 break;
             }
-            match self.client.complete(prompt, || self.transcript.said(&reader)).await? {
-                Completion::Reply(reading, usage) => {
+            match self.client.complete(prompt, || self.transcript.messages(&reader)).await? {
+                Completion::Reply(response, usage) => {
                     let counted = usage.input_tokens();
-                    self.learn_context(bytes).await;
-                    if self.was_cut(&system, bytes, counted) {
-                        self.turn.record_usage(usage).await?;
-                        self.note_overflow(bytes_that_were_too_many(bytes, counted)).await?;
-                        refusal = Some((bytes, self.describe_cut(bytes, counted)));
-                        continue;
+                    self.learn_context(request_bytes).await;
+                    if !self.context.was_cut(&self.transcript, &system, request_bytes, counted) {
+                        self.context.note_count(request_bytes, counted);
+                        return self.record(*response, usage).await;
                     }
-                    if counted > 0 {
-                        self.bytes_per_token = (bytes as f64 / counted as f64).clamp(1.0, 4.0);
-                    }
-                    return self.record(*reading, usage).await;
+                    self.turn.record_usage(usage).await?;
+                    self.note_overflow(bytes_that_were_too_many(request_bytes, counted)).await?;
+                    overflow = Some(Overflow { request_bytes, cause: self.describe_cut(request_bytes, counted) });
                 }
-                Completion::StaleReasoning => self.transcript.add(self.turn, Entry::ReasoningDropped).await?,
+                Completion::StaleReasoning => self.transcript.add(self.turn, ModelEntry::ReasoningDropped).await?,
                 Completion::ContextFull(cause) => {
-                    self.note_overflow(bytes).await?;
-                    refusal = Some((bytes, cause));
+                    self.note_overflow(request_bytes).await?;
+                    overflow = Some(Overflow { request_bytes, cause });
                 }
             }
         }
-        let cause = refusal.map(|(_, cause)| cause).unwrap_or_default();
+        let cause = overflow.map(|overflow| overflow.cause).unwrap_or_default();
         Err(TurnError::new(format!(
             "{cause}; its instructions, tools and newest input alone pass the model's context, so send less"
         )))
     }
 
-    async fn learn_context(&mut self, bytes: usize) {
-        self.ollama_context.learn(&self.runner.http, &self.client.route, bytes).await;
+    fn check_step_cap(&self) -> Result<(), TurnError> {
+        let most = self.turn.spec().get_max_steps().unwrap_or(DEFAULT_MAX_STEPS);
+        let steps_since_retry = self.transcript.turn.steps - self.transcript.turn.steps_before_retry;
+        if steps_since_retry >= most as usize {
+            let error = format!("the turn reached its cap of {most} model calls; send it more input to let it go on");
+            return Err(TurnError::new(error).stop_reason(StopReason::MaxSteps));
+        }
+        Ok(())
     }
 
-    /// Whether the server read only a part of the conversation, in which it `counted` so many tokens.
-    fn was_cut(&self, system: &str, bytes: usize, counted: u64) -> bool {
-        let said = self.transcript.said("");
-        let estimated = (bytes as f64 / self.bytes_per_token) as u64;
-        self.ollama_context.has_cut(counted, estimated, said.len() == 1)
-            || cut_input::is_more_than(said.iter().flat_map(Said::texts).chain([system]), counted)
+    async fn learn_context(&mut self, bytes: usize) {
+        self.context.ask_server(self.http, &self.client.route, bytes).await;
     }
 
     fn describe_cut(&self, bytes: usize, counted: u64) -> String {
@@ -232,120 +236,122 @@ impl<'a> Steps<'a> {
         )
     }
 
-    /// Whose reasoning this model can be sent.
+    /// Names this model and its wire format. The model is sent only the reasoning that was stored under this name.
     fn reader(&self) -> String {
         format!("{:?} {}", self.client.route.dialect, self.client.route.name)
     }
 
-    async fn record(&mut self, reading: Reading, usage: Usage) -> Result<(), TurnError> {
+    async fn record(&mut self, response: ModelResponse, usage: Usage) -> Result<(), TurnError> {
         let turn = self.turn;
-        let cut = reading.stop == Stop::Cut;
-        let native = reading.native.map(|native| Native { from: self.reader(), json: native.to_string() });
-        let mut reply = ModelReply { turn: turn.id(), text: reading.text, calls: reading.calls, cut, native };
+        let cut = response.stop == StopCause::Cut;
+        let native = response.native.map(|native| Native { from: self.reader(), json: native.to_string() });
+        let mut reply = ModelReply { turn: turn.id(), text: response.text, calls: response.calls, cut, native };
         if cut {
-            // Its calls may be incomplete, so none is run.
-            (reply.calls, reply.native) = (Vec::new(), None);
+            // The calls of a cut reply may be incomplete, so none is run.
+            reply.calls.clear();
+            reply.native = None;
         }
-        for (place, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-            // Mistral's templates take nine letters or digits, and nothing else.
-            call.id = format!(
-                "{:0>3.3}{:04x}{:02x}",
-                turn.id().to_string(),
-                self.transcript.turn.steps % 0x1_0000,
-                place % 0x100
-            );
+        for (index, call) in reply.calls.iter_mut().enumerate() {
+            if call.id.is_empty() {
+                call.id = self.new_call_id(index);
+            }
         }
         // A model that waits for its children may well say nothing.
-        if reply.text.trim().is_empty() && reply.calls.is_empty() && !cut && !turn.will_wake().await? {
+        if reply.is_empty() && !cut && !turn.will_wake().await? {
             turn.record_usage(usage).await?;
             return Err(TurnError::transient("the model's reply was empty; send the agent more input to try again"));
         }
-        let aside = Some(reply.text.clone()).filter(|text| !text.trim().is_empty() && !reply.calls.is_empty());
-        tokio::try_join!(turn.record_usage(usage), self.transcript.add(turn, Entry::ModelReply(reply)))?;
-        if let Some(text) = aside {
-            // The transcript has it, so a parent whose inbox is full only misses a remark.
+        let has_text_beside_calls = !reply.text.trim().is_empty() && !reply.calls.is_empty();
+        let remark = has_text_beside_calls.then(|| reply.text.clone());
+        tokio::try_join!(turn.record_usage(usage), self.transcript.add(turn, ModelEntry::ModelReply(reply)))?;
+        if let Some(text) = remark {
+            // The transcript has the text, so a parent whose inbox is full only misses a remark.
             let _ = turn.say(text).await;
         }
         Ok(())
     }
 
-    /// The most bytes of a request, if the model's context is known or has been met.
-    fn room(&self) -> Option<usize> {
-        let route = &self.client.route;
-        let contexts = &self.runner.contexts;
-        let given = contexts.get(&route.model).or(contexts.get(&route.name)).copied();
-        let tokens = given.into_iter().chain(self.ollama_context.tokens()).min();
-        let known = tokens.map(|tokens| (tokens as f64 * SHARE_OF_REQUEST * self.bytes_per_token) as usize);
-        let met = self.transcript.overflow_of(&route.model).map(|bytes| bytes / 4 * 3);
-        known.into_iter().chain(met).min()
+    /// An id for a call to which the server gave none. Mistral's templates take nine letters or digits, and nothing
+    /// else.
+    fn new_call_id(&self, index: usize) -> String {
+        let turn = self.turn.id().to_string();
+        let step = self.transcript.turn.steps % 0x1_0000;
+        format!("{turn:0>3.3}{step:04x}{:02x}", index % 0x100)
+    }
+
+    fn max_request_bytes(&self) -> Option<usize> {
+        self.context.max_request_bytes(self.transcript.overflow_of(&self.client.route.model))
     }
 
     async fn note_overflow(&mut self, bytes: usize) -> Result<()> {
-        self.transcript.add(self.turn, Entry::Overflowed { model: self.client.route.model.clone(), bytes }).await
+        self.transcript.add(self.turn, ModelEntry::Overflowed { model: self.client.route.model.clone(), bytes }).await
     }
 
-    /// Makes the conversation fit beside `fixed` bytes of instructions and tools, as far as that can be done.
-    async fn shorten(&mut self, fixed: usize) -> Result<(), TurnError> {
-        if self.room().is_none_or(|room| fixed + self.transcript.bytes() <= room) {
+    /// Makes the conversation fit beside the `fixed_bytes` of instructions and tools, as far as that can be done.
+    async fn shorten(&mut self, fixed_bytes: usize) -> Result<(), TurnError> {
+        if self.max_request_bytes().is_none_or(|most| fixed_bytes + self.transcript.bytes() <= most) {
             return Ok(());
         }
-        for _ in 0..SHORTENINGS {
-            let whole = self.room().unwrap_or_default();
-            let room = whole.saturating_sub(fixed).max(whole / 4);
+        for _ in 0..MAX_SHORTENINGS {
+            // A summary that is refused lowers this bound.
+            let request_room = self.max_request_bytes().unwrap_or_default();
+            let room = request_room.saturating_sub(fixed_bytes).max(request_room / 4);
             match shorten::next_step(&self.transcript, room) {
-                Some(Step::Record(entry)) => self.transcript.add(self.turn, entry).await?,
-                Some(Step::Summarise(items)) => self.summarise(items, whole, room).await?,
+                Some(Shortening::Record(entry)) => self.transcript.add(self.turn, entry).await?,
+                Some(Shortening::Summarise(items)) => self.summarise(items, request_room, room).await?,
                 None => break,
             }
-            if self.transcript.bytes() <= room / 4 * 3 {
+            if self.transcript.bytes() <= shorten::short_enough(room) {
                 break;
             }
         }
         Ok(())
     }
 
-    /// If that does not fit either, it only learns so.
-    async fn summarise(&mut self, items: usize, whole: usize, room: usize) -> Result<(), TurnError> {
-        let text = shorten::to_summarise(&self.transcript.items[..items], whole / 3 * 2);
+    /// Replaces the first `items` by the model's summary of them. If the request for that summary is too large as well,
+    /// only the overflow is recorded.
+    async fn summarise(&mut self, items: usize, request_room: usize, room: usize) -> Result<(), TurnError> {
+        let text = shorten::to_summarise(&self.transcript.items[..items], request_room / 3 * 2);
         let prompt = Prompt { system: shorten::SUMMARY_INSTRUCTIONS, tools: &[], schema: None, is_shown: false };
-        match self.client.complete(prompt, || vec![Said::User(text.clone())]).await? {
-            Completion::Reply(_, usage) if cut_input::is_more_than([&*text].into_iter(), usage.input_tokens()) => {
+        match self.client.complete(prompt, || vec![RequestMessage::User(text.clone())]).await? {
+            Completion::Reply(_, usage) if cut_input::is_more_than([text.as_str()], usage.input_tokens()) => {
                 self.turn.record_usage(usage).await?;
                 self.note_overflow(bytes_that_were_too_many(text.len(), usage.input_tokens())).await?;
             }
-            Completion::Reply(reading, usage) if reading.text.trim().is_empty() => {
+            Completion::Reply(response, usage) if response.text.trim().is_empty() => {
                 self.turn.record_usage(usage).await?;
                 return Err(TurnError::transient("the model's summary of its long conversation was empty"));
             }
-            Completion::Reply(reading, usage) => {
-                let entry = shorten::summarised(&self.transcript, items, &reading.text, room);
+            Completion::Reply(response, usage) => {
+                let entry = shorten::summarised(&self.transcript, items, &response.text, room);
                 tokio::try_join!(self.turn.record_usage(usage), self.transcript.add(self.turn, entry))?;
             }
-            _ => self.note_overflow(prompt.system.len() + text.len()).await?,
+            Completion::ContextFull(_) | Completion::StaleReasoning => {
+                self.note_overflow(prompt.system.len() + text.len()).await?;
+            }
         }
         Ok(())
     }
 
-    /// Runs the calls of this turn's latest reply that have no result. False if some wait for a person.
-    async fn run_calls(&mut self) -> Result<bool> {
-        let turn = self.turn;
-        let is_asked = |state: &CallState| matches!(state, CallState::Asked(_));
-        if self.transcript.latest().is_some_and(|exchange| exchange.states.iter().any(is_asked)) {
-            self.hear(turn.take_messages().await?).await?;
+    /// Runs the calls of this turn's latest reply that have no result, and that wait for nobody.
+    async fn run_calls(&mut self) -> Result<()> {
+        if self.transcript.latest().is_some_and(Exchange::waits_for_approval) {
+            // The person's answers come as messages.
+            self.hear(self.turn.take_messages().await?).await?;
         }
-        let Some(exchange) = self.transcript.latest().filter(|exchange| exchange.reply.turn == turn.id()) else {
-            return Ok(true);
-        };
-        let entries = self.calls.run(self.transcript.turn.steps, exchange).await?;
-        entries.into_iter().for_each(|entry| self.transcript.apply(entry));
-        Ok(!self.transcript.latest().is_some_and(|exchange| exchange.states.iter().any(is_asked)))
+        let Some(exchange) = self.latest_of_this_turn() else { return Ok(()) };
+        let entries = self.tools.run_calls(self.transcript.turn.steps, exchange).await?;
+        for entry in entries {
+            self.transcript.apply(entry);
+        }
+        Ok(())
     }
-}
 
-/// A request that is already too large for a server that cut one of `bytes` down to `counted` tokens.
-fn bytes_that_were_too_many(bytes: usize, counted: u64) -> usize {
-    match usize::try_from(counted) {
-        Ok(0) | Err(_) => bytes,
-        Ok(tokens) => bytes.min(tokens.saturating_mul(BYTES_PER_KEPT_TOKEN)),
+    fn waits_for_approval(&self) -> bool {
+        self.latest_of_this_turn().is_some_and(Exchange::waits_for_approval)
+    }
+
+    fn latest_of_this_turn(&self) -> Option<&Exchange> {
+        self.transcript.latest().filter(|exchange| exchange.reply.turn == self.turn.id())
     }
 }

@@ -1,4 +1,4 @@
-//! A model agent's conversation. The journal has all of it, and memory what the model is still shown.
+//! A model agent's conversation. The journal has all of it, and memory has what the model is still shown.
 //!
 //! The serde names here are the stored format.
 
@@ -6,16 +6,19 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::dialect::Said;
+use super::{
+    dialect::RequestMessage,
+    reply::{ModelCall, ModelReply},
+};
 use crate::{AskId, Result, Turn, TurnId, text::head};
 
-/// A role, an id and the punctuation around a message.
+/// About this much is taken by a role, an id and the punctuation around a message.
 const OVERHEAD_BYTES: usize = 48;
 const NO_RESULT: &str = r#"{"error":"the turn ended before this call returned"}"#;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Entry {
+pub(super) enum ModelEntry {
     /// The inbox message `id`, as the model sees it.
     ModelInput {
         id: u64,
@@ -68,39 +71,8 @@ pub(super) enum Entry {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct ModelReply {
-    pub turn: TurnId,
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub calls: Vec<Call>,
-    /// It stopped at the token limit.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub cut: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub native: Option<Native>,
-}
-
-/// What a provider wants back with a reply: reasoning, signatures, and whatever else it put there.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Native {
-    /// The wire format and the model. No other can read it.
-    pub from: String,
-    /// As text, since it may be nested deeper than a record.
-    pub json: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Call {
-    pub id: String,
-    pub name: String,
-    /// As the model wrote them, which may not be JSON.
-    pub arguments: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signatures: Option<Vec<String>>,
-}
-
-pub(super) enum Item {
+/// A part of the conversation: a text for the model, or a reply of the model with its results.
+pub(super) enum ConversationItem {
     Input(String),
     Exchange(Exchange),
 }
@@ -113,10 +85,13 @@ pub(super) struct Exchange {
 
 #[derive(Clone, PartialEq)]
 pub(super) enum CallState {
+    /// The call has not run, and nobody has been asked about it.
     Open,
+    /// A person has been asked to approve the call.
     Asked(AskId),
     Allowed,
     Refused,
+    /// The call has this result.
     Done(String),
 }
 
@@ -124,20 +99,21 @@ pub(super) enum CallState {
 #[derive(Default)]
 pub(super) struct TurnSoFar {
     id: Option<TurnId>,
-    /// Its first input, which no summary may lose.
+    /// The turn's first input, which no summary may lose.
     pub task: Option<String>,
     pub steps: usize,
-    /// The steps that it had when it was last retried.
+    /// The steps that the turn had when it was last retried.
     pub steps_before_retry: usize,
     pub times_retried: u32,
     pub corrections: usize,
 }
 
-/// It changes only by [`apply`](Self::apply), so a resumed attempt has just what the first had.
+/// A transcript changes only by [`apply`](Self::apply), so a resumed attempt has just what the first attempt had.
 #[derive(Default)]
 pub(super) struct Transcript {
-    pub items: Vec<Item>,
+    pub items: Vec<ConversationItem>,
     pub turn: TurnSoFar,
+    /// The ids of the inbox messages that have an entry.
     heard: HashSet<u64>,
     /// The smallest request that each model has refused.
     overflows: BTreeMap<String, usize>,
@@ -153,56 +129,57 @@ impl Transcript {
         Ok(transcript)
     }
 
-    pub async fn add(&mut self, turn: &Turn, entry: Entry) -> Result<()> {
-        turn.transcribe(&entry).await.map(|()| self.apply(entry))
+    pub async fn add(&mut self, turn: &Turn, entry: ModelEntry) -> Result<()> {
+        turn.transcribe(&entry).await?;
+        self.apply(entry);
+        Ok(())
     }
 
-    /// For an entry that is in the journal already.
-    pub fn apply(&mut self, entry: Entry) {
+    /// Takes in an entry that is in the journal already.
+    pub fn apply(&mut self, entry: ModelEntry) {
         match entry {
-            Entry::ModelInput { id, text, turn } => {
+            ModelEntry::ModelInput { id, text, turn } => {
                 if let Some(turn) = turn {
                     self.enter(turn);
                     self.turn.task.get_or_insert_with(|| text.clone());
                 }
                 self.heard.insert(id);
-                self.items.push(Item::Input(text));
+                self.items.push(ConversationItem::Input(text));
             }
-            Entry::ModelReply(reply) => {
+            ModelEntry::ModelReply(reply) => {
                 self.enter(reply.turn);
                 self.turn.steps += 1;
-                self.items.push(Item::Exchange(Exchange { states: vec![CallState::Open; reply.calls.len()], reply }));
+                self.items.push(ConversationItem::Exchange(Exchange {
+                    states: vec![CallState::Open; reply.calls.len()],
+                    reply,
+                }));
             }
-            Entry::ToolResult { call, text } => self.set_state(Some(call), CallState::Done(text)),
-            Entry::ToolAsked { call, ask } => self.set_state(Some(call), CallState::Asked(ask)),
-            Entry::ToolAnswered { id, ask, allowed } => {
+            ModelEntry::ToolResult { call, text } => self.set_state(call, CallState::Done(text)),
+            ModelEntry::ToolAsked { call, ask } => self.set_state(call, CallState::Asked(ask)),
+            ModelEntry::ToolAnswered { id, ask, allowed } => {
                 self.heard.insert(id);
-                self.set_state(self.call_of(ask), if allowed { CallState::Allowed } else { CallState::Refused });
-            }
-            Entry::Correction { text } => {
-                self.turn.corrections += 1;
-                self.items.push(Item::Input(text));
-            }
-            Entry::Overflowed { model, bytes } => {
-                self.overflows.entry(model).and_modify(|least| *least = bytes.min(*least)).or_insert(bytes);
-            }
-            Entry::Shortened { items, bytes } => {
-                for state in self
-                    .items
-                    .iter_mut()
-                    .take(items)
-                    .filter_map(Item::exchange_mut)
-                    .flat_map(|exchange| &mut exchange.states)
-                {
-                    if let CallState::Done(text) = state {
-                        *text = shortened(text, bytes);
-                    }
+                if let Some(call) = self.call_of(ask) {
+                    self.set_state(call, if allowed { CallState::Allowed } else { CallState::Refused });
                 }
             }
-            Entry::Summarised { items, text } => {
-                drop(self.items.splice(..items.min(self.items.len()), [Item::Input(text)]))
+            ModelEntry::Correction { text } => {
+                self.turn.corrections += 1;
+                self.items.push(ConversationItem::Input(text));
             }
-            Entry::Retried { turn, times, text } => {
+            ModelEntry::Overflowed { model, bytes } => {
+                let smallest = self.overflows.entry(model).or_insert(bytes);
+                *smallest = bytes.min(*smallest);
+            }
+            ModelEntry::Shortened { items, bytes } => {
+                for exchange in self.items.iter_mut().take(items).filter_map(ConversationItem::exchange_mut) {
+                    exchange.shorten_results(bytes);
+                }
+            }
+            ModelEntry::Summarised { items, text } => {
+                let replaced = items.min(self.items.len());
+                self.items.splice(..replaced, [ConversationItem::Input(text)]);
+            }
+            ModelEntry::Retried { turn, times, text } => {
                 self.enter(turn);
                 self.turn.times_retried = times;
                 self.turn.steps_before_retry = self.turn.steps;
@@ -210,31 +187,38 @@ impl Transcript {
                 // The server may have been given a larger context.
                 self.overflows.clear();
                 // The turn's ending closed its asks.
-                let latest = self.items.iter_mut().rev().find_map(Item::exchange_mut);
-                for state in latest.into_iter().flat_map(|exchange| &mut exchange.states) {
-                    if matches!(state, CallState::Asked(_)) {
-                        *state = CallState::Open;
-                    }
+                if let Some(latest) = self.latest_mut() {
+                    latest.forget_asks();
                 }
-                self.items.extend(text.map(Item::Input));
+                if let Some(text) = text {
+                    self.items.push(ConversationItem::Input(text));
+                }
             }
-            Entry::ReasoningDropped => {
-                self.items.iter_mut().filter_map(Item::exchange_mut).for_each(|exchange| exchange.reply.native = None);
+            ModelEntry::ReasoningDropped => {
+                for exchange in self.items.iter_mut().filter_map(ConversationItem::exchange_mut) {
+                    exchange.reply.native = None;
+                }
             }
         }
     }
 
+    /// Starts the counts anew if this is another turn than the latest.
     fn enter(&mut self, turn: TurnId) {
         if self.turn.id != Some(turn) {
             self.turn = TurnSoFar { id: Some(turn), ..TurnSoFar::default() };
         }
     }
 
-    fn set_state(&mut self, call: Option<usize>, state: CallState) {
-        let latest = self.items.iter_mut().rev().find_map(Item::exchange_mut);
-        if let Some(place) = latest.zip(call).and_then(|(exchange, call)| exchange.states.get_mut(call)) {
-            *place = state;
+    fn set_state(&mut self, call: usize, new_state: CallState) {
+        if let Some(latest) = self.latest_mut()
+            && let Some(state) = latest.states.get_mut(call)
+        {
+            *state = new_state;
         }
+    }
+
+    fn latest_mut(&mut self) -> Option<&mut Exchange> {
+        self.items.iter_mut().rev().find_map(ConversationItem::exchange_mut)
     }
 
     pub fn has_heard(&self, message: u64) -> bool {
@@ -242,7 +226,7 @@ impl Transcript {
     }
 
     pub fn latest(&self) -> Option<&Exchange> {
-        self.items.iter().rev().find_map(Item::exchange)
+        self.items.iter().rev().find_map(ConversationItem::exchange)
     }
 
     /// The reply that has the last word, if it calls no tool.
@@ -261,32 +245,38 @@ impl Transcript {
     }
 
     pub fn bytes(&self) -> usize {
-        self.items.iter().map(Item::bytes).sum()
+        self.items.iter().map(ConversationItem::bytes).sum()
     }
 
-    /// Each call is followed by its result, whatever arrived in between. `reader` is as [`Native::from`].
-    pub fn said(&self, reader: &str) -> Vec<Said<'_>> {
-        let mut said = Vec::new();
+    /// The conversation as the messages of a request. Each call is followed by its result, whatever arrived in between.
+    /// `reader` names the model that will read them, as `Native::from` does.
+    pub fn messages(&self, reader: &str) -> Vec<RequestMessage<'_>> {
+        let mut messages = Vec::new();
         for item in &self.items {
-            match (item, said.last_mut()) {
-                (Item::Input(text), Some(Said::User(before))) => before.extend(["\n\n", text]),
-                (Item::Input(text), _) => {
-                    said.push(Said::User(if text.trim().is_empty() { "(no text)".into() } else { text.clone() }))
+            match item {
+                ConversationItem::Input(text) => {
+                    if let Some(RequestMessage::User(before)) = messages.last_mut() {
+                        before.push_str("\n\n");
+                        before.push_str(text);
+                    } else if text.trim().is_empty() {
+                        messages.push(RequestMessage::User("(no text)".into()));
+                    } else {
+                        messages.push(RequestMessage::User(text.clone()));
+                    }
                 }
-                (Item::Exchange(Exchange { reply, .. }), _)
-                    if reply.text.trim().is_empty() && reply.calls.is_empty() => {}
-                (Item::Exchange(exchange), _) => {
-                    let native = exchange.reply.native.as_ref().filter(|native| native.from == reader);
-                    let native = native.and_then(|native| serde_json::from_str(&native.json).ok());
-                    said.push(Said::Model { reply: &exchange.reply, native, results: exchange.results().collect() });
+                ConversationItem::Exchange(exchange) if exchange.reply.is_empty() => {}
+                ConversationItem::Exchange(exchange) => {
+                    let reply = &exchange.reply;
+                    let results = exchange.results().collect();
+                    messages.push(RequestMessage::Model { reply, native: reply.native_for(reader), results });
                 }
             }
         }
-        said
+        messages
     }
 }
 
-impl Item {
+impl ConversationItem {
     pub fn exchange(&self) -> Option<&Exchange> {
         if let Self::Exchange(exchange) = self { Some(exchange) } else { None }
     }
@@ -295,30 +285,50 @@ impl Item {
         if let Self::Exchange(exchange) = self { Some(exchange) } else { None }
     }
 
-    /// Roughly, in a request.
+    /// Roughly how many bytes the item takes in a request.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Input(text) => OVERHEAD_BYTES + text.len(),
             Self::Exchange(exchange) => {
                 let reply = &exchange.reply;
-                let calls = reply.calls.iter().map(|call| 3 * OVERHEAD_BYTES + call.name.len() + call.arguments.len());
+                let call_bytes = |call: &ModelCall| 3 * OVERHEAD_BYTES + call.name.len() + call.arguments.len();
+                let calls: usize = reply.calls.iter().map(call_bytes).sum();
+                let results: usize = exchange.results().map(str::len).sum();
                 let native = reply.native.as_ref().map_or(0, |native| native.json.len());
-                OVERHEAD_BYTES
-                    + reply.text.len()
-                    + native
-                    + calls.chain(exchange.results().map(str::len)).sum::<usize>()
+                OVERHEAD_BYTES + reply.text.len() + native + calls + results
             }
         }
     }
 }
 
 impl Exchange {
+    pub fn waits_for_approval(&self) -> bool {
+        self.states.iter().any(|state| matches!(state, CallState::Asked(_)))
+    }
+
+    fn forget_asks(&mut self) {
+        for state in &mut self.states {
+            if matches!(state, CallState::Asked(_)) {
+                *state = CallState::Open;
+            }
+        }
+    }
+
+    fn shorten_results(&mut self, bytes: usize) {
+        for state in &mut self.states {
+            if let CallState::Done(text) = state {
+                *text = shortened(text, bytes);
+            }
+        }
+    }
+
+    /// What the model is shown as the result of each call.
     pub fn results(&self) -> impl Iterator<Item = &str> {
         self.states.iter().map(|state| if let CallState::Done(text) = state { text } else { NO_RESULT })
     }
 }
 
-/// The text in at most `bytes`, or in the note alone if that needs more. It never grows.
+/// Cuts the text to `bytes`, or to the note alone if the note is longer. The text never grows.
 pub(super) fn shortened(text: &str, bytes: usize) -> String {
     const NOTE: &str = "[cut to fit the context]";
     if text.len() <= bytes.max(NOTE.len()) {

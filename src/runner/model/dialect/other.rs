@@ -2,17 +2,20 @@
 
 use genai::chat::{ChatMessage, ChatResponse, ContentPart, MessageContent, ToolCall, ToolResponse};
 
-use super::{Call, ModelReply, Reading, Said, Stop, Tokens};
+use super::{
+    super::reply::{ModelCall, ModelReply},
+    common::{ModelResponse, RequestMessage, StopCause, TokenCounts},
+};
 
-pub fn messages(said: &[Said<'_>]) -> Vec<ChatMessage> {
+pub fn messages(conversation: &[RequestMessage<'_>]) -> Vec<ChatMessage> {
     let mut messages = Vec::new();
-    for said in said {
-        match said {
-            Said::User(text) => messages.push(ChatMessage::user(text)),
-            Said::Model { reply, native, results } => {
-                let parts = native.clone().and_then(|native| serde_json::from_value(native).ok());
-                messages
-                    .push(ChatMessage::assistant(MessageContent::from_parts(parts.unwrap_or_else(|| plain(reply)))));
+    for message in conversation {
+        match message {
+            RequestMessage::User(text) => messages.push(ChatMessage::user(text)),
+            RequestMessage::Model { reply, native, results } => {
+                let native_parts = native.clone().and_then(|native| serde_json::from_value(native).ok());
+                let parts = native_parts.unwrap_or_else(|| plain(reply));
+                messages.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
                 for (call, result) in reply.calls.iter().zip(results) {
                     messages.push(ToolResponse::new(&call.id, *result).with_fn_name(&call.name).into());
                 }
@@ -22,41 +25,46 @@ pub fn messages(said: &[Said<'_>]) -> Vec<ChatMessage> {
     messages
 }
 
+/// The parts of a reply that has no native form.
 fn plain(reply: &ModelReply) -> Vec<ContentPart> {
-    let text = (!reply.text.trim().is_empty()).then(|| ContentPart::Text(reply.text.clone()));
-    let call = |call: &Call| {
-        ContentPart::ToolCall(ToolCall {
+    let mut parts = Vec::new();
+    if !reply.text.trim().is_empty() {
+        parts.push(ContentPart::Text(reply.text.clone()));
+    }
+    for call in &reply.calls {
+        parts.push(ContentPart::ToolCall(ToolCall {
             call_id: call.id.clone(),
             fn_name: call.name.clone(),
             fn_arguments: call.object(),
             thought_signatures: call.signatures.clone(),
-        })
-    };
-    text.into_iter().chain(reply.calls.iter().map(call)).collect()
+        }));
+    }
+    parts
 }
 
-pub fn read(response: ChatResponse) -> Reading {
-    let call = |call: &ToolCall| Call {
+pub fn read(response: ChatResponse) -> ModelResponse {
+    let call = |call: &ToolCall| ModelCall {
         id: call.call_id.clone(),
         name: call.fn_name.clone(),
         arguments: call.fn_arguments.to_string(),
         signatures: call.thought_signatures.clone(),
     };
     let mut parts: Vec<ContentPart> = response.content.iter().cloned().collect();
-    if !parts.iter().any(|part| matches!(part, ContentPart::ReasoningContent(_))) {
-        parts.extend(response.reasoning_content.map(ContentPart::ReasoningContent));
+    let has_reasoning = parts.iter().any(|part| matches!(part, ContentPart::ReasoningContent(_)));
+    if !has_reasoning && let Some(reasoning) = response.reasoning_content {
+        parts.push(ContentPart::ReasoningContent(reasoning));
     }
     let count = |count: Option<i32>| count.and_then(|count| u64::try_from(count).ok());
     let details = response.usage.prompt_tokens_details.unwrap_or_default();
-    Reading {
+    ModelResponse {
         text: response.content.joined_texts().unwrap_or_default(),
         calls: response.content.tool_calls().into_iter().map(call).collect(),
         native: serde_json::to_value(parts).ok(),
         stop: match response.stop_reason {
-            Some(genai::chat::StopReason::ToolCall(_)) | None => Stop::Finished,
-            Some(reason) => Stop::named(Some(reason.raw())),
+            Some(genai::chat::StopReason::ToolCall(_)) | None => StopCause::Finished,
+            Some(reason) => StopCause::named(Some(reason.raw())),
         },
-        tokens: count(response.usage.prompt_tokens).map(|input| Tokens {
+        tokens: count(response.usage.prompt_tokens).map(|input| TokenCounts {
             input,
             output: count(response.usage.completion_tokens).unwrap_or(0),
             cached: count(details.cached_tokens).unwrap_or(0),

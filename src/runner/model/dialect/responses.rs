@@ -2,30 +2,45 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, ModelReply, Reading, Said, Stop, Tokens, count, edit_list, field, list, text};
+use super::{
+    super::reply::{ModelCall, ModelReply},
+    common::{ModelResponse, RequestMessage, StopCause, TokenCounts},
+    json::{count, edit_list, field, list, text},
+};
 
-pub fn input(said: Vec<Said<'_>>) -> Vec<Value> {
+pub fn input(conversation: Vec<RequestMessage<'_>>) -> Vec<Value> {
     let mut items = Vec::new();
-    for said in said {
-        match said {
-            Said::User(text) => items.push(json!({"role": "user", "content": text})),
-            Said::Model { reply, native, results } => {
-                items.extend(if let Some(Value::Array(output)) = native { output } else { plain(reply) });
-                let answer = |(call, result): (&Call, &str)| json!({"type": "function_call_output", "call_id": call.id, "output": result});
-                items.extend(reply.calls.iter().zip(results).map(answer));
+    for message in conversation {
+        match message {
+            RequestMessage::User(text) => items.push(json!({"role": "user", "content": text})),
+            RequestMessage::Model { reply, native, results } => {
+                match native {
+                    Some(Value::Array(output)) => items.extend(output),
+                    _ => items.extend(plain(reply)),
+                }
+                for (call, result) in reply.calls.iter().zip(results) {
+                    items.push(json!({"type": "function_call_output", "call_id": call.id, "output": result}));
+                }
             }
         }
     }
     items
 }
 
+/// The items of a reply that has no native form.
 fn plain(reply: &ModelReply) -> Vec<Value> {
-    let message = (!reply.text.is_empty()).then(|| json!({"role": "assistant", "content": reply.text}));
-    let call = |call: &Call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.object_text()});
-    message.into_iter().chain(reply.calls.iter().map(call)).collect()
+    let mut items = Vec::new();
+    if !reply.text.is_empty() {
+        items.push(json!({"role": "assistant", "content": reply.text}));
+    }
+    for call in &reply.calls {
+        let arguments = call.object_text();
+        items.push(json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}));
+    }
+    items
 }
 
-pub fn read(body: &Value) -> Reading {
+pub fn read(body: &Value) -> ModelResponse {
     let output = list(&body["output"]);
     let of_type = |kind: &'static str| output.iter().filter(move |item| item["type"] == kind);
     // Commentary is said on the way, and is no part of the answer.
@@ -35,18 +50,18 @@ pub fn read(body: &Value) -> Reading {
         messages.flat_map(|message| list(&message["content"]))
     };
     let stop = match parts().find(|part| part["type"] == "refusal") {
-        Some(part) => Stop::Refused(format!("the model refused: {}", text(&part["refusal"]))),
-        None => Stop::named(body["incomplete_details"]["reason"].as_str().or(body["status"].as_str())),
+        Some(part) => StopCause::Refused(format!("the model refused: {}", text(&part["refusal"]))),
+        None => StopCause::named(body["incomplete_details"]["reason"].as_str().or(body["status"].as_str())),
     };
     let usage = &body["usage"];
-    Reading {
+    ModelResponse {
         text: parts().map(|part| text(&part["text"])).collect(),
         calls: of_type("function_call")
-            .map(|call| Call::from_json(&call["call_id"], &call["name"], &call["arguments"]))
+            .map(|call| ModelCall::from_json(&call["call_id"], &call["name"], &call["arguments"]))
             .collect(),
         native: Some(to_send_back(output).into()),
         stop,
-        tokens: usage["input_tokens"].as_u64().map(|input| Tokens {
+        tokens: usage["input_tokens"].as_u64().map(|input| TokenCounts {
             input,
             output: count(&usage["output_tokens"]),
             cached: count(&usage["input_tokens_details"]["cached_tokens"]),
@@ -56,7 +71,8 @@ pub fn read(body: &Value) -> Reading {
     }
 }
 
-/// Reasoning that has only an id names something that was not stored, and the ids of the other items lead to it.
+/// Drops reasoning that has only an id, since that id names something which was not stored. The ids of the other items
+/// lead to that reasoning, so they are dropped with it.
 fn to_send_back(output: &[Value]) -> Vec<Value> {
     let is_bare = |item: &Value| {
         item["type"] == "reasoning" && item["encrypted_content"].is_null() && list(&item["content"]).is_empty()

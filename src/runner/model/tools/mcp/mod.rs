@@ -1,6 +1,6 @@
 //! The tools of MCP servers, as a host's tools.
 
-pub(crate) mod config;
+mod config;
 mod content;
 mod launch;
 mod server;
@@ -10,8 +10,8 @@ use std::{ffi::OsString, path::Path, sync::Arc};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
-use self::server::{Action, Offer, Server};
-use super::HostTool;
+use self::server::{ServerAction, ServerOffer, ToolServer};
+use super::host::HostTool;
 use crate::{
     Error, Result,
     secrets::{opens_store, password_in},
@@ -21,6 +21,9 @@ use crate::{
 
 /// Model providers refuse a longer name.
 const MAX_NAME: usize = 64;
+
+/// An underscore and eight hexadecimal digits.
+const HASH_SUFFIX_BYTES: usize = 9;
 
 /// MCP servers that have been started, and their tools. Each is named `mcp__SERVER__TOOL`.
 ///
@@ -56,15 +59,15 @@ impl McpTools {
     /// Like [`from_file`](Self::from_file), but it keeps back only the variables that hold this store's password.
     ///
     /// # Errors
-    /// The same.
+    /// As for [`from_file`](Self::from_file).
     pub async fn from_file_for(path: impl AsRef<Path>, store: &dyn Store) -> Result<Self> {
         Self::start(&read(path.as_ref())?, &store.secrets()).await
     }
 
-    /// Like [`from_file`](Self::from_file), for the text of one.
+    /// Like [`from_file`](Self::from_file), for the text of such a file.
     ///
     /// # Errors
-    /// The same.
+    /// As for [`from_file`](Self::from_file).
     pub async fn from_json(json: &str) -> Result<Self> {
         Self::start(json, &likely_store_passwords()).await
     }
@@ -80,36 +83,30 @@ impl McpTools {
             .map(|(name, _)| name)
             .collect();
         let configs = config::parse(json)?.into_iter();
-        let servers: Vec<Arc<Server>> =
-            configs.map(|(name, config)| Arc::new(Server::new(name, config, withheld.clone()))).collect();
+        let servers: Vec<Arc<ToolServer>> =
+            configs.map(|(name, config)| Arc::new(ToolServer::new(name, config, withheld.clone()))).collect();
         let offers = try_join_all(servers.iter().map(|server| server.offer())).await?;
 
         let mut all = Self::default();
-        all.warnings.extend(config::unused_at_top(json));
+        if let Some(warning) = config::unused_at_top(json) {
+            all.warnings.push(warning);
+        }
         for (server, offer) in servers.iter().zip(offers) {
             all.add(server, offer);
         }
         Ok(all)
     }
 
-    fn add(&mut self, server: &Arc<Server>, offer: Offer) {
-        let listed = listed(offer);
-        let names: Vec<&str> = listed.iter().map(|tool| &*tool.name).collect();
-        let warnings = server.config.warnings(&names).into_iter();
-        self.warnings.extend(warnings.map(|warning| format!("the MCP server {:?} {warning}", server.name)));
-
-        for tool in listed.into_iter().filter(|tool| server.config.offers(&tool.name)) {
-            let caller = server.clone();
-            let stopper = server.clone();
-            let handler = move |turn, arguments| {
-                let server = caller.clone();
-                let action = tool.action.clone();
-                async move { server.act(&turn, action, arguments).await }
-            };
-            let host = HostTool::new(public_name(&server.name, &tool.name), tool.description, tool.schema, handler);
-            let as_written = format!("mcp__{}__{}", server.name, tool.name);
-            let host = host.also_named(vec![plain(&as_written), as_written]);
-            self.tools.push(host.after_each_run(move |agent| stopper.stop_for(agent)));
+    fn add(&mut self, server: &Arc<ToolServer>, offer: ServerOffer) {
+        let tools = tools_of(offer);
+        let names: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
+        for warning in server.config.warnings(&names) {
+            self.warnings.push(format!("the MCP server {:?} {warning}", server.name));
+        }
+        for tool in tools {
+            if server.config.offers(&tool.name) {
+                self.tools.push(host_tool(server, tool));
+            }
         }
     }
 }
@@ -123,34 +120,50 @@ impl IntoIterator for McpTools {
     }
 }
 
+fn host_tool(server: &Arc<ToolServer>, tool: ServerTool) -> HostTool {
+    let server_to_call = server.clone();
+    let handler = move |turn, arguments| {
+        let server = server_to_call.clone();
+        let action = tool.action.clone();
+        async move { server.act(&turn, action, arguments).await }
+    };
+    let as_written = format!("mcp__{}__{}", server.name, tool.name);
+    let server_to_stop = server.clone();
+    HostTool::new(public_name(&server.name, &tool.name), tool.description, tool.schema, handler)
+        .also_named(vec![plain_name(&as_written), as_written])
+        .after_each_run(move |agent| server_to_stop.stop_for(agent))
+}
+
 fn read(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|error| Error::setup(format!("cannot read {}: {error}", path.display())))
 }
 
-/// For a caller that has not said which store is its own.
+/// The passwords of all stores that the environment names, for a caller that has not said which store is its own.
 fn likely_store_passwords() -> Vec<String> {
     let mut passwords = Vec::new();
     for (name, value) in std::env::vars_os() {
         let value = value.to_string_lossy();
         if name == "PGPASSWORD" {
             passwords.push(value.into());
-        } else if value.starts_with("postgres") {
-            passwords.extend(password_in(&value).map(Into::into));
+        } else if value.starts_with("postgres")
+            && let Some(password) = password_in(&value)
+        {
+            passwords.push(password.into());
         }
     }
     passwords
 }
 
 /// A tool under the name that its server knows it by.
-struct Listed {
+struct ServerTool {
     name: String,
     description: String,
     schema: Value,
-    action: Action,
+    action: ServerAction,
 }
 
 /// The server's tools, and two more for its resources.
-fn listed(offer: Offer) -> Vec<Listed> {
+fn tools_of(offer: ServerOffer) -> Vec<ServerTool> {
     let mut all = Vec::new();
     for tool in offer.tools {
         let mut schema = Value::Object((*tool.input_schema).clone());
@@ -159,27 +172,27 @@ fn listed(offer: Offer) -> Vec<Listed> {
             schema["additionalProperties"] = json!(true);
         }
         let description = tool.description.unwrap_or_default().into();
-        all.push(Listed {
+        all.push(ServerTool {
             name: tool.name.to_string(),
             description,
             schema,
-            action: Action::CallTool(tool.name.into()),
+            action: ServerAction::CallTool(tool.name.into()),
         });
     }
     if !offer.has_resources {
         return all;
     }
-    let list = Listed {
+    let list = ServerTool {
         name: "list_resources".into(),
         description: "Lists what this server has to read, with the URI of each.".into(),
         schema: json!({"type": "object", "properties": {}}),
-        action: Action::ListResources,
+        action: ServerAction::ListResources,
     };
-    let read = Listed {
+    let read = ServerTool {
         name: "read_resource".into(),
         description: "Reads one of this server's resources.".into(),
         schema: json!({"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]}),
-        action: Action::ReadResource,
+        action: ServerAction::ReadResource,
     };
     for ours in [list, read] {
         if !all.iter().any(|tool| tool.name == ours.name) {
@@ -191,13 +204,14 @@ fn listed(offer: Offer) -> Vec<Listed> {
 
 /// A name that every provider takes. One that had to be changed ends in a hash of the true one, so it stays unique.
 fn public_name(server: &str, tool: &str) -> String {
-    let name = format!("mcp__{}__{}", plain(server), plain(tool));
-    if name.len() <= MAX_NAME && plain(tool) == tool {
+    let name = format!("mcp__{}__{}", plain_name(server), plain_name(tool));
+    if name.len() <= MAX_NAME && plain_name(tool) == tool {
         return name;
     }
-    format!("{}_{:08x}", head(&name, MAX_NAME - 9), crc32fast::hash(format!("{server} {tool}").as_bytes()))
+    let hash = crc32fast::hash(format!("{server} {tool}").as_bytes());
+    format!("{}_{hash:08x}", head(&name, MAX_NAME - HASH_SUFFIX_BYTES))
 }
 
-fn plain(name: &str) -> String {
+fn plain_name(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

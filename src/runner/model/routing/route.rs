@@ -1,4 +1,6 @@
-//! From a model's name to its provider, its address and its wire format.
+//! Choosing where a model's requests go, from its name, the runner's settings and the environment.
+
+use std::collections::BTreeMap;
 
 use genai::{
     ModelIden, ServiceTarget,
@@ -9,35 +11,43 @@ use genai::{
 use reqwest::Url;
 
 use super::{
-    ModelRunner,
+    super::dialect::Dialect,
     address::{self, OLLAMA_PORT, Variables},
-    dialect::Dialect,
-    provider::{self, Certainty, Named},
+    provider::{self, Certainty, ModelName, no_such_provider},
 };
-use crate::{
-    TurnError,
-    text::{head, quote},
-};
+use crate::{TurnError, text::head};
 
 /// Names that agent files use for a class of model, and that no provider serves.
-const CLASSES: [&str; 7] = ["sonnet", "opus", "haiku", "fable", "opusplan", "default", "inherit"];
+const MODEL_CLASSES: [&str; 7] = ["sonnet", "opus", "haiku", "fable", "opusplan", "default", "inherit"];
 
-pub(super) struct Route {
-    /// As the user wrote it. Prices, contexts and gates go by this.
+/// The settings that decide where requests go. The methods of `ModelRunner` say what each of them means.
+#[derive(Clone, Default)]
+pub(crate) struct Router {
+    pub base_url: Option<String>,
+    pub provider_urls: BTreeMap<String, String>,
+    pub api_key: Option<String>,
+    pub default_model: Option<String>,
+    /// The keys are in lower case.
+    pub aliases: BTreeMap<String, String>,
+}
+
+/// Where one model's requests go, and in what form.
+pub(crate) struct ModelRoute {
+    /// The model's name as the user wrote it. Prices, contexts and gates go by this name.
     pub model: String,
-    /// As it goes out, without its provider.
+    /// The name that is sent to the server, without its provider.
     pub name: String,
-    /// The model with its server. A limit holds for that alone.
+    /// The model together with its server. A rate or usage limit holds for that pair alone.
     pub service: String,
     pub provider: AdapterKind,
     pub dialect: Dialect,
-    /// It goes to the base URL, where any server may be.
+    /// Whether requests go to the base URL, where any kind of server may be.
     pub is_any_server: bool,
-    /// It goes to Ollama only since its name does not say whose it is.
+    /// Whether requests go to Ollama only because the name does not say whose model it is.
     pub is_guess: bool,
-    /// Its replies say what they cost.
+    /// Whether the server's replies say what they cost.
     pub reports_cost: bool,
-    /// Where its server lists the loaded models, if that is an Ollama.
+    /// Where the server lists its loaded models, if the server is an Ollama.
     pub ollama_status: Option<Url>,
     /// A gateway's token, for a provider that has its key in another header.
     pub bearer: Option<String>,
@@ -54,12 +64,13 @@ enum Destination {
     AnyServer(Url),
 }
 
-impl ModelRunner {
-    pub(super) fn model<'a>(&'a self, named: &'a str) -> Result<&'a str, TurnError> {
-        // Claude Code's way to ask for a long context, which is the provider's default by now.
+impl Router {
+    /// The model that a spec's name for one stands for: an alias's, the default for a class, or else the name itself.
+    pub fn resolve_alias<'a>(&'a self, named: &'a str) -> Result<&'a str, TurnError> {
+        // The suffix is Claude Code's way to ask for a long context, which is the provider's default by now.
         let plain = named.strip_suffix("[1m]").or(named.strip_suffix("[1M]")).unwrap_or(named);
         let alias = self.aliases.get(&named.to_lowercase()).or(self.aliases.get(&plain.to_lowercase()));
-        let is_class = CLASSES.contains(&&*plain.to_lowercase()) || is_copilot_title(plain);
+        let is_class = MODEL_CLASSES.contains(&&*plain.to_lowercase()) || is_copilot_title(plain);
         let unaliased = if is_class { self.default_model.as_deref() } else { Some(plain) };
         alias.map(String::as_str).or(unaliased).ok_or_else(|| {
             TurnError::new(format!(
@@ -68,7 +79,12 @@ impl ModelRunner {
         })
     }
 
-    pub(super) async fn route(&self, model: &str, variables: Variables<'_>) -> Result<Route, TurnError> {
+    pub async fn route(
+        &self,
+        genai: &genai::Client,
+        model: &str,
+        variables: Variables<'_>,
+    ) -> Result<ModelRoute, TurnError> {
         let named = provider::read(model, |provider| self.provider_urls.contains_key(provider.as_lower_str()));
         let destination = self.destination(&named, variables)?;
         let is_any_server = matches!(destination, Destination::AnyServer(_));
@@ -89,12 +105,13 @@ impl ModelRunner {
         let dialect = Dialect::of(provider);
         let adapter = if url.is_some() { adapter_that_can_be_moved(provider, namespace) } else { provider };
         // genai tells some providers' plans apart by the namespace.
-        let plan = namespace.filter(|_| url.is_none() && matches!(provider, AdapterKind::Zai | AdapterKind::Baidu));
+        let has_plans = url.is_none() && matches!(provider, AdapterKind::Zai | AdapterKind::Baidu);
+        let plan = if has_plans { namespace } else { None };
         let shown = name_for_genai(name, dialect, plan);
-        let mut target = self.client.resolve_service_target(ModelIden::new(adapter, shown)).await?;
+        let mut target = genai.resolve_service_target(ModelIden::new(adapter, shown)).await?;
 
-        let bearer = if provider == AdapterKind::Anthropic { variables("ANTHROPIC_AUTH_TOKEN") } else { None };
-        let bearer = bearer.filter(|_| self.api_key.is_none());
+        let takes_bearer = provider == AdapterKind::Anthropic && self.api_key.is_none();
+        let bearer = if takes_bearer { variables("ANTHROPIC_AUTH_TOKEN") } else { None };
         let key = self.api_key.clone().or_else(|| address::key(provider::account_of(provider), variables));
         if let Some(key) = key.or(bearer.clone()) {
             target.auth = AuthData::from_single(key);
@@ -106,7 +123,12 @@ impl ModelRunner {
             target.endpoint = Endpoint::from_owned(url.as_str());
         }
 
-        let is_ollama = |url: &&Url| provider == AdapterKind::Ollama || url.port() == Some(OLLAMA_PORT);
+        let ollama_status = match &url {
+            Some(url) if provider == AdapterKind::Ollama || url.port() == Some(OLLAMA_PORT) => {
+                url.join("../api/ps").ok()
+            }
+            _ => None,
+        };
         let is_openrouter = match &url {
             Some(url) => url.host_str() == Some("openrouter.ai"),
             None => provider == AdapterKind::OpenRouter,
@@ -115,7 +137,7 @@ impl ModelRunner {
             Some(url) => format!("{}{}", url.origin().ascii_serialization(), url.path()),
             None => provider.as_lower_str().into(),
         };
-        Ok(Route {
+        Ok(ModelRoute {
             model: model.into(),
             service: format!("{} at {}", head(name, 90), head(&server, 100)),
             name: name.into(),
@@ -124,14 +146,14 @@ impl ModelRunner {
             is_any_server,
             is_guess,
             reports_cost: is_openrouter,
-            ollama_status: url.as_ref().filter(is_ollama).and_then(|url| url.join("../api/ps").ok()),
+            ollama_status,
             bearer,
             target,
         })
     }
 
-    /// What was said to this runner comes before the variables, and what names one provider before what names all.
-    fn destination(&self, named: &Named<'_>, variables: Variables<'_>) -> Result<Destination, TurnError> {
+    /// The runner's settings come before the variables, and an address for one provider comes before one for all.
+    fn destination(&self, named: &ModelName<'_>, variables: Variables<'_>) -> Result<Destination, TurnError> {
         let account = provider::account_of(named.provider);
         let own_url = self.provider_urls.get(named.provider.as_lower_str());
         if let Some(url) = own_url.or(self.provider_urls.get(account.as_lower_str())) {
@@ -161,13 +183,11 @@ impl ModelRunner {
             let wants_responses = named.certainty == Certainty::Stated && named.provider == AdapterKind::OpenAIResp;
             return Ok(if wants_responses { Destination::Moved(url) } else { Destination::AnyServer(url) });
         }
-        Ok(own_variable()?.map_or(Destination::Usual, Destination::Moved))
+        match own_variable()? {
+            Some(url) => Ok(Destination::Moved(url)),
+            None => Ok(Destination::Usual),
+        }
     }
-}
-
-pub(super) fn no_such_provider(name: &str) -> String {
-    let known = "openai, anthropic, gemini, deepseek, mistral, openrouter and ollama";
-    format!("{} is no provider; among them are {known}", quote(name))
 }
 
 /// genai's adapters for Z.ai and Baidu ignore the address that they are given. Ollama's own format has no place for a
@@ -180,7 +200,8 @@ fn adapter_that_can_be_moved(provider: AdapterKind, namespace: Option<&str>) -> 
     }
 }
 
-/// genai takes a last word such as `-max` for an effort, and cuts it off. The body has the true name.
+/// genai takes a last word such as `-max` for an effort, and cuts it off. A dot at the end prevents that, and is added
+/// only where the request's body carries the true name.
 fn name_for_genai(name: &str, dialect: Dialect, namespace: Option<&str>) -> String {
     let has_suffix = ReasoningEffort::from_model_name(name).0.is_some();
     let is_in_body = !matches!(dialect, Dialect::Gemini | Dialect::Other);
@@ -191,23 +212,23 @@ fn name_for_genai(name: &str, dialect: Dialect, namespace: Option<&str>) -> Stri
     }
 }
 
-/// Such as `Claude Sonnet 4.5` or `GPT-5 (copilot)`, which name an entry of a menu.
+/// Whether a name is that of an entry in Copilot's menu, such as `Claude Sonnet 4.5` or `GPT-5 (copilot)`.
 fn is_copilot_title(name: &str) -> bool {
-    name.ends_with("(copilot)")
-        || ["Claude ", "Gemini ", "Grok ", "GPT-"].iter().any(|start| name.starts_with(start)) && name.contains(' ')
+    let starts_like_a_title = ["Claude ", "Gemini ", "Grok ", "GPT-"].iter().any(|start| name.starts_with(start));
+    name.ends_with("(copilot)") || (starts_like_a_title && name.contains(' '))
 }
 
 /// These only work routes out. They send nothing.
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::runner::ModelRunner;
 
     const OLLAMA: &str = "http://localhost:11434/v1/";
 
     /// The address and the name that goes out, or the error.
     async fn sent(runner: &ModelRunner, model: &str, variables: &[(&str, &str)]) -> String {
         let variable = |name: &str| variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string());
-        match runner.route(model, &variable).await {
+        match runner.settings.router.route(&runner.settings.genai, model, &variable).await {
             Ok(route) => format!("{} {}", route.target.endpoint.base_url(), route.name),
             Err(error) => error.to_string(),
         }

@@ -14,15 +14,15 @@ const TRANSPORTS: [&str; 6] = ["", "stdio", "local", "http", "remote", "streamab
 const REMARKS: [&str; 4] = ["$schema", "$comment", "description", "name"];
 
 #[derive(Deserialize)]
-struct File {
-    // VS Code's name for it.
+struct SettingsFile {
+    // VS Code calls this key `servers`.
     #[serde(rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, Config>,
+    servers: BTreeMap<String, ServerConfig>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Config {
+pub(crate) struct ServerConfig {
     pub command: String,
     pub args: Vec<String>,
     pub cwd: Option<String>,
@@ -34,7 +34,7 @@ pub(crate) struct Config {
     #[serde(rename = "type", alias = "transport")]
     transport: String,
     disabled: bool,
-    /// Of a call, in milliseconds.
+    /// The timeout of a call, in milliseconds.
     timeout: Option<u64>,
     tool_timeout_sec: Option<f64>,
     startup_timeout_sec: Option<f64>,
@@ -47,9 +47,9 @@ pub(crate) struct Config {
     unknown: BTreeMap<String, Value>,
 }
 
-pub(crate) fn parse(json: &str) -> Result<BTreeMap<String, Config>> {
-    let file: File = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
-        // Its own words could quote a key.
+pub(crate) fn parse(json: &str) -> Result<BTreeMap<String, ServerConfig>> {
+    let file: SettingsFile = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+        // The parser's own message is not shown, since it could quote a secret.
         let line = error.line();
         let shape = r#"{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}"#;
         let what = if error.is_data() { "have another shape" } else { "are not valid JSON" };
@@ -58,12 +58,12 @@ pub(crate) fn parse(json: &str) -> Result<BTreeMap<String, Config>> {
     let mut servers = file.servers;
     servers.retain(|_, config| !config.disabled && config.enabled != Some(false));
     for (name, config) in &mut servers {
-        config.complete().map_err(|why| Error::setup(format!("the MCP server {name:?} {why}")))?;
+        config.check_and_expand().map_err(|why| Error::setup(format!("the MCP server {name:?} {why}")))?;
     }
     Ok(servers)
 }
 
-/// A warning of the keys beside the servers, if the file has any.
+/// A warning about the keys beside the servers, if the file has any.
 pub(super) fn unused_at_top(json: &str) -> Option<String> {
     let file: BTreeMap<String, Value> = serde_json::from_str(json.trim_start_matches('\u{feff}')).ok()?;
     let is_unused = |key: &&str| !["mcpServers", "servers"].contains(key) && !REMARKS.contains(key);
@@ -71,7 +71,7 @@ pub(super) fn unused_at_top(json: &str) -> Option<String> {
     (!unused.is_empty()).then(|| format!("of the MCP settings only the servers are read, and not {unused:?}"))
 }
 
-impl Config {
+impl ServerConfig {
     pub fn call_timeout(&self) -> Duration {
         self.timeout.map(Duration::from_millis).or(seconds(self.tool_timeout_sec)).unwrap_or(DEFAULT_CALL_TIMEOUT)
     }
@@ -91,20 +91,23 @@ impl Config {
         !self.filters_tools() || (self.included.as_deref().is_none_or(is_in) && !is_in(&self.excluded))
     }
 
-    /// What the settings say in vain, of a server that has these tools. Each goes after the server's name.
+    /// Warns of the settings that have no effect on a server with these tools. Each warning follows the server's name.
     pub fn warnings(&self, tools: &[&str]) -> Vec<String> {
         let mut unused: Vec<&str> = self.unknown.keys().map(String::as_str).collect();
         unused.retain(|key| !REMARKS.contains(key));
         let is_http = self.command.is_empty();
-        for (key, is_in_vain) in [
-            ("args", is_http && !self.args.is_empty()),
-            ("env", is_http && !self.env.is_empty()),
-            ("cwd", is_http && self.cwd.is_some()),
-            ("headers", !is_http && !self.headers.is_empty()),
-        ] {
-            if is_in_vain {
-                unused.push(key);
+        if is_http {
+            if !self.args.is_empty() {
+                unused.push("args");
             }
+            if !self.env.is_empty() {
+                unused.push("env");
+            }
+            if self.cwd.is_some() {
+                unused.push("cwd");
+            }
+        } else if !self.headers.is_empty() {
+            unused.push("headers");
         }
         let mut warnings: Vec<String> =
             unused.iter().map(|key| format!("has the key {key:?}, which does nothing here")).collect();
@@ -119,14 +122,14 @@ impl Config {
         warnings
     }
 
-    /// Each value of a variable or a header whose name is like a secret's, and the query of its URL.
+    /// Each value of a variable or a header whose name is like a secret's, and the query of the server's URL.
     pub fn secrets(&self) -> Vec<String> {
         let is_secret = |name: &str| {
             ["KEY", "TOKEN", "SECRET", "PASSW", "AUTH", "COOKIE"].iter().any(|sign| name.to_uppercase().contains(sign))
         };
         let mut secrets = Vec::new();
         for (_, value) in self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret(name)) {
-            secrets.push(word(value).trim_start_matches("Bearer ").trim_start_matches("Basic ").into());
+            secrets.push(as_text(value).trim_start_matches("Bearer ").trim_start_matches("Basic ").into());
         }
         if let Some((_, query)) = self.url.split_once('?') {
             let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
@@ -136,7 +139,8 @@ impl Config {
         secrets
     }
 
-    fn complete(&mut self) -> Result<(), String> {
+    /// Checks the settings, and puts in the variables that they name. An error follows the server's name.
+    fn check_and_expand(&mut self) -> Result<(), String> {
         if self.command.is_empty() == self.url.is_empty() {
             return Err("needs a `command` or a `url`, and not both".into());
         }
@@ -146,21 +150,24 @@ impl Config {
         if !TRANSPORTS.contains(&&*self.transport.to_lowercase().replace(['-', '_'], "")) {
             return Err(format!("has the transport {:?}; write `stdio` or `http`", self.transport));
         }
-        // To go on without it could offer a tool that it was meant to keep back.
+        // Ignoring such a key could offer a tool that the key was meant to keep back.
         if let Some(key) = self.unknown.keys().find(|key| key.to_lowercase().contains("tools")) {
             return Err(format!("has the key {key:?}, which is not known; write `includeTools` or `excludeTools`"));
         }
-        if [self.tool_timeout_sec, self.startup_timeout_sec]
-            .iter()
-            .any(|time| time.is_some() && seconds(*time).is_none())
-        {
+        let is_invalid = |time: Option<f64>| time.is_some() && seconds(time).is_none();
+        if is_invalid(self.tool_timeout_sec) || is_invalid(self.startup_timeout_sec) {
             return Err("has a timeout that is no length of time".into());
         }
-        for text in [&mut self.command, &mut self.url].into_iter().chain(&mut self.args).chain(&mut self.cwd) {
-            *text = expand(text)?;
+        self.command = expand(&self.command)?;
+        self.url = expand(&self.url)?;
+        for argument in &mut self.args {
+            *argument = expand(argument)?;
+        }
+        if let Some(cwd) = &mut self.cwd {
+            *cwd = expand(cwd)?;
         }
         for value in self.env.values_mut().chain(self.headers.values_mut()) {
-            *value = expand(&word(value))?.into();
+            *value = expand(&as_text(value))?.into();
         }
         Ok(())
     }
@@ -178,8 +185,8 @@ fn fits(pattern: &str, tool: &str) -> bool {
     }
 }
 
-/// People write a port as a number.
-pub(crate) fn word(value: &Value) -> String {
+/// A string as it is, and any other value as JSON. People write a port as a number.
+pub(crate) fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
@@ -189,7 +196,10 @@ fn expand(mut text: &str) -> Result<String, String> {
     while let Some((before, rest)) = text.split_once("${")
         && let Some((inside, after)) = rest.split_once('}')
     {
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let (name, default) = match inside.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (inside, None),
+        };
         let value = std::env::var(name.trim_start_matches("env:")).ok().or(default.map(Into::into));
         expanded += before;
         expanded += &value.ok_or_else(|| format!("needs the variable {name:?}, which is not set"))?;

@@ -1,21 +1,22 @@
 //! `Read`, `Grep` and `Glob`, with the arguments that Claude Code's agent files assume.
 
 mod folder;
+mod read;
 mod search;
+mod walk;
 
-use std::{fmt::Write, time::Duration};
+use std::time::Duration;
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use self::folder::Folder;
-use super::HostTool;
-use crate::{Limit, Turn, TurnError, TurnResult, text::head};
+use self::folder::AgentFolder;
+use super::host::HostTool;
+use crate::{Limit, Turn, TurnError, TurnResult};
 
 /// A search stops by itself well before this. A file system that hangs does not.
 const LONGEST_CALL: Duration = Duration::from_secs(30);
-const LINE_BYTES: usize = 2000;
-/// For the note at the end of a result.
+/// This much of a result is kept free for a note at its end.
 const NOTE_BYTES: usize = 300;
 
 impl HostTool {
@@ -35,7 +36,13 @@ impl HostTool {
             "offset": {"type": "integer", "minimum": 0, "description": "The first line, from 1"},
             "limit": {"type": "integer", "minimum": 1, "description": "How many lines"},
         });
-        on_folder("Read", "Reads a text file in your folder, with its lines numbered.", properties, "file_path", read)
+        on_folder(
+            "Read",
+            "Reads a text file in your folder, with its lines numbered.",
+            properties,
+            "file_path",
+            read::read,
+        )
     }
 
     /// `Grep`: searches files for a regular expression, for at most ten seconds. It skips what git ignores.
@@ -76,57 +83,23 @@ impl HostTool {
     }
 }
 
+/// A tool that does blocking `work` in the agent's folder. `work` is given the arguments, and the room for its result.
 fn on_folder<A: DeserializeOwned + Send + 'static>(
     name: &str,
     description: &str,
     properties: Value,
     required: &str,
-    work: fn(&Folder, A, usize) -> TurnResult,
+    work: fn(&AgentFolder, A, usize) -> TurnResult,
 ) -> HostTool {
     let schema = json!({"type": "object", "properties": properties, "required": [required]});
     HostTool::new(name, description, schema, move |turn: Turn, arguments| async move {
         let arguments = serde_json::from_value(arguments)?;
-        let room =
-            usize::try_from(turn.limit(Limit::MaxToolResultBytes)).unwrap_or(usize::MAX).saturating_sub(NOTE_BYTES);
-        let call = tokio::task::spawn_blocking(move || work(&Folder::of(turn)?, arguments, room));
-        tokio::time::timeout(LONGEST_CALL, call)
-            .await
-            .map_err(|_| TurnError::new("it took over 30 seconds; ask for less"))??
-    })
-}
-
-#[derive(Deserialize)]
-struct Read {
-    file_path: String,
-    offset: Option<usize>,
-    limit: Option<usize>,
-}
-
-fn read(folder: &Folder, Read { file_path, offset, limit }: Read, room: usize) -> TurnResult {
-    let text =
-        folder.text(&folder.resolve(&file_path)?).map_err(|why| TurnError::new(format!("{file_path}: {why}")))?;
-    let first = offset.unwrap_or(1).max(1);
-    let total = text.lines().count();
-    if first > total {
-        return Ok(format!("[the file has {total} lines]"));
-    }
-    let mut shown = String::new();
-    for (line, number) in text.lines().zip(1..).skip(first - 1) {
-        let line = clipped(line);
-        let is_full = number > first && shown.len() + line.len() + 12 > room;
-        if is_full || number - first >= limit.unwrap_or(usize::MAX) {
-            write!(shown, "[the file has {total} lines; go on with offset {number}]")?;
-            break;
+        let max_result_bytes = usize::try_from(turn.limit(Limit::MaxToolResultBytes)).unwrap_or(usize::MAX);
+        let room = max_result_bytes.saturating_sub(NOTE_BYTES);
+        let call = tokio::task::spawn_blocking(move || work(&AgentFolder::of(turn)?, arguments, room));
+        match tokio::time::timeout(LONGEST_CALL, call).await {
+            Ok(joined) => joined?,
+            Err(_elapsed) => Err(TurnError::new("it took over 30 seconds; ask for less")),
         }
-        writeln!(shown, "{number}\t{line}")?;
-    }
-    Ok(shown)
-}
-
-fn clipped(line: &str) -> String {
-    if line.len() <= LINE_BYTES {
-        line.into()
-    } else {
-        format!("{} [cut: the line has {} bytes]", head(line, LINE_BYTES), line.len())
-    }
+    })
 }

@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use super::config::{Config, word};
+use super::config::{ServerConfig, as_text};
 use crate::{AgentId, Turn};
 
 /// Whether the agent works elsewhere than this process, in a workspace or a `cwd`.
@@ -15,14 +15,14 @@ pub(super) fn has_own_folder(turn: &Turn) -> bool {
 }
 
 /// A server in this process's folder. It inherits every variable but those that are `withheld`.
-pub(super) fn shared(config: &Config, withheld: &[OsString]) -> Command {
+pub(super) fn shared(config: &ServerConfig, withheld: &[OsString]) -> Command {
     let mut command = Command::new(&config.command);
     for name in withheld {
         command.env_remove(name);
     }
-    // It works for agents. If it is `subagents mcp`, it must not take them for a person's host.
+    // The server works for agents. If it is `subagents mcp`, it must not take them for a person's host.
     command.env("SUBAGENTS_AGENT_ID", AgentId::generate().to_string());
-    command.args(&config.args).envs(config.env.iter().map(|(name, value)| (name, word(value))));
+    command.args(&config.args).envs(config.env.iter().map(|(name, value)| (name, as_text(value))));
     if let Some(folder) = &config.cwd {
         command.current_dir(folder);
     }
@@ -30,27 +30,28 @@ pub(super) fn shared(config: &Config, withheld: &[OsString]) -> Command {
 }
 
 /// A server in the agent's folder, so that a relative path means to it what it means to the agent.
-pub(super) fn for_agent(config: &Config, withheld: &[OsString], turn: &Turn) -> std::io::Result<Command> {
+pub(super) fn for_agent(config: &ServerConfig, withheld: &[OsString], turn: &Turn) -> std::io::Result<Command> {
     let here = std::env::current_dir()?;
     let agents_folder = std::path::absolute(turn.dir())?;
     let checkout = top_of_repository(&here);
     let workspace = top_of_repository(&agents_folder);
     let cwd = config.cwd.as_deref().unwrap_or(".");
-    let mut places = Places { usual: here.join(cwd), own: agents_folder.join(cwd), checkout, workspace };
-    if let Some(moved) = places.in_workspace(cwd) {
-        places.own = moved;
-    } else if !places.own.is_dir() {
-        places.own = agents_folder;
+    let mut folders = ServerFolders { usual: here.join(cwd), own: agents_folder.join(cwd), checkout, workspace };
+    if let Some(moved) = folders.in_workspace(cwd) {
+        folders.own = moved;
+    } else if !folders.own.is_dir() {
+        folders.own = agents_folder;
     }
 
     let is_path = config.command.contains('/');
-    let mut command = turn.command(if is_path { places.translate(&config.command) } else { config.command.clone() });
+    let program = if is_path { folders.translate(&config.command) } else { config.command.clone() };
+    let mut command = turn.command(program);
     for name in withheld.iter().chain(&turn.store_variables()) {
         command.env_remove(name);
     }
-    command.current_dir(&places.own).env("PWD", &places.own);
-    command.args(config.args.iter().map(|argument| places.translate(argument)));
-    command.envs(config.env.iter().map(|(name, value)| (name, places.translate(&word(value)))));
+    command.current_dir(&folders.own).env("PWD", &folders.own);
+    command.args(config.args.iter().map(|argument| folders.translate(argument)));
+    command.envs(config.env.iter().map(|(name, value)| (name, folders.translate(&as_text(value)))));
     Ok(command)
 }
 
@@ -58,15 +59,19 @@ fn top_of_repository(folder: &Path) -> Option<PathBuf> {
     folder.ancestors().find(|folder| folder.join(".git").exists()).map(Into::into)
 }
 
-/// Where the settings expect the server to run, and where it runs for one agent.
-struct Places {
+/// The folders between which the paths in a server's settings are translated.
+struct ServerFolders {
+    /// Where the settings expect the server to run.
     usual: PathBuf,
+    /// Where the server runs for this agent.
     own: PathBuf,
+    /// The top of the user's repository.
     checkout: Option<PathBuf>,
+    /// The top of the agent's repository.
     workspace: Option<PathBuf>,
 }
 
-impl Places {
+impl ServerFolders {
     /// An argument, which may be a path or `--flag=path`, as the agent's server needs it.
     fn translate(&self, argument: &str) -> String {
         let (flag, path) = match argument.split_once('=') {

@@ -7,19 +7,19 @@ use reqwest::Url;
 
 use crate::{TurnError, text::quote};
 
-pub(super) const OLLAMA_PORT: u16 = 11434;
+pub(crate) const OLLAMA_PORT: u16 = 11434;
 
-/// Gives a variable's value, unless that is blank.
-pub(super) type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+/// Looks up an environment variable. A blank one counts as not set.
+pub(crate) type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
-pub(super) fn of_this_process(name: &str) -> Option<String> {
+pub(crate) fn of_this_process(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     let value = value.trim();
     (!value.is_empty()).then(|| value.into())
 }
 
 /// The provider's address, if one of its variables gives it.
-pub(super) fn in_variables(provider: AdapterKind, variables: Variables<'_>) -> Result<Option<Url>, TurnError> {
+pub(crate) fn in_variables(provider: AdapterKind, variables: Variables<'_>) -> Result<Option<Url>, TurnError> {
     let own: &[&str] = match provider {
         AdapterKind::Ollama => &["OLLAMA_HOST"],
         AdapterKind::Gemini => &["GOOGLE_GEMINI_BASE_URL"],
@@ -40,7 +40,7 @@ pub(super) fn in_variables(provider: AdapterKind, variables: Variables<'_>) -> R
         AdapterKind::Anthropic | AdapterKind::Cohere => "v1/",
         AdapterKind::Gemini => "v1beta/",
         AdapterKind::Groq => "openai/v1/",
-        _ => "",
+        _ => return Ok(Some(url)),
     };
     if !url.path().ends_with(version) && !url.path().ends_with("/v1/") {
         url.set_path(&format!("{}{version}", url.path()));
@@ -49,22 +49,24 @@ pub(super) fn in_variables(provider: AdapterKind, variables: Variables<'_>) -> R
 }
 
 /// The provider's key, from its usual variable or else from one that its own clients read.
-pub(super) fn key(provider: AdapterKind, variables: Variables<'_>) -> Option<String> {
-    let other = match provider {
-        AdapterKind::Gemini => Some("GOOGLE_API_KEY"),
-        AdapterKind::OpenRouter => Some("OPENROUTER_API_KEY"),
-        AdapterKind::Cohere => Some("CO_API_KEY"),
-        AdapterKind::Aliyun => Some("DASHSCOPE_API_KEY"),
+pub(crate) fn key(provider: AdapterKind, variables: Variables<'_>) -> Option<String> {
+    if let Some(key) = provider.default_key_env_name().and_then(variables) {
+        return Some(key);
+    }
+    match provider {
+        AdapterKind::Gemini => variables("GOOGLE_API_KEY"),
+        AdapterKind::OpenRouter => variables("OPENROUTER_API_KEY"),
+        AdapterKind::Cohere => variables("CO_API_KEY"),
+        AdapterKind::Aliyun => variables("DASHSCOPE_API_KEY"),
         _ => None,
-    };
-    provider.default_key_env_name().into_iter().chain(other).find_map(variables)
+    }
 }
 
 /// The address with a `/` at the end of its path, so that more can be joined to that. Its query stays.
-pub(super) fn parse(provider: AdapterKind, text: &str) -> Result<Url, TurnError> {
+pub(crate) fn parse(provider: AdapterKind, text: &str) -> Result<Url, TurnError> {
     let whole = if provider == AdapterKind::Ollama { ollama_url(text) } else { text.trim().into() };
     let Some(mut url) = Url::parse(&whole).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
-        // It may have a password before its host, or a key in its query.
+        // The text is shown only in part, since it may have a password before its host, or a key in its query.
         let shown = if text.contains('@') { "" } else { text.split('?').next().unwrap_or_default() };
         return Err(TurnError::new(format!(
             "the model's address {} is no URL; write one such as http://127.0.0.1:8080/v1",
@@ -80,18 +82,20 @@ pub(super) fn parse(provider: AdapterKind, text: &str) -> Result<Url, TurnError>
     Ok(url)
 }
 
-/// Ollama takes `host`, `host:port`, `:port`, a bare IPv6 address and a URL. Only a URL's port defaults to its scheme's.
+/// Ollama takes `host`, `host:port`, `:port`, a bare IPv6 address and a URL. Only a URL's port defaults to its
+/// scheme's.
 fn ollama_url(text: &str) -> String {
     let text = text.trim().trim_matches(['"', '\'']);
     let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-    let (host, port) = if authority.trim_matches(['[', ']']).parse::<Ipv6Addr>().is_ok() {
-        (format!("[{}]", authority.trim_matches(['[', ']'])), "")
+    let unbracketed = authority.trim_matches(['[', ']']);
+    let (host, port) = if unbracketed.parse::<Ipv6Addr>().is_ok() {
+        (format!("[{unbracketed}]"), "")
     } else {
         let (host, port) = authority.rsplit_once(':').unwrap_or((authority, ""));
         (host.to_owned(), port)
     };
-    // The server listens on every address of this machine.
+    // These hosts tell a server to listen on every address of this machine, so a client uses the loopback.
     let host = match &*host {
         "" | "0.0.0.0" => "127.0.0.1",
         "[::]" => "[::1]",

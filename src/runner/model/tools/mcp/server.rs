@@ -13,65 +13,71 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
-    super::super::process::{pipe_buffer::PipeBuffer, start::Program},
-    config::{Config, word},
+    config::{ServerConfig, as_text},
     content::text_of,
     launch,
 };
-use crate::{AgentId, Error, Result, Turn, TurnError, TurnResult, secrets::Secrets};
+use crate::{
+    AgentId, Error, Result, Turn, TurnError, TurnResult,
+    runner::process::{
+        pipe_buffer::{PipeBuffer, last_bytes},
+        start::Program,
+    },
+    secrets::Secrets,
+};
 
 const STDERR_BYTES: usize = 1000;
 
-pub(super) struct Server {
+pub(super) struct ToolServer {
     pub name: String,
-    pub config: Config,
-    /// The variables that it does not inherit.
+    pub config: ServerConfig,
+    /// The variables that the server does not inherit.
     withheld: Vec<OsString>,
     secrets: Secrets,
     shared: Arc<Instance>,
-    /// Of the agents that have a folder of their own, while they run.
+    /// An instance for each running agent that has a folder of its own.
     private: parking_lot::Mutex<HashMap<AgentId, Arc<Instance>>>,
 }
 
 /// One process of the server, or its HTTP session.
 #[derive(Default)]
 struct Instance {
-    /// `None` before its start, and after one that failed.
-    connection: tokio::sync::Mutex<Option<Connection>>,
+    /// This is `None` before the first start, and after a start that failed.
+    connection: tokio::sync::Mutex<Option<ServerConnection>>,
     stderr: PipeBuffer,
 }
 
-struct Connection {
+struct ServerConnection {
     service: RunningService<RoleClient, ()>,
     _program: Option<Program>,
 }
 
 /// What a server has for a model.
-pub(super) struct Offer {
+pub(super) struct ServerOffer {
     pub tools: Vec<Tool>,
     pub has_resources: bool,
 }
 
 /// What a model can have a server do.
 #[derive(Clone)]
-pub(super) enum Action {
+pub(super) enum ServerAction {
     CallTool(String),
     ListResources,
     ReadResource,
 }
 
-impl Server {
-    pub fn new(name: String, config: Config, withheld: Vec<OsString>) -> Self {
+impl ToolServer {
+    pub fn new(name: String, config: ServerConfig, withheld: Vec<OsString>) -> Self {
         let inherited =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let own = config.env.iter().map(|(name, value)| (name.clone(), word(value)));
+        let own = config.env.iter().map(|(name, value)| (name.clone(), as_text(value)));
         let addresses = config.args.iter().chain([&config.url]).map(|text| (String::new(), text.clone()));
         let secrets = Secrets::gather(config.secrets(), inherited.chain(own).chain(addresses));
         Self { name, config, withheld, secrets, shared: Arc::default(), private: parking_lot::Mutex::default() }
     }
 
     /// Starts the server, and asks what it has.
-    pub async fn offer(&self) -> Result<Offer> {
+    pub async fn offer(&self) -> Result<ServerOffer> {
         let peer = self.peer(&self.shared, None).await?;
         let failure = |why: &dyn fmt::Display| self.failure(&self.shared, "did not list its tools", why);
         match timeout(self.config.start_timeout(), offer_of(&peer)).await {
@@ -80,7 +86,7 @@ impl Server {
         }
     }
 
-    pub async fn act(&self, turn: &Turn, action: Action, arguments: Value) -> TurnResult {
+    pub async fn act(&self, turn: &Turn, action: ServerAction, arguments: Value) -> TurnResult {
         for secret in self.config.secrets() {
             turn.keep_secret(&secret);
         }
@@ -92,8 +98,8 @@ impl Server {
         };
         let peer = self.peer(&instance, is_private.then_some(turn)).await?;
 
-        let patience = self.config.call_timeout();
-        let result = match timeout(patience, request(&peer, action, arguments)).await {
+        let time_allowed = self.config.call_timeout();
+        let result = match timeout(time_allowed, request(&peer, action, arguments)).await {
             Ok(Ok(result)) => result,
             Ok(Err(ServiceError::McpError(error))) => json!({"isError": true, "content": [{"text": error.message}]}),
             Ok(Err(error)) => {
@@ -104,7 +110,7 @@ impl Server {
                 return Err(TurnError::new(format!(
                     "the MCP server {:?} gave no answer within {}; the call may still take effect",
                     self.name,
-                    humantime::format_duration(patience)
+                    humantime::format_duration(time_allowed)
                 )));
             }
         };
@@ -112,9 +118,10 @@ impl Server {
         if result["isError"] == true { Err(TurnError::new(text)) } else { Ok(text) }
     }
 
-    /// Stops the process that it has for this agent, if any.
+    /// Stops this agent's own process of the server, if there is one.
     pub fn stop_for(&self, agent: AgentId) {
         let instance = self.private.lock().remove(&agent);
+        // The process is killed here, after the lock has been released.
         drop(instance);
     }
 
@@ -125,25 +132,25 @@ impl Server {
             return Ok(open.service.peer().clone());
         }
         *connection = None;
-        let patience = self.config.start_timeout();
-        let why = match timeout(patience, self.connect(instance, owner)).await {
+        let time_allowed = self.config.start_timeout();
+        let why = match timeout(time_allowed, self.connect(instance, owner)).await {
             Ok(Ok(new)) => return Ok(connection.insert(new).service.peer().clone()),
             Ok(Err(why)) => why.to_string(),
-            Err(_) => format!("no answer within {}", humantime::format_duration(patience)),
+            Err(_) => format!("no answer within {}", humantime::format_duration(time_allowed)),
         };
         Err(self.failure(instance, "did not start", &why))
     }
 
-    async fn connect(&self, instance: &Instance, owner: Option<&Turn>) -> Result<Connection, TurnError> {
+    async fn connect(&self, instance: &Instance, owner: Option<&Turn>) -> Result<ServerConnection, TurnError> {
         let config = &self.config;
         if config.command.is_empty() {
             let mut headers = HashMap::new();
             for (name, value) in &config.headers {
-                headers.insert(HeaderName::try_from(name)?, HeaderValue::try_from(word(value))?);
+                headers.insert(HeaderName::try_from(name)?, HeaderValue::try_from(as_text(value))?);
             }
             let transport = StreamableHttpClientTransportConfig::with_uri(&*config.url).custom_headers(headers);
             let service = ().serve(StreamableHttpClientTransport::from_config(transport)).await?;
-            return Ok(Connection { service, _program: None });
+            return Ok(ServerConnection { service, _program: None });
         }
 
         let command = match owner {
@@ -154,15 +161,16 @@ impl Server {
         let mut program =
             started.map_err(|error| TurnError::new(format!("cannot run {:?}: {error}", config.command)))?;
         let stderr = instance.stderr.clone();
-        let errors = program.child.stderr.take();
-        let listener = tokio::spawn(async move { stderr.read_tail(errors, None).await });
-        let pipes = program.child.stdout.take().zip(program.child.stdin.take()).ok_or(Error::Stopped)?;
-        match ().serve(pipes).await {
-            Ok(service) => Ok(Connection { service, _program: Some(program) }),
+        let stderr_pipe = program.child.stderr.take();
+        let stderr_reader = tokio::spawn(async move { stderr.read_tail(stderr_pipe, None).await });
+        let stdout = program.child.stdout.take().ok_or(Error::Stopped)?;
+        let stdin = program.child.stdin.take().ok_or(Error::Stopped)?;
+        match ().serve((stdout, stdin)).await {
+            Ok(service) => Ok(ServerConnection { service, _program: Some(program) }),
             Err(error) => {
-                // Its last words say why.
+                // The server's stderr says why, so the server is killed and its stderr is read to the end.
                 drop(program);
-                let _ = listener.await;
+                let _ = stderr_reader.await;
                 Err(TurnError::new(error))
             }
         }
@@ -170,13 +178,13 @@ impl Server {
 
     fn failure(&self, instance: &Instance, what: &str, why: &dyn fmt::Display) -> Error {
         let stderr = self.secrets.mask(instance.stderr.text().trim());
-        let tail = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..];
+        let tail = last_bytes(&stderr, STDERR_BYTES);
         let tail = if tail.is_empty() { String::new() } else { format!(". The end of its stderr: {tail}") };
         Error::setup(format!("the MCP server {:?} {what}: {}{tail}", self.name, self.secrets.mask(&why.to_string())))
     }
 }
 
-async fn offer_of(peer: &Peer<RoleClient>) -> Result<Offer, ServiceError> {
+async fn offer_of(peer: &Peer<RoleClient>) -> Result<ServerOffer, ServiceError> {
     let capabilities = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
     let declares_resources = capabilities.resources.is_some();
     let tools = match capabilities.tools {
@@ -190,24 +198,24 @@ async fn offer_of(peer: &Peer<RoleClient>) -> Result<Offer, ServiceError> {
         && (tools.is_empty()
             || peer.list_resources(None).await.is_ok_and(|page| !page.resources.is_empty())
             || peer.list_resource_templates(None).await.is_ok_and(|page| !page.resource_templates.is_empty()));
-    Ok(Offer { tools, has_resources })
+    Ok(ServerOffer { tools, has_resources })
 }
 
-/// Gives the answer in the shape of a tool's result.
-async fn request(peer: &Peer<RoleClient>, action: Action, arguments: Value) -> Result<Value, ServiceError> {
+/// Sends the request for an action, and returns the answer in the shape of a tool's result.
+async fn request(peer: &Peer<RoleClient>, action: ServerAction, arguments: Value) -> Result<Value, ServiceError> {
     Ok(match action {
-        Action::CallTool(name) => {
+        ServerAction::CallTool(name) => {
             let arguments = arguments.as_object().cloned().unwrap_or_default();
             json!(peer.call_tool(CallToolRequestParams::new(name).with_arguments(arguments)).await?)
         }
-        Action::ListResources => {
+        ServerAction::ListResources => {
             let resources = peer.list_all_resources().await?;
             // A server need not have templates.
             let templates = peer.list_all_resource_templates().await.unwrap_or_default();
             json!({"structuredContent": {"resources": resources, "templates": templates}})
         }
-        Action::ReadResource => {
-            json!(peer.read_resource(ReadResourceRequestParams::new(word(&arguments["uri"]))).await?)
+        ServerAction::ReadResource => {
+            json!(peer.read_resource(ReadResourceRequestParams::new(as_text(&arguments["uri"]))).await?)
         }
     })
 }

@@ -3,8 +3,10 @@
 
 use genai::adapter::AdapterKind;
 
-/// How names start that only their maker serves.
-const CLOSED: [(&str, AdapterKind); 14] = [
+use crate::text::quote;
+
+/// The starts of the names of models that only their maker serves.
+const CLOSED_MODELS: [(&str, AdapterKind); 14] = [
     ("claude-", AdapterKind::Anthropic),
     ("gemini-", AdapterKind::Gemini),
     ("chatgpt-", AdapterKind::OpenAI),
@@ -21,8 +23,8 @@ const CLOSED: [(&str, AdapterKind); 14] = [
     ("moonshot-v", AdapterKind::Moonshot),
 ];
 
-/// How names start that their maker serves, and that people also run themselves.
-const OPEN: [(&str, AdapterKind); 10] = [
+/// The starts of the names of models that their maker serves, and that people also run themselves.
+const OPEN_MODELS: [(&str, AdapterKind); 10] = [
     ("deepseek-v4", AdapterKind::DeepSeek),
     ("glm-", AdapterKind::Zai),
     ("kimi-", AdapterKind::Kimi),
@@ -37,7 +39,7 @@ const OPEN: [(&str, AdapterKind); 10] = [
 
 /// What a model's name says.
 #[derive(Debug, PartialEq)]
-pub(super) struct Named<'a> {
+pub(crate) struct ModelName<'a> {
     pub provider: AdapterKind,
     /// The name without its provider.
     pub name: &'a str,
@@ -45,7 +47,7 @@ pub(super) struct Named<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Certainty {
+pub(crate) enum Certainty {
     /// The user wrote the provider, in a form that no gateway takes for a name of its own.
     Stated,
     /// The name is the provider's, but a gateway may serve it too.
@@ -55,7 +57,7 @@ pub(super) enum Certainty {
 }
 
 /// The provider that goes by this name, in any letter case.
-pub(super) fn called(name: &str) -> Option<AdapterKind> {
+pub(crate) fn called(name: &str) -> Option<AdapterKind> {
     match &*name.to_lowercase() {
         "openrouter" => Some(AdapterKind::OpenRouter),
         "google" => Some(AdapterKind::Gemini),
@@ -66,7 +68,7 @@ pub(super) fn called(name: &str) -> Option<AdapterKind> {
 }
 
 /// The provider whose address and key another of its wire formats shares.
-pub(super) fn account_of(provider: AdapterKind) -> AdapterKind {
+pub(crate) fn account_of(provider: AdapterKind) -> AdapterKind {
     match provider {
         AdapterKind::OpenAIResp => AdapterKind::OpenAI,
         AdapterKind::GeminiIx => AdapterKind::Gemini,
@@ -76,29 +78,30 @@ pub(super) fn account_of(provider: AdapterKind) -> AdapterKind {
 
 /// Reads `provider::name`, OpenCode's `provider/name`, or a name alone. `has_url` says whether the user gave a provider
 /// an address.
-pub(super) fn read(model: &str, has_url: impl Fn(AdapterKind) -> bool) -> Named<'_> {
-    let unknown = Named { provider: AdapterKind::Ollama, name: model, certainty: Certainty::Unknown };
+pub(crate) fn read(model: &str, has_url: impl Fn(AdapterKind) -> bool) -> ModelName<'_> {
+    let unknown = ModelName { provider: AdapterKind::Ollama, name: model, certainty: Certainty::Unknown };
     if let Some((provider, name)) = split_namespace(model) {
-        return called(provider).map_or(unknown, |provider| Named { provider, name, certainty: Certainty::Stated });
+        return called(provider).map_or(unknown, |provider| ModelName { provider, name, certainty: Certainty::Stated });
     }
     if let Some((maker, name)) = model.split_once('/') {
         return with_maker(maker, name).unwrap_or(unknown);
     }
     match maker_of(model, has_url) {
-        Some(maker) => Named { provider: format_for(maker, model), name: model, certainty: Certainty::Implied },
+        Some(maker) => ModelName { provider: format_for(maker, model), name: model, certainty: Certainty::Implied },
         None => unknown,
     }
 }
 
 /// The two parts of `provider::name`. The name of a model that was tuned at OpenAI can have `::` in it too.
-pub(super) fn split_namespace(model: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_namespace(model: &str) -> Option<(&str, &str)> {
     model.split_once("::").filter(|(namespace, _)| !namespace.contains(':'))
 }
 
-/// Ollama and Hugging Face write `owner/name` too.
-fn with_maker<'a>(maker: &str, name: &'a str) -> Option<Named<'a>> {
+/// Reads `maker/name`. Returns `None` if that may be a local model, since Ollama and Hugging Face write `owner/name`
+/// too.
+fn with_maker<'a>(maker: &str, name: &'a str) -> Option<ModelName<'a>> {
     let provider = match maker {
-        "ollama" => return Some(Named { provider: AdapterKind::Ollama, name, certainty: Certainty::Stated }),
+        "ollama" => return Some(ModelName { provider: AdapterKind::Ollama, name, certainty: Certainty::Stated }),
         "openrouter" => AdapterKind::OpenRouter,
         _ if has_tag(name) => return None,
         "openai" if name.starts_with("gpt-oss") => return None,
@@ -106,9 +109,11 @@ fn with_maker<'a>(maker: &str, name: &'a str) -> Option<Named<'a>> {
         "openai" | "google" | "anthropic" | "deepseek" | "mistral" | "groq" | "xai" | "zai" => called(maker)?,
         _ => return None,
     };
-    Some(Named { provider: format_for(provider, name), name, certainty: Certainty::Implied })
+    Some(ModelName { provider: format_for(provider, name), name, certainty: Certainty::Implied })
 }
 
+/// The provider that a name alone implies. An open model goes to its maker only if the user gave the maker an address,
+/// and gave Ollama none.
 fn maker_of(name: &str, has_url: impl Fn(AdapterKind) -> bool) -> Option<AdapterKind> {
     if has_tag(name) {
         return None;
@@ -117,19 +122,20 @@ fn maker_of(name: &str, has_url: impl Fn(AdapterKind) -> bool) -> Option<Adapter
     if version.starts_with(|c| matches!(c, '3'..='9')) || name.starts_with("ft:") {
         return Some(AdapterKind::OpenAI);
     }
-    // With a dash at its end, so that `o1-` fits `o1` and not `o1lama`.
+    // The name gets a dash at its end, so that `o1-` fits `o1` and not `o1lama`.
     let words = format!("{}-", name.to_lowercase());
-    let find =
-        |table: &[(&str, AdapterKind)]| table.iter().find(|(start, _)| words.starts_with(start)).map(|row| row.1);
-    if let Some(maker) = find(&CLOSED) {
+    let find = |table: &[(&str, AdapterKind)]| {
+        table.iter().find(|(start, _)| words.starts_with(start)).map(|&(_, maker)| maker)
+    };
+    if let Some(maker) = find(&CLOSED_MODELS) {
         return Some(maker);
     }
-    let maker = find(&OPEN)?;
+    let maker = find(&OPEN_MODELS)?;
     let is_meant = maker == AdapterKind::Omlx || (has_url(maker) && !has_url(AdapterKind::Ollama));
     is_meant.then_some(maker)
 }
 
-/// Ollama's `name:tag`. OpenAI's tuned models have colons too.
+/// Whether a name has Ollama's form `name:tag`. The names of OpenAI's tuned models have colons too.
 fn has_tag(name: &str) -> bool {
     name.contains(':') && !name.starts_with("ft:")
 }
@@ -137,4 +143,9 @@ fn has_tag(name: &str) -> bool {
 /// Some of a provider's models need its newer wire format.
 fn format_for(provider: AdapterKind, name: &str) -> AdapterKind {
     AdapterKind::from_model(name).ok().filter(|format| account_of(*format) == provider).unwrap_or(provider)
+}
+
+pub(crate) fn no_such_provider(name: &str) -> String {
+    let known = "openai, anthropic, gemini, deepseek, mistral, openrouter and ollama";
+    format!("{} is no provider; among them are {known}", quote(name))
 }

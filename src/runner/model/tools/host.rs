@@ -26,9 +26,9 @@ pub struct HostTool {
     pub(super) tool: Tool,
     handler: Arc<Handler>,
     must_be_named: bool,
-    /// Other names by which rules may know it.
+    /// Other names by which rules may know the tool.
     aliases: Vec<String>,
-    /// Lets go of what the tool keeps for an agent, when that agent's run ends.
+    /// Frees what the tool keeps for an agent, when that agent's run ends.
     pub(super) after_run: Option<Arc<dyn Fn(AgentId) + Send + Sync>>,
 }
 
@@ -55,8 +55,8 @@ impl HostTool {
     }
 
     #[cfg(all(feature = "mcp-client", unix))]
-    pub(super) fn after_each_run(self, let_go: impl Fn(AgentId) + Send + Sync + 'static) -> Self {
-        Self { after_run: Some(Arc::new(let_go)), ..self }
+    pub(super) fn after_each_run(self, clean_up: impl Fn(AgentId) + Send + Sync + 'static) -> Self {
+        Self { after_run: Some(Arc::new(clean_up)), ..self }
     }
 
     #[cfg(all(feature = "mcp-client", unix))]
@@ -64,29 +64,31 @@ impl HostTool {
         Self { aliases, ..self }
     }
 
-    /// Offers it only to an agent whose own spec [names](AgentSpec::names_tool) it, and not to one that holds all tools.
+    /// Offers the tool only to an agent whose own spec [names](AgentSpec::names_tool) it. Holding all tools is not
+    /// enough.
     #[must_use]
     pub fn only_if_named(self) -> Self {
         Self { must_be_named: true, ..self }
     }
 
-    /// Its name.
+    /// The name by which a model calls the tool.
     pub fn name(&self) -> &str {
         &self.tool.name
     }
 
-    /// Whether an agent of this spec is offered it, if it holds it.
+    /// Whether the tool is offered to an agent of this spec, provided that the agent holds it.
     pub fn is_for(&self, spec: &AgentSpec) -> bool {
         !self.must_be_named || spec.names_tool(self.name())
     }
 
-    /// Whether an agent may call it. A tool whose name was changed for the model is known to rules by its true name too.
+    /// Whether an agent may call the tool. If its name was changed for the model, rules know it by its true name too.
     pub fn permission(&self, access: &Access) -> Permission {
         let names: Vec<&str> = self.aliases.iter().map(String::as_str).chain([self.name()]).collect();
         access.permission_by_names(&names)
     }
 
     pub(super) async fn call(&self, turn: &Turn, arguments: Value) -> TurnResult {
-        (self.handler)(turn.clone(), self.tool.read_arguments(arguments)?).await
+        let arguments = self.tool.read_arguments(arguments)?;
+        (self.handler)(turn.clone(), arguments).await
     }
 }
