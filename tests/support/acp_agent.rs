@@ -25,10 +25,8 @@ fn send(mut message: Value) {
 }
 
 fn receive() -> Value {
-    io::stdin()
-        .lines()
-        .next()
-        .map_or_else(|| std::process::exit(0), |line| serde_json::from_str(&line.unwrap()).unwrap())
+    let Some(line) = io::stdin().lines().next() else { std::process::exit(0) };
+    serde_json::from_str(&line.unwrap()).unwrap()
 }
 
 fn update(kind: &str, mut update: Value) {
@@ -67,7 +65,9 @@ fn main() {
             ("session/new" | "session/load", _) => {
                 agent.session = params["sessionId"].as_str().map_or(std::process::id().to_string(), Into::into);
                 agent.servers = params["mcpServers"].clone();
-                agent.lines("prompts").iter().for_each(|old| say(&format!("replayed {old}")));
+                for old in agent.lines("prompts") {
+                    say(&format!("replayed {old}"));
+                }
                 Ok(json!({"sessionId": agent.session, "modes": modes, "configOptions": models}))
             }
             ("session/set_mode", _) => {
@@ -186,13 +186,11 @@ impl Agent {
         match tool {
             _ if !is_allowed => {}
             // As Claude Code's do, its commands leave its process group.
-            "sh" => drop(
-                Command::new("setsid")
-                    .args(["--wait", "sh", "-c", rest])
-                    .stdin(Stdio::null())
-                    .stdout(Stdio::null())
-                    .status(),
-            ),
+            "sh" => {
+                let mut command = Command::new("setsid");
+                command.args(["--wait", "sh", "-c", rest]).stdin(Stdio::null()).stdout(Stdio::null());
+                let _ = command.status();
+            }
             "call" => say("granted"),
             "write" => fs::write(rest, "written").unwrap(),
             _ => say(&self.call_mcp(tool, rest)),

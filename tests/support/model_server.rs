@@ -26,9 +26,8 @@ impl Request {
     }
 
     pub fn system(&self) -> &str {
-        Some(&self.messages()[0])
-            .filter(|first| first["role"] == "system")
-            .map_or("", |first| first["content"].as_str().unwrap())
+        let first = &self.messages()[0];
+        if first["role"] == "system" { first["content"].as_str().unwrap() } else { "" }
     }
 
     /// How many replies the model has given in this conversation. What stands between a result and a message is not one.
@@ -50,12 +49,8 @@ impl Request {
     }
 
     pub fn tools(&self) -> Vec<&str> {
-        self.body["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|tool| tool["function"]["name"].as_str().unwrap())
-            .collect()
+        let Some(tools) = self.body["tools"].as_array() else { return Vec::new() };
+        tools.iter().map(|tool| tool["function"]["name"].as_str().unwrap()).collect()
     }
 }
 
@@ -67,7 +62,7 @@ pub enum Reply {
     /// These frames, and then the end of the connection.
     Stream(Vec<Value>),
     Never,
-    /// Once the flag is true.
+    /// This reply, once the flag is true.
     After(tokio::sync::watch::Receiver<bool>, Box<Reply>),
 }
 
@@ -125,7 +120,7 @@ async fn respond(reply: Reply) -> Response {
                 .into_response()
         }
         Reply::After(mut flag, reply) => {
-            drop(flag.wait_for(|&is_set| is_set).await);
+            let _ = flag.wait_for(|&is_set| is_set).await;
             Box::pin(respond(*reply)).await
         }
         Reply::Body(body) => Json(body).into_response(),
