@@ -116,3 +116,44 @@ impl WindowsFromEnd {
         Some(start..stretch.end)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use crate::{AgentSpec, Error, MemoryStore, Runtime, Spawn, Status, Turn};
+
+    /// The entries fill more than the first two windows.
+    const ENTRIES: u32 = 100;
+
+    #[tokio::test(start_paused = true)]
+    async fn both_lists_are_read_during_their_turn_and_after_it() {
+        let (hand_over, mut handed_over) = mpsc::unbounded_channel();
+        let runner = move |turn: Turn| {
+            let hand_over = hand_over.clone();
+            async move {
+                turn.note(&7).await?;
+                turn.note("no number").await?;
+                for entry in 0..ENTRIES {
+                    turn.transcribe(&entry).await?;
+                }
+                assert_eq!(turn.notes::<u32>().await?, [7]);
+                assert_eq!(turn.transcript_from(|entry: &u32| entry % 49 == 0).await?, [98, 99]);
+                assert_eq!(turn.transcript_from(|_: &u32| false).await?, Vec::from_iter(0..ENTRIES));
+                assert!(matches!(turn.transcript::<String>().await, Err(Error::Damaged { .. })));
+                hand_over.send(turn).unwrap();
+                Ok(String::new())
+            }
+        };
+        let spec = AgentSpec::new("writer", "Saves notes and a transcript");
+        let runtime = Runtime::builder().store(MemoryStore::new()).agent(spec, runner).start().await.unwrap();
+        let session = runtime.session("test").await.unwrap();
+        let child = session.delegate(Spawn::new("writer", "task")).await.unwrap();
+        assert_eq!(child.status(), Status::Completed);
+
+        let ended = handed_over.recv().await.unwrap();
+        assert_eq!(ended.notes::<u32>().await, Ok(vec![7]));
+        assert_eq!(ended.transcript::<u32>().await, Ok(Vec::from_iter(0..ENTRIES)));
+        assert_eq!(ended.transcript_from(|_: &u32| true).await, Err(Error::TurnEnded));
+    }
+}
