@@ -46,8 +46,25 @@ pub const OUTAGES: [Outage; 8] = [
 #[derive(Clone)]
 pub struct Link {
     store: MemoryStore,
-    world: World,
-    outage: Arc<Mutex<Option<(Outage, Instant)>>>,
+    /// The source of the link's random choices. A [steady](Self::steady) link has none.
+    world: Option<World>,
+    last_outage: Arc<Mutex<Option<TimedOutage>>>,
+    traffic: Arc<Mutex<Traffic>>,
+}
+
+#[derive(Clone, Copy)]
+struct TimedOutage {
+    outage: Outage,
+    until: Instant,
+}
+
+/// What has been asked of a link, from which a test can tell that its situation has arisen.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub clock_reads: usize,
+    pub snapshot_reads: usize,
+    /// The records in the commits that began during an outage.
+    pub records_sent_in_outages: usize,
 }
 
 #[derive(PartialEq)]
@@ -58,11 +75,28 @@ enum Access {
 
 impl Link {
     pub fn new(store: &MemoryStore, world: &World) -> Self {
-        Self { store: store.clone(), world: world.clone(), outage: Arc::default() }
+        Self { world: Some(world.clone()), ..Self::steady(store) }
+    }
+
+    /// A link that leaves nothing to chance. Each request takes a millisecond.
+    pub fn steady(store: &MemoryStore) -> Self {
+        Self { store: store.clone(), world: None, last_outage: Arc::default(), traffic: Arc::default() }
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        *self.traffic.lock()
     }
 
     pub fn break_for(&self, outage: Outage, length: Duration) {
-        *self.outage.lock() = Some((outage, Instant::now() + length));
+        *self.last_outage.lock() = Some(TimedOutage { outage, until: Instant::now() + length });
+    }
+
+    fn current_outage(&self) -> Option<TimedOutage> {
+        self.last_outage.lock().filter(|last| Instant::now() < last.until)
+    }
+
+    fn below(&self, bound: usize) -> usize {
+        self.world.as_ref().map_or(0, |world| world.below(bound))
     }
 
     async fn pass<T: Send + 'static, F>(&self, access: Access, request: impl FnOnce(MemoryStore) -> F) -> StoreResult<T>
@@ -71,14 +105,14 @@ impl Link {
     {
         let request = request(self.store.clone());
         let fail = |kind| Err(StoreError::new(kind, "the simulation says so"));
-        sleep(Duration::from_millis(1 + self.world.below(3) as u64)).await;
-        let Some((outage, until)) = self.outage.lock().filter(|&(_, until)| Instant::now() < until) else {
+        sleep(Duration::from_millis(1 + self.below(3) as u64)).await;
+        let Some(TimedOutage { outage, until }) = self.current_outage() else {
             return request.await;
         };
         match outage {
             Outage::Away => return fail(StoreErrorKind::Unavailable),
             Outage::Refuses(kind) if access == Access::Write => return fail(kind),
-            Outage::LosesAnswers if self.world.below(2) == 0 => {
+            Outage::LosesAnswers if self.below(2) == 0 => {
                 return request.await.and(fail(StoreErrorKind::Unavailable));
             }
             Outage::Locked if access == Access::Write => {
@@ -89,7 +123,7 @@ impl Link {
             }
             Outage::Silent => {
                 sleep(LEASE / 4).await;
-                let late = self.world.time();
+                let late = self.world.as_ref().map_or(Duration::ZERO, World::time);
                 tokio::spawn(async move {
                     sleep(late).await;
                     request.await.is_ok()
@@ -106,6 +140,7 @@ impl Link {
 #[async_trait]
 impl Store for Link {
     fn now(&self) -> Timestamp {
+        self.traffic.lock().clock_reads += 1;
         self.store.now()
     }
 
@@ -163,6 +198,9 @@ impl Store for Link {
     }
 
     async fn commit(&self, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
+        if self.current_outage().is_some() {
+            self.traffic.lock().records_sent_in_outages += writes.iter().flat_map(Write::records).count();
+        }
         self.pass(Access::Write, async move |store| store.commit(writes).await).await
     }
 
@@ -183,6 +221,7 @@ impl Store for Link {
     }
 
     async fn snapshot(&self, root: AgentId, parts: Vec<u64>) -> StoreResult<Vec<(u64, Vec<u8>)>> {
+        self.traffic.lock().snapshot_reads += 1;
         self.pass(Access::Read, async move |store| store.snapshot(root, parts).await).await
     }
 

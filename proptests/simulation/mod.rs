@@ -5,6 +5,7 @@ mod host;
 mod link;
 mod outcomes;
 mod runner;
+mod scenarios;
 mod workers;
 
 use std::{
@@ -141,36 +142,6 @@ fn every_promise_holds_among_workers_in_a_storm() {
 #[test]
 fn no_outcome_changes_in_a_storm_of_outages_onlookers_and_short_jobs() {
     changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, seeds(100));
-}
-
-/// With this seed, the only calls of the store during a long outage are a gate's and a read of notes.
-#[test]
-fn an_outage_that_no_commit_meets_does_not_use_up_a_wait() {
-    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [4361].into_iter());
-}
-
-/// With this seed, one wait lives through a long outage and then through many short ones.
-#[test]
-fn an_earlier_outage_does_not_use_up_a_wait() {
-    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [5067].into_iter());
-}
-
-/// With this seed, the store comes and goes, and holds up each of a dozen calls of one turn.
-#[test]
-fn many_held_up_calls_do_not_use_up_a_deadline() {
-    changes_no_outcome(Disturbances { outages: true, looking: true, short_jobs: true }, [53_932].into_iter());
-}
-
-/// With this seed, a turn could start while the store is slow to give shelves back.
-#[test]
-fn a_tree_that_waits_for_shelves_does_not_spin() {
-    run(59, Weather::StormyCluster);
-}
-
-/// With this seed, a `recv` that has failed takes a message after its repeat has come back empty.
-#[test]
-fn a_message_that_an_abandoned_call_takes_still_reaches_the_host() {
-    run(812_599, Weather::StormyCluster);
 }
 
 #[test]
