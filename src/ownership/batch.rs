@@ -13,33 +13,50 @@ use crate::{
 #[derive(Default)]
 pub(super) struct OpenBatch {
     pub decision: Decision,
-    /// How many turns it starts here.
+    /// How many turns the batch starts in this process.
     pub starts: usize,
-    /// It goes to the store even if it has nothing to write.
+    /// A probe goes to the store even if it has nothing to write.
     pub is_probe: bool,
     pub takes_snapshot: bool,
-    /// When its first decision was made. `None` while it is empty.
-    pub since: Option<Timestamp>,
+    /// When the batch's first decision was made. This is `None` while the batch is empty.
+    pub decided_at: Option<Timestamp>,
 }
 
 /// What is left to do here once a write is durable.
 pub(super) struct SentBatch {
     pub id: u64,
-    /// The tree's position after it.
-    pub end: u64,
+    /// The tree's position after the write.
+    pub end_position: u64,
     pub decided_at: Timestamp,
     pub sent_at: Timestamp,
     pub starts: usize,
     pub has_snapshot: bool,
     pub makes_snapshot_due: bool,
+    /// The effects for this process. Those for other workers are letters in the write.
     pub local_effects: Vec<Effect>,
-    /// The remote calls whose letters it deletes.
+    /// The remote calls whose letters the write deletes.
     pub served: Vec<CallId>,
+    /// The agents with children that have come to rest.
     pub ended_parents: Vec<AgentId>,
 }
 
 impl OpenBatch {
-    /// Effects for other workers become letters of the write itself, so they happen exactly if it does.
+    pub fn is_empty(&self) -> bool {
+        self.decided_at.is_none()
+    }
+
+    pub fn has_records(&self) -> bool {
+        !self.decision.records.is_empty()
+    }
+
+    /// Marks the batch as having something to send.
+    pub fn note_decision(&mut self, now: Timestamp) {
+        self.decided_at.get_or_insert(now);
+    }
+
+    /// Splits the batch into the write for the store, and what is left to do here once that write is durable.
+    ///
+    /// Effects for other workers become letters in the write itself, so they happen exactly if the write does.
     pub fn seal(
         self,
         id: u64,
@@ -64,8 +81,8 @@ impl OpenBatch {
         };
         let mut sent = SentBatch {
             id,
-            end: state.position(),
-            decided_at: self.since.unwrap_or(now),
+            end_position: state.position(),
+            decided_at: self.decided_at.unwrap_or(now),
             sent_at: now,
             starts: self.starts,
             has_snapshot: false,
@@ -100,11 +117,12 @@ impl OpenBatch {
 }
 
 fn demand(state: &TreeState) -> Demand {
+    let at_once = Timestamp::default();
     Demand {
         position: state.position(),
         updated: state.updated(),
         at_rest: state.is_at_rest(),
-        wake_at: if state.needs_owner() { Some(Timestamp::default()) } else { state.next_timer() },
+        wake_at: if state.needs_owner() { Some(at_once) } else { state.next_timer() },
         wanted: state.wanted(),
     }
 }

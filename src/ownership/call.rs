@@ -8,31 +8,32 @@ use crate::{
 
 /// A call from this process.
 pub(super) struct LocalCall {
-    /// Kept for as long as it may have to be made again. A host's is gone once it is decided.
+    /// The request is kept for as long as it may have to be made again. A host's request is gone once it is decided.
     pub request: Option<Request>,
-    /// A turn's call outlasts a failing store. Any other gets the error.
+    /// A turn's call outlasts a failing store. Any other call gets the error.
     pub is_from_a_turn: bool,
-    /// From when its timeout counts.
+    /// The call's timeout counts from this time.
     pub made_at: Timestamp,
-    pub stage: Stage,
+    pub stage: CallStage,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    /// For a claim or a release to end, or for shelves to come back.
+pub(super) enum CallStage {
+    /// The call waits for a claim or a release to end, or for snapshot parts to be loaded.
     Waiting,
-    /// Here. Its answer waits for a commit, or it is blocked in the core.
+    /// The call was decided in this process. Its answer waits for a commit, or it is blocked in the core.
     Decided,
-    /// To the owner. A host's call is given up at `until`.
+    /// The call was posted to the tree's owner. A host's call is given up at `until`.
     Posted { token: Token, until: Option<Timestamp> },
 }
 
 /// Another process's call. It stays in the store's mail until the commit that answers it.
 pub(super) struct RemoteCall {
+    /// The id of the call's letter in the store.
     pub letter: u64,
     pub from: WorkerId,
     pub token: Token,
-    /// False once it is withdrawn or void: its letter is then only deleted.
+    /// This is false once the call is withdrawn or void. Its letter is then deleted without an answer.
     pub wants_answer: bool,
 }
 

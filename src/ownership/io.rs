@@ -11,29 +11,31 @@ use crate::{
 /// Why a process owns trees, and so for how long.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
-    /// On a store without leases. Nobody else would come for the tree, so it is kept while anything may need it.
+    /// The process is on a store without leases. Nobody else would take a tree over, so the process keeps it while
+    /// anything may need it.
     SoleOwner,
-    /// Likewise, but it opens a root that another process owns, and runs turns for that one.
+    /// The process keeps a tree as a sole owner does. It may also open a root that another process owns, and run turns for it.
     SharingHost,
-    /// On a store with leases. It lets go of a tree that has no running turn.
+    /// The process is on a store with leases. It releases a tree that has no running turn.
     SharingWorker,
-    /// It holds a tree only to record a call. It recovers nothing and starts nothing.
+    /// The process holds a tree only to record a call. It recovers nothing and starts nothing.
     Operator,
 }
 
 /// What the machine is told of its process, with each input.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct ProcessInfo<'a> {
     pub now: Timestamp,
     pub worker: WorkerId,
-    /// False from the loss of that worker's lease until the process has joined as another.
+    /// This is false from the loss of that worker's lease until the process has joined as another worker.
     pub has_lease: bool,
     /// How many more turns this tree may start here.
     pub free_slots: usize,
-    /// Whether this process starts turns of this runner.
+    /// Whether this process starts turns from the queue of this name.
     pub can_run: &'a dyn Fn(&str) -> bool,
+    /// What this process knows of a run.
     pub report_on: &'a dyn Fn(RunId) -> RunReport,
     pub new_id: &'a dyn Fn() -> AgentId,
-    /// A number above any that this process has had before.
+    /// Gives a number above any that this process has had before.
     pub next_number: &'a dyn Fn() -> u64,
     /// How long another owner has to answer a host's call, beyond the call's own timeout.
     pub answer_within_ms: u64,
@@ -55,7 +57,7 @@ pub(crate) enum Input {
     Adopt,
     /// The store has just named another worker as the owner.
     OwnedElsewhere,
-    ClaimEnded(Result<Claim>),
+    ClaimEnded(Result<ClaimResult>),
     CommitEnded {
         batch: u64,
         result: CommitResult,
@@ -67,17 +69,19 @@ pub(crate) enum Input {
     ReleaseEnded(Result<()>),
     /// This process is no longer the worker that it was.
     LeaseLost,
-    /// The call may be in the mail all the same, or get there later.
+    /// A call could not be posted. It may be in the mail all the same, or get there later.
     PostFailed {
         token: Token,
         error: Error,
     },
+    /// The tree's owner has answered a call that this process posted.
     RemoteAnswer {
         token: Token,
         answer: Result<Reply>,
     },
     /// A call from the mail. It ends in one [`Action::Forget`].
     RemoteCall(Box<Incoming>),
+    /// The result of an [`Action::Diagnose`].
     Diagnosed {
         call: CallId,
         answer: Result<Reply>,
@@ -89,16 +93,17 @@ pub(crate) enum Input {
     Advance,
 }
 
+/// Another process's call, as a poll of the mail found it.
 pub(crate) struct Incoming {
     pub call: CallId,
-    /// Its id in the store.
+    /// The id of the call's letter in the store.
     pub letter: u64,
-    /// A [number](Surroundings::next_number) from before the poll that found it.
+    /// A [number](ProcessInfo::next_number) that was taken before the poll began.
     pub poll_number: u64,
     pub posted: PostedCall<Result<Request>>,
 }
 
-pub(crate) enum Claim {
+pub(crate) enum ClaimResult {
     /// `state` is all that is durable, and `dead` are the workers of its runners that have died.
     Won { lease: Lease, state: Box<TreeState>, dead: Vec<WorkerId> },
     /// Another worker has the tree, or ours is dead.
@@ -110,12 +115,12 @@ pub(crate) enum CommitResult {
     Durable,
     /// Nothing was written, since the lease is not the tree's current one.
     Refused,
-    /// It may have been written, or may yet be, until the tree is claimed again.
+    /// The batch may have been written, or may yet be, until the tree is claimed again.
     Unknown(Error),
 }
 
 pub(crate) enum Action {
-    /// Claim the tree and read it, from `cached` on. At most one claim or release is under way.
+    /// Claim the tree, and read what was written after `cached`. At most one claim or release is under way.
     Claim {
         cached: Option<Box<TreeState>>,
     },
@@ -136,10 +141,10 @@ pub(crate) enum Action {
     },
     /// Read the mail now.
     Poll,
-    /// Find out which of these have died.
+    /// Find out which of these workers have died.
     CheckWorkers(Vec<WorkerId>),
     Answer(CallId, Result<Reply>),
-    /// This remote call is no longer in hand: it is answered, or a poll is to bring it again.
+    /// Stop keeping this remote call out of polls. Either it is answered, or a poll is to bring it again.
     Forget(CallId),
     Diagnose {
         call: CallId,
@@ -148,12 +153,14 @@ pub(crate) enum Action {
     },
     StartTurn(Box<TurnRequest>),
     StopTurn(RunId),
-    /// Others take this process for dead, so its turns of this tree must stop without a word.
-    DisownTurns,
+    /// Others take this process for dead, so stop its turns of this tree, and ignore what they still say.
+    StopAndIgnoreTurns,
     /// These agents have children, and have come to rest.
     ParentsEnded(Vec<AgentId>),
-    /// For the log.
+    /// Log that the store has begun to fail.
     OutageBegan(Error),
+    /// Log that the store works again.
     OutageEnded,
+    /// Log that the tree is gone or damaged.
     Unusable(Error),
 }

@@ -9,7 +9,7 @@
 //! | claiming, reloading | another worker has the tree | remote |
 //! | claiming, reloading | the store fails | reloading, after a pause |
 //! | claiming, reloading | the tree is gone or damaged | unowned |
-//! | owned | a commit or a read of shelves fails, the lease is lost, or the core contradicts itself | reloading |
+//! | owned | a commit or a read of snapshot parts fails, the lease is lost, or the core contradicts itself | reloading |
 //! | owned | nothing needs the tree | releasing |
 //! | releasing | the store confirms | unowned; claiming if a call has come |
 //! | releasing | the store fails | reloading |
@@ -20,6 +20,7 @@ pub(crate) mod backoff;
 mod batch;
 mod call;
 mod claiming;
+mod committing;
 mod deciding;
 mod fetching;
 mod forwarding;
@@ -31,34 +32,34 @@ mod timers;
 pub(crate) mod wire;
 
 pub(crate) use self::{
-    io::{Action, Claim, CommitResult, Incoming, Input, Role, Surroundings},
+    io::{Action, ClaimResult, CommitResult, Incoming, Input, ProcessInfo, Role},
     state::Ownership,
 };
 
 impl Ownership {
-    /// Takes one input. What follows from it is added to the actions.
-    pub fn handle(&mut self, input: Input, around: &Surroundings<'_>) {
-        self.free_slots = around.free_slots;
-        self.forget_old_outage(around.now);
+    /// Takes one input. [`take_actions`](Self::take_actions) then gives what follows from it.
+    pub fn handle(&mut self, input: Input, process: &ProcessInfo<'_>) {
+        self.free_slots = process.free_slots;
+        self.forget_old_outage(process.now);
         match input {
-            Input::Call { call, request } => self.take_call(call, request, around),
-            Input::Abandon(call) => self.abandon(call, around),
+            Input::Call { call, request } => self.take_call(call, request, process),
+            Input::Abandon(call) => self.abandon(call, process),
             Input::SessionOpened => self.sessions += 1,
             Input::SessionClosed => self.sessions = self.sessions.saturating_sub(1),
-            Input::Adopt => self.adopt(around.now),
-            Input::OwnedElsewhere => self.assume_remote(around.now),
-            Input::ClaimEnded(result) => self.claim_ended(result, around),
-            Input::CommitEnded { batch, result } => self.commit_ended(batch, result, around),
-            Input::FetchEnded { id, result } => self.fetch_ended(id, result, around),
-            Input::ReleaseEnded(result) => self.release_ended(result, around.now),
-            Input::LeaseLost => self.lease_lost(around.now),
-            Input::PostFailed { token, error } => self.post_failed(token, error, around.now),
-            Input::RemoteAnswer { token, answer } => self.take_remote_answer(token, answer, around),
-            Input::RemoteCall(incoming) => self.serve(*incoming, around),
-            Input::Diagnosed { call, answer } => self.answer_after_commit(call, answer, around.now),
-            Input::WorkersDied(dead) => self.workers_died(dead, around),
-            Input::StoreInDoubt => self.probe(around.now),
-            Input::Advance => self.advance(around),
+            Input::Adopt => self.adopt(process.now),
+            Input::OwnedElsewhere => self.assume_remote(process.now),
+            Input::ClaimEnded(result) => self.claim_ended(result, process),
+            Input::CommitEnded { batch, result } => self.commit_ended(batch, result, process),
+            Input::FetchEnded { id, result } => self.fetch_ended(id, result, process),
+            Input::ReleaseEnded(result) => self.release_ended(result, process.now),
+            Input::LeaseLost => self.lease_lost(process.now),
+            Input::PostFailed { token, error } => self.post_failed(token, error, process.now),
+            Input::RemoteAnswer { token, answer } => self.take_remote_answer(token, answer, process),
+            Input::RemoteCall(incoming) => self.serve(*incoming, process),
+            Input::Diagnosed { call, answer } => self.answer_after_commit(call, answer, process.now),
+            Input::WorkersDied(dead) => self.workers_died(dead, process),
+            Input::StoreInDoubt => self.probe_store(process.now),
+            Input::Advance => self.advance(process),
         }
     }
 }

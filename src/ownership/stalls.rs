@@ -1,5 +1,7 @@
-//! The stretches of time in which the store held a tree up. A turn's wait is decided anew after each reload, and all of
-//! them that it has lived through must then be left out of its timeout.
+//! The stretches of time in which the store held a tree up.
+//!
+//! A turn's wait is decided anew after each reload. Every stall that the wait has lived through must then be left out
+//! of its timeout.
 
 use std::{collections::VecDeque, ops::Range};
 
@@ -7,12 +9,12 @@ use crate::{Timestamp, time::millis};
 
 const MOST_KEPT: usize = 256;
 
-/// In order, and none overlaps another.
+/// The stalls are in order, and none overlaps another.
 #[derive(Default)]
 pub(super) struct Stalls(VecDeque<Range<Timestamp>>);
 
 impl Stalls {
-    /// Past the bound the two oldest become one, which can only make a wait longer.
+    /// Past [`MOST_KEPT`] stalls, the two oldest become one, which can only make a wait longer.
     pub fn add(&mut self, mut stall: Range<Timestamp>) {
         if stall.is_empty() {
             return;
@@ -31,9 +33,13 @@ impl Stalls {
 
     /// The length of `time`, less the stalls in it.
     pub fn unstalled_ms(&self, time: Range<Timestamp>) -> u64 {
-        let stalls = self.0.iter().rev().take_while(|stall| stall.end > time.start);
-        let stalled: u64 = stalls.map(|stall| millis(stall.end.min(time.end).since(stall.start.max(time.start)))).sum();
-        millis(time.end.since(time.start)).saturating_sub(stalled)
+        let mut stalled_ms = 0;
+        for stall in self.0.iter().rev().take_while(|stall| stall.end > time.start) {
+            let overlap_start = stall.start.max(time.start);
+            let overlap_end = stall.end.min(time.end);
+            stalled_ms += millis(overlap_end.since(overlap_start));
+        }
+        millis(time.end.since(time.start)).saturating_sub(stalled_ms)
     }
 }
 
@@ -45,7 +51,9 @@ mod tests {
     fn stalls_are_exact_up_to_the_bound_and_then_the_oldest_two_are_joined() {
         let at = |ms: usize| Timestamp::default().plus(ms as u64);
         let mut stalls = Stalls::default();
-        (0..MOST_KEPT).for_each(|nth| stalls.add(at(10 * nth)..at(10 * nth + 1)));
+        for nth in 0..MOST_KEPT {
+            stalls.add(at(10 * nth)..at(10 * nth + 1));
+        }
         assert_eq!(stalls.unstalled_ms(at(0)..at(10 * MOST_KEPT)), 9 * MOST_KEPT as u64);
         stalls.add(at(10 * MOST_KEPT)..at(10 * MOST_KEPT + 1));
         assert_eq!(stalls.unstalled_ms(at(0)..at(10 * MOST_KEPT)), 9 * (MOST_KEPT as u64 - 1));

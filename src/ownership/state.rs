@@ -8,7 +8,7 @@ use std::{
 use super::{
     backoff::Backoff,
     batch::{OpenBatch, SentBatch},
-    call::{LocalCall, RemoteCall, Stage},
+    call::{CallStage, LocalCall, RemoteCall},
     io::{Action, Incoming, Role},
     stalls::Stalls,
     wire::Token,
@@ -25,34 +25,36 @@ const OUTAGE_MEMORY_MS: u64 = 3_000;
 /// One tree, as one process sees it.
 pub(crate) struct Ownership {
     pub(super) role: Role,
-    pub(super) state: State,
-    /// In the order in which they were made. None is `Waiting` unless a claim, a release or a fetch is under way or due.
+    pub(super) state: OwnershipState,
+    /// This process's open calls, in the order in which they were made. No call is `Waiting` unless a claim, a release
+    /// or a fetch is under way or due.
     pub(super) calls: BTreeMap<CallId, LocalCall>,
     pub(super) forwarding: Forwarding,
-    /// From a failure of the store until a write is durable again.
+    /// This is set from a failure of the store until a write is durable again.
     pub(super) outage: Option<Outage>,
     /// Outages that have ended, and slow commits.
     pub(super) stalls: Stalls,
+    /// After a commit with a snapshot has failed, no other snapshot is tried until this time.
     pub(super) no_snapshot_until: Timestamp,
-    /// The hosts' Sessions that are open on the tree.
+    /// How many Sessions of hosts are open on the tree.
     pub(super) sessions: usize,
-    /// What is left of [`Surroundings::free_slots`](super::Surroundings) during one input.
+    /// What is left of [`ProcessInfo::free_slots`](super::ProcessInfo) during one input.
     pub(super) free_slots: usize,
     pub(super) actions: Vec<Action>,
 }
 
-pub(super) enum State {
+pub(super) enum OwnershipState {
     Unowned {
         /// The state as it was when the tree was released, which saves reading it all again.
         cached: Option<Box<TreeState>>,
-        /// The tree could not be read, and is not adopted again until then.
+        /// If the tree could not be read, it is not adopted again until this time.
         avoid_until: Option<Timestamp>,
     },
     Claiming,
     Owned(Box<Owned>),
-    /// The store may name this process as the owner, so it must go on until it knows.
+    /// The store may name this process as the owner, so the process must go on claiming until it knows.
     Reloading(Reloading),
-    /// Calls are forwarded until then, without first trying to claim the tree.
+    /// Another process owns the tree. Until this time, calls are forwarded without first trying to claim the tree.
     Remote {
         until: Timestamp,
     },
@@ -61,35 +63,43 @@ pub(super) enum State {
     },
 }
 
-/// `state` runs ahead of the store by `in_flight` and then `open`. No effect of theirs has happened.
+/// A tree that this process owns.
+///
+/// `state` is ahead of the store by the batches `in_flight` and `open`. No effect of those batches has happened yet.
 pub(crate) struct Owned {
     pub(super) lease: Lease,
-    /// A [number](super::Surroundings::next_number) from when the claim was won, and the time.
+    /// A [number](super::ProcessInfo::next_number) that was taken when the claim was won.
     pub(super) won_number: u64,
     pub(super) won_at: Timestamp,
     pub(super) state: TreeState,
     pub(super) waiters: Waiters,
     pub(super) remote_calls: BTreeMap<CallId, RemoteCall>,
     pub(super) open: OpenBatch,
-    /// At most one, so at most one commit's fate is ever unknown.
+    /// Only one batch is in flight at a time, so there is never more than one commit whose result is unknown.
     pub(super) in_flight: Option<SentBatch>,
     /// The position up to which the store has confirmed.
-    pub(super) durable: u64,
-    /// Set while a runner or a caller may be in another process.
+    pub(super) durable_position: u64,
+    /// This is set while a runner or a caller may be in another process.
     pub(super) check_workers_at: Option<Timestamp>,
+    /// When to release the tree. This is set while nothing needs the tree.
     pub(super) release_at: Option<Timestamp>,
     pub(super) fetch: Fetch,
     /// Other processes' calls that wait for the fetch, in order.
-    pub(super) held: VecDeque<Incoming>,
-    /// The workers that have died, if recovery itself waits for the fetch.
-    pub(super) backlog: Option<Vec<WorkerId>>,
-    pub(super) tidy_at: Option<Timestamp>,
+    pub(super) held_remote_calls: VecDeque<Incoming>,
+    /// This is set if the tree's recovery waits for the fetch.
+    pub(super) pending_recovery: Option<PendingRecovery>,
+    /// When to unload the snapshot parts that nothing needs.
+    pub(super) unload_at: Option<Timestamp>,
 }
 
-/// Reading shelves back.
+pub(super) struct PendingRecovery {
+    pub dead_workers: Vec<WorkerId>,
+}
+
+/// The progress of loading snapshot parts from the store.
 pub(super) enum Fetch {
     Idle,
-    /// Once the snapshot in flight is durable.
+    /// These parts are to be read once the snapshot in flight is durable.
     Due(Vec<Wanted>),
     UnderWay {
         id: u64,
@@ -99,11 +109,11 @@ pub(super) enum Fetch {
 
 #[derive(Default)]
 pub(super) struct Reloading {
-    /// `None` while the claim is under way.
+    /// When to claim the tree again. This is `None` while the claim is under way.
     pub retry_at: Option<Timestamp>,
-    /// Whether this process had the tree, and never let go of it.
+    /// Whether this process had the tree, and never released it.
     pub was_owner: bool,
-    /// The commit whose fate is unknown. Only the owner writes, so the reloaded position will tell.
+    /// The commit whose result is unknown. Only the owner writes, so the reloaded position will tell whether it landed.
     pub unconfirmed: Option<SentBatch>,
 }
 
@@ -116,14 +126,14 @@ pub(super) struct Outage {
 /// This process's calls in the mail.
 #[derive(Default)]
 pub(super) struct Forwarding {
-    /// Exactly the calls whose stage is `Posted`.
+    /// This has exactly the calls whose stage is `Posted`.
     pub posted: BTreeMap<Token, CallId>,
-    /// When to check next that the tree still has an owner. Set while a call or a fence is open.
+    /// When to check next that the tree still has an owner. This is set while a call or a fence is open.
     pub check_at: Option<Timestamp>,
     pub fence: Option<Fence>,
 }
 
-/// Settles what became of posts that failed.
+/// A fence settles what became of posts that failed.
 pub(super) struct Fence {
     pub stage: FenceStage,
     pub first_failure: Timestamp,
@@ -136,7 +146,7 @@ pub(super) enum FenceStage {
     Posted(Token),
 }
 
-impl State {
+impl OwnershipState {
     pub const UNOWNED: Self = Self::Unowned { cached: None, avoid_until: None };
 }
 
@@ -144,7 +154,7 @@ impl Ownership {
     pub fn new(role: Role) -> Self {
         Self {
             role,
-            state: State::UNOWNED,
+            state: OwnershipState::UNOWNED,
             calls: BTreeMap::new(),
             forwarding: Forwarding::default(),
             outage: None,
@@ -156,26 +166,29 @@ impl Ownership {
         }
     }
 
-    /// What is to be done, in order.
+    /// Gives what is to be done, in order.
     pub fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
     }
 
     pub fn owned(&self) -> Option<&Owned> {
-        if let State::Owned(owned) = &self.state { Some(owned) } else { None }
+        if let OwnershipState::Owned(owned) = &self.state { Some(owned) } else { None }
     }
 
-    /// Why the store is thought to be failing.
+    /// Gives the store's last error, if the store still counts as failing.
     pub fn outage(&self, now: Timestamp) -> Option<&Error> {
         let is_quiet = |owned: &Owned| owned.is_committed() && now >= owned.won_at.plus(OUTAGE_MEMORY_MS);
-        self.outage.as_ref().filter(|_| !self.owned().is_some_and(is_quiet)).map(|outage| &outage.error)
+        let outage = self.outage.as_ref()?;
+        if self.owned().is_some_and(is_quiet) { None } else { Some(&outage.error) }
     }
 
-    /// The turns whose start here is decided, and not yet durable.
+    /// How many turns have a start in this process that is decided, and not yet durable.
     pub fn pending_starts(&self) -> usize {
         match &self.state {
-            State::Owned(owned) => owned.open.starts + owned.in_flight.as_ref().map_or(0, |batch| batch.starts),
-            State::Reloading(reloading) => reloading.unconfirmed.as_ref().map_or(0, |batch| batch.starts),
+            OwnershipState::Owned(owned) => {
+                owned.open.starts + owned.in_flight.as_ref().map_or(0, |batch| batch.starts)
+            }
+            OwnershipState::Reloading(reloading) => reloading.unconfirmed.as_ref().map_or(0, |batch| batch.starts),
             _ => 0,
         }
     }
@@ -183,17 +196,17 @@ impl Ownership {
     /// Whether all that has been decided is durable, or has been given up.
     pub fn is_committed(&self) -> bool {
         match &self.state {
-            State::Owned(owned) => owned.is_committed() && !owned.is_fetching(),
-            State::Reloading(_) => self.calls.is_empty(),
+            OwnershipState::Owned(owned) => owned.is_committed() && !owned.is_fetching(),
+            OwnershipState::Reloading(_) => self.calls.is_empty(),
             _ => true,
         }
     }
 
     /// Whether a new machine would do just as well as this one.
     pub fn is_finished(&self) -> bool {
-        matches!(self.state, State::Unowned { avoid_until: None, .. } | State::Remote { .. })
-            && self.calls.is_empty()
-            && self.forwarding.fence.is_none()
+        let is_idle =
+            matches!(self.state, OwnershipState::Unowned { avoid_until: None, .. } | OwnershipState::Remote { .. });
+        is_idle && self.calls.is_empty() && self.forwarding.fence.is_none()
     }
 
     /// Ends a call of this process, unless it has ended already.
@@ -203,10 +216,14 @@ impl Ownership {
         }
     }
 
-    pub(super) fn fail_calls(&mut self, error: &Error, fails: impl Fn(&LocalCall) -> bool) {
-        for call in self.calls_where(fails) {
+    pub(super) fn fail_calls(&mut self, error: &Error, matches: impl Fn(&LocalCall) -> bool) {
+        for call in self.calls_where(matches) {
             self.answer(call, Err(error.clone()));
         }
+    }
+
+    pub(super) fn fail_all_calls(&mut self, error: &Error) {
+        self.fail_calls(error, |_| true);
     }
 
     pub(super) fn calls_where(&self, matches: impl Fn(&LocalCall) -> bool) -> Vec<CallId> {
@@ -215,7 +232,7 @@ impl Ownership {
 
     pub(super) fn remove_call(&mut self, call: CallId) -> Option<LocalCall> {
         let removed = self.calls.remove(&call)?;
-        if let Stage::Posted { token, .. } = removed.stage {
+        if let CallStage::Posted { token, .. } = removed.stage {
             self.forwarding.posted.remove(&token);
         }
         Some(removed)
@@ -232,14 +249,14 @@ impl Owned {
         self.state.lookup(agent).map_or(0, |agent| self.waiters.count_of(agent))
     }
 
-    pub fn durable(&self) -> u64 {
-        self.durable
+    pub fn durable_position(&self) -> u64 {
+        self.durable_position
     }
 
     /// The age of the oldest decision that is not durable.
     pub fn lag(&self, now: Timestamp) -> Duration {
-        let oldest = self.in_flight.as_ref().map(|batch| batch.decided_at).or(self.open.since);
-        oldest.map_or(Duration::ZERO, |since| now.since(since))
+        let oldest = self.in_flight.as_ref().map(|batch| batch.decided_at).or(self.open.decided_at);
+        oldest.map_or(Duration::ZERO, |decided_at| now.since(decided_at))
     }
 
     pub fn is_fetching(&self) -> bool {
@@ -247,6 +264,6 @@ impl Owned {
     }
 
     pub(super) fn is_committed(&self) -> bool {
-        self.open.since.is_none() && self.in_flight.is_none()
+        self.open.is_empty() && self.in_flight.is_none()
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{
-    io::{Action, Role, Surroundings},
+    io::{Action, ProcessInfo, Role},
     serving::CHECK_WORKERS_MS,
-    state::{FenceStage, Owned, Ownership, State},
+    state::{FenceStage, Owned, Ownership, OwnershipState},
 };
 use crate::{
     Timestamp, WorkerId,
@@ -13,72 +13,81 @@ use crate::{
 };
 
 /// How long a worker keeps an idle tree of a shared store, in case its caller has more to say.
-const LINGER_MS: u64 = 200;
+const KEEP_IDLE_TREE_MS: u64 = 200;
 
 impl Ownership {
     /// When [`Input::Advance`](super::Input::Advance) next has something to do, if no other input comes.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        let of_state = match &self.state {
-            State::Owned(owned) if owned.is_fetching() => None,
-            State::Owned(owned) => [self.next_tick(owned), owned.check_workers_at, owned.release_at, owned.tidy_at]
-                .into_iter()
-                .flatten()
-                .min(),
-            State::Reloading(reloading) => reloading.retry_at,
-            State::Unowned { avoid_until, .. } => *avoid_until,
-            State::Claiming | State::Remote { .. } | State::Releasing { .. } => None,
+        let state_timer = match &self.state {
+            OwnershipState::Owned(owned) if owned.is_fetching() => None,
+            OwnershipState::Owned(owned) => {
+                earliest([self.next_tick(owned), owned.check_workers_at, owned.release_at, owned.unload_at])
+            }
+            OwnershipState::Reloading(reloading) => reloading.retry_at,
+            OwnershipState::Unowned { avoid_until, .. } => *avoid_until,
+            OwnershipState::Claiming | OwnershipState::Remote { .. } | OwnershipState::Releasing { .. } => None,
         };
-        let fence = match self.forwarding.fence.as_ref().map(|fence| fence.stage) {
+        let fence_timer = match self.forwarding.fence.as_ref().map(|fence| fence.stage) {
             Some(FenceStage::DueAt(due)) => Some(due),
             Some(FenceStage::Posted(_)) | None => None,
         };
-        [of_state, fence, self.forwarding.check_at].into_iter().flatten().min()
+        earliest([state_timer, fence_timer, self.forwarding.check_at])
     }
 
-    /// Timers wait for a slow commit: nothing could come of them before it, and the store may be what held a turn up.
+    /// When the core's next timer is to be fired.
     fn next_tick(&self, owned: &Owned) -> Option<Timestamp> {
-        let next = owned.waiters.next_timer(&owned.state).filter(|_| self.role != Role::Operator)?;
-        owned.in_flight.as_ref().is_none_or(|batch| next < batch.sent_at.plus(SLOW_MS)).then_some(next)
+        if self.role == Role::Operator {
+            return None;
+        }
+        let next = owned.waiters.next_timer(&owned.state)?;
+        // Timers wait for a slow commit. Nothing could come of them before it ends, and the store may be what held a
+        // turn up.
+        let waits_for_commit = owned.in_flight.as_ref().is_some_and(|batch| next >= batch.sent_at.plus(SLOW_MS));
+        if waits_for_commit { None } else { Some(next) }
     }
 
-    pub(super) fn advance(&mut self, around: &Surroundings<'_>) {
-        self.advance_forwarding(around);
-        let is_due = |at: &mut Timestamp| *at <= around.now;
+    pub(super) fn advance(&mut self, process: &ProcessInfo<'_>) {
+        self.advance_forwarding(process);
+        let is_due = |time: &mut Timestamp| *time <= process.now;
         match &mut self.state {
-            State::Owned(_) => self.advance_as_owner(around),
-            State::Reloading(reloading) => {
+            OwnershipState::Owned(_) => self.advance_as_owner(process),
+            OwnershipState::Reloading(reloading) => {
                 if reloading.retry_at.take_if(is_due).is_some() {
                     self.actions.push(Action::Claim { cached: None });
                 }
             }
-            State::Unowned { avoid_until, .. } => drop(avoid_until.take_if(is_due)),
-            State::Claiming | State::Remote { .. } | State::Releasing { .. } => {}
+            OwnershipState::Unowned { avoid_until, .. } => {
+                avoid_until.take_if(is_due);
+            }
+            OwnershipState::Claiming | OwnershipState::Remote { .. } | OwnershipState::Releasing { .. } => {}
         }
     }
 
-    fn advance_as_owner(&mut self, around: &Surroundings<'_>) {
+    fn advance_as_owner(&mut self, process: &ProcessInfo<'_>) {
         let Some(owned) = self.owned() else { return };
-        // A result may be among the calls that are held, so timers wait with them.
+        // A turn's result may be among the calls that wait for the fetch, so timers wait too.
         if owned.is_fetching() {
-            return self.send_batch(around);
+            self.send_batch(process);
+            return;
         }
-        if self.next_tick(owned).is_some_and(|next| next <= around.now) {
-            self.decide_alone(Command::Tick, around);
-        } else if self.free_slots > 0 && owned.state.can_start(around.can_run) {
-            self.decide_alone(Command::Schedule, around);
+        if self.next_tick(owned).is_some_and(|next| next <= process.now) {
+            self.decide_without_caller(Command::Tick, process);
+        } else if self.free_slots > 0 && owned.state.can_start(process.can_run) {
+            self.decide_without_caller(Command::Schedule, process);
         }
-        self.check_workers(around.now);
-        self.tidy_if_due(around.now);
+        self.check_workers(process.now);
+        self.unload_if_due(process.now);
         if self.owned().is_some_and(Owned::is_committed) {
-            self.plan_snapshot(around);
+            self.plan_snapshot(process);
         }
-        self.send_batch(around);
-        self.release_if_unneeded(around);
+        self.send_batch(process);
+        self.release_if_unneeded(process);
     }
 
     fn check_workers(&mut self, now: Timestamp) {
-        let State::Owned(owned) = &mut self.state else { return };
-        if owned.check_workers_at.take_if(|at| *at <= now).is_none() || self.role == Role::Operator {
+        let OwnershipState::Owned(owned) = &mut self.state else { return };
+        let is_due = owned.check_workers_at.take_if(|time| *time <= now).is_some();
+        if !is_due || self.role == Role::Operator {
             return;
         }
         let callers = owned.remote_calls.values().map(|call| call.from);
@@ -90,31 +99,41 @@ impl Ownership {
         }
     }
 
-    fn release_if_unneeded(&mut self, around: &Surroundings<'_>) {
-        let has_calls = !self.calls.is_empty() || self.forwarding.fence.is_some();
-        let State::Owned(owned) = &mut self.state else { return };
-        // An operator would never end a blocked call. The call stays in the mail, for an owner who will.
-        let has_remote_calls = self.role != Role::Operator && !owned.remote_calls.is_empty();
-        let is_in_use = has_calls || has_remote_calls || !owned.is_committed();
-        let tree = &owned.state;
-        let is_needed = is_in_use
-            || match self.role {
-                Role::Operator => false,
-                Role::SharingWorker => tree.needs_owner(),
-                Role::SoleOwner | Role::SharingHost => {
-                    self.sessions > 0
-                        || tree.needs_owner()
-                        || tree.next_timer().is_some()
-                        || tree.can_start(around.can_run)
-                }
-            };
+    fn release_if_unneeded(&mut self, process: &ProcessInfo<'_>) {
+        let is_needed = self.owned().is_some_and(|owned| self.needs_tree(owned, process));
+        let OwnershipState::Owned(owned) = &mut self.state else { return };
         if is_needed {
             owned.release_at = None;
             return;
         }
-        let linger_ms = if self.role == Role::SharingWorker { LINGER_MS } else { 0 };
-        if *owned.release_at.get_or_insert(around.now.plus(linger_ms)) <= around.now {
+        let keep_ms = if self.role == Role::SharingWorker { KEEP_IDLE_TREE_MS } else { 0 };
+        let release_at = *owned.release_at.get_or_insert(process.now.plus(keep_ms));
+        if release_at <= process.now {
             self.release();
         }
     }
+
+    fn needs_tree(&self, owned: &Owned, process: &ProcessInfo<'_>) -> bool {
+        let has_calls = !self.calls.is_empty() || self.forwarding.fence.is_some();
+        // An operator would never end a blocked call. The call stays in the mail, for an owner who will.
+        let has_remote_calls = self.role != Role::Operator && !owned.remote_calls.is_empty();
+        if has_calls || has_remote_calls || !owned.is_committed() {
+            return true;
+        }
+        let tree = &owned.state;
+        match self.role {
+            Role::Operator => false,
+            Role::SharingWorker => tree.needs_owner(),
+            Role::SoleOwner | Role::SharingHost => {
+                self.sessions > 0
+                    || tree.needs_owner()
+                    || tree.next_timer().is_some()
+                    || tree.can_start(process.can_run)
+            }
+        }
+    }
+}
+
+fn earliest(times: impl IntoIterator<Item = Option<Timestamp>>) -> Option<Timestamp> {
+    times.into_iter().flatten().min()
 }

@@ -30,7 +30,7 @@ pub(crate) enum Request {
 pub(crate) struct PostedCall<R> {
     pub from: WorkerId,
     pub token: Token,
-    /// From when its timeout counts.
+    /// The call's timeout counts from this time.
     pub made_at: Timestamp,
     pub request: R,
 }
@@ -42,7 +42,7 @@ impl PostedCall<&Request> {
 }
 
 impl PostedCall<Result<Request>> {
-    /// `None` if not even the sender can be read. An unknown request is kept as the error to answer it with.
+    /// Gives `None` if not even the sender can be read. An unknown request is kept as the error to answer it with.
     pub fn decode(body: &[u8]) -> Option<Self> {
         let PostedCall { from, token, made_at, request } = serde_json::from_slice(body).ok()?;
         let request = serde_json::from_value(request)

@@ -8,7 +8,7 @@ use super::context::Context;
 use crate::{
     AgentId, Result, StoreError, StoreErrorKind, WorkerId,
     lifecycle::{TreeState, Wanted},
-    ownership::Claim,
+    ownership::ClaimResult,
     store::{
         Lease, Store,
         snapshot::{self, Fetched},
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// `cached` is the tree's state at the end of some commit.
-pub(super) async fn claim(context: &Context, root: AgentId, cached: Option<TreeState>) -> Result<Claim> {
+pub(super) async fn claim(context: &Context, root: AgentId, cached: Option<TreeState>) -> Result<ClaimResult> {
     let worker = context.worker();
     context.check_lease(worker)?;
     without_panic(claim_as(context.store(), root, worker, cached)).await
@@ -32,13 +32,18 @@ async fn without_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     done.unwrap_or_else(|_| Err(StoreError::new(StoreErrorKind::Other, "it panicked").into()))
 }
 
-async fn claim_as(store: &dyn Store, root: AgentId, worker: WorkerId, cached: Option<TreeState>) -> Result<Claim> {
+async fn claim_as(
+    store: &dyn Store,
+    root: AgentId,
+    worker: WorkerId,
+    cached: Option<TreeState>,
+) -> Result<ClaimResult> {
     let Some(lease) = store.claim(root, worker).await? else {
         // An earlier claim of ours, which we had given up on, can land just now and beat this one.
         if store.roots(Some(root)).await?.first().is_some_and(|entry| entry.owner == Some(worker)) {
             return Err(StoreError::new(StoreErrorKind::Unavailable, "two claims of this worker met").into());
         }
-        return Ok(Claim::Refused);
+        return Ok(ClaimResult::Refused);
     };
 
     let loaded = load(store, lease, cached).await;
@@ -49,9 +54,9 @@ async fn claim_as(store: &dyn Store, root: AgentId, worker: WorkerId, cached: Op
     loaded
 }
 
-async fn load(store: &dyn Store, lease: Lease, cached: Option<TreeState>) -> Result<Claim> {
+async fn load(store: &dyn Store, lease: Lease, cached: Option<TreeState>) -> Result<ClaimResult> {
     let state = snapshot::lean_state(store, lease.root, cached, |_| Vec::new()).await?;
     let others: Vec<WorkerId> = state.workers().filter(|&worker| worker != lease.worker).collect();
     let dead = if others.is_empty() { others } else { store.dead(others).await? };
-    Ok(Claim::Won { lease, state: Box::new(state), dead })
+    Ok(ClaimResult::Won { lease, state: Box::new(state), dead })
 }

@@ -21,7 +21,7 @@ use crate::{
     lifecycle::{CallId, Caller, Command, Exit, Reply, RunClock, RunReport},
     observe::diagnose::{Facts, Owner, diagnose},
     ownership::{
-        Action, Input, Ownership, Surroundings,
+        Action, Input, Ownership, ProcessInfo,
         wire::{Directive, Request},
     },
     session::{Diagnosis, Guard, TreeHandle, TreeMessage},
@@ -130,7 +130,7 @@ impl Tree {
         let context = &*self.context;
         let turns = &self.turns;
         let membership = *context.membership.lock();
-        let around = Surroundings {
+        let process = ProcessInfo {
             now: context.store().now(),
             worker: membership.worker,
             has_lease: membership.is_valid,
@@ -143,7 +143,7 @@ impl Tree {
             default_wait_ms: context.common.limits.get(Limit::WaitTimeoutMs),
         };
         let ends_commit = matches!(input, Input::CommitEnded { .. });
-        self.ownership.handle(input, &around);
+        self.ownership.handle(input, &process);
 
         // A caller that has its answer must already find the Runtime busy with what it asked for.
         let mut actions = self.ownership.take_actions();
@@ -217,7 +217,7 @@ impl Tree {
             }
             Action::StartTurn(request) => self.obey(Directive::Start(request), me),
             Action::StopTurn(run) => self.obey(Directive::Stop(run), me),
-            Action::DisownTurns => drop(self.disown_turns(Grace::None, me)),
+            Action::StopAndIgnoreTurns => drop(self.disown_turns(Grace::None, me)),
             Action::ParentsEnded(parents) => parents.into_iter().for_each(|parent| self.turns.close_span(parent)),
             Action::OutageBegan(error) => tracing::warn!(%root, "{error}; running turns go on, and wait for it"),
             Action::OutageEnded => tracing::warn!(%root, "the store works again"),
@@ -327,9 +327,11 @@ impl Tree {
         let owned = self.ownership.owned();
         let owner = match (self.ownership.outage(now), owned) {
             (Some(error), _) => Owner::Reloading(error.clone()),
-            (None, Some(owned)) => {
-                Owner::Here { durable: owned.durable(), lag: owned.lag(now), waiters: owned.waiters_of(parent) }
-            }
+            (None, Some(owned)) => Owner::Here {
+                durable: owned.durable_position(),
+                lag: owned.lag(now),
+                waiters: owned.waiters_of(parent),
+            },
             (None, None) => Owner::Nobody { dead: Vec::new() },
         };
         let facts = Facts {
