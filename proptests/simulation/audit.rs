@@ -28,7 +28,7 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
     }
     let live = session.diagnostics().await.unwrap();
     assert_eq!((live.waiters, live.slots.running, live.slots.tree_running), (0, 0, 0), "a waiter or a slot is left");
-    assert_eq!(runtime.late_results(), 0, "a call or a share of the capacity is left");
+    assert_eq!(runtime.held_slots_and_guards(), 0, "a call or a share of the capacity is left");
     assert_eq!((runtime.actor().get_children().len(), world.ledger.lock().runners), (0, 0), "an actor is left");
     against_the_ledger(world, &history, host_read_all);
 

@@ -63,7 +63,7 @@ impl Workers {
 
     pub async fn stop(self) {
         for (_, runtime) in self.running {
-            assert_eq!(runtime.late_results(), 0, "a turn or a share of the capacity is left");
+            assert_eq!(runtime.held_slots_and_guards(), 0, "a turn or a share of the capacity is left");
             runtime.shutdown().await.unwrap();
         }
     }

@@ -1,28 +1,17 @@
-//! The shell around the two pure machines: the tasks and actors of one process. `docs/internals/architecture.md` has the map.
+//! The tasks and actors of one process, around the two pure machines. `docs/internals/architecture.md` has the map.
+//!
+//! Each folder uses only those above it in this table.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `shared` | The state that all of a Runtime's tasks share. |
+//! | `tree` | One tree's task, and the actors that run its turns. |
+//! | `background` | The tasks that serve all trees. |
+//! | `host` | What a host or an operator holds. |
 
-mod adoption;
-mod builder;
-mod capacity;
-mod committer;
-mod context;
-mod gatekeeper;
-mod handle;
-mod lease;
-mod live_turns;
-mod load;
-mod manager;
-mod operator;
-mod poller;
-mod poster;
-mod remote_work;
-mod root;
-mod runners;
-mod sharing;
-mod shutdown;
-mod telemetry;
+mod background;
+mod host;
+mod shared;
 mod tree;
-mod tree_task;
-mod turn_actor;
-mod workspace_jobs;
 
-pub use self::{builder::RuntimeBuilder, handle::Runtime, operator::Operator, root::Root};
+pub use self::host::{Operator, Root, Runtime, RuntimeBuilder};

@@ -1,4 +1,4 @@
-//! The actor that is one turn.
+//! The actor that runs one turn's runner.
 
 use std::sync::Arc;
 
@@ -27,17 +27,17 @@ impl TurnActor {
     }
 }
 
-/// However the runner goes, its workspace is free only once its future, and so its processes, have gone.
-struct LetGoOnDrop<'a>(&'a LiveTurn);
+/// Frees the turn's workspace. However the runner ends, that must wait until its future and its processes have gone.
+struct FreeWorkspaceOnDrop<'a>(&'a LiveTurn);
 
-impl Drop for LetGoOnDrop<'_> {
+impl Drop for FreeWorkspaceOnDrop<'_> {
     fn drop(&mut self) {
         self.0.hold.let_go();
     }
 }
 
 impl TurnActor {
-    /// Gives the exit if the runner is not to start.
+    /// Prepares the turn's workspace. Gives the run's exit if the runner is not to start.
     async fn enter_workspace(&self, turn: &Turn) -> Option<Exit> {
         let unsaved_output = turn.unsaved_output();
         let entered = turn.enter_workspace().await;
@@ -47,6 +47,7 @@ impl TurnActor {
         if let Err(error) = entered {
             return Some(error.into_exit());
         }
+        // An earlier run returned this output, and only its save failed. If the save works now, no runner is needed.
         let output = unsaved_output?;
         match turn.try_saving().await {
             Ok(true) => Some(Exit::Returned(output)),
@@ -56,15 +57,14 @@ impl TurnActor {
     }
 
     async fn run(&self) -> Exit {
-        let (Some(runner), Some(turn)) = (&self.runner, Turn::new(self.tree.clone(), self.turn.clone())) else {
-            return Exit::Lost;
-        };
+        let Some(turn) = Turn::new(self.tree.clone(), self.turn.clone()) else { return Exit::Lost };
+        let Some(runner) = &self.runner else { return Exit::Lost };
         // A turn that was stopped before it began never enters its runner.
         if self.turn.cancellation.is_cancelled() {
             return Exit::Lost;
         }
-        let _in_workspace = LetGoOnDrop(&self.turn);
-        // Boxed, since most turns have no workspace and should not carry its room.
+        let _in_workspace = FreeWorkspaceOnDrop(&self.turn);
+        // The future is boxed, since most turns have no workspace and should not pay for its size.
         if self.turn.request.workspace_context.is_some()
             && let Some(exit) = Box::pin(self.enter_workspace(&turn)).await
         {
@@ -82,7 +82,7 @@ impl TurnActor {
             parked = self.turn.parking.ready() => parked,
             never = self.turn.unrecorded.record_with(secrets, |pieces| self.tree.call(record(pieces))) => match never {},
         };
-        // It is just ahead of the exit in the tree's mailbox, so the two share a commit.
+        // The last activity is just ahead of the exit in the tree's mailbox, so the two share a commit.
         if let Some(pieces) = self.turn.unrecorded.take_rest(secrets) {
             self.tree.cast(record(pieces));
         }

@@ -1,4 +1,5 @@
-//! The two ways in which a Runtime ends, and what ties them to ractor's stop and kill and to its last handle.
+//! How a Runtime ends. Stopping its actor shuts it down gracefully. Killing its actor, or dropping its last handle,
+//! halts it as a crash would.
 
 use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
@@ -9,24 +10,26 @@ use futures_util::future::try_join_all;
 use ractor::{ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::time::timeout;
 
-use super::context::Context;
 use crate::{
-    Limit, Result, StoreError, StoreErrorKind,
+    Error, Limit, Result, StoreError, StoreErrorKind,
     lifecycle::Command,
+    runtime::shared::Context,
     session::{TreeHandle, TreeMessage},
 };
 
 /// How long a shutdown waits for a store that does not answer.
-const STORE_PATIENCE: Duration = Duration::from_secs(10);
+const STORE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long after the grace period a shutdown waits for killed turns to be reported.
+const KILL_MARGIN: Duration = Duration::from_secs(1);
 
-/// The Runtime's actor.
-pub(super) struct Supervisor {
+/// The actor under which all Managers are linked.
+pub(super) struct RuntimeActor {
     pub context: Arc<Context>,
 }
 
 #[ractor::actor(message = ())]
-impl Supervisor {
-    /// A Manager's death is its tree's to deal with.
+impl RuntimeActor {
+    /// Ignores the death of a Manager, since its tree deals with that.
     async fn handle_supervisor_evt(
         &self,
         _myself: ActorRef<()>,
@@ -42,13 +45,13 @@ impl Supervisor {
     }
 }
 
-impl Drop for Supervisor {
+impl Drop for RuntimeActor {
     fn drop(&mut self) {
         self.context.halt();
     }
 }
 
-/// Shared by the host's handles on a Runtime that nobody else supervises.
+/// The host's handles share this guard if nobody else supervises the Runtime. Dropping the last one halts the Runtime.
 pub(super) struct HaltOnDrop {
     pub context: Arc<Context>,
 }
@@ -63,7 +66,7 @@ pub(super) fn grace(context: &Context) -> Duration {
     Duration::from_millis(context.common.limits.get(Limit::GraceMs))
 }
 
-/// Only the first call does anything. The others wait for it.
+/// Drains the turns, ends the tasks and leaves the store. Only the first call does so, and the others wait for it.
 pub(super) async fn gracefully(context: Arc<Context>, drain: Duration) -> Result<()> {
     let shut_down = async {
         if context.stopped.is_cancelled() {
@@ -71,42 +74,47 @@ pub(super) async fn gracefully(context: Arc<Context>, drain: Duration) -> Result
         }
         let drained = context.stopped.run_until_cancelled(drain_turns(&context, drain)).await.unwrap_or(Ok(()));
         context.stop_tasks();
-        let left = patiently(async { Ok(context.store().leave(context.worker()).await?) }).await;
+        let leave = async { context.store().leave(context.worker()).await.map_err(Error::from) };
+        let left = with_store_timeout(leave).await;
         drained.and(left)
     };
-    context.shutdown.get_or_init(|| shut_down).await.clone()
+    context.shutdown_result.get_or_init(|| shut_down).await.clone()
 }
 
 async fn drain_turns(context: &Context, drain: Duration) -> Result<()> {
     context.is_draining.store(true, SeqCst);
     // Starts that were decided before are still on their way.
-    let _ = patiently(all_committed(context)).await;
+    let _ = with_store_timeout(all_committed(context)).await;
     let _ = timeout(drain, context.idle()).await;
 
     let mut cut_short: Vec<TreeHandle> = Vec::new();
     // The second pass is for turns that an offer brought in during the first.
     for _ in 0..2 {
-        let earlier = cut_short.len();
+        let cut_short_before = cut_short.len();
         for tree in context.living_trees() {
-            if tree.ask(TreeMessage::Shutdown).await? {
+            let had_running_turns = tree.ask(TreeMessage::Shutdown).await?;
+            if had_running_turns {
                 cut_short.push(tree);
             }
         }
-        if earlier == 0 || cut_short.len() > earlier {
-            let _ = timeout(grace(context).saturating_add(Duration::from_secs(1)), context.idle()).await;
+        let has_stopped_more = cut_short.len() > cut_short_before;
+        if cut_short_before == 0 || has_stopped_more {
+            let _ = timeout(grace(context).saturating_add(KILL_MARGIN), context.idle()).await;
         }
     }
 
     let recover = Command::Recover { dead: vec![context.worker()], crashed: false, detach_queued: false };
-    patiently(try_join_all(cut_short.iter().map(|tree| tree.call(recover.clone())))).await?;
-    patiently(all_committed(context)).await
+    with_store_timeout(try_join_all(cut_short.iter().map(|tree| tree.call(recover.clone())))).await?;
+    with_store_timeout(all_committed(context)).await
 }
 
 async fn all_committed(context: &Context) -> Result<()> {
-    try_join_all(context.living_trees().iter().map(|tree| tree.ask(TreeMessage::WhenCommitted))).await.map(drop)
+    let trees = context.living_trees();
+    try_join_all(trees.iter().map(|tree| tree.ask(TreeMessage::WhenCommitted))).await?;
+    Ok(())
 }
 
-async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_store_timeout<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let late = || StoreError::new(StoreErrorKind::Unavailable, "it did not answer during the shutdown");
-    timeout(STORE_PATIENCE, work).await.unwrap_or_else(|_| Err(late().into()))
+    timeout(STORE_TIMEOUT, work).await.unwrap_or_else(|_| Err(late().into()))
 }

@@ -4,18 +4,20 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{context::Context, shutdown::HaltOnDrop, tree_task::handle_of};
+use super::shutdown::HaltOnDrop;
 use crate::{
     Error, Labels, Limits, Result, Session, StoreErrorKind, Text,
     lifecycle::{Command, Open, Reply},
     ownership::Input,
+    runtime::{shared::Context, tree::handle_of},
     session::{SessionCaller, TreeHandle},
     text::quote,
 };
 
-const MAX_NAME: usize = 200;
-/// How often a root is created again that was pruned before it could be claimed.
+const MAX_NAME_BYTES: usize = 200;
+/// A root can be pruned between its creation and its claim. It is then created again, at most this many times.
 const MOST_PRUNINGS: usize = 5;
+/// The pause between tries to open a root that another process owns.
 const CLAIM_PAUSE: Duration = Duration::from_millis(25);
 
 /// Which root to open, and how. Any string converts into one.
@@ -28,7 +30,7 @@ pub struct Root {
     detach_queued: bool,
     labels: Labels,
     upgrade: bool,
-    patience: Duration,
+    owner_timeout: Duration,
 }
 
 impl Root {
@@ -42,7 +44,7 @@ impl Root {
             detach_queued: false,
             labels: Labels::new(),
             upgrade: false,
-            patience: Duration::from_millis(500),
+            owner_timeout: Duration::from_millis(500),
         }
     }
 
@@ -85,10 +87,10 @@ impl Root {
         Self { detach_queued: true, ..self }
     }
 
-    /// How long to wait for another process to let go of the root. Default: half a second.
+    /// How long to wait for another process to release the root. Default: half a second.
     #[must_use]
-    pub fn wait_for_owner(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn wait_for_owner(self, timeout: Duration) -> Self {
+        Self { owner_timeout: timeout, ..self }
     }
 }
 
@@ -99,11 +101,8 @@ impl<T: AsRef<str>> From<T> for Root {
 }
 
 pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option<Arc<HaltOnDrop>>) -> Result<Session> {
-    let Root { name, agent, limits, default_limits, detach_queued, labels, upgrade, patience } = root;
-    if name.trim().is_empty() || name.len() > MAX_NAME || name.contains(char::is_control) {
-        let rule = format!("needs 1 to {MAX_NAME} bytes, with no control character");
-        return Err(Error::invalid(format!("{} cannot name a root, which {rule}", quote(&name))));
-    }
+    let Root { name, agent, limits, default_limits, detach_queued, labels, upgrade, owner_timeout } = root;
+    check_name(&name)?;
     let common = &context.common;
     let pinned = match agent {
         Some(agent) => Some(common.types.get(&*agent).cloned().ok_or_else(|| common.unknown_type(&agent))?),
@@ -123,7 +122,7 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
         let root = context.store().create_root(&name).await?;
         context.add_own_root(root);
         let tree = handle_of(&context, root);
-        let in_use = InUse::new(tree.clone(), halt_on_drop.clone());
+        let guard = SessionGuard::new(tree.clone(), halt_on_drop.clone());
         let open = Open {
             root,
             name: name.clone(),
@@ -137,32 +136,40 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
         match tree.call(Command::Open(Box::new(open))).await {
             Ok(Reply::Opened { limits, view }) => {
                 tree.set_limits(limits);
-                return Ok(Session::new(SessionCaller::host(tree, view, Box::new(in_use))));
+                return Ok(Session::new(SessionCaller::host(tree, view, Box::new(guard))));
             }
             Ok(_) => return Err(Reply::mismatch()),
-            Err(Error::Owned { .. }) if started.elapsed() < patience => tokio::time::sleep(CLAIM_PAUSE).await,
+            Err(Error::Owned { .. }) if started.elapsed() < owner_timeout => tokio::time::sleep(CLAIM_PAUSE).await,
             Err(Error::Store(error)) if error.kind() == StoreErrorKind::NotFound && prunings < MOST_PRUNINGS => {
-                prunings += 1
+                prunings += 1;
             }
             Err(error) => return Err(error),
         }
     }
 }
 
-/// A host's Session on a tree. It keeps the Runtime alive, and on a store without leases it keeps the tree owned.
-struct InUse {
+fn check_name(name: &str) -> Result<()> {
+    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        let rule = format!("needs 1 to {MAX_NAME_BYTES} bytes, with no control character");
+        return Err(Error::invalid(format!("{} cannot name a root, which {rule}", quote(name))));
+    }
+    Ok(())
+}
+
+/// Stands for a host's open Session. It keeps the Runtime alive, and on a store without leases it keeps the tree owned.
+struct SessionGuard {
     tree: TreeHandle,
     _halt_on_drop: Option<Arc<HaltOnDrop>>,
 }
 
-impl InUse {
+impl SessionGuard {
     fn new(tree: TreeHandle, halt_on_drop: Option<Arc<HaltOnDrop>>) -> Self {
         tree.input(Input::SessionOpened);
         Self { tree, _halt_on_drop: halt_on_drop }
     }
 }
 
-impl Drop for InUse {
+impl Drop for SessionGuard {
     fn drop(&mut self) {
         self.tree.input(Input::SessionClosed);
     }

@@ -7,11 +7,12 @@ use std::{sync::Arc, time::Duration};
 use foldhash::HashMap;
 use ractor::{ActorCell, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, SupervisionEvent};
 
-use super::{context::Context, turn_actor::TurnActor};
+use super::turn_actor::TurnActor;
 use crate::{
     StopReason,
     id::RunId,
     lifecycle::Exit,
+    runtime::shared::Context,
     session::{LiveTurn, TreeHandle, TreeMessage},
 };
 
@@ -20,13 +21,13 @@ const LONGEST_GRACE: Duration = Duration::from_secs(86_400 * 365);
 
 pub(super) enum ManagerMessage {
     Start(Arc<LiveTurn>),
-    /// The turn's token has fired. Kill it if it is still there after `grace`.
+    /// The turn's token has fired. Kill the turn if it is still there after `grace`.
     Stop {
         run: RunId,
         grace: Duration,
     },
     Kill(RunId),
-    /// Never sent. See below.
+    /// This is never sent. It exists only for `BytesConvertable::from_bytes` below to return.
     #[allow(dead_code, reason = "only made under ractor's `cluster` feature")]
     FromAnotherNode,
 }
@@ -61,27 +62,27 @@ pub(super) struct Manager {
 }
 
 #[derive(Default)]
-pub(super) struct Supervised {
+pub(super) struct ManagerState {
     turns: HashMap<ActorId, Arc<LiveTurn>>,
-    /// The actors of those of `turns` that have not been killed.
+    /// The actors of those turns that have not been killed.
     actors: HashMap<RunId, ActorCell>,
 }
 
-#[ractor::actor(message = ManagerMessage, state = Supervised)]
+#[ractor::actor(message = ManagerMessage, state = ManagerState)]
 impl Manager {
     async fn pre_start(
         &self,
         _myself: ActorRef<ManagerMessage>,
         _arguments: (),
-    ) -> Result<Supervised, ActorProcessingErr> {
-        Ok(Supervised::default())
+    ) -> Result<ManagerState, ActorProcessingErr> {
+        Ok(ManagerState::default())
     }
 
     async fn handle(
         &self,
         myself: ActorRef<ManagerMessage>,
         message: ManagerMessage,
-        state: &mut Supervised,
+        state: &mut ManagerState,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             ManagerMessage::Start(turn) => self.start(myself.get_cell(), turn, state).await,
@@ -94,12 +95,12 @@ impl Manager {
         Ok(())
     }
 
-    /// A turn that returns reports that itself. This is the path for every other way to go, and never stops the Manager.
+    /// Reports a turn that panicked or was killed. A turn that returns reports that itself. No event stops the Manager.
     async fn handle_supervisor_evt(
         &self,
         _myself: ActorRef<ManagerMessage>,
         event: SupervisionEvent,
-        state: &mut Supervised,
+        state: &mut ManagerState,
     ) -> Result<(), ActorProcessingErr> {
         let (actor, exit) = match event {
             SupervisionEvent::ActorTerminated(actor, ..) => (actor, Exit::Lost),
@@ -120,7 +121,7 @@ impl Manager {
 }
 
 impl Manager {
-    async fn start(&self, myself: ActorCell, turn: Arc<LiveTurn>, state: &mut Supervised) {
+    async fn start(&self, myself: ActorCell, turn: Arc<LiveTurn>, state: &mut ManagerState) {
         turn.begin();
         let runner = self.context.runners.get(&turn.request.profile.runner).cloned();
         let actor = TurnActor { tree: self.tree.clone(), turn: turn.clone(), runner };
@@ -134,7 +135,7 @@ impl Manager {
     }
 
     /// A kill cannot interrupt blocking code, so the exit is reported without waiting for the actor.
-    fn kill(&self, run: RunId, state: &mut Supervised) {
+    fn kill(&self, run: RunId, state: &mut ManagerState) {
         let Some(actor) = state.actors.remove(&run) else { return };
         self.tree.send(TreeMessage::TurnKilled { agent: run.agent, actor: actor.clone() });
         if let Some(turn) = state.turns.get(&actor.get_id()) {
@@ -144,7 +145,7 @@ impl Manager {
     }
 }
 
-/// However a Manager goes, even if it never started, this runs.
+/// The tree hears of the Manager's end however that comes, even if the Manager never started.
 impl Drop for Manager {
     fn drop(&mut self) {
         self.tree.send(TreeMessage::ManagerGone { manager: self.id });

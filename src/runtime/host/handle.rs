@@ -5,11 +5,10 @@ use std::{fmt, sync::Arc, time::Duration};
 use ractor::ActorCell;
 
 use super::{
-    context::Context,
     root::{self, Root},
     shutdown::{self, HaltOnDrop},
 };
-use crate::{AgentSpec, Result, Session, WorkerId, observe::Observer};
+use crate::{AgentSpec, Result, Session, WorkerId, observe::Observer, runtime::shared::Context};
 
 /// The supervisor of the Managers, and the registry of agent types.
 ///
@@ -18,7 +17,7 @@ use crate::{AgentSpec, Result, Session, WorkerId, observe::Observer};
 #[derive(Clone)]
 pub struct Runtime {
     pub(super) context: Arc<Context>,
-    /// `None` under a host's supervisor.
+    /// This is `None` under a host's supervisor, which then decides when the runtime ends.
     pub(super) halt_on_drop: Option<Arc<HaltOnDrop>>,
     pub(super) actor: ActorCell,
 }
@@ -38,7 +37,8 @@ impl Runtime {
     /// [`Owned`](crate::Error::Owned) if another process has the root and the store does not share trees,
     /// [`Damaged`](crate::Error::Damaged) if its history cannot be read, or an error of the store.
     pub async fn session(&self, root: impl Into<Root>) -> Result<Session> {
-        self.context.shielded(root::open(self.context.clone(), root.into(), self.halt_on_drop.clone())).await
+        let opening = root::open(self.context.clone(), root.into(), self.halt_on_drop.clone());
+        self.context.run_to_completion(opening).await
     }
 
     /// The registered agent types, by name.
@@ -85,7 +85,7 @@ impl Runtime {
     /// # Errors
     /// The store failed. The runtime has stopped all the same, and the next owner recovers as from a crash.
     pub async fn shutdown_within(&self, drain: Duration) -> Result<()> {
-        let result = self.context.shielded(shutdown::gracefully(self.context.clone(), drain)).await;
+        let result = self.context.run_to_completion(shutdown::gracefully(self.context.clone(), drain)).await;
         let _ = self.actor.stop_and_wait(None, None).await;
         result
     }
@@ -93,8 +93,8 @@ impl Runtime {
 
 #[cfg(test)]
 impl Runtime {
-    /// The slots that it holds, and the trees that have a turn.
-    pub(crate) fn late_results(&self) -> usize {
+    /// Counts the slots and the busy guards that are still held. A runtime at rest holds none.
+    pub(crate) fn held_slots_and_guards(&self) -> usize {
         self.context.capacity.used() + *self.context.busy.borrow()
     }
 }

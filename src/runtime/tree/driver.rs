@@ -1,6 +1,6 @@
-//! One tree in this process: it turns messages into inputs of the ownership machine, and carries out its actions.
+//! The driver of one tree's ownership machine. It turns messages into inputs, and carries out the machine's actions.
 //!
-//! One task owns this value, so nothing in it needs a lock, and no method here awaits.
+//! One task owns the driver, so nothing in it needs a lock, and no method here awaits.
 
 use std::sync::Arc;
 
@@ -8,11 +8,8 @@ use foldhash::HashMap;
 use tokio::sync::oneshot;
 
 use super::{
-    capacity::Share,
-    committer::Commit,
-    context::{Busy, Context, Post},
     live_turns::{Grace, LiveTurns},
-    load, telemetry,
+    load,
     workspace_jobs::WorkspaceJobs,
 };
 use crate::{
@@ -24,6 +21,7 @@ use crate::{
         Action, Input, Ownership, ProcessInfo,
         wire::{Directive, Request},
     },
+    runtime::shared::{Busy, Commit, Context, Post, Share, telemetry},
     session::{Diagnosis, Guard, TreeHandle, TreeMessage},
     time::millis,
 };
@@ -31,16 +29,18 @@ use crate::{
 /// How long an answer from another process may take, beyond the lease of an owner that died.
 const ANSWER_MARGIN_MS: u64 = 15_000;
 
-pub(super) struct Tree {
+pub(super) struct TreeDriver {
     context: Arc<Context>,
     ownership: Ownership,
     turns: LiveTurns,
     workspace_jobs: WorkspaceJobs,
     /// Who awaits each call that the machine has.
     awaiting: HashMap<CallId, Awaiting>,
-    behind_commit: Vec<Action>,
+    /// The actions that wait until the committer has had a chance to run.
+    deferred_actions: Vec<Action>,
+    /// Those who wait until all that has been decided is durable.
     when_committed: Vec<oneshot::Sender<()>>,
-    /// Between messages: one slot for each working turn and each pending start.
+    /// Between messages, the share has one slot for each working turn and each pending start.
     share: Share,
     busy: Option<Busy>,
 }
@@ -55,19 +55,20 @@ enum Awaiting {
     },
     /// The turn stays in `turns` until its exit is recorded.
     Exit(RunId),
+    /// The caller is in another process. The guard keeps polls from bringing its call again.
     Remote {
         _in_hand: Guard,
     },
 }
 
-impl Tree {
+impl TreeDriver {
     pub fn new(context: Arc<Context>) -> Self {
         Self {
             ownership: Ownership::new(context.role),
             turns: LiveTurns::new(context.clone()),
             awaiting: HashMap::default(),
             workspace_jobs: WorkspaceJobs::default(),
-            behind_commit: Vec::new(),
+            deferred_actions: Vec::new(),
             when_committed: Vec::new(),
             share: context.capacity.empty_share(),
             busy: None,
@@ -84,35 +85,40 @@ impl Tree {
         self.ownership.is_finished() && self.turns.is_empty()
     }
 
-    /// `me` is this tree's own handle, here and below.
-    pub fn receive(&mut self, message: TreeMessage, me: &TreeHandle) {
+    /// Takes one message. Here and below, `handle` is this tree's own handle.
+    pub fn receive(&mut self, message: TreeMessage, handle: &TreeHandle) {
         match message {
-            TreeMessage::Call { call, request, reply } => self.take_call(call, *request, reply, me),
+            TreeMessage::Call { call, request, reply } => self.take_call(call, *request, reply, handle),
             TreeMessage::Input(input) => {
                 if let Input::Abandon(call) = *input {
                     self.answer(call, Err(Error::TurnEnded));
                 }
-                self.input(*input, me);
+                self.input(*input, handle);
             }
             TreeMessage::RemoteCall { incoming, in_hand } => {
                 self.awaiting.insert(incoming.call, Awaiting::Remote { _in_hand: in_hand });
-                self.input(Input::RemoteCall(incoming), me);
+                self.input(Input::RemoteCall(incoming), handle);
             }
-            TreeMessage::Directive(directive) => self.obey(*directive, me),
-            TreeMessage::TurnExited { run, exit, clock } => self.turn_exited(run, exit, clock, me),
+            TreeMessage::Directive(directive) => self.follow_directive(*directive, handle),
+            TreeMessage::TurnExited { run, exit, clock } => self.turn_exited(run, exit, clock, handle),
             TreeMessage::TurnKilled { agent, actor } => self.turns.note_killed(agent, actor),
-            TreeMessage::ManagerGone { manager } => self.turns.manager_gone(manager, me),
+            TreeMessage::ManagerGone { manager } => self.turns.manager_gone(manager, handle),
             // The advance that follows every message takes the slot.
             TreeMessage::SlotFreed => {}
-            TreeMessage::Diagnose { parent, silent_ms, reply } => drop(reply.send(self.diagnose(parent, silent_ms))),
+            TreeMessage::Diagnose { parent, silent_ms, reply } => {
+                let _ = reply.send(self.diagnose(parent, silent_ms));
+            }
             TreeMessage::WhenCommitted(reply) => self.when_committed.push(reply),
-            TreeMessage::Shutdown(reply) => drop(reply.send(self.disown_turns(Grace::Usual, me))),
+            TreeMessage::Shutdown(reply) => {
+                let had_running_turns = self.stop_and_ignore_turns(Grace::Usual, handle);
+                let _ = reply.send(had_running_turns);
+            }
         }
     }
 
-    /// Called when the mailbox has been emptied, and at each [`next_wake`](Self::next_wake).
-    pub fn advance(&mut self, me: &TreeHandle) {
-        self.input(Input::Advance, me);
+    /// Does what is due. The task calls this when it has emptied the mailbox, and at each [`next_wake`](Self::next_wake).
+    pub fn advance(&mut self, handle: &TreeHandle) {
+        self.input(Input::Advance, handle);
 
         let awaits_slot = self.context.capacity.limit() != Some(0) && self.wants_slot();
         if self.slots_in_use() == 0 && self.turns.is_empty() && !awaits_slot {
@@ -125,8 +131,8 @@ impl Tree {
         }
     }
 
-    fn input(&mut self, input: Input, me: &TreeHandle) {
-        let free_slots = self.share.borrow_free(self.slots_in_use(), me);
+    fn input(&mut self, input: Input, handle: &TreeHandle) {
+        let free_slots = self.share.borrow_free(self.slots_in_use(), handle);
         let context = &*self.context;
         let turns = &self.turns;
         let membership = *context.membership.lock();
@@ -144,102 +150,120 @@ impl Tree {
         };
         let ends_commit = matches!(input, Input::CommitEnded { .. });
         self.ownership.handle(input, &process);
-
-        // A caller that has its answer must already find the Runtime busy with what it asked for.
         let mut actions = self.ownership.take_actions();
+
+        // This comes before the actions, since a caller that has its answer must already find the Runtime busy.
         if let Some(owned) = self.ownership.owned() {
-            self.workspace_jobs.start(owned.state(), me, &self.context);
+            self.workspace_jobs.start(owned.state(), handle, &self.context);
         }
         if self.ownership.pending_starts() > 0 || self.wants_slot() {
             self.mark_busy();
         }
-        if ends_commit && actions.len() > 1 && matches!(actions[0], Action::Commit { .. }) {
-            self.carry_out(actions.remove(0), me);
-            self.behind_commit = actions;
+
+        let begins_with_next_commit = matches!(actions.first(), Some(Action::Commit { .. }));
+        if ends_commit && begins_with_next_commit && actions.len() > 1 {
+            self.carry_out(actions.remove(0), handle);
+            self.deferred_actions = actions;
         } else {
-            self.carry_out_all(actions, me);
+            self.carry_out_all(actions, handle);
         }
     }
 
     /// Whether a commit has just been handed over, with actions behind it. The store is the bottleneck, so the
-    /// committer should get to run first. [`catch_up`](Self::catch_up) must be the next thing that is called.
-    pub fn is_behind(&self) -> bool {
-        !self.behind_commit.is_empty()
+    /// committer should get to run first. The next call must be to
+    /// [`carry_out_deferred`](Self::carry_out_deferred).
+    pub fn has_deferred_actions(&self) -> bool {
+        !self.deferred_actions.is_empty()
     }
 
-    pub fn catch_up(&mut self, me: &TreeHandle) {
-        let actions = std::mem::take(&mut self.behind_commit);
-        self.carry_out_all(actions, me);
+    pub fn carry_out_deferred(&mut self, handle: &TreeHandle) {
+        let actions = std::mem::take(&mut self.deferred_actions);
+        self.carry_out_all(actions, handle);
     }
 
-    fn carry_out_all(&mut self, actions: Vec<Action>, me: &TreeHandle) {
+    fn carry_out_all(&mut self, actions: Vec<Action>, handle: &TreeHandle) {
         for action in actions {
-            self.carry_out(action, me);
+            self.carry_out(action, handle);
         }
-        // A tree that cannot take a slot now would be offered it again and again.
-        let can_take_one = self.ownership.owned().is_some_and(|owned| !owned.is_fetching());
-        self.share.keep(self.slots_in_use(), can_take_one && self.wants_slot(), me);
+        // A tree that cannot take a slot now must not wait in line, or it would be offered the slot again and again.
+        let can_take_slot = self.ownership.owned().is_some_and(|owned| !owned.is_fetching());
+        self.share.keep(self.slots_in_use(), can_take_slot && self.wants_slot(), handle);
     }
 
-    fn carry_out(&mut self, action: Action, me: &TreeHandle) {
-        let root = me.root();
+    fn carry_out(&mut self, action: Action, handle: &TreeHandle) {
+        let root = handle.root();
         match action {
-            Action::Claim { cached } => self.ask_store(me, async move |context| {
+            Action::Claim { cached } => self.ask_store(handle, async move |context| {
                 Input::ClaimEnded(load::claim(&context, root, cached.map(|cached| *cached)).await)
             }),
-            Action::Fetch { id, wanted } => self.ask_store(me, async move |context| Input::FetchEnded {
-                id,
-                result: load::fetch(&context, root, &wanted).await,
+            Action::Fetch { id, wanted } => self.ask_store(handle, async move |context| {
+                let result = load::fetch(&context, root, &wanted).await;
+                Input::FetchEnded { id, result }
             }),
-            Action::Release(lease) => self.ask_store(me, async move |context| {
+            Action::Release(lease) => self.ask_store(handle, async move |context| {
                 Input::ReleaseEnded(context.store().release(lease).await.map_err(Error::from))
             }),
-            Action::CheckWorkers(workers) => self.ask_store(me, async move |context| {
+            Action::CheckWorkers(workers) => self.ask_store(handle, async move |context| {
                 // After an error, the next check tries again.
                 let dead = context.store().dead(workers).await.unwrap_or_default();
                 if dead.is_empty() { Input::Advance } else { Input::WorkersDied(dead) }
             }),
             Action::Commit { batch, write } => {
-                drop(self.context.commits.send(Commit { tree: me.clone(), batch, write }))
+                let _ = self.context.commits.send(Commit { tree: handle.clone(), batch, write });
             }
             Action::Post { from, token, body } => {
-                drop(self.context.posts.send(Post { tree: me.clone(), from, token, body }))
+                let _ = self.context.posts.send(Post { tree: handle.clone(), from, token, body });
             }
             Action::Poll => self.context.poll_now.notify_one(),
             Action::Answer(call, answer) => self.answer(call, answer),
-            Action::Forget(call) => drop(self.awaiting.remove(&call)),
+            Action::Forget(call) => {
+                self.awaiting.remove(&call);
+            }
             Action::Diagnose { call, parent, silent_ms } => {
                 if let Diagnosis::AsOwner(snapshot) = self.diagnose(parent, silent_ms) {
                     let answer =
                         snapshot.map(|snapshot| Reply::Json(serde_json::to_string(&snapshot).unwrap_or_default()));
-                    self.input(Input::Diagnosed { call, answer }, me);
+                    self.input(Input::Diagnosed { call, answer }, handle);
                 }
             }
-            Action::StartTurn(request) => self.obey(Directive::Start(request), me),
-            Action::StopTurn(run) => self.obey(Directive::Stop(run), me),
-            Action::StopAndIgnoreTurns => drop(self.disown_turns(Grace::None, me)),
-            Action::ParentsEnded(parents) => parents.into_iter().for_each(|parent| self.turns.close_span(parent)),
+            Action::StartTurn(request) => self.follow_directive(Directive::Start(request), handle),
+            Action::StopTurn(run) => self.follow_directive(Directive::Stop(run), handle),
+            Action::StopAndIgnoreTurns => {
+                self.stop_and_ignore_turns(Grace::None, handle);
+            }
+            Action::ParentsEnded(parents) => {
+                for parent in parents {
+                    self.turns.close_span(parent);
+                }
+            }
             Action::OutageBegan(error) => tracing::warn!(%root, "{error}; running turns go on, and wait for it"),
             Action::OutageEnded => tracing::warn!(%root, "the store works again"),
             Action::Unusable(error) => tracing::warn!(%root, "a tree cannot be opened: {error}"),
         }
     }
 
-    /// Does something with the store beside this task, and feeds the result back in.
-    fn ask_store<F>(&self, me: &TreeHandle, work: impl FnOnce(Arc<Context>) -> F)
+    /// Runs a request to the store in a task of its own. The result comes back to this tree as an input.
+    fn ask_store<F>(&self, handle: &TreeHandle, work: impl FnOnce(Arc<Context>) -> F)
     where
         F: Future<Output = Input> + Send + 'static,
     {
-        let me = me.clone();
+        let handle = handle.clone();
         let work = work(self.context.clone());
-        self.context.background(async move { me.input(work.await) });
+        self.context.spawn_until_stopped(async move { handle.input(work.await) });
     }
 
-    fn take_call(&mut self, call: CallId, request: Request, reply: oneshot::Sender<Result<Reply>>, me: &TreeHandle) {
+    fn take_call(
+        &mut self,
+        call: CallId,
+        request: Request,
+        reply: oneshot::Sender<Result<Reply>>,
+        handle: &TreeHandle,
+    ) {
         let awaiting = match &request {
             Request::Command(Command::Act(Caller::Turn(run), verb)) => {
                 if self.turns.get(*run).is_none_or(|turn| turn.is_disowned()) {
-                    return drop(reply.send(Err(Error::TurnEnded)));
+                    let _ = reply.send(Err(Error::TurnEnded));
+                    return;
                 }
                 if verb.may_block() {
                     self.turns.block(*run);
@@ -249,12 +273,14 @@ impl Tree {
             _ => Awaiting::Other(reply),
         };
         self.awaiting.insert(call, awaiting);
-        self.input(Input::Call { call, request }, me);
+        self.input(Input::Call { call, request }, handle);
     }
 
     fn answer(&mut self, call: CallId, answer: Result<Reply>) {
         match self.awaiting.remove(&call) {
-            Some(Awaiting::Other(reply)) => drop(reply.send(answer)),
+            Some(Awaiting::Other(reply)) => {
+                let _ = reply.send(answer);
+            }
             Some(Awaiting::Turn { run, may_block, reply }) => {
                 if may_block {
                     self.turns.unblock(run);
@@ -267,33 +293,37 @@ impl Tree {
     }
 
     /// Does what the tree's owner says, whether that is this process or another.
-    fn obey(&mut self, directive: Directive, me: &TreeHandle) {
+    fn follow_directive(&mut self, directive: Directive, handle: &TreeHandle) {
         match directive {
-            Directive::Answer { token, answer } => self.input(Input::RemoteAnswer { token, answer }, me),
+            Directive::Answer { token, answer } => self.input(Input::RemoteAnswer { token, answer }, handle),
             Directive::Start(request) => {
                 self.mark_busy();
-                self.turns.start(*request, me);
+                self.turns.start(*request, handle);
             }
             Directive::Stop(run) => self.turns.stop(run, Grace::Usual),
-            Directive::CheckDeadline(run) => {
-                let command = match self.turns.report_on(run) {
-                    RunReport::Exited => return,
-                    RunReport::Working { worked_ms } => Command::Overdue { run, worked_ms },
-                    RunReport::Unknown if self.ownership.pending_starts() > 0 => Command::Overdue { run, worked_ms: 0 },
-                    // Letters come in order, so its start will not come any more.
-                    RunReport::Unknown => Command::Exit { run, exit: Exit::Lost, clock: None },
-                };
-                let request = Request::Command(command);
-                self.input(Input::Call { call: self.new_call(), request }, me);
-            }
+            Directive::CheckDeadline(run) => self.report_on_deadline(run, handle),
         }
     }
 
-    fn turn_exited(&mut self, run: RunId, exit: Exit, clock: RunClock, me: &TreeHandle) {
+    /// Tells the owner, whose clock says that the run is overdue, how long it has really worked.
+    fn report_on_deadline(&mut self, run: RunId, handle: &TreeHandle) {
+        let command = match self.turns.report_on(run) {
+            RunReport::Exited => return,
+            RunReport::Working { worked_ms } => Command::Overdue { run, worked_ms },
+            RunReport::Unknown if self.ownership.pending_starts() > 0 => Command::Overdue { run, worked_ms: 0 },
+            // Letters come in order, so the run's start will not come any more.
+            RunReport::Unknown => Command::Exit { run, exit: Exit::Lost, clock: None },
+        };
+        let request = Request::Command(command);
+        self.input(Input::Call { call: self.new_call(), request }, handle);
+    }
+
+    fn turn_exited(&mut self, run: RunId, exit: Exit, clock: RunClock, handle: &TreeHandle) {
         let Some(turn) = self.turns.get(run).cloned() else { return };
         telemetry::turn_exited(&turn, &exit);
         if turn.is_disowned() {
-            return self.turns.remove(run);
+            self.turns.remove(run);
+            return;
         }
         if !turn.span.is_disabled() && self.ownership.owned().is_some_and(|owned| owned.state().awaits_children(run)) {
             self.turns.keep_span(run.agent, turn.span.clone());
@@ -302,24 +332,28 @@ impl Tree {
         let call = self.new_call();
         self.turns.mark_exited(run);
         self.awaiting.insert(call, Awaiting::Exit(run));
-        self.input(
-            Input::Call { call, request: Request::Command(Command::Exit { run, exit, clock: Some(clock) }) },
-            me,
-        );
+        let request = Request::Command(Command::Exit { run, exit, clock: Some(clock) });
+        self.input(Input::Call { call, request }, handle);
     }
 
-    /// Says whether any runner was at work.
-    fn disown_turns(&mut self, grace: Grace, me: &TreeHandle) -> bool {
-        let disowned = self.turns.disown(grace);
-        let is_theirs = |awaiting: &Awaiting| matches!(awaiting, Awaiting::Turn { run, .. } if disowned.contains(run));
-        let mut calls: Vec<CallId> =
-            self.awaiting.iter().filter(|(_, who)| is_theirs(who)).map(|(&call, _)| call).collect();
-        calls.sort_unstable();
-        for call in calls {
-            self.answer(call, Err(Error::TurnEnded));
-            me.input(Input::Abandon(call));
+    /// Stops every runner that is at work, fails its open calls, and ignores whatever it still says. Says whether there
+    /// was any such runner.
+    fn stop_and_ignore_turns(&mut self, grace: Grace, handle: &TreeHandle) -> bool {
+        let stopped = self.turns.stop_and_ignore_all(grace);
+        let mut their_calls = Vec::new();
+        for (&call, awaiting) in &self.awaiting {
+            if let Awaiting::Turn { run, .. } = awaiting
+                && stopped.contains(run)
+            {
+                their_calls.push(call);
+            }
         }
-        !disowned.is_empty()
+        their_calls.sort_unstable();
+        for call in their_calls {
+            self.answer(call, Err(Error::TurnEnded));
+            handle.input(Input::Abandon(call));
+        }
+        !stopped.is_empty()
     }
 
     fn diagnose(&self, parent: AgentId, silent_ms: u64) -> Diagnosis {
@@ -343,9 +377,12 @@ impl Tree {
             actors: self.turns.actors(),
             stuck: self.turns.stuck(),
         };
-        match owned.filter(|owned| owned.state().wanted_to_show(parent).is_empty()) {
-            Some(owned) => Diagnosis::AsOwner(diagnose(owned.state(), parent, &facts)),
-            None => Diagnosis::NotOwned(facts),
+        if let Some(owned) = owned
+            && owned.state().wanted_to_show(parent).is_empty()
+        {
+            Diagnosis::AsOwner(diagnose(owned.state(), parent, &facts))
+        } else {
+            Diagnosis::NotOwned(facts)
         }
     }
 

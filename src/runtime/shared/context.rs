@@ -16,54 +16,67 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{capacity::Capacity, committer::Commit, runners::Runners};
+use super::{capacity::Capacity, runners::Runners};
 use crate::{
     AgentId, Error, Result, WorkerId,
-    ownership::{Role, wire::Token},
+    ownership::{Input, Role, wire::Token},
     session::{Common, TreeHandle, WeakTreeHandle},
-    store::{Store, lease_lost},
+    store::{Store, Write, lease_lost},
 };
 
-pub(super) struct Context {
+/// The limit with which `recv_many` takes every message that is waiting.
+pub(crate) const ALL_WAITING: usize = usize::MAX;
+
+pub(crate) struct Context {
     pub common: Arc<Common>,
     pub runners: Runners,
     pub role: Role,
     pub capacity: Arc<Capacity>,
-    /// The roots that were opened here, if it takes no work from any other.
+    /// The roots that were opened here. This is set only if the Runtime takes no work from any other root.
     pub own_roots: Option<Mutex<BTreeSet<AgentId>>>,
     pub membership: Mutex<Membership>,
-    /// At most one living tree task for each root.
+    /// The handles of the tree tasks. Each root has at most one living task.
     pub trees: Mutex<BTreeMap<AgentId, WeakTreeHandle>>,
     pub commits: mpsc::UnboundedSender<Commit>,
     pub posts: mpsc::UnboundedSender<Post>,
+    /// Has the poller read the mail at once.
     pub poll_now: Notify,
     /// How many [`Busy`] guards exist.
     pub busy: watch::Sender<usize>,
-    /// Set when a shutdown begins. No turn is started after that.
+    /// This is set when a shutdown begins. No turn is started after that.
     pub is_draining: AtomicBool,
     pub stopped: CancellationToken,
-    pub shutdown: OnceCell<Result<()>>,
+    /// The result of the one graceful shutdown.
+    pub shutdown_result: OnceCell<Result<()>>,
     pub actor: OnceLock<ActorCell>,
     pub tokio: Handle,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Membership {
+pub(crate) struct Membership {
     pub worker: WorkerId,
-    /// False from the loss of the lease until the Runtime has joined again.
+    /// This is false from the loss of the lease until the Runtime has joined again.
     pub is_valid: bool,
 }
 
+/// A tree's batch on its way to the committer.
+pub(crate) struct Commit {
+    pub tree: TreeHandle,
+    pub batch: u64,
+    pub write: Box<Write>,
+}
+
 /// A call on its way into the store's mail.
-pub(super) struct Post {
+pub(crate) struct Post {
     pub tree: TreeHandle,
     pub from: WorkerId,
     pub token: Token,
     pub body: Vec<u8>,
 }
 
-/// Stands for turns that are here, or on their way, and whose exit is not yet recorded.
-pub(super) struct Busy {
+/// A guard that keeps the Runtime from counting as idle. It stands for turns that are here or on their way, and whose
+/// exits are not yet recorded.
+pub(crate) struct Busy {
     count: watch::Sender<usize>,
 }
 
@@ -111,6 +124,12 @@ impl Context {
         self.trees.lock().values().filter_map(WeakTreeHandle::upgrade).collect()
     }
 
+    pub fn tell_all_trees(&self, input: impl Fn() -> Input) {
+        for tree in self.living_trees() {
+            tree.input(input());
+        }
+    }
+
     pub fn busy(&self) -> Busy {
         self.busy.send_modify(|count| *count += 1);
         Busy { count: self.busy.clone() }
@@ -126,7 +145,7 @@ impl Context {
     }
 
     /// Runs a task until it ends or the Runtime stops. It is not polled again once the Runtime has stopped.
-    pub fn background(&self, task: impl Future<Output = ()> + Send + 'static) {
+    pub fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
         let stopped = self.stopped.clone();
         self.tokio.spawn(async move {
             tokio::select! {
@@ -138,7 +157,7 @@ impl Context {
     }
 
     /// Runs a task that must not stop halfway if its caller goes away.
-    pub async fn shielded<T: Send + 'static>(
+    pub async fn run_to_completion<T: Send + 'static>(
         &self,
         task: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {

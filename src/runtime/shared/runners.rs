@@ -1,4 +1,4 @@
-//! The runners that a Runtime has. Frozen at its start.
+//! The runners that a Runtime has. They do not change once it has started.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Runners {
+pub(crate) struct Runners {
     pub by_type: BTreeMap<Text, Arc<dyn Runner>>,
     pub default: Option<Arc<dyn Runner>>,
     pub machine: Option<Text>,
@@ -23,20 +23,25 @@ impl Runners {
         runner_for_queue(queue_name, self.machine.as_deref(), worker).is_some_and(|runner| self.get(runner).is_some())
     }
 
-    /// The queues that it takes turns from, with those of its own children if it is a `host`. `None` if it has a runner
-    /// for any type.
-    pub fn lanes(&self, host: Option<WorkerId>) -> Option<Vec<Text>> {
-        let mut lanes = self.names()?;
+    /// The queues that the Runtime takes turns from, or `None` if it has a runner for any type.
+    ///
+    /// If the Runtime is a `host` that shares a root, they include the queues of that host's own children.
+    pub fn queue_names(&self, host: Option<WorkerId>) -> Option<Vec<Text>> {
+        let mut queues = self.names()?;
         for runner in self.by_type.keys() {
-            lanes.extend(self.machine.as_ref().map(|machine| queue_name(runner, machine)));
-            lanes.extend(host.map(|host| host_queue_name(runner, host)));
+            if let Some(machine) = &self.machine {
+                queues.push(queue_name(runner, machine));
+            }
+            if let Some(host) = host {
+                queues.push(host_queue_name(runner, host));
+            }
         }
-        Some(lanes)
+        Some(queues)
     }
 
-    /// `None` if it has a runner for any type.
+    /// The types that have a runner, or `None` if a default runner takes any type.
     pub fn names(&self) -> Option<Vec<Text>> {
-        self.default.is_none().then(|| self.by_type.keys().cloned().collect())
+        if self.default.is_some() { None } else { Some(self.by_type.keys().cloned().collect()) }
     }
 
     pub fn worker_info(&self, worker: WorkerId) -> Arc<WorkerInfo> {

@@ -19,21 +19,16 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    adoption,
-    capacity::Capacity,
-    committer,
-    context::{Context, Membership},
-    gatekeeper,
     handle::Runtime,
-    lease, poller, poster,
-    remote_work::RemoteWork,
-    runners::Runners,
-    sharing,
-    shutdown::{HaltOnDrop, Supervisor},
+    shutdown::{HaltOnDrop, RuntimeActor},
 };
 use crate::{
     AgentSpec, Error, Gate, Limits, Result, Runner, Text,
     ownership::Role,
+    runtime::{
+        background::{self, Inboxes},
+        shared::{Capacity, Context, Membership, Runners},
+    },
     session::Common,
     spec::Pinned,
     store::{Store, gates},
@@ -139,17 +134,17 @@ impl RuntimeBuilder {
         Self { only_own_roots: true, ..self }
     }
 
-    /// Makes it one of several hosts that have the same root open, on any store. It implies
+    /// Makes the runtime one of several hosts that have the same root open, on any store. This implies
     /// [`only_own_roots`](Self::only_own_roots).
     ///
     /// A child's turns run in the process that last spawned it or sent to it, and in any other once that one is gone. All
-    /// hosts see all children. A wait for any gives a host its own first.
+    /// hosts see all children. A wait for any child gives a host its own children first.
     pub fn share_roots(self) -> Self {
         Self { shares_roots: true, ..self.only_own_roots() }
     }
 
     /// Has [`start`](Self::start) recover every tree that has work owed and no owner, so that a service need not
-    /// remember its roots' names. A damaged tree is logged, and spares the others.
+    /// remember its roots' names. A damaged tree is logged, and the others are still recovered.
     pub fn recover_all(self) -> Self {
         Self { recovers_all: true, ..self }
     }
@@ -167,43 +162,50 @@ impl RuntimeBuilder {
     pub async fn start(mut self) -> Result<Runtime> {
         let store = self.store.ok_or_else(|| Error::invalid("the runtime has no store; give it one with `store`"))?;
         self.limits.validate()?;
-        let types = pin(self.specs)?;
+        let types = validate_and_pin(self.specs)?;
         let tokio = tokio::runtime::Handle::try_current().map_err(|error| Error::setup(error.to_string()))?;
         let lease_term = store.lease();
         if lease_term.is_some_and(|term| term.is_zero() || term > LONGEST_LEASE) {
             return Err(Error::setup("the store's lease must be above zero and at most a day"));
         }
-        let role = match lease_term {
-            _ if self.is_operator => Role::Operator,
-            Some(_) => Role::SharingWorker,
-            None if self.shares_roots => Role::SharingHost,
-            None => Role::SoleOwner,
+        let has_leases = lease_term.is_some();
+        let role = if self.is_operator {
+            Role::Operator
+        } else if has_leases {
+            Role::SharingWorker
+        } else if self.shares_roots {
+            Role::SharingHost
+        } else {
+            Role::SoleOwner
         };
 
         for (name, gate) in &self.gates {
             gates::define(&*store, name, gate).await?;
         }
 
-        self.runners.machine = lease_term.map(|_| machine_name(self.runners.machine.take()));
+        // All the processes of a store without leases are on one machine, which so needs no name.
+        self.runners.machine = if has_leases { Some(machine_name(self.runners.machine.take())) } else { None };
+        let default_capacity = if has_leases { Some(WORKER_CAPACITY) } else { None };
+        let runs_own_children = self.shares_roots && self.capacity != Some(0);
+
         let joined_at = Instant::now();
         let worker = store.join().await?;
-        let (commits, commit_queue) = mpsc::unbounded_channel();
-        let (posts, post_queue) = mpsc::unbounded_channel();
-        let (gatekeeper, gate_queue) = mpsc::unbounded_channel();
+        let (commits, commit_inbox) = mpsc::unbounded_channel();
+        let (posts, post_inbox) = mpsc::unbounded_channel();
+        let (gatekeeper, gate_inbox) = mpsc::unbounded_channel();
         let context = Arc::new(Context {
             common: Arc::new(Common {
-                store: store.clone(),
+                store,
                 types,
                 limits: self.limits,
                 machine: self.runners.machine.clone(),
-                host: (self.shares_roots && self.capacity != Some(0))
-                    .then(|| Mutex::new(self.runners.worker_info(worker))),
+                host: runs_own_children.then(|| Mutex::new(self.runners.worker_info(worker))),
                 counter: AtomicU64::new(0),
                 gatekeeper,
             }),
             runners: self.runners,
             role,
-            capacity: Arc::new(Capacity::new(self.capacity.or(lease_term.map(|_| WORKER_CAPACITY)))),
+            capacity: Arc::new(Capacity::new(self.capacity.or(default_capacity))),
             own_roots: self.only_own_roots.then(Mutex::default),
             membership: Mutex::new(Membership { worker, is_valid: true }),
             trees: Mutex::default(),
@@ -213,26 +215,17 @@ impl RuntimeBuilder {
             busy: watch::Sender::new(0),
             is_draining: AtomicBool::new(false),
             stopped: CancellationToken::new(),
-            shutdown: OnceCell::new(),
+            shutdown_result: OnceCell::new(),
             actor: OnceLock::new(),
             tokio,
         });
-        let runtime = supervise(&context, self.supervisor).await?;
+        let runtime = start_actor(&context, self.supervisor).await?;
 
-        let remote_work = Arc::new(RemoteWork::new(context.clone()));
-        context.background(committer::run(store, commit_queue));
-        context.background(poster::run(context.clone(), post_queue));
-        context.background(gatekeeper::run(context.clone(), gate_queue));
-        context.background(poller::run(context.clone(), remote_work.clone()));
-        if let Some(term) = lease_term {
-            context.background(lease::keep(context.clone(), term, joined_at));
-            context.background(remote_work.run());
-        } else if role == Role::SharingHost {
-            context.background(sharing::watch_own_roots(context.clone()));
-        }
+        let inboxes = Inboxes { commits: commit_inbox, posts: post_inbox, gates: gate_inbox };
+        background::start(&context, inboxes, lease_term, joined_at);
 
         if self.recovers_all
-            && let Err(error) = adoption::recover_all(&context).await
+            && let Err(error) = background::recover_all(&context).await
         {
             let _ = runtime.shutdown().await;
             return Err(error);
@@ -246,32 +239,34 @@ impl RuntimeBuilder {
 }
 
 fn machine_name(given: Option<Text>) -> Text {
-    let name = match (given, std::env::var("SUBAGENTS_MACHINE")) {
-        (Some(name), _) => name.to_string(),
-        (None, Ok(name)) => name,
-        (None, Err(_)) => gethostname::gethostname().to_string_lossy().into_owned(),
+    let name = if let Some(name) = given {
+        name.to_string()
+    } else if let Ok(name) = std::env::var("SUBAGENTS_MACHINE") {
+        name
+    } else {
+        gethostname::gethostname().to_string_lossy().into_owned()
     };
     name.replace(char::is_control, "").into()
 }
 
-fn pin(specs: Vec<AgentSpec>) -> Result<BTreeMap<Text, Pinned>> {
+fn validate_and_pin(specs: Vec<AgentSpec>) -> Result<BTreeMap<Text, Pinned>> {
     let mut types = BTreeMap::new();
     for spec in specs {
         spec.validate()?;
-        if let Some(twin) = types.insert(spec.name.clone(), Pinned::new(Arc::new(spec))) {
-            return Err(Error::invalid(format!("the agent type {} is registered twice", quote(twin.spec.name()))));
+        if let Some(earlier) = types.insert(spec.name.clone(), Pinned::new(Arc::new(spec))) {
+            return Err(Error::invalid(format!("the agent type {} is registered twice", quote(earlier.spec.name()))));
         }
     }
     Ok(types)
 }
 
-/// Starts the Runtime's actor, under `host` if there is one.
-async fn supervise(context: &Arc<Context>, host: Option<ActorCell>) -> Result<Runtime> {
-    let supervisor = Supervisor { context: context.clone() };
-    let halt_on_drop = host.is_none().then(|| Arc::new(HaltOnDrop { context: context.clone() }));
-    let started = match host {
-        Some(host) => ActorRuntime::spawn_linked(None, supervisor, (), host).await,
-        None => ActorRuntime::spawn(None, supervisor, ()).await,
+/// Starts the Runtime's actor, under the host's `supervisor` if there is one.
+async fn start_actor(context: &Arc<Context>, supervisor: Option<ActorCell>) -> Result<Runtime> {
+    let runtime_actor = RuntimeActor { context: context.clone() };
+    let halt_on_drop = supervisor.is_none().then(|| Arc::new(HaltOnDrop { context: context.clone() }));
+    let started = match supervisor {
+        Some(supervisor) => ActorRuntime::spawn_linked(None, runtime_actor, (), supervisor).await,
+        None => ActorRuntime::spawn(None, runtime_actor, ()).await,
     };
     let (actor, _) = started.map_err(|error| Error::setup(format!("the runtime cannot start: {error}")))?;
     let actor = context.actor.get_or_init(|| actor.get_cell()).clone();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use metrics::{counter, histogram};
-use tracing::{Span, field::Empty};
+use tracing::{Span, Value, field::Empty};
 
 use crate::{
     AgentId, Status, Usage,
@@ -12,10 +12,10 @@ use crate::{
 };
 
 /// The attribute names are OpenTelemetry's, for GenAI agents.
-pub(super) fn turn_span(root: AgentId, request: &TurnRequest, above: Option<&Span>) -> Span {
+pub(crate) fn turn_span(root: AgentId, request: &TurnRequest, parent_span: Option<&Span>) -> Span {
     histogram!("subagents_queue_seconds").record(Duration::from_millis(request.queued_ms));
     tracing::info_span!(
-        parent: above.and_then(Span::id),
+        parent: parent_span.and_then(Span::id),
         "invoke_agent",
         otel.name = %format_args!("invoke_agent {}", request.profile.type_name()),
         gen_ai.operation.name = "invoke_agent",
@@ -30,52 +30,60 @@ pub(super) fn turn_span(root: AgentId, request: &TurnRequest, above: Option<&Spa
     )
 }
 
-pub(super) fn turn_exited(turn: &LiveTurn, exit: &Exit) {
+pub(crate) fn turn_exited(turn: &LiveTurn, exit: &Exit) {
     histogram!("subagents_turn_seconds").record(turn.clock.age());
     match exit {
-        Exit::Returned(_) | Exit::Parked(_) => &turn.span,
-        Exit::Failed { reason, .. } => turn.span.record("error.type", tracing::field::display(reason)),
-        Exit::Killed => turn.span.record("error.type", "killed"),
-        Exit::Lost => turn.span.record("error.type", "lost"),
-    };
+        Exit::Returned(_) | Exit::Parked(_) => {}
+        Exit::Failed { reason, .. } => record_error(&turn.span, tracing::field::display(reason)),
+        Exit::Killed => record_error(&turn.span, "killed"),
+        Exit::Lost => record_error(&turn.span, "lost"),
+    }
 }
 
-/// What one commit holds. It is published only if the commit lands.
+fn record_error(span: &Span, error_type: impl Value) {
+    span.record("error.type", error_type);
+}
+
+/// Counts of what one commit holds. They are published only if the commit lands.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(crate) struct CommitCounts {
     records: u32,
     spawned: u64,
     started: u64,
-    ended: [u64; 8],
+    /// The endings with each outcome, in the order of [`Status::ALL`].
+    ended: [u64; Status::ALL.len()],
     usage: Usage,
 }
 
-impl Tally {
+impl CommitCounts {
     pub fn of<'a>(records: impl Iterator<Item = &'a Record>) -> Self {
-        let mut tally = Self::default();
+        let mut counts = Self::default();
         for event in records.map(Record::event) {
-            tally.records = tally.records.saturating_add(1);
+            counts.records = counts.records.saturating_add(1);
             match event {
-                Event::Spawned { .. } => tally.spawned += 1,
-                Event::Started { .. } => tally.started += 1,
-                Event::Used { usage } => tally.usage += **usage,
-                _ if let Some(ending) = event.ending() => tally.ended[ending.outcome() as usize] += 1,
+                Event::Spawned { .. } => counts.spawned += 1,
+                Event::Started { .. } => counts.started += 1,
+                Event::Used { usage } => counts.usage += **usage,
+                _ if let Some(ending) = event.ending() => counts.ended[ending.outcome() as usize] += 1,
                 _ => {}
             }
         }
-        tally
+        counts
     }
 
     pub fn publish(&self, landed: bool, took: Duration) {
         histogram!("subagents_commit_seconds").record(took);
         if !landed {
-            return counter!("subagents_commit_failures_total").increment(1);
+            counter!("subagents_commit_failures_total").increment(1);
+            return;
         }
         histogram!("subagents_commit_records").record(self.records);
         counter!("subagents_spawned_total").increment(self.spawned);
         counter!("subagents_turns_started_total").increment(self.started);
-        for (outcome, count) in Status::ALL.into_iter().zip(self.ended).filter(|&(_, count)| count > 0) {
-            counter!("subagents_turns_ended_total", "outcome" => <&str>::from(outcome)).increment(count);
+        for (outcome, count) in Status::ALL.into_iter().zip(self.ended) {
+            if count > 0 {
+                counter!("subagents_turns_ended_total", "outcome" => <&str>::from(outcome)).increment(count);
+            }
         }
         if self.usage != Usage::default() {
             counter!("subagents_model_calls_total").increment(self.usage.calls());

@@ -5,27 +5,24 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::{builder::RuntimeBuilder, handle::Runtime, tree_task::handle_of};
+use super::{builder::RuntimeBuilder, handle::Runtime};
 use crate::{
-    AgentId, Ask, AskId, Error, Input, Limit, Limits, Result, Status, StoreError, StoreErrorKind,
+    AgentId, Ask, AskId, Error, Input, Result, Status, StoreError, StoreErrorKind,
     lifecycle::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
+    runtime::tree::handle_of,
     session::{TreeHandle, ask_owner},
     store::{RootEntry, Store},
     time::millis,
-    worktree::after,
 };
 
 /// How long an owner has to give its diagnostics, before the journal alone is used.
-const DIAGNOSTICS_PATIENCE: Duration = Duration::from_secs(3);
-
-/// How long an owner has to let go of a tree that is to be deleted. An idle worker does so well within it.
-const DELETE_PATIENCE: Duration = Duration::from_secs(1);
+const DIAGNOSTICS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long a call waits for an owner on a disk that is full, where the owner may be unable to record it.
-const FULL_DISK_PATIENCE: Duration = Duration::from_secs(5);
+const FULL_DISK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Ample room to record a cancel: for the commit, and for each agent that it ends.
+/// Ample bytes to record a cancel: for the commit, and for each agent that it ends.
 const ROOM_FOR_A_COMMIT: u64 = 1 << 20;
 const ROOM_FOR_AN_ENDING: u64 = 2 << 10;
 
@@ -34,8 +31,8 @@ const ROOM_FOR_AN_ENDING: u64 = 2 << 10;
 /// A call goes through the store, and the tree's owner answers it. With no owner, that one call is recorded: the
 /// tree is not recovered, and no turn starts. A call whose future is dropped happens whole or not at all.
 pub struct Operator {
-    store: Arc<dyn Store>,
-    /// Joining a store writes to it, so it waits until a call needs it.
+    pub(super) store: Arc<dyn Store>,
+    /// Joining a store writes to it, so the runtime is started only when a call needs it.
     runtime: OnceCell<Runtime>,
     silence: Duration,
 }
@@ -100,7 +97,7 @@ impl Operator {
     /// The id is unknown, or the store failed.
     pub async fn close(&self, id: AgentId) -> Result<Status> {
         let status = self.act(id, Verb::Close(id)).await?.status();
-        // With no owner about, removing the worktrees has fallen to us.
+        // If the tree had no owner, this operator's runtime is removing the worktrees, and must get to finish.
         if let Some(runtime) = self.runtime.get() {
             runtime.idle().await;
         }
@@ -121,7 +118,8 @@ impl Operator {
     /// As for [`Session::answer`](crate::Session::answer).
     pub async fn answer(&self, root: AgentId, ask: AskId, answer: Value) -> Result<()> {
         crate::json::check_depth("the answer", &answer)?;
-        self.act(root, Verb::Answer(ask, answer)).await.map(drop)
+        self.act(root, Verb::Answer(ask, answer)).await?;
+        Ok(())
     }
 
     /// The owner's snapshot of `parent` and all below it. If there is no owner, or it does not answer within three
@@ -134,66 +132,11 @@ impl Operator {
         let root = observer.root_of(parent).await?;
         if root.owner.is_some() {
             let ask = async { ask_owner(&self.tree(root.id).await?, parent, millis(self.silence)).await };
-            if let Ok(Ok(snapshot)) = tokio::time::timeout(DIAGNOSTICS_PATIENCE, ask).await {
+            if let Ok(Ok(snapshot)) = tokio::time::timeout(DIAGNOSTICS_TIMEOUT, ask).await {
                 return Ok(snapshot);
             }
         }
         observer.diagnostics(parent, self.silence).await
-    }
-
-    /// Removes the [prunable](Observer::prunable) trees for good, gives their space back, and says which they were.
-    /// One that is used meanwhile is kept. Their workspaces go first, as for [`delete`](Self::delete).
-    ///
-    /// # Errors
-    /// The store failed.
-    pub async fn prune(&self, age: Duration) -> Result<Vec<RootEntry>> {
-        let mut removed = Vec::new();
-        for root in self.observer().prunable(age).await? {
-            match self.remove(&root).await {
-                Ok(true) => removed.push(root),
-                Ok(false) | Err(Error::UnknownAgent { .. }) => {}
-                Err(error @ Error::Setup { .. }) => tracing::warn!("{error}"),
-                Err(Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt => {
-                    tracing::warn!(root = %root.id, "a tree could not be removed: {error}");
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        if !removed.is_empty() {
-            self.store.compact().await?;
-        }
-        Ok(removed)
-    }
-
-    /// Removes one tree for good. The store uses its space again.
-    ///
-    /// Its [workspaces](crate::Workspace) go first, so a call that is cut short can be repeated. A folder that has
-    /// something which is nowhere else stays, with a warning.
-    ///
-    /// A tree that has work owed must be cancelled first, unless it cannot be: its history is damaged, or the store's
-    /// disk has hardly any room left.
-    ///
-    /// # Errors
-    /// [`Error::NotAllowed`] if the id is not a root's or the tree has work owed, [`Error::Owned`] if a process
-    /// has it open, and [`Error::Setup`] if a workspace cannot be saved or removed.
-    pub async fn delete(&self, root: AgentId) -> Result<RootEntry> {
-        let started = tokio::time::Instant::now();
-        loop {
-            let entry = self.observer().root_of(root).await?;
-            if entry.id != root {
-                return Err(Error::not_allowed(format!("only a whole tree can be deleted; its root is {}", entry.id)));
-            }
-            if !entry.at_rest {
-                self.check_cannot_be_cancelled(&entry).await?;
-            }
-            if self.remove(&entry).await? {
-                return Ok(entry);
-            }
-            if started.elapsed() >= DELETE_PATIENCE {
-                return Err(Error::Owned { root: entry.name });
-            }
-            tokio::time::sleep(DELETE_PATIENCE / 20).await;
-        }
     }
 
     /// Leaves the store at once. Dropping does the same in the background, which an exiting process may cut short.
@@ -207,27 +150,7 @@ impl Operator {
         }
     }
 
-    /// Fails unless a tree with work owed may be deleted as it is.
-    async fn check_cannot_be_cancelled(&self, root: &RootEntry) -> Result<()> {
-        let remedy = match root.owner {
-            None if self.is_damaged(root).await || self.lacks_room_to_cancel(root).await => return Ok(()),
-            Some(_) if self.lacks_room_to_cancel(root).await => {
-                "the disk is too full to record a cancel, so stop the process that runs it, and delete it then"
-            }
-            _ => "cancel it first",
-        };
-        Err(Error::not_allowed(format!("the tree {} has work owed; {remedy}", root.id)))
-    }
-
-    async fn is_damaged(&self, root: &RootEntry) -> bool {
-        match self.observer().lean_children(root.id).await {
-            Err(Error::Damaged { .. }) => true,
-            Err(Error::Store(error)) => error.kind() == StoreErrorKind::Corrupt,
-            _ => false,
-        }
-    }
-
-    async fn lacks_room_to_cancel(&self, root: &RootEntry) -> bool {
+    pub(super) async fn lacks_room_to_cancel(&self, root: &RootEntry) -> bool {
         let Some(room) = self.store.room() else { return false };
         let statuses = self.observer().overview(root.id).await.map(|tree| tree.statuses).unwrap_or_default();
         let at_work: usize = statuses.iter().filter(|(status, _)| !status.is_terminal()).map(|(_, count)| count).sum();
@@ -237,7 +160,7 @@ impl Operator {
     /// Completes once a call has waited long on a disk that is full. The owner would try to record it for ever.
     async fn held_up_by_full_disk(&self, root: &RootEntry) -> Error {
         loop {
-            tokio::time::sleep(FULL_DISK_PATIENCE).await;
+            tokio::time::sleep(FULL_DISK_TIMEOUT).await;
             if self.lacks_room_to_cancel(root).await {
                 let remedy =
                     "the tree's owner cannot record this; free some space, or stop that process and `delete` the tree";
@@ -246,38 +169,13 @@ impl Operator {
         }
     }
 
-    /// False if the tree is owned, or has changed. Its workspaces go first, since only the tree knows of them.
-    async fn remove(&self, root: &RootEntry) -> Result<bool> {
-        let observer = self.observer();
-        let limit = Duration::from_millis(Limits::new().get(Limit::WorkspaceTimeoutMs));
-        let mut failure = None;
-        for worktree in observer.worktrees(root.id).await? {
-            let now = observer.root_of(root.id).await?;
-            if now.owner.is_some() || now.position != root.position {
-                return Ok(false);
-            }
-            let path = worktree.workspace.path.clone();
-            if let Err(error) = worktree.remove(DELETE_PATIENCE, after(limit)).await {
-                failure.get_or_insert(Error::setup(format!(
-                    "the tree {} stays, since its workspace {path} cannot be removed: {error}. Mend that, or delete \
-                     the folder yourself, and try again",
-                    root.id
-                )));
-            }
-        }
-        match failure {
-            Some(error) => Err(error),
-            None => Ok(self.store.remove(root.id, root.position).await?),
-        }
-    }
-
     async fn tree(&self, root: AgentId) -> Result<TreeHandle> {
         let runtime = self.runtime.get_or_try_init(|| RuntimeBuilder::for_operator(self.store.clone()).start()).await?;
         Ok(handle_of(&runtime.context, root))
     }
 
-    async fn act(&self, on: AgentId, verb: Verb) -> Result<Reply> {
-        let root = self.observer().root_of(on).await?;
+    async fn act(&self, agent: AgentId, verb: Verb) -> Result<Reply> {
+        let root = self.observer().root_of(agent).await?;
         let tree = self.tree(root.id).await?;
         tokio::select! {
             biased;

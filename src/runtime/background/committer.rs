@@ -1,28 +1,21 @@
-//! Group commit: one task writes the batches of all trees in one transaction. Those that come meanwhile form the
-//! next group, so batching needs no delay.
+//! Group commit: one task writes the batches of all trees in one transaction. Batches that come meanwhile form
+//! the next group, so batching needs no delay.
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
 use tokio::{sync::mpsc, time::Instant};
 
-use super::telemetry::Tally;
 use crate::{
     AgentId, StoreError, StoreErrorKind,
     ownership::{CommitResult, Input},
-    session::TreeHandle,
+    runtime::shared::{ALL_WAITING, Commit, telemetry::CommitCounts},
     store::{Store, StoreResult, Write},
 };
 
-pub(super) struct Commit {
-    pub tree: TreeHandle,
-    pub batch: u64,
-    pub write: Box<Write>,
-}
-
 pub(super) async fn run(store: Arc<dyn Store>, mut queue: mpsc::UnboundedReceiver<Commit>) {
     let mut group = Vec::new();
-    while queue.recv_many(&mut group, usize::MAX).await > 0 {
+    while queue.recv_many(&mut group, ALL_WAITING).await > 0 {
         let mut writes = Vec::new();
         let mut waiting = Vec::new();
         for Commit { tree, batch, write } in group.drain(..) {
@@ -42,13 +35,14 @@ pub(super) async fn run(store: Arc<dyn Store>, mut queue: mpsc::UnboundedReceive
     }
 }
 
-/// Gives the roots whose writes were refused.
+/// Commits the writes in one transaction. Gives the roots whose writes were refused.
 async fn commit(store: &dyn Store, writes: Vec<Write>) -> StoreResult<Vec<AgentId>> {
-    let tally = Tally::of(writes.iter().flat_map(Write::records));
+    let counts = CommitCounts::of(writes.iter().flat_map(Write::records));
     let started = Instant::now();
     // A store that panics must not take the only committer with it.
     let committed = AssertUnwindSafe(store.commit(writes)).catch_unwind().await;
     let committed = committed.unwrap_or_else(|_| Err(StoreError::new(StoreErrorKind::Other, "it panicked")));
-    tally.publish(committed.as_ref().is_ok_and(Vec::is_empty), started.elapsed());
+    let all_landed = committed.as_ref().is_ok_and(|refused| refused.is_empty());
+    counts.publish(all_landed, started.elapsed());
     committed
 }
