@@ -21,16 +21,16 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
     let state = reconstruct(&history).unwrap();
     assert!(state.is_at_rest() && !state.has_runs(), "work is left");
     assert_eq!(session.list().await.unwrap(), state.children(root), "the live state is not the history's");
-    let lean = (observer.lean_children(root).await.unwrap(), session.lean().list().await.unwrap());
-    assert_eq!(lean.0, lean.1, "the snapshot and its tail are not the live state");
+    let from_snapshot = observer.lean_children(root).await.unwrap();
+    assert_eq!(from_snapshot, session.lean().list().await.unwrap(), "the snapshot and its tail are not the live state");
     for row in observer.tree_status(root).await.unwrap().agents() {
         assert_eq!(row.status, state.agent(row.id).unwrap().status(), "a status row is stale");
     }
     let live = session.diagnostics().await.unwrap();
     assert_eq!((live.waiters, live.slots.running, live.slots.tree_running), (0, 0, 0), "a waiter or a slot is left");
     assert_eq!(runtime.held_slots_and_guards(), 0, "a call or a share of the capacity is left");
-    assert_eq!((runtime.actor().get_children().len(), world.ledger.lock().runners), (0, 0), "an actor is left");
-    against_the_ledger(world, &history, host_read_all);
+    assert_eq!((runtime.actor().get_children().len(), world.observed.lock().runners), (0, 0), "an actor is left");
+    compare_with_what_was_seen(world, &history, host_read_all);
 
     let _ = runtime.shutdown().await;
     drop((runtime, session));
@@ -41,21 +41,25 @@ pub async fn audit(world: &World, runtime: Runtime, session: Session, host_read_
         format!("{since:?} {:?} {}", state.find(record.agent()).unwrap(), record.event().name())
     };
     let lines = history.iter().map(line).collect();
-    world.ledger.lock().history = history;
+    world.observed.lock().history = history;
     lines
 }
 
-fn against_the_ledger(world: &World, history: &[Record], host_read_all: bool) {
-    let ledger = world.ledger.lock();
+fn compare_with_what_was_seen(world: &World, history: &[Record], host_read_all: bool) {
+    let observed = world.observed.lock();
     let root = history[0].agent();
     let mut texts: BTreeMap<&str, usize> = BTreeMap::new();
-    let (mut spawned, mut received, mut unread): (Vec<AgentId>, Vec<u64>, Vec<u64>) = Default::default();
+    let mut spawned: Vec<AgentId> = Vec::new();
+    let mut received: Vec<u64> = Vec::new();
+    let mut unread: Vec<u64> = Vec::new();
     for record in history {
         match record.event() {
             Event::Spawned { .. } => spawned.push(record.agent()),
             Event::Sent { text, .. } | Event::Received { text, .. } => *texts.entry(text).or_default() += 1,
             Event::Delivered { messages, receipt, .. } if record.agent() == root => {
-                received.extend(messages.iter().filter(|_| receipt.is_some()));
+                if receipt.is_some() {
+                    received.extend(messages);
+                }
                 unread.retain(|ending| !messages.contains(ending));
             }
             event if event.ending().is_some() && record.parent() == Some(root) => unread.push(record.position()),
@@ -63,22 +67,25 @@ fn against_the_ledger(world: &World, history: &[Record], host_read_all: bool) {
         }
     }
     assert!(
-        ledger.spawned.iter().chain(ledger.held.keys()).all(|id| *id == root || spawned.contains(id)),
+        observed.spawned.iter().chain(observed.ran.keys()).all(|id| *id == root || spawned.contains(id)),
         "a child was lost"
     );
-    assert!(ledger.sent.iter().all(|text| texts.contains_key(&**text)), "an accepted message was lost");
+    assert!(observed.sent.iter().all(|text| texts.contains_key(&**text)), "an accepted message was lost");
     assert!(texts.values().all(|&count| count == 1), "a message was sent twice");
     if host_read_all {
-        let (waited, received) = received.split_at_checked(ledger.waited.len()).expect("an ending was given twice");
-        for (ending, shown) in waited.iter().zip(&ledger.waited) {
+        let (waited, received) = received.split_at_checked(observed.waited.len()).expect("an ending was given twice");
+        for (ending, shown) in waited.iter().zip(&observed.waited) {
             let ended = history.iter().find(|record| record.position() == *ending).unwrap().agent();
             assert!(shown.contains(&ended), "a wait did not show the ending that it took");
         }
-        assert_eq!(ledger.received, received, "the host did not get each delivery once");
+        assert_eq!(observed.received, received, "the host did not get each delivery once");
         assert!(unread.is_empty(), "an ending never reached the host");
     }
-    for (parent, tools) in ledger.held.values() {
-        let above = parent.and_then(|parent| ledger.held.get(&parent));
-        assert!(above.is_none_or(|(_, held)| tools.is_subset(held)), "an agent held a tool that its parent lacks");
+    for agent in observed.ran.values() {
+        let parent = agent.parent.and_then(|parent| observed.ran.get(&parent));
+        assert!(
+            parent.is_none_or(|parent| agent.tools.is_subset(&parent.tools)),
+            "an agent held a tool that its parent lacks"
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! The program that embeds the Runtime, and all that befalls it.
+//! The program that embeds the Runtime, and the faults that it meets.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use ractor::ActorCell;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{Weather, World, audit, runner::specs, workers::Workers};
+use super::{Crash, RunSummary, Weather, World, audit, runner::specs, workers::Workers};
 use crate::{
     Child, Gate, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
     store::gates,
@@ -24,7 +24,7 @@ struct Host {
     capacity: Option<usize>,
 }
 
-pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
+pub async fn live(world: World, weather: Weather) -> RunSummary {
     let limits = Limits::new()
         .max_running(1 + world.below(4))
         .max_tree_running(1 + world.below(6))
@@ -38,15 +38,16 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
     let root = Root::new("simulation").limits(limits);
     let root = if is_agent { root.agent("resumes") } else { root };
     let mut workers = if matches!(weather, Weather::StormyCluster) { Some(Workers::start(&world).await) } else { None };
-    let store = workers
-        .as_ref()
-        .map_or_else(|| FaultyStore::new(MemoryStore::new()), |workers| FaultyStore::new(workers.hosts_link.clone()));
+    let store = match &workers {
+        Some(workers) => FaultyStore::new(workers.hosts_link.clone()),
+        None => FaultyStore::new(MemoryStore::new()),
+    };
     let waits_for_any = !is_agent && matches!(weather, Weather::StormyCluster) && world.seed.is_multiple_of(2);
     let host = Host { world, store, root, is_agent, waits_for_any, capacity };
 
     let (mut runtime, mut session) = host.start().await;
     let before = host.store.commits();
-    if let Weather::Calm(Some((commit, fault))) = weather {
+    if let Weather::Calm(Some(Crash { commit, fault })) = weather {
         host.store.cue(commit, fault);
     }
     let play = async {
@@ -77,7 +78,9 @@ pub async fn live(world: World, weather: Weather) -> (u64, Vec<String>) {
         workers.stop().await;
     }
     let commits = host.store.commits() - before;
-    (commits, audit::audit(&host.world, runtime, session, !host.is_agent && !has_stalled).await)
+    let host_read_all = !host.is_agent && !has_stalled;
+    let history_lines = audit::audit(&host.world, runtime, session, host_read_all).await;
+    RunSummary { commits, history_lines }
 }
 
 fn children(actor: &ActorCell) -> Vec<ActorCell> {
@@ -89,7 +92,9 @@ fn children(actor: &ActorCell) -> Vec<ActorCell> {
 /// ractor would kill the descendants itself, but in an order that no seed decides.
 pub fn kill(actor: &ActorCell) {
     actor.kill();
-    children(actor).iter().for_each(kill);
+    for child in children(actor) {
+        kill(&child);
+    }
 }
 
 impl Host {
@@ -108,7 +113,7 @@ impl Host {
         }
     }
 
-    /// Says whether it stopped the runtime.
+    /// May cause one fault. Says whether that stopped the runtime.
     async fn storm(&self, runtime: &Runtime) -> bool {
         let world = &self.world;
         let store = &self.store;
@@ -118,7 +123,9 @@ impl Host {
             2 | 3 => Fault::LoseAnswer,
             4 | 5 => Fault::Delay(world.time()),
             6 | 7 => {
-                world.pick(children(&runtime.actor())).inspect(kill);
+                if let Some(manager) = world.pick(children(&runtime.actor())) {
+                    kill(&manager);
+                }
                 return false;
             }
             8 => {
@@ -131,7 +138,9 @@ impl Host {
             }
             _ => return false,
         };
-        (0..=world.below(2)).for_each(|_| store.cue(world.below(4) as u64, fault));
+        for _ in 0..=world.below(2) {
+            store.cue(world.below(4) as u64, fault);
+        }
         false
     }
 
@@ -148,17 +157,23 @@ impl Host {
                     operator.cancel(agent.id).await?;
                 } else {
                     operator.send_input(agent.id, &text).await?;
-                    world.ledger.lock().sent.push(text);
+                    world.observed.lock().sent.push(text);
                 }
             }
             3..=5 if self.is_agent => {
                 let text = world.text();
                 session.tell(&text).await?;
-                world.ledger.lock().sent.push(text);
+                world.observed.lock().sent.push(text);
             }
-            3 | 4 if self.waits_for_any => drop(self.wait_for_any(session, world.time()).await),
-            3 | 4 => drop(self.receive(session, world.time()).await),
-            6 if self.is_agent => drop(session.wait(Wait::any().timeout(world.time())).await?),
+            3 | 4 if self.waits_for_any => {
+                self.wait_for_any(session, world.time()).await;
+            }
+            3 | 4 => {
+                self.receive(session, world.time()).await;
+            }
+            6 if self.is_agent => {
+                session.wait(Wait::any().timeout(world.time())).await?;
+            }
             _ if self.is_agent => self.answer(session).await?,
             _ => world.verb(session).await?,
         }
@@ -174,10 +189,10 @@ impl Host {
     }
 
     /// Tries until it has an answer, and says whether that was a message.
-    async fn receive(&self, session: &Session, patience: Duration) -> bool {
+    async fn receive(&self, session: &Session, longest_wait: Duration) -> bool {
         loop {
-            if let Ok(message) = session.recv(patience).await {
-                self.world.ledger.lock().received.extend(message.as_ref().map(|message| message.id()));
+            if let Ok(message) = session.recv(longest_wait).await {
+                self.world.observed.lock().received.extend(message.as_ref().map(|message| message.id()));
                 return message.is_some();
             }
             sleep(Duration::from_millis(1)).await;
@@ -185,12 +200,12 @@ impl Host {
     }
 
     /// Tries until it has an answer, and says whether that had an ending. It gives up on some tries.
-    async fn wait_for_any(&self, session: &Session, patience: Duration) -> bool {
+    async fn wait_for_any(&self, session: &Session, longest_wait: Duration) -> bool {
         loop {
             let bound = self.world.pick([self.world.time(), Duration::from_secs(600)]).unwrap();
-            if let Ok(Ok(selection)) = timeout(bound, session.select(Wait::any().timeout(patience))).await {
+            if let Ok(Ok(selection)) = timeout(bound, session.select(Wait::any().timeout(longest_wait))).await {
                 if selection.used_receipt {
-                    self.world.ledger.lock().waited.push(selection.children.iter().map(Child::id).collect());
+                    self.world.observed.lock().waited.push(selection.children.iter().map(Child::id).collect());
                 }
                 return selection.used_receipt;
             }

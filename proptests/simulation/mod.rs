@@ -27,15 +27,22 @@ enum Weather {
     Stormy,
     /// Several workers with leases share the tree, and each can pause, die, leave or join.
     StormyCluster,
-    /// Nothing goes wrong but, if it is given, one crash at this commit.
-    Calm(Option<(u64, Fault)>),
+    /// Nothing goes wrong, apart from one crash if that is given.
+    Calm(Option<Crash>),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Crash {
+    commit: u64,
+    fault: Fault,
 }
 
 /// What the host and the runners have been told, for the audit to hold against the journal.
 #[derive(Default)]
-struct Ledger {
-    /// The steps that runners may still take. It makes every run end.
-    fuel: u32,
+struct Observations {
+    /// The steps that runners may still take. This bound makes every run end.
+    steps_left: u32,
+    /// How many texts have been made, so that each is different.
     texts: u32,
     spawned: BTreeSet<AgentId>,
     sent: Vec<String>,
@@ -43,18 +50,29 @@ struct Ledger {
     received: Vec<u64>,
     /// The children in each answer that gave the host an ending from a wait for any.
     waited: Vec<Vec<AgentId>>,
-    /// The parent of each agent that ran, and the tools that it held.
-    held: BTreeMap<AgentId, (Option<AgentId>, BTreeSet<&'static str>)>,
+    ran: BTreeMap<AgentId, AgentThatRan>,
+    /// How many runners are at work.
     runners: usize,
-    /// As the audit found it.
+    /// The history, as the audit found it.
     history: Vec<Record>,
+}
+
+struct AgentThatRan {
+    parent: Option<AgentId>,
+    tools: BTreeSet<&'static str>,
+}
+
+struct RunSummary {
+    commits: u64,
+    /// One line for each record of the history, without its ids.
+    history_lines: Vec<String>,
 }
 
 #[derive(Clone)]
 struct World {
     seed: u64,
     random: Arc<Mutex<fastrand::Rng>>,
-    ledger: Arc<Mutex<Ledger>>,
+    observed: Arc<Mutex<Observations>>,
 }
 
 impl World {
@@ -66,40 +84,39 @@ impl World {
         self.random.lock().choice(Vec::from_iter(items))
     }
 
-    /// Few values, so that timers often fall together.
+    /// Picks from few values, so that timers often fall together.
     fn time(&self) -> Duration {
         Duration::from_millis([0, 1, 10, 10, 100, 100, 500, 2000][self.below(8)])
     }
 
     fn text(&self) -> String {
-        let mut ledger = self.ledger.lock();
-        ledger.texts += 1;
-        format!("text {}", ledger.texts)
+        let mut observed = self.observed.lock();
+        observed.texts += 1;
+        format!("text {}", observed.texts)
     }
 }
 
 fn simulate<T, F: Future<Output = T>>(seed: u64, what: impl std::fmt::Debug, scenario: impl FnOnce(World) -> F) -> T {
-    let ledger = Ledger { fuel: 100, ..Ledger::default() };
-    let world =
-        World { seed, random: Mutex::new(fastrand::Rng::with_seed(seed)).into(), ledger: Mutex::new(ledger).into() };
+    let random = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)));
+    let observed = Arc::new(Mutex::new(Observations { steps_left: 100, ..Observations::default() }));
+    let world = World { seed, random, observed };
     let run = async { tokio::time::timeout(Duration::from_secs(3600), scenario(world)).await.expect("it hung") };
     let run = std::panic::AssertUnwindSafe(|| paused(run));
     catch_unwind(run).unwrap_or_else(|_| panic!("replay {what:?} with SUBAGENTS_SEED={seed}"))
 }
 
-/// Gives the number of commits, and the history without its ids.
-fn run(seed: u64, weather: Weather) -> (u64, Vec<String>) {
+fn run(seed: u64, weather: Weather) -> RunSummary {
     simulate(seed, weather, |world| host::live(world, weather))
 }
 
 pub fn stormy_history(seed: u64) -> Vec<Record> {
     simulate(seed, Weather::Stormy, async |world| {
         host::live(world.clone(), Weather::Stormy).await;
-        std::mem::take(&mut world.ledger.lock().history)
+        std::mem::take(&mut world.observed.lock().history)
     })
 }
 
-/// `usual` seeds, unless the environment asks for a number or a time.
+/// Gives `usual` seeds, unless the environment asks for a number or a time.
 fn seeds(usual: u64) -> impl Iterator<Item = u64> {
     let started = Instant::now();
     let seconds = setting("SUBAGENTS_SECONDS");
@@ -110,10 +127,14 @@ fn seeds(usual: u64) -> impl Iterator<Item = u64> {
 }
 
 fn storm(weather: Weather, usual: u64) {
-    let (seeds, records) =
-        seeds(usual).fold((0, 0), |(n, records), seed| (n + 1, records + run(seed, weather).1.len()));
-    println!("{weather:?}: {seeds} seeds, {records} records");
-    assert!(records > seeds * 20, "the runs did next to nothing");
+    let mut runs = 0;
+    let mut records = 0;
+    for seed in seeds(usual) {
+        runs += 1;
+        records += run(seed, weather).history_lines.len();
+    }
+    println!("{weather:?}: {runs} seeds, {records} records");
+    assert!(records > runs * 20, "the runs did next to nothing");
 }
 
 fn changes_no_outcome(disturbances: Disturbances, seeds: impl Iterator<Item = u64>) {
@@ -123,7 +144,8 @@ fn changes_no_outcome(disturbances: Disturbances, seeds: impl Iterator<Item = u6
         let [peaceful, disturbed] = [Disturbances::default(), disturbances]
             .map(|what| simulate(seed, what, |world| outcomes::run(world, what)));
         assert_eq!(peaceful, disturbed, "replay {disturbances:?} with SUBAGENTS_SEED={seed}");
-        (runs, agents) = (runs + 1, agents + peaceful.len());
+        runs += 1;
+        agents += peaceful.len();
     }
     println!("{disturbances:?}: {runs} seeds, {agents} agents");
     assert!(agents > runs * 2, "the runs did next to nothing");
@@ -162,9 +184,9 @@ fn short_jobs_alone_change_no_outcome() {
 #[test]
 fn every_promise_holds_after_a_crash_at_any_commit() {
     for seed in (first_seed()..).take(4) {
-        for commit in 0..run(seed, Weather::Calm(None)).0 {
+        for commit in 0..run(seed, Weather::Calm(None)).commits {
             for fault in [Fault::Stall, Fault::StallAnswer] {
-                run(seed, Weather::Calm(Some((commit, fault))));
+                run(seed, Weather::Calm(Some(Crash { commit, fault })));
             }
         }
     }
@@ -174,8 +196,8 @@ fn every_promise_holds_after_a_crash_at_any_commit() {
 fn a_seed_replays_its_run() {
     for seed in (first_seed()..).take(40) {
         let weather = if seed % 4 == 0 { Weather::StormyCluster } else { Weather::Stormy };
-        let first = run(seed, weather).1;
-        let second = run(seed, weather).1;
+        let first = run(seed, weather).history_lines;
+        let second = run(seed, weather).history_lines;
         let same = first.iter().zip(&second).take_while(|(first, second)| first == second).count();
         assert_eq!(first[same..], second[same..], "seed {seed}, after {:?}", &first[same.saturating_sub(5)..same]);
     }

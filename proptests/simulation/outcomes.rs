@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Disturbances {
-    /// Of any length on a store without leases, and of up to half a lease on one with.
+    /// Outages have any length on a store without leases, and last up to half a lease on a store with leases.
     pub outages: bool,
     /// The host waits on the root, in every way.
     pub looking: bool,
@@ -54,7 +54,9 @@ async fn job(turn: Turn) -> TurnResult {
             0 => turn.note(&step).await?,
             1 => turn.check_budget().await.and(turn.record_usage(Usage::call(1, 1)).await)?,
             2 => turn.say(format!("it has {} notes", turn.notes::<u32>().await?.len())).await?,
-            3 if turn.depth() > 0 => drop(session.send_input(session.parent().unwrap(), path).await?),
+            3 if turn.depth() > 0 => {
+                session.send_input(session.parent().unwrap(), path).await?;
+            }
             _ => sleep(Duration::from_millis(plan.u64(..400))).await,
         }
     }
@@ -159,8 +161,10 @@ impl Cluster {
             let length = longest / [1, 1, 2, 7, 40, 500][self.world.below(6)];
             let outage = self.world.pick(OUTAGES).unwrap();
             let hits_all = self.world.below(2) == 0;
-            for link in self.links.iter().filter(|_| hits_all || self.world.below(2) == 0) {
-                link.break_for(outage, length);
+            for link in &self.links {
+                if hits_all || self.world.below(2) == 0 {
+                    link.break_for(outage, length);
+                }
             }
             // Outages that follow each other closely are one long outage to a lease.
             sleep(length + if has_leases { length.min(LEASE / 4) + LEASE / 8 } else { Duration::ZERO }).await;
@@ -183,16 +187,24 @@ impl Cluster {
             sleep(self.world.time() / 8).await;
             let timeout = self.world.time();
             match self.world.below(4) {
-                0 => drop(tokio::time::timeout(timeout, session.endings().count()).await),
-                1 => drop(session.wait(Wait::any().timeout(timeout)).await),
-                2 => drop(session.wait(Wait::all().timeout(timeout)).await),
-                _ => drop(session.list().await),
+                0 => {
+                    let _ = tokio::time::timeout(timeout, session.endings().count()).await;
+                }
+                1 => {
+                    let _ = session.wait(Wait::any().timeout(timeout)).await;
+                }
+                2 => {
+                    let _ = session.wait(Wait::all().timeout(timeout)).await;
+                }
+                _ => {
+                    let _ = session.list().await;
+                }
             }
         }
     }
 }
 
-/// A host's calls keep their errors.
+/// Repeats a host's call, which fails during an outage, until it succeeds.
 async fn until_ok<T>(call: impl AsyncFn() -> Result<T>) -> T {
     loop {
         match call().await {
@@ -209,9 +221,12 @@ pub async fn run(world: World, disturbances: Disturbances) -> Fates {
     let task = format!("{} root", world.below(1 << 30));
     let store = if has_leases { MemoryStore::with_lease(LEASE) } else { MemoryStore::new() };
     let mut cluster = Cluster { world: world.clone(), store: store.clone(), links: Vec::new() };
-    let mut runtimes = vec![cluster.join(if has_leases { world.below(3) } else { 2 + world.below(9) }).await];
-    for _ in 0..if has_leases { 1 + world.below(3) } else { 0 } {
-        runtimes.push(cluster.join(1 + world.below(3)).await);
+    let hosts_capacity = if has_leases { world.below(3) } else { 2 + world.below(9) };
+    let mut runtimes = vec![cluster.join(hosts_capacity).await];
+    if has_leases {
+        for _ in 0..=world.below(3) {
+            runtimes.push(cluster.join(1 + world.below(3)).await);
+        }
     }
     let root = if has_runner { Root::new("main").agent("job") } else { Root::new("main") };
     let session = runtimes[0].session(root).await.unwrap();
@@ -289,6 +304,8 @@ async fn fates(observer: &Observer, root: AgentId) -> Fates {
         };
         fates.entry(tasks[&record.agent()].clone()).or_default().push(entry);
     }
-    fates.values_mut().for_each(|entries| entries.sort());
+    for entries in fates.values_mut() {
+        entries.sort();
+    }
     fates
 }

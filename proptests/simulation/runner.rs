@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::World;
+use super::{AgentThatRan, World};
 use crate::{
     AgentSpec, Ask, Brief, Envelope, Input, OnCrash, Replies, Result, Retry, Runner, Session, Spawn, Turn, TurnError,
     TurnResult, Usage, Wait, async_trait,
@@ -29,7 +29,7 @@ pub fn specs() -> [AgentSpec; 4] {
 }
 
 impl World {
-    /// Few names, so that runs meet what earlier ones saved.
+    /// Picks from few names, so that runs meet what earlier ones saved.
     fn name(&self) -> String {
         self.below(5).to_string()
     }
@@ -49,21 +49,32 @@ impl World {
         match (self.below(10), child) {
             (0..=2, _) | (_, None) => {
                 let ids = session.spawn_all((0..=self.below(3)).map(|_| self.request())).await?;
-                self.ledger.lock().spawned.extend(ids);
+                self.observed.lock().spawned.extend(ids);
             }
             (3..=5, Some(child)) => {
-                let to = session.parent().filter(|_| self.below(3) == 0).unwrap_or(child);
+                let to = match session.parent() {
+                    Some(parent) if self.below(3) == 0 => parent,
+                    _ => child,
+                };
                 let text = self.text();
                 let input = Input::new(&text).key(&text);
                 if session.send_input(to, input.clone()).await.is_err() {
                     session.send_input(to, input).await?;
                 }
-                self.ledger.lock().sent.push(text);
+                self.observed.lock().sent.push(text);
             }
-            (6, Some(child)) => drop(session.cancel(child).await?),
-            (7, Some(child)) => drop(session.close(child).await?),
-            (8, Some(child)) => drop(timeout(self.time(), session.wait(Wait::all().ids([child]).forever())).await),
-            _ => drop(session.wait(Wait::all().timeout(self.time())).await?),
+            (6, Some(child)) => {
+                session.cancel(child).await?;
+            }
+            (7, Some(child)) => {
+                session.close(child).await?;
+            }
+            (8, Some(child)) => {
+                let _ = timeout(self.time(), session.wait(Wait::all().ids([child]).forever())).await;
+            }
+            _ => {
+                session.wait(Wait::all().timeout(self.time())).await?;
+            }
         }
         Ok(())
     }
@@ -72,46 +83,68 @@ impl World {
         let session = turn.session();
         match self.below(25) {
             0..=2 => sleep(self.time()).await,
-            3 => drop(session.wait(Wait::count(1 + self.below(2)).forever()).await?),
-            4 => drop(session.recv(self.time()).await?),
-            5 => drop(turn.take_messages().await?),
-            6 => drop(timeout(self.time(), session.endings().next()).await),
+            3 => {
+                session.wait(Wait::count(1 + self.below(2)).forever()).await?;
+            }
+            4 => {
+                session.recv(self.time()).await?;
+            }
+            5 => {
+                turn.take_messages().await?;
+            }
+            6 => {
+                let _ = timeout(self.time(), session.endings().next()).await;
+            }
             7 => turn.record_usage(Usage::call(1, 1)).await?,
             8 => turn.say(self.text()).await?,
             9 => turn.finish(json!(1)).await?,
-            10 => drop(turn.ask(Ask::confirm(self.text())).await?),
-            11 => drop(session.delegate(self.request()).await?),
-            12 => drop(tokio::join!(self.verb(session), self.verb(session))),
-            13 => drop(
-                turn.step(self.name(), || async {
+            10 => {
+                turn.ask(Ask::confirm(self.text())).await?;
+            }
+            11 => {
+                session.delegate(self.request()).await?;
+            }
+            12 => {
+                let _ = tokio::join!(self.verb(session), self.verb(session));
+            }
+            13 => {
+                let nap = || async {
                     sleep(self.time()).await;
                     Ok(())
-                })
-                .await,
-            ),
+                };
+                let _ = turn.step(self.name(), nap).await;
+            }
             14 => turn.sleep(self.name(), self.time()).await?,
             15 => turn.approve(&self.name(), &()).await?,
-            16 => drop(timeout(self.time() * 2, turn.ask_in_place(Ask::confirm(self.text()))).await),
+            16 => {
+                let _ = timeout(self.time() * 2, turn.ask_in_place(Ask::confirm(self.text()))).await;
+            }
             17 => {
                 let group = turn.spawn_group(&self.name(), (0..self.below(4)).map(|_| self.request())).await?;
                 let nap = self.name();
                 let time = self.time();
-                drop(tokio::join!(biased; group.first_ok(self.below(3)), turn.sleep(nap, time)));
+                let _ = tokio::join!(biased; group.first_ok(self.below(3)), turn.sleep(nap, time));
             }
             18 => {
                 let _permit = turn.enter("gate").await?;
                 turn.emit(self.text())?;
                 sleep(self.time()).await;
             }
-            19 => drop(timeout(self.time(), turn.message_arrived()).await),
+            19 => {
+                let _ = timeout(self.time(), turn.message_arrived()).await;
+            }
             _ => self.verb(session).await?,
         }
         Ok(())
     }
 
-    fn burn_fuel(&self) -> bool {
-        let mut ledger = self.ledger.lock();
-        ledger.fuel.checked_sub(1).map(|left| ledger.fuel = left).is_some()
+    fn may_take_a_step(&self) -> bool {
+        let mut observed = self.observed.lock();
+        if observed.steps_left == 0 {
+            return false;
+        }
+        observed.steps_left -= 1;
+        true
     }
 }
 
@@ -119,19 +152,19 @@ struct Counted<'a>(&'a World);
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.ledger.lock().runners -= 1;
+        self.0.observed.lock().runners -= 1;
     }
 }
 
 #[async_trait]
 impl Runner for World {
     async fn run(&self, turn: Turn) -> TurnResult {
-        let held = TOOLS.into_iter().filter(|tool| turn.check_tool(tool).is_ok()).collect();
-        self.ledger.lock().held.insert(turn.agent_id(), (turn.session().parent(), held));
-        self.ledger.lock().runners += 1;
+        let tools = TOOLS.into_iter().filter(|tool| turn.check_tool(tool).is_ok()).collect();
+        self.observed.lock().ran.insert(turn.agent_id(), AgentThatRan { parent: turn.session().parent(), tools });
+        self.observed.lock().runners += 1;
         let _counted = Counted(self);
         for _ in 0..self.below(6) {
-            if self.burn_fuel() {
+            if self.may_take_a_step() {
                 let _ = self.step(&turn).await;
             }
         }

@@ -13,9 +13,14 @@ use crate::{MemoryStore, Runtime, RuntimeBuilder};
 pub struct Workers {
     world: World,
     store: MemoryStore,
-    /// The host's, which has outages too.
+    /// The host's link, which has outages too.
     pub hosts_link: Link,
-    running: Vec<(Link, Runtime)>,
+    running: Vec<Worker>,
+}
+
+struct Worker {
+    link: Link,
+    runtime: Runtime,
 }
 
 impl Workers {
@@ -33,7 +38,8 @@ impl Workers {
         let link = Link::new(&self.store, &self.world);
         let builder = Runtime::builder().store(link.clone()).default_runner(self.world.clone());
         let builder = specs().into_iter().fold(builder, RuntimeBuilder::declare).capacity(1 + self.world.below(3));
-        self.running.push((link, builder.start().await.unwrap()));
+        let runtime = builder.start().await.unwrap();
+        self.running.push(Worker { link, runtime });
     }
 
     pub async fn storm(&mut self) {
@@ -42,15 +48,17 @@ impl Workers {
         let length = LEASE * 2 / [1, 2, 4, 20, 400][world.below(5)];
         let Some(chosen) = world.pick(0..self.running.len()) else { return self.join().await };
         match world.below(16) {
-            0 | 1 => self.running[chosen].0.break_for(outage, length),
+            0 | 1 => self.running[chosen].link.break_for(outage, length),
             2 => self.hosts_link.break_for(outage, length),
             3 => {
                 // A process that dies does not say so.
-                let (link, runtime) = self.running.remove(chosen);
+                let Worker { link, runtime } = self.running.remove(chosen);
                 link.break_for(Outage::Away, Duration::from_secs(86_400));
                 kill(&runtime.actor());
             }
-            4 => drop(self.running.remove(chosen).1.shutdown_within(world.time()).await),
+            4 => {
+                let _ = self.running.remove(chosen).runtime.shutdown_within(world.time()).await;
+            }
             5 => self.join().await,
             _ => {}
         }
@@ -62,7 +70,7 @@ impl Workers {
     }
 
     pub async fn stop(self) {
-        for (_, runtime) in self.running {
+        for Worker { runtime, .. } in self.running {
             assert_eq!(runtime.held_slots_and_guards(), 0, "a turn or a share of the capacity is left");
             runtime.shutdown().await.unwrap();
         }

@@ -41,9 +41,15 @@ async fn each_call_of_a_turn_outlasts_each_fault_once_and_the_default_deadline_s
             match step {
                 0 => turn.note(&step).await?,
                 1 => turn.record_usage(Usage::call(1, 1)).await?,
-                2 => drop(session.send_input(session.root(), "news").await?),
-                3 => drop(session.spawn(job("leaf")).await?),
-                _ => drop(session.wait(Wait::all()).await?),
+                2 => {
+                    session.send_input(session.root(), "news").await?;
+                }
+                3 => {
+                    session.spawn(job("leaf")).await?;
+                }
+                _ => {
+                    session.wait(Wait::all()).await?;
+                }
             }
         }
         Ok(format!("{} {}", turn.notes::<u8>().await?.len(), session.list().await?.len()))
@@ -102,7 +108,8 @@ async fn a_runner_is_judged_by_when_it_returned_and_not_by_when_that_was_recorde
 async fn a_call_that_the_store_never_takes_ends_with_its_turn() {
     let rig = Rig::new(async |turn: Turn| {
         pass(secs(1)).await;
-        turn.note("too much").await.map(|()| String::new()).map_err(TurnError::new)
+        turn.note("too much").await.map_err(TurnError::new)?;
+        Ok(String::new())
     })
     .await;
     let id = rig.spawn(job("a").timeout(secs(5))).await.unwrap();
