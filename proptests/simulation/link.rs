@@ -30,6 +30,8 @@ pub enum Outage {
     Silent,
     /// Nothing happens and nothing fails, as for a process that is stopped.
     Paused,
+    /// Only the posting of calls fails. Scenarios use this, and the random simulation does not.
+    RefusesPosts,
 }
 
 pub const OUTAGES: [Outage; 8] = [
@@ -71,6 +73,8 @@ pub struct Traffic {
 enum Access {
     Read,
     Write,
+    /// A write that puts calls into the mail.
+    Post,
 }
 
 impl Link {
@@ -111,11 +115,11 @@ impl Link {
         };
         match outage {
             Outage::Away => return fail(StoreErrorKind::Unavailable),
-            Outage::Refuses(kind) if access == Access::Write => return fail(kind),
+            Outage::Refuses(kind) if access != Access::Read => return fail(kind),
             Outage::LosesAnswers if self.below(2) == 0 => {
                 return request.await.and(fail(StoreErrorKind::Unavailable));
             }
-            Outage::Locked if access == Access::Write => {
+            Outage::Locked if access != Access::Read => {
                 sleep_until(until.min(Instant::now() + Duration::from_secs(10))).await;
                 if Instant::now() < until {
                     return fail(StoreErrorKind::Unavailable);
@@ -130,6 +134,7 @@ impl Link {
                 });
                 return fail(StoreErrorKind::Unavailable);
             }
+            Outage::RefusesPosts if access == Access::Post => return fail(StoreErrorKind::Unavailable),
             Outage::Paused => sleep_until(until).await,
             _ => {}
         }
@@ -231,7 +236,7 @@ impl Store for Link {
     }
 
     async fn post(&self, from: WorkerId, calls: Vec<(AgentId, Vec<u8>)>) -> StoreResult<()> {
-        self.pass(Access::Write, async move |store| store.post(from, calls).await).await
+        self.pass(Access::Post, async move |store| store.post(from, calls).await).await
     }
 
     async fn poll(&self, poll: Poll) -> StoreResult<Mail> {

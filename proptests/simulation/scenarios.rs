@@ -16,6 +16,7 @@ use crate::{
     TurnResult, Wait, lifecycle::Event,
 };
 
+const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 /// The timeout of a lead's wait. It is longer than the work of any leaf here.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -223,14 +224,18 @@ async fn a_message_that_an_abandoned_call_takes_still_reaches_the_host() {
     let host = builder(&link).capacity(0).only_own_roots().start().await.unwrap();
     let session = host.session("scenario").await.unwrap();
     timeout(SECOND, session.recv(LONG_OUTAGE)).await.unwrap_err();
-    // This outage loses only the letter that would withdraw the first try.
-    let blink = Duration::from_millis(2);
-    link.break_for(Outage::Away, blink);
-    sleep(blink).await;
-    assert_eq!(session.recv(Duration::ZERO).await, Ok(None));
 
-    // This outage keeps back the fence that would void the first try, until the child has ended.
-    link.break_for(Outage::Away, 4 * SECOND);
+    // The letter that would withdraw the first try is lost. A fence, which would void that try, is due 10 ms later.
+    link.break_for(Outage::RefusesPosts, 2 * MILLISECOND);
+    sleep(2 * MILLISECOND).await;
+    let keep_back_the_fence = async {
+        // The repeat is in the mail by then.
+        sleep(6 * MILLISECOND).await;
+        link.break_for(Outage::RefusesPosts, 4 * SECOND);
+    };
+    let (repeat, ()) = tokio::join!(session.recv(Duration::ZERO), keep_back_the_fence);
+    assert_eq!(repeat, Ok(None));
+
     assert_eq!(deliveries().await, 0);
     sleep(3 * SECOND).await;
     assert_eq!(deliveries().await, 1, "the abandoned try did not take the child's ending");
