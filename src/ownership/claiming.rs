@@ -63,8 +63,8 @@ impl Ownership {
             Ok(ClaimResult::Refused) => self.become_remote(reloading, process),
             Err(error) if error.is_outage() => self.retry_claim(reloading, error, process.now, process.now),
             Err(error) => {
-                self.state =
-                    OwnershipState::Unowned { cached: None, avoid_until: Some(process.now.plus(AVOID_UNREADABLE_MS)) };
+                let avoid_until = Some(process.now.plus(AVOID_UNREADABLE_MS));
+                self.state = OwnershipState::Unowned { cached: None, avoid_until };
                 self.outage = None;
                 self.actions.push(Action::Unusable(error.clone()));
                 self.fail_all_calls(&error);

@@ -14,7 +14,8 @@ pub(crate) enum Role {
     /// The process is on a store without leases. Nobody else would take a tree over, so the process keeps it while
     /// anything may need it.
     SoleOwner,
-    /// The process keeps a tree as a sole owner does. It may also open a root that another process owns, and run turns for it.
+    /// The process keeps a tree as a sole owner does. It may also open a root that another process owns, and run
+    /// turns for that process.
     SharingHost,
     /// The process is on a store with leases. It releases a tree that has no running turn.
     SharingWorker,

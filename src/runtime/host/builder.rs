@@ -137,8 +137,8 @@ impl RuntimeBuilder {
     /// Makes the runtime one of several hosts that have the same root open, on any store. This implies
     /// [`only_own_roots`](Self::only_own_roots).
     ///
-    /// A child's turns run in the process that last spawned it or sent to it, and in any other once that one is gone. All
-    /// hosts see all children. A wait for any child gives a host its own children first.
+    /// A child's turns run in the process that last spawned it or sent to it, and in any other once that one is gone.
+    /// All hosts see all children. A wait for any child gives a host its own children first.
     pub fn share_roots(self) -> Self {
         Self { shares_roots: true, ..self.only_own_roots() }
     }
@@ -183,7 +183,7 @@ impl RuntimeBuilder {
             gates::define(&*store, name, gate).await?;
         }
 
-        // All the processes of a store without leases are on one machine, which so needs no name.
+        // All the processes of a store without leases are on one machine, so the machine needs no name.
         self.runners.machine = if has_leases { Some(machine_name(self.runners.machine.take())) } else { None };
         let default_capacity = if has_leases { Some(WORKER_CAPACITY) } else { None };
         let runs_own_children = self.shares_roots && self.capacity != Some(0);

@@ -19,8 +19,9 @@ enum Removal {
 }
 
 impl Operator {
-    /// Removes the [prunable](crate::observe::Observer::prunable) trees for good, gives their space back, and says which they were.
-    /// One that is used meanwhile is kept. Their workspaces go first, as for [`delete`](Self::delete).
+    /// Removes the [prunable](crate::observe::Observer::prunable) trees for good, gives their space back, and says
+    /// which they were. A tree that is used meanwhile is kept. Their workspaces go first, as for
+    /// [`delete`](Self::delete).
     ///
     /// # Errors
     /// The store failed.

@@ -116,7 +116,8 @@ impl TreeDriver {
         }
     }
 
-    /// Does what is due. The task calls this when it has emptied the mailbox, and at each [`next_wake`](Self::next_wake).
+    /// Does what is due. The task calls this when it has emptied the mailbox, and at each
+    /// [`next_wake`](Self::next_wake).
     pub fn advance(&mut self, handle: &TreeHandle) {
         self.input(Input::Advance, handle);
 
@@ -170,8 +171,7 @@ impl TreeDriver {
     }
 
     /// Whether a commit has just been handed over, with actions behind it. The store is the bottleneck, so the
-    /// committer should get to run first. The next call must be to
-    /// [`carry_out_deferred`](Self::carry_out_deferred).
+    /// committer should get to run first. [`carry_out_deferred`](Self::carry_out_deferred) must be the next call.
     pub fn has_deferred_actions(&self) -> bool {
         !self.deferred_actions.is_empty()
     }
@@ -187,7 +187,8 @@ impl TreeDriver {
         }
         // A tree that cannot take a slot now must not wait in line, or it would be offered the slot again and again.
         let can_take_slot = self.ownership.owned().is_some_and(|owned| !owned.is_fetching());
-        self.share.keep(self.slots_in_use(), can_take_slot && self.wants_slot(), handle);
+        let wants_more = can_take_slot && self.wants_slot();
+        self.share.keep(self.slots_in_use(), wants_more, handle);
     }
 
     fn carry_out(&mut self, action: Action, handle: &TreeHandle) {

@@ -81,7 +81,8 @@ struct TaskGuard {
 
 impl Drop for TaskGuard {
     fn drop(&mut self) {
-        // The store would go on naming this worker as the tree's owner. A crash is what the others know how to mend.
+        // After a panic, the store would go on naming this worker as the tree's owner. So the Runtime halts as in a
+        // crash, from which other processes know how to recover.
         if std::thread::panicking() {
             self.context.halt();
         }

@@ -73,6 +73,7 @@ impl TurnActor {
 
         let secrets = || self.turn.secrets(&self.tree);
         let record = |pieces: Vec<Activity>| Command::Act(Caller::Turn(self.turn.request.run), Verb::Emit(pieces));
+        let record_now = |pieces| self.tree.call(record(pieces));
         let exit = tokio::select! {
             biased;
             result = runner.run(turn).instrument(self.turn.span.clone()) => match result {
@@ -80,7 +81,7 @@ impl TurnActor {
                 Err(error) => error.into_exit(),
             },
             parked = self.turn.parking.ready() => parked,
-            never = self.turn.unrecorded.record_with(secrets, |pieces| self.tree.call(record(pieces))) => match never {},
+            never = self.turn.unrecorded.record_with(secrets, record_now) => match never {},
         };
         // The last activity is just ahead of the exit in the tree's mailbox, so the two share a commit.
         if let Some(pieces) = self.turn.unrecorded.take_rest(secrets) {
