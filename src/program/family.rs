@@ -1,6 +1,7 @@
-//! A program with all that it starts, wherever that goes.
+//! A program together with every process that it starts.
 //!
-//! A process belongs to it if it is in its process group, has its [mark](super::mark), or descends from one that has.
+//! A process belongs to the program's family if it is in the program's process group, has the program's
+//! [mark](super::mark), or descends from a process that has.
 
 use std::{fs, io, os::unix::process::CommandExt, process::Command, sync::LazyLock};
 
@@ -13,15 +14,15 @@ use rustix::{
 };
 use tokio::sync::oneshot;
 
-use super::{mark::Mark, processes::Clues, scanner, warden::Entry};
+use super::{cleanup::Entry, mark::Mark, processes::Membership, scanner};
 
 static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| fs::File::open("/dev/tty").is_ok());
 
-/// Dropping it stops the group at once, and has them all killed a moment later, unless it was
+/// Dropping a family stops its group at once, and has all its processes killed a moment later, unless it was
 /// [released](Self::release).
 pub(crate) struct Family {
-    clues: Mutex<Clues>,
-    /// `None` once it is released, or its kill has begun.
+    membership: Mutex<Membership>,
+    /// The family's line in the cleanup process's table. It is `None` once the family is released or being killed.
     entry: Option<Entry>,
 }
 
@@ -38,34 +39,36 @@ impl Family {
         } else {
             command.process_group(0);
         }
-        let clues = Clues { mark, leader: None, seen: HashSet::default() };
-        Ok(Self { clues: Mutex::new(clues), entry: Some(entry) })
+        let membership = Membership { mark, leader: None, seen: HashSet::default() };
+        Ok(Self { membership: Mutex::new(membership), entry: Some(entry) })
     }
 
+    /// Records the id of the program's own process, which leads its group.
     pub fn started(&mut self, process_id: u32) -> io::Result<()> {
-        let clues = self.clues.get_mut();
-        clues.leader = Pid::from_raw(process_id.cast_signed());
-        let (Some(leader), Some(entry)) = (clues.leader, &self.entry) else { return Ok(()) };
-        clues.mark.set_limit(leader);
+        let membership = self.membership.get_mut();
+        membership.leader = Pid::from_raw(process_id.cast_signed());
+        let Some(leader) = membership.leader else { return Ok(()) };
+        let Some(entry) = &self.entry else { return Ok(()) };
+        membership.mark.set_limit(leader);
         entry.add_group(leader)
     }
 
-    /// Kills the group, and lets be what has left it.
+    /// Kills the group, and spares the processes that have left the group.
     pub fn release(mut self) {
         self.signal_group(Signal::KILL);
         self.entry = None;
     }
 
-    /// `None` if there is nothing left to kill.
+    /// Gives a receiver that closes when the kill has ended, or `None` if there is nothing left to kill.
     fn begin_kill(&mut self) -> Option<oneshot::Receiver<()>> {
         let entry = self.entry.take()?;
         // If the group died before the scan, its descendants could no longer be traced to it.
         self.signal_group(Signal::STOP);
-        Some(scanner::kill(self.clues.get_mut().clone(), entry))
+        Some(scanner::kill(self.membership.get_mut().clone(), entry))
     }
 
     fn signal_group(&self, signal: Signal) {
-        if let Some(group) = self.clues.lock().leader {
+        if let Some(group) = self.membership.lock().leader {
             let _ = kill_process_group(group, signal);
         }
     }
@@ -73,7 +76,7 @@ impl Family {
 
 #[cfg(feature = "process")]
 impl Family {
-    /// Sends each of them SIGTERM, once.
+    /// Sends each process of the family SIGTERM, once.
     pub async fn ask_to_stop(&self) {
         let mut members = self.members().await;
         members.retain(|member| !self.has_in_group(member.identity.id));
@@ -83,12 +86,12 @@ impl Family {
         }
     }
 
-    /// Whether one of the group is at work, rather than waiting for something.
+    /// Whether a process of the group is at work, rather than waiting for something.
     pub async fn is_busy(&self) -> bool {
         self.members().await.iter().any(|member| member.is_busy && self.has_in_group(member.identity.id))
     }
 
-    /// Like dropping it, but completes only when each of them has had SIGKILL.
+    /// Like dropping the family, but completes only when each process has had SIGKILL.
     pub async fn kill(mut self) {
         if let Some(ended) = self.begin_kill() {
             let _ = ended.await;
@@ -96,14 +99,14 @@ impl Family {
     }
 
     async fn members(&self) -> Vec<super::processes::Process> {
-        let clues = self.clues.lock().clone();
-        let members = scanner::find(clues).await;
-        self.clues.lock().seen = members.iter().map(|member| member.identity).collect();
+        let membership = self.membership.lock().clone();
+        let members = scanner::find(membership).await;
+        self.membership.lock().seen = members.iter().map(|member| member.identity).collect();
         members
     }
 
     fn has_in_group(&self, process: Pid) -> bool {
-        rustix::process::getpgid(Some(process)).is_ok_and(|group| Some(group) == self.clues.lock().leader)
+        rustix::process::getpgid(Some(process)).is_ok_and(|group| Some(group) == self.membership.lock().leader)
     }
 }
 
@@ -113,7 +116,7 @@ impl Drop for Family {
     }
 }
 
-/// Whether a program could not start for lack of descriptors or processes, which passes.
+/// Whether a program could not start for lack of descriptors or processes. Such a shortage is temporary.
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN))
 }

@@ -14,7 +14,7 @@ use std::{
 
 use rustix::process::Pid;
 
-/// Tells this process from other hosts. It is random.
+/// A random number that tells this process from other hosts.
 pub(super) static HOST: LazyLock<u32> = LazyLock::new(|| uuid::Uuid::now_v7().as_u128() as u32);
 /// The name is this process's alone, so a program that runs children of its own hands our mark on beside theirs.
 static VARIABLE: LazyLock<String> = LazyLock::new(|| format!("SUBAGENTS_MARK_{:08x}", *HOST));
@@ -43,7 +43,7 @@ impl Mark {
         command.env(&*VARIABLE, format!("{}.", self.0));
     }
 
-    /// It fails if the process has gone or has a lower hard limit. The variable is then its only mark.
+    /// This has no effect if the process has gone or has a lower hard limit. The variable is then its only mark.
     #[cfg(target_os = "linux")]
     pub fn set_limit(self, process: Pid) {
         use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
@@ -64,7 +64,8 @@ impl Mark {
     fn from_variable(variable: &OsString) -> Option<Self> {
         let value = variable.as_encoded_bytes().strip_prefix(VARIABLE.as_bytes())?;
         let number = value.strip_prefix(b"=")?.strip_suffix(b".")?;
-        str::from_utf8(number).ok()?.parse().ok().map(Self)
+        let number = str::from_utf8(number).ok()?;
+        number.parse().ok().map(Self)
     }
 
     fn from_limit(process: Pid) -> Option<Self> {

@@ -1,5 +1,7 @@
 //! Starting programs so that none outlives its turn or this process.
 
+#[cfg(unix)]
+mod cleanup;
 #[cfg_attr(not(unix), path = "ungrouped.rs")]
 mod family;
 #[cfg(unix)]
@@ -8,8 +10,6 @@ mod mark;
 mod processes;
 #[cfg(unix)]
 mod scanner;
-#[cfg(unix)]
-mod warden;
 
 #[cfg(not(unix))]
 pub(crate) use tempfile::tempdir as temp_folder;
@@ -18,4 +18,4 @@ pub(crate) use tempfile::tempdir as temp_folder;
 pub(crate) use self::family::wait_for_kills;
 pub(crate) use self::family::{Family, is_shortage};
 #[cfg(unix)]
-pub(crate) use self::{scanner::wait_for_kills, warden::temp_folder};
+pub(crate) use self::{cleanup::temp_folder, scanner::wait_for_kills};

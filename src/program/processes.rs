@@ -22,17 +22,17 @@ pub(super) struct Process {
     pub is_busy: bool,
 }
 
-/// What a program's processes are known by.
+/// What tells a program's processes from all others.
 #[derive(Clone, Debug)]
-pub(super) struct Clues {
+pub(super) struct Membership {
     pub mark: Mark,
     /// The program's own process, whose id is also that of its group.
     pub leader: Option<Pid>,
-    /// Those that were found before. They may have lost their parent since.
+    /// The processes that an earlier scan found. They may have lost their parent since.
     pub seen: HashSet<Identity>,
 }
 
-/// It is indexed, so that finding a program's processes costs only as much as it has.
+/// The result of one scan. Its indexes keep the search for one program's processes from visiting all the others.
 #[derive(Default)]
 pub(super) struct Processes {
     by_id: HashMap<Pid, Process>,
@@ -41,12 +41,13 @@ pub(super) struct Processes {
 }
 
 impl Processes {
-    /// It is empty if the system does not list its processes.
+    /// The result is empty if the system does not list its processes.
     pub fn scan() -> Self {
         let mut processes = Self::default();
         let Ok(mut system) = System::new() else { return processes };
         let details = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+        let remove_dead_processes = true;
+        system.refresh_processes_specifics(ProcessesToUpdate::All, remove_dead_processes, details);
         for listed in system.processes().values() {
             processes.add(listed);
         }
@@ -70,15 +71,15 @@ impl Processes {
     }
 
     /// The program's own process, those that have its mark or were seen before, and the descendants of them all.
-    pub fn of_program(&self, clues: &Clues) -> Vec<Process> {
-        let mut to_visit = self.by_mark.get(&clues.mark).cloned().unwrap_or_default();
+    pub fn of_program(&self, membership: &Membership) -> Vec<Process> {
+        let mut to_visit = self.by_mark.get(&membership.mark).cloned().unwrap_or_default();
         // Once the program has ended, its id may be a stranger's.
-        if let Some(leader) = clues.leader
+        if let Some(leader) = membership.leader
             && self.by_id.get(&leader).is_some_and(|process| process.parent == Some(getpid()))
         {
             to_visit.push(leader);
         }
-        for seen in &clues.seen {
+        for seen in &membership.seen {
             if self.by_id.get(&seen.id).is_some_and(|process| process.identity == *seen) {
                 to_visit.push(seen.id);
             }
@@ -87,9 +88,14 @@ impl Processes {
         let mut visited = HashSet::default();
         let mut found = Vec::new();
         while let Some(id) = to_visit.pop() {
-            if visited.insert(id) {
-                found.extend(self.by_id.get(&id));
-                to_visit.extend(self.by_parent.get(&id).into_iter().flatten());
+            if !visited.insert(id) {
+                continue;
+            }
+            if let Some(&process) = self.by_id.get(&id) {
+                found.push(process);
+            }
+            if let Some(children) = self.by_parent.get(&id) {
+                to_visit.extend(children);
             }
         }
         found
@@ -119,17 +125,18 @@ mod tests {
         let mut shell = shell.spawn().unwrap();
         let line = BufReader::new(shell.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let helper = Pid::from_raw(line.parse().unwrap()).unwrap();
-        let find = |clues: &Clues| -> HashSet<Identity> {
-            Processes::scan().of_program(clues).iter().map(|process| process.identity).collect()
+        let find = |membership: &Membership| -> HashSet<Identity> {
+            Processes::scan().of_program(membership).iter().map(|process| process.identity).collect()
         };
 
-        let mut clues = Clues { mark: Mark::next(), leader: Some(Pid::from_child(&shell)), seen: HashSet::default() };
-        let with_parent = find(&clues);
+        let mut membership =
+            Membership { mark: Mark::next(), leader: Some(Pid::from_child(&shell)), seen: HashSet::default() };
+        let with_parent = find(&membership);
         shell.kill().unwrap();
         shell.wait().unwrap();
-        let as_stranger = find(&clues);
-        clues.seen = with_parent.clone();
-        let remembered = find(&clues);
+        let as_stranger = find(&membership);
+        membership.seen = with_parent.clone();
+        let remembered = find(&membership);
         kill_process(helper, Signal::KILL).unwrap();
 
         assert_eq!(with_parent.len(), 2);

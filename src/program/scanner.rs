@@ -11,8 +11,8 @@ use rustix::process::{Signal, kill_process, kill_process_group};
 use tokio::sync::oneshot;
 
 use super::{
-    processes::{Clues, Identity, Process, Processes},
-    warden::Entry,
+    cleanup::Entry,
+    processes::{Identity, Membership, Process, Processes},
 };
 
 /// A process may start another during a scan, so a kill goes on until a scan has nothing new, or for this many.
@@ -30,25 +30,25 @@ struct Queue {
 enum Job {
     #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "git is only ever killed"))]
     Find {
-        clues: Clues,
+        membership: Membership,
         found: oneshot::Sender<Vec<Process>>,
     },
     Kill(Kill),
-    /// Is told once the kills ahead of it have ended.
+    /// The sender gets a message once the kills ahead of this job have ended.
     AfterKills(mpsc::Sender<()>),
 }
 
 struct Kill {
-    clues: Clues,
+    membership: Membership,
     killed: HashSet<Identity>,
     scans: u32,
-    /// Should this process die first, the warden takes over.
+    /// Should this process die first, the cleanup process takes over.
     _entry: Entry,
-    /// Dropping it says that the kill has ended.
+    /// Dropping this sender says that the kill has ended.
     _on_end: oneshot::Sender<()>,
 }
 
-/// Starts the thread, unless it runs. That comes before a program's start, so that a kill cannot fail for lack of one.
+/// Starts the thread, unless it runs. Call this before a program starts, so that no kill fails for lack of a thread.
 pub(super) fn start() -> io::Result<()> {
     let mut queue = QUEUE.lock();
     if !queue.has_thread {
@@ -60,19 +60,25 @@ pub(super) fn start() -> io::Result<()> {
 
 /// The program's processes, by a scan that begins after this call.
 #[cfg(feature = "process")]
-pub(super) async fn find(clues: Clues) -> Vec<Process> {
+pub(super) async fn find(membership: Membership) -> Vec<Process> {
     let (found, answer) = oneshot::channel();
-    QUEUE.lock().jobs.push(Job::Find { clues, found });
+    QUEUE.lock().jobs.push(Job::Find { membership, found });
     HAS_JOBS.notify_one();
     answer.await.unwrap_or_default()
 }
 
 /// Kills the program's processes and its group. The receiver is closed when each has had its signal.
-pub(super) fn kill(clues: Clues, entry: Entry) -> oneshot::Receiver<()> {
+pub(super) fn kill(membership: Membership, entry: Entry) -> oneshot::Receiver<()> {
     let (on_end, ended) = oneshot::channel();
     let mut queue = QUEUE.lock();
     queue.kills_under_way += 1;
-    queue.jobs.push(Job::Kill(Kill { clues, killed: HashSet::default(), scans: 0, _entry: entry, _on_end: on_end }));
+    queue.jobs.push(Job::Kill(Kill {
+        membership,
+        killed: HashSet::default(),
+        scans: 0,
+        _entry: entry,
+        _on_end: on_end,
+    }));
     HAS_JOBS.notify_one();
     ended
 }
@@ -108,11 +114,11 @@ fn carry_out(jobs: Vec<Job>, processes: &Processes) -> Vec<Job> {
     let mut unfinished = Vec::new();
     for job in jobs {
         match job {
-            Job::Find { clues, found } => {
-                let _ = found.send(processes.of_program(&clues));
+            Job::Find { membership, found } => {
+                let _ = found.send(processes.of_program(&membership));
             }
             Job::Kill(mut kill) => {
-                if kill.strike(processes) {
+                if kill.signal_new_processes(processes) == Progress::NeedsAnotherScan {
                     unfinished.push(Job::Kill(kill));
                 } else {
                     QUEUE.lock().kills_under_way -= 1;
@@ -127,10 +133,16 @@ fn carry_out(jobs: Vec<Job>, processes: &Processes) -> Vec<Job> {
     unfinished
 }
 
+#[derive(PartialEq)]
+enum Progress {
+    NeedsAnotherScan,
+    Done,
+}
+
 impl Kill {
-    /// Kills what this scan shows of the program. Says whether another scan is needed.
-    fn strike(&mut self, processes: &Processes) -> bool {
-        let mut found = processes.of_program(&self.clues);
+    /// Kills those of the program's processes that no earlier scan has shown.
+    fn signal_new_processes(&mut self, processes: &Processes) -> Progress {
+        let mut found = processes.of_program(&self.membership);
         found.retain(|process| self.killed.insert(process.identity));
         // All stand still first, or a shell could go on to its next command when its child is killed.
         for signal in [Signal::STOP, Signal::KILL] {
@@ -140,11 +152,11 @@ impl Kill {
             }
         }
         if self.scans == 0
-            && let Some(group) = self.clues.leader
+            && let Some(group) = self.membership.leader
         {
             let _ = kill_process_group(group, Signal::KILL);
         }
         self.scans += 1;
-        !found.is_empty() && self.scans < MOST_SCANS_PER_KILL
+        if found.is_empty() || self.scans >= MOST_SCANS_PER_KILL { Progress::Done } else { Progress::NeedsAnotherScan }
     }
 }

@@ -1,9 +1,9 @@
-//! The one process that outlives ours, to kill what our turns had started and to remove our temporary folders.
+//! The cleanup process, which outlives ours to kill what our turns had started and to remove our temporary folders.
 //!
-//! It waits for the end of a pipe, which the system sees to however we die. Then it reads a table of the live programs,
-//! which we keep in a file that has no name. So a program costs it nothing while we live.
+//! It waits for a pipe from us to close, which happens however we die. Then it reads a table of the live programs,
+//! which we keep in a file that has no name. So a program costs the cleanup process nothing while we live.
 //!
-//! It is a shell script, since a library cannot have its host's program started again.
+//! It is a shell script, since a library cannot start its host's program a second time.
 
 use std::{
     fs::{File, Permissions},
@@ -22,16 +22,16 @@ use tempfile::TempDir;
 
 use super::mark::{HOST, Mark};
 
-const SCRIPT: &str = include_str!("warden.sh");
-/// A function of the script. Many Linux containers have no `ps`.
+const SCRIPT: &str = include_str!("cleanup.sh");
+/// The script's function that finds processes. Many Linux containers have no `ps`.
 const FINDER: &str = if cfg!(target_os = "linux") { "find_in_proc" } else { "find_with_ps" };
 const LINE_BYTES: usize = 128;
 /// What follows the prefix in a temporary folder's name. The script's pattern has as many question marks.
 const RANDOM_CHARACTERS: usize = 6;
 
-static WARDEN: Mutex<Option<Warden>> = Mutex::new(None);
+static CLEANUP: Mutex<Option<CleanupProcess>> = Mutex::new(None);
 
-struct Warden {
+struct CleanupProcess {
     process: Child,
     table: File,
     lines: usize,
@@ -47,19 +47,19 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// It is made before its program starts, so that there is no moment in which nobody would kill that.
+    /// Call this before the program starts, so that there is no moment in which nobody would kill the program.
     pub fn new(mark: Mark) -> io::Result<Self> {
-        with_live_warden(|warden| {
-            let line = warden.free_lines.pop().unwrap_or(warden.lines);
-            warden.lines = warden.lines.max(line + 1);
-            warden.write(line, &describe(mark, None))?;
+        with_cleanup_process(|cleanup| {
+            let line = cleanup.free_lines.pop().unwrap_or(cleanup.lines);
+            cleanup.lines = cleanup.lines.max(line + 1);
+            cleanup.write(line, &describe(mark, None))?;
             Ok(Self { mark, line })
         })
     }
 
     pub fn add_group(&self, group: Pid) -> io::Result<()> {
-        match &*WARDEN.lock() {
-            Some(warden) => warden.write(self.line, &describe(self.mark, Some(group))),
+        match &*CLEANUP.lock() {
+            Some(cleanup) => cleanup.write(self.line, &describe(self.mark, Some(group))),
             None => Ok(()),
         }
     }
@@ -67,16 +67,16 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        if let Some(warden) = &mut *WARDEN.lock() {
-            let _ = warden.write(self.line, "");
-            warden.free_lines.push(self.line);
+        if let Some(cleanup) = &mut *CLEANUP.lock() {
+            let _ = cleanup.write(self.line, "");
+            cleanup.free_lines.push(self.line);
         }
     }
 }
 
 /// A temporary folder that only this user can enter. It is removed when it is dropped, or however this process dies.
 pub(crate) fn temp_folder() -> io::Result<TempDir> {
-    let temporary = with_live_warden(|warden| Ok(warden.temporary.clone()))?;
+    let temporary = with_cleanup_process(|cleanup| Ok(cleanup.temporary.clone()))?;
     tempfile::Builder::new()
         .prefix(&folder_prefix())
         .rand_bytes(RANDOM_CHARACTERS)
@@ -93,19 +93,20 @@ fn describe(mark: Mark, group: Option<Pid>) -> String {
     format!("{} {} {group}", mark.as_variable(), mark.as_limit())
 }
 
-fn with_live_warden<T>(job: impl FnOnce(&mut Warden) -> io::Result<T>) -> io::Result<T> {
-    let mut warden = WARDEN.lock();
-    let warden = match &mut *warden {
-        Some(warden) => warden,
-        none => none.insert(Warden::new()?),
+/// Starts the cleanup process first if there is none yet, or if somebody has killed it.
+fn with_cleanup_process<T>(job: impl FnOnce(&mut CleanupProcess) -> io::Result<T>) -> io::Result<T> {
+    let mut slot = CLEANUP.lock();
+    let cleanup = match &mut *slot {
+        Some(cleanup) => cleanup,
+        None => slot.insert(CleanupProcess::new()?),
     };
-    if warden.process.try_wait()?.is_some() {
-        warden.process = start(&warden.table, FINDER, warden.temporary.join(folder_prefix()))?;
+    if cleanup.process.try_wait()?.is_some() {
+        cleanup.process = start(&cleanup.table, FINDER, cleanup.temporary.join(folder_prefix()))?;
     }
-    job(warden)
+    job(cleanup)
 }
 
-impl Warden {
+impl CleanupProcess {
     fn new() -> io::Result<Self> {
         let table = nameless_file()?;
         // Joining the dot makes an empty TMPDIR mean this folder, as it does elsewhere.
@@ -115,7 +116,9 @@ impl Warden {
     }
 
     fn write(&self, line: usize, text: &str) -> io::Result<()> {
-        self.table.write_all_at(format!("{text:<0$}\n", LINE_BYTES - 1).as_bytes(), (line * LINE_BYTES) as u64)
+        let padded = format!("{text:<width$}\n", width = LINE_BYTES - 1);
+        let offset = line * LINE_BYTES;
+        self.table.write_all_at(padded.as_bytes(), offset as u64)
     }
 }
 
@@ -126,7 +129,7 @@ fn start(table: &File, finder: &str, start_of_folders: PathBuf) -> io::Result<Ch
     shell.stdin(Stdio::piped()).stdout(table.try_clone()?).stderr(Stdio::null()).spawn()
 }
 
-/// In memory, so that it needs no disk with room.
+/// The file is in memory, so that a full disk does not matter.
 #[cfg(target_os = "linux")]
 fn nameless_file() -> io::Result<File> {
     Ok(rustix::fs::memfd_create("subagents-warden", rustix::fs::MemfdFlags::CLOEXEC)?.into())

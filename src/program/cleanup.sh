@@ -1,4 +1,5 @@
-# The warden. It waits for the end of its stdin, kills the programs in the table, and removes the temporary folders.
+# The cleanup process. It waits for the end of its stdin, kills the programs in the table, and removes the temporary
+# folders.
 #
 # $1 names the way to find processes. $2 is how the path of each temporary folder starts. The table is its stdout, with
 # a line for each program: its variable, its limit and, once it has started, its group. No text of a user's is in it.
