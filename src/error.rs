@@ -71,7 +71,7 @@ pub enum Error {
     #[non_exhaustive]
     NeedsApproval { tool: String },
 
-    /// Something that the call needs around it is missing or does not fit, such as a folder, a client or a peer.
+    /// Something outside the library that the call needs is missing or does not fit, such as a folder, a client or a peer.
     #[error("{reason}")]
     #[non_exhaustive]
     Setup { reason: String },
@@ -119,7 +119,7 @@ pub enum Error {
     TypeMismatch { what: String, reason: String },
 
     /// A person said no, or nobody answered within the [timeout](crate::Limits::ask_timeout).
-    #[error("{} was refused{}", quote(.name), if *.timed_out { ", since nobody answered in time; answer sooner, or raise `ask_timeout`" } else { " by a person" })]
+    #[error("{} was refused{}", quote(.name), refusal_cause(*.timed_out))]
     #[non_exhaustive]
     Refused { name: String, timed_out: bool },
 
@@ -134,9 +134,20 @@ pub enum Error {
     UnknownGate { name: String },
 
     /// Too few of a group can still succeed.
-    #[error("{needed} of the group had to succeed, and at most {possible} can; spawn more, or ask for fewer{}", .cause.as_ref().map(|cause| format!(". The first failure: {cause}")).unwrap_or_default())]
+    #[error("{needed} of the group had to succeed, and at most {possible} can; spawn more, or ask for fewer{}", first_failure(.cause.as_deref()))]
     #[non_exhaustive]
     QuorumUnreachable { needed: usize, possible: usize, cause: Option<String> },
+}
+
+fn refusal_cause(timed_out: bool) -> &'static str {
+    if timed_out { ", since nobody answered in time; answer sooner, or raise `ask_timeout`" } else { " by a person" }
+}
+
+fn first_failure(cause: Option<&str>) -> String {
+    match cause {
+        Some(cause) => format!(". The first failure: {cause}"),
+        None => String::new(),
+    }
 }
 
 /// The same text as `Display`, since this is what `unwrap`, and `?` in `main`, show to a person.
@@ -151,7 +162,7 @@ impl Error {
         Self::Invalid { reason: reason.into() }
     }
 
-    /// An [`Error::Setup`], for a runner or a tool that lacks something around it.
+    /// An [`Error::Setup`], for a runner or a tool that lacks something which it needs, such as a folder or a key.
     pub fn setup(reason: impl Into<String>) -> Self {
         Self::Setup { reason: reason.into() }
     }
@@ -168,7 +179,8 @@ impl Error {
     /// A turn's calls wait that out; a host that wants to can try its own again.
     pub fn is_outage(&self) -> bool {
         use StoreErrorKind::{Corrupt, NewerFormat, NotAStore, NotFound, Unsupported};
-        matches!(self, Self::Store(error) if !matches!(error.kind(), NotFound | NotAStore | NewerFormat | Corrupt | Unsupported))
+        let Self::Store(error) = self else { return false };
+        !matches!(error.kind(), NotFound | NotAStore | NewerFormat | Corrupt | Unsupported)
     }
 
     /// Whether the same call may succeed later with nothing changed by the caller.

@@ -14,7 +14,7 @@ macro_rules! uuid_id {
         pub struct $name(Uuid);
 
         impl Ord for $name {
-            // The order of the bytes, in one comparison.
+            // One comparison of two numbers gives the same order as that of the bytes, and is faster.
             #[inline]
             fn cmp(&self, other: &Self) -> Ordering {
                 self.0.as_u128().cmp(&other.0.as_u128())
@@ -136,10 +136,10 @@ impl fmt::Display for Cursor {
     }
 }
 
-/// One start of a runner. Signals that carry an older one are ignored.
+/// Names one start of a runner. A signal that names an earlier run of the agent is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct RunId {
     pub agent: AgentId,
-    /// The position of the record that started it.
+    /// The position of the record that started the run.
     pub start: u64,
 }

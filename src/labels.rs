@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, Text, text::quote};
 
-const MOST: usize = 16;
-const KEY_BYTES: usize = 64;
-const VALUE_BYTES: usize = 256;
-/// Of the keys under which the command line keeps what it needs to know of a root.
-const OWN_PREFIX: &str = "subagents.";
-const MOST_OWN: usize = 4;
-const OWN_VALUE_BYTES: usize = 16 << 10;
+const MAX_LABELS: usize = 16;
+const MAX_KEY_BYTES: usize = 64;
+const MAX_VALUE_BYTES: usize = 256;
+/// The command line keeps what it needs to know of a root under keys that start with this prefix.
+const RESERVED_PREFIX: &str = "subagents.";
+const MAX_RESERVED_LABELS: usize = 4;
+const MAX_RESERVED_VALUE_BYTES: usize = 16 << 10;
 
 /// The labels of a root or a child: at most 16, each with a key of 1 to 64 bytes without `=`, and a value of up to 256.
 /// Keys that start with `subagents.` are the command line's, and come on top of those.
@@ -25,14 +25,14 @@ impl Labels {
         Self::default()
     }
 
-    /// Sets one.
+    /// Sets one label.
     #[must_use]
     pub fn with(mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.0.insert(Text::new(key), Text::new(value));
         self
     }
 
-    /// The value of one.
+    /// The value of the label with this key.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(Text::as_str)
     }
@@ -42,7 +42,7 @@ impl Labels {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Whether there are none.
+    /// Whether there are no labels.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -59,16 +59,17 @@ impl Labels {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let own = self.iter().filter(|(key, _)| key.starts_with(OWN_PREFIX)).count();
-        if self.0.len() > MOST + own.min(MOST_OWN) {
-            return Err(Error::invalid(format!("{} labels are too many; keep at most {MOST}", self.0.len())));
+        let reserved = self.0.keys().filter(|key| key.starts_with(RESERVED_PREFIX)).count();
+        if self.0.len() > MAX_LABELS + reserved.min(MAX_RESERVED_LABELS) {
+            return Err(Error::invalid(format!("{} labels are too many; keep at most {MAX_LABELS}", self.0.len())));
         }
         for (key, value) in self.iter() {
-            let most_bytes = if key.starts_with(OWN_PREFIX) { OWN_VALUE_BYTES } else { VALUE_BYTES };
-            if key.is_empty() || key.len() > KEY_BYTES || key.contains('=') || value.len() > most_bytes {
+            let max_bytes = if key.starts_with(RESERVED_PREFIX) { MAX_RESERVED_VALUE_BYTES } else { MAX_VALUE_BYTES };
+            let is_valid_key = !key.is_empty() && key.len() <= MAX_KEY_BYTES && !key.contains('=');
+            if !is_valid_key || value.len() > max_bytes {
                 return Err(Error::invalid(format!(
-                    "the label {} needs a key of 1 to {KEY_BYTES} bytes with no `=`, and a value of at most \
-                     {VALUE_BYTES}; put longer text in the input",
+                    "the label {} needs a key of 1 to {MAX_KEY_BYTES} bytes with no `=`, and a value of at most \
+                     {MAX_VALUE_BYTES}; put longer text in the input",
                     quote(key)
                 )));
             }

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 const MASK: &str = "[secret]";
 /// A shorter value is more likely a setting, and masking it would spoil ordinary text.
 const SHORTEST: usize = 6;
-/// The same, for a value that is only letters or only digits.
+/// A value that is only letters or only digits must be longer, since ordinary text is more likely to have it.
 const SHORTEST_WORD: usize = 8;
 /// What people write where a password or a key is needed, and nothing is to be kept secret.
 const COMMON: [&str; 30] = [
@@ -43,12 +43,13 @@ const COMMON: [&str; 30] = [
     "username",
 ];
 
+const SECRET_NAME_ENDINGS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"];
+
 /// Whether a variable is named like a key, a token, a secret or a password.
 pub(crate) fn is_secret_name(name: &str) -> bool {
-    let is_secret_word = |word: &str| {
-        ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS"].iter().any(|end| word.ends_with(end))
-    };
-    name.to_ascii_uppercase().split(|c: char| !c.is_ascii_alphabetic()).any(is_secret_word)
+    let name = name.to_ascii_uppercase();
+    let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
+    words.any(|word| SECRET_NAME_ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
 /// Whether text that has this value is unlikely to have it by chance.
@@ -71,7 +72,8 @@ struct Pattern {
 }
 
 impl Secrets {
-    /// `known`, with the values of variables that are named like secrets, and the passwords of URLs in any.
+    /// Gathers the `known` secrets, the values of variables that are named like secrets, and the password of any URL
+    /// that a variable holds.
     pub fn gather(known: Vec<String>, variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let secrets = Self::default();
         for secret in known {
@@ -93,17 +95,20 @@ impl Secrets {
     pub fn add(&self, secret: &str) {
         let secret = secret.trim();
         if !is_distinctive(secret) {
-            return self.add_inside_urls(secret);
+            self.add_inside_urls(secret);
+            return;
         }
         self.add_pattern("", secret, "");
+        // Inside a JSON string, the secret's line breaks and quotes are escaped.
         let quoted = serde_json::Value::from(secret).to_string();
-        self.add_pattern("", &quoted[1..quoted.len() - 1], "");
+        let escaped = &quoted[1..quoted.len() - 1];
+        self.add_pattern("", escaped, "");
     }
 
     /// A password that is also the user's, the host's or the database's name is a common word in that project.
     fn add_password(&self, password: &str, url: &str) {
-        let is_also_a_name =
-            url.split([':', '/', '@', '?', '&', '=', ' ']).filter(|part| *part == password).count() > 1;
+        let parts = url.split([':', '/', '@', '?', '&', '=', ' ']);
+        let is_also_a_name = parts.filter(|part| *part == password).count() > 1;
         if is_also_a_name {
             self.add_inside_urls(password);
         } else {
@@ -146,14 +151,20 @@ impl Secrets {
     pub fn unfinished(&self, text: &str) -> usize {
         let mut start = text.len();
         for pattern in self.0.read().iter() {
-            let beginnings = pattern.text.char_indices().map(|(end, _)| &pattern.text[..end]);
-            for beginning in beginnings.filter(|beginning| text.ends_with(beginning)) {
-                start = start.min(text.len() - beginning.len());
+            for (end, _) in pattern.text.char_indices() {
+                let beginning = &pattern.text[..end];
+                if text.ends_with(beginning) {
+                    start = start.min(text.len() - beginning.len());
+                }
             }
         }
         // A whole secret must not be cut in two for the sake of one that may follow.
-        let whole = self.find(text, |pattern| 0..pattern.text.len()).into_iter().find(|whole| whole.contains(&start));
-        text.len() - whole.map_or(start, |whole| whole.start)
+        for whole in self.find(text, |pattern| 0..pattern.text.len()) {
+            if whole.contains(&start) {
+                return text.len() - whole.start;
+            }
+        }
+        text.len() - start
     }
 
     /// Where the text has that `part` of any pattern, in order. Places that overlap are joined.
@@ -161,7 +172,9 @@ impl Secrets {
         let mut places = Vec::new();
         for pattern in self.0.read().iter() {
             let part = part(pattern);
-            places.extend(text.match_indices(&pattern.text).map(|(at, _)| at + part.start..at + part.end));
+            for (offset, _) in text.match_indices(&pattern.text) {
+                places.push(offset + part.start..offset + part.end);
+            }
         }
         places.sort_by_key(|place| place.start);
         let mut joined: Vec<Range<usize>> = Vec::new();
@@ -177,8 +190,11 @@ impl Secrets {
 
 /// The password of `scheme://user:password@host`.
 pub(crate) fn password_in(url: &str) -> Option<&str> {
-    let authority = url.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let (_scheme, rest) = url.split_once("://")?;
+    let authority = rest.split('/').next()?;
+    let (login, _host) = authority.rsplit_once('@')?;
+    let (_user, password) = login.split_once(':')?;
+    Some(password)
 }
 
 /// The value of `password=` in a URL's query, or among PostgreSQL's keywords.

@@ -57,7 +57,7 @@ pub(crate) fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
-/// A length of time in words, such as `1m 30s`.
+/// A length of time in words, such as `1m 30s`. From ten seconds on, the milliseconds are left out.
 pub(crate) fn words(millis: u64) -> String {
     let rounded = if millis >= 10_000 { millis - millis % 1000 } else { millis };
     humantime::format_duration(Duration::from_millis(rounded)).to_string()

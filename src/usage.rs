@@ -4,6 +4,8 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
+const NANODOLLARS_PER_DOLLAR: f64 = 1e9;
+
 /// Tokens, cost and calls, for one model call or a sum of them.
 ///
 /// ```
@@ -20,7 +22,7 @@ pub struct Usage {
     output_tokens: u64,
     calls: u64,
     unpriced_calls: u64,
-    /// Whole billionths, so that sums do not depend on their order.
+    /// The cost is kept in whole billionths of a dollar, so that sums do not depend on their order.
     #[serde(rename = "cost_usd", with = "dollars")]
     nanodollars: u64,
     #[serde(skip_serializing_if = "crate::json::is_default")]
@@ -93,7 +95,7 @@ impl Usage {
 
     /// The cost of the calls that have a price.
     pub fn cost_usd(&self) -> f64 {
-        self.nanodollars as f64 / 1e9
+        self.nanodollars as f64 / NANODOLLARS_PER_DOLLAR
     }
 
     pub(crate) fn nanodollars(&self) -> u64 {
@@ -123,14 +125,15 @@ impl AddAssign for Usage {
 }
 
 pub(crate) fn nanodollars(usd: f64) -> u64 {
-    (usd * 1e9).round() as u64
+    (usd * NANODOLLARS_PER_DOLLAR).round() as u64
 }
 
+/// Stores a number of nanodollars as dollars.
 mod dollars {
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(nanodollars: &u64, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_f64(*nanodollars as f64 / 1e9)
+        out.serialize_f64(*nanodollars as f64 / super::NANODOLLARS_PER_DOLLAR)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
