@@ -13,7 +13,7 @@ pub(super) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// `None` if the file or folder was missing.
+/// Gives `None` if the file or folder was missing.
 pub(super) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
@@ -22,20 +22,21 @@ pub(super) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// What is in the folder. One that is missing has nothing.
+/// What is in the folder. A folder that is missing has nothing.
 pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let Some(entries) = if_found(fs::read_dir(folder))? else { return Ok(Vec::new()) };
     entries.map(|entry| Ok(entry?.path())).collect()
 }
 
-/// A file's text. One that is missing has none.
+/// A file's text. A file that is missing reads as empty.
 pub(super) fn read_text(file: &Path) -> Result<String> {
     let bytes = if_found(fs::read(file))?.unwrap_or_default();
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 pub(super) fn remove_file(file: &Path) -> Result<()> {
-    if_found(fs::remove_file(file)).map(drop)
+    if_found(fs::remove_file(file))?;
+    Ok(())
 }
 
 /// Also removes what is in read-only folders, such as Go's modules.
@@ -47,7 +48,8 @@ pub(super) fn remove_folder(folder: &Path) -> Result<()> {
             }
             fs::remove_dir_all(folder)
         }
-        removed => removed.map(drop),
+        Err(error) => Err(error),
+        Ok(_) => Ok(()),
     }
 }
 

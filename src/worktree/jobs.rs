@@ -9,13 +9,15 @@ use std::{
 use fs_err as fs;
 
 use super::{
-    NO_REPOSITORY, Worktree, checkout, disk,
-    lock::{Access, Lock},
-    notes::Notes,
-    save::Occasion,
-    supervisor::{Supervisor, supervise},
+    disk,
+    git::{Supervisor, supervise},
+    interface::{Entering, Occasion, Worktree},
+    lock::{Lock, LockMode},
+    make::checkout,
+    repository::Notes,
+    user::NO_REPOSITORY,
 };
-use crate::{AgentId, TurnId, Workspace, lifecycle::Checkout};
+use crate::{AgentId, Workspace, lifecycle::Checkout};
 
 const VANISHED: &str = "its folder vanished while it was at work, with all that was not yet saved";
 
@@ -28,22 +30,15 @@ pub(crate) async fn read_checkout(
     supervise(stop, move |supervisor| checkout::read(&std::path::absolute(folder)?, parent.as_ref(), supervisor)).await
 }
 
-/// A turn that is about to run in a workspace.
-pub(crate) struct Entering {
-    pub turn: TurnId,
-    /// For the commit of what it leaves uncommitted.
-    pub title: Option<String>,
-}
-
 pub(crate) enum Entered {
     /// Nothing saves or removes the workspace until this is dropped.
     Holding(Lock),
-    /// The turn had begun in a folder that is gone. This says so.
+    /// The turn had begun in a folder that is gone. The text says so to a person.
     WorkIsLost(&'static str),
 }
 
 impl Worktree {
-    /// Names one, and makes nothing.
+    /// Names a workspace and its branch, and makes nothing.
     pub async fn plan(
         checkout: Checkout,
         agent: AgentId,
@@ -53,17 +48,17 @@ impl Worktree {
         supervise(stop, move |supervisor| checkout::name(checkout, agent, &title, supervisor)).await
     }
 
-    /// Readies it for a run of its own agent.
+    /// Readies the workspace for a run of its own agent.
     pub async fn enter(self, entering: Entering, stop: impl Future<Output = String>) -> Result<Entered> {
         supervise(stop, move |supervisor| {
             self.make_place()?;
-            let alone = loop {
-                if let Some(alone) = Lock::try_take(&self.private_folder(), Access::Alone)? {
-                    break alone;
+            let exclusive = loop {
+                if let Some(exclusive) = Lock::try_take(&self.private_folder(), LockMode::Exclusive)? {
+                    break exclusive;
                 }
-                // With children at work in it, it is as ready as it can be.
+                // While children are at work in the folder, it is as ready as it can be.
                 if disk::exists(self.path())
-                    && let Some(shared) = Lock::try_take(&self.private_folder(), Access::Shared)?
+                    && let Some(shared) = Lock::try_take(&self.private_folder(), LockMode::Shared)?
                 {
                     return Ok(Entered::Holding(shared));
                 }
@@ -74,32 +69,36 @@ impl Worktree {
                 return Ok(Entered::WorkIsLost(VANISHED));
             }
             self.prepare(entering, supervisor)?;
-            drop(alone);
+            drop(exclusive);
             self.hold(supervisor).map(Entered::Holding)
         })
         .await
     }
 
-    /// For a runner that works in it as it is, such as a child's.
+    /// Locks the workspace for a runner that works in it as it is, such as a child's.
     pub async fn join(self, stop: impl Future<Output = String>) -> Result<Lock> {
         supervise(stop, move |supervisor| self.hold(supervisor)).await
     }
 
-    /// Saves it, once nobody is at work in it. `None` means that somebody still was after `patience`.
+    /// Saves the workspace, once nobody is at work in it. Gives `None` if somebody still was after `max_wait`.
     ///
     /// If the branch lacks any of the work, for whatever reason, the record's `problem` says why.
     pub async fn save(
         self,
         occasion: Occasion,
-        patience: Duration,
+        max_wait: Duration,
         stop: impl Future<Output = String>,
     ) -> Option<Workspace> {
         let before = self.workspace.clone();
         let saved = supervise(stop, move |supervisor| {
-            let Some(_alone) = Lock::take(&self.private_folder(), Access::Alone, patience, supervisor)? else {
+            let Some(_exclusive) = Lock::take(&self.private_folder(), LockMode::Exclusive, max_wait, supervisor)?
+            else {
                 return Ok(None);
             };
-            let problem = self.save_locked(occasion, supervisor).unwrap_or_else(|error| Some(error.to_string()));
+            let problem = match self.save_locked(occasion, supervisor) {
+                Ok(problem) => problem,
+                Err(error) => Some(error.to_string()),
+            };
             let record = match self.as_on_branch(supervisor) {
                 Ok(record) => Workspace { problem, ..record },
                 Err(error) => Workspace { problem: problem.or(Some(error.to_string())), ..self.workspace.clone() },
@@ -111,17 +110,20 @@ impl Worktree {
             }
             Ok(Some(Workspace { removed: false, ..record }))
         });
-        saved.await.unwrap_or_else(|error| Some(Workspace { problem: Some(error.to_string()), ..before }))
+        match saved.await {
+            Ok(record) => record,
+            Err(error) => Some(Workspace { problem: Some(error.to_string()), ..before }),
+        }
     }
 
-    /// Saves it and removes it. If the folder must stay for good, the record's `problem` says why. After an error, a
-    /// repeat may succeed.
-    pub async fn remove(self, patience: Duration, stop: impl Future<Output = String>) -> Result<Workspace> {
+    /// Saves the workspace and removes it. If the folder must stay for good, the record's `problem` says why. After an
+    /// error, a repeat may succeed.
+    pub async fn remove(self, max_wait: Duration, stop: impl Future<Output = String>) -> Result<Workspace> {
         supervise(stop, move |supervisor| {
-            // If nothing is left of it, no lock is taken, since that would need room on the disk.
+            // If nothing is left of the workspace, no lock is taken, since that would need room on the disk.
             let has_remains =
                 disk::exists(self.path()) || self.private_folder().exists() || self.checkout.moved_from.is_some();
-            let _alone = if has_remains { Some(self.lock_for_removal(patience, supervisor)?) } else { None };
+            let _exclusive = if has_remains { Some(self.lock_for_removal(max_wait, supervisor)?) } else { None };
             self.finish_moving(supervisor)?;
             let record = self.remove_locked(supervisor)?;
             if let Some(problem) = &record.problem {
@@ -169,17 +171,17 @@ impl Worktree {
         fs::write(self.open_turn_file(), entering.turn.to_string())
     }
 
-    fn lock_for_removal(&self, patience: Duration, supervisor: &Supervisor) -> Result<Lock> {
-        let lock = Lock::take(&self.private_folder(), Access::Alone, patience, supervisor)?;
+    fn lock_for_removal(&self, max_wait: Duration, supervisor: &Supervisor) -> Result<Lock> {
+        let lock = Lock::take(&self.private_folder(), LockMode::Exclusive, max_wait, supervisor)?;
         lock.ok_or_else(|| io::Error::other("an agent is at work in it"))
     }
 
     fn hold(&self, supervisor: &Supervisor) -> Result<Lock> {
-        let lock = Lock::take(&self.private_folder(), Access::Shared, Duration::MAX, supervisor)?;
+        let lock = Lock::take(&self.private_folder(), LockMode::Shared, Duration::MAX, supervisor)?;
         lock.ok_or_else(|| io::Error::other("its folder is locked"))
     }
 
-    /// Gives why some of the work is not on the branch.
+    /// Gives the reason, if some of the work is not on the branch afterwards.
     fn save_locked(&self, occasion: Occasion, supervisor: &Supervisor) -> Result<Option<String>> {
         self.finish_moving(supervisor)?;
         if !disk::exists(self.path()) {
@@ -195,20 +197,10 @@ impl Worktree {
         Ok(problem)
     }
 
-    /// A lead can then merge its child's branch in the same turn.
+    /// Copies the branch to the parent's workspace, so that a lead can merge its child's work in the same turn.
     fn show_to_parent(&self, supervisor: &Supervisor) -> Result<()> {
-        let (Some(repository), Some(parent)) = (self.parents_repository(supervisor)?, &self.checkout.parent) else {
-            return Ok(());
-        };
+        let Some(parent) = &self.checkout.parent else { return Ok(()) };
+        let Some(repository) = self.parents_repository(supervisor)? else { return Ok(()) };
         repository.update_given_refs(&[&self.reference()], &format!("refs/heads/{}", parent.branch))
-    }
-
-    /// The turn that has begun here, and whose work is not all saved.
-    pub(super) fn open_turn(&self) -> Result<Option<TurnId>> {
-        Ok(disk::read_text(&self.open_turn_file())?.parse().ok().map(TurnId))
-    }
-
-    fn open_turn_file(&self) -> PathBuf {
-        self.private_folder().join("turn")
     }
 }

@@ -5,37 +5,40 @@
 use std::{
     fs::TryLockError,
     io::Result,
-    path::{Path, PathBuf},
+    path::Path,
     time::{Duration, Instant},
 };
 
 use fs_err as fs;
 
-use super::{disk, supervisor::Supervisor};
+use super::{disk, git::Supervisor};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Access {
+pub(super) enum LockMode {
     Shared,
-    Alone,
+    Exclusive,
 }
 
-/// Dropping it lets go.
+/// The lock is held until this is dropped.
 #[derive(Debug)]
 pub(crate) struct Lock {
     file: std::fs::File,
 }
 
 impl Lock {
-    /// `None` if somebody is in the way. It makes the folder, which is the workspace's private one.
-    pub(super) fn try_take(folder: &Path, access: Access) -> Result<Option<Self>> {
+    /// Gives `None` if somebody is in the way. `folder` is the workspace's private folder, and is made if it is missing.
+    pub(super) fn try_take(folder: &Path, mode: LockMode) -> Result<Option<Self>> {
         fs::create_dir_all(folder)?;
-        let path = file_in(folder);
+        let path = folder.join("lock");
         let opened = fs::OpenOptions::new().create(true).truncate(false).write(true).read(true).open(&path);
         let Some(file) = disk::if_found(opened)? else { return Ok(None) };
         let file = std::fs::File::from(file);
-        let locked = if access == Access::Alone { file.try_lock() } else { file.try_lock_shared() };
+        let locked = match mode {
+            LockMode::Shared => file.try_lock_shared(),
+            LockMode::Exclusive => file.try_lock(),
+        };
         match locked {
-            // Whoever had it before may have removed the workspace, and this file with it.
+            // Whoever had the lock before may have removed the workspace, and this file with it.
             Ok(()) if is_deleted(&file)? => Ok(None),
             Ok(()) => {
                 // The programs of a runner that has just let go may not have been killed yet.
@@ -47,17 +50,17 @@ impl Lock {
         }
     }
 
-    /// Waits until the job is stopped, or gives `None` after `patience`.
+    /// Waits for the lock. Gives `None` after `max_wait`, and fails if the job is stopped first.
     pub(super) fn take(
         folder: &Path,
-        access: Access,
-        patience: Duration,
+        mode: LockMode,
+        max_wait: Duration,
         supervisor: &Supervisor,
     ) -> Result<Option<Self>> {
         let started = Instant::now();
         loop {
-            let lock = Self::try_take(folder, access)?;
-            if lock.is_some() || started.elapsed() >= patience {
+            let lock = Self::try_take(folder, mode)?;
+            if lock.is_some() || started.elapsed() >= max_wait {
                 return Ok(lock);
             }
             supervisor.pause("the wait for others to leave the folder")?;
@@ -70,10 +73,6 @@ impl Drop for Lock {
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }
-}
-
-fn file_in(folder: &Path) -> PathBuf {
-    folder.join("lock")
 }
 
 #[cfg(unix)]

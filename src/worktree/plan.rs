@@ -6,7 +6,7 @@ pub(super) enum Operation {
     None,
     /// A merge, or the pick or revert of one commit. The next commit ends it.
     NeedsCommit,
-    /// A rebase, or anything else that has steps to come. It has the command's name.
+    /// A rebase, or anything else that has steps to come. The text is the git command's name.
     HasSteps(&'static str),
 }
 
@@ -32,9 +32,10 @@ pub(super) enum CheckedOut {
     Other,
 }
 
-/// How that stands to the agent's own branch.
+/// How the commit that is checked out stands to the agent's own branch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Lineage {
+    /// It has the branch's commit in its history.
     CarriesOn,
     /// It starts from elsewhere, such as the remote's branch, and the agent's own branch has no work yet.
     FirstWork,

@@ -10,14 +10,13 @@ use std::{
 use fs_err as fs;
 use walkdir::WalkDir;
 
-use super::{
-    Worktree, checkout, disk,
-    files::Files,
-    make,
+use super::{checkout, clone};
+use crate::worktree::{
+    disk,
+    git::Supervisor,
+    interface::Worktree,
     plan::Operation,
-    refs::{self, Refs},
-    repository::{Repository, git_folder_of},
-    supervisor::Supervisor,
+    repository::{Files, Notes, Refs, Repository, git_folder_of, refs},
 };
 
 /// Where release 0.2 put worktrees, in the user's checkout.
@@ -26,10 +25,10 @@ const OLD_PLACE: &str = ".subagents/worktrees";
 const NOT_COPIED: [&str; 6] = ["commondir", "gitdir", "locked", "modules", "subagents-ready", "subagents-index"];
 
 impl Worktree {
-    /// The workspace's repository, which by then is a clone. `None` if the folder is missing, or is no repository.
+    /// The workspace's repository, which by then is a clone. Gives `None` if the folder is missing, or is no repository.
     ///
     /// Call it only with the workspace's lock.
-    pub(super) fn adopt(&self, supervisor: &Supervisor) -> Result<Option<Repository>> {
+    pub(in crate::worktree) fn adopt(&self, supervisor: &Supervisor) -> Result<Option<Repository>> {
         let ready = self.private_folder().join("adopted.git");
         if !ready.exists() {
             let users = Path::new(&self.checkout.repository).canonicalize().ok();
@@ -55,14 +54,14 @@ impl Worktree {
         let supervisor = &linked.supervisor;
         let draft = self.private_folder().join("new");
         disk::remove_folder(&draft)?;
-        let source = self.source(supervisor)?;
+        let settings = self.user_settings(supervisor)?;
         let users_refs = Refs::read(&linked.user(), &refs::SHARED)?;
         let branch = self.reference();
         let tip = users_refs.get(&branch).unwrap_or(&self.workspace.head);
-        let clone = make::new_repository(&draft, &source, &users_refs, &branch, tip, supervisor)?;
-        make::set_hooks_folder(&clone, &source, self.path())?;
+        let clone = clone::new_repository(&draft, &settings, &users_refs, &branch, tip, supervisor)?;
+        clone::set_hooks_folder(&clone, &settings, self.path())?;
         refs::write_ref(&clone.git_folder, &branch, tip)?;
-        super::notes::Notes::starting_at(tip).write(&clone.git_folder)?;
+        Notes::starting_at(tip).write(&clone.git_folder)?;
 
         for file in disk::list(&linked.git_folder)? {
             let name = file.file_name().unwrap_or_default();
@@ -84,8 +83,9 @@ impl Worktree {
         if linked.head_branch()? == Some(self.reference()) || linked.operation() != Operation::None {
             return Ok(false);
         }
-        let files = Files::look(linked, tip, self.checkout.top.as_ref())?;
-        Ok(files.snapshot(linked, &self.private_folder())?.tree == linked.user().tree_of(tip)?)
+        let files = Files::compare(linked, tip, self.checkout.top.as_ref())?;
+        let written = files.write_tree(linked, &self.private_folder())?;
+        Ok(written.tree == linked.user().tree_of(tip)?)
     }
 
     /// A worktree keeps its submodules' git folders in its own. Each moves into its submodule, the innermost first.
@@ -109,20 +109,16 @@ impl Worktree {
             disk::remove_folder(&draft)?;
             disk::copy(&git_folder, &draft)?;
             let config = draft.join("config");
-            self.user(supervisor).succeeds(&[
-                "config",
-                "--file",
-                &config.to_string_lossy(),
-                "--unset",
-                "core.worktree",
-            ])?;
+            let unset = ["config", "--file", &config.to_string_lossy(), "--unset", "core.worktree"];
+            self.user(supervisor).succeeds(&unset)?;
             fs::remove_file(&pointer)?;
             fs::rename(draft, pointer)?;
         }
         Ok(())
     }
 
-    /// If it is still in the user's checkout, the same workspace in its proper place. Record that, and then enter it.
+    /// If the workspace is still in the user's checkout, gives the same workspace in its proper place. Record that one,
+    /// and then enter it, which moves the folder.
     pub(crate) fn outside_the_checkout(&self) -> Result<Option<Self>> {
         if self.path().parent() != Some(&self.old_place()) {
             return Ok(None);
@@ -130,15 +126,15 @@ impl Worktree {
         let mut moved = self.clone();
         moved.workspace.path = checkout::path_for(self.name())?;
         moved.checkout.moved_from = Some(self.workspace.path.clone());
-        Ok(Some(moved).filter(|moved| moved.path() != self.path()))
+        if moved.path() == self.path() { Ok(None) } else { Ok(Some(moved)) }
     }
 
     /// Moves the folder from where it was, if that has not been done. Call it only with the workspace's lock.
-    pub(super) fn finish_moving(&self, supervisor: &Supervisor) -> Result<()> {
+    pub(in crate::worktree) fn finish_moving(&self, supervisor: &Supervisor) -> Result<()> {
         let Some(former_path) = &self.checkout.moved_from else { return Ok(()) };
         let mut former = self.clone();
         former.workspace.path = former_path.clone();
-        // Under this name it can be told from anything that is put in its old place later.
+        // Under this name the folder can be told from anything that is put in its old place later.
         let leaving = former.private_folder().join("leaving");
         if !disk::exists(self.path()) && disk::exists(former.path()) {
             fs::create_dir_all(former.private_folder())?;
@@ -166,7 +162,7 @@ impl Worktree {
     }
 
     /// The last worktree to leave takes the folder in the checkout with it.
-    pub(super) fn remove_old_place(&self) {
+    pub(in crate::worktree) fn remove_old_place(&self) {
         let place = self.old_place();
         if fs::remove_dir(&place).is_ok()
             && let Some(ours) = place.parent()

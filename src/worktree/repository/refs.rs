@@ -6,34 +6,37 @@ use std::{collections::BTreeMap, fmt::Write, io::Result, path::Path};
 
 use fs_err as fs;
 
-use super::{git::Git, reflog::OUR_MESSAGE, repository::Repository};
+use super::{open::Repository, reflog::OUR_MESSAGE};
+use crate::worktree::git::Git;
 
-/// What was given to the agent, and so is none of its work.
-pub(super) const GIVEN: &str = "refs/subagents/given";
+/// The refs below this one record what was given to the agent, and so is none of its work.
+const GIVEN: &str = "refs/subagents/given";
 /// The kinds of refs that an agent is given.
-pub(super) const SHARED: [&str; 3] = ["refs/heads", "refs/tags", "refs/remotes"];
+pub const SHARED: [&str; 3] = ["refs/heads", "refs/tags", "refs/remotes"];
 /// Arguments of `git rev-list` that leave out every commit that the agent did not make.
-pub(super) const NOT_GIVEN: [&str; 3] = ["--not", "--remotes", "--glob=refs/subagents/given"];
+pub const NOT_GIVEN: [&str; 3] = ["--not", "--remotes", "--glob=refs/subagents/given"];
 
 /// Some refs of a repository, by their full names.
 #[derive(Default)]
-pub(super) struct Refs {
+pub struct Refs {
     pub direct: BTreeMap<String, String>,
-    /// Such as `origin/HEAD`, each with the ref that it stands for.
+    /// Refs such as `origin/HEAD`, each with the ref that it stands for.
     symbolic: BTreeMap<String, String>,
 }
 
 impl Refs {
-    /// Those that are, or are below, one of `names`.
+    /// Reads the refs that are, or are below, one of `names`.
     pub fn read(git: &Git, names: &[&str]) -> Result<Self> {
         let words = [&["for-each-ref", "--format=%(refname) %(objectname) %(symref)"], names].concat();
         let mut refs = Self::default();
         for line in git.text(&words)?.lines() {
-            match line.split(' ').collect::<Vec<&str>>()[..] {
-                [name, object, ""] => refs.direct.insert(name.into(), object.into()),
-                [name, _, target] => refs.symbolic.insert(name.into(), target.into()),
-                _ => None,
-            };
+            let fields: Vec<&str> = line.split(' ').collect();
+            let [name, object, target] = fields[..] else { continue };
+            if target.is_empty() {
+                refs.direct.insert(name.into(), object.into());
+            } else {
+                refs.symbolic.insert(name.into(), target.into());
+            }
         }
         Ok(refs)
     }
@@ -47,7 +50,7 @@ impl Refs {
         self.get(name) != self.get(&given_name(name))
     }
 
-    /// Gives them to a repository that has none yet. `except` is the agent's own branch.
+    /// Gives these refs to a repository that has none yet. `except` is the agent's own branch.
     pub fn write_to_new(&self, git_folder: &Path, except: &str) -> Result<()> {
         let mut packed = String::new();
         for (name, object) in self.direct.iter().filter(|(name, _)| *name != except) {
@@ -69,12 +72,12 @@ impl Refs {
     }
 }
 
-pub(super) fn given_name(name: &str) -> String {
+pub fn given_name(name: &str) -> String {
     format!("{GIVEN}/{}", name.strip_prefix("refs/").unwrap_or(name))
 }
 
-/// Only for a repository that nobody else has yet.
-pub(super) fn write_ref(git_folder: &Path, name: &str, value: &str) -> Result<()> {
+/// Writes a ref without git's locks, so use it only for a repository that nobody else has yet.
+pub fn write_ref(git_folder: &Path, name: &str, value: &str) -> Result<()> {
     let file = git_folder.join(name);
     fs::create_dir_all(file.parent().unwrap_or(git_folder))?;
     fs::write(file, format!("{value}\n"))
@@ -102,7 +105,8 @@ impl Repository {
         };
 
         let mut deletions = String::new();
-        for name in here.direct.keys().cloned().collect::<Vec<String>>() {
+        let names_here: Vec<String> = here.direct.keys().cloned().collect();
+        for name in names_here {
             let is_named = names.iter().any(|named| Path::new(&name).starts_with(named));
             if is_named && users.get(&name).is_none() && !here.is_changed(&name) && may_change(&name, &here)? {
                 let _ = writeln!(deletions, "delete {name}\ndelete {}", given_name(&name));

@@ -8,7 +8,7 @@ use std::{
 
 use fs_err as fs;
 
-use super::{
+use crate::worktree::{
     disk,
     git::{Git, folders_above, split_list},
     repository::Repository,
@@ -16,8 +16,8 @@ use super::{
 
 const LIST: &str = ".worktreeinclude";
 
-/// Copies them from the user's checkout `top` to a new repository, whose folder will be `final_folder`.
-pub(super) fn copy(repository: &Repository, top: &Path, final_folder: &Path) -> Result<()> {
+/// Copies the named files from the user's checkout `top` to a new repository, whose folder will be `final_folder`.
+pub fn copy(repository: &Repository, top: &Path, final_folder: &Path) -> Result<()> {
     if !top.join(LIST).is_file() {
         return Ok(());
     }
@@ -52,14 +52,15 @@ fn leads_out(path: &Path, target: &Path) -> bool {
     steps_up >= path.components().count()
 }
 
-/// They must stay out of commits whatever becomes of the `.gitignore` that names them.
+/// Adds ignore rules for the copies. They must stay out of commits, whatever becomes of the `.gitignore` that names them.
 fn ignore(repository: &Repository, user: &Git, names: &[Vec<u8>]) -> Result<()> {
     // One rule does for all of a folder such as `node_modules`.
     let folders: BTreeSet<&[u8]> = names.iter().flat_map(|name| folders_above(name)).collect();
     let ignored_folders = user.ignored_among(folders)?;
     let mut tops = BTreeSet::new();
     for name in names {
-        tops.insert(folders_above(name).find(|folder| ignored_folders.contains(*folder)).unwrap_or(name));
+        let ignored_folder = folders_above(name).find(|folder| ignored_folders.contains(*folder));
+        tops.insert(ignored_folder.unwrap_or(name));
     }
 
     let mut rules = Vec::new();

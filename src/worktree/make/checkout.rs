@@ -8,16 +8,22 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Worktree, git::Git, supervisor::Supervisor};
-use crate::{AgentId, Workspace, lifecycle::Checkout};
+use crate::{
+    AgentId, Workspace,
+    lifecycle::Checkout,
+    worktree::{
+        git::{Git, Supervisor},
+        interface::Worktree,
+    },
+};
 
-/// Of the agent's name, in its branch's.
+/// A branch's name has at most this much of the agent's name.
 const NAME_LENGTH: usize = 32;
-/// Of the agent's id. They are the random end of it.
+/// A branch's name has this many digits from the end of the agent's id, which is its random part.
 const ID_DIGITS: usize = 12;
 
 /// The repository that has `folder`, with its HEAD as it is now. `parent` is the workspace that the spawner works in.
-pub(super) fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Supervisor) -> Result<Checkout> {
+pub fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Supervisor) -> Result<Checkout> {
     // In a parent's workspace these two commands obey that agent's settings, but start no program.
     let git = Git::in_folder(folder, supervisor);
     let shown = folder.display();
@@ -28,7 +34,8 @@ pub(super) fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Superv
         ))
     })?;
     let places = String::from_utf8(places).map_err(|_| not_utf8(folder))?;
-    let [top, repository, prefix] = places.lines().collect::<Vec<&str>>()[..] else {
+    let places: Vec<&str> = places.lines().collect();
+    let [top, repository, prefix] = places[..] else {
         return Err(io::Error::other(format!("{folder:?} can give no workspace, since its path has a line break")));
     };
     let Some(base) = git.variable("GIT_ALLOW_PROTOCOL", "none").commit_of("HEAD")? else {
@@ -46,15 +53,15 @@ pub(super) fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Superv
         moved_from: None,
     };
 
-    let parents_folder = parent.and_then(|parent| parent.path().canonicalize().ok());
-    match parent {
-        Some(parent) if parents_folder.as_deref() == Some(Path::new(top)) => {
-            checkout.top = parent.checkout.top.clone();
-            checkout.repository = parent.checkout.repository.clone();
-            checkout.parent = Some(Box::new(parent.workspace.clone()));
-        }
-        Some(_) => {}
-        None => warn_of_uncommitted_changes(&git, top),
+    let Some(parent) = parent else {
+        warn_of_uncommitted_changes(&git, top);
+        return Ok(checkout);
+    };
+    // A child that starts from its parent's workspace still has its branch in the user's repository.
+    if parent.path().canonicalize().is_ok_and(|parents_folder| parents_folder == Path::new(top)) {
+        checkout.top = parent.checkout.top.clone();
+        checkout.repository = parent.checkout.repository.clone();
+        checkout.parent = Some(Box::new(parent.workspace.clone()));
     }
     Ok(checkout)
 }
@@ -74,7 +81,7 @@ fn warn_of_uncommitted_changes(git: &Git, top: &str) {
 }
 
 /// Names an agent's workspace and its branch, and makes nothing.
-pub(super) fn name(checkout: Checkout, agent: AgentId, title: &str, supervisor: &Supervisor) -> Result<Worktree> {
+pub fn name(checkout: Checkout, agent: AgentId, title: &str, supervisor: &Supervisor) -> Result<Worktree> {
     let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let slug = words.collect::<Vec<&str>>().join("-").to_ascii_lowercase();
     let id = agent.to_string();
@@ -97,20 +104,24 @@ pub(super) fn name(checkout: Checkout, agent: AgentId, title: &str, supervisor: 
 }
 
 /// Where a workspace of this name belongs.
-pub(super) fn path_for(name: &str) -> Result<String> {
-    let path = std::path::absolute(place()?)?.join(name);
+pub fn path_for(name: &str) -> Result<String> {
+    let path = std::path::absolute(folder_of_workspaces()?)?.join(name);
     path.to_str().map(String::from).ok_or_else(|| not_utf8(&path))
 }
 
-fn place() -> Result<PathBuf> {
+fn folder_of_workspaces() -> Result<PathBuf> {
     let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     if let Some(chosen) = variable("SUBAGENTS_WORKSPACES") {
         return Ok(chosen);
     }
-    // The XDG specification has a relative path ignored.
-    let state = variable("XDG_STATE_HOME").filter(|state| state.is_absolute());
-    match state.or_else(|| Some(std::env::home_dir()?.join(".local/state"))) {
-        Some(state) => Ok(state.join("subagents/workspaces")),
+    // The XDG specification says that a relative path is to be ignored.
+    if let Some(state) = variable("XDG_STATE_HOME")
+        && state.is_absolute()
+    {
+        return Ok(state.join("subagents/workspaces"));
+    }
+    match std::env::home_dir() {
+        Some(home) => Ok(home.join(".local/state/subagents/workspaces")),
         None => Err(io::Error::other("this user has no home folder; name one for workspaces in SUBAGENTS_WORKSPACES")),
     }
 }

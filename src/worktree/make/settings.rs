@@ -8,7 +8,7 @@ use std::{
 
 use fs_err as fs;
 
-use super::{disk, git::Git};
+use crate::worktree::{disk, git::Git, repository::git_folder_of};
 
 /// What we set, whatever the user has. A `gc` would give each agent a copy of the objects that they now share.
 const OURS: &str = "[core]\n\tsplitIndex = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
@@ -22,13 +22,13 @@ struct Setting {
 }
 
 /// The user's repository, as git sees it from their checkout.
-pub(super) struct Source {
+pub struct UserSettings {
     pub top: PathBuf,
     pub git_folder: PathBuf,
     settings: Vec<Setting>,
 }
 
-impl Source {
+impl UserSettings {
     pub fn read(top: &Path, git_folder: &Path, git: &Git) -> Result<Self> {
         let listed = git.text(&["config", "--list", "--null", "--show-scope", "--show-origin"])?;
         let fields: Vec<&str> = listed.split('\0').collect();
@@ -56,7 +56,7 @@ impl Source {
         for name in ["info/exclude", "info/attributes", "shallow"] {
             disk::if_found(fs::copy(self.git_folder.join(name), new.join(name)))?;
         }
-        if let Some(checkouts_own) = super::repository::git_folder_of(&self.top)? {
+        if let Some(checkouts_own) = git_folder_of(&self.top)? {
             disk::if_found(fs::copy(checkouts_own.join("info/sparse-checkout"), new.join("info/sparse-checkout")))?;
         }
         self.copy_hooks(&new.join("hooks"))?;
@@ -98,12 +98,13 @@ impl Source {
             }
         }
         files.push(self.git_folder.join("config"));
-        let of_checkout = self.settings.iter().find(|setting| setting.scope == "worktree");
-        files.extend(of_checkout.map(|setting| setting.file.clone()));
+        if let Some(of_checkout) = self.settings.iter().find(|setting| setting.scope == "worktree") {
+            files.push(of_checkout.file.clone());
+        }
         files
     }
 
-    /// They are copied, so that a tool which installs hooks changes only the agent's.
+    /// Hooks are copied and not linked, so that a tool which installs hooks changes only the agent's.
     fn copy_hooks(&self, to: &Path) -> Result<()> {
         fs::create_dir_all(to)?;
         for hook in disk::list(&self.git_folder.join("hooks"))? {
@@ -123,8 +124,8 @@ impl Source {
     /// git-crypt and transcrypt keep their keys in the git folder, under their filter's name.
     fn link_filters_folders(&self, new: &Path) -> Result<()> {
         for setting in &self.settings {
-            let filter = setting.key.strip_prefix("filter.").and_then(|rest| rest.rsplit_once('.'));
-            let Some((name, _)) = filter else { continue };
+            let Some(filter_key) = setting.key.strip_prefix("filter.") else { continue };
+            let Some((name, _)) = filter_key.rsplit_once('.') else { continue };
             let keys = self.git_folder.join(name);
             if !name.contains('/') && keys.is_dir() && !disk::exists(&new.join(name)) {
                 disk::symlink(&keys, &new.join(name))?;
@@ -133,8 +134,10 @@ impl Source {
         Ok(())
     }
 
+    /// As in git, the last setting of a key counts.
     fn value(&self, key: &str) -> Option<&str> {
-        self.settings.iter().rev().find(|setting| setting.key == key).map(|setting| setting.value.as_str())
+        let setting = self.settings.iter().rfind(|setting| setting.key == key)?;
+        Some(&setting.value)
     }
 }
 

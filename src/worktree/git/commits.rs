@@ -2,19 +2,10 @@
 
 use std::io::{self, Result};
 
-use super::git::{Git, as_text};
-use crate::text::head;
+use super::{command::Git, output::as_text};
 
-const TITLE_BYTES: usize = 200;
-
-/// The first line of a task, as a commit's title.
-pub(crate) fn title_of(task: &str) -> Option<String> {
-    let line = task.lines().map(str::trim).find(|line| !line.is_empty())?;
-    Some(head(line, TITLE_BYTES).replace(char::is_control, " "))
-}
-
-/// It has the user's identity, or ours if git knows none.
-pub(super) fn commit(git: &Git, tree: &str, parents: &[String], title: &str) -> Result<String> {
+/// Makes a commit with the user's identity, or with ours if git knows none.
+pub fn commit(git: &Git, tree: &str, parents: &[String], title: &str) -> Result<String> {
     let mut git = git.clone();
     if !git.succeeds(&["var", "GIT_COMMITTER_IDENT"])? || !git.succeeds(&["var", "GIT_AUTHOR_IDENT"])? {
         git = git.setting("user.name=subagents").setting("user.email=subagents@localhost");
@@ -27,7 +18,7 @@ pub(super) fn commit(git: &Git, tree: &str, parents: &[String], title: &str) -> 
 }
 
 /// A commit of unfinished files. It has its parent's date, so the same files give the same commit each time.
-pub(super) fn commit_aside(git: &Git, tree: &str, parent: &str) -> Result<String> {
+pub fn commit_aside(git: &Git, tree: &str, parent: &str) -> Result<String> {
     let listed = git.text(&["rev-list", "-n1", "--timestamp", parent])?;
     let date = format!("@{} +0000", listed.split(' ').next().unwrap_or("0"));
     let dated = git.variable("GIT_AUTHOR_DATE", &date).variable("GIT_COMMITTER_DATE", &date);
@@ -35,7 +26,7 @@ pub(super) fn commit_aside(git: &Git, tree: &str, parent: &str) -> Result<String
 }
 
 /// The tree of a merge of the two commits, or `None` if they conflict. No file is touched.
-pub(super) fn merged_tree(git: &Git, ours: &str, theirs: &str) -> Result<Option<String>> {
+pub fn merged_tree(git: &Git, ours: &str, theirs: &str) -> Result<Option<String>> {
     let merged = git.ask(&["merge-tree", "--write-tree", "--no-messages", ours, theirs]);
     merged.map_err(|error| match error.kind() {
         io::ErrorKind::TimedOut => error,
@@ -44,12 +35,12 @@ pub(super) fn merged_tree(git: &Git, ours: &str, theirs: &str) -> Result<Option<
 }
 
 /// Like [`merged_tree`], with each side's changes counted from `base`, whatever its history.
-pub(super) fn merged_tree_from(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
+pub fn merged_tree_from(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
     let on_base = |side: &str| commit_aside(git, &git.tree_of(side)?, base);
     merged_tree(git, &on_base(ours)?, &on_base(theirs)?)
 }
 
 /// Whether `commit` has all the changes of `other`, be it by its history or after a rebase.
-pub(super) fn has_changes_of(git: &Git, commit: &str, other: &str) -> Result<bool> {
+pub fn has_changes_of(git: &Git, commit: &str, other: &str) -> Result<bool> {
     Ok(git.is_ancestor(other, commit)? || merged_tree(git, commit, other)? == Some(git.tree_of(commit)?))
 }

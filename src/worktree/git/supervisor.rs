@@ -1,4 +1,4 @@
-//! Keeping git on a lead. It dies, with its filters, when its job is given up or this process ends.
+//! Starting git so that it is killed, with its filters, when its job is given up or this process ends.
 
 use std::{
     io::{self, Result, Write},
@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 ///
 /// If `stop` completes first, the job's git is killed, and the job fails with the reason that `stop` gave. If this future
 /// is dropped, git is killed too.
-pub(super) async fn supervise<T: Send + 'static>(
+pub async fn supervise<T: Send + 'static>(
     stop: impl Future<Output = String>,
     job: impl FnOnce(&Supervisor) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -36,12 +36,6 @@ pub(super) async fn supervise<T: Send + 'static>(
     ended.map_err(io::Error::other)?
 }
 
-/// A `stop` for a job that has this long.
-pub(crate) async fn after(limit: Duration) -> String {
-    tokio::time::sleep(limit).await;
-    format!("it had not ended after {}", humantime::format_duration(limit))
-}
-
 struct StopOnDrop(Supervisor);
 
 impl Drop for StopOnDrop {
@@ -52,12 +46,12 @@ impl Drop for StopOnDrop {
 
 /// What one job runs its programs through.
 #[derive(Clone)]
-pub(super) struct Supervisor {
-    job: Option<Arc<Mutex<Job>>>,
+pub struct Supervisor {
+    job: Option<Arc<Mutex<JobState>>>,
 }
 
 #[derive(Default)]
-struct Job {
+struct JobState {
     running: Option<Family>,
     why_stopped: Option<String>,
 }
@@ -76,7 +70,8 @@ impl Supervisor {
 
     /// Fails once the job is stopped.
     pub fn check(&self, what: &str) -> Result<()> {
-        match self.job.as_ref().and_then(|job| job.lock().why_stopped.clone()) {
+        let Some(job) = &self.job else { return Ok(()) };
+        match &job.lock().why_stopped {
             Some(reason) => Err(io::Error::new(io::ErrorKind::TimedOut, format!("{what} was stopped: {reason}"))),
             None => Ok(()),
         }
@@ -86,7 +81,8 @@ impl Supervisor {
     pub fn run(&self, mut command: Command, input: &[u8], verb: &str) -> Result<Output> {
         let what = format!("`git {verb}`");
         self.check(&what)?;
-        command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() }).stderr(Stdio::piped());
+        let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+        command.stdin(stdin).stderr(Stdio::piped());
         let mut child = loop {
             match self.start(&mut command) {
                 Ok(child) => break child,
@@ -122,6 +118,7 @@ impl Supervisor {
         let child = command.spawn()?;
         family.started(child.id())?;
         let mut job = job.lock();
+        // If the job was stopped meanwhile, the family is dropped here, which kills the program.
         if job.why_stopped.is_none() {
             job.running = Some(family);
         }

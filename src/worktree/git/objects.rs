@@ -7,7 +7,8 @@ use std::{
 
 use fs_err as fs;
 
-use super::{disk, git::Git};
+use super::command::Git;
+use crate::worktree::disk;
 
 /// The files of a pack. Git sees a pack once it has its index, so that comes last.
 const PACK_FILES: [&str; 5] = ["pack", "promisor", "mtimes", "rev", "idx"];
@@ -16,8 +17,9 @@ const PACK_FILES: [&str; 5] = ["pack", "promisor", "mtimes", "rev", "idx"];
 ///
 /// Read the refs first. All that they reach is then shared, though a `git gc` is at work: that writes a new pack before
 /// it deletes what the pack replaces, so loose objects are taken first, and packs until none has gone meanwhile.
-pub(super) fn share(from: &Path, to: &Path) -> Result<()> {
+pub fn share(from: &Path, to: &Path) -> Result<()> {
     for folder in disk::list(from)? {
+        // Loose objects are in folders that are named by the first two digits of their ids.
         let Some(name) = folder.file_name().filter(|name| name.len() == 2) else { continue };
         make_folder(&to.join(name))?;
         for object in disk::list(&folder)? {
@@ -30,7 +32,10 @@ pub(super) fn share(from: &Path, to: &Path) -> Result<()> {
         let indexes = pack_indexes(from)?;
         let mut has_all = true;
         for index in &indexes {
-            has_all &= disk::if_found(link_pack(index, &to.join("pack")))?.is_some();
+            let linked = disk::if_found(link_pack(index, &to.join("pack")))?;
+            if linked.is_none() {
+                has_all = false;
+            }
         }
         // An index that has no pack is left over from a crash, and will be there every time.
         if has_all || indexes == seen_before {
@@ -95,7 +100,7 @@ fn share_alternates(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// It makes no folder above it, so that a repository which has just been removed stays so.
+/// The folders above it are not made, so that a repository which has just been removed stays so.
 fn make_folder(folder: &Path) -> Result<()> {
     match fs::create_dir(folder) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -104,18 +109,18 @@ fn make_folder(folder: &Path) -> Result<()> {
 }
 
 /// A pack that has arrived in a repository. No `git gc` deletes it until this is dropped, so make the refs first.
-pub(super) struct Arrival {
+pub struct ProtectedPack {
     keep_file: PathBuf,
 }
 
-impl Drop for Arrival {
+impl Drop for ProtectedPack {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.keep_file);
     }
 }
 
 /// Puts what `revisions` name, in the words of `git rev-list --stdin`, into the object folder `to`.
-pub(super) fn send(from: &Git, revisions: &str, scratch: &Path, to: &Path) -> Result<Arrival> {
+pub fn send(from: &Git, revisions: &str, scratch: &Path, to: &Path) -> Result<ProtectedPack> {
     let folder = tempfile::tempdir_in(scratch)?;
     let draft = folder.path().join("draft.pack");
     let words = ["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout"];
@@ -130,9 +135,9 @@ pub(super) fn send(from: &Git, revisions: &str, scratch: &Path, to: &Path) -> Re
 
     let packs = to.join("pack");
     make_folder(&packs)?;
-    let arrival = Arrival { keep_file: packs.join(format!("pack-{hash}.keep")) };
-    fs::File::create(&arrival.keep_file)?;
+    let protected = ProtectedPack { keep_file: packs.join(format!("pack-{hash}.keep")) };
+    fs::File::create(&protected.keep_file)?;
     link_pack(&pack, &packs)?;
     fs::File::open(&packs)?.sync_all()?;
-    Ok(arrival)
+    Ok(protected)
 }

@@ -4,12 +4,13 @@ use std::io::Result;
 
 use serde::{Deserialize, Serialize};
 
-use super::{disk, git::is_object_id, repository::Repository};
+use super::open::Repository;
+use crate::worktree::{disk, git::is_object_id};
 
 const FILE: &str = "subagents.json";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Notes {
+pub struct Notes {
     /// The agent's last commit that the user's branch was given. What either side has done since is new to the other.
     pub synced: String,
     /// The newest commit that the user made on the branch.
@@ -18,7 +19,7 @@ pub(super) struct Notes {
     pub followed_branch: Option<String>,
     /// The user's commit that we have begun to change the files to. Until that is done, they are not the agent's.
     pub moving_to: Option<String>,
-    /// For the commit of what is uncommitted.
+    /// The title for the commit of what is uncommitted.
     pub title: Option<String>,
 }
 
@@ -27,13 +28,20 @@ impl Notes {
         Self { synced: commit.into(), users_commit: None, followed_branch: None, moving_to: None, title: None }
     }
 
-    /// A repository that has none, such as one that the user put there, is taken to have had `last_saved`.
+    /// A repository that has no notes, such as one that the user put there, is taken to have had `last_saved`.
     pub fn read(repository: &Repository, last_saved: &str) -> Result<Self> {
         let text = disk::read_text(&repository.git_folder.join(FILE))?;
-        let is_sound = |notes: &Self| {
-            notes.users_commit.iter().chain(&notes.moving_to).chain([&notes.synced]).all(|commit| is_object_id(commit))
-        };
-        Ok(serde_json::from_str(&text).ok().filter(is_sound).unwrap_or_else(|| Self::starting_at(last_saved)))
+        match serde_json::from_str::<Self>(&text) {
+            Ok(notes) if notes.has_only_object_ids() => Ok(notes),
+            _ => Ok(Self::starting_at(last_saved)),
+        }
+    }
+
+    /// The agent can write the file, and these three fields are handed to git.
+    fn has_only_object_ids(&self) -> bool {
+        is_object_id(&self.synced)
+            && self.users_commit.as_deref().is_none_or(is_object_id)
+            && self.moving_to.as_deref().is_none_or(is_object_id)
     }
 
     pub fn write(&self, git_folder: &std::path::Path) -> Result<()> {

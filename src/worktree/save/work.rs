@@ -3,38 +3,31 @@
 use std::io::{self, Result};
 
 use super::{
-    Worktree,
-    branch::Branch,
-    commits,
-    files::{Files, Snapshot, find_new_markers},
-    git::{Git, short},
-    notes::Notes,
-    plan::{self, Changes, FilePlan, Head, Operation, Unfinished},
+    markers::find_new_markers,
     position::Position,
-    repository::Repository,
-    strays::{self, Place},
+    strays::{self, StrayPlace},
+};
+use crate::{
+    TurnId,
+    worktree::{
+        disk,
+        git::{Git, commits, short},
+        interface::{Occasion, Worktree},
+        plan::{self, Changes, FilePlan, Head, Operation, Unfinished},
+        repository::{Files, Notes, Repository, TreeOfFiles},
+        user::Branch,
+    },
 };
 
 /// The user may commit to the branch, or a `git gc` may move objects, just as it is written.
 const TRIES: u32 = 3;
 
-/// Why a workspace is saved.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Occasion {
-    /// The runner says that its work is done.
-    Done,
-    /// The runner has gone in any other way.
-    Stopped,
-    /// The folder is about to be removed.
-    Removal,
-}
-
 /// What a save could not bring to the branch. With neither, the branch has all the work.
 #[derive(Default)]
-pub(super) struct Unsaved {
-    /// It is in the user's repository, under a ref of its own.
+pub struct Unsaved {
+    /// Explains work that is in the user's repository, but only under a ref of its own.
     pub kept: Option<String>,
-    /// It is only in the folder.
+    /// Explains work that is only in the folder.
     pub in_folder: Option<String>,
 }
 
@@ -48,14 +41,21 @@ struct Save<'a> {
 
 impl Worktree {
     /// Call it only with the workspace's lock.
-    pub(super) fn save_repository(&self, repository: &Repository, occasion: Occasion) -> Result<Unsaved> {
+    pub(in crate::worktree) fn save_repository(&self, repository: &Repository, occasion: Occasion) -> Result<Unsaved> {
         let notes = Notes::read(repository, &self.workspace.head)?;
         let mut save = Save { worktree: self, repository, occasion, notes: notes.clone(), unsaved: Unsaved::default() };
         let saved = save.run();
         if save.notes != notes {
             save.notes.write(&repository.git_folder)?;
         }
-        saved.map(|()| save.unsaved)
+        saved?;
+        Ok(save.unsaved)
+    }
+
+    /// The turn that has begun here, and whose work is not all saved.
+    pub(in crate::worktree) fn open_turn(&self) -> Result<Option<TurnId>> {
+        let number = disk::read_text(&self.open_turn_file())?.parse().ok();
+        Ok(number.map(TurnId))
     }
 }
 
@@ -96,7 +96,7 @@ impl Save<'_> {
         let repository = self.repository;
         let git = repository.content();
         let top = worktree.checkout.top.as_ref();
-        let mut files = Files::look(repository, &position.head_commit, top)?;
+        let mut files = Files::compare(repository, &position.head_commit, top)?;
         if position.head == Head::Elsewhere {
             files.leave_out_what_user_ignores(&Git::in_folder(top, &repository.supervisor));
         }
@@ -105,23 +105,23 @@ impl Save<'_> {
             return Ok(position.work.clone());
         }
 
-        let snapshot = files.snapshot(repository, &worktree.private_folder())?;
+        let written = files.write_tree(repository, &worktree.private_folder())?;
         let mut parents = vec![position.head_commit.clone()];
         for merged in repository.commits_in("MERGE_HEAD")? {
             if !git.is_ancestor(&merged, &position.head_commit)? {
                 parents.push(merged);
             }
         }
-        let is_changed = snapshot.tree != git.tree_of(&position.head_commit)?;
+        let is_changed = written.tree != git.tree_of(&position.head_commit)?;
         let conflict = match &files.unmerged {
             Some(path) => Some(path.clone()),
-            None => find_new_markers(&git, &parents, &snapshot.tree)?,
+            None => find_new_markers(&git, &parents, &written.tree)?,
         };
         let changes = if conflict.is_some() {
             Changes::Conflicts
         } else if !is_changed {
             Changes::None
-        } else if self.is_half_written(&files, &snapshot, position)? {
+        } else if self.is_half_written(&files, &written, position)? {
             Changes::HalfWritten
         } else {
             Changes::Some
@@ -129,11 +129,11 @@ impl Save<'_> {
 
         match plan::for_files(position.operation, position.head, changes) {
             FilePlan::Nothing => Ok(position.work.clone()),
-            FilePlan::Commit => self.commit(snapshot, &parents, is_changed),
+            FilePlan::Commit => self.commit(written, &parents, is_changed),
             FilePlan::SetAside(unfinished) => {
                 let mut why = explain(unfinished, position, &conflict.unwrap_or_default());
                 if is_changed {
-                    let aside = commits::commit_aside(&git, &snapshot.tree, &position.head_commit)?;
+                    let aside = commits::commit_aside(&git, &written.tree, &position.head_commit)?;
                     let name = Branch::read(worktree, repository)?.keep(&aside)?;
                     why = format!("{why}. Its files are kept as {name}");
                 }
@@ -144,7 +144,7 @@ impl Save<'_> {
     }
 
     /// A `git checkout` writes the files, then the index, then HEAD. If it is killed, its commit looks like an edit.
-    fn is_half_written(&self, files: &Files, snapshot: &Snapshot, position: &Position) -> Result<bool> {
+    fn is_half_written(&self, files: &Files, written: &TreeOfFiles, position: &Position) -> Result<bool> {
         if self.occasion == Occasion::Done || self.worktree.open_turn()?.is_none() {
             return Ok(false);
         }
@@ -153,20 +153,20 @@ impl Save<'_> {
         }
         let since_base = format!("{}..{}", self.worktree.workspace.base, position.head_commit);
         let earlier = self.repository.refs().text(&["rev-list", "--boundary", "--format=%T", &since_base])?;
-        Ok(earlier.lines().any(|tree| tree == snapshot.tree))
+        Ok(earlier.lines().any(|tree| tree == written.tree))
     }
 
     /// Does what `git commit --all` would.
-    fn commit(&self, snapshot: Snapshot, parents: &[String], is_changed: bool) -> Result<String> {
+    fn commit(&self, written: TreeOfFiles, parents: &[String], is_changed: bool) -> Result<String> {
         let repository = self.repository;
         let mut commit = parents[0].clone();
         if is_changed || parents.len() > 1 {
             let untitled = format!("Save the work of {}", self.worktree.workspace.branch);
             let title = self.notes.title.as_ref().unwrap_or(&untitled);
-            commit = commits::commit(&repository.content(), &snapshot.tree, parents, title)?;
+            commit = commits::commit(&repository.content(), &written.tree, parents, title)?;
         }
         repository.remove_stale_locks()?;
-        snapshot.stage(repository)?;
+        written.stage(repository)?;
         repository.refs().bytes(&["update-ref", "-m", "commit: saved by subagents", "HEAD", &commit])?;
         repository.end_operation()?;
         Ok(commit)
@@ -204,10 +204,10 @@ impl Save<'_> {
         let top = worktree.checkout.top.as_ref();
         for stray in strays::find(repository, position, work, &synced, top, &worktree.private_folder())? {
             // The agent cannot delete such a commit, so it is reported only once.
-            let is_old_news = stray.place == Place::LeftBehind && branch.has_kept(&stray.commit);
+            let was_reported = stray.place == StrayPlace::LeftBehind && branch.has_kept(&stray.commit);
             let name = branch.keep(&stray.commit)?;
             if self.unsaved.kept.is_none()
-                && !is_old_news
+                && !was_reported
                 && let Some(why) = stray.why_left_out(&repository.content(), work)?
             {
                 self.unsaved.kept = Some(format!("{why}. It is kept as {name}"));

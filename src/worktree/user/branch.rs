@@ -1,31 +1,35 @@
 //! The agent's branch in the user's repository, and the refs beside it under which unfinished work is kept.
 
-use std::{
-    fmt::Write,
-    io::{self, Result},
-    path::Path,
-    time::Duration,
-};
+use std::{fmt::Write, io::Result, path::Path, time::Duration};
 
-use super::{
-    Worktree, commits, disk,
-    git::{Git, short},
-    notes::Notes,
-    objects::{self, Arrival},
+use super::checkouts;
+use crate::worktree::{
+    disk,
+    git::{
+        Git, commits,
+        objects::{self, ProtectedPack},
+        short,
+    },
+    interface::Worktree,
     plan::{self, Ahead, BranchPlan, Side},
-    refs::Refs,
-    repository::Repository,
-    users_checkout,
+    repository::{Notes, Refs, Repository},
 };
 
 /// A lock on the branch that is this old was left by a git that was killed.
 const STALE_LOCK: Duration = Duration::from_secs(2);
 
-/// The user's side, as it was when it was read. Each change checks that it still is so.
-pub(super) struct Branch<'a> {
+/// The branch and the user's other refs, as they were when they were read. A move of the branch checks that it is still so.
+pub struct Branch<'a> {
     worktree: &'a Worktree,
     repository: &'a Repository,
     users_refs: Refs,
+}
+
+/// What a ref must be, for an update of it to go ahead.
+enum Expected<'a> {
+    Anything,
+    Missing,
+    Commit(&'a str),
 }
 
 impl<'a> Branch<'a> {
@@ -38,8 +42,8 @@ impl<'a> Branch<'a> {
     }
 
     pub fn create(&self, commit: &str) -> Result<()> {
-        let _arrival = self.send(commit)?;
-        self.update_ref(&[&self.worktree.reference(), commit, ""])
+        let _pack = self.send(commit)?;
+        self.update_ref(&self.worktree.reference(), commit, Expected::Missing)
     }
 
     pub fn has_kept(&self, commit: &str) -> bool {
@@ -50,8 +54,8 @@ impl<'a> Branch<'a> {
     pub fn keep(&self, commit: &str) -> Result<String> {
         let name = self.kept_name(commit);
         if self.users_refs.get(&name) != Some(commit) {
-            let _arrival = self.send(commit)?;
-            self.update_ref(&[&name, commit])?;
+            let _pack = self.send(commit)?;
+            self.update_ref(&name, commit, Expected::Anything)?;
         }
         Ok(name)
     }
@@ -122,21 +126,21 @@ impl<'a> Branch<'a> {
         if self.worktree.is_being_rebased()? {
             return Ok(Some("you are in the middle of a rebase of its branch; end that".into()));
         }
-        let _arrival = self.send(new_tip)?;
+        let _pack = self.send(new_tip)?;
         for folder in self.worktree.users_checkouts(supervisor)? {
-            if !users_checkout::follow(&folder, tip, new_tip, &self.worktree.private_folder(), supervisor)? {
+            if !checkouts::follow(&folder, tip, new_tip, &self.worktree.private_folder(), supervisor)? {
                 return Ok(Some(format!(
                     "you have its branch out in {}, with changes in the way; commit them, or switch to another branch",
                     folder.display()
                 )));
             }
         }
-        self.update_ref(&[&self.worktree.reference(), new_tip, tip])?;
+        self.update_ref(&self.worktree.reference(), new_tip, Expected::Commit(tip))?;
         Ok(None)
     }
 
     /// Gives the user's repository all that the commit needs, and reads it back from there.
-    fn send(&self, commit: &str) -> Result<Option<Arrival>> {
+    fn send(&self, commit: &str) -> Result<Option<ProtectedPack>> {
         if self.users_refs.direct.values().any(|known| known == commit) {
             return Ok(None);
         }
@@ -145,28 +149,37 @@ impl<'a> Branch<'a> {
             let _ = writeln!(revisions, "^{known}");
         }
         let users_objects = Path::new(&self.worktree.checkout.repository).join("objects");
-        // It reads the user's objects too, to know what they have. Quoted, the path can have a colon.
+        // Git reads the user's objects too, to know what the user has. In quotes, the path can have a colon.
         let quoted = users_objects.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         let both = self.repository.content().variable("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""));
-        let arrival = objects::send(&both, &revisions, &self.worktree.private_folder(), &users_objects)?;
+        let protected = objects::send(&both, &revisions, &self.worktree.private_folder(), &users_objects)?;
         self.repository.user().feed(&["rev-list", "--quiet", "--objects", "--stdin"], revisions.as_bytes())?;
-        Ok(Some(arrival))
+        Ok(Some(protected))
     }
 
-    /// The arguments are a ref, its new commit, and perhaps the one that it must have now.
-    fn update_ref(&self, arguments: &[&str]) -> Result<()> {
-        let lock = Path::new(&self.worktree.checkout.repository).join(format!("{}.lock", arguments[0]));
-        let age = lock.metadata().and_then(|lock| lock.modified()?.elapsed().map_err(io::Error::other));
-        if age.is_ok_and(|age| age >= STALE_LOCK) {
+    fn update_ref(&self, name: &str, commit: &str, expected: Expected<'_>) -> Result<()> {
+        let lock = Path::new(&self.worktree.checkout.repository).join(format!("{name}.lock"));
+        if age_of(&lock).is_some_and(|age| age >= STALE_LOCK) {
             disk::remove_file(&lock)?;
         }
-        let git = self.repository.user().uninterrupted().setting("core.fsync=reference");
-        git.bytes(&[&["update-ref", "--no-deref", "-m", "subagents: save"], arguments].concat()).map(drop)
+        let mut words = vec!["update-ref", "--no-deref", "-m", "subagents: save", name, commit];
+        match expected {
+            Expected::Anything => {}
+            Expected::Missing => words.push(""),
+            Expected::Commit(current) => words.push(current),
+        }
+        self.repository.user().uninterrupted().setting("core.fsync=reference").bytes(&words)?;
+        Ok(())
     }
 
     fn kept_name(&self, commit: &str) -> String {
         format!("{}/{}", self.worktree.kept_refs(), short(commit))
     }
+}
+
+fn age_of(file: &Path) -> Option<Duration> {
+    let modified = file.metadata().ok()?.modified().ok()?;
+    modified.elapsed().ok()
 }
 
 fn side(git: &Git, synced: &str, now: &str) -> Result<Side> {
@@ -197,5 +210,6 @@ fn ahead(git: &Git, work: &str, tip: &str) -> Result<Ahead> {
 fn dropped_commit_of_user<'a>(git: &Git, work: &str, notes: &'a Notes) -> Result<Option<&'a str>> {
     let Some(users) = notes.users_commit.as_deref() else { return Ok(None) };
     let had_it = git.commit_of(users)?.is_some() && commits::has_changes_of(git, &notes.synced, users)?;
-    Ok((had_it && !commits::has_changes_of(git, work, users)?).then_some(users))
+    let is_dropped = had_it && !commits::has_changes_of(git, work, users)?;
+    Ok(is_dropped.then_some(users))
 }

@@ -5,16 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    Worktree, disk,
-    git::{Git, split_list},
-    repository::{git_folder_of, move_files},
-    supervisor::Supervisor,
+use crate::worktree::{
+    disk,
+    git::{Git, Supervisor, split_list},
+    interface::Worktree,
+    repository::git_folder_of,
 };
 
 impl Worktree {
     /// The folders in which the user has the agent's branch out.
-    pub(super) fn users_checkouts(&self, supervisor: &Supervisor) -> Result<Vec<PathBuf>> {
+    pub(in crate::worktree) fn users_checkouts(&self, supervisor: &Supervisor) -> Result<Vec<PathBuf>> {
         let repository = fs_err::canonicalize(&self.checkout.repository)?;
         let top = Path::new(&self.checkout.top);
         let mut folders = Vec::new();
@@ -35,7 +35,7 @@ impl Worktree {
     }
 
     /// A rebase sets its branch when it ends, or is given up, whatever has happened to that meanwhile.
-    pub(super) fn is_being_rebased(&self) -> Result<bool> {
+    pub(in crate::worktree) fn is_being_rebased(&self) -> Result<bool> {
         let repository = Path::new(&self.checkout.repository);
         let mut git_folders = disk::list(&repository.join("worktrees"))?;
         git_folders.push(repository.into());
@@ -50,11 +50,11 @@ impl Worktree {
     }
 }
 
-/// Changes the user's files from one commit to another. False if a change of theirs is in the way.
+/// Changes the user's files from one commit to another. Gives false if a change of theirs is in the way.
 ///
-/// To kill that would leave their checkout locked and half written. So the filters that it needs are first tried in
+/// To kill git there would leave their checkout locked and half written. So the filters that it needs are first tried in
 /// `scratch`, where they can be killed if they hang.
-pub(super) fn follow(top: &Path, from: &str, to: &str, scratch: &Path, supervisor: &Supervisor) -> Result<bool> {
+pub fn follow(top: &Path, from: &str, to: &str, scratch: &Path, supervisor: &Supervisor) -> Result<bool> {
     let checkout = Git::in_folder(top, supervisor);
     if !checkout.succeeds(&["ls-files", "--modified"])? {
         return Ok(false);
@@ -73,5 +73,5 @@ pub(super) fn follow(top: &Path, from: &str, to: &str, scratch: &Path, superviso
     let prefix = format!("--prefix={}/files/", folder.path().display());
     trial.feed(&["checkout-index", &prefix, "-z", "--stdin"], &written)?;
 
-    move_files(&checkout.uninterrupted(), from, to)
+    checkout.uninterrupted().move_files(from, to)
 }

@@ -4,13 +4,21 @@ use std::io::Result;
 
 use fs_err as fs;
 
-use super::{Worktree, disk, repository::Repository, save::Occasion, submodules, supervisor::Supervisor};
-use crate::Workspace;
+use crate::{
+    Workspace,
+    worktree::{
+        disk,
+        git::Supervisor,
+        interface::{Occasion, Worktree},
+        repository::{Repository, find_with_own_commits},
+        user::NO_REPOSITORY,
+    },
+};
 
 impl Worktree {
     /// Call it only with the workspace's lock. If the folder has something that is nowhere else, it stays, and the
     /// record's `problem` says why.
-    pub(super) fn remove_locked(&self, supervisor: &Supervisor) -> Result<Workspace> {
+    pub(in crate::worktree) fn remove_locked(&self, supervisor: &Supervisor) -> Result<Workspace> {
         let has_repository = std::path::Path::new(&self.checkout.repository).is_dir();
         let problem = if !disk::exists(self.path()) {
             None
@@ -19,7 +27,7 @@ impl Worktree {
         } else {
             match self.adopt(supervisor)? {
                 Some(repository) => self.save_for_removal(&repository)?,
-                None => Some(super::NO_REPOSITORY.into()),
+                None => Some(NO_REPOSITORY.into()),
             }
         };
         let record = if has_repository { self.as_on_branch(supervisor)? } else { self.workspace.clone() };
@@ -27,11 +35,11 @@ impl Worktree {
             return Ok(Workspace { problem, ..record });
         }
 
-        // It is renamed first, so that no half of a workspace can be saved as if it were the whole.
-        let rubbish = self.private_folder().join("old");
-        disk::remove_folder(&rubbish)?;
-        disk::if_found(fs::rename(self.path(), &rubbish))?;
-        disk::remove_folder(&rubbish)?;
+        // The folder is renamed first, so that no half of a workspace can be saved as if it were the whole.
+        let discarded = self.private_folder().join("old");
+        disk::remove_folder(&discarded)?;
+        disk::if_found(fs::rename(self.path(), &discarded))?;
+        disk::remove_folder(&discarded)?;
         if has_repository && record.head == record.base {
             self.delete_empty_branch(supervisor)?;
         }
@@ -40,13 +48,13 @@ impl Worktree {
         Ok(Workspace { removed: true, problem: None, ..record })
     }
 
-    /// Gives why the folder must stay.
+    /// Gives the reason, if the folder must stay.
     fn save_for_removal(&self, repository: &Repository) -> Result<Option<String>> {
         let unsaved = self.save_repository(repository, Occasion::Removal)?;
         if unsaved.in_folder.is_some() {
             return Ok(unsaved.in_folder);
         }
-        if let Some(inner) = submodules::find_with_own_commits(repository)? {
+        if let Some(inner) = find_with_own_commits(repository)? {
             return Ok(Some(format!("the repository `{}` in it has commits that are nowhere else", inner.display())));
         }
         self.read_back(repository)?;
@@ -68,14 +76,15 @@ impl Worktree {
         if user.commit_of(&self.workspace.base)?.is_some() {
             words.extend(["--not", &self.workspace.base]);
         }
-        user.bytes(&words).map(drop)
+        user.bytes(&words)?;
+        Ok(())
     }
 
     fn delete_empty_branch(&self, supervisor: &Supervisor) -> Result<()> {
         let user = self.user(supervisor);
         let branch = self.reference();
         if !self.is_being_rebased()? && self.users_checkouts(supervisor)?.is_empty() {
-            // It fails if the branch has just moved, or is gone already.
+            // The deletion fails if the branch has just moved, or is gone already. Neither is an error.
             user.uninterrupted().succeeds(&["update-ref", "--no-deref", "-d", &branch, &self.workspace.base])?;
         }
         Ok(())

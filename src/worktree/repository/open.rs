@@ -11,16 +11,19 @@ use std::{
 
 use fs_err as fs;
 
-use super::{disk, git::Git, objects, supervisor::Supervisor};
+use crate::worktree::{
+    disk,
+    git::{Git, Supervisor, objects},
+};
 
 /// Locks that a killed git leaves behind.
 const LOCK_FILES: [&str; 4] = ["index.lock", "HEAD.lock", "packed-refs.lock", "config.lock"];
 
-pub(super) struct Repository {
+pub struct Repository {
     pub folder: PathBuf,
-    /// It has the HEAD and the index.
+    /// This folder has the HEAD and the index.
     pub git_folder: PathBuf,
-    /// It has the refs and the objects. Only in one of git's own worktrees is it another than `git_folder`.
+    /// This folder has the refs and the objects. It differs from `git_folder` only in one of git's own worktrees.
     pub common_folder: PathBuf,
     /// The git folder of the user's checkout, whose settings are trusted.
     pub user_folder: PathBuf,
@@ -30,13 +33,18 @@ pub(super) struct Repository {
 }
 
 impl Repository {
-    /// `None` if `folder` is not the top of a repository.
+    /// Gives `None` if `folder` is not the top of a repository.
     pub fn open(folder: &Path, user_folder: &Path, supervisor: &Supervisor) -> Result<Option<Self>> {
         let Some(git_folder) = git_folder_of(folder)? else { return Ok(None) };
-        Self::at(folder, git_folder, user_folder, supervisor).map(Some)
+        Self::with_git_folder(folder, git_folder, user_folder, supervisor).map(Some)
     }
 
-    pub fn at(folder: &Path, git_folder: PathBuf, user_folder: &Path, supervisor: &Supervisor) -> Result<Self> {
+    pub fn with_git_folder(
+        folder: &Path,
+        git_folder: PathBuf,
+        user_folder: &Path,
+        supervisor: &Supervisor,
+    ) -> Result<Self> {
         Ok(Self {
             folder: folder.into(),
             common_folder: common_folder_of(&git_folder)?,
@@ -115,7 +123,8 @@ impl Repository {
     pub fn copy_index(&self, to: &Path) -> Result<()> {
         let Some(original) = disk::if_found(fs::metadata(self.index()))? else { return Ok(()) };
         fs::copy(self.index(), to)?;
-        fs::OpenOptions::new().write(true).open(to)?.file().set_modified(original.modified()?)
+        let copy = fs::OpenOptions::new().write(true).open(to)?;
+        copy.file().set_modified(original.modified()?)
     }
 
     /// The full name of the branch that is checked out.
@@ -127,7 +136,7 @@ impl Repository {
         self.git_folder.join(git_file).exists()
     }
 
-    /// Only while nobody is at work here.
+    /// Call this only while nobody is at work in the repository.
     pub fn remove_stale_locks(&self) -> Result<()> {
         for name in LOCK_FILES {
             disk::remove_file(&self.git_folder.join(name))?;
@@ -141,17 +150,8 @@ impl Repository {
     }
 }
 
-/// What `git checkout` does to the files and the index. False if a change in them is in the way.
-pub(super) fn move_files(git: &Git, from: &str, to: &str) -> Result<bool> {
-    if !can_move_files(git, from, to)? {
-        return Ok(false);
-    }
-    git.bytes(&["read-tree", "-m", "-u", from, to])?;
-    Ok(true)
-}
-
-/// `.git` is a folder, or a file that names one.
-pub(super) fn git_folder_of(folder: &Path) -> Result<Option<PathBuf>> {
+/// The git folder of a checkout, whose `.git` is that folder or a file that names it.
+pub fn git_folder_of(folder: &Path) -> Result<Option<PathBuf>> {
     let mut git_folder = folder.join(".git");
     if git_folder.is_file() {
         let pointer = disk::read_text(&git_folder)?;
@@ -164,11 +164,8 @@ pub(super) fn git_folder_of(folder: &Path) -> Result<Option<PathBuf>> {
     fs::canonicalize(git_folder).map(Some)
 }
 
-pub(super) fn can_move_files(git: &Git, from: &str, to: &str) -> Result<bool> {
-    git.succeeds(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
-    git.succeeds(&["read-tree", "--dry-run", "-m", "-u", from, to])
-}
-
 fn common_folder_of(git_folder: &Path) -> Result<PathBuf> {
-    fs::canonicalize(git_folder.join(disk::read_text(&git_folder.join("commondir"))?.trim_end()))
+    // Without this file the path is empty, and so the git folder is its own common folder.
+    let relative_path = disk::read_text(&git_folder.join("commondir"))?;
+    fs::canonicalize(git_folder.join(relative_path.trim_end()))
 }

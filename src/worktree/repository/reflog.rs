@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, io::Result, path::Path};
 
-use super::{disk, git::is_object_id, repository::Repository};
+use super::open::Repository;
+use crate::worktree::{disk, git::is_object_id};
 
 /// How our own moves of the agent's refs are logged.
-pub(super) const OUR_MESSAGE: &str = "subagents: from the user's repository";
+pub const OUR_MESSAGE: &str = "subagents: from the user's repository";
 
 /// One move of a ref.
 struct Move {
@@ -24,11 +25,15 @@ impl Move {
 }
 
 fn read(log: &Path) -> Result<Vec<Move>> {
-    let parse = |line: &str| {
-        let (ids, message) = line.split_once('\t').unwrap_or((line, ""));
-        Some(Move { to: ids.split(' ').nth(1)?.into(), message: message.into() })
-    };
-    Ok(disk::read_text(log)?.lines().filter_map(parse).collect())
+    let mut moves = Vec::new();
+    for line in disk::read_text(log)?.lines() {
+        // A line is `FROM TO WHO WHEN`, a tab, and the message.
+        let (fields, message) = line.split_once('\t').unwrap_or((line, ""));
+        if let Some(to) = fields.split(' ').nth(1) {
+            moves.push(Move { to: to.into(), message: message.into() });
+        }
+    }
+    Ok(moves)
 }
 
 impl Repository {
@@ -49,10 +54,15 @@ impl Repository {
 
     /// The commits from which the agent switched away while it was on no branch.
     pub fn commits_left_behind(&self) -> Result<Vec<String>> {
-        let left = |switch: &Move| {
-            let from = switch.message.strip_prefix("checkout: moving from ")?.split(' ').next()?;
-            is_object_id(from).then(|| from.to_owned())
-        };
-        Ok(read(&self.git_folder.join("logs/HEAD"))?.iter().filter_map(left).collect())
+        let mut commits = Vec::new();
+        for logged in read(&self.git_folder.join("logs/HEAD"))? {
+            if let Some(rest) = logged.message.strip_prefix("checkout: moving from ")
+                && let Some(from) = rest.split(' ').next()
+                && is_object_id(from)
+            {
+                commits.push(from.into());
+            }
+        }
+        Ok(commits)
     }
 }

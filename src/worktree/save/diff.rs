@@ -2,24 +2,22 @@
 
 use std::io::Result;
 
-use super::{
-    Worktree, commits,
-    files::Files,
-    git::{Git, split_list},
-    notes::Notes,
-    plan::Head,
-    position::Position,
-    refs::{Refs, given_name},
-    repository::Repository,
-    supervisor::Supervisor,
+use super::position::Position;
+use crate::{
+    Workspace,
+    worktree::{
+        git::{Git, Supervisor, commits, split_list},
+        interface::Worktree,
+        plan::Head,
+        repository::{Files, Notes, Refs, Repository, refs::given_name},
+    },
 };
-use crate::Workspace;
 
 const PATCH: [&str; 7] = ["diff-tree", "-r", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv"];
 
 impl Worktree {
-    /// A patch. While the folder is here, it has what is not yet saved too.
-    pub(super) fn patch(&self, supervisor: &Supervisor) -> Result<Vec<u8>> {
+    /// The change as a patch. While the folder exists, the patch has what is not yet saved too.
+    pub(in crate::worktree) fn patch(&self, supervisor: &Supervisor) -> Result<Vec<u8>> {
         if let Some(repository) = self.repository(supervisor)?
             && let Some(patch) = self.unsaved_patch(&repository)?
         {
@@ -30,7 +28,7 @@ impl Worktree {
         self.user(supervisor).bytes(&[&PATCH[..], &[from, &saved.head]].concat())
     }
 
-    /// `None` if the branch has all that there is to show.
+    /// Gives `None` if the branch has all that there is to show.
     fn unsaved_patch(&self, repository: &Repository) -> Result<Option<Vec<u8>>> {
         let notes = Notes::read(repository, &self.workspace.head)?;
         let position = Position::read(self, repository, &notes)?;
@@ -38,9 +36,9 @@ impl Worktree {
         let mut newest = position.work.clone();
         let mut history = position.work.clone();
         if position.head == Head::OnWork {
-            let files = Files::look(repository, &position.work, self.checkout.top.as_ref())?;
+            let files = Files::compare(repository, &position.work, self.checkout.top.as_ref())?;
             if files.may_differ {
-                newest = files.snapshot(repository, crate::program::temp_folder()?.path())?.tree;
+                newest = files.write_tree(repository, crate::program::temp_folder()?.path())?.tree;
             }
             // In the middle of a merge the files have the other side's changes, and the history does not yet.
             if let Some(merged) = repository.commits_in("MERGE_HEAD")?.pop() {
@@ -55,14 +53,17 @@ impl Worktree {
     }
 
     /// The record, brought up to date with the branch in the user's repository.
-    pub(super) fn as_on_branch(&self, supervisor: &Supervisor) -> Result<Workspace> {
+    pub(in crate::worktree) fn as_on_branch(&self, supervisor: &Supervisor) -> Result<Workspace> {
         let git = self.user(supervisor);
         let refs = self.users_refs(supervisor)?;
         let mut workspace = self.workspace.clone();
         workspace.kept = refs.direct.keys().filter(|name| name.starts_with(&self.kept_refs())).cloned().collect();
-        // Once the user has merged the branch, its change could no longer be told from theirs. So it is worked out
-        // only when the branch has moved.
-        let Some(tip) = refs.get(&self.reference()).filter(|tip| *tip != workspace.head) else { return Ok(workspace) };
+        let Some(tip) = refs.get(&self.reference()) else { return Ok(workspace) };
+        // Once the user has merged the branch, its change could no longer be told from theirs. So the change is worked
+        // out only when the branch has moved.
+        if tip == workspace.head {
+            return Ok(workspace);
+        }
 
         let from = self.fork_point(&git, tip, &refs)?;
         let names = git.bytes(&["diff-tree", "-r", "-z", "--name-only", "--find-renames", &from, tip])?;
@@ -81,12 +82,24 @@ impl Worktree {
         for (name, commit) in &refs.direct {
             // In the agent's repository, a branch that it has committed to is no longer the user's.
             let commit = refs.get(&given_name(name)).unwrap_or(commit);
-            let on_a_remote = name.strip_prefix("refs/remotes/").and_then(|rest| Some(rest.split_once('/')?.1));
-            let Some(branch) = name.strip_prefix("refs/heads/").or(on_a_remote) else { continue };
-            if spawned_from.map_or(matches!(branch, "main" | "master"), |name| name == branch) {
+            let Some(branch) = branch_name(name) else { continue };
+            let is_origin = match spawned_from {
+                Some(spawned_from) => branch == spawned_from,
+                None => branch == "main" || branch == "master",
+            };
+            if is_origin {
                 words.push(commit);
             }
         }
         Ok(git.ask(&words)?.unwrap_or_else(|| base.clone()))
     }
+}
+
+/// The name of the branch that a ref stands for, be it here or on a remote.
+fn branch_name(reference: &str) -> Option<&str> {
+    if let Some(branch) = reference.strip_prefix("refs/heads/") {
+        return Some(branch);
+    }
+    let (_remote, branch) = reference.strip_prefix("refs/remotes/")?.split_once('/')?;
+    Some(branch)
 }

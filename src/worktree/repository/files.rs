@@ -10,27 +10,20 @@ use fs_err as fs;
 use tempfile::TempDir;
 
 use super::{
+    index::{GitPath, IndexEntry, Submodule},
+    nested::has_own_commits,
+    open::Repository,
+    refs::given_name,
+};
+use crate::worktree::{
     disk,
     git::{Git, as_text, folders_above, join_list, split_list},
-    repository::Repository,
-    submodules::{self, Verdict},
 };
 
-const SUBMODULE_MODE: &str = "160000";
-
-/// A path as git prints it, which need not be UTF-8.
-type GitPath = Vec<u8>;
-
-pub(super) struct Submodule {
-    pub path: GitPath,
-    /// The commit that the index has for it.
-    pub commit: String,
-}
-
-/// What a look at the files found. Looking writes nothing, so it works on a full disk.
+/// What a comparison of the files with a commit found. Comparing writes nothing, so it works on a full disk.
 #[derive(Default)]
-pub(super) struct Files {
-    /// False if the files and the index are just as in the commit.
+pub struct Files {
+    /// This is false if the files and the index are just as in the commit.
     pub may_differ: bool,
     /// A file whose conflict is not marked as resolved.
     pub unmerged: Option<String>,
@@ -44,47 +37,15 @@ pub(super) struct Files {
 }
 
 /// The files as a tree, and an index that matches it.
-pub(super) struct Snapshot {
+pub struct TreeOfFiles {
     pub tree: String,
     index: PathBuf,
     _folder: TempDir,
 }
 
-/// One line of `git ls-files -v --stage`.
-struct Entry<'a> {
-    tag: u8,
-    mode: &'a str,
-    object: &'a str,
-    stage: &'a str,
-    path: &'a [u8],
-}
-
-impl<'a> Entry<'a> {
-    fn parse(line: &'a [u8]) -> Option<Self> {
-        let tab = line.iter().position(|&byte| byte == b'\t')?;
-        let mut fields = str::from_utf8(&line[..tab]).ok()?.split(' ');
-        let tag = fields.next()?.bytes().next()?;
-        Some(Self { tag, mode: fields.next()?, object: fields.next()?, stage: fields.next()?, path: &line[tab + 1..] })
-    }
-
-    fn as_index_info(&self) -> Vec<u8> {
-        [self.mode.as_bytes(), b" ", self.object.as_bytes(), b"\t", self.path].concat()
-    }
-
-    fn as_submodule(&self) -> Option<Submodule> {
-        let is_one = self.mode == SUBMODULE_MODE && self.stage == "0";
-        is_one.then(|| Submodule { path: self.path.into(), commit: self.object.into() })
-    }
-}
-
 impl Files {
-    pub fn submodules_of(repository: &Repository) -> Result<Vec<Submodule>> {
-        let listed = repository.content().bytes(&["ls-files", "-z", "-v", "--stage"])?;
-        Ok(split_list(&listed).filter_map(|line| Entry::parse(line)?.as_submodule()).collect())
-    }
-
     /// Compares the files with the commit `head`. `users_top` is the user's checkout of the same repository.
-    pub fn look(repository: &Repository, head: &str, users_top: &Path) -> Result<Self> {
+    pub fn compare(repository: &Repository, head: &str, users_top: &Path) -> Result<Self> {
         let git = all_files(repository);
         let mut words = vec!["ls-files", "-z", "-v", "--stage", "--modified", "--others", "--exclude-standard"];
         let own_rules = repository.common_folder.join("info/exclude");
@@ -97,7 +58,7 @@ impl Files {
         for line in split_list(&git.bytes(&words)?) {
             if let Some(path) = line.strip_prefix(b"? ") {
                 files.add_untracked(repository, path)?;
-            } else if let Some(entry) = Entry::parse(line) {
+            } else if let Some(entry) = IndexEntry::parse(line) {
                 files.add_tracked(repository, &entry, users_top)?;
             }
         }
@@ -126,7 +87,7 @@ impl Files {
         Ok(())
     }
 
-    fn add_tracked(&mut self, repository: &Repository, entry: &Entry<'_>, users_top: &Path) -> Result<()> {
+    fn add_tracked(&mut self, repository: &Repository, entry: &IndexEntry<'_>, users_top: &Path) -> Result<()> {
         let is_listed_as_changed = entry.tag.eq_ignore_ascii_case(&b'C');
         let is_skipped = entry.tag.eq_ignore_ascii_case(&b'S');
         let is_assumed_unchanged = entry.tag.is_ascii_lowercase();
@@ -135,11 +96,11 @@ impl Files {
             return Ok(());
         }
 
-        if entry.stage != "0" {
+        if entry.is_unmerged() {
             self.unmerged.get_or_insert_with(|| as_text(entry.path));
             self.changed.insert(entry.path.into());
         } else if let Some(submodule) = entry.as_submodule() {
-            // One that has moved is listed twice.
+            // A submodule that has moved is listed twice.
             if !is_listed_as_changed {
                 self.add_submodule(repository, submodule, users_top)?;
             }
@@ -151,12 +112,12 @@ impl Files {
     }
 
     fn add_submodule(&mut self, repository: &Repository, submodule: Submodule, users_top: &Path) -> Result<()> {
-        match submodules::judge(repository, &submodule, users_top)? {
-            Verdict::Nothing => {}
-            Verdict::Commit => {
+        match judge_submodule(repository, &submodule, users_top)? {
+            SubmodulePlan::Nothing => {}
+            SubmodulePlan::Commit => {
                 self.changed.insert(submodule.path);
             }
-            Verdict::Unsaved(why) => {
+            SubmodulePlan::Unsaved(why) => {
                 self.left_out.get_or_insert(why);
             }
         }
@@ -174,11 +135,12 @@ impl Files {
         !self.changed.is_empty()
     }
 
-    /// Works on a copy of the index, in a new folder in `scratch`. The repository only gains objects.
-    pub fn snapshot(&self, repository: &Repository, scratch: &Path) -> Result<Snapshot> {
+    /// Writes the files as a tree. That works on a copy of the index, in a new folder in `scratch`, so the repository
+    /// only gains objects.
+    pub fn write_tree(&self, repository: &Repository, scratch: &Path) -> Result<TreeOfFiles> {
         let folder = tempfile::tempdir_in(scratch)?;
         let index = folder.path().join("index");
-        // Git reads again each file that is no older than its index. `look` has just done that, so the copy may be newer.
+        // Git reads again each file that is no older than its index. `compare` has just done that, so the copy may be newer.
         disk::if_found(fs::copy(repository.index(), &index))?;
 
         let git = all_files(repository).variable("GIT_INDEX_FILE", &index);
@@ -191,12 +153,12 @@ impl Files {
         if !paths.is_empty() {
             git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &paths)?;
         }
-        Ok(Snapshot { tree: git.text(&["write-tree"])?, index, _folder: folder })
+        Ok(TreeOfFiles { tree: git.text(&["write-tree"])?, index, _folder: folder })
     }
 }
 
-impl Snapshot {
-    /// Makes it the repository's index, as committing it would.
+impl TreeOfFiles {
+    /// Makes the tree's index the repository's, as committing the tree would.
     pub fn stage(self, repository: &Repository) -> Result<()> {
         fs::rename(&self.index, repository.index())
     }
@@ -207,25 +169,51 @@ fn all_files(repository: &Repository) -> Git {
     repository.content().setting("core.sparseCheckout=false").setting("index.sparse=false")
 }
 
-/// A file in `tree` that has more conflict markers than it has in any of the `parents`.
-pub(super) fn find_new_markers(git: &Git, parents: &[String], tree: &str) -> Result<Option<String>> {
-    let Some(first_parent) = parents.first() else { return Ok(None) };
-    let options = ["-r", "-z", "--name-only", "--find-renames", "--text", "--no-textconv", "-G^(<{7,}|>{7,}) "];
-    let suspects = git.bytes(&[&["diff-tree"], &options[..], &[first_parent, tree]].concat())?;
-    for path in split_list(&suspects) {
-        let mut known = 0;
-        for parent in parents {
-            known = known.max(count_markers(git, parent, path)?);
-        }
-        if count_markers(git, tree, path)? > known {
-            return Ok(Some(as_text(path)));
-        }
-    }
-    Ok(None)
+/// What a save is to do about a submodule.
+enum SubmodulePlan {
+    Nothing,
+    /// The agent has moved it on to a commit that exists elsewhere too.
+    Commit,
+    /// It has work that no commit of the outer repository can hold.
+    Unsaved(String),
 }
 
-fn count_markers(git: &Git, tree: &str, path: &[u8]) -> Result<usize> {
-    let content = git.feed(&["cat-file", "--batch"], &[tree.as_bytes(), b":", path, b"\n"].concat())?;
-    let is_marker = |line: &&[u8]| line.starts_with(b"<<<<<<<") || line.starts_with(b">>>>>>>");
-    Ok(content.split(|&byte| byte == b'\n').filter(is_marker).count())
+/// `users_top` is the user's checkout of the outer repository.
+fn judge_submodule(outer: &Repository, submodule: &Submodule, users_top: &Path) -> Result<SubmodulePlan> {
+    let path = disk::path_of(&submodule.path);
+    let folder = outer.folder.join(&path);
+    if !folder.is_dir() {
+        return Ok(SubmodulePlan::Commit);
+    }
+    let unsaved = |what: &str| Ok(SubmodulePlan::Unsaved(format!("`{}` is a submodule, and {what}", path.display())));
+    let users_copy = Repository::open(&users_top.join(&path), &outer.user_folder, &outer.supervisor)?;
+    let trusted = match users_copy {
+        Some(copy) => copy.common_folder,
+        None => outer.user_folder.clone(),
+    };
+    let Some(inner) = Repository::open(&folder, &trusted, &outer.supervisor)? else {
+        return if disk::list(&folder)?.is_empty() {
+            Ok(SubmodulePlan::Nothing)
+        } else {
+            unsaved("has files but no `.git`")
+        };
+    };
+    let git = inner.refs();
+    let Some(head) = git.commit_of("HEAD")? else { return unsaved("has no commit") };
+    if has_own_commits(&inner)? {
+        return unsaved("has commits that are nowhere else; push them, or undo them");
+    }
+    let files = Files::compare(&inner, &head, &users_top.join(&path))?;
+    if files.may_differ || files.left_out.is_some() {
+        return unsaved("its changes cannot go on this branch; commit and push them there, ignore them, or undo them");
+    }
+
+    // After a merge the index can be ahead of a submodule that nobody has touched. To commit that would undo the merge.
+    if head == submodule.commit || git.commit_of(&given_name("HEAD"))?.as_ref() == Some(&head) {
+        return Ok(SubmodulePlan::Nothing);
+    }
+    if git.commit_of(&submodule.commit)?.is_some() && git.is_ancestor(&submodule.commit, &head)? {
+        return Ok(SubmodulePlan::Commit);
+    }
+    unsaved("is not at the commit that is staged for it; `git add` it, or run `git submodule update`")
 }

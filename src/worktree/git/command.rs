@@ -1,4 +1,4 @@
-//! Running one `git` command. It runs no hook, asks nobody, and all of it blocks.
+//! Running one `git` command. Git runs no hook and prompts nobody. Every call here blocks.
 
 use std::{
     collections::BTreeSet,
@@ -9,20 +9,11 @@ use std::{
     process::{Command, Output, Stdio},
 };
 
-use super::supervisor::Supervisor;
-use crate::text::head;
-
-/// Set inside a git hook, they would point git at another repository.
-pub(crate) const REPOSITORY_VARIABLES: [&str; 8] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_PREFIX",
-    "GIT_NAMESPACE",
-];
+use super::{
+    output::{as_text, join_list, split_list},
+    supervisor::Supervisor,
+};
+use crate::{text::head, worktree::interface::REPOSITORY_VARIABLES};
 
 const SETTINGS: [&str; 11] = [
     "core.hooksPath=/dev/null",
@@ -42,19 +33,19 @@ const SHOWN_ERROR_BYTES: usize = 1000;
 
 /// Where, and with what settings, git is to run.
 #[derive(Clone)]
-pub(super) struct Git {
+pub struct Git {
     supervisor: Supervisor,
     options: Vec<OsString>,
     variables: Vec<(&'static str, OsString)>,
 }
 
 impl Git {
-    /// Git finds the repository from `folder`, and obeys its settings. So that must not be an agent's.
+    /// Git finds the repository from `folder`, and obeys its settings. So the repository must not be an agent's.
     pub fn in_folder(folder: &Path, supervisor: &Supervisor) -> Self {
         Self { supervisor: supervisor.clone(), options: vec!["-C".into(), folder.into()], variables: Vec::new() }
     }
 
-    /// For commands that need no files.
+    /// Git for commands that need no checked-out files.
     pub fn in_git_folder(git_folder: &Path, supervisor: &Supervisor) -> Self {
         Self::in_folder(git_folder, supervisor).variable("GIT_DIR", git_folder)
     }
@@ -72,7 +63,7 @@ impl Git {
         git
     }
 
-    /// For a short command that holds a lock in the user's repository. To kill it would leave that lock behind.
+    /// Git for a short command that holds a lock in the user's repository. To kill it would leave that lock behind.
     pub fn uninterrupted(&self) -> Self {
         Self { supervisor: Supervisor::none(), ..self.clone() }
     }
@@ -85,7 +76,7 @@ impl Git {
         Ok(as_text(&self.bytes(words)?))
     }
 
-    /// Runs it with `input` on its stdin.
+    /// Runs the command with `input` on its stdin.
     pub fn feed(&self, words: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let output = self.output(words, input, Stdio::piped())?;
         succeeded(words, output)
@@ -93,10 +84,11 @@ impl Git {
 
     pub fn feed_into(&self, words: &[&str], input: &[u8], file: File) -> Result<()> {
         let output = self.output(words, input, file.into())?;
-        succeeded(words, output).map(drop)
+        succeeded(words, output)?;
+        Ok(())
     }
 
-    /// For a command that answers "no" or "none" with the exit code 1.
+    /// Runs a command that answers "no" or "none" with the exit code 1, and gives `None` for that answer.
     pub fn ask(&self, words: &[&str]) -> Result<Option<String>> {
         Ok(self.ask_with(words, &[])?.map(|answer| as_text(&answer)))
     }
@@ -109,7 +101,7 @@ impl Git {
         succeeded(words, output).map(Some)
     }
 
-    /// Whether it exits with 0. Only a git that cannot run, or was stopped, is an error.
+    /// Whether the command exits with 0. Only a git that cannot run, or was stopped, is an error.
     pub fn succeeds(&self, words: &[&str]) -> Result<bool> {
         Ok(self.output(words, &[], Stdio::piped())?.status.success())
     }
@@ -127,7 +119,7 @@ impl Git {
         Ok(older == newer || self.ask(&["merge-base", "--is-ancestor", older, newer])?.is_some())
     }
 
-    /// Those of the paths that its ignore rules name.
+    /// Those of the paths that the repository's ignore rules name.
     pub fn ignored_among<'a>(&self, paths: impl IntoIterator<Item = &'a [u8]>) -> Result<BTreeSet<Vec<u8>>> {
         // With `./` before it, no name is taken for a pattern.
         let paths: Vec<Vec<u8>> = paths.into_iter().map(|path| [b"./", path].concat()).collect();
@@ -141,6 +133,20 @@ impl Git {
         Ok(split_list(&listed).map(Vec::from).collect())
     }
 
+    /// Does what `git checkout` does to the files and the index. Gives false if a change in them is in the way.
+    pub fn move_files(&self, from: &str, to: &str) -> Result<bool> {
+        if !self.can_move_files(from, to)? {
+            return Ok(false);
+        }
+        self.bytes(&["read-tree", "-m", "-u", from, to])?;
+        Ok(true)
+    }
+
+    pub fn can_move_files(&self, from: &str, to: &str) -> Result<bool> {
+        self.succeeds(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
+        self.succeeds(&["read-tree", "--dry-run", "-m", "-u", from, to])
+    }
+
     fn output(&self, words: &[&str], input: &[u8], stdout: Stdio) -> Result<Output> {
         let mut command = Command::new("git");
         command.args(["--no-optional-locks", "--no-pager", "--no-replace-objects"]);
@@ -149,7 +155,7 @@ impl Git {
         }
         command.args(&self.options).args(words);
         if words.first() == Some(&"rev-list") {
-            // Or it may take a name such as `refs/stash` for the file in the git folder.
+            // Without this, git may take a name such as `refs/stash` for the file in the git folder.
             command.arg("--");
         }
         for name in REPOSITORY_VARIABLES {
@@ -169,38 +175,4 @@ fn succeeded(words: &[&str], output: Output) -> Result<Vec<u8>> {
     let said = said.split_whitespace().collect::<Vec<&str>>().join(" ");
     let why = if said.is_empty() { output.status.to_string() } else { head(&said, SHOWN_ERROR_BYTES).into() };
     Err(io::Error::other(format!("`git {}` failed: {why}", words.first().unwrap_or(&""))))
-}
-
-pub(super) fn as_text(printed: &[u8]) -> String {
-    String::from_utf8_lossy(printed).trim_end_matches('\n').into()
-}
-
-/// The items of a list that git printed with `-z`.
-pub(super) fn split_list(list: &[u8]) -> impl Iterator<Item = &[u8]> {
-    list.split(|&byte| byte == 0).filter(|item| !item.is_empty())
-}
-
-/// A list for git to read with `-z`.
-pub(super) fn join_list<'a>(items: impl IntoIterator<Item = &'a Vec<u8>>) -> Vec<u8> {
-    let mut list = Vec::new();
-    for item in items {
-        list.extend(item);
-        list.push(0);
-    }
-    list
-}
-
-/// Whether the text is an object's full name. Text from an agent's files must pass this before git gets it.
-pub(super) fn is_object_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// A commit's name for a person.
-pub(super) fn short(commit: &str) -> &str {
-    head(commit, 12)
-}
-
-/// The folders that a path of git's lies in, from the top down.
-pub(super) fn folders_above(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    (0..path.len()).filter(|&end| path[end] == b'/').map(|end| &path[..end])
 }

@@ -2,31 +2,14 @@
 
 use std::io::Result;
 
-use super::{
-    Worktree, disk,
-    git::{Git, is_object_id},
-    notes::Notes,
+use crate::worktree::{
+    git::Git,
+    interface::Worktree,
     plan::{self, CheckedOut, Head, Lineage, Operation},
-    refs::{NOT_GIVEN, Refs},
-    repository::Repository,
+    repository::{Notes, Refs, Repository, refs::NOT_GIVEN},
 };
 
-/// The files in a git folder that say so, and what they say. The first that is there counts.
-const OPERATIONS: [(&str, Operation); 8] = [
-    ("rebase-merge", Operation::HasSteps("rebase")),
-    ("rebase-apply/applying", Operation::HasSteps("am")),
-    ("rebase-apply", Operation::HasSteps("rebase")),
-    ("sequencer", Operation::HasSteps("cherry-pick")),
-    ("MERGE_AUTOSTASH", Operation::HasSteps("merge")),
-    ("MERGE_HEAD", Operation::NeedsCommit),
-    ("CHERRY_PICK_HEAD", Operation::NeedsCommit),
-    ("REVERT_HEAD", Operation::NeedsCommit),
-];
-/// What `git commit` deletes.
-const ENDED_BY_A_COMMIT: [&str; 7] =
-    ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "AUTO_MERGE", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
-
-pub(super) struct Position {
+pub struct Position {
     /// All the refs of the agent's repository.
     pub refs: Refs,
     pub operation: Operation,
@@ -98,22 +81,5 @@ impl Position {
         } else {
             Ok(Lineage::Apart)
         }
-    }
-}
-
-impl Repository {
-    pub fn operation(&self) -> Operation {
-        let found = OPERATIONS.into_iter().find(|(file, _)| self.has(file));
-        found.map_or(Operation::None, |(_, operation)| operation)
-    }
-
-    /// The commits that are named in a file of the git folder, such as `MERGE_HEAD`.
-    pub fn commits_in(&self, git_file: &str) -> Result<Vec<String>> {
-        let text = disk::read_text(&self.git_folder.join(git_file))?;
-        Ok(text.lines().filter(|line| is_object_id(line)).map(String::from).collect())
-    }
-
-    pub fn end_operation(&self) -> Result<()> {
-        ENDED_BY_A_COMMIT.iter().try_for_each(|file| disk::remove_file(&self.git_folder.join(file)))
     }
 }

@@ -1,0 +1,107 @@
+//! The types that the runtime holds, and hands to a workspace's jobs. Nothing here runs git.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use crate::{
+    TurnId, Workspace,
+    lifecycle::{Checkout, Location},
+    text::head,
+};
+
+/// Git sets these variables for its hooks. Inherited from there, they would point git at another repository.
+pub(crate) const REPOSITORY_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+    "GIT_NAMESPACE",
+];
+const TITLE_BYTES: usize = 200;
+
+/// An agent's workspace, whether or not its folder is there.
+#[derive(Clone, Debug)]
+pub(crate) struct Worktree {
+    pub checkout: Checkout,
+    pub workspace: Workspace,
+    /// The journal says that a runner has had the folder, and that no save has been tried since.
+    pub was_in_use: bool,
+}
+
+impl Worktree {
+    pub fn of(location: &Location) -> Option<Self> {
+        Some(Self {
+            checkout: location.checkout.clone()?,
+            workspace: location.workspace.clone()?,
+            was_in_use: location.is_in_use,
+        })
+    }
+
+    /// The folder that the agent works in. It is the same subfolder of the repository that its parent worked in.
+    pub fn dir(&self) -> PathBuf {
+        self.path().join(&self.checkout.prefix).components().collect()
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.workspace.path.as_ref()
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.path().file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    /// A hidden folder beside the workspace. It has the lock, and whatever is half made or half removed.
+    pub(super) fn private_folder(&self) -> PathBuf {
+        self.path().with_file_name(format!(".{}", self.name()))
+    }
+
+    /// The branch's full name, in both repositories.
+    pub(super) fn reference(&self) -> String {
+        format!("refs/heads/{}", self.workspace.branch)
+    }
+
+    /// In the user's repository, the refs below this one have what is not on the branch.
+    pub(super) fn kept_refs(&self) -> String {
+        format!("refs/subagents/{}", self.name())
+    }
+
+    /// The file that names the turn which has begun here, and whose work is not all saved.
+    pub(super) fn open_turn_file(&self) -> PathBuf {
+        self.private_folder().join("turn")
+    }
+}
+
+/// A turn that is about to run in a workspace.
+pub(crate) struct Entering {
+    pub turn: TurnId,
+    /// The title for the commit of what the turn leaves uncommitted.
+    pub title: Option<String>,
+}
+
+/// Why a workspace is saved.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    /// The runner says that its work is done.
+    Done,
+    /// The runner has gone in any other way.
+    Stopped,
+    /// The folder is about to be removed.
+    Removal,
+}
+
+/// The first line of a task, as a commit's title.
+pub(crate) fn title_of(task: &str) -> Option<String> {
+    let line = task.lines().map(str::trim).find(|line| !line.is_empty())?;
+    Some(head(line, TITLE_BYTES).replace(char::is_control, " "))
+}
+
+/// A `stop` for a job that may take `limit`. It completes after that time, with the reason to stop.
+pub(crate) async fn after(limit: Duration) -> String {
+    tokio::time::sleep(limit).await;
+    format!("it had not ended after {}", humantime::format_duration(limit))
+}

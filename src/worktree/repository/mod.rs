@@ -1,0 +1,19 @@
+//! A repository that an agent can write: its files, its refs, its logs, and our notes on it.
+
+mod files;
+mod index;
+mod nested;
+mod notes;
+mod open;
+mod operation;
+mod reflog;
+pub(super) mod refs;
+
+pub(super) use self::{
+    files::{Files, TreeOfFiles},
+    nested::find_with_own_commits,
+    notes::Notes,
+    open::{Repository, git_folder_of},
+    reflog::OUR_MESSAGE,
+    refs::Refs,
+};

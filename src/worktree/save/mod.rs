@@ -1,0 +1,8 @@
+//! Saving an agent's work to its branch, showing that work, and removing its folder.
+
+mod diff;
+mod markers;
+mod position;
+mod remove;
+mod strays;
+mod work;
