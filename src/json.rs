@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+pub(crate) use self::schemas::{check_schema, compile};
 use crate::{Error, Result};
 
 /// Deeper values could be written to a journal and then refused by the parser that reads it back.
@@ -31,31 +32,63 @@ pub(crate) fn check_depth(what: &str, value: &Value) -> Result<()> {
     Err(Error::invalid(format!("{what} is nested more than {MAX_DEPTH} levels deep; flatten it")))
 }
 
-pub(crate) fn compile(schema: &Value) -> Result<jsonschema::Validator> {
-    check_depth("the JSON Schema", schema)?;
-    jsonschema::validator_for(schema).map_err(|error| Error::invalid(format!("the JSON Schema is not valid: {error}")))
+#[cfg(feature = "schemas")]
+mod schemas {
+    use serde_json::Value;
+
+    use crate::{Error, Result, text::head};
+
+    const MAX_FAULTS_SHOWN: usize = 5;
+    const MAX_FAULT_BYTES: usize = 300;
+
+    pub fn compile(schema: &Value) -> Result<jsonschema::Validator> {
+        super::check_depth("the JSON Schema", schema)?;
+        jsonschema::validator_for(schema)
+            .map_err(|error| Error::invalid(format!("the JSON Schema is not valid: {error}")))
+    }
+
+    pub fn check_schema(schema: &Value, value: &Value) -> Result<()> {
+        let mut faults = Vec::new();
+        for error in compile(schema)?.iter_errors(value).take(MAX_FAULTS_SHOWN) {
+            faults.push(format!("at \"{}\": {}", error.instance_path(), head(&error.to_string(), MAX_FAULT_BYTES)));
+        }
+        if faults.is_empty() { Ok(()) } else { Err(Error::SchemaMismatch { faults }) }
+    }
 }
 
-pub(crate) fn check_schema(schema: &Value, value: &Value) -> Result<()> {
-    let faults: Vec<String> = compile(schema)?
-        .iter_errors(value)
-        .take(5)
-        .map(|error| format!("at \"{}\": {}", error.instance_path(), crate::text::head(&error.to_string(), 300)))
-        .collect();
-    if faults.is_empty() { Ok(()) } else { Err(Error::SchemaMismatch { faults }) }
+/// Without the feature every schema is refused, so that no value passes unchecked.
+#[cfg(not(feature = "schemas"))]
+mod schemas {
+    use serde_json::Value;
+
+    use crate::{Error, Result};
+
+    pub fn compile(_schema: &Value) -> Result<()> {
+        Err(Error::setup("a JSON Schema cannot be checked in this build; turn on the feature `schemas` of `subagents`"))
+    }
+
+    pub fn check_schema(schema: &Value, _value: &Value) -> Result<()> {
+        compile(schema)
+    }
 }
 
 /// An output fits as JSON, or else as the text that it is. The error says why it does neither.
 pub(crate) fn check_output(schema: &Value, output: &str) -> Result<(), String> {
-    let as_json = match serde_json::from_str(output) {
-        Ok(value) => check_schema(schema, &value).map_err(|error| error.to_string()),
-        Err(error) => Err(format!("it is not JSON: {error}")),
+    let why = match serde_json::from_str(output) {
+        Ok(value) => match check_schema(schema, &value) {
+            Ok(()) => return Ok(()),
+            Err(error) => error.to_string(),
+        },
+        Err(error) => format!("it is not JSON: {error}"),
     };
-    let takes_text = || schema["type"] == "string" && check_schema(schema, &output.into()).is_ok();
-    match as_json {
-        Err(why) if !takes_text() => Err(format!("its output does not fit its `result_schema`: {why}")),
-        _ => Ok(()),
+    if schema["type"] == "string" {
+        match check_schema(schema, &output.into()) {
+            Ok(()) => return Ok(()),
+            Err(missing_feature @ Error::Setup { .. }) => return Err(missing_feature.to_string()),
+            Err(_) => {}
+        }
     }
+    Err(format!("its output does not fit its `result_schema`: {why}"))
 }
 
 /// The schema of `T`, with its parts in line, as models read best.

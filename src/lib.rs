@@ -30,6 +30,23 @@
 //! | test your harness | [`testing`] |
 //!
 //! The manual is the folder `docs` of the crate's source.
+//!
+//! # Default features
+//!
+//! | Feature | Gives | Without it |
+//! |---|---|---|
+//! | `sqlite` | `SqliteStore` | |
+//! | `schemas` | checks against JSON Schemas, and [`tools`] | a `result_schema` and every ask are refused |
+//! | `agent-files` | [`files`] | |
+//! | `scoped-rules` | rules on commands and paths, such as `Bash(git diff:*)` | a spec with such a rule is refused |
+//! | `workspaces` | [`Isolation::Worktree`] | a spec that asks for a worktree is refused |
+//! | `perf` | ids that need no system call, and short texts that need no allocation | the same results, more slowly |
+
+// The build with all of these features reports what is really unused.
+#![cfg_attr(
+    not(all(feature = "schemas", feature = "agent-files", feature = "scoped-rules", feature = "workspaces")),
+    allow(dead_code, unused_imports, reason = "only a feature that is off uses them")
+)]
 
 mod error;
 mod feed;
@@ -43,6 +60,7 @@ pub mod lifecycle;
 mod manual;
 pub mod observe;
 mod ownership;
+#[cfg(any(feature = "process", feature = "workspaces"))]
 mod program;
 #[cfg(test)]
 #[path = "../proptests/mod.rs"]
@@ -56,8 +74,10 @@ pub mod store;
 pub mod testing;
 mod text;
 mod time;
+#[cfg(feature = "schemas")]
 pub mod tools;
 mod usage;
+#[cfg_attr(not(feature = "workspaces"), path = "worktree/without_feature.rs")]
 mod worktree;
 
 pub use async_trait::async_trait;
@@ -71,6 +91,8 @@ pub use self::runner::{AcpRunner, Approve};
 pub use self::runner::{Enclosing, ProcessRunner};
 #[cfg(feature = "model")]
 pub use self::runner::{HostTool, ModelRunner};
+#[cfg(feature = "agent-files")]
+pub use self::spec::files;
 #[doc(no_inline)]
 pub use self::store::MemoryStore;
 #[cfg(feature = "postgres")]
@@ -92,7 +114,7 @@ pub use self::{
     session::{Emitted, Runner, Session, Turn, TurnError, TurnResult},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
-        Rule, ToolSet, Tools, Version, files, narrow,
+        Rule, ToolSet, Tools, Version, narrow,
     },
     text::Text,
     time::Timestamp,

@@ -2,17 +2,26 @@
 
 use std::{borrow::Borrow, fmt, ops::Deref};
 
-use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
+/// A short `LeanString` is inline. Small allocations that outlive their turn would fragment the heap between those of
+/// the actors.
+#[cfg(feature = "perf")]
+type Storage = lean_string::LeanString;
+#[cfg(not(feature = "perf"))]
+type Storage = std::sync::Arc<str>;
+
+/// The most of somebody else's text that an error message shows.
+const MAX_QUOTED_BYTES: usize = 120;
+const MAX_LISTED_ITEMS: usize = 50;
+
 /// An immutable string that is cheap to clone. It dereferences to `str`.
-// A short one is inline. Small allocations that outlive their turn would fragment the heap between the actors'.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Text(LeanString);
+pub struct Text(Storage);
 
 impl Text {
     pub(crate) fn new(text: impl AsRef<str>) -> Self {
-        Self(LeanString::from(text.as_ref()))
+        Self(Storage::from(text.as_ref()))
     }
 
     /// The text.
@@ -78,18 +87,19 @@ pub(crate) fn head(text: &str, bytes: usize) -> &str {
 
 /// Someone else's text, bounded and escaped, for use inside an error message.
 pub(crate) fn quote(text: &str) -> String {
-    let shown = head(text, 120);
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+    let shown = head(text, MAX_QUOTED_BYTES);
+    let ellipsis = if shown.len() < text.len() { "…" } else { "" };
+    format!("{shown:?}{ellipsis}")
 }
 
 /// A list for an error message: at most fifty items, and "none" if it is empty.
 pub(crate) fn listing<T: fmt::Display>(items: &[T]) -> String {
-    const SHOWN: usize = 50;
-    let mut words: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
-    match items.len() {
-        0 => words.push("none".into()),
-        n if n > SHOWN => words.push(format!("and {} more", n - SHOWN)),
-        _ => {}
+    if items.is_empty() {
+        return "none".into();
+    }
+    let mut words: Vec<String> = items.iter().take(MAX_LISTED_ITEMS).map(T::to_string).collect();
+    if items.len() > MAX_LISTED_ITEMS {
+        words.push(format!("and {} more", items.len() - MAX_LISTED_ITEMS));
     }
     words.join(", ")
 }
@@ -97,6 +107,11 @@ pub(crate) fn listing<T: fmt::Display>(items: &[T]) -> String {
 /// The JSON in a reply, which models like to put in a code block.
 #[cfg(any(feature = "model", feature = "acp"))]
 pub(crate) fn without_code_block(text: &str) -> &str {
-    let block = text.trim().strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
-    block.unwrap_or(text).trim()
+    if let Some(opened) = text.trim().strip_prefix("```")
+        && let Some((_language, rest)) = opened.split_once('\n')
+        && let Some(inside) = rest.strip_suffix("```")
+    {
+        return inside.trim();
+    }
+    text.trim()
 }

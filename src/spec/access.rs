@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentSpec, Permission, Permissions, Rule, Tools, narrow,
+    agent::AgentSpec,
+    permissions::{Permission, Permissions, Rule},
     scope::{Folders, Part, parts_of},
+    tools::{Tools, narrow},
 };
 use crate::{Error, Result};
 
@@ -22,11 +24,11 @@ impl Access {
 
     /// The access of a child that asks for `tools` under its own `rules`.
     pub(crate) fn for_child(&self, tools: &Tools, rules: &Permissions) -> Self {
-        let own = Some(rules).filter(|rules| **rules != Permissions::default());
-        Self {
-            tools: narrow(tools, &Tools::all(), &self.tools),
-            rules: self.rules.iter().chain(own).cloned().collect(),
+        let mut all_rules = self.rules.clone();
+        if *rules != Permissions::default() {
+            all_rules.push(rules.clone());
         }
+        Self { tools: narrow(tools, &Tools::all(), &self.tools), rules: all_rules }
     }
 
     /// The access of an agent of this type under a root that has no rules.
@@ -65,7 +67,8 @@ impl Access {
         self.permission_by_names(&[tool])
     }
 
-    /// The same, for a tool that has several names. It is held under any of them, and restricted under any.
+    /// Whether the agent may call a tool that has several names. To hold it under one name is enough, and a restriction
+    /// of any name applies.
     pub fn permission_by_names(&self, names: &[&str]) -> Permission {
         if !names.iter().any(|name| self.tools.contains(name)) {
             return Permission::Deny;
@@ -73,7 +76,7 @@ impl Access {
         names.iter().map(|name| self.ruling(name)).max().unwrap_or(Permission::Deny)
     }
 
-    /// For [`Turn::permission_for`](crate::Turn::permission_for). `own` are the agent's own rules.
+    /// The answer of [`Turn::permission_for`](crate::Turn::permission_for). `own` are the agent's own rules.
     pub(crate) fn permission_for(
         &self,
         own: &Permissions,
@@ -88,12 +91,15 @@ impl Access {
         let mut strictest = None;
         for part in parts_of(names, subject, folders) {
             strictest = strictest.max(self.restriction_of(&part));
-            is_all_granted &= part.is_incidental || own.decide_part(&part) == Some(Permission::Allow);
+            let is_granted = part.is_incidental || own.decide_part(&part) == Some(Permission::Allow);
+            if !is_granted {
+                is_all_granted = false;
+            }
         }
-        strictest.or(is_all_granted.then_some(Permission::Allow))
+        if strictest.is_none() && is_all_granted { Some(Permission::Allow) } else { strictest }
     }
 
-    /// `Deny`, `Ask` or `None`.
+    /// Gives `Deny` or `Ask` if something restricts the part, and never `Allow`.
     fn restriction_of(&self, part: &Part<'_>) -> Option<Permission> {
         if !part.is_incidental && !self.tools.grants(part) {
             return Some(Permission::Deny);
@@ -102,7 +108,7 @@ impl Access {
         strictest.filter(|&permission| permission != Permission::Allow)
     }
 
-    /// What the rules alone say.
+    /// What the rules say of a tool, whether or not the agent holds it.
     pub(crate) fn ruling(&self, tool: &str) -> Permission {
         self.rules.iter().map(|rules| rules.decide(tool)).max().unwrap_or(Permission::Allow)
     }

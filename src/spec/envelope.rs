@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentSpec, ToolSet, Tools, limits::check, narrow};
+use super::{
+    limits::{Limit, check},
+    tools::Tools,
+};
 use crate::{
-    Error, Limit, Result,
+    Error, Result,
     json::is_default,
     text::{listing, quote},
 };
@@ -14,7 +17,7 @@ use crate::{
 const DEFAULT_DEPTH: usize = 2;
 const DEFAULT_ALIVE: usize = 3;
 
-/// What an agent may give to the children that it composes from a [`Brief`].
+/// What an agent may give to the children that it composes from a [`Brief`](crate::Brief).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Envelope {
@@ -95,91 +98,26 @@ impl Envelope {
         if self.tools.is_empty() { Tools::all() } else { Tools::only(&self.tools) }
     }
 
-    /// The spec of the child at `depth` that `parent`, which holds `held` and uses `model`, asks for in `brief`.
-    pub(crate) fn compose(
-        &self,
-        parent: &AgentSpec,
-        held: &Tools,
-        model: Option<&str>,
-        depth: usize,
-        brief: &Brief,
-    ) -> Result<AgentSpec> {
-        brief.validate()?;
-        check(Limit::MaxDepth, self.depth_limit() as u64, depth)?;
-        let mut child = AgentSpec::new("composed", brief.purpose.trim()).instructions(format!(
-            "Your purpose: {}\n\nWhat to hand back, as your final reply: {}",
-            brief.purpose.trim(),
-            brief.deliverable.trim()
-        ));
-        child.model = self.choose_model(model, brief.model.as_deref())?;
-        child.tools = narrow(brief.tools.as_ref().unwrap_or(&Tools::all()), &self.ceiling(), held);
-        child.on_crash = parent.on_crash;
-        child.max_steps = parent.max_steps;
-        if depth < self.depth_limit() {
-            child = child.envelope(self.clone()).toolset(ToolSet::Envelope);
+    /// The model of a composed child: the one that its brief asks for, else its parent's, else the envelope's first.
+    pub(super) fn choose_model(&self, parents: Option<&str>, asked: Option<&str>) -> Result<Option<String>> {
+        let mut allowed: Vec<&str> = self.models.iter().map(String::as_str).collect();
+        if allowed.is_empty()
+            && let Some(parents) = parents
+        {
+            allowed.push(parents);
         }
-        Ok(child)
-    }
-
-    fn choose_model(&self, own: Option<&str>, asked: Option<&str>) -> Result<Option<String>> {
-        let allowed: Vec<&str> =
-            if self.models.is_empty() { own.into_iter().collect() } else { self.models.iter().map(|m| &**m).collect() };
-        match asked {
-            Some(model) if allowed.contains(&model) => Ok(Some(model.into())),
-            Some(model) => Err(Error::not_allowed(format!(
-                "the model {} is outside the envelope; leave `model` out, or use one of: {}",
-                quote(model),
-                listing(&allowed)
-            ))),
-            None => Ok(own.filter(|own| allowed.contains(own)).or(allowed.first().copied()).map(Into::into)),
-        }
-    }
-}
-
-/// A description of a child that has no spec of its own. See [`Spawn::composed`](crate::Spawn::composed).
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Brief {
-    purpose: String,
-    pub(crate) task: String,
-    deliverable: String,
-    model: Option<String>,
-    tools: Option<Tools>,
-}
-
-impl Brief {
-    /// Why the child exists (20 characters or more), what to do (40) and what to hand back (15).
-    pub fn new(purpose: impl Into<String>, task: impl Into<String>, deliverable: impl Into<String>) -> Self {
-        Self { purpose: purpose.into(), task: task.into(), deliverable: deliverable.into(), model: None, tools: None }
-    }
-
-    /// One of the envelope's models. Without it the child uses its parent's, or else the envelope's first.
-    #[must_use]
-    pub fn model(mut self, model: impl Into<String>) -> Self {
-        self.model = Some(model.into());
-        self
-    }
-
-    /// The tools to ask for. Without it the child gets all that the envelope allows.
-    #[must_use]
-    pub fn tools(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.tools = Some(Tools::only(patterns));
-        self
-    }
-
-    fn validate(&self) -> Result<()> {
-        let floors = [
-            ("purpose", &self.purpose, 20, "say why the child exists"),
-            ("task", &self.task, 40, "the child sees none of your conversation, so give it all that it needs"),
-            ("deliverable", &self.deliverable, 15, "say what it must hand back"),
-        ];
-        for (field, text, floor, remedy) in floors {
-            let length = text.trim().chars().take(floor).count();
-            if length < floor {
-                return Err(Error::invalid(format!(
-                    "the brief's `{field}` has {length} characters and needs at least {floor}; {remedy}"
+        let chosen = match (asked, parents) {
+            (Some(asked), _) if allowed.contains(&asked) => Some(asked),
+            (Some(asked), _) => {
+                return Err(Error::not_allowed(format!(
+                    "the model {} is outside the envelope; leave `model` out, or use one of: {}",
+                    quote(asked),
+                    listing(&allowed)
                 )));
             }
-        }
-        self.tools.iter().try_for_each(Tools::validate)
+            (None, Some(parents)) if allowed.contains(&parents) => Some(parents),
+            (None, _) => allowed.first().copied(),
+        };
+        Ok(chosen.map(String::from))
     }
 }

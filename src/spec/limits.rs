@@ -266,29 +266,36 @@ impl Limits {
     pub(crate) fn tightened(&self, other: &Self) -> Self {
         let mut merged = self.0.clone();
         for (&limit, &value) in &other.0 {
-            merged.entry(limit).and_modify(|old| *old = value.min(*old)).or_insert(value);
+            let lowest = merged.entry(limit).or_insert(value);
+            *lowest = value.min(*lowest);
         }
         Self(merged)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let floors = [(Limit::MaxRunning, 1), (Limit::MaxTreeRunning, 1), (Limit::MaxToolResultBytes, 1024)];
-        match floors.into_iter().find(|&(limit, floor)| self.get(limit) < floor) {
-            Some((limit, floor)) => Err(Error::invalid(format!("`{limit}` must be at least {floor}"))),
-            None => Ok(()),
-        }
+        self.check_at_least(Limit::MaxRunning, 1)?;
+        self.check_at_least(Limit::MaxTreeRunning, 1)?;
+        self.check_at_least(Limit::MaxToolResultBytes, 1024)
     }
 
-    pub(crate) fn validate_for_spec(&self) -> Result<()> {
-        match self.0.keys().find(|limit| limit.is_tree_wide()) {
-            Some(limit) => Err(Error::invalid(format!(
-                "`{limit}` is shared by the whole tree; set it on the runtime or the root, not in a spec"
-            ))),
-            None => self.validate(),
+    fn check_at_least(&self, limit: Limit, lowest: u64) -> Result<()> {
+        if self.get(limit) < lowest {
+            return Err(Error::invalid(format!("`{limit}` must be at least {lowest}")));
         }
+        Ok(())
+    }
+
+    pub(super) fn validate_for_spec(&self) -> Result<()> {
+        if let Some(limit) = self.0.keys().find(|limit| limit.is_tree_wide()) {
+            return Err(Error::invalid(format!(
+                "`{limit}` is shared by the whole tree; set it on the runtime or the root, not in a spec"
+            )));
+        }
+        self.validate()
     }
 }
 
+/// Refuses a call that needs more than `max`.
 pub(crate) fn check(limit: Limit, max: u64, needed: usize) -> Result<()> {
     let needed = needed as u64;
     if needed > max { Err(Error::OverLimit { limit, max, needed }) } else { Ok(()) }

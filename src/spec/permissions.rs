@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Tools,
+    pattern::{self, has_tool},
     scope::{Grammar, Part, Scoped},
-    tools::{check_pattern, closeness, pattern_grants, pattern_restricts},
+    tools::Tools,
 };
 use crate::Result;
 
@@ -92,95 +92,123 @@ impl Permissions {
         in_sets || self.in_order.iter().any(|rule| rule.pattern != rule.tool())
     }
 
-    pub(crate) fn names(&self, tool: &str) -> bool {
-        let lets_through = |rule: &Rule| {
-            rule.permission != Permission::Deny && rule.pattern != "*" && closeness(&rule.pattern, tool).is_some()
-        };
+    /// Whether an `allow` or an `ask` names the tool, other than by `*`.
+    pub(super) fn names(&self, tool: &str) -> bool {
+        let lets_through =
+            |rule: &Rule| rule.permission != Permission::Deny && rule.pattern != "*" && has_tool(&rule.pattern, tool);
         self.allow.names(tool) || self.ask.names(tool) || self.in_order.iter().any(lets_through)
     }
 
     /// What these rules alone say of a tool, for a runner that knows no scopes.
     pub fn decide(&self, tool: &str) -> Permission {
-        let asks = self.ask.closest(tool);
-        let by_sets = if self.deny.contains(tool) || self.deny.restricts_some_of(tool) {
-            Permission::Deny
-        } else if self.ask.restricts_some_of(tool) || (asks.is_some() && asks >= self.allow.closest(tool)) {
-            Permission::Ask
-        } else {
-            Permission::Allow
-        };
+        self.decide_by_sets(tool).max(self.decide_in_order(tool))
+    }
 
-        let mut by_order = Permission::Allow;
+    fn decide_by_sets(&self, tool: &str) -> Permission {
+        if self.deny.contains(tool) || self.deny.restricts_some_of(tool) {
+            return Permission::Deny;
+        }
+        let ask_fit = self.ask.closest(tool);
+        let is_ask_closest = ask_fit.is_some() && ask_fit >= self.allow.closest(tool);
+        if is_ask_closest || self.ask.restricts_some_of(tool) { Permission::Ask } else { Permission::Allow }
+    }
+
+    /// A rule for the whole tool overrides the rules before it. A rule with a scope can only make them stricter.
+    fn decide_in_order(&self, tool: &str) -> Permission {
+        let mut decided = Permission::Allow;
         for rule in &self.in_order {
             match Scoped::read(&rule.pattern) {
-                Some(scoped) if scoped.grants_tool(tool) => by_order = by_order.max(rule.permission),
-                None if closeness(&rule.pattern, tool).is_some() => by_order = rule.permission,
+                Some(scoped) if scoped.grants_tool(tool) => decided = decided.max(rule.permission),
+                None if has_tool(&rule.pattern, tool) => decided = rule.permission,
                 _ => {}
             }
         }
-        by_sets.max(by_order)
+        decided
     }
 
-    /// What these rules alone say of one part of a call, if any of them is about it.
+    /// What these rules alone say of one part of a call, if any of them is about that part.
     pub(super) fn decide_part(&self, part: &Part<'_>) -> Option<Permission> {
-        let by_sets = if self.deny.restricts(part) {
+        self.decide_part_by_sets(part).max(self.decide_part_in_order(part))
+    }
+
+    fn decide_part_by_sets(&self, part: &Part<'_>) -> Option<Permission> {
+        if self.deny.restricts(part) {
             Some(Permission::Deny)
         } else if self.ask.restricts(part) {
             Some(Permission::Ask)
+        } else if self.allow.grants(part) {
+            Some(Permission::Allow)
         } else {
-            self.allow.grants(part).then_some(Permission::Allow)
-        };
+            None
+        }
+    }
 
-        // A rule that only may match does not hide a stricter one before it.
-        let mut by_order = None;
+    /// The last rule that surely matches ends the search. A rule that only may match hides no stricter one before it.
+    fn decide_part_in_order(&self, part: &Part<'_>) -> Option<Permission> {
+        let mut strictest = None;
         for rule in self.in_order.iter().rev() {
-            if pattern_grants(&rule.pattern, part, Grammar::OpenCode) {
-                by_order = by_order.max(Some(rule.permission));
-                break;
+            if pattern::grants(&rule.pattern, part, Grammar::OpenCode) {
+                return strictest.max(Some(rule.permission));
             }
-            if rule.permission != Permission::Allow && pattern_restricts(&rule.pattern, part, Grammar::OpenCode) {
-                by_order = by_order.max(Some(rule.permission));
+            if rule.permission != Permission::Allow && pattern::restricts(&rule.pattern, part, Grammar::OpenCode) {
+                strictest = strictest.max(Some(rule.permission));
             }
         }
-        by_sets.max(by_order)
+        strictest
     }
 
     /// The `deny` and `ask` rules. A `deny` that has exceptions is given as an `ask`.
     pub(super) fn restrictions(&self) -> Vec<Rule> {
         let mut rules = Vec::new();
-        for (patterns, permission) in [(&self.deny, Permission::Deny), (&self.ask, Permission::Ask)] {
-            rules.extend(patterns.patterns().map(|pattern| Rule { pattern: pattern.into(), permission }));
+        for pattern in self.deny.patterns() {
+            rules.push(Rule { pattern: pattern.into(), permission: Permission::Deny });
         }
-        for (place, rule) in self.in_order.iter().enumerate() {
-            let is_exception = |later: &Rule| {
-                let ours = rule.tool().to_lowercase();
-                let theirs = later.tool().to_lowercase();
-                let is_same_tool = closeness(&ours, &theirs).or(closeness(&theirs, &ours)).is_some();
-                later.permission < rule.permission && is_same_tool
-            };
-            if self.in_order[place + 1..].iter().any(is_exception) {
+        for pattern in self.ask.patterns() {
+            rules.push(Rule { pattern: pattern.into(), permission: Permission::Ask });
+        }
+        for (index, rule) in self.in_order.iter().enumerate() {
+            let later_rules = &self.in_order[index + 1..];
+            if later_rules.iter().any(|later| later.is_exception_to(rule)) {
                 rules.push(Rule { permission: Permission::Ask, ..rule.clone() });
             } else if rule.permission != Permission::Allow {
                 rules.push(rule.clone());
             }
-            rules.extend(rule.for_deeper_paths());
+            if let Some(deeper) = rule.for_deeper_paths() {
+                rules.push(deeper);
+            }
         }
         rules
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
-        self.in_order.iter().try_for_each(|rule| check_pattern(&rule.pattern, Grammar::OpenCode))?;
-        [&self.allow, &self.ask, &self.deny].into_iter().try_for_each(Tools::validate)
+    pub(super) fn validate(&self) -> Result<()> {
+        for rule in &self.in_order {
+            pattern::validate(&rule.pattern, Grammar::OpenCode)?;
+        }
+        self.allow.validate()?;
+        self.ask.validate()?;
+        self.deny.validate()
     }
 }
 
 impl Rule {
-    /// In OpenCode's `a/*.pem` the star also matches `/`. In Claude Code's grammar this `ask` has all such paths.
+    /// Whether this rule is milder than an earlier one that may be about the same tool.
+    fn is_exception_to(&self, earlier: &Self) -> bool {
+        let tool = self.tool().to_lowercase();
+        let earlier_tool = earlier.tool().to_lowercase();
+        self.permission < earlier.permission && (has_tool(&tool, &earlier_tool) || has_tool(&earlier_tool, &tool))
+    }
+
+    /// In OpenCode's `a/*.pem` the star also matches `/`, and in Claude Code's grammar it does not. So such a
+    /// restriction gets an `ask` beside it, for all that is below the folder.
     fn for_deeper_paths(&self) -> Option<Self> {
-        let scope = self.scope().filter(|scope| scope.contains('/') && self.permission != Permission::Allow)?;
-        let folder = scope.split_once('*')?.0.rsplit_once('/').map_or("**", |(folder, _)| folder);
-        let pattern = format!("{}({folder}/**)", self.tool());
-        ["Read", "Edit"].contains(&self.tool()).then_some(Self { pattern, permission: Permission::Ask })
+        let scope = self.scope()?;
+        let is_about_files = ["Read", "Edit"].contains(&self.tool());
+        if !is_about_files || !scope.contains('/') || self.permission == Permission::Allow {
+            return None;
+        }
+        let (before_star, _) = scope.split_once('*')?;
+        let folder = before_star.rsplit_once('/').map_or("**", |(folder, _)| folder);
+        Some(Self { pattern: format!("{}({folder}/**)", self.tool()), permission: Permission::Ask })
     }
 
     /// The pattern without its scope.
@@ -190,6 +218,7 @@ impl Rule {
 
     /// What the pattern has in its brackets. `None` if it is about the whole tool.
     pub fn scope(&self) -> Option<&str> {
-        Scoped::read(&self.pattern).filter(|scoped| !scoped.is_whole_tool()).map(|scoped| scoped.scope)
+        let scoped = Scoped::read(&self.pattern)?;
+        if scoped.is_whole_tool() { None } else { Some(scoped.scope) }
     }
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::millis;
 
+/// 2^64 divided by the golden ratio. Multiplying by it spreads seeds that are close together.
+const SEED_MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+
 /// What becomes of a child that was running when its process or Manager died.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::EnumString, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -95,6 +98,8 @@ impl Retry {
 
     pub(crate) fn pause_ms(&self, retries: u32, seed: u64) -> u64 {
         let full = self.backoff_ms.saturating_mul(2u64.saturating_pow(retries)).min(self.max_backoff_ms);
-        full - (seed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 16) % (full / 2 + 1)
+        let random = seed.wrapping_mul(SEED_MIXER) >> 16;
+        let jitter = random % (full / 2 + 1);
+        full - jitter
     }
 }

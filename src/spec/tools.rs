@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::scope::{Grammar, Part, Scoped};
-use crate::{Error, Result, text::quote};
+use super::{
+    pattern::{self, Closeness},
+    scope::{Grammar, Part, Scoped},
+};
+use crate::Result;
 
 /// A set of tools, given by exact names, `*`, or names with a trailing `*`.
 ///
@@ -50,7 +53,8 @@ impl Tools {
         self.0.iter().map(String::as_str)
     }
 
-    /// Whether a pattern other than `*` has the tool. Beside `*` no other is stored, so none counts.
+    /// Whether a pattern other than `*` has the tool. A set with `*` is stored without its other patterns, so they do
+    /// not count.
     pub(crate) fn names(&self, tool: &str) -> bool {
         !self.is_all() && self.contains(tool)
     }
@@ -75,72 +79,40 @@ impl Tools {
 
     /// Whether the set surely has this part of a call.
     pub(super) fn grants(&self, part: &Part<'_>) -> bool {
-        self.patterns().any(|pattern| pattern_grants(pattern, part, Grammar::Claude))
+        self.patterns().any(|pattern| pattern::grants(pattern, part, Grammar::Claude))
     }
 
-    /// Whether the set may have it.
+    /// Whether the set may have this part of a call.
     pub(super) fn restricts(&self, part: &Part<'_>) -> bool {
-        self.patterns().any(|pattern| pattern_restricts(pattern, part, Grammar::Claude))
+        self.patterns().any(|pattern| pattern::restricts(pattern, part, Grammar::Claude))
     }
 
-    /// How closely the best pattern fits: an exact name beats a longer prefix, which beats a shorter one.
-    pub(super) fn closest(&self, tool: &str) -> Option<usize> {
-        self.patterns().filter_map(|pattern| closeness(pattern, tool)).max()
+    /// How closely the best pattern fits the tool.
+    pub(super) fn closest(&self, tool: &str) -> Option<Closeness> {
+        self.patterns().filter_map(|pattern| pattern::closeness(pattern, tool)).max()
     }
 
-    /// The patterns of each that the other covers. Of two scopes that only overlap, neither is kept.
+    /// The patterns of each set that the other set covers. Of two scopes that only overlap, neither is kept.
     fn intersection(&self, other: &Self) -> Self {
         let ours = self.patterns().filter(|pattern| other.covers(pattern));
-        Self::only(ours.chain(other.patterns().filter(|pattern| self.covers(pattern))))
+        let theirs = other.patterns().filter(|pattern| self.covers(pattern));
+        Self::only(ours.chain(theirs))
     }
 
-    fn covers(&self, narrow: &str) -> bool {
-        self.patterns().any(|wide| match wide.strip_suffix('*') {
-            Some(prefix) => narrow.strip_suffix('*').unwrap_or(narrow).starts_with(prefix),
-            None => wide == narrow || Scoped::read(narrow).is_some_and(|scoped| scoped.is_inside(wide)),
+    /// Whether one pattern of the set has all that the pattern `inner` has.
+    fn covers(&self, inner: &str) -> bool {
+        self.patterns().any(|outer| match outer.strip_suffix('*') {
+            Some(prefix) => inner.strip_suffix('*').unwrap_or(inner).starts_with(prefix),
+            None => outer == inner || Scoped::read(inner).is_some_and(|scoped| scoped.is_inside(outer)),
         })
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        self.patterns().try_for_each(|pattern| check_pattern(pattern, Grammar::Claude))
+        for pattern in self.patterns() {
+            pattern::validate(pattern, Grammar::Claude)?;
+        }
+        Ok(())
     }
-}
-
-/// `None` if the pattern does not have the whole tool.
-pub(super) fn closeness(pattern: &str, tool: &str) -> Option<usize> {
-    match pattern.strip_suffix('*') {
-        Some(prefix) => tool.starts_with(prefix).then_some(prefix.len()),
-        None => (pattern == tool).then_some(usize::MAX),
-    }
-}
-
-pub(super) fn pattern_grants(pattern: &str, part: &Part<'_>, grammar: Grammar) -> bool {
-    match Scoped::read(pattern) {
-        Some(scoped) => scoped.surely_covers(part, grammar),
-        None => !part.is_incidental && part.tools.iter().any(|tool| closeness(pattern, tool).is_some()),
-    }
-}
-
-pub(super) fn pattern_restricts(pattern: &str, part: &Part<'_>, grammar: Grammar) -> bool {
-    if let Some(scoped) = Scoped::read(pattern) {
-        return scoped.may_cover(part, grammar);
-    }
-    // Agents write a tool's name in their own letter case, and with `_` for what a model would not take.
-    let plain = |name: &str| name.to_lowercase().replace(['.', ':', '/', '-'], "_").replace("__", "_");
-    !part.is_incidental && part.tools.iter().any(|tool| closeness(&plain(pattern), &plain(tool)).is_some())
-}
-
-pub(super) fn check_pattern(pattern: &str, grammar: Grammar) -> Result<()> {
-    let scoped = Scoped::read(pattern);
-    let stem = scoped.map_or(pattern.strip_suffix('*').unwrap_or(pattern), |scoped| scoped.tool);
-    if pattern.is_empty() || stem.contains(|c: char| "*()".contains(c) || c.is_whitespace() || c.is_control()) {
-        return Err(Error::invalid(format!(
-            "{} is not a tool pattern; write an exact name, `*`, or a name that ends in `*`",
-            quote(pattern)
-        )));
-    }
-    let checked = scoped.map_or(Ok(()), |scoped| scoped.check(grammar));
-    checked.map_err(|why| Error::invalid(format!("the rule {} cannot be understood: {why}", quote(pattern))))
 }
 
 /// What a child gets: what was asked for, within the ceiling, within what its parent holds.

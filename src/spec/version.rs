@@ -6,20 +6,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::AgentSpec;
+use super::agent::AgentSpec;
 use crate::{Text, json};
 
 /// `sha256:` and the hash of a spec's canonical JSON: keys and sets sorted, `\n` line endings, defaults left out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Version(Text);
 
-impl Version {
-    pub(super) fn of(spec: &AgentSpec) -> Self {
-        let mut value = spec.to_json();
+impl AgentSpec {
+    /// The hash that pins this spec and its whole roster.
+    pub fn version(&self) -> Version {
+        let mut value = self.to_json();
         normalise(&mut value);
-        Self(format!("sha256:{:x}", Sha256::digest(json::canonical(value))).into())
+        let hash = Sha256::digest(json::canonical(value));
+        Version(format!("sha256:{hash:x}").into())
     }
+}
 
+impl Version {
     /// The text, from `sha256:` on.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -32,6 +36,7 @@ impl fmt::Display for Version {
     }
 }
 
+/// Takes out the differences that must not change a Version: line endings, and the order of the roster.
 fn normalise(spec: &mut Value) {
     for field in ["description", "instructions"] {
         if let Some(Value::String(prose)) = spec.get_mut(field) {
@@ -39,7 +44,9 @@ fn normalise(spec: &mut Value) {
         }
     }
     if let Some(Value::Array(roster)) = spec.get_mut("roster") {
-        roster.iter_mut().for_each(normalise);
+        for member in roster.iter_mut() {
+            normalise(member);
+        }
         roster.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
     }
 }

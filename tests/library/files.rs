@@ -155,5 +155,7 @@ fn bad_files_are_reported_by_name_and_line_and_the_others_load() {
         ["time.md:3", "unit"],
     ];
     assert_eq!(loaded.problems().len(), expected.len());
-    loaded.problems().iter().zip(expected).for_each(|(problem, parts)| says(problem, &parts));
+    for (problem, parts) in loaded.problems().iter().zip(expected) {
+        says(problem, &parts);
+    }
 }

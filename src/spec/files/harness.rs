@@ -2,18 +2,19 @@
 
 use std::path::Path;
 
-use super::syntax::Document;
+use super::document::Document;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Harness {
-    /// Ours, Claude Code's or Codex's.
+    /// The file is ours, Claude Code's or Codex's.
     Plain,
     OpenCode,
     Gemini,
     Copilot,
 }
 
-const GEMINI_ALONE: [&str; 6] = [
+/// No other harness has tools of these names.
+const GEMINI_ONLY_TOOLS: [&str; 6] = [
     "grep_search",
     "search_file_content",
     "run_shell_command",
@@ -21,6 +22,8 @@ const GEMINI_ALONE: [&str; 6] = [
     "list_directory",
     "google_web_search",
 ];
+/// Copilot writes `SET/TOOL` both for its own tools, whose sets these are, and for those of an MCP server.
+const COPILOT_TOOL_SETS: [&str; 6] = ["read", "search", "edit", "execute", "web", "vscode"];
 const EDIT: &[&str] = &["Edit", "Write", "NotebookEdit"];
 
 impl Harness {
@@ -28,30 +31,29 @@ impl Harness {
     pub fn of(path: &Path, document: &Document) -> Self {
         let is_in = |folders: &[&str]| path.iter().any(|part| folders.iter().any(|folder| part == *folder));
         let has_key = |keys: &[&str]| document.fields.iter().any(|field| keys.contains(&&*field.key.to_lowercase()));
-        let tools = document.fields.iter().find(|field| field.key.eq_ignore_ascii_case("tools"));
-        let tools = tools.and_then(|field| field.value().ok()).unwrap_or_default();
+        let tools_field = document.fields.iter().find(|field| field.key.eq_ignore_ascii_case("tools"));
+        let tools = tools_field.and_then(|field| field.value().ok()).unwrap_or_default();
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         if name.ends_with(".toml") {
-            Self::Plain
-        } else if name.ends_with(".agent.md") || is_in(&[".github", ".copilot"]) || has_key(&["handoffs", "target"]) {
-            Self::Copilot
-        } else if is_in(&[".opencode"])
-            || path.parent().is_some_and(|folder| folder.ends_with("opencode/agents"))
-            || has_key(&["mode", "permission"])
-            || tools.is_object()
-        {
-            Self::OpenCode
-        } else if is_in(&[".gemini"])
-            || has_key(&["kind", "timeout_mins"])
-            || GEMINI_ALONE.iter().any(|name| tools.to_string().contains(name))
-        {
-            Self::Gemini
-        } else {
-            Self::Plain
+            return Self::Plain;
         }
+        if name.ends_with(".agent.md") || is_in(&[".github", ".copilot"]) || has_key(&["handoffs", "target"]) {
+            return Self::Copilot;
+        }
+        let is_in_opencode =
+            is_in(&[".opencode"]) || path.parent().is_some_and(|folder| folder.ends_with("opencode/agents"));
+        if is_in_opencode || has_key(&["mode", "permission"]) || tools.is_object() {
+            return Self::OpenCode;
+        }
+        let tools = tools.to_string();
+        let names_gemini_tool = GEMINI_ONLY_TOOLS.iter().any(|name| tools.contains(name));
+        if is_in(&[".gemini"]) || has_key(&["kind", "timeout_mins"]) || names_gemini_tool {
+            return Self::Gemini;
+        }
+        Self::Plain
     }
 
-    /// Our patterns for a tool as it is written. Empty if it is one of ours already.
+    /// Our patterns for a tool as it is written. There are none if the tool has our name already.
     pub fn translate(self, written: &str) -> Vec<String> {
         let known: &[&str] = match (self, &*written.to_lowercase()) {
             (_, "read") => &["Read"],
@@ -75,24 +77,31 @@ impl Harness {
             _ => &[],
         };
         let mut ours: Vec<String> = known.iter().map(|&name| name.into()).collect();
-        ours.extend(self.of_a_server(written).filter(|_| known.is_empty()));
+        if ours.is_empty()
+            && let Some(pattern) = self.mcp_pattern(written)
+        {
+            ours.push(pattern);
+        }
         if ours == [written] { Vec::new() } else { ours }
     }
 
-    fn of_a_server(self, written: &str) -> Option<String> {
-        if let Some(server) = written.strip_prefix("mcp__") {
-            return (!server.is_empty() && !server.contains("__") && !server.ends_with('*'))
-                .then(|| format!("{written}__*"));
+    /// Our pattern `mcp__SERVER__TOOL`, if this is how the harness writes an MCP server or one of its tools.
+    fn mcp_pattern(self, written: &str) -> Option<String> {
+        if let Some(rest) = written.strip_prefix("mcp__") {
+            let is_whole_server = !rest.is_empty() && !rest.contains("__") && !rest.ends_with('*');
+            return is_whole_server.then(|| format!("{written}__*"));
         }
         let (server, tool) = match self {
             Self::Gemini if written == "mcp_*" => return Some("mcp__*".into()),
             Self::Gemini => written.strip_prefix("mcp_")?.split_once('_')?,
-            Self::Copilot => written
-                .split_once('/')
-                .filter(|(set, _)| !["read", "search", "edit", "execute", "web", "vscode"].contains(set))?,
+            Self::Copilot => written.split_once('/')?,
             Self::OpenCode => written.split_once('_')?,
             Self::Plain => return None,
         };
-        Some(format!("mcp__{server}__{tool}")).filter(|_| !server.contains('*') && !written.contains('('))
+        let is_copilots_own = self == Self::Copilot && COPILOT_TOOL_SETS.contains(&server);
+        if is_copilots_own || server.contains('*') || written.contains('(') {
+            return None;
+        }
+        Some(format!("mcp__{server}__{tool}"))
     }
 }

@@ -1,145 +1,147 @@
-//! The two formats, each read into the same list of keys.
+//! Reading the two formats, TOML and Markdown with front matter, into a [`Document`].
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::Value;
 
-use super::{Remark, keys::is_known};
+use super::{
+    document::{Document, Field, Written},
+    folder::{FIRST_LINE, Remark},
+    key_names::is_known,
+};
 use crate::text::quote;
 
-/// The YAML parser's time grows with the square of the nesting, so one value is bounded.
-const MAX_YAML_BYTES: usize = 16 << 10;
+/// The line before and after the front matter.
+const DELIMITER: &str = "---";
+/// The words before a colon in the examples that descriptions have, as in `user: "…"`.
+const SPEAKERS: [&str; 7] = ["user", "assistant", "human", "context", "example", "examples", "commentary"];
 
-pub(super) struct Document {
-    pub fields: Vec<Field>,
-    /// The Markdown after the front matter.
-    pub body: String,
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    Toml,
+    Markdown,
 }
 
-pub(super) struct Field {
-    pub key: String,
-    pub line: usize,
-    value: Written,
-}
-
-enum Written {
-    Parsed(Value),
-    /// All that follows the key's colon. It is parsed alone, so that a key which we ignore cannot refuse the file.
-    Yaml(String),
-}
-
-/// `None` in the result means a document that is not an agent file.
-type Syntax = fn(&str) -> Result<Option<Document>, Remark>;
-
-pub(super) fn of(path: &Path) -> Option<Syntax> {
-    let stem = path.file_stem()?.to_string_lossy().to_lowercase();
-    let is_other =
-        stem.split('.').next()? == "readme" || [".prompt", ".instructions"].iter().any(|end| stem.ends_with(end));
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        "toml" => Some(toml),
-        "md" | "markdown" if !is_other => Some(markdown),
-        _ => None,
-    }
-}
-
-impl Field {
-    pub fn value(&self) -> Result<Value, String> {
-        match &self.value {
-            Written::Parsed(value) => Ok(value.clone()),
-            // YAML takes a bare star for an alias.
-            Written::Yaml(text) if text.trim() == "*" => Ok("*".into()),
-            Written::Yaml(text) if text.len() > MAX_YAML_BYTES => Err("it is longer than 16 KiB".into()),
-            Written::Yaml(text) => match serde_norway::from_str::<Value>(&format!("key: {text}")) {
-                Ok(mut pair) => Ok(pair.get_mut("key").map(Value::take).unwrap_or_default()),
-                Err(_) => Err(format!("{} is not valid YAML", quote(text.trim()))),
-            },
+impl Format {
+    /// Gives `None` if the file's name shows that it is no agent file.
+    pub fn of(path: &Path) -> Option<Self> {
+        let stem = path.file_stem()?.to_string_lossy().to_lowercase();
+        let is_readme = stem.split('.').next() == Some("readme");
+        let is_prompt = stem.ends_with(".prompt") || stem.ends_with(".instructions");
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "toml" => Some(Self::Toml),
+            "md" | "markdown" if !is_readme && !is_prompt => Some(Self::Markdown),
+            _ => None,
         }
     }
 
-    /// Whether a line that looks like a key is more of this unquoted description, as `user: "…"` in an example is.
-    fn runs_on(&self, key: &str, rest: &str) -> bool {
-        let Written::Yaml(text) = &self.value else { return false };
-        if !self.key.eq_ignore_ascii_case("description") || text.trim_start().starts_with(['"', '\'']) || is_known(key)
-        {
-            return false;
+    /// Gives `None` for Markdown that has no front matter.
+    pub fn parse(self, text: &str) -> Result<Option<Document>, Remark> {
+        match self {
+            Self::Toml => parse_toml(text).map(Some),
+            Self::Markdown => parse_markdown(text),
         }
-        let is_speaker = ["user", "assistant", "human", "context", "example", "examples", "commentary"]
-            .contains(&&*key.to_lowercase());
-        // A mistyped key has a word or a list, and must get its warning.
-        let is_sentence = rest.trim().is_empty() || rest.split(',').any(|part| part.trim().contains(' '));
-        is_speaker || key.starts_with(char::is_uppercase) && is_sentence
-    }
-
-    /// A sentence. Unquoted, it may hold the `: ` and ` #` that YAML would refuse or cut at.
-    pub fn prose(&self) -> Result<Value, String> {
-        let Written::Yaml(text) = &self.value else { return self.value() };
-        let parsed = text.trim_start().starts_with(['"', '\'', '>', '|']).then(|| self.value().ok()).flatten();
-        Ok(parsed.unwrap_or_else(|| text.trim().lines().map(str::trim).collect::<Vec<&str>>().join(" ").into()))
     }
 }
 
-fn toml(text: &str) -> Result<Option<Document>, Remark> {
-    let breaks: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let line_at = |offset: usize| breaks.partition_point(|&end| end < offset) + 1;
-    let table: std::collections::BTreeMap<toml::Spanned<String>, Value> = toml::from_str(text).map_err(|error| {
-        (error.span().map_or(1, |span| line_at(span.start)), format!("not valid TOML: {}", error.message()))
+fn parse_toml(text: &str) -> Result<Document, Remark> {
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    let line_at = |offset: usize| line_ends.partition_point(|&end| end < offset) + 1;
+    let table: BTreeMap<toml::Spanned<String>, Value> = toml::from_str(text).map_err(|error| {
+        let line = error.span().map_or(FIRST_LINE, |span| line_at(span.start));
+        Remark::new(line, format!("not valid TOML: {}", error.message()))
     })?;
-    let field = |(key, value): (toml::Spanned<String>, Value)| Field {
-        line: line_at(key.span().start),
-        key: key.into_inner(),
-        value: Written::Parsed(value),
-    };
-    let mut fields: Vec<Field> = table.into_iter().map(field).collect();
+    let mut fields = Vec::new();
+    for (key, value) in table {
+        let line = line_at(key.span().start);
+        fields.push(Field { key: key.into_inner(), line, written: Written::Parsed(value) });
+    }
     fields.sort_by_key(|field| field.line);
-    Ok(Some(Document { fields, body: String::new() }))
+    Ok(Document { fields, body: String::new() })
 }
 
-fn markdown(text: &str) -> Result<Option<Document>, Remark> {
-    let mut lines = text.lines().zip(1..).skip_while(|(line, _)| line.trim().is_empty());
-    let Some((_, opened)) = lines.next().filter(|(line, _)| line.trim() == "---") else { return Ok(None) };
+fn parse_markdown(text: &str) -> Result<Option<Document>, Remark> {
+    let mut lines = text.lines().zip(FIRST_LINE..).skip_while(|(line, _)| line.trim().is_empty());
+    let Some((opening, opening_number)) = lines.next() else { return Ok(None) };
+    if opening.trim() != DELIMITER {
+        return Ok(None);
+    }
     let mut fields: Vec<Field> = Vec::new();
-    let mut margin = None;
-    while let Some((line, number)) = lines.next() {
-        let content = line.trim_start_matches([' ', '\t']);
-        let indent = line.len() - content.len();
-        let is_outermost = margin.is_none_or(|margin| indent <= margin);
-        if is_outermost && content.trim_end() == "---" {
-            let body = lines.map(|(line, _)| line).collect::<Vec<&str>>().join("\n");
-            return Ok(Some(Document { fields, body }));
+    // The first key's indent is that of all keys. A line that is indented more is inside a value.
+    let mut key_indent = None;
+    while let Some((text, number)) = lines.next() {
+        let content = text.trim_start_matches([' ', '\t']);
+        let indent = text.len() - content.len();
+        let line = Line { content, is_outermost: key_indent.is_none_or(|key_indent| indent <= key_indent) };
+        if line.is_outermost && content.trim_end() == DELIMITER {
+            let body: Vec<&str> = lines.map(|(text, _)| text).collect();
+            return Ok(Some(Document { fields, body: body.join("\n") }));
         }
-        if is_outermost && content.starts_with('#') || fields.is_empty() && content.is_empty() {
+        let is_comment = line.is_outermost && content.starts_with('#');
+        let is_leading_blank = fields.is_empty() && content.is_empty();
+        if is_comment || is_leading_blank {
             continue;
         }
-        let is_key = |key: &&str| {
-            key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c))
-        };
-        let pair = content.split_once(':').filter(|_| is_outermost);
-        let pair =
-            pair.and_then(|(key, rest)| Some((Some(key.trim().trim_matches(['"', '\''])).filter(is_key)?, rest)));
-        let pair = pair.filter(|(key, rest)| !fields.last().is_some_and(|above| above.runs_on(key, rest)));
-        match (pair, fields.last_mut()) {
-            (Some((key, rest)), _) => {
-                margin.get_or_insert(indent);
-                fields.push(Field { key: key.into(), line: number, value: Written::Yaml(rest.into()) });
-            }
-            (None, Some(Field { key, value: Written::Yaml(value), .. }))
-                if continues(key, value, content, is_outermost) =>
-            {
-                value.extend(["\n", line]);
-            }
-            _ => return Err((number, format!("expected `key: value`, not {}", quote(content)))),
+        if let Some((key, rest)) = line.as_key_and_value()
+            && !fields.last().is_some_and(|above| is_more_description(above, key, rest))
+        {
+            key_indent.get_or_insert(indent);
+            fields.push(Field { key: key.into(), line: number, written: Written::Yaml(rest.into()) });
+        } else if let Some(Field { key, written: Written::Yaml(value), .. }) = fields.last_mut()
+            && line.continues(key, value)
+        {
+            value.push('\n');
+            value.push_str(text);
+        } else {
+            return Err(Remark::new(number, format!("expected `key: value`, not {}", quote(content))));
         }
     }
-    Err((opened, "the front matter has no closing `---`".into()))
+    Err(Remark::new(opening_number, "the front matter has no closing `---`"))
 }
 
-/// Whether a line belongs to the value above it. A mistyped `tools` line must not vanish into another key's value.
-fn continues(key: &str, value: &str, line: &str, is_outermost: bool) -> bool {
-    let is_block = value.trim_start_matches(' ').starts_with(['>', '|', '\n']) || value.is_empty();
-    let word = line.split([' ', ':', '=']).next().unwrap_or_default();
-    let is_tools = word.eq_ignore_ascii_case("tools") && (is_outermost || line[word.len()..].starts_with(':'));
-    if is_tools && (is_outermost || !is_block) {
+/// One line of front matter.
+struct Line<'a> {
+    /// The line without its indent.
+    content: &'a str,
+    /// Whether the line is indented no more than the keys are.
+    is_outermost: bool,
+}
+
+impl Line<'_> {
+    fn as_key_and_value(&self) -> Option<(&str, &str)> {
+        if !self.is_outermost {
+            return None;
+        }
+        let (key, value) = self.content.split_once(':')?;
+        let key = key.trim().trim_matches(['"', '\'']);
+        let is_allowed = |letter: char| letter.is_alphanumeric() || "_- ".contains(letter);
+        let is_key = key.starts_with(char::is_alphabetic) && key.chars().all(is_allowed);
+        is_key.then_some((key, value))
+    }
+
+    /// Whether the line belongs to the value above it. A mistyped `tools` line must not vanish into another key's value.
+    fn continues(&self, key_above: &str, value_above: &str) -> bool {
+        let first_word = self.content.split([' ', ':', '=']).next().unwrap_or_default();
+        let starts_with_tools = first_word.eq_ignore_ascii_case("tools");
+        if self.is_outermost {
+            let is_list_or_blank = self.content.is_empty() || self.content.starts_with(['-', ']', '}']);
+            return !starts_with_tools && (is_list_or_blank || key_above.eq_ignore_ascii_case("description"));
+        }
+        let is_in_block = value_above.is_empty() || value_above.trim_start_matches(' ').starts_with(['>', '|', '\n']);
+        let is_tools_key = starts_with_tools && self.content[first_word.len()..].starts_with(':');
+        is_in_block || !is_tools_key
+    }
+}
+
+/// Whether a line that looks like a key is more of an unquoted description above it, as `user: "…"` in an example is.
+fn is_more_description(above: &Field, key: &str, rest: &str) -> bool {
+    let Written::Yaml(text) = &above.written else { return false };
+    let is_quoted = text.trim_start().starts_with(['"', '\'']);
+    if !above.key.eq_ignore_ascii_case("description") || is_quoted || is_known(key) {
         return false;
     }
-    !is_outermost || line.is_empty() || line.starts_with(['-', ']', '}']) || key.eq_ignore_ascii_case("description")
+    let is_speaker = SPEAKERS.contains(&key.to_lowercase().as_str());
+    // A mistyped key has a word or a list, and must get its warning.
+    let is_sentence = rest.trim().is_empty() || rest.split(',').any(|part| part.trim().contains(' '));
+    is_speaker || (key.starts_with(char::is_uppercase) && is_sentence)
 }

@@ -1,16 +1,21 @@
 //! Reading a key's value as the kind of thing that it must be.
 
-use std::{str::FromStr, time::Duration};
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::text::quote;
+use super::key_names::normalise;
+use crate::{Limits, Permission, spec::scope::Scoped, text::quote};
 
+const ACP_PRESETS: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
+
+/// A [`word`] without the space around it.
 pub(super) fn text(value: Value) -> Result<String, String> {
     word(value).map(|word| word.trim().into())
 }
 
+/// A string, a number or a boolean, as it is written.
 pub(super) fn word(value: Value) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text),
@@ -42,10 +47,51 @@ pub(super) fn command(value: Value) -> Result<Vec<String>, String> {
     }
 }
 
-pub(super) fn preset(name: &str) -> Result<String, String> {
-    let known = ["claude", "codex", "gemini", "opencode"].into_iter().find(|known| known.eq_ignore_ascii_case(name));
-    let expected = "expected claude, codex, gemini or opencode, or a command as a list of words";
-    known.map(Into::into).ok_or_else(|| format!("{expected}, not {}", quote(name)))
+/// The name of a coding agent that we know, or the words of a command.
+pub(super) fn acp(value: Value) -> Result<Vec<String>, String> {
+    if !value.is_string() {
+        return command(value);
+    }
+    let name = text(value)?;
+    match ACP_PRESETS.into_iter().find(|preset| preset.eq_ignore_ascii_case(&name)) {
+        Some(preset) => Ok(vec![preset.into()]),
+        None => Err(format!(
+            "expected claude, codex, gemini or opencode, or a command as a list of words, not {}",
+            quote(&name)
+        )),
+    }
+}
+
+pub(super) fn permission(value: &Value) -> Result<Permission, String> {
+    let word = text(value.clone())?;
+    typed(word.to_lowercase().into()).map_err(|_| format!("{} is not allow, ask or deny", quote(&word)))
+}
+
+pub(super) fn limits(table: Value) -> Result<Limits, String> {
+    let mut limits = Limits::new();
+    for (key, value) in typed::<BTreeMap<String, Value>>(table)? {
+        limits = match normalise(&key).as_str() {
+            "maxdepth" => limits.max_depth(count(value)?),
+            "maxrunning" => limits.max_running(count(value)?),
+            "maxdelegations" => limits.max_delegations(count(value)?),
+            "maxresumes" => limits.max_resumes(count(value)?),
+            "maxtextbytes" => limits.max_text_bytes(count(value)?),
+            "maxunread" => limits.max_unread(count(value)?),
+            "maxtoolresultbytes" => limits.max_tool_result_bytes(count(value)?),
+            "turntimeout" => limits.turn_timeout(duration(value)?),
+            "waittimeout" => limits.wait_timeout(duration(value)?),
+            "asktimeout" => limits.ask_timeout(duration(value)?),
+            "grace" => limits.grace(duration(value)?),
+            _ => {
+                return Err(format!(
+                    "{} is not one of max_depth, max_running, max_delegations, max_resumes, max_text_bytes, max_unread, \
+                     max_tool_result_bytes, turn_timeout, wait_timeout, ask_timeout and grace",
+                    quote(&key)
+                ));
+            }
+        };
+    }
+    Ok(limits)
 }
 
 /// A list, or names between commas. A comma inside brackets does not separate.
@@ -56,18 +102,23 @@ pub(super) fn names(value: Value) -> Result<Vec<String>, String> {
         _ => return Err("expected names between commas, or a list; write [] for none".into()),
     };
     let mut depth = 0;
-    let parts = line.split(|c: char| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == ',' && depth == 0
+    let parts = line.split(|letter: char| {
+        match letter {
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            _ => {}
+        }
+        letter == ',' && depth == 0
     });
     Ok(parts.map(str::trim).filter(|part| !part.is_empty()).map(Into::into).collect())
 }
 
-/// Each may have a scope in brackets, as `Bash(git:*)` does.
+/// The [`names`] of tools. Each may have a scope in brackets, as `Bash(git:*)` does.
 pub(super) fn tools(value: Value) -> Result<Vec<String>, String> {
     let tools = names(value)?;
     for tool in &tools {
-        check_tool(tool.strip_suffix(')').and_then(|scoped| scoped.split_once('(')).map_or(tool, |(name, _)| name))?;
+        let name = Scoped::read(tool).map_or(tool.as_str(), |scoped| scoped.tool);
+        check_tool(name)?;
     }
     Ok(tools)
 }

@@ -1,9 +1,12 @@
 //! The scope of a rule for `Bash`.
 
-use super::{programs, shell::Invocation, wildcard, word::Word};
+use super::{
+    shell::{Invocation, Word, programs},
+    wildcard,
+};
 
 pub(super) struct CommandPattern {
-    /// Without an ending ` *` or `:*`, and with one space between words.
+    /// The scope without an ending ` *` or `:*`, and with one space between words.
     stem: String,
     ending: Ending,
 }
@@ -12,9 +15,9 @@ pub(super) struct CommandPattern {
 enum Ending {
     /// Nothing follows the stem.
     None,
-    /// ` *`: more words may follow.
+    /// The scope ends in ` *`, so more words may follow.
     Words,
-    /// `:*`: as may a colon, as in `npm run test:unit`.
+    /// The scope ends in `:*`, so more words or a colon may follow, as in `npm run test:unit`.
     WordsOrColon,
 }
 
@@ -45,7 +48,11 @@ impl CommandPattern {
     pub fn surely_covers(&self, command: &Invocation) -> bool {
         let words = || command.assignments.iter().chain(&command.words);
         let as_written = join(words().map(|word| &*word.written));
-        self.matches(&as_written) || self.matches(&join(words().map(Word::without_needless_quotes)))
+        if self.matches(&as_written) {
+            return true;
+        }
+        let unquoted = join(words().map(Word::without_needless_quotes));
+        self.matches(&unquoted)
     }
 
     pub fn may_cover(&self, command: &Invocation, line: &str) -> bool {
@@ -80,9 +87,8 @@ impl CommandPattern {
     /// Whether these words could be the rule's command, by another path or with its options in another order.
     fn may_start(&self, words: &[Word]) -> bool {
         let mut wanted = self.stem.split(' ').map(|word| word.trim_matches(['"', '\'']));
-        let (Some(wanted_program), Some((program, arguments))) = (wanted.next(), words.split_first()) else {
-            return false;
-        };
+        let Some(wanted_program) = wanted.next() else { return false };
+        let Some((program, arguments)) = words.split_first() else { return false };
         if !program.could_run(wanted_program) {
             return false;
         }
@@ -95,20 +101,27 @@ impl CommandPattern {
             && options.iter().all(|option| has_option(wanted_program, arguments, option))
     }
 
-    /// Options may come between them, each with a value: `git -C dir push` is a `git push`.
+    /// Whether the arguments could have the `wanted` operands, in their order. Options may come between the operands,
+    /// each with a value: `git -C dir push` is a `git push`.
     fn has_operands(&self, arguments: &[Word], mut wanted: &[&str]) -> bool {
-        let is_open = self.ending != Ending::None || self.stem.ends_with('*');
+        let allows_more = self.ending != Ending::None || self.stem.ends_with('*');
+        // These two say whether the word before was an option, and whether it was one that surely takes a value.
         let mut may_be_value = false;
         let mut is_value = false;
         for word in arguments {
-            match wanted.split_first() {
-                _ if is_value && !word.may_be_several() => {}
-                Some((next, _)) if word.could_be(next) && (!word.is_literal() || *next == "*") => return true,
-                Some((next, rest)) if word.could_be(next) => wanted = rest,
-                _ if word.is_option() => {}
-                Some(_) if may_be_value => {}
-                None if is_open || !word.is_literal() => return true,
-                _ => return false,
+            if is_value && !word.may_be_several() {
+                // The word is an option's value, and so no operand.
+            } else if let Some((next, rest)) = wanted.split_first() {
+                if word.could_be(next) {
+                    if !word.is_literal() || *next == "*" {
+                        return true;
+                    }
+                    wanted = rest;
+                } else if !word.is_option() && !may_be_value {
+                    return false;
+                }
+            } else if !word.is_option() {
+                return allows_more || !word.is_literal();
             }
             may_be_value = word.is_option();
             is_value = self.stem.starts_with("git ") && ["-C", "-c"].contains(&&*word.text);
@@ -117,16 +130,27 @@ impl CommandPattern {
     }
 }
 
-/// `-rf` is also written `-fr` and `-r -f`.
+/// Whether the arguments could have the option. `-rf` is also written `-fr` and `-r -f`.
 fn has_option(program: &str, arguments: &[Word], option: &str) -> bool {
     let is_given = |word: &Word| word.could_be(option) || word.text.starts_with(&format!("{option}="));
-    let is_cluster = |text: &str| text.starts_with('-') && !text.starts_with("--");
-    let mut letters: String = arguments.iter().map(|word| &*word.text).filter(|text| is_cluster(text)).collect();
-    if program == "rm" {
-        let long = arguments.iter().filter_map(|word| word.text.strip_prefix("--")?.chars().next());
-        letters = letters.chars().chain(long).collect::<String>().to_lowercase();
+    if arguments.iter().any(is_given) {
+        return true;
     }
-    arguments.iter().any(is_given) || (is_cluster(option) && option[1..].chars().all(|letter| letters.contains(letter)))
+    if !is_short_option(option) {
+        return false;
+    }
+    let mut letters: String = arguments.iter().map(|word| &*word.text).filter(|text| is_short_option(text)).collect();
+    if program == "rm" {
+        // For `rm`, `--recursive` and `-R` both mean `-r`.
+        let initials = arguments.iter().filter_map(|word| word.text.strip_prefix("--")?.chars().next());
+        letters.extend(initials);
+        letters = letters.to_lowercase();
+    }
+    option[1..].chars().all(|letter| letters.contains(letter))
+}
+
+fn is_short_option(text: &str) -> bool {
+    text.starts_with('-') && !text.starts_with("--")
 }
 
 fn join<'a>(words: impl Iterator<Item = &'a str>) -> String {

@@ -7,13 +7,13 @@ use std::{
 };
 
 use super::{
+    shell::{Value, Word},
     wildcard,
-    word::{Value, Word},
 };
 
-/// Of one call. If its globs give more, its files are taken for unknown.
+/// If the globs of one call give more files than this, the call's files are taken for unknown.
 const MAX_FILES: usize = 10_000;
-/// Of a folder that is removed, the files nearest to its top are looked at.
+/// When a folder is removed, this many of the files nearest to its top are looked at.
 const MAX_FILES_BELOW: usize = 2000;
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_DEPTH: usize = 64;
@@ -29,20 +29,36 @@ pub(crate) struct Folders {
     pub home: Option<PathBuf>,
 }
 
+/// How letter case counts in a file's name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Case {
+    Exact,
+    /// Some file systems find a file in any letter case.
+    Any,
+}
+
+/// What a call touches if its path is a folder.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Itself,
+    WithContents,
+}
+
 pub(super) struct File {
-    /// As it was named, with `.` and `..` taken out.
+    /// The path as it was named, with `.` and `..` taken out.
     pub named: PathBuf,
-    /// With its links followed.
+    /// The path with its links followed.
     pub real: PathBuf,
     pub is_folder: bool,
 }
 
+/// The files that a call reads, or those that it writes.
 pub(super) struct Files<'a> {
     pub folders: &'a Folders,
     pub list: Vec<File>,
-    /// The names of files whose folder is not known. `*` stands for any text in one.
+    /// The names of files whose folder is not known. In these names, `*` stands for any text.
     pub unplaced: Vec<String>,
-    /// Any other file may be among them.
+    /// Whether the call may also touch any other file.
     pub has_unknown: bool,
 }
 
@@ -55,43 +71,52 @@ impl<'a> Files<'a> {
         self.unplaced.push(name.to_lowercase());
     }
 
-    /// Adds the files that a word of a command could name. False if they cannot be told.
-    pub fn add_word(&mut self, from: &Path, word: &Word, with_contents: bool) -> bool {
-        let mut is_known = self.add_path(from, &word.text, with_contents);
-        // As in `--file=x`, `if=x` and `HEAD:x`.
+    /// Adds the files that a word of a command could name. Gives false if they cannot be told.
+    pub fn add_word(&mut self, from: &Path, word: &Word, extent: Extent) -> bool {
+        let mut is_known = self.add_path(from, &word.text, extent);
+        // A path may also follow a prefix, as in `--file=x`, `if=x` and `HEAD:x`.
         if let Some((_, value)) = word.text.split_once(['=', ':']) {
-            is_known &= self.add_path(from, value, false);
+            is_known &= self.add_path(from, value, Extent::Itself);
         }
         if word.is_literal() || !is_known {
             return is_known;
         }
-        let pattern = self.folders.with_home(&word.text).map(|pattern| from.join(pattern));
-        let Some(paths) = pattern.and_then(|pattern| matching(&pattern, word.value == Value::Braces)) else {
-            return false;
-        };
-        paths.iter().all(|path| self.add_path(from, &path.to_string_lossy(), with_contents))
+        let Some(pattern) = self.folders.with_home(&word.text) else { return false };
+        let Some(paths) = matching(&from.join(pattern), word.value) else { return false };
+        for path in paths {
+            if !self.add_path(from, &path.to_string_lossy(), extent) {
+                return false;
+            }
+        }
+        true
     }
 
-    /// False if it cannot be told where the path leads.
-    pub fn add_path(&mut self, from: &Path, path: &str, with_contents: bool) -> bool {
+    /// Gives false if it cannot be told where the path leads.
+    pub fn add_path(&mut self, from: &Path, path: &str, extent: Extent) -> bool {
         if self.list.len() >= MAX_FILES {
             self.has_unknown = true;
             return false;
         }
         let Some(file) = self.folders.locate(from, path) else { return false };
-        let folder = (with_contents && file.is_folder).then(|| file.real.clone());
-        self.list.push(file);
-        let room = (MAX_FILES / 2).saturating_sub(self.list.len()).min(MAX_FILES_BELOW);
-        self.list.extend(folder.into_iter().flat_map(|folder| nearest_below(folder, room)));
+        if extent == Extent::WithContents && file.is_folder {
+            let folder = file.real.clone();
+            self.list.push(file);
+            let room = (MAX_FILES / 2).saturating_sub(self.list.len()).min(MAX_FILES_BELOW);
+            self.list.extend(nearest_below(folder, room));
+        } else {
+            self.list.push(file);
+        }
         true
     }
 }
 
+/// At most `most` of the files below the folder, level by level.
 fn nearest_below(folder: PathBuf, most: usize) -> Vec<File> {
     let mut files = Vec::new();
     let mut folders = VecDeque::from([folder]);
     while let Some(folder) = folders.pop_front() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(most - files.len()) {
+        let Ok(entries) = fs::read_dir(folder) else { continue };
+        for entry in entries.flatten().take(most - files.len()) {
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
             if is_folder {
                 folders.push_back(entry.path());
@@ -103,7 +128,7 @@ fn nearest_below(folder: PathBuf, most: usize) -> Vec<File> {
 }
 
 impl Folders {
-    /// `None` if it cannot be told where the path leads.
+    /// Gives `None` if it cannot be told where the path leads.
     pub(super) fn locate(&self, from: &Path, path: &str) -> Option<File> {
         let whole = from.join(self.with_home(path)?);
         if path.len() > MAX_PATH_BYTES || whole.components().count() > MAX_DEPTH {
@@ -121,23 +146,30 @@ impl Folders {
     }
 }
 
-/// The paths that exist, and match one in which `*` stands for any part of a name.
-fn matching(pattern: &Path, star_matches_dot: bool) -> Option<Vec<PathBuf>> {
+/// The paths that exist and match a pattern in which `*` stands for any part of a name. `value` says what the stars
+/// were in the command. Gives `None` if there are too many.
+fn matching(pattern: &Path, value: Value) -> Option<Vec<PathBuf>> {
     let mut paths = vec![PathBuf::new()];
     for part in pattern {
         let Some(name_pattern) = part.to_str().filter(|name| name.contains('*')) else {
-            paths.iter_mut().for_each(|path| path.push(part));
+            for path in &mut paths {
+                path.push(part);
+            }
             continue;
         };
-        let sees_hidden = star_matches_dot || name_pattern.starts_with('.');
+        // A glob's star skips hidden files, but a list in braces can name them.
+        let sees_hidden = value == Value::Braces || name_pattern.starts_with('.');
         let mut found = Vec::new();
-        for entry in paths.iter().flat_map(fs::read_dir).flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if wildcard::matches(name_pattern, &name) && (sees_hidden || !name.starts_with('.')) {
-                found.push(entry.path());
-            }
-            if found.len() > MAX_FILES {
-                return None;
+        for folder in &paths {
+            let Ok(entries) = fs::read_dir(folder) else { continue };
+            for entry in entries.flatten() {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if wildcard::matches(name_pattern, &name) && (sees_hidden || !name.starts_with('.')) {
+                    found.push(entry.path());
+                }
+                if found.len() > MAX_FILES {
+                    return None;
+                }
             }
         }
         paths = found;
@@ -145,7 +177,7 @@ fn matching(pattern: &Path, star_matches_dot: bool) -> Option<Vec<PathBuf>> {
     Some(paths)
 }
 
-/// Where a write to `path` would land. `None` for a link that leads nowhere.
+/// Where a write to `path` would land. Gives `None` for a link that leads nowhere.
 fn real_path(path: &Path) -> Option<PathBuf> {
     let mut real = PathBuf::new();
     for part in path.components() {
@@ -159,14 +191,18 @@ fn real_path(path: &Path) -> Option<PathBuf> {
 
 fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
-    path.components().for_each(|part| push(&mut plain, part));
+    for part in path.components() {
+        push(&mut plain, part);
+    }
     plain
 }
 
 fn push(path: &mut PathBuf, part: Component<'_>) {
     match part {
         Component::CurDir => {}
-        Component::ParentDir => drop(path.pop()),
+        Component::ParentDir => {
+            path.pop();
+        }
         name => path.push(name),
     }
 }

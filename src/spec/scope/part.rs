@@ -1,27 +1,30 @@
 //! Taking one call of a tool apart into the things that rules are about.
 
 use super::{
-    Takes,
-    files::{Files, Folders},
-    shell::{Invocation, Script},
+    files::{Extent, Files, Folders},
+    shell::{Invocation, parse_line},
+    tool_kinds::ScopeKind,
     touched::Touched,
 };
 
+/// One thing that a call does, such as one command of a pipeline, or writing the files that a line names.
 pub(in crate::spec) struct Part<'a> {
-    /// The names that its tool goes by.
+    /// The names that the part's tool goes by.
     pub tools: &'a [&'a str],
     pub(super) subject: Subject<'a>,
-    /// It is a file or a script that a command names. Only a rule with a scope applies to it, and it needs no grant.
+    /// An incidental part is a file or a script that a command names. Only a rule with a scope applies to it, and it
+    /// needs no grant.
     pub is_incidental: bool,
 }
 
 pub(super) enum Subject<'a> {
-    /// It could be anything.
+    /// The call could be about anything.
     Unknown,
     Command {
         command: Invocation,
-        /// The whole line that it is a part of, and whether that is [plain](Script::is_plain).
+        /// The whole line that the command is a part of.
         line: &'a str,
+        /// Whether that line is [plain](super::shell::Script::is_plain).
         is_plain: bool,
     },
     Files(Files<'a>),
@@ -35,25 +38,29 @@ pub(in crate::spec) fn parts_of<'a>(
     subject: Option<&'a str>,
     folders: &'a Folders,
 ) -> Vec<Part<'a>> {
-    let subject = match (tools.iter().find_map(|tool| Takes::of(tool)), subject) {
-        (Some(Takes::Command), Some(line)) => return parts_of_line(tools, line, folders),
-        (Some(Takes::Path), Some(path)) => {
+    let kind = tools.iter().find_map(|tool| ScopeKind::of(tool));
+    let subject = match (kind, subject) {
+        (Some(ScopeKind::Command), Some(line)) => return parts_of_line(tools, line, folders),
+        (Some(ScopeKind::Path), Some(path)) => {
             let mut files = Files::new(folders);
             let is_edit = tools.iter().any(|tool| ["Edit", "Write"].contains(tool));
-            files.has_unknown = !files.add_path(&folders.working, path, is_edit);
+            let extent = if is_edit { Extent::WithContents } else { Extent::Itself };
+            let is_known = files.add_path(&folders.working, path, extent);
+            files.has_unknown = !is_known;
             Subject::Files(files)
         }
-        (Some(Takes::Url), Some(url)) => host_of(url).map_or(Subject::Unknown, Subject::Name),
-        (Some(Takes::Name), Some(name)) => Subject::Name(name.into()),
+        (Some(ScopeKind::Url), Some(url)) => host_of(url).map_or(Subject::Unknown, Subject::Name),
+        (Some(ScopeKind::Name), Some(name)) => Subject::Name(name.into()),
         _ => Subject::Unknown,
     };
     vec![Part { tools, subject, is_incidental: false }]
 }
 
 fn parts_of_line<'a>(tools: &'a [&'a str], line: &'a str, folders: &'a Folders) -> Vec<Part<'a>> {
-    let Some(mut script) = Script::parse(line) else {
+    let Ok(mut script) = parse_line(line) else {
+        let any_command = Part { tools, subject: Subject::Unknown, is_incidental: false };
         let any_file = Part { tools: &["Edit"], subject: Subject::Unknown, is_incidental: true };
-        return vec![Part { tools, subject: Subject::Unknown, is_incidental: false }, any_file];
+        return vec![any_command, any_file];
     };
     let touched = Touched::by(&script, folders);
     let mut parts = vec![
@@ -71,11 +78,15 @@ fn parts_of_line<'a>(tools: &'a [&'a str], line: &'a str, folders: &'a Folders) 
     parts
 }
 
-/// `None` unless the URL is so plain that every client reads the same host in it.
+/// Gives `None` unless the URL is so plain that every client reads the same host in it.
 fn host_of(url: &str) -> Option<String> {
-    let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    let (_scheme, rest) = url.split_once("://")?;
+    let authority = rest.split(['/', '?', '#']).next()?;
     let (host, port) = authority.split_once(':').unwrap_or((authority, ""));
     let is_name = host.chars().all(|character| character.is_ascii_alphanumeric() || "-.".contains(character));
     let is_port = port.chars().all(|character| character.is_ascii_digit());
-    (is_name && is_port && !host.is_empty()).then(|| host.trim_end_matches('.').into())
+    if host.is_empty() || !is_name || !is_port {
+        return None;
+    }
+    Some(host.trim_end_matches('.').into())
 }

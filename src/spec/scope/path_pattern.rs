@@ -2,16 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
 use super::{
-    Grammar,
-    files::{File, Files, Folders},
+    files::{Case, File, Files, Folders},
+    gitignore::GitignorePattern,
     wildcard,
 };
 
-/// Stands for any file in a folder.
+/// A name that no pattern spells out. It stands for any file in a folder.
 const ANY_NAME: &str = "\u{1}\u{1}\u{1}";
+
+/// Whose meaning a scope has. In OpenCode's paths, `*` also matches `/`.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::spec) enum Grammar {
+    Claude,
+    OpenCode,
+}
 
 pub(super) struct PathPattern {
     start: Start,
@@ -20,20 +25,20 @@ pub(super) struct PathPattern {
     grammar: Grammar,
 }
 
+/// The folder from which a pattern is read.
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
-    /// `//`
+    /// The pattern starts with `//`, or in OpenCode's grammar with `/`.
     Machine,
-    /// `~/`
+    /// The pattern starts with `~/`.
     Home,
     Project,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Case {
-    Exact,
-    /// Some file systems find a file in any letter case.
-    Any,
+/// A pattern that is ready to be matched.
+enum Matcher<'a> {
+    Gitignore(GitignorePattern),
+    Wildcard { pattern: &'a str, case: Case },
 }
 
 impl PathPattern {
@@ -56,43 +61,54 @@ impl PathPattern {
         if rest.split('/').any(|part| part == ".." || part == ".") || rest.trim_matches('/').is_empty() {
             return Err("write a path from the project's top, from `~/` or from `//`, with no `.` or `..`".into());
         }
-        if scope.ends_with(":*") || scope.contains('$') && start != Start::Home {
+        let has_variable = scope.contains('$') && start != Start::Home;
+        if scope.ends_with(":*") || has_variable {
             return Err("a path takes gitignore's patterns, such as `docs/**`, and no `:*` or variable".into());
         }
         let pattern = Self { start, rest, grammar };
-        if grammar == Grammar::Claude {
-            pattern.compile(Case::Exact).map_err(|error| error.to_string())?;
-        }
+        pattern.compile(Case::Exact)?;
         Ok(pattern)
     }
 
+    /// Whether all the files are known, and each is really inside the pattern.
     pub fn surely_covers(&self, files: &Files<'_>) -> bool {
-        let Some(start) = self.starts(files.folders).into_iter().next() else { return false };
+        if files.has_unknown || !files.unplaced.is_empty() || files.list.is_empty() {
+            return false;
+        }
+        let starts = self.starts(files.folders);
+        let Some(start) = starts.first() else { return false };
         let Ok(matcher) = self.compile(Case::Exact) else { return false };
-        let is_covered = |file: &File| self.matches(&matcher, Case::Exact, &start, &file.real, file);
-        let is_all_known = !files.has_unknown && files.unplaced.is_empty();
-        is_all_known && !files.list.is_empty() && files.list.iter().all(is_covered)
+        files.list.iter().all(|file| matcher.matches(start, &file.real, file))
     }
 
+    /// Whether any of the files could be inside the pattern, by the path that names it or by its real one.
     pub fn may_cover(&self, files: &Files<'_>) -> bool {
         if files.has_unknown || files.unplaced.iter().any(|name| self.may_have_name(name)) {
             return true;
         }
         let starts = self.starts(files.folders);
         let Ok(matcher) = self.compile(Case::Any) else { return true };
-        let is_covered = |file: &File, path: &Path| {
+        let is_covered = |path: &Path, file: &File| {
             if self.start == Start::Project && !path.starts_with(&files.folders.top) {
-                // The user's checkout and other workspaces have the same files, so `.env` is restricted there too.
-                let is_anchored = self.rest.trim_end_matches('/').contains('/') && !self.rest.starts_with("**/");
-                let mut starts = path.ancestors().filter(|start| is_anchored || start.parent().is_none());
-                return starts.any(|start| self.matches(&matcher, Case::Any, start, path, file));
+                return self.matches_outside_project(&matcher, path, file);
             }
-            starts.iter().any(|start| self.matches(&matcher, Case::Any, start, path, file))
+            starts.iter().any(|start| matcher.matches(start, path, file))
         };
-        files
-            .list
-            .iter()
-            .any(|file| is_covered(file, &file.real) || (file.named != file.real && is_covered(file, &file.named)))
+        for file in &files.list {
+            if is_covered(&file.real, file) || (file.named != file.real && is_covered(&file.named, file)) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The user's checkout and other workspaces have the same files as the project, so `.env` is restricted there too.
+    fn matches_outside_project(&self, matcher: &Matcher<'_>, path: &Path, file: &File) -> bool {
+        // Any folder above the file may be another checkout's top. A pattern that is not anchored matches at any depth
+        // by itself, so it is read from the machine's root alone.
+        let is_anchored = self.rest.trim_end_matches('/').contains('/') && !self.rest.starts_with("**/");
+        let mut starts = path.ancestors().filter(|start| is_anchored || start.parent().is_none());
+        starts.any(|start| matcher.matches(start, path, file))
     }
 
     /// Whether a file of this name, in some folder, could be covered. A pattern that ends in a name with a dot is taken
@@ -108,33 +124,36 @@ impl PathPattern {
         match self.start {
             Start::Machine => vec!["/".into()],
             Start::Home => {
-                folders.home.iter().flat_map(|home| home.canonicalize().into_iter().chain([home.clone()])).collect()
+                let Some(home) = &folders.home else { return Vec::new() };
+                match home.canonicalize() {
+                    Ok(real_home) => vec![real_home, home.clone()],
+                    Err(_) => vec![home.clone()],
+                }
             }
             Start::Project => vec![folders.top.clone(), folders.working.clone()],
         }
     }
 
-    fn compile(&self, case: Case) -> Result<Gitignore, ignore::Error> {
-        let mut builder = GitignoreBuilder::new("");
-        builder.allow_unclosed_class(false).case_insensitive(case == Case::Any)?;
-        if self.grammar == Grammar::Claude {
-            builder.add_line(None, &self.rest)?;
+    fn compile(&self, case: Case) -> Result<Matcher<'_>, String> {
+        match self.grammar {
+            Grammar::Claude => GitignorePattern::new(&self.rest, case).map(Matcher::Gitignore),
+            Grammar::OpenCode => Ok(Matcher::Wildcard { pattern: self.rest.trim_start_matches('/'), case }),
         }
-        builder.build()
     }
+}
 
-    fn matches(&self, matcher: &Gitignore, case: Case, start: &Path, path: &Path, file: &File) -> bool {
+impl Matcher<'_> {
+    /// Whether the pattern, read from the folder `start`, has `path`. That is one of the two paths of `file`.
+    fn matches(&self, start: &Path, path: &Path, file: &File) -> bool {
         let Ok(inside) = path.strip_prefix(start) else { return false };
         let inside = if file.is_folder { inside.join(ANY_NAME) } else { inside.into() };
-        if self.grammar == Grammar::Claude {
-            let is_ignored = |path: &Path| matcher.matched(path, path != inside).is_ignore();
-            return inside.ancestors().filter(|path| !path.as_os_str().is_empty()).any(is_ignored);
-        }
-        let pattern = self.rest.trim_start_matches('/');
-        let text = inside.to_string_lossy();
-        match case {
-            Case::Exact => wildcard::matches(pattern, &text),
-            Case::Any => wildcard::matches(&pattern.to_lowercase().replace('?', "*"), &text.to_lowercase()),
+        match self {
+            Self::Gitignore(pattern) => pattern.matches(&inside),
+            Self::Wildcard { pattern, case: Case::Exact } => wildcard::matches(pattern, &inside.to_string_lossy()),
+            Self::Wildcard { pattern, case: Case::Any } => {
+                let pattern = pattern.to_lowercase().replace('?', "*");
+                wildcard::matches(&pattern, &inside.to_string_lossy().to_lowercase())
+            }
         }
     }
 }

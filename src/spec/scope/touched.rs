@@ -3,23 +3,24 @@
 use std::path::PathBuf;
 
 use super::{
-    files::{Files, Folders},
-    programs::{self, INERT, READERS, is_among},
-    shell::Script,
-    word::Word,
+    files::{Extent, Files, Folders},
+    shell::{
+        Direction, Script, Word,
+        programs::{self, INERT, READERS, is_among},
+    },
 };
 
-/// Each `cd` of a line adds one.
+/// Each `cd` of a line adds to the folders that the line may work in. Past this many, it may work anywhere.
 const MAX_WORKING_FOLDERS: usize = 8;
-/// They change the files that they are given.
+/// These programs change the files that they are given.
 const WRITERS: &str = "tee touch ln truncate dd chmod chown mkdir rmdir unlink shred patch";
-/// They change all that is in a folder too.
+/// These programs change all that is in a folder too.
 const REMOVERS: &str = "rm mv";
-/// They change only the last that they are given.
+/// These programs change only the last file that they are given.
 const COPIERS: &str = "cp install rsync";
-/// They change files if they are given `-i`.
+/// These programs change files if they are given `-i`.
 const EDIT_IN_PLACE: &str = "sed perl";
-/// Their first operand is a pattern.
+/// The first operand of these programs is a pattern.
 const SEARCHERS: &str = "grep egrep rg";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,14 +56,18 @@ impl<'a> Touched<'a> {
             }
         }
         for redirect in &script.redirects {
-            touched.add(&redirect.file, if redirect.writes { Use::Write } else { Use::Read }, script);
+            let how = match redirect.direction {
+                Direction::Read => Use::Read,
+                Direction::Write => Use::Write,
+            };
+            touched.add(&redirect.file, how, script);
         }
         for command in &script.invocations {
             let program = programs::unwrapped(&command.words);
             for (word, how) in uses_of_arguments(program) {
                 touched.add(word, how, script);
             }
-            // It is given what the other commands of the line print, which is often what they name.
+            // Through `xargs`, a program is given what the line's other commands print. That is often what they name.
             if programs::is_fed_by_xargs(&command.words)
                 && let Some(how) = use_of_any_file(program)
             {
@@ -88,6 +93,7 @@ impl<'a> Touched<'a> {
     fn add(&mut self, word: &Word, how: Use, script: &Script) {
         let files = if matches!(how, Use::Write | Use::Remove) { &mut self.written } else { &mut self.read };
         let is_surely_a_file = how != Use::MayRead;
+        let extent = if how == Use::Remove { Extent::WithContents } else { Extent::Itself };
         for word in script.values_of(word) {
             if word.is_substituted() {
                 if is_surely_a_file {
@@ -99,8 +105,10 @@ impl<'a> Touched<'a> {
                 files.add_unplaced(word.name());
             }
             for from in &self.working {
-                let is_known = files.add_word(from, word, how == Use::Remove);
-                files.has_unknown |= !is_known && is_surely_a_file;
+                let is_known = files.add_word(from, word, extent);
+                if !is_known && is_surely_a_file {
+                    files.has_unknown = true;
+                }
             }
         }
     }
@@ -121,12 +129,13 @@ fn use_of_any_file(program: &[Word]) -> Option<Use> {
     }
 }
 
+/// Each argument that may name a file, with what the program does to that file.
 fn uses_of_arguments(program: &[Word]) -> Vec<(&Word, Use)> {
     let Some((first, arguments)) = program.split_first() else { return Vec::new() };
     let has = |words: &str| arguments.iter().any(|word| is_among(word, words));
     let mut named: Vec<&Word> = arguments.iter().filter(|word| !word.text.starts_with("--exclude")).collect();
     let mut how = use_of_any_file(program).unwrap_or(Use::MayRead);
-    // Of a move or a copy.
+    // A move or a copy writes to its target, whatever it does to its other files.
     let mut target = None;
 
     if is_among(first, INERT) {
@@ -155,6 +164,9 @@ fn uses_of_arguments(program: &[Word]) -> Vec<(&Word, Use)> {
             how = Use::Write;
         }
     }
-    let uses = named.into_iter().map(|word| (word, how));
-    uses.chain(target.map(|word| (word, Use::Write))).collect()
+    let mut uses: Vec<(&Word, Use)> = named.into_iter().map(|word| (word, how)).collect();
+    if let Some(target) = target {
+        uses.push((target, Use::Write));
+    }
+    uses
 }

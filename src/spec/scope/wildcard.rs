@@ -13,7 +13,7 @@ pub(super) fn matches(pattern: &str, text: &str) -> bool {
     true
 }
 
-/// Whether some text matches both.
+/// Whether some text matches both patterns.
 pub(super) fn overlap(one: &str, other: &str) -> bool {
     let (Some(ours), Some(theirs)) = (Ends::of(one), Ends::of(other)) else {
         return matches(one, other) || matches(other, one);
@@ -31,6 +31,8 @@ struct Ends<'a> {
 
 impl<'a> Ends<'a> {
     fn of(pattern: &'a str) -> Option<Self> {
-        Some(Self { start: pattern.split_once('*')?.0, end: pattern.rsplit_once('*')?.1 })
+        let (start, _) = pattern.split_once('*')?;
+        let (_, end) = pattern.rsplit_once('*')?;
+        Some(Self { start, end })
     }
 }

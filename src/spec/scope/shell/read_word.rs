@@ -1,4 +1,4 @@
-//! One word of a shell command, and what can be known of its value before the command runs.
+//! Reading one word with the shell parser, past the inputs on which that parser panics or hangs.
 
 use brush_parser::{
     ParserOptions,
@@ -6,107 +6,46 @@ use brush_parser::{
 };
 
 use super::{
+    script::Unreadable,
     tokens::{MAX_BRACKETS, count_brackets},
-    wildcard,
+    word::{Value, Word},
 };
 
-/// Later variants can stand for more.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Value {
-    #[default]
-    Literal,
-    /// Names of files.
-    Glob,
-    /// A list such as `{a,b}`.
-    Braces,
-    /// One word, of what a variable or another command gives.
-    Substituted,
-    /// Any number of such words.
-    Split,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Word {
-    pub written: String,
-    /// Without its quotes. Unless it is literal, `*` stands for what is not known.
-    pub text: String,
-    pub value: Value,
-}
-
 /// A word, with the scripts that are run to get its value.
-pub(super) struct Parsed {
+pub(super) struct ParsedWord {
     pub word: Word,
     pub scripts: Vec<String>,
-    /// The shell puts something in its place, even if we know what.
+    /// Whether the shell puts something in the word's place, even if we know what.
     pub substitutes: bool,
 }
 
-impl Word {
-    /// Any number of words, of which nothing is known.
-    pub fn unknown() -> Self {
-        Self { written: String::new(), text: "*".into(), value: Value::Split }
+/// `line` is the whole command line that has the word.
+pub(super) fn parse_word(written: &str, line: &str, options: &ParserOptions) -> Result<ParsedWord, Unreadable> {
+    let mut reader = WordReader { line, ..WordReader::default() };
+    if let Some(text) = quoted_here_document(written) {
+        reader.word.text = text.into();
+        reader.substitutes = true;
+        return Ok(reader.finish(written));
     }
+    if written.contains(['$', '`']) && brackets_outside_single_quotes(written) > MAX_BRACKETS {
+        return Err(Unreadable);
+    }
+    if has_huge_number_after_tilde(written) {
+        return Err(Unreadable);
+    }
+    let pieces = word::parse(written, options).map_err(|_| Unreadable)?;
+    reader.read(written, &pieces, Quoting::Unquoted)?;
+    Ok(reader.finish(written))
+}
 
-    /// `None` if it cannot be told what it runs. `line` is the whole command line.
-    pub fn parse(written: &str, line: &str, options: &ParserOptions) -> Option<Parsed> {
-        let mut reader = Reader { line, ..Reader::default() };
-        if let Some(text) = quoted_here_document(written) {
-            reader.word.text = text.into();
-            reader.substitutes = true;
-        } else {
-            if written.contains(['$', '`']) && brackets_outside_single_quotes(written) > MAX_BRACKETS {
-                return None;
-            }
-            if has_huge_number_after_tilde(written) {
-                return None;
-            }
-            reader.read(written, &word::parse(written, options).ok()?, false)?;
-        }
-        Some(reader.finish(written))
-    }
-
-    pub fn is_literal(&self) -> bool {
-        self.value == Value::Literal
-    }
-
-    pub fn may_be_several(&self) -> bool {
-        matches!(self.value, Value::Glob | Value::Braces | Value::Split)
-    }
-
-    pub fn is_substituted(&self) -> bool {
-        self.value >= Value::Substituted
-    }
-
-    pub fn without_needless_quotes(&self) -> &str {
-        if self.is_literal() && !self.text.contains(char::is_whitespace) { &self.text } else { &self.written }
-    }
-
-    pub fn is_option(&self) -> bool {
-        self.text.len() > 1 && self.text.starts_with('-')
-    }
-
-    /// As a program: without its folder.
-    pub fn name(&self) -> &str {
-        self.text.rsplit('/').next().unwrap_or_default()
-    }
-
-    pub fn could_be(&self, pattern: &str) -> bool {
-        self.fits(&self.text, pattern)
-    }
-
-    /// Some file systems find a program in any letter case.
-    pub fn could_run(&self, program: &str) -> bool {
-        let name = program.rsplit('/').next().filter(|name| !name.contains('*')).unwrap_or(program);
-        self.could_be(program) || self.fits(&self.name().to_lowercase(), &name.to_lowercase())
-    }
-
-    fn fits(&self, text: &str, pattern: &str) -> bool {
-        if self.is_literal() { wildcard::matches(pattern, text) } else { wildcard::overlap(pattern, text) }
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    Unquoted,
+    DoubleQuoted,
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct WordReader<'a> {
     line: &'a str,
     substitutes: bool,
     word: Word,
@@ -117,8 +56,9 @@ struct Reader<'a> {
     opened: Option<usize>,
 }
 
-impl Reader<'_> {
-    fn read(&mut self, written: &str, pieces: &[WordPieceWithSource], is_quoted: bool) -> Option<()> {
+impl WordReader<'_> {
+    fn read(&mut self, written: &str, pieces: &[WordPieceWithSource], quoting: Quoting) -> Result<(), Unreadable> {
+        let is_quoted = quoting == Quoting::DoubleQuoted;
         for piece in pieces {
             match &piece.piece {
                 WordPiece::Text(text) if !is_quoted => self.add_unquoted(text),
@@ -128,7 +68,7 @@ impl Reader<'_> {
                 WordPiece::EscapeSequence(text) if text == "\\\n" => {}
                 WordPiece::EscapeSequence(text) => self.word.text.push_str(text.strip_prefix('\\').unwrap_or(text)),
                 WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
-                    self.read(written, inner, true)?;
+                    self.read(written, inner, Quoting::DoubleQuoted)?;
                 }
                 WordPiece::TildeExpansion(TildeExpr::Home) => self.word.text.push('~'),
                 WordPiece::TildeExpansion(_) => self.add_unknown(Value::Substituted),
@@ -138,9 +78,9 @@ impl Reader<'_> {
                     self.add_unknown(Value::Substituted);
                 }
                 WordPiece::ParameterExpansion(_) | WordPiece::ArithmeticExpression(_) => {
-                    let source = written.get(piece.start_index + 1..piece.end_index)?;
+                    let source = written.get(piece.start_index + 1..piece.end_index).ok_or(Unreadable)?;
                     if may_run_a_script(source) {
-                        return None;
+                        return Err(Unreadable);
                     }
                     if let Some(folder) = self.folder_in(source) {
                         self.substitutes = true;
@@ -152,7 +92,7 @@ impl Reader<'_> {
                 }
             }
         }
-        Some(())
+        Ok(())
     }
 
     /// What `$HOME` and `$PWD` stand for at the start of a word, unless the line may set them.
@@ -164,7 +104,9 @@ impl Reader<'_> {
             _ => return None,
         };
         let reads = self.line.matches(&format!("${name}")).count() + self.line.matches(&format!("${{{name}}}")).count();
-        (self.word.text.is_empty() && self.line.matches(name).count() == reads).then_some(folder)
+        let is_only_read = self.line.matches(name).count() == reads;
+        let starts_the_word = self.word.text.is_empty();
+        (starts_the_word && is_only_read).then_some(folder)
     }
 
     fn add_unquoted(&mut self, text: &str) {
@@ -194,10 +136,10 @@ impl Reader<'_> {
         self.word.value = self.word.value.max(value);
     }
 
-    fn finish(self, written: &str) -> Parsed {
+    fn finish(self, written: &str) -> ParsedWord {
         let word = if self.may_split { Word::unknown() } else { self.word };
         let substitutes = self.substitutes || word.is_substituted();
-        Parsed { word: Word { written: written.into(), ..word }, scripts: self.scripts, substitutes }
+        ParsedWord { word: Word { written: written.into(), ..word }, scripts: self.scripts, substitutes }
     }
 }
 

@@ -7,7 +7,7 @@ pub(super) const MAX_BRACKETS: usize = 10;
 pub(super) const OPENS_EXPANSION: [&str; 3] = ["$(", "${", "$["];
 const OPENS_HERE_DOCUMENT: [&str; 2] = ["<<", "<<-"];
 
-/// `None` if the line is not valid, or if the parser cannot be trusted with it.
+/// Gives `None` if the line is not valid, or if the parser cannot be trusted with it.
 pub(super) fn tokens_of(line: &str, options: &ParserOptions) -> Option<Vec<Token>> {
     let options = options.tokenizer_options();
     let may_have_here_document = line.replace("\\\n", "").contains("<<");
@@ -50,7 +50,7 @@ fn has_misread_expansion(line: &str, tokens: &[Token]) -> bool {
     false
 }
 
-/// All but the texts of here-documents, each of which follows its operator and its tag.
+/// All tokens but the texts of here-documents, each of which follows its operator and its tag.
 fn outside_documents(tokens: &[Token]) -> impl Iterator<Item = &Token> {
     let is_document = |index: usize| index >= 2 && opens_here_document(&tokens[index - 2]);
     (0..tokens.len()).filter(move |&index| !is_document(index)).map(|index| &tokens[index])
