@@ -74,7 +74,10 @@ async fn a_store_with_asks_and_a_workspace_opens_whole() {
     for root in observer.roots().await.unwrap() {
         records.extend(observer.history(root.id).await.unwrap());
     }
-    assert_eq!(records.len(), std::fs::read_to_string(format!("{fixture}.jsonl")).unwrap().lines().count());
+    // The dump has a line for each record, which starts with the record's position, and other lines for statuses.
+    let dump = std::fs::read_to_string(format!("{fixture}.jsonl")).unwrap();
+    let is_record = |line: &&str| line.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_numeric));
+    assert_eq!(records.len(), dump.lines().filter(is_record).count());
 
     let mut errors = Vec::new();
     for record in records.iter().filter(|record| record.event().name() == "placed") {
