@@ -41,6 +41,8 @@ async fn main() -> Result<()> {
         }
     }
 
-    messages.iter().for_each(|message| println!("{message}"));
+    for message in &messages {
+        println!("{message}");
+    }
     runtime.shutdown().await
 }

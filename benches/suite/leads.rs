@@ -12,8 +12,10 @@ use crate::{
 
 pub async fn sleepers(agents: usize) -> Fallible<Value> {
     let (_folder, path) = scratch()?;
-    let sleeper =
-        async |turn: Turn| Ok(turn.sleep("embargo", Duration::from_secs(3600)).await.map(|()| String::new())?);
+    let sleeper = async |turn: Turn| {
+        turn.sleep("embargo", Duration::from_secs(3600)).await?;
+        Ok(String::new())
+    };
     let runtime = builder(SqliteStore::open(path)?).agent(spec("sleeper"), sleeper).start().await?;
     let session = runtime.session("bench").await?;
     let before = mebibytes("VmRSS")?;

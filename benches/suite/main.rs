@@ -53,8 +53,13 @@ fn main() -> Fallible<()> {
     if groups.is_empty() {
         groups = targets::DEFAULT_GROUPS.map(String::from).into();
     }
-    groups.iter().try_for_each(|group| suite.run(group))?;
-    Ok(chart.map_or(Ok(()), |path| std::fs::write(path, chart::bars(&suite.rates)))?)
+    for group in &groups {
+        suite.run(group)?;
+    }
+    if let Some(path) = chart {
+        std::fs::write(path, chart::bars(&suite.rates))?;
+    }
+    Ok(())
 }
 
 async fn measure(name: &str, size: usize) -> Fallible<Value> {

@@ -54,7 +54,9 @@ pub async fn spread(workers: usize) -> Fallible<Value> {
     let workers: Vec<Child> = (0..workers).map(start).collect::<Fallible<_>>()?;
     let builder = Runtime::builder().store(PostgresStore::connect(&url()?).await?);
     let figures = measure(builder.declare(spec("nap")).limits(limits()).start().await?, "nap", NAPS).await?;
-    workers.into_iter().try_for_each(|mut worker| worker.wait().map(drop))?;
+    for mut worker in workers {
+        worker.wait()?;
+    }
     Ok(figures)
 }
 

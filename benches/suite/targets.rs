@@ -54,8 +54,10 @@ impl Runs {
         let mut once = || -> Fallible<Value> {
             let output = command.stderr(Stdio::inherit()).output()?;
             let text = String::from_utf8(output.stdout)?;
-            let line = text.lines().last().filter(|_| output.status.success());
-            Ok(serde_json::from_str(line.ok_or_else(|| format!("{command:?} failed"))?)?)
+            match text.lines().last() {
+                Some(line) if output.status.success() => Ok(serde_json::from_str(line)?),
+                _ => Err(format!("{command:?} failed").into()),
+            }
         };
         (0..times).map(|_| once()).collect::<Fallible<_>>().map(Self)
     }

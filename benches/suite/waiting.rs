@@ -13,7 +13,10 @@ use crate::{
 /// The CPU to open this many asks at once, list them, answer each, and see all their turns end.
 pub async fn asks(count: usize) -> Fallible<Value> {
     let (_folder, path) = scratch()?;
-    let asker = async |turn: Turn| Ok(turn.approve("publish", &turn.input()).await.map(|()| String::new())?);
+    let asker = async |turn: Turn| {
+        turn.approve("publish", &turn.input()).await?;
+        Ok(String::new())
+    };
     let asks = spec("asker").escalate().on_crash(OnCrash::Resume);
     let runtime = builder(SqliteStore::open(path)?).agent(asks, asker).start().await?;
     let session = runtime.session("bench").await?;

@@ -105,7 +105,9 @@ fn a_report_never_overwrites_a_store() {
     for page in ["subagents.db", "./agents/../subagents.db", "link.html", "subagents.db-wal", "other.db"] {
         sandbox.run(&format!("report r --html {page}")).exits(2, &["would overwrite"]);
     }
-    (0..2).for_each(|_| sandbox.run("report r --html page.html").exits(0, &[]));
+    for _ in 0..2 {
+        sandbox.run("report r --html page.html").exits(0, &[]);
+    }
 }
 
 #[test]

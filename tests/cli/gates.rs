@@ -63,7 +63,11 @@ pub fn with_thinker(sandbox: Sandbox) -> Sandbox {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn three_processes_on_one_file_never_pass_a_gate_together() {
-    let finish = |runs: Vec<Process>| runs.into_iter().for_each(|run| run.finish().exits(0, &["60 completed"]));
+    let finish = |runs: Vec<Process>| {
+        for run in runs {
+            run.finish().exits(0, &["60 completed"]);
+        }
+    };
     three_share_a_gate(&with_thinker(Sandbox::new()), |n| format!("run thinker --each inputs --root r{n}"), finish)
         .await;
 }

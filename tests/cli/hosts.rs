@@ -255,7 +255,7 @@ fn printed_settings_have_the_flags_and_no_secret() {
 
 #[test]
 fn one_printed_entry_serves_whichever_project_the_host_is_started_in() {
-    let projects = [(); 2].map(|()| Sandbox::new().with_repository());
+    let projects = [Sandbox::new().with_repository(), Sandbox::new().with_repository()];
     let print = "unset SUBAGENTS_STORE; CODEX_HOME=$PWD subagents mcp --print-config codex";
     let printed = projects.each_ref().map(|project| project.sh(print));
     assert_eq!(printed[0], printed[1]);

@@ -17,13 +17,17 @@ async fn done(sandbox: &Sandbox) -> BTreeSet<String> {
     let mut done = BTreeSet::new();
     for record in &history {
         match record.event() {
-            Event::Stepped { name, .. } => drop(done.insert(name.to_string())),
+            Event::Stepped { name, .. } => {
+                done.insert(name.to_string());
+            }
             Event::Spawned { input, .. }
                 if history.iter().any(|r| r.agent() == record.agent() && r.event().ending().is_some()) =>
             {
                 done.insert(input.to_string());
             }
-            Event::Resolved { .. } | Event::TimerSet { .. } => drop(done.insert(record.event().name().into())),
+            Event::Resolved { .. } | Event::TimerSet { .. } => {
+                done.insert(record.event().name().into());
+            }
             _ => {}
         }
     }

@@ -155,9 +155,10 @@ impl Sandbox {
 /// Builds an example, unless the test command has, and gives its path.
 pub fn example(name: &str) -> PathBuf {
     let mut build = Command::new(env!("CARGO"));
-    build
-        .args(["build", "--quiet", "--features", "cli", "--example", name])
-        .args((!cfg!(debug_assertions)).then_some("--release"));
+    build.args(["build", "--quiet", "--features", "cli", "--example", name]);
+    if !cfg!(debug_assertions) {
+        build.arg("--release");
+    }
     // Cargo sets these for a test, and some build scripts would run again for them.
     for (name, _) in
         std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))

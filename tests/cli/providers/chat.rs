@@ -72,7 +72,8 @@ fn reply(provider: &Provider, step: usize) -> (Value, Vec<Value>) {
     } else {
         (json!({"role": "assistant", "content": ANSWER}), "stop")
     };
-    (message["refusal"], message["annotations"]) = (Value::Null, json!([]));
+    message["refusal"] = Value::Null;
+    message["annotations"] = json!([]);
     let mut usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
     match provider.name {
         "deepseek" => usage["prompt_cache_hit_tokens"] = 60.into(),

@@ -41,7 +41,8 @@ fn arguments(step: usize) -> Value {
     json!({"file_path": format!("file{step}")})
 }
 
-async fn see_through(provider: Provider, is_streamed: bool) {
+async fn see_through(provider: Provider, flags: &[&str]) {
+    let is_streamed = flags.contains(&"--stream");
     let count = AtomicUsize::new(0);
     let server = ModelServer::start(move |request| {
         let is_stream = request.body["stream"] == true || request.uri.contains("stream");
@@ -70,7 +71,7 @@ async fn see_through(provider: Provider, is_streamed: bool) {
             sandbox.command(&format!("run reader go --root r --json --model {} {address}", provider.model));
         let keys = ["OPENAI", "ANTHROPIC", "GEMINI", "DEEPSEEK", "MISTRAL", "OPEN_ROUTER"]
             .map(|name| (format!("{name}_API_KEY"), "not-a-real-key"));
-        Process::of(command.args(is_streamed.then_some("--stream")).envs(keys))
+        Process::of(command.args(flags).envs(keys))
     };
 
     let mut first = start();
@@ -102,7 +103,7 @@ async fn see_through(provider: Provider, is_streamed: bool) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_tool_loop_with_reasoning_outlasts_a_kill() {
     for provider in chat::ALL.into_iter().chain([responses::OPENAI, anthropic::ANTHROPIC, gemini::GEMINI]) {
-        see_through(provider, false).await;
-        see_through(provider, true).await;
+        see_through(provider, &[]).await;
+        see_through(provider, &["--stream"]).await;
     }
 }

@@ -10,15 +10,15 @@ use super::*;
 
 const ROUNDS: usize = 4;
 
-/// For the agents' scripts. The ledger hears of each file that is made, and of each that its agent knowingly gives up.
+/// For the agents' scripts. They log each file that is made, and each that its agent knowingly gives up.
 const FUNCTIONS: &str = r#"
-make() { echo $1 > $1; echo made $1 >> $LEDGER; }
-give_up() { sed 's/^/gave-up /' >> $LEDGER; }
+make() { echo $1 > $1; echo made $1 >> $FILE_LOG; }
+give_up() { sed 's/^/gave-up /' >> $FILE_LOG; }
 is_busy() { [ -e .git/rebase-merge ] || [ -e .git/MERGE_HEAD ] || [ -n "$(git ls-files -u)" ]; }
 resolve() { is_busy && echo $1 > file && git add -A; }
 commit() { resolve $1; git add -A; git commit -qm $1; }
 # A resumed turn does nothing twice.
-once() { [ ! -e $LEDGER.$1 ] && touch $LEDGER.$1; }
+once() { [ ! -e $FILE_LOG.$1 ] && touch $FILE_LOG.$1; }
 "#;
 
 /// `NEW` stands for a new file's name, and `OWN` for the agent's branch.
@@ -106,7 +106,7 @@ impl World {
 
     fn send_script(&mut self, agent: usize) {
         let name = self.agents[agent].name;
-        let ledger = self.sandbox.path(&format!("ignored/{name}"));
+        let file_log = self.sandbox.path(&format!("ignored/{name}"));
         let pause = self.random.usize(..5);
         let mut script = String::new();
         for step in 0..5 {
@@ -118,8 +118,11 @@ impl World {
             script += &format!("if once {new}; then {}; fi\n", line.replace("OWN", branch(&self.agents[agent].child)));
         }
         self.story += &format!("{name}:\n{script}");
-        let script =
-            format!("LEDGER={}{FUNCTIONS}{script}echo out >> {}", ledger.display(), self.sandbox.path("log").display());
+        let script = format!(
+            "FILE_LOG={}{FUNCTIONS}{script}echo out >> {}",
+            file_log.display(),
+            self.sandbox.path("log").display()
+        );
         self.sandbox.start_with("send", &[text(&self.agents[agent].child["id"]), &script]).finish().exits(0, &[]);
     }
 
@@ -180,14 +183,15 @@ impl World {
         );
     }
 
-    fn ledger(&self, agent: &Agent, verb: &str) -> BTreeSet<String> {
-        let ledger = std::fs::read_to_string(self.sandbox.path(&format!("ignored/{}", agent.name))).unwrap_or_default();
-        ledger.lines().filter_map(|line| line.strip_prefix(verb)).map(String::from).collect()
+    fn logged_files(&self, agent: &Agent, verb: &str) -> BTreeSet<String> {
+        let file_log =
+            std::fs::read_to_string(self.sandbox.path(&format!("ignored/{}", agent.name))).unwrap_or_default();
+        file_log.lines().filter_map(|line| line.strip_prefix(verb)).map(String::from).collect()
     }
 
     /// The files that the agent has made, and not given up.
     fn work_of(&self, agent: &Agent) -> BTreeSet<String> {
-        &self.ledger(agent, "made ") - &self.ledger(agent, "gave-up ")
+        &self.logged_files(agent, "made ") - &self.logged_files(agent, "gave-up ")
     }
 
     fn words(&self, line: &str) -> BTreeSet<String> {
@@ -205,7 +209,7 @@ impl World {
         assert!(!on_branch(&self.sandbox, &agent.child, "file").contains("<<<<<<<"), "markers were saved\n{story}");
 
         if agent.child["status"] == "completed" {
-            let missing = &(&self.work_of(agent) - &self.ledger(agent, "reported ")) - &files;
+            let missing = &(&self.work_of(agent) - &self.logged_files(agent, "reported ")) - &files;
             assert!(missing.is_empty(), "{} completed without {missing:?}\n{story}", agent.name);
             self.completed += 1;
         } else {
@@ -226,11 +230,11 @@ impl World {
         if agent.child["status"] != "completed" {
             let left = r"sed -n 's/.*checkout: moving from \([0-9a-f]\{40\}\) to.*/\1/p' .git/logs/HEAD";
             let files = "xargs -r -n1 git ls-tree --name-only | sed 's/^/reported /'";
-            let ledger = self.sandbox.path(&format!("ignored/{}", agent.name));
+            let file_log = self.sandbox.path(&format!("ignored/{}", agent.name));
             self.sandbox.sh(&format!(
                 "cd {}; {left} | {files} >> {}",
                 folder(&agent.child).display(),
-                ledger.display()
+                file_log.display()
             ));
         }
     }

@@ -14,7 +14,9 @@ fn two_that_stash_at_once_each_get_their_own_back() {
     let first = format!("echo first > file; git stash -q; echo >> {log}; {}; git stash pop; echo >> {log}", until(2));
     let second = format!("{}; echo second > file; git stash -q; echo >> {log}; {}; git stash pop", until(1), until(3));
     let both = children(&sandbox.start_with("run sh --json", &[&first, &second]).finish().json());
-    both.iter().for_each(assert_completed);
+    for child in &both {
+        assert_completed(child);
+    }
     assert_eq!([0, 1].map(|n| on_branch(&sandbox, &both[n], "file")), ["first", "second"]);
 }
 

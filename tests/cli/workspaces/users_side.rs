@@ -52,7 +52,9 @@ fn a_conflict_with_the_user_fails_the_turn_and_the_advice_mends_it() {
 fn a_commit_that_the_user_took_back_stays_out() {
     let sandbox = ready_sandbox();
     let child = run(&sandbox, "--root r", "git put a a; git put unwanted 1");
-    let take_back = || drop(sandbox.sh(&format!("git branch -f {0} {0}~", branch(&child))));
+    let take_back = || {
+        sandbox.sh(&format!("git branch -f {0} {0}~", branch(&child)));
+    };
     assert_eq!(changed(&sandbox, &during_a_turn(&sandbox, &child, "touch b", take_back)), "a b");
 }
 
@@ -121,7 +123,9 @@ fn a_workspace_outlasts_the_pruning_of_what_it_has_merged() {
     let sandbox = ready_sandbox();
     sandbox.sh("git switch -qc topic; git put topic 1; git switch -q main");
     let child = run(&sandbox, "--root r", "true");
-    let prune = || drop(sandbox.sh("git branch -D topic; git reflog expire --expire=now --all; git gc -q --prune=now"));
+    let prune = || {
+        sandbox.sh("git branch -D topic; git reflog expire --expire=now --all; git gc -q --prune=now");
+    };
     let child = during_a_turn(&sandbox, &child, "git merge -q topic", prune);
     assert_completed(&child);
     assert_eq!(on_branch(&sandbox, &child, "topic"), "1");
