@@ -1,10 +1,14 @@
-//! The commands, their flags and their help.
+//! The commands, their own flags and their help. A doc comment on a command or a flag here is its help text.
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
-use subagents::{Approve, Gate};
+
+use crate::{
+    flag_values,
+    shared_flags::{Budget, TurnFlags},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,11 +20,13 @@ Examples:
 ROOT is a root's name or an id. An ID is a unique start or end of an agent's id, ROOT/NAME, or its branch.
 Exit codes: 0 success; 1 a child did not complete, or an agent file is bad; 2 a usage or set-up error.";
 
-// Which of the processes that `--detach` starts this is.
+// The two processes that `--detach` starts. `process::detach` explains them.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Stage {
-    Middle,
-    Back,
+    #[value(name = "middle")]
+    Launcher,
+    #[value(name = "back")]
+    Background,
 }
 
 // A program that can start `subagents mcp`.
@@ -61,13 +67,16 @@ pub struct Options {
     pub stage: Option<Stage>,
     /// Whether `--store` was typed, rather than taken from its variable or its default.
     #[arg(skip)]
-    pub names_store: bool,
+    pub is_store_on_command_line: bool,
+    /// Whether neither `--store` nor its variable was given.
+    #[arg(skip)]
+    pub is_default_store: bool,
     /// Whether `--agents` or its variable was given.
     #[arg(skip)]
-    pub names_agents: bool,
-    /// Whether the store is the default one in a repository's git folder.
+    pub is_agents_folder_given: bool,
+    /// Whether the store is the default one in a repository's git folder, which every subfolder finds too.
     #[arg(skip)]
-    pub finds_store_from_elsewhere: bool,
+    pub is_store_in_git_folder: bool,
 }
 
 #[derive(Subcommand)]
@@ -100,7 +109,7 @@ pub enum Command {
         /// A root's name or id
         root: Option<String>,
         /// Only the roots, or the agents of ROOT, with this label. It can be repeated
-        #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+        #[arg(long, value_name = "KEY=VALUE", value_parser = flag_values::label)]
         label: Vec<(String, String)>,
     },
     /// Show an agent's journal (with --json, one object per line)
@@ -162,7 +171,7 @@ pub enum Command {
         #[arg(long)]
         wait: bool,
         #[command(flatten)]
-        work: Work,
+        turn_flags: TurnFlags,
     },
     /// Cancel an agent's work and all work below it
     #[command(after_help = "Example:\n  subagents cancel pr-42")]
@@ -234,7 +243,7 @@ pub enum Command {
         #[arg(long, value_name = "TIME", default_value = "25s", value_parser = parse_duration)]
         drain: Duration,
         #[command(flatten)]
-        work: Work,
+        turn_flags: TurnFlags,
     },
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(subagents completions bash)")]
@@ -251,7 +260,7 @@ pub struct Resume {
     #[command(flatten)]
     pub budget: Budget,
     #[command(flatten)]
-    pub work: Work,
+    pub turn_flags: TurnFlags,
 }
 
 #[derive(Args)]
@@ -277,7 +286,7 @@ pub struct Mcp {
     #[command(flatten)]
     pub budget: Budget,
     #[command(flatten)]
-    pub work: Work,
+    pub turn_flags: TurnFlags,
 }
 
 #[derive(Args)]
@@ -294,7 +303,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME")]
     pub root: Option<String>,
     /// A label of the root, by which `tree --label` finds it. It can be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = flag_values::label)]
     pub label: Vec<(String, String)>,
     /// Also restart the children that did not complete, and replace the detached ones
     #[arg(long)]
@@ -306,146 +315,17 @@ pub struct Run {
     #[arg(long, value_name = "N")]
     pub max_running: Option<NonZeroUsize>,
     /// Each child's deadline, from its start. A coding agent's is an hour of work if nothing sets it [default: its file's, or 10 minutes of work]
-    #[arg(long, value_name = "TIME", value_parser = above_zero)]
+    #[arg(long, value_name = "TIME", value_parser = flag_values::time_above_zero)]
     pub timeout: Option<Duration>,
     #[command(flatten)]
     pub budget: Budget,
     #[command(flatten)]
-    pub work: Work,
-}
-
-/// Limits of a whole tree. They are stored with it.
-#[derive(Args)]
-pub struct Budget {
-    /// Start no model call once the tree has cost this many US dollars. A model that reports no cost needs --price
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    pub budget_usd: Option<f64>,
-    /// Start no model call once the tree has used this many tokens
-    #[arg(long, value_name = "N")]
-    pub budget_tokens: Option<u64>,
-    /// The most agents in the tree, closed and detached ones aside
-    #[arg(long, value_name = "N")]
-    pub max_agents: Option<NonZeroUsize>,
-}
-
-#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Price {
-    pub model: String,
-    pub input: f64,
-    pub output: f64,
-    pub cache_read: Option<f64>,
-    pub cache_write: Option<f64>,
-}
-
-/// What a process that runs turns needs to know.
-#[derive(Args)]
-#[command(next_help_heading = "Running turns")]
-pub struct Work {
-    /// The model of agents that name none, or only a class such as `sonnet`
-    #[arg(long, value_name = "NAME", env = "SUBAGENTS_MODEL")]
-    pub model: Option<String>,
-    /// The model for a name that agent files use, such as sonnet=claude-sonnet-4-5
-    #[arg(long, value_name = "NAME=MODEL", env = "SUBAGENTS_ALIASES", value_delimiter = ',', value_parser = alias)]
-    pub alias: Vec<(String, String)>,
-    /// A model's price, in US dollars per million input and output tokens. Add /READ or /READ/WRITE for cached input
-    #[arg(long, value_name = "MODEL=IN/OUT", env = "SUBAGENTS_PRICES", value_delimiter = ',', value_parser = price)]
-    pub price: Vec<Price>,
-    /// The tokens of a model's context, so that a conversation is shortened before it is refused
-    #[arg(long, value_name = "MODEL=TOKENS", env = "SUBAGENTS_CONTEXTS", value_delimiter = ',', value_parser = context)]
-    pub context: Vec<(String, u64)>,
-    /// An OpenAI-style server for all model calls. The variable is for those with no other address [env: OPENAI_BASE_URL]
-    #[arg(long, value_name = "URL")]
-    pub base_url: Option<String>,
-    /// Another address for one provider, in its own format, such as anthropic=https://gateway.internal/v1
-    #[arg(long, value_name = "PROVIDER=URL", value_parser = provider_url)]
-    pub provider_url: Vec<(String, String)>,
-    /// Record models' text as it arrives
-    #[arg(long)]
-    pub stream: bool,
-    /// Offer the tools of the MCP servers in this file to model agents. It can be repeated
-    #[arg(long, value_name = "FILE")]
-    pub mcp_config: Vec<PathBuf>,
-    /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
-    #[arg(long, value_name = "N")]
-    pub capacity: Option<usize>,
-    /// Run model agents' files on this coding agent
-    #[arg(long, value_name = "NAME", value_parser = ["claude", "codex", "gemini", "opencode"], ignore_case = true)]
-    pub via: Option<String>,
-    /// Give every child a clone of the repository and a branch of its own
-    #[arg(long)]
-    pub worktree: bool,
-    /// The time to make a child's workspace, which does not count against its deadline [default: the root's, or 10m]
-    #[arg(long, value_name = "TIME", value_parser = above_zero)]
-    pub workspace_timeout: Option<Duration>,
-    /// What becomes of a coding agent's request that no rule decides
-    #[arg(long, value_name = "ask|all|none", default_value = "ask", value_parser = approve)]
-    pub approve: Approve,
-    /// A limit that all processes of the store share: NAME=5 at once, NAME=60/1m, or NAME=5,60/1m. Calls of a model
-    /// pass the gate of its name
-    #[arg(long, value_name = "NAME=LIMIT", value_parser = gate)]
-    pub gate: Vec<(String, Gate)>,
-    /// Refuse an ask that nobody answers in this time [default: the root's, or 1h]
-    #[arg(long, value_name = "TIME", value_parser = above_zero)]
-    pub ask_timeout: Option<Duration>,
-}
-
-fn above_zero(text: &str) -> Result<Duration, String> {
-    let time = parse_duration(text).map_err(|error| error.to_string())?;
-    if time.as_millis() == 0 { Err("it must be at least 1ms".into()) } else { Ok(time) }
-}
-
-fn alias(text: &str) -> Result<(String, String), &'static str> {
-    let (name, model) = text.split_once('=').ok_or("write NAME=MODEL")?;
-    Ok((name.trim().into(), model.trim().into()))
-}
-
-fn approve(text: &str) -> Result<Approve, &'static str> {
-    text.parse().map_err(|_| "write ask, all or none")
-}
-
-fn gate(text: &str) -> Result<(String, Gate), String> {
-    let (name, limit) = text.rsplit_once('=').ok_or("write NAME=5, NAME=60/1m or NAME=5,60/1m")?;
-    Ok((name.trim().into(), limit.parse().map_err(|error: subagents::Error| error.to_string())?))
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
-    Ok((key.trim().into(), value.trim().into()))
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_start_matches('$').parse().ok();
-    number.filter(|usd: &f64| usd.is_finite() && *usd >= 0.0).ok_or("write a number of dollars, such as 2.50")
-}
-
-fn price(text: &str) -> Result<Price, &'static str> {
-    const SHAPE: &str = "write MODEL=IN/OUT, such as gpt-5=1.25/10, or MODEL=IN/OUT/READ/WRITE";
-    let (model, prices) = text.rsplit_once('=').ok_or(SHAPE)?;
-    match prices.split('/').map(dollars).collect::<Result<Vec<f64>, _>>().as_deref() {
-        Ok(&[input, output, ref cache @ ..]) if cache.len() <= 2 => Ok(Price {
-            model: model.trim().into(),
-            input,
-            output,
-            cache_read: cache.first().copied(),
-            cache_write: cache.get(1).copied(),
-        }),
-        _ => Err(SHAPE),
-    }
-}
-
-fn context(text: &str) -> Result<(String, u64), &'static str> {
-    let parsed =
-        text.rsplit_once('=').and_then(|(model, tokens)| Some((model.trim().into(), tokens.trim().parse().ok()?)));
-    parsed.filter(|&(_, tokens)| tokens >= 256).ok_or("write MODEL=TOKENS with at least 256, such as local=32768")
-}
-
-fn provider_url(text: &str) -> Result<(String, String), &'static str> {
-    label(text).map_err(|_| "write PROVIDER=URL")
+    pub turn_flags: TurnFlags,
 }
 
 impl Options {
-    /// Whether this process is the one that `--detach` leaves behind.
-    pub fn is_back(&self) -> bool {
-        self.stage == Some(Stage::Back)
+    /// Whether this process is the one that `--detach` leaves to do the work.
+    pub fn is_in_background(&self) -> bool {
+        self.stage == Some(Stage::Background)
     }
 }

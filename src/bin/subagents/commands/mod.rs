@@ -1,19 +1,10 @@
 //! The commands. `main.rs` chooses one.
 
-pub mod act;
-pub mod agents;
-pub mod asks;
-pub mod carry_on;
-pub mod diagnostics;
-pub mod enclosed;
-pub mod host_config;
-mod inputs;
+pub mod completions;
 pub mod inspect;
-pub mod no_tools;
-pub mod project;
-pub mod resume;
-mod retry;
-pub mod run;
-pub mod serve;
+pub mod mcp;
+pub mod operate;
+pub mod running;
 pub mod ui;
 pub mod watch;
+pub mod worker;

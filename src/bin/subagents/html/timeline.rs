@@ -9,16 +9,17 @@ use subagents::{
     observe::{AgentStatus, Stretch, Timeline, Totals},
 };
 
-use crate::terminal::{describe, output::brief};
+use super::parts::{clock, name, status};
+use crate::terminal::{describe, text::brief};
 
-/// Of one agent, the latest.
-const MOST_BARS: usize = 200;
+/// A row shows only this many of its agent's latest stretches.
+const MAX_BARS: usize = 200;
 
 pub struct Table<'a> {
     pub agents: &'a [AgentStatus],
     pub timeline: &'a Timeline,
     pub now: Timestamp,
-    /// Whether every agent's descendants are among them.
+    /// Whether every agent's descendants are among `agents`.
     pub is_whole: bool,
     pub has_links: bool,
 }
@@ -27,8 +28,10 @@ impl Render for Table<'_> {
     fn render(&self) -> Markup {
         let stretches = || self.agents.iter().flat_map(|agent| self.timeline.of(agent.id));
         let start = stretches().map(|stretch| stretch.from).min().unwrap_or(self.now);
-        let span = stretches().map(|stretch| stretch.until.unwrap_or(self.now)).max().unwrap_or(start).since(start);
+        let end = stretches().map(|stretch| stretch.until.unwrap_or(self.now)).max().unwrap_or(start);
+        let span = end.since(start);
         let is_open = stretches().any(|stretch| stretch.until.is_none());
+        // The style sheet divides by this, so it must not be zero.
         let seconds = span.as_secs_f64().max(0.001);
         html! {
             table .timeline style={ "--span:" (seconds) } data-span=[is_open.then_some(seconds)] {
@@ -37,7 +40,7 @@ impl Render for Table<'_> {
                     th .bars { div { time { (clock(start)) } span .length { (describe::time(span)) } } }
                     th .number { "Tokens" } th .number { "Cost" }
                 } }
-                tbody { @for place in 0..self.agents.len() { (self.row(place, start)) } }
+                tbody { @for index in 0..self.agents.len() { (self.row(index, start)) } }
             }
             p .key.quiet {
                 i .queued {} " queued " i .running {} " running " i .suspended {} " suspended. A dot is an ending. "
@@ -48,22 +51,23 @@ impl Render for Table<'_> {
 }
 
 impl Table<'_> {
-    fn row(&self, place: usize, start: Timestamp) -> Markup {
-        let agent = &self.agents[place];
+    fn row(&self, index: usize, start: Timestamp) -> Markup {
+        let agent = &self.agents[index];
         let used =
-            if self.is_whole { Totals::of(&self.agents[place..=place + agent.descendants]).usage } else { agent.usage };
+            if self.is_whole { Totals::of(&self.agents[index..=index + agent.descendants]).usage } else { agent.usage };
         let depth = agent.depth.saturating_sub(self.agents[0].depth);
         let stretches = self.timeline.of(agent.id);
         let doing = describe::doing(&agent.waits_for, &agent.activity);
         html! {
             tr id=[self.has_links.then_some(agent.id)] {
                 td .who style={ "--depth:" (depth) } {
-                    @if self.has_links { a href={ "agent/" (agent.id) "/activity" } { (name(agent)) } } @else { span title=(agent.id) { (name(agent)) } }
+                    @if self.has_links { a href={ "agent/" (agent.id) "/activity" } { (name(agent)) } }
+                    @else { span title=(agent.id) { (name(agent)) } }
                 }
-                td { (super::status(agent.status, agent.reason)) }
+                td { (status(agent.status, agent.reason)) }
                 td .bars {
                     div {
-                        @for stretch in &stretches[stretches.len().saturating_sub(MOST_BARS)..] { (bar(stretch, start)) }
+                        @for stretch in &stretches[stretches.len().saturating_sub(MAX_BARS)..] { (bar(stretch, start)) }
                         @if let Some(ended) = stretches.last().and_then(|last| last.until) {
                             b .(agent.status) style={ "--from:" (ended.since(start).as_secs_f64()) } {}
                         }
@@ -79,20 +83,8 @@ impl Table<'_> {
 }
 
 fn bar(stretch: &Stretch, start: Timestamp) -> Markup {
-    let seconds = |at: Timestamp| at.since(start).as_secs_f64().to_string();
+    let seconds = |timestamp: Timestamp| timestamp.since(start).as_secs_f64().to_string();
     let until = stretch.until.map_or("var(--span)".into(), seconds);
     let time = stretch.until.map(|until| format!(" for {}", describe::time(until.since(stretch.from))));
     html! { i .(stretch.phase) style={ "--from:" (seconds(stretch.from)) ";--until:" (until) } title={ (stretch.phase) (time.unwrap_or_default()) } {} }
-}
-
-/// Its display name, or else the end of its id, and its type.
-pub fn name(agent: &AgentStatus) -> Markup {
-    html! {
-        (agent.name.as_ref().map_or_else(|| agent.id.short(), |name| brief(name, 60)))
-        @if let Some(kind) = &agent.agent { " " span .quiet { (brief(kind, 40)) } }
-    }
-}
-
-pub fn clock(at: Timestamp) -> String {
-    format!("{:.19} UTC", at.to_string().replace('T', " "))
 }

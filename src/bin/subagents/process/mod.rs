@@ -1,4 +1,4 @@
-//! This process: its limits, its signals, and carrying on in the background.
+//! This process: its limits, its signals, and starting it again in the background.
 
 pub mod descriptors;
 pub mod detach;

@@ -1,84 +1,88 @@
-//! Finding and loading the agent files, and applying the flags to their specs.
+//! Finding and loading the agent files.
 
 use std::path::PathBuf;
 
 use subagents::{
-    AgentSpec, Isolation,
+    AgentSpec,
     files::{self, AgentFile, Folder},
 };
 
-use crate::{
-    Failure,
-    args::{Options, Work},
-    terminal::output,
-};
+use crate::{Failure, args::Options, terminal::output};
 
-/// The one that was named, or else `agents`, or else those of other harnesses.
-pub fn folders(options: &Options) -> Vec<PathBuf> {
-    let usual = if options.names_agents || options.agents.exists() { Vec::new() } else { files::usual_folders() };
-    if usual.is_empty() { vec![options.agents.clone()] } else { usual }
+/// The agent files whose warnings are shown. Errors are always shown, and so are warnings of no one file.
+#[derive(Clone, Copy)]
+pub enum WarnOf<'a> {
+    EveryFile,
+    NoFile,
+    /// The file of this agent type, and those of the types that it can spawn, directly or not.
+    FilesUsedBy(&'a str),
+}
+
+impl WarnOf<'_> {
+    fn covers(self, folder: &Folder, file: &AgentFile) -> bool {
+        match self {
+            Self::EveryFile => true,
+            Self::NoFile => false,
+            Self::FilesUsedBy(agent_type) => find(folder, agent_type).is_some_and(|top| uses(top.spec(), file)),
+        }
+    }
+}
+
+fn uses(spec: &AgentSpec, file: &AgentFile) -> bool {
+    spec.name() == file.spec().name() || spec.roster().any(|member| uses(member, file))
+}
+
+/// Gives the folder that was named, or else `agents` if that exists, or else the folders of other harnesses.
+fn folders(options: &Options) -> Vec<PathBuf> {
+    if !options.is_agents_folder_given && !options.agents.exists() {
+        let usual = files::usual_folders();
+        if !usual.is_empty() {
+            return usual;
+        }
+    }
+    vec![options.agents.clone()]
 }
 
 pub fn has_folder(options: &Options) -> bool {
     folders(options).iter().any(|folder| folder.exists())
 }
 
-/// Whether the spec is neither a command nor a coding agent.
-pub fn is_model_agent(spec: &AgentSpec) -> bool {
-    spec.get_command().is_empty() && spec.get_acp().is_empty()
+pub fn find<'a>(folder: &'a Folder, agent_type: &str) -> Option<&'a AgentFile> {
+    folder.agents().iter().find(|file| file.spec().name() == agent_type)
 }
 
-/// Loads the folder, and reports its bad files. Warnings are shown for the files that `heeds` picks.
-pub fn load(options: &Options, heeds: impl Fn(&Folder, &AgentFile) -> bool) -> Result<Folder, Failure> {
+/// Loads the agent files, and reports their problems.
+pub fn load(options: &Options, warn_of: WarnOf<'_>) -> Result<Folder, Failure> {
     let folder = files::load_all(folders(options)).map_err(|error| format!("{error}; name one with --agents"))?;
     for problem in folder.problems() {
         let file = folder.agents().iter().find(|file| file.path() == problem.path);
         if problem.is_error {
             output::note(format_args!("error: {problem}"));
-        } else if file.is_none_or(|file| heeds(&folder, file)) {
+        } else if file.is_none_or(|file| warn_of.covers(&folder, file)) {
             output::note(format_args!("warning: {problem}"));
         }
     }
     Ok(folder)
 }
 
-/// The whole folder, for a server that is of no use without agents.
-pub fn load_some(options: &Options) -> Result<Folder, Failure> {
-    let folder = load(options, |_, _| true)?;
-    if folder.agents().is_empty() { Err(no_agents(options).into()) } else { Ok(folder) }
+/// Loads the agent files for a server, which is of no use without any.
+pub fn load_at_least_one(options: &Options) -> Result<Folder, Failure> {
+    let folder = load(options, WarnOf::EveryFile)?;
+    if folder.agents().is_empty() {
+        return Err(no_agents_message(options).into());
+    }
+    Ok(folder)
 }
 
-pub fn no_agents(options: &Options) -> String {
+/// Loads the agent files to carry on a stored tree. The tree has its own specs, so there need be no files. They only
+/// add types that its agents may go on to spawn.
+pub fn load_if_any(options: &Options) -> Result<Folder, Failure> {
+    if !has_folder(options) {
+        return Ok(Folder::default());
+    }
+    load(options, WarnOf::NoFile)
+}
+
+pub fn no_agents_message(options: &Options) -> String {
     format!("no agent loaded from {}; add a .toml or .md agent file there", folders(options)[0].display())
-}
-
-impl Work {
-    /// The file's spec with `--via` and `--worktree` in it, so that they are pinned with each child.
-    pub fn spec_of(&self, file: &AgentFile) -> AgentSpec {
-        file.spec().clone().map_all(|mut spec: AgentSpec| {
-            if is_model_agent(&spec)
-                && let Some(via) = &self.via
-            {
-                if let Some(model) = self.model_for(&spec) {
-                    spec = spec.model(model);
-                }
-                spec = spec.acp([via.to_lowercase()]);
-            }
-            if self.worktree {
-                spec = spec.isolation(Isolation::Worktree);
-            }
-            spec
-        })
-    }
-
-    /// What `--alias` makes of the spec's model. A spec without a model of its own gets that of `--model`.
-    fn model_for(&self, spec: &AgentSpec) -> Option<&String> {
-        match spec.get_model() {
-            Some(named) if !named.eq_ignore_ascii_case("inherit") => {
-                let (_, model) = self.alias.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(named))?;
-                Some(model)
-            }
-            _ => self.model.as_ref().filter(|model| !model.is_empty()),
-        }
-    }
 }

@@ -7,8 +7,8 @@ use std::{
 
 const FILE: &str = "subagents.db";
 
-/// This folder's own store, if it has one. Otherwise a repository keeps its store in its git folder, where every
-/// subfolder finds it, and `git status` and `git clean` do not.
+/// Gives the current folder's own store, if it has one. Otherwise a repository keeps its store in its git folder,
+/// where every subfolder finds it, and `git status` and `git clean` do not.
 pub fn find() -> String {
     if Path::new(FILE).exists() {
         return FILE.into();

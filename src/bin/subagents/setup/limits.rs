@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 
 use subagents::Limits;
 
-use crate::args::{Budget, Work};
+use crate::shared_flags::{Budget, TurnFlags};
 
-impl Work {
-    /// `--max-running` sets both caps.
+impl TurnFlags {
+    /// The timeouts of these flags, and `--max-running` as the cap both for one parent and for the whole tree.
     pub fn limits(&self, max_running: Option<NonZeroUsize>) -> Limits {
         let mut limits = Limits::new();
         if let Some(cap) = max_running {
@@ -31,8 +31,8 @@ impl Budget {
         if let Some(tokens) = self.budget_tokens {
             limits = limits.budget_tokens(tokens);
         }
-        if let Some(most) = self.max_agents {
-            limits = limits.max_agents(most.get());
+        if let Some(agents) = self.max_agents {
+            limits = limits.max_agents(agents.get());
         }
         limits
     }

@@ -1,12 +1,15 @@
 //! From the flags to a store, agents and a Runtime.
 
+mod address_variables;
 pub mod agent_files;
 pub mod default_store;
-pub mod gaps;
-pub mod joining;
+pub mod host_tools;
+pub mod kept_flags;
 mod limits;
-pub mod offer;
-pub mod remembered;
+pub mod open_root;
+pub mod roots;
 pub mod runners;
 pub mod runtime;
+pub mod spec_warnings;
+pub mod specs;
 pub mod store;

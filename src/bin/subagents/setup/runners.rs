@@ -1,42 +1,64 @@
-//! The runner that the flags describe, and its tools.
+//! The runner that the flags describe.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use subagents::{
-    AcpRunner, AgentSpec, HostTool, McpTools, ModelRunner, Prices, ProcessRunner, Runner, Turn, TurnResult,
-    async_trait, store::Store,
+    AcpRunner, AgentSpec, HostTool, ModelRunner, Prices, ProcessRunner, Runner, Turn, TurnResult, async_trait,
 };
 
-use super::remembered::Remembered;
-use crate::{Failure, args::Work, terminal::output};
+use super::{kept_flags::KeptFlags, specs::RunsOn};
+use crate::{Failure, shared_flags::TurnFlags};
 
-/// The file tools, and those of the MCP servers, which this starts.
-pub async fn host_tools(mcp_configs: &[PathBuf]) -> Result<Vec<HostTool>, Failure> {
-    host_tools_for(mcp_configs, None).await
+/// Runs each turn on what its pinned spec names: a coding agent, a command or a model.
+#[derive(Clone)]
+pub struct RunnerBySpec {
+    model: Arc<ModelRunner>,
+    coding_agent: AcpRunner,
 }
 
-/// The same, with the store's password kept from the servers.
-pub async fn host_tools_for(mcp_configs: &[PathBuf], store: Option<&dyn Store>) -> Result<Vec<HostTool>, Failure> {
-    let mut tools = vec![HostTool::read(), HostTool::grep(), HostTool::glob()];
-    for file in mcp_configs {
-        let served = match store {
-            Some(store) => McpTools::from_file_for(file, store).await?,
-            None => McpTools::from_file(file).await?,
-        };
-        for warning in served.warnings() {
-            output::note(format_args!("warning: {}: {warning}", file.display()));
+impl RunnerBySpec {
+    pub fn new(turn_flags: &TurnFlags, kept_flags: &KeptFlags, tools: Vec<HostTool>) -> Result<Self, Failure> {
+        let coding_agent = AcpRunner::new()
+            .approve(turn_flags.approve)
+            .prices(prices(kept_flags))
+            .subagents_program(std::env::current_exe()?);
+        let mut model = model_runner(kept_flags)?;
+        for tool in tools {
+            model = model.tool(tool);
         }
-        for tool in served {
-            if tools.iter().any(|other| other.name() == tool.name()) {
-                output::note(format_args!("warning: two servers have the tool {}; the later one is used", tool.name()));
-            }
-            tools.push(tool);
+        if turn_flags.stream {
+            model = model.stream();
+        }
+        Ok(Self { model: Arc::new(model), coding_agent })
+    }
+}
+
+#[async_trait]
+impl Runner for RunnerBySpec {
+    async fn run(&self, turn: Turn) -> TurnResult {
+        match RunsOn::of(turn.spec()) {
+            RunsOn::CodingAgent => self.coding_agent.run(turn).await,
+            RunsOn::Command => ProcessRunner::new().run(turn).await,
+            RunsOn::Model => self.model.run(turn).await,
         }
     }
-    Ok(tools)
 }
 
-fn prices(flags: &Remembered) -> Prices {
+/// Refuses an agent whose calls a budget in dollars could not count.
+pub async fn check_price(flags: &KeptFlags, spec: &AgentSpec) -> Result<(), Failure> {
+    let unpriced = match RunsOn::of(spec) {
+        RunsOn::Model => model_runner(flags)?.unpriced_model(spec).await,
+        RunsOn::CodingAgent | RunsOn::Command => AcpRunner::new().prices(prices(flags)).unpriced(spec),
+    };
+    let Some(name) = unpriced else { return Ok(()) };
+    Err(format!(
+        "--budget-usd cannot count the calls of `{name}`, which has no price; add --price {name}=IN/OUT, in dollars \
+         per million tokens (0/0 if it is free)"
+    )
+    .into())
+}
+
+fn prices(flags: &KeptFlags) -> Prices {
     let mut prices = Prices::new().required();
     for price in &flags.prices {
         prices = prices.price(&price.model, price.input, price.output);
@@ -47,24 +69,8 @@ fn prices(flags: &Remembered) -> Prices {
     prices
 }
 
-/// Refuses an agent whose calls a budget in dollars could not count.
-pub async fn check_price(flags: &Remembered, spec: &AgentSpec) -> Result<(), Failure> {
-    let unpriced = match spec.get_acp() {
-        [] if spec.get_command().is_empty() => model_runner(flags, Vec::new())?.unpriced_model(spec).await,
-        _ => AcpRunner::new().prices(prices(flags)).unpriced(spec),
-    };
-    match unpriced {
-        Some(name) => Err(format!(
-            "--budget-usd cannot count the calls of `{name}`, which has no price; add --price {name}=IN/OUT, in dollars \
-             per million tokens (0/0 if it is free)"
-        )
-        .into()),
-        None => Ok(()),
-    }
-}
-
-fn model_runner(flags: &Remembered, tools: Vec<HostTool>) -> subagents::Result<ModelRunner> {
-    let mut runner = tools.into_iter().fold(ModelRunner::new()?, ModelRunner::tool).prices(prices(flags));
+fn model_runner(flags: &KeptFlags) -> subagents::Result<ModelRunner> {
+    let mut runner = ModelRunner::new()?.prices(prices(flags));
     if let Some(model) = &flags.models.default {
         runner = runner.default_model(model);
     }
@@ -81,33 +87,4 @@ fn model_runner(flags: &Remembered, tools: Vec<HostTool>) -> subagents::Result<M
         runner = runner.context(model, *tokens);
     }
     Ok(runner)
-}
-
-/// Runs the pinned spec's coding agent or command, or else its model.
-#[derive(Clone)]
-pub struct BySpec {
-    model: Arc<ModelRunner>,
-    acp: AcpRunner,
-}
-
-impl BySpec {
-    pub fn new(work: &Work, flags: &Remembered, tools: Vec<HostTool>) -> Result<Self, Failure> {
-        let acp =
-            AcpRunner::new().approve(work.approve).prices(prices(flags)).subagents_program(std::env::current_exe()?);
-        let model = model_runner(flags, tools)?;
-        Ok(Self { model: Arc::new(if work.stream { model.stream() } else { model }), acp })
-    }
-}
-
-#[async_trait]
-impl Runner for BySpec {
-    async fn run(&self, turn: Turn) -> TurnResult {
-        if !turn.spec().get_acp().is_empty() {
-            self.acp.run(turn).await
-        } else if turn.spec().get_command().is_empty() {
-            self.model.run(turn).await
-        } else {
-            ProcessRunner::new().run(turn).await
-        }
-    }
 }

@@ -1,90 +1,100 @@
-//! Starting the Runtime that the flags describe, and naming its root.
+//! Starting the Runtime that the flags describe, and waiting on it.
 
 use std::time::Duration;
 
-use subagents::{AgentId, Limits, Root, Runtime, files::Folder};
+use subagents::{Runtime, files::Folder};
 
-use super::{gaps, offer, remembered::Remembered, runners, store::Mode};
-use crate::{
-    Failure,
-    args::{Options, Work},
-    terminal::output,
-};
+use super::{host_tools, kept_flags::KeptFlags, runners::RunnerBySpec, spec_warnings::SpecChecker, store::Mode};
+use crate::{Failure, args::Options, shared_flags::TurnFlags, terminal::output};
 
-/// Whose turns a process runs.
+/// How long [`finish_started_turns`] waits before it tells the user why.
+const SILENT_WAIT: Duration = Duration::from_secs(1);
+
+/// What a command starts a Runtime for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
-    AnyTree,
-    OwnRoot,
-    /// Its own root's, of whatever type.
-    Resume,
-    /// Its own root's, which other hosts may have open too.
-    Host,
-    /// As `Resume`, on a root that others may have open.
-    Helper,
+pub enum Purpose<'a> {
+    /// It spawns agents of this one type.
+    RunType(&'a str),
+    /// It offers every type that has an agent file.
+    ServeAllTypes,
+    /// It runs what a stored tree is owed, of whatever types the tree has pinned.
+    CarryOn,
 }
 
-impl Options {
-    /// It warns of each tool that an agent will lack: `only` that one and its roster, or any.
-    pub async fn start(
-        &self,
-        folder: &Folder,
-        work: &Work,
-        flags: &Remembered,
-        scope: Scope,
-        only: Option<&str>,
-    ) -> Result<Runtime, Failure> {
-        let is_any_type = matches!(scope, Scope::Resume | Scope::Helper);
-        if work.capacity == Some(0) && !self.is_postgres() {
+/// The trees whose turns a Runtime runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trees {
+    /// It takes turns of any tree in the store.
+    All,
+    /// It takes those of the roots that it opens, which no other process may own.
+    OwnAlone,
+    /// It takes those of the roots that it opens, which other processes may have open too.
+    OwnShared,
+}
+
+/// All that a command knows of the Runtime that it needs.
+pub struct RuntimePlan<'a> {
+    pub options: &'a Options,
+    pub folder: &'a Folder,
+    pub turn_flags: &'a TurnFlags,
+    pub kept_flags: &'a KeptFlags,
+    pub purpose: Purpose<'a>,
+}
+
+impl RuntimePlan<'_> {
+    /// Starts the Runtime, after warning of what the agents that it may spawn will lack.
+    pub async fn start(&self, trees: Trees) -> Result<Runtime, Failure> {
+        let Self { options, folder, turn_flags, kept_flags, purpose } = *self;
+        if turn_flags.capacity == Some(0) && !options.is_postgres() {
             return Err("--capacity 0 leaves every turn to workers, and only a PostgreSQL store has those".into());
         }
-        let store = self.open(Mode::Create).await?;
-        let tools = runners::host_tools_for(&flags.mcp_configs, Some(&*store)).await?;
+        let store = options.open(Mode::Create).await?;
+        let tools = host_tools::load(&kept_flags.mcp_configs, Some(&*store)).await?;
+        let checker = SpecChecker { folder, turn_flags, tools: &tools };
         for file in folder.agents() {
-            if is_any_type || only.is_some_and(|name| name != file.spec().name()) {
-                continue;
+            if purpose == Purpose::ServeAllTypes || purpose == Purpose::RunType(file.spec().name()) {
+                checker.warn_about(&turn_flags.spec_of(file));
             }
-            let spec = work.spec_of(file);
-            offer::warn_of_lacking_tools(folder, &spec, None, &tools);
-            gaps::warn(folder, &spec, work);
         }
-        let runner = runners::BySpec::new(work, flags, tools)?;
+
+        let runner = RunnerBySpec::new(turn_flags, kept_flags, tools)?;
         let mut builder = Runtime::builder().shared_store(store);
         for file in folder.agents() {
-            builder = builder.agent(work.spec_of(file), runner.clone());
+            builder = builder.agent(turn_flags.spec_of(file), runner.clone());
         }
         // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
-        if !self.is_postgres() || is_any_type {
+        if !options.is_postgres() || purpose == Purpose::CarryOn {
             builder = builder.default_runner(runner);
         }
-        builder = match scope {
-            Scope::AnyTree => builder,
-            Scope::OwnRoot | Scope::Resume => builder.only_own_roots(),
-            Scope::Host | Scope::Helper => builder.share_roots(),
+        builder = match trees {
+            Trees::All => builder,
+            Trees::OwnAlone => builder.only_own_roots(),
+            Trees::OwnShared => builder.share_roots(),
         };
-        if let Some(turns) = work.capacity {
+        if let Some(turns) = turn_flags.capacity {
             builder = builder.capacity(turns);
         }
-        for (name, gate) in &work.gate {
+        for (name, gate) in &turn_flags.gate {
             builder = builder.gate(name, gate.clone());
         }
         Ok(builder.start().await?)
     }
 }
 
-/// The root of `run` or `mcp`. Its asks get an hour, unless it has a timeout for them or is given one.
-pub fn root(name: &str, limits: Limits) -> Root {
-    Root::new(name).limits(limits).default_limits(Limits::new().ask_timeout(Duration::from_secs(3600)))
-}
-
-pub fn new_root_name(command: &str) -> String {
-    format!("{command}-{}", AgentId::generate().short())
-}
-
-/// Opening a root also starts what earlier runs left queued in it. Leaving now would cut those turns short.
-pub async fn see_turns_through(runtime: &Runtime) {
-    if tokio::time::timeout(Duration::from_secs(1), runtime.idle()).await.is_err() {
+/// Waits until no turn runs here. Opening a root also starts what earlier runs left queued in it, and leaving now
+/// would cut those turns short.
+pub async fn finish_started_turns(runtime: &Runtime) {
+    if tokio::time::timeout(SILENT_WAIT, runtime.idle()).await.is_err() {
         output::note("finishing other work of this root that has started here; Ctrl-C stops it");
         runtime.idle().await;
+    }
+}
+
+/// Runs `work`, and fails if the Runtime stops first. A Runtime does that if its store is deleted, and logs why.
+pub async fn while_alive(runtime: &Runtime, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let actor = runtime.actor();
+    tokio::select! {
+        done = work => done,
+        _ = actor.wait(None) => Err(subagents::Error::Stopped.into()),
     }
 }

@@ -1,15 +1,20 @@
-//! Agents, times, costs and events in words, as every command shows them. All results are safe to print.
+//! Agents, times, costs and events in words, as every command shows them. Results are safe to print, unless a
+//! function says otherwise.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use console::{Color, style};
 use subagents::{
-    AgentId, QueueReason, Status, Text, Usage, WaitsFor, Workspace,
+    AgentId, QueueReason, Status, Text, Timestamp, Usage, WaitsFor, Workspace,
     lifecycle::{Event, Record},
     observe::AgentStatus,
 };
 
-use super::output::brief;
+use super::text::brief;
+
+/// The columns for an agent's type, and for its display name.
+const LABEL_WIDTH: usize = 40;
+const ROOT_NAME_WIDTH: usize = 200;
 
 pub fn colour(status: Status) -> Color {
     match status {
@@ -23,7 +28,10 @@ pub fn colour(status: Status) -> Color {
 }
 
 pub fn plain_status(status: Status, reason: Option<QueueReason>) -> String {
-    reason.map_or_else(|| status.to_string(), |reason| format!("{status} ({reason})"))
+    match reason {
+        Some(reason) => format!("{status} ({reason})"),
+        None => status.to_string(),
+    }
 }
 
 pub fn status(status: Status, reason: Option<QueueReason>) -> String {
@@ -32,12 +40,17 @@ pub fn status(status: Status, reason: Option<QueueReason>) -> String {
 
 /// The type and the display name, indented by depth.
 pub fn label(agent: Option<&str>, name: Option<&str>, depth: usize) -> String {
-    let words: Vec<String> = [agent, name].into_iter().flatten().map(|text| brief(text, 40)).collect();
+    let words: Vec<String> = [agent, name].into_iter().flatten().map(|text| brief(text, LABEL_WIDTH)).collect();
     format!("{}{}", "  ".repeat(depth), words.join(" "))
 }
 
+/// The agent's label, indented by how far it is below `top`.
 pub fn agent(agent: &AgentStatus, top: &AgentStatus) -> String {
     label(agent.agent.as_deref(), agent.name.as_deref(), agent.depth - top.depth)
+}
+
+pub fn root_name(name: &str) -> String {
+    brief(name, ROOT_NAME_WIDTH)
 }
 
 pub fn time(time: Duration) -> String {
@@ -52,7 +65,7 @@ pub fn time(time: Duration) -> String {
 
 pub fn cost(usage: Usage) -> String {
     match usage.unpriced_calls() {
-        // A command may well have cost something.
+        // An agent that reports no calls, such as a command, may still have cost something.
         0 if usage.calls() == 0 => "unknown".into(),
         0 => format!("${:.4}", usage.cost_usd()),
         all if all == usage.calls() => "unpriced".into(),
@@ -60,7 +73,7 @@ pub fn cost(usage: Usage) -> String {
     }
 }
 
-/// `count` is a part of `usage`.
+/// Shows `count`, which is a part of `usage`, and says so if some of the calls reported no tokens.
 pub fn tokens(count: u64, usage: Usage) -> String {
     match usage.uncounted_calls() {
         all if all == usage.calls() => "unknown".into(),
@@ -69,7 +82,7 @@ pub fn tokens(count: u64, usage: Usage) -> String {
     }
 }
 
-/// Empty if no model was called.
+/// The tokens and the cost. The text is empty if no model was called.
 pub fn usage(usage: Usage) -> String {
     if usage.calls() == 0 {
         String::new()
@@ -79,25 +92,30 @@ pub fn usage(usage: Usage) -> String {
 }
 
 pub fn counts(counts: &BTreeMap<Status, usize>) -> String {
-    let parts = counts.iter().filter(|&(_, &count)| count > 0).map(|(status, count)| format!("{count} {status}"));
-    Some(parts.collect::<Vec<String>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("none".into())
+    let mut parts = Vec::new();
+    for (status, &count) in counts {
+        if count > 0 {
+            parts.push(format!("{count} {status}"));
+        }
+    }
+    if parts.is_empty() { "none".into() } else { parts.join(", ") }
 }
 
-/// It has yet to be made safe to print.
+/// A workspace's branch and changes. The caller must make the text safe to print.
 pub fn workspace(workspace: &Workspace) -> String {
     let files = if workspace.files_changed == 1 { "file" } else { "files" };
-    let problem =
-        workspace.problem.as_ref().map(|problem| format!("; not all is saved: {problem}")).unwrap_or_default();
-    let kept = match &workspace.kept[..] {
-        _ if workspace.problem.is_some() => String::new(),
-        [] => String::new(),
-        [one] => format!("; what it set aside is kept as {one}"),
-        several => format!("; what it set aside is kept as {} refs, which --json names", several.len()),
-    };
-    format!("{}: {} {files} changed{problem}{kept}", workspace.branch, workspace.files_changed)
+    let summary = format!("{}: {} {files} changed", workspace.branch, workspace.files_changed);
+    if let Some(problem) = &workspace.problem {
+        return format!("{summary}; not all is saved: {problem}");
+    }
+    match &workspace.kept[..] {
+        [] => summary,
+        [one] => format!("{summary}; what it set aside is kept as {one}"),
+        several => format!("{summary}; what it set aside is kept as {} refs, which --json names", several.len()),
+    }
 }
 
-/// What an agent waits for, and what it last did. It has yet to be made safe to print.
+/// What an agent waits for, and what it last did. The caller must make the text safe to print.
 pub fn doing(waits_for: &Option<WaitsFor>, activity: &Option<Text>) -> String {
     match (waits_for, activity) {
         (Some(waits_for), Some(activity)) => format!("{waits_for}, after: {activity}"),
@@ -106,9 +124,25 @@ pub fn doing(waits_for: &Option<WaitsFor>, activity: &Option<Text>) -> String {
     }
 }
 
-/// One line of the journal of `owner`. Any other agent is named.
-pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
-    let detail = match record.event() {
+/// The time of day in UTC, as `HH:MM:SS`.
+pub fn time_of_day(timestamp: Timestamp) -> String {
+    let date_and_time = timestamp.to_string();
+    let (_date, time) = date_and_time.split_once('T').unwrap_or_default();
+    format!("{time:.8}")
+}
+
+/// A record as one line. The line names the record's agent, unless it is shown in that agent's own journal.
+pub fn record(record: &Record, journal_of: Option<AgentId>, width: usize) -> String {
+    let event = record.event();
+    let mut line = format!("{} {}", event.name(), event_detail(event, width));
+    if journal_of != Some(record.agent()) {
+        line = format!("{} {line}", record.agent().short());
+    }
+    line.trim_end().into()
+}
+
+fn event_detail(event: &Event, width: usize) -> String {
+    match event {
         event if let Some(ending) = event.ending() => {
             let text = ending.error().or(ending.output()).unwrap_or_default();
             format!("{} ({}) {}", ending.outcome(), ending.stop_reason(), brief(text, width))
@@ -142,7 +176,8 @@ pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
         Event::Placed { workspace: Some(workspace), .. } | Event::Left { workspace: Some(workspace), .. } => {
             brief(&self::workspace(workspace), width)
         }
-        Event::Hosted { worker, .. } => worker.map_or("by any worker".into(), |worker| format!("by {worker}")),
+        Event::Hosted { worker: Some(worker), .. } => format!("by {worker}"),
+        Event::Hosted { worker: None, .. } => "by any worker".into(),
         Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
         Event::Replaced { by, .. } => format!("by {}", by.short()),
         Event::Resuspended { reason, .. } => format!("({reason})"),
@@ -151,7 +186,5 @@ pub fn event(record: &Record, owner: Option<AgentId>, width: usize) -> String {
             format!("{} from its inbox", messages.len())
         }
         _ => String::new(),
-    };
-    let child = if Some(record.agent()) == owner { String::new() } else { format!("{} ", record.agent().short()) };
-    format!("{child}{} {detail}", record.event().name()).trim_end().into()
+    }
 }

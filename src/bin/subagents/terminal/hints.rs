@@ -2,43 +2,52 @@
 
 use std::sync::OnceLock;
 
-use super::output;
+use super::text;
 use crate::args::Options;
 
 const PROGRAM: &str = "subagents";
 
-static WITH_STORE: OnceLock<String> = OnceLock::new();
+static PROGRAM_WITH_STORE: OnceLock<String> = OnceLock::new();
 
-/// Call it once, unless the store is the default one.
+/// Adds `--store` to all later hints. It is called once at start-up, unless the store is the default one.
 pub fn name_the_store(options: &Options) {
     let store = without_password(&options.store);
-    // Only the variable has the whole URL then, and that is likely to be still set.
-    if store != options.store && !options.names_store {
+    let has_password = store != options.store;
+    if has_password && !options.is_store_on_command_line {
+        // Only `SUBAGENTS_STORE` has the whole URL, and it is likely to be still set when the hint is pasted.
         return;
     }
-    WITH_STORE.get_or_init(|| format!("{PROGRAM} {}", output::flag("--store", &store)));
+    PROGRAM_WITH_STORE.get_or_init(|| format!("{PROGRAM} {}", text::shell_flag("--store", &store)));
 }
 
 /// What a suggested command starts with.
 pub fn program() -> &'static str {
-    WITH_STORE.get().map_or(PROGRAM, String::as_str)
+    PROGRAM_WITH_STORE.get().map_or(PROGRAM, String::as_str)
 }
 
-/// For the library's advice, which knows of no store.
-pub fn complete(advice: &str) -> String {
+/// Names the store in the commands that the library advises, since the library does not know our flags.
+pub fn add_store_to(advice: &str) -> String {
     advice.replace(&format!("{PROGRAM} "), &format!("{} ", program()))
 }
 
 fn without_password(store: &str) -> String {
     let Some((scheme, rest)) = store.split_once("://") else { return store.into() };
-    let (login, place) = match rest.rsplit_once('@') {
-        Some((login, place)) => (format!("{}@", login.split(':').next().unwrap_or_default()), place),
-        None => (String::new(), rest),
-    };
-    let (path, query) = place.split_once('?').unwrap_or((place, ""));
-    let kept: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty() && !pair.contains("password=")).collect();
-    let separator = if kept.is_empty() { "" } else { "?" };
-    format!("{scheme}://{login}{path}{separator}{}", kept.join("&"))
+    let mut url = format!("{scheme}://");
+    let mut address = rest;
+    if let Some((login, after_login)) = rest.rsplit_once('@') {
+        let (user, _password) = login.split_once(':').unwrap_or((login, ""));
+        url += &format!("{user}@");
+        address = after_login;
+    }
+
+    let (host_and_path, query) = address.split_once('?').unwrap_or((address, ""));
+    url += host_and_path;
+    let parameters: Vec<&str> =
+        query.split('&').filter(|parameter| !parameter.is_empty() && !parameter.contains("password=")).collect();
+    if !parameters.is_empty() {
+        url += &format!("?{}", parameters.join("&"));
+    }
+    url
 }
 
 #[cfg(test)]

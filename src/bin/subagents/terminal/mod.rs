@@ -6,4 +6,5 @@ pub mod outage;
 pub mod outcome;
 pub mod output;
 pub mod progress;
+pub mod text;
 pub mod warnings;

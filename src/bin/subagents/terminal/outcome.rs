@@ -2,138 +2,197 @@
 
 use std::io::{self, BufWriter, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use subagents::{AgentId, Child, Error, Outcome, observe::Observer};
 
 use super::{
-    describe, hints, outage,
-    output::{self, brief},
+    describe, hints, outage, output,
+    text::{self, brief, safe},
 };
-use crate::{Failure, Verdict, args::Options};
+use crate::{Exit, Failure, args::Options};
 
+const INPUT_WIDTH: usize = 48;
 const RESULT_WIDTH: usize = 80;
 
-/// The tree that an outcome is of.
-pub struct Source<'a> {
-    pub name: &'a str,
-    /// Has the outputs that the outcome leaves out, under this root. `None` if it leaves out none.
-    pub journal: Option<(&'a Observer, AgentId)>,
+/// Where the children's outputs are.
+#[derive(Clone, Copy)]
+pub enum Outputs<'a> {
+    InOutcome,
+    /// The outcome is lean, so it leaves out long outputs. The journal of this root has them.
+    InJournal {
+        observer: &'a Observer,
+        root: AgentId,
+    },
 }
 
-/// Reads children's long outputs. One that is damaged spares the others.
-struct Reader<'a> {
-    source: Source<'a>,
+/// An outcome, with what is printed beside it.
+pub struct Printout<'a> {
+    pub outcome: &'a Outcome,
+    pub outputs: Outputs<'a>,
+    pub root_name: &'a str,
+    /// The last line under the table.
+    pub advice: Option<String>,
+}
+
+/// Reads children's long outputs. A damaged output does not keep the others from being printed.
+struct OutputReader<'a> {
+    outputs: Outputs<'a>,
     /// The children whose outputs could not be read.
     damaged: Vec<AgentId>,
 }
 
-/// A child with its output, or why that cannot be had.
-enum Read {
+/// A child with its output, or why the output cannot be read.
+enum ReadChild {
     Whole(Box<Child>),
     Damaged { error: String },
 }
 
-impl Reader<'_> {
-    async fn read(&mut self, child: &Child) -> Result<Read, Failure> {
-        let Some((observer, root)) = self.source.journal else { return Ok(Read::Whole(Box::new(child.clone()))) };
-        match outage::however_long(async || observer.with_output(root, child.clone()).await).await {
+impl OutputReader<'_> {
+    async fn read(&mut self, child: &Child) -> Result<ReadChild, Failure> {
+        let Outputs::InJournal { observer, root } = self.outputs else {
+            return Ok(ReadChild::Whole(Box::new(child.clone())));
+        };
+        match outage::retry_forever(async || observer.with_output(root, child.clone()).await).await {
+            Ok(whole) => Ok(ReadChild::Whole(Box::new(whole))),
             Err(error @ Error::Damaged { .. }) => {
                 self.damaged.push(child.id());
-                Ok(Read::Damaged { error: error.to_string() })
+                Ok(ReadChild::Damaged { error: error.to_string() })
             }
-            whole => Ok(Read::Whole(Box::new(whole?))),
+            Err(error) => Err(error.into()),
         }
     }
 }
 
-/// `advice` comes last. The verdict is whether every child completed.
-pub async fn print(options: &Options, outcome: &Outcome, source: Source<'_>, advice: Option<String>) -> Verdict {
-    let mut reader = Reader { source, damaged: Vec::new() };
-    let printed = if options.json {
-        print_json(outcome, &mut reader).await
-    } else {
-        output::lines(table(outcome, &mut reader).await?.into_iter().chain(advice)).map_err(Failure::from)
-    };
-    match printed {
-        Err(error) if !error.downcast_ref().is_some_and(output::is_closed_pipe) => Err(error),
-        _ if reader.damaged.is_empty() => Ok(outcome.is_complete()),
-        _ => {
+impl Printout<'_> {
+    /// The exit says whether every child completed, even if nobody has read the output to its end.
+    pub async fn print(&self, options: &Options) -> Result<Exit, Failure> {
+        let mut reader = OutputReader { outputs: self.outputs, damaged: Vec::new() };
+        let printed =
+            if options.json { self.print_json(&mut reader).await } else { self.print_table(&mut reader).await };
+        if let Err(error) = printed
+            && !output::is_closed_pipe(&error)
+        {
+            return Err(error);
+        }
+        if !reader.damaged.is_empty() {
             let ids: Vec<String> = reader.damaged.iter().map(ToString::to_string).collect();
-            Err(format!("the store is damaged, and has lost the output of: {}", ids.join(", ")).into())
+            return Err(format!("the store is damaged, and has lost the output of: {}", ids.join(", ")).into());
         }
+        Ok(Exit::success_if(self.outcome.is_complete()))
+    }
+
+    /// Prints what [`Outcome`] serializes as, piece by piece, so that only one output is in memory at a time.
+    async fn print_json(&self, reader: &mut OutputReader<'_>) -> Result<(), Failure> {
+        let outcome = self.outcome;
+        let buckets = [
+            ("completed", outcome.completed()),
+            ("failed", outcome.failed()),
+            ("timed_out", outcome.timed_out()),
+            ("cancelled", outcome.cancelled()),
+            ("detached", outcome.detached()),
+            ("incomplete", outcome.incomplete()),
+        ];
+        let counts: Value = buckets.iter().map(|&(name, children)| (name, children.len())).collect();
+
+        let mut out = BufWriter::new(io::stdout());
+        write!(out, r#"{{"status":"{}""#, outcome.status())?;
+        write_field(&mut out, "complete", json!(outcome.is_complete()))?;
+        write_field(&mut out, "partial", json!(!outcome.is_complete()))?;
+        write_field(&mut out, "counts", counts)?;
+        for (name, children) in buckets {
+            write!(out, r#","{name}":"#)?;
+            write_children(&mut out, children, reader).await?;
+        }
+        write_field(&mut out, "next_actions", json!(outcome.next_actions()))?;
+        write_field(&mut out, "summary", json!(outcome.summary()))?;
+        if !outcome.asks().is_empty() {
+            write_field(&mut out, "asks", json!(outcome.asks()))?;
+        }
+        writeln!(out, "}}")?;
+        Ok(out.flush()?)
+    }
+
+    async fn print_table(&self, reader: &mut OutputReader<'_>) -> Result<(), Failure> {
+        let mut lines = results_table(self.outcome.children(), reader).await?;
+        lines.extend(branch_lines(self.outcome.children()));
+        lines.push(format!("\n{}. Root: {}", self.outcome.tally(), safe(self.root_name)));
+        if let Some(advice) = &self.advice {
+            lines.push(advice.clone());
+        }
+        Ok(output::lines(lines)?)
     }
 }
 
-/// What [`Outcome`] serializes as.
-async fn print_json(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<(), Failure> {
-    let buckets = [
-        ("completed", outcome.completed()),
-        ("failed", outcome.failed()),
-        ("timed_out", outcome.timed_out()),
-        ("cancelled", outcome.cancelled()),
-        ("detached", outcome.detached()),
-        ("incomplete", outcome.incomplete()),
-    ];
-    let counts = buckets.map(|(name, children)| format!(r#""{name}":{}"#, children.len())).join(",");
-    let mut out = BufWriter::new(io::stdout());
-    let status = outcome.status();
-    let complete = outcome.is_complete();
-    write!(out, r#"{{"status":"{status}","complete":{complete},"partial":{},"counts":{{{counts}}}"#, !complete)?;
-    for (name, children) in buckets {
-        write!(out, r#","{name}":["#)?;
-        for (place, child) in children.iter().enumerate() {
-            write!(out, "{}", if place == 0 { "" } else { "," })?;
-            match reader.read(child).await? {
-                Read::Whole(child) => output::write_json(&mut out, &child)?,
-                Read::Damaged { error } => {
-                    let mut fields = serde_json::to_value(child)?;
-                    fields["damaged"] = error.into();
-                    output::write_json(&mut out, &fields)?;
-                }
+/// Writes a field of an object, other than its first.
+fn write_field(out: &mut impl Write, name: &str, value: Value) -> io::Result<()> {
+    write!(out, r#","{name}":"#)?;
+    output::write_json(out, &value)
+}
+
+async fn write_children(
+    out: &mut impl Write,
+    children: &[Child],
+    reader: &mut OutputReader<'_>,
+) -> Result<(), Failure> {
+    write!(out, "[")?;
+    for (index, child) in children.iter().enumerate() {
+        if index > 0 {
+            write!(out, ",")?;
+        }
+        match reader.read(child).await? {
+            ReadChild::Whole(child) => output::write_json(out, &child)?,
+            ReadChild::Damaged { error } => {
+                let mut fields = serde_json::to_value(child)?;
+                fields["damaged"] = error.into();
+                output::write_json(out, &fields)?;
             }
         }
-        write!(out, "]")?;
     }
-    let asks = Some(("asks", json!(outcome.asks()))).filter(|_| !outcome.asks().is_empty());
-    let advice = [("next_actions", json!(outcome.next_actions())), ("summary", json!(outcome.summary()))];
-    for (name, value) in advice.into_iter().chain(asks) {
-        write!(out, r#","{name}":"#)?;
-        output::write_json(&mut out, &value)?;
-    }
-    writeln!(out, "}}")?;
-    Ok(out.flush()?)
+    Ok(write!(out, "]")?)
 }
 
-/// Failures come last, where the eye is when a long table ends.
-async fn table(outcome: &Outcome, reader: &mut Reader<'_>) -> Result<Vec<String>, Failure> {
+/// The rows are in the outcome's order. That has failures last, where the eye is when a long table ends.
+async fn results_table(children: &[Child], reader: &mut OutputReader<'_>) -> Result<Vec<String>, Failure> {
     let mut rows = Vec::new();
-    let mut footnote = Vec::new();
-    for child in outcome.children() {
+    let mut footnote = None;
+    for child in children {
         let read = reader.read(child).await?;
         let result = match &read {
-            Read::Whole(child) => child.error().or(child.output()).unwrap_or_default().trim(),
-            Read::Damaged { error } => error,
+            ReadChild::Whole(child) => child.error().or(child.output()).unwrap_or_default().trim(),
+            ReadChild::Damaged { error } => error,
         };
-        let status = describe::status(child.status(), child.reason());
-        let name = child.name().unwrap_or_default();
-        rows.push([child.id().short(), status, brief(name, 48), brief(result, RESULT_WIDTH)]);
-        if result.contains('\n') || result.chars().nth(RESULT_WIDTH).is_some() {
-            footnote = match outcome.children() {
-                [_] => vec![String::new(), output::safe(result)],
-                _ => vec!["Results are shortened here; --json has them whole.".into()],
-            };
+        rows.push([
+            child.id().short(),
+            describe::status(child.status(), child.reason()),
+            brief(child.name().unwrap_or_default(), INPUT_WIDTH),
+            brief(result, RESULT_WIDTH),
+        ]);
+        let is_shortened = result.contains('\n') || result.chars().nth(RESULT_WIDTH).is_some();
+        if is_shortened && children.len() == 1 {
+            footnote = Some(format!("\n{}", safe(result)));
+        } else if is_shortened {
+            footnote = Some("Results are shortened here; --json has them whole.".into());
         }
     }
-    let mut lines = output::table(["ID", "STATUS", "INPUT", "RESULT"], rows);
-    lines.extend(footnote);
-    let branches = outcome.children().iter().filter_map(|child| Some((child.id().short(), child.workspace()?)));
-    let branches: Vec<String> =
-        branches.map(|(id, workspace)| format!("{id}  {}", output::safe(&describe::workspace(workspace)))).collect();
-    if !branches.is_empty() {
-        let program = hints::program();
-        lines.push(format!("\nRead a change with `{program} diff ID`, and take it with `git merge BRANCH`:"));
-        lines.extend(branches);
+
+    let mut lines = text::table(["ID", "STATUS", "INPUT", "RESULT"], rows);
+    if let Some(footnote) = footnote {
+        lines.push(footnote);
     }
-    lines.extend([String::new(), format!("{}. Root: {}", outcome.tally(), output::safe(reader.source.name))]);
     Ok(lines)
+}
+
+/// A line for each child that has a workspace, under a line on how to take its change.
+fn branch_lines(children: &[Child]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for child in children {
+        if let Some(workspace) = child.workspace() {
+            lines.push(format!("{}  {}", child.id().short(), safe(&describe::workspace(workspace))));
+        }
+    }
+    if !lines.is_empty() {
+        let program = hints::program();
+        lines.insert(0, format!("\nRead a change with `{program} diff ID`, and take it with `git merge BRANCH`:"));
+    }
+    lines
 }

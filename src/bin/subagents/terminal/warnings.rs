@@ -4,7 +4,7 @@ use std::io;
 
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-/// Only ours: the libraries below say the same in their own words, and may quote an agent.
+/// Logs only this crate's warnings. Its dependencies say the same in their own words, and may quote an agent.
 pub fn log_warnings() {
     let ours = Targets::new().with_target("subagents", tracing::Level::WARN);
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr);

@@ -7,13 +7,13 @@ use subagents::{
     observe::{Observer, Overview},
 };
 
-use super::view::Shown;
+use super::content::Content;
 use crate::{
-    html::timeline::{clock, name},
-    terminal::output::{brief, safe},
+    html::parts::{clock, name},
+    terminal::text::{brief, safe},
 };
 
-pub async fn inbox(observer: &Observer) -> Result<Shown> {
+pub async fn inbox(observer: &Observer) -> Result<Content> {
     let trees: Vec<Overview> =
         observer.overviews().await?.into_iter().flatten().filter(|tree| tree.open_asks > 0).collect();
     let body = html! {
@@ -21,10 +21,10 @@ pub async fn inbox(observer: &Observer) -> Result<Shown> {
         @for tree in &trees { section #(tree.root.id) { (cards(observer, tree, None).await?) } }
         @if trees.is_empty() { p .quiet { "No agent is waiting for you." } }
     };
-    Ok(Shown { title: "Inbox".into(), body })
+    Ok(Content { title: "Inbox".into(), body })
 }
 
-/// Those of a tree, or of `only` one of its agents.
+/// A card for each open ask of the tree, or of `only` one of its agents.
 pub async fn cards(observer: &Observer, tree: &Overview, only: Option<AgentId>) -> Result<Markup> {
     let asks = observer.asks_in(tree).await?;
     Ok(html! {

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use super::{App, Shared};
+use super::app::{App, Shared};
 use crate::{Failure, args::Options};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; \
@@ -30,29 +30,35 @@ pub fn new_token() -> String {
 /// The token of this store on this port. It is kept in a file that only the user can read, so that an open page
 /// finds a restarted server.
 pub fn kept_token(options: &Options, port: u16) -> Result<String, Failure> {
-    let in_home = || Some(Path::new(&std::env::var_os("HOME")?).join(".local/state"));
-    let Some(state) =
-        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute()).or_else(in_home)
-    else {
-        return Ok(new_token());
-    };
+    let Some(state) = state_folder() else { return Ok(new_token()) };
     let store = fs::canonicalize(&options.store).unwrap_or_else(|_| options.store.clone().into());
     let digest = Sha256::digest(store.as_os_str().as_encoded_bytes());
     let folder = state.join("subagents");
-    let name = format!("ui-{port}-{digest:.8x}");
-    if let Some(kept) = fs::read_to_string(folder.join(&name)).ok().and_then(|text| Uuid::try_parse(text.trim()).ok()) {
+    let file = folder.join(format!("ui-{port}-{digest:.8x}"));
+    if let Ok(text) = fs::read_to_string(&file)
+        && let Ok(kept) = Uuid::try_parse(text.trim())
+    {
         return Ok(kept.simple().to_string());
     }
     let token = new_token();
-    let keep = || {
-        fs::create_dir_all(&folder)?;
-        let mut file =
-            fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(folder.join(&name))?;
-        file.write_all(token.as_bytes())
-    };
-    keep()
+    fs::create_dir_all(&folder)
+        .and_then(|()| write_private_file(&file, &token))
         .map_err(|error| format!("cannot keep the page's token in {}: {error}; leave out --port", folder.display()))?;
     Ok(token)
+}
+
+fn state_folder() -> Option<PathBuf> {
+    if let Some(folder) = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from)
+        && folder.is_absolute()
+    {
+        return Some(folder);
+    }
+    Some(Path::new(&std::env::var_os("HOME")?).join(".local/state"))
+}
+
+fn write_private_file(path: &Path, text: &str) -> std::io::Result<()> {
+    let mut file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    file.write_all(text.as_bytes())
 }
 
 fn is_allowed(app: &App, request: &Request) -> bool {

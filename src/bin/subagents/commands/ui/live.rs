@@ -14,28 +14,26 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{
-    App, tree,
-    view::{self, View},
-};
-use crate::commands::diagnostics;
+use super::{app::App, content::Content, tree, view::View};
+use crate::commands::inspect::diagnostics;
 
 const POLL: Duration = Duration::from_millis(200);
 const FINDINGS_PAUSE: Duration = Duration::from_secs(3);
 /// A turn that has been silent for this long is a finding, so a tree with work is examined once more by then.
 const SILENCE: Duration = Duration::from_secs(60);
-/// After some work, a stream rests this many times as long.
-const REST: u32 = 5;
+/// After reading the store, a stream pauses this many times as long as that took.
+const PAUSE_FACTOR: u32 = 5;
+const MAX_VIEW_PAUSE: Duration = Duration::from_secs(6);
 
 pub fn stream(app: Arc<App>, view: View) -> impl IntoResponse {
     let (sender, mut events) = mpsc::channel(1);
     let root = if let View::Tree { root, .. } = view { Some(root) } else { None };
     tokio::spawn(async move {
-        let outlet = |name| Outlet { name, sender: &sender, last: String::new() };
+        let element = |name| Element { name, sender: &sender, last: String::new() };
         tokio::select! {
             () = sender.closed() => {}
-            never = follow_view(&app, view, outlet("view")) => match never {},
-            never = follow_findings(&app, root, outlet("findings")) => match never {},
+            never = follow_view(&app, view, element("view")) => match never {},
+            never = follow_findings(&app, root, element("findings")) => match never {},
         }
     });
     let events =
@@ -43,14 +41,15 @@ pub fn stream(app: Arc<App>, view: View) -> impl IntoResponse {
     Sse::new(events).keep_alive(KeepAlive::default())
 }
 
-struct Outlet<'a> {
+/// An element of the open page, to which HTML is sent when it differs from the last.
+struct Element<'a> {
     name: &'static str,
     sender: &'a mpsc::Sender<Event>,
     last: String,
 }
 
-impl Outlet<'_> {
-    /// As a JSON string, since an event cannot carry every line ending.
+impl Element<'_> {
+    /// Sends the HTML as a JSON string, since an event cannot carry every line ending.
     async fn push(&mut self, html: Markup) {
         let data = serde_json::Value::from(html.into_string()).to_string();
         if data != self.last {
@@ -60,21 +59,29 @@ impl Outlet<'_> {
     }
 }
 
-async fn follow_view(app: &App, mut view: View, mut outlet: Outlet<'_>) -> Infallible {
+async fn follow_view(app: &App, mut view: View, mut element: Element<'_>) -> Infallible {
     let mut shown_at = None;
     loop {
         let started = Instant::now();
         let positions = view.positions(app).await.ok();
         if positions.is_none() || positions != shown_at {
-            let rendered = view.render(app).await;
-            shown_at = positions.filter(|_| rendered.is_ok());
-            outlet.push(rendered.unwrap_or_else(|error| view::problem(&error)).body).await;
+            let content = match view.render(app).await {
+                Ok(content) => {
+                    shown_at = positions;
+                    content
+                }
+                Err(error) => {
+                    shown_at = None;
+                    Content::problem(&error)
+                }
+            };
+            element.push(content.body).await;
         }
-        sleep(POLL.max(started.elapsed() * REST).min(SILENCE / 10)).await;
+        sleep(POLL.max(started.elapsed() * PAUSE_FACTOR).min(MAX_VIEW_PAUSE)).await;
     }
 }
 
-async fn follow_findings(app: &App, root: Option<AgentId>, mut outlet: Outlet<'_>) -> Infallible {
+async fn follow_findings(app: &App, root: Option<AgentId>, mut element: Element<'_>) -> Infallible {
     let Some(root) = root else { return std::future::pending().await };
     let mut examined_at = None;
     let mut again_at = None;
@@ -82,13 +89,15 @@ async fn follow_findings(app: &App, root: Option<AgentId>, mut outlet: Outlet<'_
         let started = Instant::now();
         let position = app.observer.root_of(root).await.ok();
         let has_changed = position != examined_at;
-        if (has_changed || again_at.is_some_and(|at| at <= started))
+        let is_due = again_at.is_some_and(|due| due <= started);
+        if (has_changed || is_due)
             && let Ok(snapshot) = diagnostics::snapshot(&app.options, &root.to_string(), SILENCE).await
         {
-            outlet.push(tree::findings(&snapshot.findings)).await;
+            element.push(tree::findings(&snapshot.findings)).await;
             let has_work = position.as_ref().is_some_and(|root| !root.at_rest);
-            (examined_at, again_at) = (position, (has_changed && has_work).then(|| Instant::now() + SILENCE));
+            examined_at = position;
+            again_at = if has_changed && has_work { Some(Instant::now() + SILENCE) } else { None };
         }
-        sleep(FINDINGS_PAUSE.max(started.elapsed() * REST)).await;
+        sleep(FINDINGS_PAUSE.max(started.elapsed() * PAUSE_FACTOR)).await;
     }
 }

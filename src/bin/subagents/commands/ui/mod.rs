@@ -2,7 +2,10 @@
 
 mod actions;
 mod agent;
+mod app;
 mod asks;
+mod content;
+mod conversation;
 mod diff;
 mod guard;
 mod live;
@@ -27,20 +30,11 @@ use tokio::net::TcpListener;
 
 use self::{
     agent::{AgentView, Tab},
+    app::{App, Shared},
+    content::Content,
     view::View,
 };
 use crate::{Failure, args::Options, html, process::signals, setup::store::Mode, terminal::output};
-
-struct App {
-    options: Options,
-    /// It only reads. Each action opens the store for itself.
-    observer: Observer,
-    port: u16,
-    /// The first part of every path.
-    token: String,
-}
-
-type Shared = State<Arc<App>>;
 
 #[derive(Deserialize)]
 struct Search {
@@ -55,6 +49,7 @@ struct Paging {
 
 pub async fn serve(options: &Options, port: Option<u16>) -> Result<(), Failure> {
     let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
+    // Port 0 asks for any free port.
     let wanted = port.unwrap_or(0);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted)).await.map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => format!("port {wanted} is in use; give another with --port, or leave that out"),
@@ -65,8 +60,16 @@ pub async fn serve(options: &Options, port: Option<u16>) -> Result<(), Failure> 
 
     let stop = signals::log_and_listen()?;
     let url = format!("http://127.0.0.1:{}/{}/", app.port, app.token);
-    if options.json { output::json(&serde_json::json!({"url": url})) } else { output::lines([url]) }?;
-    Ok(stop.run_until_cancelled(axum::serve(listener, routes(app)).into_future()).await.unwrap_or(Ok(()))?)
+    if options.json {
+        output::json(&serde_json::json!({"url": url}))?;
+    } else {
+        output::line(url)?;
+    }
+    let serving = axum::serve(listener, routes(app)).into_future();
+    if let Some(Err(error)) = stop.run_until_cancelled(serving).await {
+        return Err(error.into());
+    }
+    Ok(())
 }
 
 fn routes(app: Arc<App>) -> Router {
@@ -79,16 +82,16 @@ fn routes(app: Arc<App>) -> Router {
         show(app, headers, View::Agent(AgentView::new(id, tab))).await
     };
     let script = async || ([(header::CONTENT_TYPE, "text/javascript")], include_str!("page.js"));
-    let at = |path: &str| format!("/{}/{path}", app.token);
+    let under_token = |path: &str| format!("/{}/{path}", app.token);
     Router::new()
-        .route(&at(""), get(roots))
-        .route(&at("inbox"), get(inbox))
-        .route(&at("tree/{id}"), get(tree))
-        .route(&at("agent/{id}/{tab}"), get(agent))
-        .route(&at("page.js"), get(script))
-        .route(&at("cancel/{id}"), post(actions::cancel))
-        .route(&at("send/{id}"), post(actions::send))
-        .route(&at("answer/{root}/{ask}"), post(actions::answer))
+        .route(&under_token(""), get(roots))
+        .route(&under_token("inbox"), get(inbox))
+        .route(&under_token("tree/{id}"), get(tree))
+        .route(&under_token("agent/{id}/{tab}"), get(agent))
+        .route(&under_token("page.js"), get(script))
+        .route(&under_token("cancel/{id}"), post(actions::cancel))
+        .route(&under_token("send/{id}"), post(actions::send))
+        .route(&under_token("answer/{root}/{ask}"), post(actions::answer))
         .fallback(async || (StatusCode::NOT_FOUND, "There is no such page."))
         .layer(DefaultBodyLimit::max(actions::MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(app.clone(), guard::check))
@@ -99,14 +102,14 @@ async fn show(State(app): Shared, headers: HeaderMap, mut view: View) -> Respons
     if headers.get(header::ACCEPT).is_some_and(|accept| accept == "text/event-stream") {
         return live::stream(app, view).into_response();
     }
-    let (status, shown) = match view.render(&app).await {
-        Ok(shown) => (StatusCode::OK, shown),
+    let (status, content) = match view.render(&app).await {
+        Ok(content) => (StatusCode::OK, content),
         Err(error) if matches!(error.downcast_ref(), Some(subagents::Error::UnknownAgent { .. })) => {
-            (StatusCode::NOT_FOUND, view::problem(&error))
+            (StatusCode::NOT_FOUND, Content::problem(&error))
         }
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, view::problem(&error)),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, Content::problem(&error)),
     };
-    (status, Html(frame(&app, &shown.title, shown.body).into_string())).into_response()
+    (status, Html(frame(&app, &content.title, content.body).into_string())).into_response()
 }
 
 fn frame(app: &App, title: &str, view: Markup) -> Markup {
@@ -118,5 +121,5 @@ fn frame(app: &App, title: &str, view: Markup) -> Markup {
         main #view { (view) }
         p #notice role="status" {}
     };
-    html::document(title, head, body)
+    html::parts::document(title, head, body)
 }

@@ -8,24 +8,25 @@ use subagents::{
     observe::{Observer, Overview},
 };
 
-use super::view::Shown;
+use super::content::Content;
 use crate::{
-    html::{counts, status, timeline::clock},
-    setup::remembered,
+    html::parts::{clock, counts, status},
+    setup::kept_flags,
     terminal::{
         describe,
-        output::{brief, safe},
+        text::{brief, safe},
     },
 };
 
-const MOST_SHOWN: usize = 200;
+const MAX_SHOWN: usize = 200;
 
-pub async fn list(observer: &Observer, search: &str) -> Result<Shown> {
+pub async fn list(observer: &Observer, search: &str) -> Result<Content> {
     let mut trees = Vec::new();
     let mut errors = Vec::new();
     for tree in observer.overviews().await? {
         match tree {
-            Ok(tree) => trees.extend(is_found(&tree, search).then_some(tree)),
+            Ok(tree) if matches_search(&tree, search) => trees.push(tree),
+            Ok(_) => {}
             Err(error) => errors.push(error),
         }
     }
@@ -42,15 +43,15 @@ pub async fn list(observer: &Observer, search: &str) -> Result<Shown> {
         } @else {
             table .roots {
                 thead { tr { th { "Root" } th { "Status" } th { "Agents" } th .number { "Used" } th .number { "Changed" } } }
-                tbody { @for tree in trees.iter().take(MOST_SHOWN) { (row(tree)) } }
+                tbody { @for tree in trees.iter().take(MAX_SHOWN) { (row(tree)) } }
             }
         }
-        @if trees.len() > MOST_SHOWN { p .quiet { (trees.len() - MOST_SHOWN) " more are not shown; search to find one." } }
+        @if trees.len() > MAX_SHOWN { p .quiet { (trees.len() - MAX_SHOWN) " more are not shown; search to find one." } }
     };
-    Ok(Shown { title: "Roots".into(), body })
+    Ok(Content { title: "Roots".into(), body })
 }
 
-fn is_found(tree: &Overview, search: &str) -> bool {
+fn matches_search(tree: &Overview, search: &str) -> bool {
     let labels: String = tree.labels.iter().map(|(key, value)| format!(" {key}={value}")).collect();
     let text = format!("{}{labels}", tree.root.name).to_lowercase();
     search.to_lowercase().split_whitespace().all(|word| text.contains(word))
@@ -59,7 +60,7 @@ fn is_found(tree: &Overview, search: &str) -> bool {
 fn row(tree: &Overview) -> Markup {
     html! {
         tr #(tree.root.id) {
-            td { a href={ "tree/" (tree.root.id) } { (brief(&tree.root.name, 200)) } " " (labels(&tree.labels)) }
+            td { a href={ "tree/" (tree.root.id) } { (describe::root_name(&tree.root.name)) } " " (labels(&tree.labels)) }
             td { (status(tree.status, tree.reason)) }
             td { (counts(&tree.statuses)) @if tree.open_asks > 0 { span .status.asking { (tree.open_asks) " to answer" } } }
             td .number { (describe::usage(tree.usage)) }
@@ -69,5 +70,9 @@ fn row(tree: &Overview) -> Markup {
 }
 
 pub fn labels(labels: &Labels) -> Markup {
-    html! { @for (key, value) in labels.iter().filter(|(key, _)| *key != remembered::LABEL) { span .label { (brief(key, 60)) "=" (brief(value, 60)) } " " } }
+    html! {
+        @for (key, value) in labels.iter() {
+            @if key != kept_flags::LABEL { span .label { (brief(key, 60)) "=" (brief(value, 60)) } " " }
+        }
+    }
 }

@@ -6,16 +6,19 @@ use subagents::{
     observe::{Finding, FindingKind, Observer, TreePage},
 };
 
-use super::{actions, asks, roots, view::Shown};
+use super::{actions, asks, content::Content, roots};
 use crate::{
-    html::{status, timeline::Table, totals},
-    terminal::output::{brief, safe},
+    html::{
+        parts::{status, totals},
+        timeline::Table,
+    },
+    terminal::{describe, text::safe},
 };
 
-pub async fn show(observer: &Observer, page: &TreePage) -> Result<Shown> {
+pub async fn show(observer: &Observer, page: &TreePage) -> Result<Content> {
     let tree = &page.overview;
     let now = observer.now();
-    let title = brief(&tree.root.name, 200);
+    let title = describe::root_name(&tree.root.name);
     let table =
         Table { agents: &page.agents, timeline: &page.timeline, now, is_whole: page.is_whole(), has_links: true };
     let body = html! {
@@ -41,10 +44,10 @@ pub async fn show(observer: &Observer, page: &TreePage) -> Result<Shown> {
             }
         }
     };
-    Ok(Shown { title, body })
+    Ok(Content { title, body })
 }
 
-/// Asks have cards of their own.
+/// Open asks are left out, since they have cards of their own.
 pub fn findings(findings: &[Finding]) -> Markup {
     html! {
         @for finding in findings.iter().filter(|finding| finding.kind != FindingKind::OpenAsk) {

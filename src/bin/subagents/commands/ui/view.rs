@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use maud::{Markup, html};
 use subagents::{AgentId, observe::TreePage, store::RootEntry};
 
-use super::{App, agent::AgentView, asks, roots, tree};
-use crate::{Failure, terminal::output::safe};
+use super::{agent::AgentView, app::App, asks, content::Content, roots, tree};
+use crate::Failure;
 
-/// It keeps what it has read, so that it can be rendered again for less.
+/// A view keeps what it has read, so that rendering it again costs less.
 pub enum View {
     Roots { search: String },
     Inbox,
@@ -16,13 +15,8 @@ pub enum View {
     Agent(AgentView),
 }
 
-pub struct Shown {
-    pub title: String,
-    pub body: Markup,
-}
-
 impl View {
-    /// The view is the same for as long as this is. It is all that an idle page reads.
+    /// The entries of the roots that the view shows. It cannot change unless they do, so an idle page reads only these.
     pub async fn positions(&mut self, app: &App) -> Result<Vec<RootEntry>, Failure> {
         check_store(app)?;
         Ok(match self {
@@ -32,7 +26,7 @@ impl View {
         })
     }
 
-    pub async fn render(&mut self, app: &App) -> Result<Shown, Failure> {
+    pub async fn render(&mut self, app: &App) -> Result<Content, Failure> {
         check_store(app)?;
         let observer = &app.observer;
         Ok(match self {
@@ -57,15 +51,4 @@ fn check_store(app: &App) -> Result<(), Failure> {
         return Ok(());
     }
     Err(format!("the store {store} is gone; once there is one again, restart `subagents ui`").into())
-}
-
-pub fn problem(error: &Failure) -> Shown {
-    let why = match error.downcast_ref() {
-        Some(subagents::Error::UnknownAgent { .. }) => {
-            "The store has no such agent. Its tree may have been deleted.".into()
-        }
-        _ => safe(&error.to_string()),
-    };
-    let body = html! { h1 { "This cannot be shown" } p .failed role="alert" { (why) } };
-    Shown { title: "Error".into(), body }
 }

@@ -10,7 +10,7 @@ use ratatui::{
 };
 use subagents::OpenAsk;
 
-use crate::terminal::output::safe;
+use crate::terminal::text::safe;
 
 pub struct Answering {
     open: OpenAsk,
@@ -18,10 +18,11 @@ pub struct Answering {
     scrolled: u16,
 }
 
+/// What a key has done to the answer.
 pub enum Typing {
     GoesOn(Answering),
-    Done(OpenAsk, String),
-    Dropped,
+    Done { open: OpenAsk, text: String },
+    Abandoned,
 }
 
 impl Answering {
@@ -35,16 +36,18 @@ impl Answering {
 
     pub fn press(mut self, key: KeyEvent) -> Typing {
         match key.code {
-            KeyCode::Esc => return Typing::Dropped,
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Typing::Dropped,
+            KeyCode::Esc => return Typing::Abandoned,
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Typing::Abandoned,
             KeyCode::Down => self.scrolled = self.scrolled.saturating_add(1),
             KeyCode::Up => self.scrolled = self.scrolled.saturating_sub(1),
             KeyCode::Char(key @ ('y' | 'n')) if self.is_yes_or_no() => {
-                return Typing::Done(self.open, (key == 'y').to_string());
+                return Typing::Done { open: self.open, text: (key == 'y').to_string() };
             }
             _ if self.is_yes_or_no() => {}
-            KeyCode::Enter => return Typing::Done(self.open, self.typed),
-            KeyCode::Backspace => drop(self.typed.pop()),
+            KeyCode::Enter => return Typing::Done { open: self.open, text: self.typed },
+            KeyCode::Backspace => {
+                self.typed.pop();
+            }
             KeyCode::Char(key) => self.typed.push(key),
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! The picture. Only the rows in sight are built, so its cost does not grow with the tree.
+//! Drawing the view. Only the rows in sight are built, so its cost does not grow with the tree.
 
 use ratatui::{
     Frame,
@@ -9,14 +9,16 @@ use ratatui::{
 };
 use subagents::{OpenAsk, Status, Timestamp, observe::Totals};
 
-use super::View;
-use crate::terminal::{describe, output::brief};
+use super::view::View;
+use crate::terminal::{describe, text::brief};
 
 const ASKS_SHOWN: usize = 3;
 
 fn style(status: Status) -> Style {
+    if !console::colors_enabled() {
+        return Style::new().fg(Color::Reset);
+    }
     Style::new().fg(match describe::colour(status) {
-        _ if !console::colors_enabled() => Color::Reset,
         console::Color::Cyan => Color::Cyan,
         console::Color::Blue => Color::LightBlue,
         console::Color::Green => Color::Green,
@@ -32,9 +34,11 @@ impl View {
             return answering.draw(frame);
         }
         let shown_asks = &self.asks[..self.asks.len().min(ASKS_SHOWN)];
-        let [one, for_asks] = [1, shown_asks.len() as u16].map(Constraint::Length);
+        let one_line = Constraint::Length(1);
+        let for_asks = Constraint::Length(shown_asks.len() as u16);
         let [title, asks, tree, events, footer] =
-            Layout::vertical([one, for_asks, Constraint::Fill(2), Constraint::Fill(1), one]).areas(frame.area());
+            Layout::vertical([one_line, for_asks, Constraint::Fill(2), Constraint::Fill(1), one_line])
+                .areas(frame.area());
         let ask_line = |open: &OpenAsk| {
             Line::from(format!("{} asks: {}", open.agent.short(), brief(open.ask.prompt(), usize::from(asks.width))))
         };
@@ -52,7 +56,7 @@ impl View {
         frame.render_widget(Line::from(heading).bold(), title);
         self.draw_tree(frame, tree, now);
         self.draw_events(frame, events);
-        let line = match self.confirming {
+        let line = match self.to_cancel {
             Some(id) => Line::from(format!("Cancel {} and all below it? y or n", id.short())).reversed(),
             None => Line::from(format!("↑↓ move  r next running  c cancel  a answer  q quit  {}", self.notice)),
         };
@@ -60,19 +64,20 @@ impl View {
     }
 
     fn draw_tree(&mut self, frame: &mut Frame<'_>, area: Rect, now: Timestamp) {
+        // The border and the header take two lines. The table scrolls just enough to keep the selected row in sight.
         let height = usize::from(area.height.saturating_sub(2)).max(1);
-        self.first = self.first.clamp((self.selected + 1).saturating_sub(height), self.selected);
+        self.first_row = self.first_row.clamp((self.selected_row + 1).saturating_sub(height), self.selected_row);
         let agents = self.tree.agents();
-        let rows = agents.iter().enumerate().skip(self.first).take(height).map(|(place, agent)| {
+        let rows = agents.iter().enumerate().skip(self.first_row).take(height).map(|(index, agent)| {
             let row = Row::new([
                 Cell::from(agent.id.short()),
                 describe::agent(agent, self.tree.top()).into(),
                 Cell::from(describe::plain_status(agent.status, agent.reason)).style(style(agent.status)),
                 describe::time(now.since(agent.since)).into(),
-                describe::usage(Totals::of(&agents[place..=place + agent.descendants]).usage).into(),
+                describe::usage(Totals::of(&agents[index..=index + agent.descendants]).usage).into(),
                 brief(&describe::doing(&agent.waits_for, &agent.activity), usize::from(area.width)).into(),
             ]);
-            if place == self.selected { row.reversed() } else { row }
+            if index == self.selected_row { row.reversed() } else { row }
         });
         let widths = [
             Constraint::Length(9),
@@ -83,18 +88,20 @@ impl View {
             Constraint::Fill(4),
         ];
         let header = Row::new(["ID", "AGENT", "STATUS", "FOR", "USED, WITH ALL BELOW", "DOING"]).bold();
-        let block = Block::new().borders(Borders::TOP).title(format!("{} of {} ", self.selected + 1, agents.len()));
+        let block = Block::new().borders(Borders::TOP).title(format!("{} of {} ", self.selected_row + 1, agents.len()));
         frame.render_widget(Table::new(rows, widths).header(header).block(block), area);
     }
 
     fn draw_events(&self, frame: &mut Frame<'_>, area: Rect) {
-        let id = self.agent().id;
+        let id = self.selected().id;
         let hidden = self.events.len().saturating_sub(usize::from(area.height.saturating_sub(1)));
         let lines = self.events.iter().skip(hidden).map(|record| {
             let number = record.number_in(id).unwrap_or_default();
-            let at = record.at().to_string();
-            let clock = at.get(11..19).unwrap_or_default();
-            Line::from(format!("{number:>5}  {clock}Z  {}", describe::event(record, Some(id), usize::from(area.width))))
+            let clock = describe::time_of_day(record.at());
+            Line::from(format!(
+                "{number:>5}  {clock}Z  {}",
+                describe::record(record, Some(id), usize::from(area.width))
+            ))
         });
         let block = Block::new().borders(Borders::TOP).title(format!("Events of {id} "));
         frame.render_widget(Paragraph::new(lines.collect::<Vec<Line<'_>>>()).block(block), area);

@@ -1,200 +1,139 @@
-//! `watch`: a live view of a tree. This file has its state and keys, and `draw` its picture.
+//! `watch`: a live view of a tree. This file has the loop that feeds the view with keys, snapshots and events.
 
 mod answering;
 mod draw;
+mod view;
 
 use std::{
-    collections::VecDeque,
     io::IsTerminal,
     time::{Duration, Instant},
 };
 
-use futures_util::{FutureExt, StreamExt, TryStreamExt, stream::BoxStream};
+use futures_util::{
+    FutureExt, StreamExt, TryStreamExt,
+    stream::{self, BoxStream, FuturesUnordered},
+};
 use ratatui::{
     DefaultTerminal,
-    crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers},
+    crossterm::event::{self, Event},
 };
 use subagents::{
-    AgentId, OpenAsk, Status,
-    lifecycle::Record,
-    observe::{AgentStatus, Observer, TreeStatus},
+    AgentId, Cursor, Feed, OpenAsk,
+    observe::{Observer, TreeStatus},
 };
 use tokio::sync::mpsc;
 
-use self::answering::{Answering, Typing};
-use crate::{Failure, args::Options, commands::asks, process::signals, terminal::output::brief};
+use self::view::{Action, View};
+use crate::{Failure, args::Options, commands::operate, process::signals, terminal::text::brief};
 
-const EVENTS_KEPT: usize = 100;
-const PAGE: isize = 20;
-
-struct View {
-    tree: TreeStatus,
-    /// The selected row, and the first one shown.
-    selected: usize,
-    first: usize,
-    events: VecDeque<Record>,
-    /// The agent that a `y` would cancel.
-    confirming: Option<AgentId>,
-    /// The tree's, oldest first.
-    asks: Vec<OpenAsk>,
-    answering: Option<Answering>,
-    notice: String,
-}
+/// While keys are waiting, the view is drawn only this often.
+const MIN_TIME_BETWEEN_DRAWS: Duration = Duration::from_millis(100);
+/// The view shows ages, so it is drawn this often even if nothing happens.
+const MAX_TIME_BETWEEN_DRAWS: Duration = Duration::from_secs(1);
+const MIN_SNAPSHOT_PAUSE: Duration = Duration::from_millis(100);
+const SNAPSHOT_PAUSE_MICROS_PER_AGENT: u64 = 30;
+const EVENTS_PER_DRAW: usize = 4096;
 
 pub async fn watch(options: &Options, agent: &str) -> Result<(), Failure> {
     let (observer, id) = options.observe(agent).await?;
     if !std::io::stdout().is_terminal() {
         return Err("watch needs a terminal; `tree` and `events --follow` work in a pipe".into());
     }
-    let tree = observer.tree_status(id).await?;
-    let view = View {
-        tree,
-        selected: 0,
-        first: 0,
-        events: VecDeque::new(),
-        confirming: None,
-        asks: Vec::new(),
-        answering: None,
-        notice: String::new(),
-    };
+    let view = View::new(observer.tree_status(id).await?);
     let stop = signals::stop_signal()?;
     let mut terminal = ratatui::try_init()?;
-    let ended = stop.run_until_cancelled(view.run(&mut terminal, options, &observer)).await;
+    let ended = stop.run_until_cancelled(run(view, &mut terminal, options, &observer)).await;
     ratatui::restore();
     ended.unwrap_or(Ok(()))
 }
 
-/// Snapshots, spaced so that reading a large tree takes a small share of the machine.
+async fn run(
+    mut view: View,
+    terminal: &mut DefaultTerminal,
+    options: &Options,
+    observer: &Observer,
+) -> Result<(), Failure> {
+    let top = view.tree.top().id;
+    let events_of = |agent| observer.events(agent, Cursor::START).try_ready_chunks(EVENTS_PER_DRAW);
+    let mut keys = keyboard();
+    let mut trees = snapshots(observer, top);
+    let mut actions = FuturesUnordered::new();
+    let mut followed = view.selected().id;
+    let mut events = events_of(followed);
+    let mut last_drawn: Option<Instant> = None;
+    loop {
+        if keys.is_empty() || last_drawn.is_none_or(|drawn| drawn.elapsed() > MIN_TIME_BETWEEN_DRAWS) {
+            terminal.draw(|frame| view.draw(frame, observer.now()))?;
+            last_drawn = Some(Instant::now());
+        }
+        tokio::select! {
+            biased;
+            input = keys.recv() => {
+                let action = match input {
+                    Some(Event::Key(key)) => view.press(key),
+                    Some(_) => None,
+                    None => Some(Action::Quit),
+                };
+                match action {
+                    Some(Action::Quit) => return Ok(()),
+                    Some(Action::Cancel(id)) => actions.push(cancel(options, id).boxed_local()),
+                    Some(Action::Answer { open, text }) => actions.push(answer(options, open, text).boxed_local()),
+                    None => {}
+                }
+            }
+            Some(done) = actions.next() => view.notice = done.unwrap_or_else(|error| brief(&error.to_string(), 200)),
+            Some(tree) = trees.next() => {
+                view.set_tree(tree?);
+                view.asks = observer.asks_in(&observer.overview(top).await?).await?;
+            }
+            Some(records) = events.next() => view.add_events(records.map_err(|error| error.1)?),
+            () = tokio::time::sleep(MAX_TIME_BETWEEN_DRAWS) => {}
+        }
+        if view.selected().id != followed {
+            followed = view.selected().id;
+            events = events_of(followed);
+            view.events.clear();
+        }
+    }
+}
+
+/// Snapshots of the tree, spaced so that reading a large tree takes a small share of the machine.
 fn snapshots(observer: &Observer, id: AgentId) -> BoxStream<'static, subagents::Result<TreeStatus>> {
-    let spaced = futures_util::stream::unfold(
-        (observer.watch_tree(id), 0),
-        async |(mut trees, size): (subagents::Feed<TreeStatus>, u64)| {
-            tokio::time::sleep(Duration::from_micros(100_000 + 30 * size)).await;
-            let tree: subagents::Result<TreeStatus> = trees.next().await?;
-            let size = tree.as_ref().map_or(0, |tree| tree.agents().len() as u64);
-            Some((tree, (trees, size)))
-        },
-    );
-    spaced.boxed()
+    let next_after_pause = async |(mut trees, agent_count): (Feed<TreeStatus>, u64)| {
+        let for_size = Duration::from_micros(SNAPSHOT_PAUSE_MICROS_PER_AGENT * agent_count);
+        tokio::time::sleep(MIN_SNAPSHOT_PAUSE + for_size).await;
+        let tree: subagents::Result<TreeStatus> = trees.next().await?;
+        let agent_count = tree.as_ref().map_or(0, |tree| tree.agents().len() as u64);
+        Some((tree, (trees, agent_count)))
+    };
+    stream::unfold((observer.watch_tree(id), 0), next_after_pause).boxed()
 }
 
 fn keyboard() -> mpsc::UnboundedReceiver<Event> {
     let (sender, receiver) = mpsc::unbounded_channel();
-    std::thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});
+    std::thread::spawn(move || {
+        while let Ok(event) = event::read() {
+            if sender.send(event).is_err() {
+                break;
+            }
+        }
+    });
     receiver
 }
 
-/// Gives what to tell the person, here and below.
+/// Gives the notice for the person.
 async fn answer(options: &Options, open: OpenAsk, text: String) -> Result<String, Failure> {
     let operator = options.operator().await?;
-    let answered = asks::answer_typed(&operator, open.agent, open.id, text).await;
+    let answered = operate::answer_typed(&operator, open.agent, open.id, text).await;
     let _ = operator.leave().await;
-    Ok(answered.map(|()| format!("Ask {} is answered.", open.id))?)
+    answered?;
+    Ok(format!("Ask {} is answered.", open.id))
 }
 
+/// Gives the notice for the person.
 async fn cancel(options: &Options, id: AgentId) -> Result<String, Failure> {
     let operator = options.operator().await?;
     let status = operator.cancel(id).await;
     let _ = operator.leave().await;
     Ok(format!("{} is {}.", id.short(), status?))
-}
-
-impl View {
-    fn agent(&self) -> &AgentStatus {
-        self.tree.agents().get(self.selected).unwrap_or(self.tree.top())
-    }
-
-    async fn run(
-        mut self,
-        terminal: &mut DefaultTerminal,
-        options: &Options,
-        observer: &Observer,
-    ) -> Result<(), Failure> {
-        let mut keys = keyboard();
-        let mut trees = snapshots(observer, self.tree.top().id);
-        let mut actions = futures_util::stream::FuturesUnordered::new();
-        let mut followed = self.agent().id;
-        let mut events = observer.events(followed, subagents::Cursor::START).try_ready_chunks(4096);
-        let mut drawn = Instant::now() - Duration::from_secs(1);
-        loop {
-            if keys.is_empty() || drawn.elapsed() > Duration::from_millis(100) {
-                terminal.draw(|frame| self.draw(frame, observer.now()))?;
-                drawn = Instant::now();
-            }
-            tokio::select! {
-                biased;
-                key = keys.recv() => match key {
-                    Some(Event::Key(key)) if let Some(answering) = self.answering.take() => match answering.press(key) {
-                        Typing::GoesOn(answering) => self.answering = Some(answering),
-                        Typing::Done(open, text) => actions.push(answer(options, open, text).boxed_local()),
-                        Typing::Dropped => {}
-                    },
-                    Some(Event::Key(key)) if key.code == KeyCode::Char('y') && self.confirming.is_some() => {
-                        if let Some(id) = self.confirming.take() { actions.push(cancel(options, id).boxed_local()); }
-                        self.notice = "Cancelling…".into();
-                    }
-                    Some(Event::Key(key)) if !self.press(key) => return Ok(()),
-                    Some(_) => {}
-                    None => return Ok(()),
-                },
-                Some(done) = actions.next() => self.notice = done.unwrap_or_else(|error| brief(&error.to_string(), 200)),
-                Some(tree) = trees.next() => {
-                    self.show(tree?);
-                    self.asks = observer.asks_in(&observer.overview(self.tree.top().id).await?).await?;
-                }
-                Some(records) = events.next() => {
-                    self.events.extend(records.map_err(|error| error.1)?);
-                    self.events.drain(..self.events.len().saturating_sub(EVENTS_KEPT));
-                }
-                () = tokio::time::sleep(Duration::from_secs(1)) => {}
-            }
-            if self.agent().id != followed {
-                followed = self.agent().id;
-                events = observer.events(followed, subagents::Cursor::START).try_ready_chunks(4096);
-                self.events.clear();
-            }
-        }
-    }
-
-    /// The selection stays on its agent as rows appear above it.
-    fn show(&mut self, tree: TreeStatus) {
-        let id = self.agent().id;
-        self.selected = tree.agents().iter().position(|agent| agent.id == id).unwrap_or(0);
-        self.tree = tree;
-    }
-
-    /// False for a key that quits.
-    fn press(&mut self, key: KeyEvent) -> bool {
-        let was_confirming = self.confirming.take().is_some();
-        self.notice.clear();
-        let agents = self.tree.agents();
-        let step = match key.code {
-            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return false,
-            _ if was_confirming => 0,
-            KeyCode::Char('q') | KeyCode::Esc => return false,
-            KeyCode::Char('c') => {
-                self.confirming = Some(self.agent().id);
-                0
-            }
-            KeyCode::Char('a') => {
-                let own = self.asks.iter().find(|open| open.agent == self.agent().id);
-                self.answering = own.or(self.asks.first()).cloned().map(Answering::new);
-                0
-            }
-            KeyCode::Char('r') => {
-                let mut after = (1..=agents.len()).map(|step| (self.selected + step) % agents.len());
-                self.selected = after.find(|&row| agents[row].status == Status::Running).unwrap_or(self.selected);
-                0
-            }
-            KeyCode::Down | KeyCode::Char('j') => 1,
-            KeyCode::Up | KeyCode::Char('k') => -1,
-            KeyCode::PageDown => PAGE,
-            KeyCode::PageUp => -PAGE,
-            KeyCode::End | KeyCode::Char('G') => isize::MAX,
-            KeyCode::Home | KeyCode::Char('g') => isize::MIN,
-            _ => 0,
-        };
-        self.selected = self.selected.saturating_add_signed(step).min(agents.len() - 1);
-        true
-    }
 }

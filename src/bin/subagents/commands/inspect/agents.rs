@@ -6,25 +6,32 @@ use serde_json::{Value, json};
 use subagents::{Access, files::AgentFile};
 
 use crate::{
-    Verdict,
+    Exit, Failure,
     args::Options,
-    setup::{agent_files, offer::Offer, runners},
-    terminal::output::{self, brief},
+    setup::{
+        agent_files::{self, WarnOf},
+        host_tools::{self, Offer},
+    },
+    terminal::{
+        output,
+        text::{self, brief},
+    },
 };
 
-pub async fn list(options: &Options, mcp_configs: &[PathBuf]) -> Verdict {
-    let folder = agent_files::load(options, |_, _| true)?;
-    let tools = runners::host_tools(mcp_configs).await?;
+pub async fn list(options: &Options, mcp_configs: &[PathBuf]) -> Result<Exit, Failure> {
+    let folder = agent_files::load(options, WarnOf::EveryFile)?;
+    let tools = host_tools::load(mcp_configs, None).await?;
     let offer = |file: &AgentFile| Offer::of(file, file.spec(), &Access::of(file.spec()), &tools);
     if options.json {
         output::json(&folder.agents().iter().map(|file| to_json(file, offer(file))).collect::<Value>())?;
     } else if folder.agents().is_empty() {
-        output::note(agent_files::no_agents(options));
+        output::note(agent_files::no_agents_message(options));
     } else {
         let rows = folder.agents().iter().map(|file| row(file, offer(file)));
-        output::lines(output::table(["NAME", "RUNS", "TOOLS", "DESCRIPTION"], rows))?;
+        output::lines(text::table(["NAME", "RUNS", "TOOLS", "DESCRIPTION"], rows))?;
     }
-    Ok(!folder.problems().iter().any(|problem| problem.is_error))
+    let has_bad_file = folder.problems().iter().any(|problem| problem.is_error);
+    Ok(Exit::success_if(!has_bad_file))
 }
 
 fn to_json(file: &AgentFile, offer: Option<Offer>) -> Value {

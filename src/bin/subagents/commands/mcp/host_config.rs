@@ -17,36 +17,32 @@ use crate::{
 
 /// Codex and Cursor start a server with almost no variables. These are passed on by name, and so is any that is set now
 /// and has one of the [`PREFIXES`] or [`SUFFIXES`].
-const USUAL: [&str; 5] =
+const USUAL_VARIABLES: [&str; 5] =
     ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"];
 const PREFIXES: [&str; 8] =
     ["SUBAGENTS_", "XDG_STATE_HOME", "PG", "ANTHROPIC_", "OPENAI_", "GEMINI_", "CLAUDE_CODE_OAUTH_", "CODEX_HOME"];
 const SUFFIXES: [&str; 3] = ["_API_KEY", "_BASE_URL", "_PROXY"];
-/// The longest wait, and a minute.
+/// A tool call may take as long as the longest wait, and a minute more.
 const TOOL_TIMEOUT_SECONDS: u32 = 660;
 
 pub fn print(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> Result<(), Failure> {
-    agent_files::load_some(options)?;
+    agent_files::load_at_least_one(options)?;
     let arguments = arguments(options, mcp, host, matches)?;
-    let mut server = json!({"command": text(&std::env::current_exe()?)?, "args": arguments});
-    let is_needed = |name: &String| {
-        PREFIXES.iter().any(|start| name.starts_with(start))
-            || SUFFIXES.iter().any(|end| name.to_uppercase().ends_with(end))
-    };
-    let set: BTreeSet<String> =
-        std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_needed).collect();
+    let mut server = json!({"command": absolute_path(&std::env::current_exe()?)?, "args": arguments});
+    let variables = variables_to_pass_on();
 
     let (settings, advice) = match host {
         Host::Claude => {
             (as_json(server)?, "Save it as .mcp.json. `claude -p` also needs: --allowedTools mcp__subagents")
         }
         Host::Cursor => {
-            server["env"] = set.iter().map(|name| (name.clone(), format!("${{env:{name}}}"))).collect();
+            server["env"] = variables.iter().map(|name| (name.clone(), format!("${{env:{name}}}"))).collect();
             (as_json(server)?, "Save it as .cursor/mcp.json.")
         }
         Host::Codex => {
             refuse_to_add_twice()?;
-            server["env_vars"] = json!(set.iter().map(String::as_str).chain(USUAL).collect::<BTreeSet<&str>>());
+            server["env_vars"] =
+                json!(variables.iter().map(String::as_str).chain(USUAL_VARIABLES).collect::<BTreeSet<&str>>());
             server["default_tools_approval_mode"] = "approve".into();
             server["tool_timeout_sec"] = TOOL_TIMEOUT_SECONDS.into();
             (
@@ -61,7 +57,16 @@ pub fn print(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> 
             "The store's URL is left out, since it can hold a password. Start the host with it in SUBAGENTS_STORE.",
         );
     }
-    Ok(output::lines([settings.trim_end()])?)
+    Ok(output::line(settings.trim_end())?)
+}
+
+/// The names of this process's variables that the server may need.
+fn variables_to_pass_on() -> BTreeSet<String> {
+    let is_needed = |name: &String| {
+        PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            || SUFFIXES.iter().any(|suffix| name.to_uppercase().ends_with(suffix))
+    };
+    std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_needed).collect()
 }
 
 fn as_json(server: Value) -> serde_json::Result<String> {
@@ -70,12 +75,13 @@ fn as_json(server: Value) -> serde_json::Result<String> {
 
 /// Codex does not start with two tables of one name, which `>> ~/.codex/config.toml` in a second project would give.
 fn refuse_to_add_twice() -> Result<(), Failure> {
-    let home =
-        std::env::var_os("CODEX_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".codex")));
-    let file = home.unwrap_or_default().join("config.toml");
-    let (Ok(settings), Ok(stdout)) = (rustix::fs::stat(&file), rustix::fs::fstat(std::io::stdout())) else {
-        return Ok(());
+    let codex_home = match std::env::var_os("CODEX_HOME") {
+        Some(folder) => PathBuf::from(folder),
+        None => std::env::home_dir().map(|home| home.join(".codex")).unwrap_or_default(),
     };
+    let file = codex_home.join("config.toml");
+    let Ok(settings) = rustix::fs::stat(&file) else { return Ok(()) };
+    let Ok(stdout) = rustix::fs::fstat(std::io::stdout()) else { return Ok(()) };
     let is_stdout = settings.st_dev == stdout.st_dev && settings.st_ino == stdout.st_ino;
     if is_stdout && std::fs::read_to_string(&file)?.contains("[mcp_servers.subagents]") {
         let file = file.display();
@@ -88,15 +94,16 @@ fn refuse_to_add_twice() -> Result<(), Failure> {
     Ok(())
 }
 
-fn text(path: &Path) -> Result<String, Failure> {
+fn absolute_path(path: &Path) -> Result<String, Failure> {
     let path = std::path::absolute(path)?.into_os_string();
     Ok(path.into_string().map_err(|path| format!("{} is not UTF-8, as a host's settings must be", path.display()))?)
 }
 
-/// They name nothing of this project, unless the user has. Claude Code and Codex start a server in their own folder.
+/// The server's arguments name nothing of this project, unless the user has. Claude Code and Codex start a server in
+/// the folder in which they run.
 fn arguments(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> Result<Vec<String>, Failure> {
     let project = match (&mcp.project, host) {
-        (Some(_), _) => text(Path::new("."))?,
+        (Some(_), _) => absolute_path(Path::new("."))?,
         (None, Host::Cursor) => "${workspaceFolder}".into(),
         (None, Host::Claude | Host::Codex) => ".".into(),
     };
@@ -105,32 +112,37 @@ fn arguments(options: &Options, mcp: &Mcp, host: Host, matches: &ArgMatches) -> 
         words.push(format!("--lease={}", humantime::format_duration(options.lease)));
     } else if options.store.contains("://") || options.store.contains("password=") {
         return Err("--store takes the path of a SQLite file, or a URL that starts with postgres://".into());
-    } else if matches.value_source("store") != Some(ValueSource::DefaultValue) {
-        words.push(format!("--store={}", text(Path::new(&options.store))?));
+    } else if !options.is_default_store {
+        words.push(format!("--store={}", absolute_path(Path::new(&options.store))?));
     }
-    if options.names_agents {
-        words.push(format!("--agents={}", text(&options.agents)?));
+    if options.is_agents_folder_given {
+        words.push(format!("--agents={}", absolute_path(&options.agents)?));
     }
-    for file in &mcp.work.mcp_config {
-        words.push(format!("--mcp-config={}", text(file)?));
+    for file in &mcp.turn_flags.mcp_config {
+        words.push(format!("--mcp-config={}", absolute_path(file)?));
     }
+    words.extend(other_typed_flags(matches));
+    Ok(words)
+}
 
+/// The flags of `mcp` that are passed on just as they were typed.
+fn other_typed_flags(matches: &ArgMatches) -> Vec<String> {
+    const HANDLED_APART: [&str; 4] = ["project", "detach", "mcp_config", "print_config"];
     let cli = Cli::command();
-    let Some((command, typed)) = cli.find_subcommand("mcp").zip(matches.subcommand_matches("mcp")) else {
-        return Ok(words);
-    };
+    let Some(command) = cli.find_subcommand("mcp") else { return Vec::new() };
+    let Some(typed) = matches.subcommand_matches("mcp") else { return Vec::new() };
+    let mut words = Vec::new();
     for flag in command.get_arguments() {
         let id = flag.get_id().as_str();
         let long = flag.get_long().unwrap_or_default();
-        let is_done = ["project", "detach", "mcp_config", "print_config"].contains(&id);
-        if is_done || typed.value_source(id) != Some(ValueSource::CommandLine) {
+        if HANDLED_APART.contains(&id) || typed.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }
-        if flag.get_action().takes_values() {
-            words.extend(typed.get_raw(id).into_iter().flatten().map(|value| format!("--{long}={}", value.display())));
-        } else {
+        if !flag.get_action().takes_values() {
             words.push(format!("--{long}"));
+        } else if let Some(values) = typed.get_raw(id) {
+            words.extend(values.map(|value| format!("--{long}={}", value.display())));
         }
     }
-    Ok(words)
+    words
 }

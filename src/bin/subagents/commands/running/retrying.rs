@@ -3,7 +3,7 @@
 use futures_util::future::try_join_all;
 use subagents::{AgentId, Child, Error, QueueReason, Session, Status, observe::Observer};
 
-use super::run;
+use super::children;
 use crate::{Failure, terminal::output};
 
 /// The agents that `retry TOP NAME…` means. With no names that is `top`, which is usually the root.
@@ -14,15 +14,7 @@ pub async fn targets(observer: &Observer, top: AgentId, names: &[String]) -> Res
     let root = observer.root_of(top).await?;
     let mut ids = Vec::new();
     for name in names {
-        let mut found = observer.resolve(&format!("{top}/{name}")).await;
-        if let Err(Error::UnknownAgent { id, .. }) = &mut found {
-            id.clone_from(name);
-            match observer.resolve(name).await {
-                Err(Error::UnknownAgent { .. }) => {}
-                elsewhere => found = elsewhere,
-            }
-        }
-        let id = found?;
+        let id = resolve(observer, top, name).await?;
         if observer.root_of(id).await?.id != root.id {
             return Err(format!("the agent {id} is not in the tree {:?}", root.name).into());
         }
@@ -31,11 +23,27 @@ pub async fn targets(observer: &Observer, top: AgentId, names: &[String]) -> Res
     Ok(ids)
 }
 
+/// Looks for an agent of this name below `top`, and then takes the name for an id or a branch.
+async fn resolve(observer: &Observer, top: AgentId, name: &str) -> Result<AgentId, Error> {
+    let mut unknown = match observer.resolve(&format!("{top}/{name}")).await {
+        Err(unknown @ Error::UnknownAgent { .. }) => unknown,
+        found => return found,
+    };
+    // The first error lists the agents below `top`, so it is the one to show. It must quote what the user has typed.
+    if let Error::UnknownAgent { id, .. } = &mut unknown {
+        *id = name.into();
+    }
+    match observer.resolve(name).await {
+        Err(Error::UnknownAgent { .. }) => Err(unknown),
+        found => found,
+    }
+}
+
 pub async fn start(session: &Session, targets: &[AgentId]) -> Result<(), Error> {
     let mut targets = targets.to_vec();
     if targets == [session.id()] && session.observer().agent_status(session.id()).await?.agent.is_none() {
         // Only the command line knows which children an earlier `run --retry` has replaced.
-        let mut children = run::current(session.list().await?);
+        let mut children = children::without_replaced(session.list().await?);
         children.retain(|child| child.ending().is_none_or(|ending| ending.outcome() != Status::Completed));
         children.retain(|child| child.reason() != Some(QueueReason::Slot));
         targets = children.iter().map(Child::id).collect();

@@ -1,4 +1,4 @@
-//! `diagnostics`: what is wrong comes first.
+//! `diagnostics`: what is stuck in a tree and what helps, and then what is running.
 
 use std::time::Duration;
 
@@ -13,23 +13,28 @@ use crate::{
     args::Options,
     setup::store::Mode,
     terminal::{
-        describe, hints,
-        output::{self, safe},
+        describe, hints, output,
+        text::{self, brief, safe},
     },
 };
 
 const TURNS_SHOWN: usize = 20;
+/// A store in trouble must not keep the diagnosis of that trouble from being shown.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
 
 pub async fn show(options: &Options, agent: &str, silence: Duration) -> Result<(), Failure> {
     let snapshot = snapshot(options, agent, silence).await?;
-    Ok(if options.json { output::json(&snapshot) } else { output::lines(lines(snapshot)) }?)
+    if options.json {
+        return Ok(output::json(&snapshot)?);
+    }
+    Ok(output::lines(lines(snapshot))?)
 }
 
 pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Result<Diagnostics, Failure> {
     let mut store = options.open(Mode::ReadOnly).await?;
     let observer = Operator::shared(store.clone()).observer();
     let id = observer.resolve(agent).await?;
-    // Asking a live owner takes a letter through the store. One that we may not write still has the journal.
+    // Asking a live owner takes mail through the store. If we may not write the store, its journal still tells much.
     if observer.root_of(id).await?.owner.is_some() {
         store = options.open(Mode::Existing).await.unwrap_or(store);
     }
@@ -37,9 +42,9 @@ pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Resu
     let mut snapshot = operator.diagnostics(id).await?;
     let remedies = snapshot.findings.iter_mut().map(|finding| &mut finding.remedy);
     for remedy in remedies.chain(&mut snapshot.next_actions) {
-        *remedy = hints::complete(remedy);
+        *remedy = hints::add_store_to(remedy);
     }
-    let _ = tokio::time::timeout(Duration::from_secs(1), operator.leave()).await;
+    let _ = tokio::time::timeout(TIME_TO_LEAVE, operator.leave()).await;
     Ok(snapshot)
 }
 
@@ -48,7 +53,7 @@ fn millis(millis: u64) -> String {
 }
 
 fn lines(mut snapshot: Diagnostics) -> Vec<String> {
-    let mut lines: Vec<String> = snapshot.findings.iter().map(finding).collect();
+    let mut lines: Vec<String> = snapshot.findings.iter().map(finding_lines).collect();
     if lines.is_empty() {
         lines.push("Nothing is stuck.".into());
     }
@@ -74,17 +79,18 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
         ),
         format!("Waiters  {}", snapshot.waiters),
     ]);
-    if let Some(at) = queue.next_wake {
-        lines.push(format!("Timers   the first ends at {at}"));
+    if let Some(wake_time) = queue.next_wake {
+        lines.push(format!("Timers   the first ends at {wake_time}"));
     }
     if snapshot.usage.calls() > 0 {
         lines.push(format!("Used     {} calls, {}", snapshot.usage.calls(), describe::usage(snapshot.usage)));
     }
     if !snapshot.turns.is_empty() {
+        // Whole seconds, so that turns which are about equally silent keep their order.
         snapshot.turns.sort_by_key(|turn| std::cmp::Reverse(turn.silent_ms / 1000));
-        let rows = snapshot.turns.iter().take(TURNS_SHOWN).map(turn);
+        let rows = snapshot.turns.iter().take(TURNS_SHOWN).map(turn_row);
         lines.push(String::new());
-        lines.extend(output::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN", "DOING"], rows));
+        lines.extend(text::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN", "DOING"], rows));
         let more = snapshot.turns.len().saturating_sub(TURNS_SHOWN);
         if more > 0 {
             lines.push(format!("and {more} more; --json has them all"));
@@ -93,12 +99,12 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
     lines
 }
 
-fn finding(finding: &Finding) -> String {
+fn finding_lines(finding: &Finding) -> String {
     let agent = finding.agent.map(|agent| format!(" {}", agent.short())).unwrap_or_default();
     format!("{}{agent}: {}\n  {}", style(finding.kind).red().bold(), safe(&finding.detail), safe(&finding.remedy))
 }
 
-fn turn(turn: &TurnInfo) -> [String; 7] {
+fn turn_row(turn: &TurnInfo) -> [String; 7] {
     [
         turn.id.short(),
         describe::label(Some(&turn.agent), turn.name.as_deref(), 0),
@@ -106,6 +112,6 @@ fn turn(turn: &TurnInfo) -> [String; 7] {
         millis(turn.age_ms),
         millis(turn.silent_ms),
         turn.deadline_in_ms.map(millis).unwrap_or_default(),
-        output::brief(&describe::doing(&turn.waits_for, &turn.activity), 80),
+        brief(&describe::doing(&turn.waits_for, &turn.activity), 80),
     ]
 }

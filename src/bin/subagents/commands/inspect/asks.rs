@@ -1,0 +1,28 @@
+//! `asks`: a tree's open questions to a person.
+
+use subagents::{AgentId, OpenAsk};
+
+use crate::{
+    Failure,
+    args::Options,
+    terminal::{output, text::safe},
+};
+
+pub async fn list(options: &Options, root: &str) -> Result<(), Failure> {
+    let (observer, root) = options.observe(root).await?;
+    let asks = observer.asks(root).await?;
+    if options.json {
+        output::json(&asks)?;
+    } else if asks.is_empty() {
+        output::line("No open asks.")?;
+    } else {
+        output::lines(asks.iter().map(|open| in_full(open, root)))?;
+    }
+    Ok(())
+}
+
+/// A person approves what they read here, so none of it is cut.
+fn in_full(open: &OpenAsk, root: AgentId) -> String {
+    let from = if open.agent == root { String::new() } else { format!(" from {}", open.agent.short()) };
+    safe(&format!("Ask {}{from}: {}\n  Its answer must fit: {}", open.id, open.ask.prompt(), open.ask.schema()))
+}

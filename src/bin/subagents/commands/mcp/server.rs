@@ -1,0 +1,59 @@
+//! Serving the manager tools to an MCP host, over stdin and stdout.
+
+use subagents::{AgentSpec, Limit, Root, Runtime, tools::McpServer};
+
+use crate::{
+    Failure,
+    args::{Mcp, Options},
+    process::{detach, signals},
+    setup::{
+        agent_files,
+        kept_flags::KeptFlags,
+        roots,
+        runtime::{self, Purpose, RuntimePlan, Trees},
+        spec_warnings,
+    },
+    terminal::{hints, outage, output},
+};
+
+pub async fn serve(options: &Options, args: Mcp) -> Result<(), Failure> {
+    let turn_flags = &args.turn_flags;
+    let folder = &agent_files::load_at_least_one(options)?;
+    let specs: Vec<AgentSpec> = folder.agents().iter().map(|file| turn_flags.spec_of(file)).collect();
+    spec_warnings::warn_of_budget(&specs, &args.budget);
+
+    let stop = signals::log_and_listen()?;
+    let kept_flags = &KeptFlags::given(turn_flags);
+    let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose: Purpose::ServeAllTypes };
+    let runtime = plan.start(Trees::OwnShared).await?;
+    let serving = serve_root(&runtime, root_for(&args, kept_flags), &args);
+    let served = signals::until_stopped(&stop, runtime::while_alive(&runtime, serving)).await;
+    runtime.shutdown().await?;
+    served.unwrap_or(Ok(()))
+}
+
+fn root_for(args: &Mcp, kept_flags: &KeptFlags) -> Root {
+    let name = args.root.clone().unwrap_or_else(|| roots::new_name("mcp"));
+    let limits = args.budget.add_to(args.turn_flags.limits(args.max_running));
+    let keep_ended = args.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);
+    let root = kept_flags.keep_in(roots::with_limits(&name, limits.keep_ended(keep_ended)));
+    if args.detach { detach::mark(root) } else { root }
+}
+
+async fn serve_root(runtime: &Runtime, root: Root, args: &Mcp) -> Result<(), Failure> {
+    let session = outage::retry_at_start(async || runtime.session(root.clone()).await).await?;
+    let mut server = McpServer::new(&session).program(hints::program());
+    if args.detach {
+        server = server.outlives_host();
+    }
+    let served = server.serve(tokio::io::stdin(), tokio::io::stdout()).await;
+    if args.detach {
+        // Nobody reads our stderr after the release, so an error is printed now.
+        if let Err(error) = &served {
+            output::note(format_args!("error: {error}"));
+        }
+        detach::release_foreground()?;
+        detach::until_at_rest(runtime, &session).await?;
+    }
+    Ok(served?)
+}

@@ -1,0 +1,138 @@
+//! `resume` and `retry`: they run what one tree is owed, with no inputs to retype.
+
+use std::time::Duration;
+
+use subagents::{
+    AgentId, Child, Error, Outcome, QueueReason, Root, Runtime, Session, Wait, observe::Observer, summarize,
+};
+
+use super::{announce_asks, children, retrying, shortfall};
+use crate::{
+    Exit, Failure,
+    args::{Options, Resume},
+    process::{detach, signals},
+    setup::{
+        agent_files,
+        kept_flags::KeptFlags,
+        open_root,
+        runtime::{self, Purpose, RuntimePlan},
+    },
+    terminal::{
+        hints, outage,
+        outcome::{Outputs, Printout},
+        progress,
+    },
+};
+
+const ONE_DAY: Duration = Duration::from_secs(86_400);
+
+pub async fn resume(options: &Options, args: &Resume) -> Result<Exit, Failure> {
+    let (observer, id) = options.observe(&args.root).await?;
+    carry_on(options, args, &observer, id, &[]).await
+}
+
+pub async fn retry(options: &Options, args: &Resume, names: &[String]) -> Result<Exit, Failure> {
+    let (observer, id) = options.observe(&args.root).await?;
+    let to_retry = retrying::targets(&observer, id, names).await?;
+    carry_on(options, args, &observer, id, &to_retry).await
+}
+
+async fn carry_on(
+    options: &Options,
+    args: &Resume,
+    observer: &Observer,
+    agent_in_tree: AgentId,
+    to_retry: &[AgentId],
+) -> Result<Exit, Failure> {
+    let root = observer.root_of(agent_in_tree).await?;
+    let turn_flags = &args.turn_flags;
+    let kept_flags = &KeptFlags::restore(options, &root.name, turn_flags).await?;
+    // A turn goes on in the folder in which it began.
+    if let Some(started_in) = &kept_flags.folder
+        && started_in.is_dir()
+        && options.is_store_in_git_folder
+        && !options.is_agents_folder_given
+    {
+        std::env::set_current_dir(started_in)?;
+    }
+    let folder = &agent_files::load_if_any(options)?;
+
+    let stop = signals::log_and_listen()?;
+    let mut to_open = kept_flags.keep_in(Root::new(&root.name).limits(args.budget.add_to(turn_flags.limits(None))));
+    if args.detach {
+        to_open = detach::mark(to_open);
+    }
+    let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose: Purpose::CarryOn };
+    let open = async |runtime: &Runtime| runtime.session(to_open.clone()).await;
+    let opened = signals::until_stopped(&stop, open_root::start_and_open(&plan, &root.name, open)).await;
+    let (runtime, session) = opened.ok_or("stopped before the root was opened")??;
+
+    let work = async {
+        if !to_retry.is_empty() {
+            outage::retry_at_start(async || retrying::start(&session, to_retry).await).await?;
+        }
+        if args.detach {
+            detach::print_root_and_release(options, &root.name, &session)?;
+            detach::until_at_rest(&runtime, &session).await?;
+        } else {
+            wait_for_tree(&session).await?;
+            runtime::finish_started_turns(&runtime).await;
+        }
+        Ok::<(), Failure>(())
+    };
+    let ended = signals::until_stopped(&stop, work).await;
+    let was_stopped = ended.is_none();
+    let shut_down = runtime.shutdown().await;
+    match ended {
+        Some(ended) => ended?,
+        // A failed shutdown matters only if it had work to interrupt.
+        None => shut_down?,
+    }
+    if args.detach {
+        return Ok(Exit::success_if(!was_stopped));
+    }
+
+    let outcome = &outcome_of_tree(observer, root.id).await?;
+    let outputs = Outputs::InJournal { observer, root: root.id };
+    Printout { outcome, outputs, root_name: &root.name, advice: advice(outcome, root.id) }.print(options).await
+}
+
+/// Waits until nothing in the tree can run, and shows its progress and its asks meanwhile.
+async fn wait_for_tree(session: &Session) -> Result<(), Error> {
+    let children = outage::retry_forever(async || session.list().await).await?;
+    let ids: Vec<AgentId> = children.into_iter().map(|child| child.id()).collect();
+    let wait = outage::retry_forever(async || until_nothing_can_run(session).await);
+    progress::during(session, &ids, announce_asks::during(session, wait)).await
+}
+
+async fn until_nothing_can_run(session: &Session) -> Result<(), Error> {
+    loop {
+        session.wait(Wait::all().forever()).await?;
+        let root = session.settled(ONE_DAY).await?;
+        if root.status().is_terminal() || root.reason() == Some(QueueReason::Ask) {
+            return Ok(());
+        }
+    }
+}
+
+/// A root that has been given a turn has a result of its own, and that is the tree's. Otherwise its children's count.
+async fn outcome_of_tree(observer: &Observer, root: AgentId) -> Result<Outcome, Error> {
+    let children = children::without_replaced(observer.lean_children(root).await?);
+    let root: Child = observer.agent(root).await?;
+    let has_runner = root.version().is_some();
+    let has_had_a_turn = root.ending().is_some() || !root.status().is_terminal();
+    Ok(if has_runner && has_had_a_turn { summarize([root]) } else { summarize(children) })
+}
+
+fn advice(outcome: &Outcome, root: AgentId) -> Option<String> {
+    let program = hints::program();
+    if outcome.incomplete().iter().any(|agent| agent.id() == root && agent.reason() == Some(QueueReason::Ask)) {
+        Some(format!("It waits for a person: {program} asks {}", root.short()))
+    } else if shortfall::was_stopped_by_budget(outcome) {
+        Some(format!("To carry on with a larger budget: {program} resume {} --budget-usd USD", root.short()))
+    } else if shortfall::needs_retry(outcome) {
+        Some(format!("To carry on what did not complete: {program} retry {}", root.short()))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,203 @@
+//! The flags that a root keeps, so that whoever carries it on reaches the same models, at the same prices.
+//!
+//! Each setting is kept by itself. A flag that is given again replaces only that flag, or only its entry for that one
+//! model, alias or provider. A variable that is set replaces only that variable.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use subagents::{Root, observe::Observer};
+
+use super::{
+    address_variables::{self, OPENAI_BASE_URL},
+    roots,
+    store::Mode,
+};
+use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags};
+
+/// The root's label that has the flags, as JSON.
+pub const LABEL: &str = "subagents.flags";
+/// What is stored in place of an address that may hold a secret.
+const WITHHELD: &str = "withheld";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KeptFlags {
+    pub models: Models,
+    pub prices: Vec<Price>,
+    /// Each model with the tokens of its context.
+    pub contexts: Vec<(String, u64)>,
+    pub mcp_configs: Vec<PathBuf>,
+    /// The folder in which the root was started, if its store can be found from other folders too.
+    pub folder: Option<PathBuf>,
+    /// The value of `OPENAI_BASE_URL`. It has a field of its own in the stored format.
+    openai_variable: Option<String>,
+    /// The other address variables, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    provider_variables: BTreeMap<String, String>,
+    /// Whether the root has kept flags before. Its label must then be written even if the last of them is cleared.
+    #[serde(skip)]
+    replaces_a_label: bool,
+}
+
+/// Which models are called, and where.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Models {
+    pub default: Option<String>,
+    /// Each alias with its model.
+    pub aliases: Vec<(String, String)>,
+    pub base_url: Option<String>,
+    /// Each provider with its address.
+    pub provider_urls: Vec<(String, String)>,
+}
+
+impl KeptFlags {
+    /// Only what this command was given.
+    pub fn given(turn_flags: &TurnFlags) -> Self {
+        let models = Models {
+            default: turn_flags.model.clone().filter(|model| !model.is_empty()),
+            aliases: turn_flags.alias.clone(),
+            base_url: turn_flags.base_url.clone().filter(|url| !url.is_empty()),
+            provider_urls: turn_flags.provider_url.clone(),
+        };
+        let mut variables = address_variables::of_this_process();
+        Self {
+            models,
+            prices: turn_flags.price.clone(),
+            contexts: turn_flags.context.clone(),
+            mcp_configs: turn_flags.mcp_config.iter().filter_map(|file| std::path::absolute(file).ok()).collect(),
+            folder: None,
+            openai_variable: variables.remove(OPENAI_BASE_URL),
+            provider_variables: variables,
+            replaces_a_label: false,
+        }
+    }
+
+    /// Gives what this command was given, and for the rest what the root has kept.
+    ///
+    /// If the root has kept variables that this process lacks, the process starts over with them. So a command must
+    /// call this before it prints, reads stdin, changes its folder or writes to the store.
+    pub async fn restore(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Result<Self, Failure> {
+        let mut given = Self::given(turn_flags);
+        let Some(kept) = Self::read(options, root_name).await else {
+            if options.is_store_in_git_folder {
+                given.folder = Some(std::env::current_dir()?);
+            }
+            return Ok(given);
+        };
+
+        let variables = kept.variables_to_restore(&given.models)?;
+        let flags = given.filled_from(kept);
+        if flags.models.addresses().any(|address| address == WITHHELD) {
+            return Err(secret_is_missing("give --base-url or --provider-url again"));
+        }
+        address_variables::restart_with(&variables)
+            .map_err(|error| format!("cannot start again with the addresses that this root has kept: {error}"))?;
+        Ok(flags)
+    }
+
+    /// Gives `None` if the root is new. Any trouble with the store is reported when the command opens it to write.
+    async fn read(options: &Options, root_name: &str) -> Option<Self> {
+        let store = options.open(Mode::ReadOnly).await.ok()?;
+        let Ok(Some(tree)) = roots::stored_tree(&Observer::shared(store), root_name).await else { return None };
+        let Some(json) = tree.labels.get(LABEL) else { return Some(Self::default()) };
+        Some(serde_json::from_str(json).unwrap_or_default())
+    }
+
+    /// The kept variables that this process lacks.
+    fn variables_to_restore(&self, given: &Models) -> Result<BTreeMap<String, String>, Failure> {
+        let mut variables = self.provider_variables.clone();
+        if let Some(url) = &self.openai_variable {
+            variables.insert(OPENAI_BASE_URL.into(), url.clone());
+        }
+        // Anybody can write a label, so a name in it must not be trusted to be an address variable.
+        variables.retain(|name, _| address_variables::is_address_variable(name) && !address_variables::is_set(name));
+
+        let has_address_flag = given.addresses().next().is_some();
+        if has_address_flag {
+            // The flag stands in for the addresses that could not be stored.
+            variables.retain(|_, address| address != WITHHELD);
+        }
+        if let Some((name, _)) = variables.iter().find(|(_, address)| *address == WITHHELD) {
+            return Err(secret_is_missing(&format!("set {name} again, or give --base-url or --provider-url")));
+        }
+        Ok(variables)
+    }
+
+    fn filled_from(mut self, kept: Self) -> Self {
+        self.replaces_a_label = kept != Self::default();
+        self.folder = kept.folder;
+        self.prices = merge(kept.prices, self.prices, |old, new| old.model == new.model);
+        self.contexts = merge(kept.contexts, self.contexts, |(old, _), (new, _)| old == new);
+        if self.mcp_configs.is_empty() {
+            self.mcp_configs = kept.mcp_configs.into_iter().filter(|file| file.exists()).collect();
+        }
+        self.models = self.models.filled_from(kept.models);
+        self
+    }
+
+    /// Puts the flags in the root's label, without the addresses that may hold a secret.
+    pub fn keep_in(&self, root: Root) -> Root {
+        let stored = self.clone().without_secrets();
+        if stored == Self::default() && !self.replaces_a_label {
+            return root;
+        }
+        match serde_json::to_string(&stored) {
+            Ok(json) => root.label(LABEL, json),
+            Err(_) => root,
+        }
+    }
+
+    fn without_secrets(mut self) -> Self {
+        for (_, url) in &mut self.models.provider_urls {
+            withhold_if_secret(url);
+        }
+        if let Some(url) = &mut self.models.base_url {
+            withhold_if_secret(url);
+        }
+        if let Some(url) = &mut self.openai_variable {
+            withhold_if_secret(url);
+        }
+        for url in self.provider_variables.values_mut() {
+            withhold_if_secret(url);
+        }
+        self
+    }
+}
+
+impl Models {
+    fn filled_from(self, kept: Self) -> Self {
+        let has_same_name = |(old, _): &(String, String), (new, _): &(String, String)| old.eq_ignore_ascii_case(new);
+        Self {
+            default: self.default.or(kept.default),
+            aliases: merge(kept.aliases, self.aliases, has_same_name),
+            base_url: self.base_url.or(kept.base_url),
+            provider_urls: merge(kept.provider_urls, self.provider_urls, has_same_name),
+        }
+    }
+
+    /// The values of `--provider-url` and `--base-url`.
+    fn addresses(&self) -> impl Iterator<Item = &String> {
+        let of_providers = self.provider_urls.iter().map(|(_, url)| url);
+        of_providers.chain(&self.base_url)
+    }
+}
+
+/// Gives the kept entries that no given entry replaces, and then the given ones.
+fn merge<T>(mut kept: Vec<T>, given: Vec<T>, is_replaced_by: impl Fn(&T, &T) -> bool) -> Vec<T> {
+    kept.retain(|old| !given.iter().any(|new| is_replaced_by(old, new)));
+    kept.extend(given);
+    kept
+}
+
+/// An address may have a password before its host, or a key in its query.
+fn withhold_if_secret(address: &mut String) {
+    if address.contains(['@', '?']) {
+        *address = WITHHELD.into();
+    }
+}
+
+fn secret_is_missing(remedy: &str) -> Failure {
+    format!("this root's model has an address with a secret in it, which is not stored; {remedy}").into()
+}

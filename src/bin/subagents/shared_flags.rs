@@ -1,0 +1,74 @@
+//! The groups of flags that several commands take: a tree's budget, and how to run turns.
+
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use clap::Args;
+use subagents::{Approve, Gate};
+
+use crate::flag_values::{self, Price};
+
+/// Limits of a whole tree. They are stored with it.
+#[derive(Args)]
+pub struct Budget {
+    /// Start no model call once the tree has cost this many US dollars. A model that reports no cost needs --price
+    #[arg(long, value_name = "USD", value_parser = flag_values::dollars)]
+    pub budget_usd: Option<f64>,
+    /// Start no model call once the tree has used this many tokens
+    #[arg(long, value_name = "N")]
+    pub budget_tokens: Option<u64>,
+    /// The most agents in the tree, closed and detached ones aside
+    #[arg(long, value_name = "N")]
+    pub max_agents: Option<NonZeroUsize>,
+}
+
+/// What a process that runs turns needs to know.
+#[derive(Args)]
+#[command(next_help_heading = "Running turns")]
+pub struct TurnFlags {
+    /// The model of agents that name none, or only a class such as `sonnet`
+    #[arg(long, value_name = "NAME", env = "SUBAGENTS_MODEL")]
+    pub model: Option<String>,
+    /// The model for a name that agent files use, such as sonnet=claude-sonnet-4-5
+    #[arg(long, value_name = "NAME=MODEL", env = "SUBAGENTS_ALIASES", value_delimiter = ',', value_parser = flag_values::alias)]
+    pub alias: Vec<(String, String)>,
+    /// A model's price, in US dollars per million input and output tokens. Add /READ or /READ/WRITE for cached input
+    #[arg(long, value_name = "MODEL=IN/OUT", env = "SUBAGENTS_PRICES", value_delimiter = ',', value_parser = flag_values::price)]
+    pub price: Vec<Price>,
+    /// The tokens of a model's context, so that a conversation is shortened before it is refused
+    #[arg(long, value_name = "MODEL=TOKENS", env = "SUBAGENTS_CONTEXTS", value_delimiter = ',', value_parser = flag_values::context)]
+    pub context: Vec<(String, u64)>,
+    /// An OpenAI-style server for all model calls. The variable is for those with no other address [env: OPENAI_BASE_URL]
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// Another address for one provider, in its own format, such as anthropic=https://gateway.internal/v1
+    #[arg(long, value_name = "PROVIDER=URL", value_parser = flag_values::provider_url)]
+    pub provider_url: Vec<(String, String)>,
+    /// Record models' text as it arrives
+    #[arg(long)]
+    pub stream: bool,
+    /// Offer the tools of the MCP servers in this file to model agents. It can be repeated
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
+    /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
+    #[arg(long, value_name = "N")]
+    pub capacity: Option<usize>,
+    /// Run model agents' files on this coding agent
+    #[arg(long, value_name = "NAME", value_parser = ["claude", "codex", "gemini", "opencode"], ignore_case = true)]
+    pub via: Option<String>,
+    /// Give every child a clone of the repository and a branch of its own
+    #[arg(long)]
+    pub worktree: bool,
+    /// The time to make a child's workspace, which does not count against its deadline [default: the root's, or 10m]
+    #[arg(long, value_name = "TIME", value_parser = flag_values::time_above_zero)]
+    pub workspace_timeout: Option<Duration>,
+    /// What becomes of a coding agent's request that no rule decides
+    #[arg(long, value_name = "ask|all|none", default_value = "ask", value_parser = flag_values::approve)]
+    pub approve: Approve,
+    /// A limit that all processes of the store share: NAME=5 at once, NAME=60/1m, or NAME=5,60/1m. Calls of a model
+    /// pass the gate of its name
+    #[arg(long, value_name = "NAME=LIMIT", value_parser = flag_values::gate)]
+    pub gate: Vec<(String, Gate)>,
+    /// Refuse an ask that nobody answers in this time [default: the root's, or 1h]
+    #[arg(long, value_name = "TIME", value_parser = flag_values::time_above_zero)]
+    pub ask_timeout: Option<Duration>,
+}
