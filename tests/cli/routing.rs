@@ -130,3 +130,100 @@ async fn a_price_never_lowers_what_the_server_has_charged() {
         format!("run a 1 2 --max-running 1 --model x/m --price m=0/0 --budget-usd 0.5 --base-url {}", server.url);
     with_agent("").run(&words).exits(1, &["1 completed, 1 failed", "--budget-usd"]);
 }
+
+/// A server that refuses its first request, so that there is something to retry.
+async fn failing_once() -> ModelServer {
+    let seen = AtomicUsize::new(0);
+    ModelServer::start(move |_| match seen.fetch_add(1, SeqCst) {
+        0 => Reply::Error(400, None, "not yet".into()),
+        _ => text("from the first server"),
+    })
+    .await
+}
+
+async fn other_server() -> ModelServer {
+    ModelServer::start(|_| text("from the other server")).await
+}
+
+fn run_with(sandbox: &Sandbox, words: &str, variables: &[(&str, &str)]) -> Ran {
+    let mut command = sandbox.command(words);
+    Process::of(command.envs(variables.iter().copied())).finish()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kept_openai_variable_takes_only_the_models_that_it_took_at_first() {
+    for model in ["ollama::x", "qwen3:8b"] {
+        let ollama = failing_once().await;
+        let other = other_server().await;
+        let sandbox = with_agent("");
+        let variables = [("OLLAMA_HOST", &*ollama.url), ("OPENAI_BASE_URL", &*other.url)];
+        run_with(&sandbox, &format!("run a go --root r --model {model}"), &variables).exits(1, &["not yet"]);
+
+        run_with(&sandbox, "retry r", &[("OLLAMA_HOST", &ollama.url)]).exits(0, &["from the first server"]);
+        sandbox.run("send r/go more --wait").exits(0, &["from the first server"]);
+        sandbox.write("list", "next");
+        sandbox.run("run a --each list --root r --detach").exits(0, &[]);
+        sandbox.expect_no_process();
+        assert_eq!(ollama.requests().len(), 4);
+
+        sandbox.run("run a last --root r --model openai::x").exits(0, &["from the other server"]);
+        assert_eq!(other.requests().len(), 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_variable_does_not_displace_a_kept_flag() {
+    for flag in ["--base-url ", "--provider-url openai="] {
+        let first = failing_once().await;
+        let other = other_server().await;
+        let sandbox = with_agent("");
+        let variables = [("OPENAI_BASE_URL", &*other.url)];
+        let words = format!("run a go --root r --model gpt-4o {flag}{}", first.url);
+        run_with(&sandbox, &words, &variables).exits(1, &["not yet"]);
+        run_with(&sandbox, "retry r", &variables).exits(0, &["from the first server"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_new_address_or_alias_leaves_the_other_kept_ones_alone() {
+    let first = failing_once().await;
+    let other = other_server().await;
+    let sandbox = with_agent("model: sonnet");
+    let addresses = format!("--provider-url openai={} --base-url {}", first.url, other.url);
+    sandbox.run(&format!("run a go --root r --model m --alias sonnet=gpt-4o {addresses}")).exits(1, &["not yet"]);
+    let words = format!("retry r --alias opus=m --provider-url zai={0} --base-url {0}", other.url);
+    sandbox.run(&words).exits(0, &["from the first server"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_variable_that_is_set_again_replaces_the_kept_one() {
+    let first = failing_once().await;
+    let other = other_server().await;
+    let sandbox = with_agent("");
+    run_with(&sandbox, "run a go --root r --model m", &[("OPENAI_BASE_URL", &first.url)]).exits(1, &["not yet"]);
+    run_with(&sandbox, "retry r", &[("OPENAI_BASE_URL", &other.url)]).exits(0, &["from the other server"]);
+    sandbox.run("send r/go more --wait").exits(0, &["from the other server"]);
+}
+
+#[test]
+fn a_variable_with_a_secret_is_not_stored_and_must_be_set_again() {
+    let sandbox = Sandbox::new();
+    let variables = [("ZAI_BASE_URL", "http://zai.invalid/v1?key=marzipan"), ("SHOP_BASE_URL", "nougat")];
+    run_with(&sandbox, "run work a --root r", &variables).exits(0, &[]);
+    let history = sandbox.run("events r --tree --json").out;
+    assert!(!history.contains("marzipan") && !history.contains("nougat"), "{history}");
+
+    sandbox.run("resume r").exits(2, &["set ZAI_BASE_URL again"]);
+    run_with(&sandbox, "resume r", &variables).exits(0, &["did a"]);
+    run_with(&sandbox, "resume r", &[("ZAI_BASE_URL", "")]).exits(0, &["did a"]);
+    sandbox.run("resume r").exits(0, &["did a"]);
+}
+
+#[test]
+fn a_root_brings_back_no_variable_but_a_providers_address() {
+    let sandbox = Sandbox::new();
+    sandbox.shell_agent("sh", "");
+    let label = r#"subagents.flags={"provider_variables":{"OTHER":"b","ZAI_BASE_URL":"a"}}"#;
+    sandbox.run(&format!("run sh true --root r --label {label}")).exits(0, &[]);
+    sandbox.start_with("run sh --root r", &["echo got $ZAI_BASE_URL$OTHER."]).finish().exits(0, &["got a."]);
+}
