@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     AgentId, AgentSpec, Child, Limits, OnCrash, Result, Retry, Spawn, Status, Wait,
-    lifecycle::{Record, Reply, Verb, reconstruct, reconstruct_children},
+    lifecycle::{Reading, Record, Reply, Verb, reconstruct, reconstruct_children},
     spec::Pinned,
     summarize,
     testing::check_history,
@@ -93,8 +93,8 @@ async fn perform(system: &mut impl System, ids: &mut Vec<AgentId>, op: &Op, text
         Op::Send(child) => Verb::Send { to: ids[child], input: text.into() },
         Op::Cancel(child) => Verb::Cancel(ids[child]),
         Op::Close(child) => Verb::Close(ids[child]),
-        Op::PollAll => Verb::Wait(Wait::all().timeout(Duration::ZERO), None),
-        Op::PollAny => Verb::Wait(Wait::any().timeout(Duration::ZERO), None),
+        Op::PollAll => Verb::Wait(Wait::all().timeout(Duration::ZERO), Reading::INBOX),
+        Op::PollAny => Verb::Wait(Wait::any().timeout(Duration::ZERO), Reading::INBOX),
         _ => {
             match *op {
                 Op::Runner(child, act) => system.runner(ids[child], act).await,

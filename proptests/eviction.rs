@@ -4,13 +4,13 @@ use std::{cell::Cell, sync::Arc};
 
 use serde_json::json;
 
-use super::{first_seed, setting, snapshots::Shelving};
+use super::{first_seed, setting, snapshots::StoredParts};
 use crate::{
     AgentId, AgentSpec, Input, Limits, Spawn, Status, StopReason, Timestamp, Usage, Wait, WorkerId,
     id::RunId,
     lifecycle::{
-        CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Record, Reply, TreeState, Verb, View, WaitTimeout,
-        Waiters, decide,
+        CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Reading, Record, Reply, SeenEndings, TreeState,
+        Verb, WaitTimeout, Waiters, decide,
     },
     observe::diagnose::{Facts, Owner, diagnose},
     spec::Pinned,
@@ -48,7 +48,7 @@ struct Chooser {
     has_runner: bool,
     agents: Vec<AgentId>,
     runs: Vec<RunId>,
-    views: Vec<View>,
+    cursors: Vec<SeenEndings>,
 }
 
 impl Chooser {
@@ -96,8 +96,11 @@ impl Chooser {
 
     fn verb(&mut self, caller: Caller) -> Verb {
         let is_turn = matches!(caller, Caller::Turn(_));
-        let view = self.random.choice(&self.views).cloned().filter(|_| caller == Caller::Host);
-        match (self.below(23), view) {
+        let mut seen = self.random.choice(&self.cursors).cloned();
+        if caller != Caller::Host {
+            seen = None;
+        }
+        match (self.below(23), seen) {
             (0..5, _) => {
                 let mut spawn = Spawn { input: self.input(), ..Spawn::new("worker", "") };
                 if is_turn && self.below(3) == 0 {
@@ -116,12 +119,12 @@ impl Chooser {
             }
             (10, _) => Verb::Status(self.agent()),
             (11, _) => Verb::List,
-            (12, Some(view)) => Verb::WaitInView(self.wait(), view),
-            (13, Some(view)) => Verb::NextEndingInView(view),
-            // A session reads the endings of a root that has a runner only through its view.
-            (14..20 | 22, Some(view)) => Verb::WaitInView(self.wait(), view),
+            (12, Some(seen)) => Verb::Wait(self.wait(), Reading::LookingOn(seen)),
+            (13, Some(seen)) => Verb::NextEnding(Reading::LookingOn(seen)),
+            // A session reads the endings of a root that has a runner only by its own cursor.
+            (14..20 | 22, Some(seen)) => Verb::Wait(self.wait(), Reading::LookingOn(seen)),
             (12 | 13, None) => Verb::Recv(WaitTimeout::Millis(0), self.receipt()),
-            (14, _) => Verb::NextEnding(self.receipt()),
+            (14, _) => Verb::NextEnding(Reading::Consuming(self.receipt())),
             (15, _) if is_turn => Verb::Finish(json!(self.text())),
             (16, _) if is_turn => Verb::Use(Usage::call(2, 3).cost(0.000_000_007)),
             (17, _) if is_turn => Verb::ReadGroup { name: "group".into(), from: 0, needed: 1 },
@@ -129,7 +132,7 @@ impl Chooser {
                 let tasks = self.agents.iter().map(|&agent| (agent, "a".into())).collect();
                 Verb::Retry { id: if self.below(4) == 0 { id(0) } else { self.agent() }, tasks }
             }
-            _ => Verb::Wait(self.wait(), self.receipt()),
+            _ => Verb::Wait(self.wait(), Reading::Consuming(self.receipt())),
         }
     }
 
@@ -156,8 +159,8 @@ impl Chooser {
             match effect {
                 Effect::Start(_, request) => self.runs.push(request.run),
                 Effect::Answer(_, Ok(Reply::Ids(ids))) => self.agents.extend(ids),
-                Effect::Answer(_, Ok(Reply::Opened { view, .. })) => self.views.extend(view.clone()),
-                Effect::Answer(_, Ok(Reply::Children(selection))) => self.views.extend(selection.view.clone()),
+                Effect::Answer(_, Ok(Reply::Opened { seen, .. })) => self.cursors.extend(seen.clone()),
+                Effect::Answer(_, Ok(Reply::Children(selection))) => self.cursors.extend(selection.seen.clone()),
                 _ => {}
             }
         }
@@ -169,17 +172,17 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
     let spec = Pinned::new(Arc::new(AgentSpec::new("worker", "Does whatever the test says")));
     let random = fastrand::Rng::with_seed(seed);
     let has_runner = seed.is_multiple_of(3);
-    let mut chooser = Chooser { random, spec, has_runner, agents: vec![id(0)], runs: Vec::new(), views: Vec::new() };
+    let mut chooser = Chooser { random, spec, has_runner, agents: vec![id(0)], runs: Vec::new(), cursors: Vec::new() };
     let mut plain = Core::new();
     let mut evicting = Core::new();
-    let mut shelving = Shelving::default();
+    let mut stored = StoredParts::default();
     let mut history = Vec::new();
     let mut worker = WorkerId::generate();
     let mut next = vec![chooser.open()];
     for call in 1..300 {
         let command = next.pop().unwrap_or_else(|| chooser.command());
         let now = Timestamp::from_millis(call * 100);
-        shelving.supply(&mut evicting.state, |state| state.wanted_to_decide(&command));
+        stored.supply(&mut evicting.state, |state| state.wanted_to_decide(&command));
         let got = evicting.decide(call, command.clone(), now, worker);
         let expected = plain.decide(call, command.clone(), now, worker);
         assert_eq!((&got.effects, &got.records), (&expected.effects, &expected.records), "seed {seed}: {command:?}");
@@ -189,10 +192,10 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
         chooser.learn(&got.effects);
 
         match chooser.below(30) {
-            0..8 => shelving.save(&mut evicting.state, &evicting.waiters),
-            8..16 => evicting.state.tidy(&evicting.waiters),
+            0..8 => stored.save(&mut evicting.state, &evicting.waiters),
+            8..16 => evicting.state.unload_unneeded(&evicting.waiters),
             16 => {
-                evicting.state = shelving.reopen(&history);
+                evicting.state = stored.reopen(&history);
                 (evicting.waiters, plain.waiters, chooser.runs) = Default::default();
                 let dead = vec![std::mem::replace(&mut worker, WorkerId::generate())];
                 next = vec![chooser.open(), Command::Recover { dead, crashed: true, detach_queued: false }];
@@ -200,12 +203,12 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
             17 if call.is_multiple_of(4) => {
                 evicting.state.complete_from(plain.state.clone());
                 assert_eq!(evicting.state, plain.state, "seed {seed}");
-                shelving = Shelving { reads: shelving.reads, ..Shelving::default() };
+                stored = StoredParts { reads: stored.reads, ..StoredParts::default() };
             }
             18 | 19 => {
                 let agent = chooser.agent();
                 let facts = Facts::from_outside(now, 500, Owner::Nobody { dead: vec![worker] });
-                shelving.supply(&mut evicting.state, |state| state.wanted_to_show(agent));
+                stored.supply(&mut evicting.state, |state| state.wanted_to_show(agent));
                 assert_eq!(
                     diagnose(&evicting.state, agent, &facts),
                     diagnose(&plain.state, agent, &facts),
@@ -216,8 +219,8 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
             _ => {}
         }
     }
-    let reads = shelving.reads;
-    shelving.supply(&mut evicting.state, TreeState::all_wanted);
+    let reads = stored.reads;
+    stored.supply(&mut evicting.state, TreeState::all_wanted);
     assert_eq!(evicting.state, plain.state, "seed {seed}");
     assert_eq!(crate::testing::check_history(&history), Ok(()), "seed {seed}");
     (history, reads)
@@ -250,9 +253,10 @@ fn eviction_changes_no_answer() {
 }
 
 #[test]
-fn an_earlier_ending_that_the_host_never_reads_keeps_no_shelf() {
-    let (mut core, worker, spec) =
-        (Core::new(), WorkerId::generate(), AgentSpec::new("worker", "Does as it is told to"));
+fn an_earlier_ending_that_the_host_never_reads_keeps_no_part_loaded() {
+    let mut core = Core::new();
+    let worker = WorkerId::generate();
+    let spec = AgentSpec::new("worker", "Does as it is told to");
     let mut decide = |command: Command| core.decide(1, command, Timestamp::default(), worker).effects;
     decide(Command::Open(Box::new(Open::new(id(0), "test".into()))));
     for n in 1..=20 {
@@ -265,8 +269,8 @@ fn an_earlier_ending_that_the_host_never_reads_keeps_no_shelf() {
                 }
             }
         }
-        decide(Command::Act(Caller::Host, Verb::Wait(Wait::all().ids([id(n)]), None)));
+        decide(Command::Act(Caller::Host, Verb::Wait(Wait::all().ids([id(n)]), Reading::INBOX)));
     }
     core.state.take_snapshot(&core.waiters);
-    assert_eq!(core.state.all_wanted().len(), 9, "only the root's shelf and the newest stay");
+    assert_eq!(core.state.all_wanted().len(), 9, "only the root's part and the newest stay");
 }

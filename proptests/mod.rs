@@ -6,11 +6,11 @@ mod access;
 mod against_the_model;
 mod eviction;
 mod model;
-mod orders;
 mod pure_system;
 #[cfg(unix)]
 mod rules;
 mod running_system;
+mod scenarios;
 mod simulation;
 mod snapshots;
 

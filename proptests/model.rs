@@ -1,4 +1,4 @@
-//! One parent's children, as docs/lifecycle.md describes them. It shares no code with the core but `Status`.
+//! One parent's children, as docs/reference/statuses.md describes them. It shares no code with the core but `Status`.
 
 use std::collections::{BTreeMap, VecDeque};
 

@@ -7,24 +7,24 @@ use crate::lifecycle::{Part, Record, TreeState, Waiters, Wanted};
 
 /// Stands in for a store.
 #[derive(Default)]
-pub struct Shelving {
+pub struct StoredParts {
     pub parts: BTreeMap<u64, Vec<u8>>,
     pub reads: usize,
 }
 
-impl Shelving {
+impl StoredParts {
     pub fn save(&mut self, state: &mut TreeState, waiters: &Waiters) {
         self.parts.extend(state.take_snapshot(waiters).into_iter().map(|stored| (stored.part.number(), stored.body)));
     }
 
-    fn bring_back(&mut self, state: &mut TreeState, wanted: &[Wanted]) {
+    fn load(&mut self, state: &mut TreeState, wanted: &[Wanted]) {
         self.reads += wanted.len();
-        wanted.iter().for_each(|wanted| state.put_back(wanted.decode(&self.parts[&wanted.part.number()]).unwrap()));
+        wanted.iter().for_each(|wanted| state.load(wanted.decode(&self.parts[&wanted.part.number()]).unwrap()));
     }
 
     pub fn supply(&mut self, state: &mut TreeState, wants: impl Fn(&TreeState) -> Vec<Wanted>) {
         while let wanted @ [_, ..] = &wants(state)[..] {
-            self.bring_back(state, wanted);
+            self.load(state, wanted);
         }
     }
 
@@ -36,7 +36,7 @@ impl Shelving {
     pub fn reopen(&mut self, history: &[Record]) -> TreeState {
         let head = self.parts.get(&Part::Head.number()).map(|head| TreeState::from_head(head).unwrap());
         let (mut state, pinned) = head.unwrap_or((TreeState::lean(), Vec::new()));
-        self.bring_back(&mut state, &pinned);
+        self.load(&mut state, &pinned);
         history[state.position() as usize..].iter().for_each(|record| self.apply(&mut state, record));
         state
     }
@@ -46,18 +46,18 @@ pub fn check_every_prefix(history: &[Record], seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut whole = TreeState::lean();
     let mut writer = TreeState::lean();
-    let mut shelving = Shelving::default();
+    let mut stored = StoredParts::default();
     for (place, record) in history.iter().enumerate() {
         whole.apply(record).unwrap();
-        shelving.apply(&mut writer, record);
+        stored.apply(&mut writer, record);
         if random.u8(..8) == 0 {
-            shelving.save(&mut writer, &Waiters::default());
+            stored.save(&mut writer, &Waiters::default());
         }
-        let mut reopened = shelving.reopen(&history[..=place]);
+        let mut reopened = stored.reopen(&history[..=place]);
         if random.u8(..8) == 0 {
             writer = reopened.clone();
         }
-        shelving.supply(&mut reopened, TreeState::all_wanted);
+        stored.supply(&mut reopened, TreeState::all_wanted);
         assert_eq!(reopened, whole, "seed {seed}, at position {}", place + 1);
     }
 }
@@ -73,12 +73,12 @@ fn a_snapshot_and_its_tail_are_the_whole_fold_at_every_prefix() {
 #[test]
 fn no_damaged_part_is_read() {
     let history = eviction::run(first_seed()).0;
-    let mut shelving = Shelving::default();
-    let mut state = shelving.reopen(&history);
-    shelving.save(&mut state, &Waiters::default());
+    let mut stored = StoredParts::default();
+    let mut state = stored.reopen(&history);
+    stored.save(&mut state, &Waiters::default());
     let mut random = fastrand::Rng::with_seed(first_seed());
     let mut spoiled = |part: Part| {
-        let mut body = shelving.parts[&part.number()].clone();
+        let mut body = stored.parts[&part.number()].clone();
         let place = random.usize(..body.len());
         let cut = body[..random.usize(..body.len())].to_vec();
         body[place] ^= 1 << random.u8(..8);

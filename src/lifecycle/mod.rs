@@ -3,75 +3,43 @@
 //! Nothing here reads a clock, touches a store or knows of tokio. A command and the time go in; records and effects
 //! come out. The state changes only by applying records, so [`reconstruct`] of a history is the live state.
 
-mod activity;
-mod agent;
 mod apply;
-mod apply_lead;
-mod apply_retry;
-mod apply_site;
-mod command;
+mod blocked;
+mod calls;
 mod decide;
-mod ending;
-mod event;
-mod family;
-mod footprint;
-mod hosts;
-mod keys;
-mod lead;
-mod message;
-mod needs;
-mod outcome;
-mod outputs;
-mod part;
-mod profile;
+mod events;
 mod questions;
-mod queue;
-mod reply;
-mod request;
-mod shelves;
-mod site;
 mod snapshot;
 mod state;
-mod status;
-mod view;
-mod waiters;
+mod values;
 
-pub(crate) use self::{
-    agent::Index,
-    command::{
-        CallId, Caller, Command, Decision, Effect, Env, Exit, LateResults, Novelty, Open, Park, Reply, RunClock,
-        RunReport, SLOW_MS, Selection, TurnRequest, Verb,
-    },
-    decide::decide,
-    hosts::WorkerInfo,
-    lead::{GateWait, LimitWait, Save, Saved},
-    part::{Loaded, Part, Stored, Wanted},
-    public::*,
-    queue::ticket,
-    request::WaitTimeout,
-    site::{Location, WorkspaceJob, host_queue_name, queue_name, runner_for_queue},
-    view::View,
-    waiters::Waiters,
-};
 pub use self::{
     apply::{reconstruct, reconstruct_children},
-    event::{Event, Origin, Record},
-    lead::Reads,
-    request::SpawnDetails,
-    site::Checkout,
+    events::{Event, Reads, Record},
     state::TreeState,
+    values::{Checkout, Origin, SpawnDetails},
+};
+pub(crate) use self::{
+    blocked::Waiters,
+    calls::{
+        Blocking, CallId, Caller, Command, Decision, Effect, Env, Exit, GateWait, LateResults, Novelty, Open, Park,
+        Reading, Reply, RunClock, RunReport, SLOW_MS, Save, Selection, TurnRequest, Verb,
+    },
+    decide::decide,
+    public::*,
+    questions::SeenEndings,
+    snapshot::Loaded,
+    state::{
+        Index, Location, Part, Saved, Stored, Wanted, WorkerInfo, WorkspaceJob, host_queue_name, machine_queue_name,
+        runner_for_queue, ticket,
+    },
+    values::WaitTimeout,
 };
 
 /// What the crate's root exports.
 pub(crate) mod public {
-    pub use super::{
-        activity::{Activity, ToolState},
-        ending::{Ending, StopReason},
-        lead::{LimitWait, WaitsFor},
-        message::{Ask, AskId, Message, OpenAsk, Source},
-        outcome::{Child, Outcome, OutcomeStatus, summarize},
-        request::{Input, Spawn, Wait},
-        site::Workspace,
-        status::{QueueReason, Status},
+    pub use super::values::{
+        Activity, Ask, AskId, Child, Ending, Input, LimitWait, Message, OpenAsk, Outcome, OutcomeStatus, QueueReason,
+        Source, Spawn, Status, StopReason, ToolState, Wait, WaitsFor, Workspace, summarize,
     };
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     AgentId, Error, Limit, Result,
-    lifecycle::{Caller, Command, Record, Reply, SLOW_MS, Selection, Verb, View, WaitTimeout},
+    lifecycle::{Blocking, Caller, Command, Record, Reply, SLOW_MS, SeenEndings, Selection, Verb, WaitTimeout},
     ownership::{Input, backoff::Backoff},
     store::{
         outputs::{Outputs, Place},
@@ -24,7 +24,7 @@ use crate::{
 
 const SLOW: Duration = Duration::from_millis(SLOW_MS);
 
-/// Awaits a call of the store, and says `doubt` as soon as that is slow or has met an outage.
+/// Awaits a call of the store, and calls `doubt` whenever the store is slow or has an outage.
 pub(crate) async fn doubting<T>(call: impl Future<Output = Result<T>>, doubt: impl Fn()) -> Result<T> {
     let mut call = std::pin::pin!(call);
     let result = loop {
@@ -48,16 +48,16 @@ pub(crate) struct SessionCaller {
 
 enum Identity {
     Host {
-        /// Set if the root has a runner, whose inbox is not the host's to take from.
-        view: Option<Mutex<View>>,
+        /// The cursor of a host that only looks on. It is set if the root has a runner, whose inbox is not the host's.
+        seen: Option<Mutex<SeenEndings>>,
         _keeps_tree_open: Guard,
     },
     Turn(Arc<LiveTurn>),
 }
 
 impl SessionCaller {
-    pub fn host(tree: TreeHandle, view: Option<View>, keeps_tree_open: Guard) -> Self {
-        let identity = Identity::Host { view: view.map(Mutex::new), _keeps_tree_open: keeps_tree_open };
+    pub fn host(tree: TreeHandle, seen: Option<SeenEndings>, keeps_tree_open: Guard) -> Self {
+        let identity = Identity::Host { seen: seen.map(Mutex::new), _keeps_tree_open: keeps_tree_open };
         Self { tree, identity, receipts: Receipts::default() }
     }
 
@@ -72,6 +72,13 @@ impl SessionCaller {
         }
     }
 
+    fn own_cursor(&self) -> Option<&Mutex<SeenEndings>> {
+        match &self.identity {
+            Identity::Host { seen, .. } => seen.as_ref(),
+            Identity::Turn(_) => None,
+        }
+    }
+
     pub fn agent(&self) -> AgentId {
         self.turn().map_or(self.tree.root(), |turn| turn.request.run.agent)
     }
@@ -80,9 +87,9 @@ impl SessionCaller {
         self.turn().map_or_else(|| self.tree.limits().get(limit), |turn| turn.limit(limit))
     }
 
-    /// One call. A turn's is kept by the tree until the store takes it, and its clock stands meanwhile.
+    /// Makes one call. The tree keeps a turn's call until the store takes it, and the turn's clock stands meanwhile.
     pub async fn act(&self, mut verb: Verb) -> Result<Reply> {
-        if matches!(verb, Verb::Spawn { .. } | Verb::Send { .. } | Verb::Retry { .. } | Verb::Wait(..))
+        if verb.names_its_host()
             && let Some(host) = self.tree.common().host()
         {
             verb = Verb::FromHost(host, Box::new(verb));
@@ -91,11 +98,15 @@ impl SessionCaller {
         if turn.is_disowned() {
             return Err(Error::TurnEnded);
         }
-        let only_listens = matches!(verb, Verb::AwaitArrival);
-        let may_park = only_listens || matches!(verb, Verb::AwaitAnswer(_) | Verb::WaitAtGate(_));
-        let _hold = (!may_park).then(|| turn.parking.hold());
-        let _pause =
-            (!only_listens).then(|| turn.clock.pause_if_longer(if verb.may_block() { Duration::ZERO } else { SLOW }));
+        let blocking = verb.rules().blocking;
+        let _no_parking = if blocking.allows_parking() { None } else { Some(turn.parking.hold()) };
+        let _paused_clock = if blocking == Blocking::Listens {
+            None
+        } else if blocking.lends_slot() {
+            Some(turn.clock.pause_if_longer(Duration::ZERO))
+        } else {
+            Some(turn.clock.pause_if_longer(SLOW))
+        };
         self.tree.call(Command::Act(Caller::Turn(turn.request.run), verb)).await
     }
 
@@ -108,12 +119,20 @@ impl SessionCaller {
         Ok(reply)
     }
 
+    /// Reads the long outputs that the selection leaves out, and puts them in.
     pub async fn fill(&self, selection: &mut Selection, fill: Fill) -> Result<()> {
         let places = fill.places(selection);
-        if !places.is_empty() {
-            let outputs = self.outputs(&places).await?;
-            let latest = selection.novelty.iter_mut().flat_map(|novelty| &mut novelty.last_delivered);
-            selection.children.iter_mut().chain(latest).for_each(|child| outputs.fill(child));
+        if places.is_empty() {
+            return Ok(());
+        }
+        let outputs = self.outputs(&places).await?;
+        for child in &mut selection.children {
+            outputs.fill(child);
+        }
+        if let Some(novelty) = &mut selection.novelty {
+            for child in &mut novelty.last_delivered {
+                outputs.fill(child);
+            }
         }
         Ok(())
     }
@@ -130,8 +149,8 @@ impl SessionCaller {
 
     /// The outputs are read under the call's receipt, so that a failure there loses no ending.
     pub async fn wait_filling(&self, mut verb: Verb, fill: Fill) -> Result<Reply> {
-        if let Identity::Host { view: Some(view), .. } = &self.identity {
-            verb = verb.in_view(view.lock().clone());
+        if let Some(cursor) = self.own_cursor() {
+            verb.look_on(cursor.lock().clone());
         }
         let receipt = self.receipts.issue(&mut verb);
         let reply = match self.turn() {
@@ -142,17 +161,17 @@ impl SessionCaller {
         };
 
         receipt.answered(&reply);
-        if let Identity::Host { view: Some(view), .. } = &self.identity
-            && let Reply::Children(Selection { view: Some(shown), .. }) = &reply
+        if let Some(cursor) = self.own_cursor()
+            && let Reply::Children(Selection { seen: Some(seen), .. }) = &reply
         {
-            view.lock().merge(shown.clone());
+            cursor.lock().merge(seen.clone());
         }
         Ok(reply)
     }
 
     /// Rides out a store that is away, for as long as the call's own timeout allows.
     async fn wait_as_host(&self, mut verb: Verb, fill: Fill) -> Result<Reply> {
-        let timeout_ms = match verb.timeout() {
+        let timeout_ms = match verb.rules().blocking.timeout() {
             Some(WaitTimeout::Millis(millis)) => Some(millis),
             Some(WaitTimeout::Default) | None => Some(self.limit(Limit::WaitTimeoutMs)),
             Some(WaitTimeout::Forever) => None,
@@ -166,10 +185,11 @@ impl SessionCaller {
             };
             let pause = backoff.next_pause();
             if let Some(timeout_ms) = timeout_ms {
-                match timeout_ms.saturating_sub(millis(started.elapsed() + pause)) {
-                    0 => return Err(error),
-                    left => verb.set_timeout(left),
+                let left_ms = timeout_ms.saturating_sub(millis(started.elapsed() + pause));
+                if left_ms == 0 {
+                    return Err(error);
                 }
+                verb.set_timeout(left_ms);
             }
             sleep(pause).await;
         }
@@ -177,16 +197,6 @@ impl SessionCaller {
 
     pub async fn journal(&self) -> Result<Vec<Record>> {
         self.read(|| read::journal(&*self.tree.common().store, self.tree.root(), self.agent(), 0)).await
-    }
-
-    /// Parts of the agent's journal that have all its notes and its conversation, and little about its children.
-    pub async fn saved_records(&self) -> Result<Vec<Record>> {
-        // A runner whose turn has ended can make no call, and may still read.
-        let stretches = match self.act(Verb::WhereSaved).await {
-            Err(Error::TurnEnded) => return self.journal().await,
-            reply => reply?.stretches()?,
-        };
-        self.records_in(&stretches).await
     }
 
     /// The records with these numbers in the agent's journal.
@@ -216,7 +226,9 @@ impl SessionCaller {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{AgentSpec, MemoryStore, Root, Runtime, Session, Source, Spawn, Status, Turn, Wait};
+    use crate::{
+        AgentSpec, MemoryStore, Root, Runtime, Session, Source, Spawn, Status, Turn, Wait, lifecycle::Reading,
+    };
 
     const SECOND: Duration = Duration::from_secs(1);
 
@@ -245,7 +257,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_ending_that_a_late_try_takes_after_its_repeat_timed_out_goes_to_the_next_wait() {
         let (_runtime, session, _) = host().await;
-        let late = given_up(&session, Verb::Wait(Wait::any(), None));
+        let late = given_up(&session, Verb::Wait(Wait::any(), Reading::INBOX));
         assert_eq!(any(&session).await, [Status::Running]);
         session.act(late).await.unwrap();
         assert_eq!(any(&session).await, [Status::Completed]);

@@ -12,7 +12,7 @@ use crate::lifecycle::{Reply, Verb};
 
 #[derive(Default)]
 pub(super) struct Receipts {
-    /// Those of calls whose answer never arrived or took nothing, oldest first.
+    /// The receipts of calls whose answer never arrived or took nothing, oldest first.
     unconfirmed: Mutex<Vec<Issued>>,
 }
 
@@ -38,21 +38,29 @@ impl Receipts {
 
         let mut unconfirmed = self.unconfirmed.lock();
         let of_its_kind = unconfirmed.iter().enumerate().filter(|(_, earlier)| earlier.kind == kind);
-        // One whose answer never arrived goes first, as it may well have taken something.
+        // A receipt whose answer never arrived goes first, as its call may well have taken something.
         let receipt = match of_its_kind.min_by_key(|(_, earlier)| earlier.was_answered) {
             Some((earlier, _)) => unconfirmed.remove(earlier).receipt,
-            None => uuid::Uuid::now_v7().as_u64_pair().1,
+            None => new_receipt(),
         };
         *place = Some(receipt);
         OpenReceipt { receipts: self, issued: Some(Issued { kind, receipt, was_answered: false }) }
     }
 }
 
+fn new_receipt() -> u64 {
+    let (_time, random) = uuid::Uuid::now_v7().as_u64_pair();
+    random
+}
+
 impl OpenReceipt<'_> {
     /// The caller has this answer.
     pub fn answered(mut self, reply: &Reply) {
-        self.issued =
-            self.issued.filter(|_| !reply.used_receipt()).map(|issued| Issued { was_answered: true, ..issued });
+        if reply.used_receipt() {
+            self.issued = None;
+        } else if let Some(issued) = &mut self.issued {
+            issued.was_answered = true;
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    /// The order's first message is the turn's own input, and is not replayed.
+    /// The request's first message is the turn's own input, and is not replayed.
     pub fn take_from(request: &mut TurnRequest) -> Self {
         let messages = request.input.iter().skip(1).cloned().collect();
         Self { messages: Mutex::new(messages), endings: Mutex::new(std::mem::take(&mut request.endings).into()) }
@@ -31,7 +31,7 @@ impl Replay {
         self.messages.lock().pop_front()
     }
 
-    /// All its messages, and then the `new` ones.
+    /// All the messages to replay, and then the `new` ones.
     pub fn before(&self, new: Vec<Message>) -> Vec<Message> {
         self.messages.lock().drain(..).chain(new).collect()
     }
@@ -40,13 +40,15 @@ impl Replay {
         self.endings.lock().pop_front()
     }
 
-    /// Where the long outputs of its next `count` endings are.
+    /// Where the long outputs of the next `count` endings are.
     pub fn places(&self, count: usize) -> Vec<Place> {
         self.endings.lock().iter().take(count).filter_map(place_of).collect()
     }
 
     pub fn fill(&self, count: usize, outputs: &Outputs) {
-        self.endings.lock().iter_mut().take(count).for_each(|child| outputs.fill(child));
+        for child in self.endings.lock().iter_mut().take(count) {
+            outputs.fill(child);
+        }
     }
 
     pub fn endings_left(&self) -> usize {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
-    lifecycle::{Origin, Reply, Selection, Verb, WaitTimeout},
+    lifecycle::{Origin, Reading, Reply, Selection, Verb, WaitTimeout},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     time::millis,
 };
@@ -23,8 +23,8 @@ use crate::{
 /// A host's call can fail with [`Error::Store`] or [`Error::Stopped`]. A turn's call waits for as long as the store is
 /// away, locked, full or read-only, and takes effect once; it fails with [`Error::TurnEnded`] if the turn is stopped.
 ///
-/// If the root has a runner, a host's waits and [`endings`](Self::endings) have a view of their own, and take nothing
-/// from the root's open turn.
+/// If the root has a runner, a host's waits and [`endings`](Self::endings) keep their own record of
+/// what they have seen, and take nothing from the root's open turn.
 #[derive(Clone)]
 pub struct Session {
     pub(crate) caller: Arc<SessionCaller>,
@@ -81,10 +81,13 @@ impl Session {
         async move {
             self.add_checkouts(&mut requests).await;
             let common = self.caller.tree.common();
-            let named = requests.iter().filter_map(|request| common.types.get_key_value(&request.agent));
-            let mut types = BTreeMap::new();
-            types.extend(named);
-            let types = types.into_values().cloned().collect();
+            let mut named_types = BTreeMap::new();
+            for request in &requests {
+                if let Some((name, pinned)) = common.types.get_key_value(&request.agent) {
+                    named_types.insert(name, pinned);
+                }
+            }
+            let types = named_types.into_values().cloned().collect();
             match self.act(Verb::Spawn { requests, types }).await {
                 Ok(Reply::Ids(ids)) => Ok(ids),
                 Ok(_) => Err(Reply::mismatch()),
@@ -104,10 +107,9 @@ impl Session {
             request.origin = Origin::Delegated;
         }
         let id = self.spawn(request).await?;
-        self.wait(Wait { ignores_messages: true, ..Wait::all().ids([id]).forever() })
-            .await?
-            .pop()
-            .ok_or_else(Reply::mismatch)
+        let mut wait = Wait::all().ids([id]).forever();
+        wait.ignores_messages = true;
+        self.wait(wait).await?.pop().ok_or_else(Reply::mismatch)
     }
 
     /// Sends a message to a direct child or to the parent, and gives the receiver's status afterwards.
@@ -199,10 +201,11 @@ impl Session {
 
     /// The next message or notice in this agent's inbox, or `None` if none comes in time. It is delivered once.
     pub async fn recv(&self, timeout: Duration) -> Result<Option<Message>> {
-        let message = match self.turn().and_then(|turn| turn.replay.next_message()) {
-            None => self.caller.wait(Verb::Recv(WaitTimeout::Millis(millis(timeout)), None)).await?.messages()?.pop(),
-            replayed => replayed,
-        };
+        let mut message = self.turn().and_then(|turn| turn.replay.next_message());
+        if message.is_none() {
+            let timeout = WaitTimeout::Millis(millis(timeout));
+            message = self.caller.wait(Verb::Recv(timeout, None)).await?.messages()?.pop();
+        }
         step_reads::note_messages(&message);
         Ok(message)
     }
@@ -234,7 +237,8 @@ impl Session {
     /// [`Error::SchemaMismatch`], [`Error::Invalid`] if the ask is not open, or [`Error::NotAllowed`] inside a turn.
     pub async fn answer(&self, ask: AskId, answer: Value) -> Result<()> {
         crate::json::check_depth("the answer", &answer)?;
-        self.act(Verb::Answer(ask, answer)).await.map(drop)
+        self.act(Verb::Answer(ask, answer)).await?;
+        Ok(())
     }
 
     /// A snapshot of this agent's Manager and all below it. It does not wait for the store to catch up.
@@ -287,10 +291,13 @@ impl Session {
         self.caller.wait_filling(verb, self.fill).await
     }
 
-    /// Makes whole the next `count` endings that a repeated attempt is to be given. None is taken yet, so this is safe to
-    /// drop. A rival call may take them first, so what is taken afterwards must still be filled.
+    /// Reads the long outputs of the next `count` endings that a repeated attempt is to be given. No ending is taken yet,
+    /// so this is safe to drop. Another call may take these endings first, so the caller must still fill what it takes.
     async fn fill_replay(&self, count: usize) -> Result<()> {
-        let Some(turn) = self.turn().filter(|_| self.fill != Fill::None) else { return Ok(()) };
+        let Some(turn) = self.turn() else { return Ok(()) };
+        if self.fill == Fill::None {
+            return Ok(());
+        }
         let places = turn.replay.places(count);
         if !places.is_empty() {
             turn.replay.fill(count, &self.caller.outputs(&places).await?);
@@ -302,22 +309,30 @@ impl Session {
         self.fill_replay(1).await?;
         let mut selection = match self.turn().and_then(|turn| turn.replay.next_ending()) {
             Some(replayed) => Selection { children: vec![replayed], ..Selection::default() },
-            None => self.block(Verb::NextEnding(None)).await?.selection()?,
+            None => self.block(Verb::NextEnding(Reading::INBOX)).await?.selection()?,
         };
         self.caller.fill(&mut selection, self.fill).await?;
         step_reads::note_endings(&selection.children);
         Ok(selection.children.pop())
     }
 
-    /// A wait, in which the endings that a lost attempt took count first.
-    pub(crate) async fn select(&self, mut wait: Wait) -> Result<Selection> {
-        let consumes = wait.ids.is_none() && wait.key.is_none();
-        let (Some(turn), Some(count)) = (self.turn(), wait.count.filter(|_| consumes)) else {
-            return self.block(Verb::Wait(wait, None)).await?.selection();
-        };
+    /// Waits for children. In a repeated attempt, the endings that the lost attempt took count first.
+    pub(crate) async fn select(&self, wait: Wait) -> Result<Selection> {
+        // The core gives a wait with a key the same endings again by itself.
+        if wait.ids.is_none()
+            && wait.key.is_none()
+            && let Some(count) = wait.count
+            && let Some(turn) = self.turn()
+        {
+            return self.select_after_replay(turn, wait, count).await;
+        }
+        self.block(Verb::Wait(wait, Reading::INBOX)).await?.selection()
+    }
+
+    async fn select_after_replay(&self, turn: &LiveTurn, mut wait: Wait, count: usize) -> Result<Selection> {
         self.fill_replay(count).await?;
         wait.count = Some(count.saturating_sub(turn.replay.endings_left()));
-        let mut selection = self.block(Verb::Wait(wait, None)).await?.selection()?;
+        let mut selection = self.block(Verb::Wait(wait, Reading::INBOX)).await?.selection()?;
         turn.replay.add_endings(count, &mut selection);
         self.caller.fill(&mut selection, self.fill).await?;
         step_reads::note_endings(&selection.children);

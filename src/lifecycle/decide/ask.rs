@@ -2,50 +2,53 @@
 
 use serde_json::Value;
 
-use super::Decider;
+use super::decider::Decider;
 use crate::{
     Ask, AskId, Error, Limit, Result, Text, json,
-    lifecycle::{Event, agent::Index, command::Caller, lead::Saved},
+    lifecycle::{
+        events::Event,
+        state::{Index, PendingAsk, Saved},
+    },
     text::listing,
 };
 
 impl Decider<'_> {
     /// An ask whose answer is a message.
-    pub(super) fn ask(&mut self, me: Index, ask: &Ask) -> Result<AskId> {
+    pub(super) fn ask(&mut self, agent: Index, ask: &Ask) -> Result<AskId> {
         // A resumed attempt may ask again what is still open.
-        let same = self.state.asks_of(me).find(|(_, open)| open.name.is_none() && open.ask == *ask).map(|(id, _)| id);
-        match same {
-            Some(open) => Ok(open),
-            None => self.open_ask(me, ask.clone(), None, false),
+        let is_the_same = |open: &PendingAsk| open.name.is_none() && open.ask == *ask;
+        if let Some((id, _)) = self.state.asks_of(agent).find(|(_, open)| is_the_same(open)) {
+            return Ok(id);
         }
+        self.open_ask(agent, ask.clone(), None, false)
     }
 
-    pub(super) fn open_ask(&mut self, me: Index, ask: Ask, name: Option<Text>, in_place: bool) -> Result<AskId> {
-        if !self.state.profile(me).may_ask() {
+    /// An ask with a `name` has its answer saved under that name. An ask `in_place` ends with the run that asked.
+    pub(super) fn open_ask(&mut self, agent: Index, ask: Ask, name: Option<Text>, in_place: bool) -> Result<AskId> {
+        if !self.state.profile(agent).may_ask() {
             return Err(Error::not_allowed(
                 "only a root can ask a person; `send` the question to your parent instead, or set `escalate` in the \
                  spec of this agent or an ancestor",
             ));
         }
-        self.check_text(me, ask.prompt())?;
+        self.check_text(agent, ask.prompt())?;
         json::compile(ask.schema())?;
 
-        let timeout_ms = self.state.limit(me, Limit::AskTimeoutMs);
-        let waits_for_ever = timeout_ms == u64::MAX || (me == Index::ROOT && name.is_none());
+        let timeout_ms = self.state.limit(agent, Limit::AskTimeoutMs);
+        let waits_for_ever = timeout_ms == u64::MAX || (agent == Index::ROOT && name.is_none());
         let until = (!waits_for_ever).then(|| self.now.plus(timeout_ms));
-        self.emit(me, Event::Asked { ask: Box::new(ask), name, in_place, until })?;
+        self.emit(agent, Event::Asked { ask: Box::new(ask), name, in_place, until })?;
         Ok(AskId(self.state.position))
     }
 
-    pub(super) fn open_ask_named(&self, me: Index, name: &str) -> Option<AskId> {
-        match self.saved(me, name) {
+    pub(super) fn open_ask_named(&self, agent: Index, name: &str) -> Option<AskId> {
+        match self.saved(agent, name) {
             Some(Saved::Ask(id)) if self.state.asks.contains_key(id) => Some(*id),
             _ => None,
         }
     }
 
-    pub(super) fn answer_ask(&mut self, caller: Caller, id: AskId, answer: Value) -> Result<()> {
-        self.as_person(caller)?;
+    pub(super) fn answer_ask(&mut self, id: AskId, answer: Value) -> Result<()> {
         let Some(pending) = self.state.asks.get(&id) else {
             return Err(Error::invalid(format!(
                 "ask {id} is not open; the open asks are: {}. An ask ends with its answer, its timeout or its turn",
@@ -59,16 +62,23 @@ impl Decider<'_> {
         self.end_ask(id, Some(json.into()))
     }
 
-    pub(super) fn withdraw_ask(&mut self, me: Index, name: &str) -> Result<()> {
-        self.open_ask_named(me, name).map_or(Ok(()), |id| self.end_ask(id, None))
+    pub(super) fn withdraw_ask(&mut self, agent: Index, name: &str) -> Result<()> {
+        match self.open_ask_named(agent, name) {
+            Some(id) => self.end_ask(id, None),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn expire_asks(&mut self, agent: Index) -> Result<()> {
         let overdue = self.state.asks_of(agent).filter(|(_, ask)| ask.until.is_some_and(|until| until <= self.now));
         let overdue: Vec<AskId> = overdue.map(|(id, _)| id).collect();
-        overdue.into_iter().try_for_each(|id| self.end_ask(id, None))
+        for id in overdue {
+            self.end_ask(id, None)?;
+        }
+        Ok(())
     }
 
+    /// `json` is the answer, or `None` if the ask ran out of time or was withdrawn.
     fn end_ask(&mut self, ask: AskId, json: Option<Text>) -> Result<()> {
         let Some(pending) = self.state.asks.get(&ask) else { return Ok(()) };
         let agent = pending.agent;
@@ -77,6 +87,9 @@ impl Decider<'_> {
         }
         self.emit(agent, Event::Resolved { ask, json })?;
         self.waiters.check(agent);
-        if self.state[agent].is_parked() { self.start_or_queue(agent) } else { Ok(()) }
+        if self.state[agent].is_parked() {
+            self.start_or_queue(agent)?;
+        }
+        Ok(())
     }
 }

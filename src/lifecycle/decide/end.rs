@@ -1,9 +1,10 @@
 //! Ending a turn, and all that ends with it.
 
-use super::Decider;
+use super::decider::Decider;
 use crate::{
-    Ending, Limit, Result, Status, StopReason, Text,
-    lifecycle::{Event, agent::Index, command::Effect},
+    Ending, Limit, Result, Status, StopReason, Text, Usage, WorkerId,
+    id::RunId,
+    lifecycle::{calls::Effect, events::Event, state::Index},
 };
 
 /// What the caller of [`Decider::end`] knows of an ending. The state supplies the rest.
@@ -11,6 +12,7 @@ pub(super) struct End {
     outcome: Status,
     reason: StopReason,
     output: Option<Text>,
+    /// What the turn had produced when it was cut short.
     partial: Option<Text>,
     error: Option<Text>,
     runner_is_gone: bool,
@@ -38,15 +40,19 @@ impl End {
     }
 }
 
-/// The descendants that can be reached through `children`, deepest first.
-fn descendants<C: DoubleEndedIterator<Item = Index>>(agent: Index, children: impl Fn(Index) -> C) -> Vec<Index> {
-    let mut found = vec![agent];
+/// The descendants of `top` that can be reached through `children_of`, deepest first.
+fn descendants(top: Index, children_of: impl Fn(Index) -> Vec<Index>) -> Vec<Index> {
+    // The list grows while it is read, level by level. Siblings go in backwards, and so come out in spawn order.
+    let mut found = vec![top];
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        found.extend(children(parent).rev());
+        found.extend(children_of(parent).into_iter().rev());
         next += 1;
     }
-    found.into_iter().skip(1).rev().collect()
+    found.reverse();
+    // The last is `top` itself.
+    found.pop();
+    found
 }
 
 impl Decider<'_> {
@@ -66,6 +72,7 @@ impl Decider<'_> {
         Ok(self.state.shown_status(agent))
     }
 
+    /// Cancels a running agent, and closes any other agent for good.
     pub(super) fn close(&mut self, agent: Index) -> Result<Status> {
         let status = self.state.shown_status(agent);
         if status == Status::Running {
@@ -73,11 +80,24 @@ impl Decider<'_> {
         }
         // Nothing can reach the descendants any more, and they would count against the tree's limit for ever.
         self.cancel_below(agent)?;
+        self.close_below(agent)?;
+        if status.is_final() {
+            return Ok(status);
+        }
+        let mut ending = None;
+        if status == Status::Queued {
+            ending = Some(self.ending(agent, End::new(Status::Cancelled, StopReason::Closed)));
+        }
+        self.emit(agent, Event::Closed { ending })?;
+        Ok(Status::Closed)
+    }
+
+    fn close_below(&mut self, agent: Index) -> Result<()> {
         let state = &*self.state;
-        let has_open_below = |parent: &Index| state[*parent].has_open_descendants();
-        for below in descendants(agent, |parent| {
-            Some(parent).filter(has_open_below).into_iter().flat_map(|parent| state.children_here(parent))
-        }) {
+        let children_if_any_is_open = |parent: Index| {
+            if state[parent].has_open_descendants() { state.loaded_children(parent).collect() } else { Vec::new() }
+        };
+        for below in descendants(agent, children_if_any_is_open) {
             if !self.state[below].status.is_final() {
                 self.emit(below, Event::Closed { ending: None })?;
             }
@@ -85,64 +105,76 @@ impl Decider<'_> {
         if self.state[agent].has_open_descendants() {
             return Err(self.state.contradiction("it closes an agent that is not in memory"));
         }
-        if status.is_final() {
-            return Ok(status);
-        }
-        let ending =
-            (status == Status::Queued).then(|| self.ending(agent, End::new(Status::Cancelled, StopReason::Closed)));
-        self.emit(agent, Event::Closed { ending }).map(|()| Status::Closed)
+        Ok(())
     }
 
-    /// Keeps `keep_ended`, and makes the room that a spawn was admitted on.
-    pub(super) fn close_oldest_spare(&mut self) -> Result<()> {
-        while let Some((_, &oldest)) = self.state.spare.first_key_value()
-            && (self.state.spare.len() as u64 > self.state.limits.get(Limit::KeepEnded)
-                || self.state.open as u64 > self.state.limits.get(Limit::MaxAgents))
-        {
+    /// Closes the agents that ended longest ago, to keep `keep_ended` and to make the room that a spawn was admitted on.
+    pub(super) fn close_beyond_keep_ended(&mut self) -> Result<()> {
+        while let Some((_, &oldest)) = self.state.closable.first_key_value() {
+            let keeps_too_many = self.state.closable.len() as u64 > self.state.limits.get(Limit::KeepEnded);
+            let needs_room = self.state.open_agents as u64 > self.state.limits.get(Limit::MaxAgents);
+            if !keeps_too_many && !needs_room {
+                break;
+            }
             self.close(oldest)?;
         }
         Ok(())
     }
 
     fn cancel_below(&mut self, agent: Index) -> Result<()> {
-        if self.state[agent].working_children() == 0 {
+        if self.state[agent].working_child_count() == 0 {
             return Ok(());
         }
         // An agent at rest has nothing working below it, so the search need not go past one.
-        let working = descendants(agent, |parent| self.state[parent].working_ones());
+        let working = descendants(agent, |parent| self.state[parent].working_children().collect());
         let error: Text = format!("the work of its ancestor {} ended", self.state[agent].id).into();
-        let end = || End::new(Status::Cancelled, StopReason::ParentEnded).error(error.clone());
-        working.into_iter().try_for_each(|below| self.end_alone(below, end()))
+        for below in working {
+            self.end_alone(below, End::new(Status::Cancelled, StopReason::ParentEnded).error(error.clone()))?;
+        }
+        Ok(())
     }
 
     fn end_alone(&mut self, agent: Index, end: End) -> Result<()> {
         let stopping = self.state[agent].run.is_some() && !end.runner_is_gone;
-        let live = self.state[agent].run.as_ref().filter(|_| stopping && self.state[agent].status == Status::Running);
-        let worker = live.map(|run| run.worker).filter(|worker| !self.dead.contains(worker));
-        if let (Some(worker), Some(run)) = (worker, self.state.run_id(agent)) {
+        if stopping
+            && let Some((worker, run)) = self.live_run(agent)
+            && !self.dead.contains(&worker)
+        {
             self.out.effects.push(Effect::Stop(worker, run));
         }
         let ending = self.ending(agent, end);
         self.emit(agent, Event::Ended { ending, stopping })
     }
 
+    /// The agent's run and its worker, unless the run belongs to a turn that has ended.
+    pub(super) fn live_run(&self, agent: Index) -> Option<(WorkerId, RunId)> {
+        if self.state[agent].status != Status::Running {
+            return None;
+        }
+        Some((self.state[agent].runner()?.worker, self.state.run_id(agent)?))
+    }
+
     fn ending(&self, index: Index, end: End) -> Ending {
         let agent = &self.state[index];
-        let work = agent.work.as_deref();
-        let partial = end.partial.or_else(|| work?.said.clone()).filter(|_| end.output.is_none());
+        let turn = agent.open_turn.as_deref();
+        let usage = turn.map(|turn| turn.usage).unwrap_or_default();
         let mut ending = Ending {
-            turn_id: agent.turn,
+            turn_id: agent.turn_id,
             outcome: end.outcome,
             stop_reason: end.reason,
-            truncated: partial.is_some(),
-            output: end.output.or(partial),
+            truncated: false,
+            output: end.output,
             output_at: None,
             error: end.error,
             discarded: 0,
-            usage: work.map(|work| work.usage).filter(|usage| *usage != crate::Usage::default()).map(Box::new),
+            usage: (usage != Usage::default()).then(|| Box::new(usage)),
         };
+        if ending.output.is_none() {
+            ending.output = end.partial.or_else(|| turn?.last_said.clone());
+            ending.truncated = ending.output.is_some();
+        }
         if !ending.keeps_inbox() {
-            ending.discarded = u32::try_from(agent.inbox.len()).unwrap_or(u32::MAX);
+            ending.discarded = u32::try_from(agent.messages.len()).unwrap_or(u32::MAX);
         }
         ending
     }

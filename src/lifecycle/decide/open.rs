@@ -1,13 +1,13 @@
 //! Creating a root, or bringing a stored one in line with its opener.
 
-use super::Decider;
+use super::decider::Decider;
 use crate::{
-    Error, Result,
+    Error, Labels, Result,
     lifecycle::{
-        Event,
-        agent::Index,
-        command::{Open, Reply},
-        view::View,
+        calls::{Open, Reply},
+        events::Event,
+        questions::SeenEndings,
+        state::Index,
     },
     spec::Pinned,
 };
@@ -15,16 +15,16 @@ use crate::{
 impl Decider<'_> {
     pub(super) fn open(&mut self, open: Open) -> Result<Reply> {
         let Open { root, name, pinned, limits, default_limits, detach_queued, labels, upgrade } = open;
-        let stored_labels =
-            self.state.agents.if_here(Index::ROOT).and_then(|root| root.labels()).cloned().unwrap_or_default();
+        let stored_labels = self.stored_labels();
         let labels = stored_labels.updated(&labels);
         let limits = default_limits.updated(&self.state.limits).updated(&limits);
         limits.validate()?;
         labels.validate()?;
 
         if self.state.agents.is_empty() {
-            let (version, spec) = pinned.map(|pinned| (pinned.version, pinned.spec)).unzip();
-            self.record(None, root, None, Event::Opened { name, version, spec })?;
+            let version = pinned.as_ref().map(|pinned| pinned.version.clone());
+            let spec = pinned.map(|pinned| pinned.spec);
+            self.emit_first(root, None, Event::Opened { name, version, spec })?;
         } else if let Some(asked) = pinned
             && self.is_new_version(&name, &asked)?
             && upgrade
@@ -43,13 +43,20 @@ impl Decider<'_> {
             self.emit(Index::ROOT, Event::Labelled { labels })?;
         }
         if detach_queued {
-            self.state.indexes().try_for_each(|agent| self.detach_if_queued(agent))?;
+            for agent in self.state.indexes() {
+                self.detach_if_queued(agent)?;
+            }
         }
-        let view = self.state.root_has_runner().then(|| View::from_now(self.state));
-        Ok(Reply::Opened { limits: self.state.limits.clone(), view })
+        let seen = self.state.root_has_runner().then(|| SeenEndings::like_the_runners(self.state));
+        Ok(Reply::Opened { limits: self.state.limits.clone(), seen })
     }
 
-    /// Another type than the root's is an error.
+    fn stored_labels(&self) -> Labels {
+        let root = self.state.agents.if_loaded(Index::ROOT);
+        root.and_then(|root| root.labels()).cloned().unwrap_or_default()
+    }
+
+    /// Whether the opener asks for another Version of the root's type. To ask for another type is an error.
     fn is_new_version(&self, name: &str, asked: &Pinned) -> Result<bool> {
         let profile = self.state.profile(Index::ROOT);
         match &profile.pinned {

@@ -1,28 +1,22 @@
-//! Turns that were lost.
+//! Turns that were lost, and calls that must not be decided any more.
 
-use super::{Decider, end::End};
+use super::{decider::Decider, end::End};
 use crate::{
     Limit, OnCrash, Result, Status, StopReason, WorkerId,
-    lifecycle::{Event, agent::Index},
+    lifecycle::{events::Event, state::Index},
 };
 
 impl Decider<'_> {
+    /// `crashed` is false if these workers shut down in good order.
     pub(super) fn recover(&mut self, dead: Vec<WorkerId>, crashed: bool, detach_queued: bool) -> Result<()> {
         self.dead = dead;
         self.free_children_of_dead_hosts()?;
-        let agents = if self.state.working == 0 { 0 } else { usize::MAX };
-        for index in self.state.indexes().take(agents) {
-            let agent = &self.state[index];
-            let is_late =
-                agent.work.as_ref().and_then(|work| work.deadline).is_some_and(|deadline| deadline <= self.now);
-            // A runner on a live worker may have returned in time. That is for a tick to find out.
-            if is_late && (agent.status != Status::Running || self.is_on_dead_worker(index)) {
-                self.time_out(index)?;
-            } else if agent.status == Status::Running && self.is_on_dead_worker(index) {
-                self.lose(index, crashed)?;
-            }
-            if detach_queued {
-                self.detach_if_queued(index)?;
+        if !self.state.is_at_rest() {
+            for agent in self.state.indexes() {
+                self.recover_turn(agent, crashed)?;
+                if detach_queued {
+                    self.detach_if_queued(agent)?;
+                }
             }
         }
         for agent in self.state.runs.clone() {
@@ -36,37 +30,71 @@ impl Decider<'_> {
         Ok(())
     }
 
+    fn recover_turn(&mut self, agent: Index, crashed: bool) -> Result<()> {
+        let is_running = self.state[agent].status == Status::Running;
+        if is_running && !self.is_on_dead_worker(agent) {
+            // That runner may have returned in time, which is for a tick to find out.
+            return Ok(());
+        }
+        if self.state[agent].own_deadline().is_some_and(|deadline| deadline <= self.now) {
+            self.time_out(agent)
+        } else if !is_running {
+            Ok(())
+        } else if crashed {
+            self.lose_in_crash(agent)
+        } else {
+            self.lose_in_shutdown(agent)
+        }
+    }
+
     pub(super) fn detach_if_queued(&mut self, agent: Index) -> Result<()> {
         if self.state[agent].status != Status::Queued {
             return Ok(());
         }
+        // A detached root could never be used again.
         let outcome = if agent == Index::ROOT { Status::Cancelled } else { Status::Detached };
         let error = "it was queued when its root was opened with nothing allowed to start";
         self.end(agent, End::new(outcome, StopReason::Crash).error(error))
     }
 
     fn is_on_dead_worker(&self, agent: Index) -> bool {
-        self.state[agent].run.as_ref().is_some_and(|run| self.dead.contains(&run.worker))
+        self.state[agent].runner().is_some_and(|run| self.dead.contains(&run.worker))
     }
 
     /// Applies the crash policy to a running agent whose runner is gone without a result.
-    pub(super) fn lose(&mut self, agent: Index, crashed: bool) -> Result<()> {
-        let is_root = agent == Index::ROOT;
-        let resumes = is_root || self.state.profile(agent).spec().is_some_and(|spec| spec.on_crash == OnCrash::Resume);
-        let fruitless = self.state[agent].work.as_ref().map_or(0, |work| work.fruitless_resumes);
-        let is_spent = crashed && u64::from(fruitless) >= self.state.limit(agent, Limit::MaxResumes);
-        if resumes && !is_spent {
-            return self.emit(agent, Event::Interrupted { crashed });
+    pub(super) fn lose_in_crash(&mut self, agent: Index) -> Result<()> {
+        if !self.resumes(agent) {
+            return self.give_up(agent, StopReason::Crash, "it was running when its process or Manager died");
         }
-        let (reason, error) = match (crashed, resumes) {
-            (false, _) => (StopReason::Shutdown, "it was still running when its runtime shut down".into()),
-            (true, false) => (StopReason::Crash, "it was running when its process or Manager died".into()),
-            (true, true) => (
-                StopReason::Crash,
-                format!("it was lost in a crash after {fruitless} resumes with no progress, the limit `max_resumes`"),
-            ),
-        };
-        let outcome = if is_root { Status::Failed } else { Status::Detached };
+        let resumes = self.state[agent].open_turn.as_ref().map_or(0, |turn| turn.resumes_since_progress);
+        if u64::from(resumes) >= self.state.limit(agent, Limit::MaxResumes) {
+            let error =
+                format!("it was lost in a crash after {resumes} resumes with no progress, the limit `max_resumes`");
+            return self.give_up(agent, StopReason::Crash, &error);
+        }
+        self.emit(agent, Event::Interrupted { crashed: true })
+    }
+
+    fn lose_in_shutdown(&mut self, agent: Index) -> Result<()> {
+        if !self.resumes(agent) {
+            return self.give_up(agent, StopReason::Shutdown, "it was still running when its runtime shut down");
+        }
+        self.emit(agent, Event::Interrupted { crashed: false })
+    }
+
+    fn resumes(&self, agent: Index) -> bool {
+        agent == Index::ROOT || self.state.spec(agent).is_some_and(|spec| spec.on_crash == OnCrash::Resume)
+    }
+
+    fn give_up(&mut self, agent: Index, reason: StopReason, error: &str) -> Result<()> {
+        let outcome = if agent == Index::ROOT { Status::Failed } else { Status::Detached };
         self.end(agent, End::new(outcome, reason).error(error).runner_is_gone())
+    }
+
+    pub(super) fn fence(&mut self, worker: WorkerId, token: u64) -> Result<()> {
+        if self.state.agents.is_empty() || self.state.is_fenced(worker, token) {
+            return Ok(());
+        }
+        self.emit(Index::ROOT, Event::Fenced { worker, token })
     }
 }

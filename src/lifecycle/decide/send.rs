@@ -1,28 +1,30 @@
 //! Messages: down, up, and between a root and a person.
 
-use super::Decider;
+use super::decider::Decider;
 use crate::{
-    AgentId, Error, Input, Limit, Message, Result, Status,
-    id::RunId,
+    AgentId, Error, Input, Limit, Result, Status,
     lifecycle::{
-        Event, Origin,
-        agent::Index,
-        command::{Caller, Receipt},
-        keys::send_print,
+        calls::Caller,
+        events::Event,
+        state::{Index, send_fingerprint},
+        values::Origin,
     },
     spec::limits::check,
 };
 
 impl Decider<'_> {
     /// Gives the receiver's status after the send.
-    pub(super) fn send(&mut self, me: Index, caller: Caller, to: AgentId, input: Input) -> Result<Status> {
-        if let Some(parent) = self.state[me].parent.filter(|&parent| self.state[parent].id == to) {
-            return self.send_up(me, parent, input);
+    pub(super) fn send(&mut self, agent: Index, caller: Caller, to: AgentId, input: Input) -> Result<Status> {
+        if let Some(parent) = self.state[agent].parent
+            && self.state[parent].id == to
+        {
+            return self.send_up(agent, parent, input);
         }
-        let child = self.target(me, caller, to)?;
-        match self.state[child].parent {
-            Some(parent) => self.send_down(parent, child, caller, input),
-            None => self.tell(caller, input),
+        let receiver = self.target(agent, caller, to)?;
+        match self.state[receiver].parent {
+            Some(parent) => self.send_down(parent, receiver, caller, input),
+            // Only an operator can name the root.
+            None => self.tell(input),
         }
     }
 
@@ -37,58 +39,67 @@ impl Decider<'_> {
         if !self.is_new(parent, child, &input)? {
             return Ok(self.state[child].status);
         }
-        let above = &self.state[parent];
-        let revives = !self.state[child].is_working();
-        if !above.is_working() && (above.parent.is_some() || above.status.is_final()) {
+        if self.nothing_starts_below(parent) {
             let remedy = "nothing starts below an agent that has ended, so send to that agent instead".into();
-            return Err(Error::Ended { id: above.id, status: above.status, remedy });
+            return Err(Error::Ended { id: self.state[parent].id, status: self.state[parent].status, remedy });
         }
         if self.state.profile(child).origin == Origin::Composed {
-            let envelope = self.state.profile(parent).spec().and_then(|spec| spec.envelope.as_ref());
-            if caller != Caller::Operator && envelope.is_some_and(|envelope| !envelope.allows_messages()) {
-                return Err(Error::not_allowed(
-                    "this envelope allows no messages to a composed child; spawn a new one with a fuller brief",
-                ));
-            }
-            self.check_alive(parent, usize::from(revives))?;
+            self.check_send_to_composed(parent, child, caller)?;
         }
         if caller != Caller::Operator {
             self.give_to_caller(child)?;
         }
         self.emit(child, Event::Sent { text: input.text, key: input.key, timeout_ms: input.timeout_ms })?;
-        self.rouse(child)
+        self.start_on_input(child)
+    }
+
+    /// Whether the agent has ended. A root that is merely at rest has not, since its host may still use its children.
+    pub(super) fn nothing_starts_below(&self, parent: Index) -> bool {
+        let agent = &self.state[parent];
+        if parent == Index::ROOT { agent.status.is_final() } else { !agent.is_working() }
+    }
+
+    fn check_send_to_composed(&self, parent: Index, child: Index, caller: Caller) -> Result<()> {
+        let envelope = self.state.spec(parent).and_then(|spec| spec.envelope.as_ref());
+        if caller != Caller::Operator && envelope.is_some_and(|envelope| !envelope.allows_messages()) {
+            return Err(Error::not_allowed(
+                "this envelope allows no messages to a composed child; spawn a new one with a fuller brief",
+            ));
+        }
+        let more_at_work = if self.state[child].is_working() { 0 } else { 1 };
+        self.check_alive(parent, more_at_work)
     }
 
     /// A person's message to the root.
-    pub(super) fn tell(&mut self, caller: Caller, input: Input) -> Result<Status> {
-        self.as_person(caller)?;
+    pub(super) fn tell(&mut self, input: Input) -> Result<Status> {
         if !self.is_new(Index::ROOT, Index::ROOT, &input)? {
             return Ok(self.state.shown_status(Index::ROOT));
         }
         self.emit(Index::ROOT, Event::Received { text: input.text, from: None, key: input.key })?;
-        self.rouse(Index::ROOT)
+        self.start_on_input(Index::ROOT)
     }
 
     /// Input from above starts an agent that is at rest or suspended.
-    fn rouse(&mut self, agent: Index) -> Result<Status> {
-        let is_idle = !self.state[agent].is_working() || self.state[agent].wakes_on_mail();
-        if is_idle && self.state.profile(agent).pinned.is_some() {
+    fn start_on_input(&mut self, agent: Index) -> Result<Status> {
+        let is_idle = !self.state[agent].is_working() || self.state[agent].wakes_on_inbox();
+        if is_idle && self.state.spec(agent).is_some() {
             self.start_or_queue(agent)?;
         }
         Ok(self.state.shown_status(agent))
     }
 
-    /// False if the key says that this was sent before; an error if it cannot be sent.
+    /// False if the key says that this message was sent before. An error if the message cannot be sent.
     fn is_new(&self, sender: Index, to: Index, input: &Input) -> Result<bool> {
         if let Some(key) = &input.key {
             self.check_text(sender, key)?;
-            match self.state.keyed(sender, key) {
-                Some(used) if used.print == send_print(to, &input.text) => return Ok(false),
+            match self.state.use_of_key(sender, key) {
+                Some(used) if used.fingerprint == send_fingerprint(to, &input.text) => return Ok(false),
                 Some(_) => return Err(Error::KeyConflict { key: key.to_string() }),
                 None => {}
             }
         }
-        self.check_deliverable(to, &input.text).map(|()| true)
+        self.check_deliverable(to, &input.text)?;
+        Ok(true)
     }
 
     pub(super) fn check_deliverable(&self, to: Index, text: &str) -> Result<()> {
@@ -98,48 +109,6 @@ impl Decider<'_> {
             return Err(Error::Ended { id: agent.id, status: agent.status, remedy });
         }
         self.check_text(to, text)?;
-        check(Limit::MaxUnread, self.state.limit(to, Limit::MaxUnread), agent.inbox.len() + 1)
-    }
-
-    /// Takes the oldest unread messages and endings, at most `most`.
-    pub(super) fn take(
-        &mut self,
-        agent: Index,
-        run: Option<RunId>,
-        most: usize,
-        receipt: Receipt,
-    ) -> Result<Vec<Message>> {
-        let inbox = &self.state[agent];
-        if let Some(given) = inbox.given(receipt) {
-            return Ok(given.iter().map(|item| self.state.read(item)).collect());
-        }
-        let notices = inbox.notices().map(|(id, ..)| id).take(most);
-        let mut ids: Vec<u64> = inbox.inbox.iter().map(Message::id).take(most).chain(notices).collect();
-        ids.sort_unstable();
-        ids.truncate(most);
-        let taken =
-            ids.iter().filter_map(|&id| self.state.unread(agent, id)).map(|item| self.state.read(&item)).collect();
-        match run {
-            _ if ids.is_empty() => {}
-            Some(_) => self.emit(agent, Event::Took { messages: ids, receipt })?,
-            None => self.emit(agent, Event::Delivered { messages: ids, key: None, receipt })?,
-        }
-        Ok(taken)
-    }
-
-    pub(super) fn dismiss_child_messages(&mut self, agent: Index) -> Result<()> {
-        let from_below = self.state[agent].inbox.iter().filter(|message| !message.is_from_above());
-        let messages: Vec<u64> = from_below.map(Message::id).collect();
-        if messages.is_empty() {
-            return Ok(());
-        }
-        self.emit(agent, Event::Took { messages, receipt: None })
-    }
-
-    pub(super) fn as_person(&self, caller: Caller) -> Result<()> {
-        match caller {
-            Caller::Turn(_) => Err(Error::not_allowed("only the host can act for a person; use `send` inside a turn")),
-            Caller::Host | Caller::Operator => Ok(()),
-        }
+        check(Limit::MaxUnread, self.state.limit(to, Limit::MaxUnread), agent.messages.len() + 1)
     }
 }

@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Decider;
+use super::decider::Decider;
 use crate::{
-    AgentId, Error, Limit, Result, Spawn, Text,
-    lifecycle::{Event, Origin, agent::Index, keys::spawn_print},
+    AgentId, Brief, Error, Limit, Result, Spawn, Text,
+    lifecycle::{
+        events::Event,
+        state::{Index, spawn_fingerprint},
+        values::Origin,
+    },
     spec::{Pinned, launch::validate_env, limits::check},
 };
 
@@ -19,8 +23,19 @@ enum Plan {
     /// The child that the key already names.
     Known(Index),
     /// The child of this earlier request of the batch.
-    Twin(u32),
+    SameAs(u32),
 }
+
+/// How many children a call would add, by what limits them.
+#[derive(Default)]
+pub(super) struct NewChildren {
+    pub all: usize,
+    pub delegated: usize,
+    pub composed: usize,
+}
+
+/// A batch that has been taken from is shrunk whenever it has room for this many more requests.
+const SHRINK_STEP: usize = 1 << 16;
 
 /// The specs that a batch uses. Each type is hashed and checked once.
 #[derive(Default)]
@@ -33,124 +48,161 @@ impl Decider<'_> {
     pub(super) fn spawn(&mut self, parent: Index, mut requests: Vec<Spawn>, types: &[Pinned]) -> Result<Vec<AgentId>> {
         let mut specs = Specs::default();
         let plans = self.plan(parent, &requests, types, &mut specs)?;
-        let new = || plans.iter().zip(&requests).filter(|(plan, _)| matches!(plan, Plan::New(_)));
-        let of_origin = |origin: Origin| new().filter(|(_, request)| request.origin == origin).count();
-        let count = new().count();
-        if count > 0 {
-            self.admit(parent, count, of_origin(Origin::Delegated), of_origin(Origin::Composed))?;
+        let mut new = NewChildren::default();
+        for (plan, request) in plans.iter().zip(&requests) {
+            if let Plan::New(_) = plan {
+                new.all += 1;
+                new.delegated += usize::from(request.origin == Origin::Delegated);
+                new.composed += usize::from(request.origin == Origin::Composed);
+            }
+        }
+        if new.all > 0 {
+            self.admit(parent, &new)?;
         }
 
-        self.state.by_id.reserve(count);
-        self.out.records.reserve(count + specs.pinned.len());
+        self.state.by_id.reserve(new.all);
+        self.out.records.reserve(new.all + specs.pinned.len());
         let mut ids: Vec<AgentId> = Vec::with_capacity(plans.len());
         // Taken from the back and shrunk on the way, so that a huge batch is not held twice.
         requests.reverse();
         for plan in plans {
             let Some(request) = requests.pop() else { break };
-            if requests.capacity() - requests.len() > 1 << 16 {
+            if requests.capacity() - requests.len() > SHRINK_STEP {
                 requests.shrink_to_fit();
             }
             ids.push(match plan {
                 Plan::New(spec) => self.create(parent, request, &specs.pinned[spec as usize])?,
                 Plan::Known(child) => self.state[child].id,
-                Plan::Twin(earlier) => ids[earlier as usize],
+                Plan::SameAs(earlier) => ids[earlier as usize],
             });
         }
         Ok(ids)
     }
 
     fn plan(&self, parent: Index, requests: &[Spawn], types: &[Pinned], specs: &mut Specs) -> Result<Vec<Plan>> {
-        let mut keys: HashMap<&str, (u64, Plan)> = HashMap::default();
+        // Each key that is new in this batch, with the fingerprint and the place of its first request.
+        let mut new_keys: HashMap<&str, (u64, u32)> = HashMap::default();
         let mut plans = Vec::with_capacity(requests.len());
         for (place, request) in requests.iter().enumerate() {
-            let texts = [Some(&request.input.text), request.name.as_ref(), request.input.key.as_ref()];
-            texts.into_iter().flatten().try_for_each(|text| self.check_text(parent, text))?;
-            if let Some(details) = &request.details {
-                details.labels.validate()?;
-                validate_env(&details.env)?;
-                if let Some(sibling) = details.replaces {
-                    self.state.child_of(parent, sibling)?;
-                }
-            }
-            let spec = self.resolve(parent, request, types, specs)?;
+            self.check_request(parent, request)?;
+            let spec = self.resolve_spec(parent, request, types, specs)?;
             let Some(key) = &request.input.key else {
                 plans.push(Plan::New(spec));
                 continue;
             };
             let pinned = &specs.pinned[spec as usize];
-            let print = spawn_print(pinned, request.origin, &request.input.text, request.name.as_deref());
-            let stored = self.state.keyed(parent, key).map(|used| (used.print, Plan::Known(used.to)));
-            plans.push(match stored.or_else(|| keys.get(&**key).copied()) {
-                Some((first, plan)) if first == print => plan,
-                Some(_) => return Err(Error::KeyConflict { key: key.to_string() }),
-                None => {
-                    keys.insert(key, (print, Plan::Twin(place as u32)));
-                    Plan::New(spec)
-                }
-            });
+            let fingerprint = spawn_fingerprint(pinned, request.origin, &request.input.text, request.name.as_deref());
+            let (first_fingerprint, plan) = if let Some(used) = self.state.use_of_key(parent, key) {
+                (used.fingerprint, Plan::Known(used.to))
+            } else if let Some(&(first_fingerprint, first_place)) = new_keys.get(&**key) {
+                (first_fingerprint, Plan::SameAs(first_place))
+            } else {
+                new_keys.insert(key, (fingerprint, place as u32));
+                (fingerprint, Plan::New(spec))
+            };
+            if fingerprint != first_fingerprint {
+                return Err(Error::KeyConflict { key: key.to_string() });
+            }
+            plans.push(plan);
         }
         Ok(plans)
     }
 
-    fn resolve(&self, parent: Index, request: &Spawn, types: &[Pinned], specs: &mut Specs) -> Result<u32> {
-        if let Some(&known) = specs.by_name.get(&request.agent).filter(|_| request.brief.is_none()) {
-            return Ok(known);
+    fn check_request(&self, parent: Index, request: &Spawn) -> Result<()> {
+        self.check_text(parent, &request.input.text)?;
+        if let Some(name) = &request.name {
+            self.check_text(parent, name)?;
         }
-        let profile = self.state.profile(parent);
-        let roster = profile.spec().map_or(&[][..], |spec| &spec.roster);
-        let unknown = |known: Vec<String>| Error::UnknownAgentType { name: request.agent.to_string(), known };
-        let pinned = if let Some(brief) = &request.brief {
-            let (spec, envelope) =
-                profile.spec().and_then(|spec| Some((spec, spec.envelope.as_ref()?))).ok_or_else(|| {
-                    Error::not_allowed("this agent has no envelope, so it cannot compose a child; spawn a known type")
-                })?;
-            let held = profile.access.tools();
-            let model = profile.model.as_deref();
-            Pinned::new(Arc::new(envelope.compose(spec, held, model, profile.depth + 1, brief)?))
-        } else if roster.is_empty() {
-            // The caller, which has the registry, fills in the known names.
-            types.iter().find(|pinned| pinned.spec.name == request.agent).ok_or_else(|| unknown(Vec::new()))?.clone()
-        } else {
-            let member = roster.iter().find(|member| member.name == request.agent);
-            Pinned::new(member.ok_or_else(|| unknown(roster.iter().map(|m| m.name().into()).collect()))?.clone())
-        };
-        if !profile.escalates && !pinned.spec.escalates() {
-            profile
-                .access
-                .for_child(&pinned.spec.tools, &pinned.spec.permissions)
-                .check_never_asks(pinned.spec.name())?;
+        if let Some(key) = &request.input.key {
+            self.check_text(parent, key)?;
         }
-        let entry = specs.pinned.len() as u32;
-        specs.pinned.push(pinned);
-        if request.brief.is_none() {
-            specs.by_name.insert(request.agent.clone(), entry);
+        if let Some(details) = &request.details {
+            details.labels.validate()?;
+            validate_env(&details.env)?;
+            if let Some(sibling) = details.replaces {
+                self.state.child_of(parent, sibling)?;
+            }
         }
-        Ok(entry)
+        Ok(())
     }
 
-    /// Whether `parent` may have this many more children.
-    pub(super) fn admit(&self, parent: Index, new: usize, delegated: usize, composed: usize) -> Result<()> {
+    /// The place in `specs` of the spec that the request's child gets.
+    fn resolve_spec(&self, parent: Index, request: &Spawn, types: &[Pinned], specs: &mut Specs) -> Result<u32> {
+        let place = specs.pinned.len() as u32;
+        let pinned = if let Some(brief) = &request.brief {
+            self.compose_spec(parent, brief)?
+        } else if let Some(&known) = specs.by_name.get(&request.agent) {
+            return Ok(known);
+        } else {
+            specs.by_name.insert(request.agent.clone(), place);
+            self.find_type(parent, &request.agent, types)?
+        };
+        let profile = self.state.profile(parent);
+        if !profile.escalates && !pinned.spec.escalates() {
+            let access = profile.access.for_child(&pinned.spec.tools, &pinned.spec.permissions);
+            access.check_never_asks(pinned.spec.name())?;
+        }
+        specs.pinned.push(pinned);
+        Ok(place)
+    }
+
+    fn compose_spec(&self, parent: Index, brief: &Brief) -> Result<Pinned> {
+        let profile = self.state.profile(parent);
+        if let Some(spec) = profile.spec()
+            && let Some(envelope) = &spec.envelope
+        {
+            let depth = profile.depth + 1;
+            let composed = envelope.compose(spec, profile.access.tools(), profile.model.as_deref(), depth, brief)?;
+            return Ok(Pinned::new(Arc::new(composed)));
+        }
+        Err(Error::not_allowed("this agent has no envelope, so it cannot compose a child; spawn a known type"))
+    }
+
+    /// A parent with a roster spawns from that. Any other parent spawns from the caller's registered `types`.
+    fn find_type(&self, parent: Index, name: &Text, types: &[Pinned]) -> Result<Pinned> {
+        let roster = self.state.spec(parent).map(|spec| spec.roster.as_slice()).unwrap_or_default();
+        if roster.is_empty() {
+            if let Some(pinned) = types.iter().find(|pinned| pinned.spec.name == *name) {
+                return Ok(pinned.clone());
+            }
+        } else if let Some(member) = roster.iter().find(|member| member.name == *name) {
+            return Ok(Pinned::new(member.clone()));
+        }
+        // With no roster this list is empty. The caller, which has the registry, then fills it in.
+        let known = roster.iter().map(|member| member.name().into()).collect();
+        Err(Error::UnknownAgentType { name: name.to_string(), known })
+    }
+
+    /// Refuses the new children if the parent may not have them.
+    pub(super) fn admit(&self, parent: Index, new: &NewChildren) -> Result<()> {
         let state = &*self.state;
-        let agent = &self.state[parent];
+        let agent = &state[parent];
         if agent.status.is_final() {
             return Err(Error::Ended { id: agent.id, status: agent.status, remedy: "use another root".into() });
         }
         check(Limit::MaxDepth, state.limit(parent, Limit::MaxDepth), state.profile(parent).depth + 1)?;
-        check(Limit::MaxAgents, state.limits.get(Limit::MaxAgents), state.open - state.spare.len() + new)?;
-        if let Some(work) = agent.work.as_ref().filter(|_| delegated > 0) {
-            check(Limit::MaxDelegations, state.limit(parent, Limit::MaxDelegations), work.delegations + delegated)?;
+        // The agents that `keep_ended` may close make room at the end of the decision.
+        let must_stay_open = state.open_agents - state.closable.len();
+        check(Limit::MaxAgents, state.limits.get(Limit::MaxAgents), must_stay_open + new.all)?;
+        if new.delegated > 0
+            && let Some(turn) = &agent.open_turn
+        {
+            check(Limit::MaxDelegations, state.limit(parent, Limit::MaxDelegations), turn.delegations + new.delegated)?;
         }
-        if composed > 0 {
-            self.check_alive(parent, composed)?;
+        if new.composed > 0 {
+            self.check_alive(parent, new.composed)?;
         }
-        if state.budget_is_spent() { Err(Error::BudgetExhausted) } else { Ok(()) }
+        if state.budget_is_spent() {
+            return Err(Error::BudgetExhausted);
+        }
+        Ok(())
     }
 
-    /// Whether `more` of the parent's composed children may be at work.
+    /// Refuses if the parent's envelope does not let `more` of its composed children be at work.
     pub(super) fn check_alive(&self, parent: Index, more: usize) -> Result<()> {
-        let working = self.state[parent].family.as_ref().map_or(0, |family| family.composed_working);
-        let envelope = self.state.profile(parent).spec().and_then(|spec| spec.envelope.as_ref());
-        envelope.map_or(Ok(()), |envelope| envelope.check_alive(working + more))
+        let Some(envelope) = self.state.spec(parent).and_then(|spec| spec.envelope.as_ref()) else { return Ok(()) };
+        let working = self.state[parent].family().map_or(0, |family| family.composed_working);
+        envelope.check_alive(working + more)
     }
 
     pub(super) fn create(&mut self, parent: Index, request: Spawn, pinned: &Pinned) -> Result<AgentId> {
@@ -170,10 +222,13 @@ impl Decider<'_> {
             details,
         };
         let id = (self.env.new_id)();
-        let child = self.record(None, id, Some(parent), event)?;
-        if let Some(replaced) = replaced.filter(|&sibling| !self.state[sibling].is_working()) {
+        let child = self.emit_first(id, Some(parent), event)?;
+        if let Some(replaced) = replaced
+            && !self.state[replaced].is_working()
+        {
             self.emit(replaced, Event::Replaced { by: id })?;
         }
-        self.give_to_caller(child).map(|()| id)
+        self.give_to_caller(child)?;
+        Ok(id)
     }
 }

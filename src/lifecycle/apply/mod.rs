@@ -1,0 +1,22 @@
+//! Applying a record: the only way in which a tree's state changes. Live decisions and recovery both go through it.
+
+mod asks;
+mod creating;
+mod ending;
+mod footprint;
+mod inbox;
+mod location;
+mod record;
+mod retry;
+mod runs;
+mod saved;
+mod status;
+
+pub use self::record::{reconstruct, reconstruct_children};
+
+/// Why a record cannot follow the state. It becomes an [`Error::Damaged`](crate::Error::Damaged) that names the record.
+type Misfit = std::borrow::Cow<'static, str>;
+type Applied<T = ()> = Result<T, Misfit>;
+
+const NOT_OPEN: &str = "its turn or its ask is not open";
+const NOT_IN_INBOX: &str = "it names a message that is not in the inbox";

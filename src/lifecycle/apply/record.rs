@@ -1,0 +1,224 @@
+//! The steps that every record takes, and the one place that gives each event its effect.
+
+use super::{Applied, footprint::Footprint};
+use crate::{
+    AgentId, Message, Result, Source, Status,
+    lifecycle::{
+        events::{Doing, Event, Record},
+        state::{Index, TreeState},
+    },
+};
+
+/// The state that a tree's history, or any prefix of it, implies.
+///
+/// # Errors
+/// [`Error::Damaged`](crate::Error::Damaged) at the first record that cannot follow those before it.
+pub fn reconstruct<'a>(history: impl IntoIterator<Item = &'a Record>) -> Result<TreeState> {
+    let mut state = TreeState::default();
+    for record in history {
+        state.apply(record)?;
+    }
+    Ok(state)
+}
+
+/// The children of `parent` and their statuses, in spawn order, from that parent's journal alone.
+pub fn reconstruct_children<'a>(
+    parent: AgentId,
+    journal: impl IntoIterator<Item = &'a Record>,
+) -> Vec<(AgentId, Status)> {
+    let mut places = foldhash::HashMap::default();
+    let mut children = Vec::new();
+    for record in journal.into_iter().filter(|record| record.parent() == Some(parent)) {
+        let Some(status) = record.event.status() else { continue };
+        let place = *places.entry(record.agent).or_insert(children.len());
+        match children.get_mut(place) {
+            Some(child) => *child = (record.agent, status),
+            None => children.push((record.agent, status)),
+        }
+    }
+    children
+}
+
+impl TreeState {
+    /// Applies the next record of the tree's history.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`](crate::Error::Damaged) if the record cannot follow this state. Discard the state then.
+    pub fn apply(&mut self, record: &Record) -> Result<()> {
+        self.apply_to(self.lookup(record.agent), record)?;
+        Ok(())
+    }
+
+    /// `known` is the record's agent, unless the record creates that agent. Gives the agent.
+    pub(in crate::lifecycle) fn apply_to(&mut self, known: Option<Index>, record: &Record) -> Result<Index> {
+        self.apply_steps(known, record).map_err(|misfit| record.damaged(misfit))
+    }
+
+    fn apply_steps(&mut self, known: Option<Index>, record: &Record) -> Applied<Index> {
+        if record.position != self.position + 1 {
+            return Err(format!("it is at position {}, after {}", record.position, self.position).into());
+        }
+        let rules = record.event.rules();
+        let (index, before) = match known {
+            Some(index) => (index, self.footprint(index)),
+            None => (self.create(record)?, Footprint::default()),
+        };
+        let parents_journal = if rules.concerns_parent() { self[index].parent } else { None };
+        self.count_into_journals(index, parents_journal, record)?;
+        self.change_status(index, rules.status, record)?;
+        self.take_effect(index, record)?;
+        self.note_doing(index, rules.doing, record);
+        match &record.event {
+            // New limits change the footprint of other agents too.
+            Event::Configured { limits } => self.configure(limits),
+            _ => self.update_totals(index, before),
+        }
+        self.position = record.position;
+        self.updated = record.at;
+        self.history_bytes += rules.bytes();
+        if self.agents.take_miss() {
+            return Err("it needs an agent that is not in memory".into());
+        }
+        Ok(index)
+    }
+
+    fn count_into_journals(&mut self, index: Index, parent: Option<Index>, record: &Record) -> Applied {
+        let holders = || std::iter::once(index).chain(parent);
+        let expected = holders().map(|agent| (self[agent].id, self[agent].journal_length + 1));
+        if !record.journals().eq(expected) {
+            return Err("its number does not follow the one before".into());
+        }
+        for agent in holders() {
+            self.agent_mut(agent).journal_length += 1;
+        }
+        Ok(())
+    }
+
+    /// What each event does, apart from what its row in the table of events says.
+    fn take_effect(&mut self, index: Index, record: &Record) -> Applied {
+        let id = record.position;
+        let now = record.at;
+        let agent = self.agent_mut(index);
+        match &record.event {
+            // The tree
+            Event::Opened { .. } | Event::Configured { .. } => {}
+            Event::Labelled { labels } => agent.extras_mut().labels = labels.clone(),
+            Event::Upgraded { version, spec } => self.upgrade(index, version, spec)?,
+            Event::Pinned { version, spec } => {
+                self.versions.insert(version.clone(), spec.clone());
+            }
+            Event::Fenced { worker, token } => {
+                self.fences.insert(*worker, *token);
+            }
+
+            // An agent's status
+            Event::Spawned { .. } => {}
+            Event::Queued {} => agent.forget_wake_up(),
+            Event::Started { worker, took, .. } => self.start_run(index, *worker, *took, record)?,
+            Event::Suspended { .. } => agent.suspend(now),
+            Event::Parked { until, limit, was_in_vain, .. } => agent.park(*until, limit, *was_in_vain, now)?,
+            Event::Retrying { until, .. } => agent.pause_before_retry(*until, now),
+            Event::Interrupted { crashed } => agent.interrupt(*crashed),
+            Event::Ended { ending, stopping } => {
+                if !stopping {
+                    agent.run = None;
+                }
+                self.end_turn(index, ending, id);
+            }
+            Event::Closed { ending: Some(ending) } => self.end_turn(index, ending, id),
+            Event::Closed { ending: None } => {}
+
+            // A retry
+            Event::Retried {} => self.reopen_turn(index, now)?,
+            Event::Resuspended { .. } => {}
+            Event::Withdrawn { messages } => self.withdraw_endings(index, messages),
+            Event::Replaced { .. } => self.mark_replaced(index),
+
+            // The inbox
+            Event::Sent { text, key, timeout_ms } => {
+                if timeout_ms.is_some() {
+                    agent.extras_mut().timeout_ms = *timeout_ms;
+                }
+                let sender = agent.parent;
+                self.use_send_key(sender, key.as_ref(), index, text);
+                self.receive(index, Message { id, source: Source::Parent, text: text.clone() });
+            }
+            Event::Received { text, from: Some(child), key } => {
+                self.use_send_key(self.lookup(*child), key.as_ref(), index, text);
+                self.receive(index, Message { id, source: Source::Child(*child), text: text.clone() });
+            }
+            Event::Received { text, from: None, key } => {
+                // A person's keys are kept with the root's.
+                self.use_send_key(Some(index), key.as_ref(), index, text);
+                self.receive(index, Message { id, source: Source::Person, text: text.clone() });
+            }
+            Event::Took { messages, receipt } => self.take_as_input(index, messages, *receipt)?,
+            Event::Delivered { messages, key, receipt } => self.deliver(index, messages, key.as_ref(), *receipt)?,
+
+            // Asks
+            Event::Asked { ask, name, in_place, until } => self.open_ask(index, id, ask, name, *in_place, *until)?,
+            Event::Answered { ask, json } => {
+                self.receive(index, Message { id, source: Source::Answer(*ask), text: json.clone() });
+                self.close_ask(*ask);
+            }
+            Event::Resolved { ask, json } => self.resolve_ask(index, *ask, json)?,
+
+            // What a turn saves
+            Event::Noted { .. } | Event::Transcribed { .. } => agent.note_entry(),
+            Event::Stepped { name, json, reads } => self.save_step(index, name, json, reads.as_deref())?,
+            Event::TimerSet { name, until } => agent.save_timer(name, *until)?,
+
+            // What a turn reports
+            Event::Said { text } => {
+                if let Some(turn) = &mut agent.open_turn {
+                    turn.last_said = Some(text.clone());
+                }
+            }
+            Event::Progressed { text } => agent.show_activity(text)?,
+            Event::Acted { pieces } => {
+                for piece in pieces {
+                    agent.show_activity(&piece.to_string())?;
+                }
+            }
+            Event::Used { usage } => self.add_usage(index, **usage),
+
+            // A run's slot and clock
+            Event::Blocked {} => agent.stop_work_clock(now),
+            Event::Unblocked {} => agent.start_work_clock(now),
+            Event::AtGate { gate, limit } => agent.wait_at_gate(gate, limit, now)?,
+            Event::Stalled { ms } => agent.take_back_work(*ms, now),
+            Event::Stopped { killed } => self.forget_stopped_run(index, *killed, now)?,
+
+            // Where an agent works
+            Event::Hosted { worker } => agent.extras_mut().host = *worker,
+            Event::Placed { machine, checkout, workspace } => {
+                agent.place(machine, checkout.as_deref(), workspace.as_deref());
+            }
+            Event::Prepared {} => agent.end_preparing(now),
+            Event::Left { output, stderr, workspace, put_away } => {
+                if let Some(workspace) = workspace {
+                    agent.update_workspace(workspace, *put_away);
+                }
+                self.add_to_ending(index, output.as_ref(), stderr.as_ref());
+            }
+        }
+        Ok(())
+    }
+
+    fn note_doing(&mut self, index: Index, doing: Doing, record: &Record) {
+        let agent = self.agent_mut(index);
+        if doing != Doing::Others
+            && let Some(run) = &mut agent.run
+        {
+            run.seen = record.at;
+        }
+        let advanced = match doing {
+            Doing::Progress => Some(index),
+            Doing::ParentsProgress => agent.parent,
+            Doing::Own | Doing::Others => None,
+        };
+        if let Some(advanced) = advanced {
+            self.agent_mut(advanced).note_progress();
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Keeping a turn that did not complete, and opening it again.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::Applied;
+use crate::{
+    AskId, Ending, Limit, Message, Status, StopReason, Timestamp,
+    lifecycle::state::{
+        ChildEnding, Index, OpenTurn, PendingAsk, TreeState, UnfinishedTurn, UnreadEnding, UnsavedWork,
+    },
+};
+
+fn bytes_of(messages: &VecDeque<Message>) -> u64 {
+    messages.iter().map(|message| message.text.len() as u64).sum()
+}
+
+impl TreeState {
+    /// Takes from the agent all that ends with its turn, and keeps it if the turn can be retried.
+    pub(super) fn put_turn_aside(&mut self, index: Index, ending: &Ending) {
+        let mut unfinished =
+            UnfinishedTurn { turn: self.agent_mut(index).open_turn.take(), ..UnfinishedTurn::default() };
+        if let Some(turn) = &mut unfinished.turn
+            && let Some(details) = &mut turn.details
+        {
+            for id in std::mem::take(&mut details.asks) {
+                unfinished.asks.extend(self.asks.remove_entry(&id));
+            }
+        }
+        if !ending.keeps_inbox() {
+            unfinished.unread_messages = std::mem::take(&mut self.agent_mut(index).messages);
+            self.unread_bytes -= bytes_of(&unfinished.unread_messages);
+            let ids: Vec<u64> = self[index].unread_endings().map(|(id, _)| id).collect();
+            for id in ids {
+                unfinished.unread_endings.extend(self.remove_ending(index, id));
+            }
+        }
+
+        let agent = self.agent_mut(index);
+        if agent.status == Status::Completed || agent.status.is_final() {
+            return;
+        }
+        if ending.stop_reason == StopReason::UnsavedWork
+            && let Some(turn) = &mut unfinished.turn
+        {
+            let why = ending.error.clone().unwrap_or_default();
+            let output = if ending.truncated { None } else { ending.output.clone() };
+            turn.details_mut().unsaved = Some(Box::new(UnsavedWork { why, output }));
+        }
+        agent.extras_mut().unfinished = Some(Box::new(unfinished));
+    }
+
+    pub(super) fn reopen_turn(&mut self, index: Index, now: Timestamp) -> Applied {
+        let timeout_ms = self.timeout_ms(index);
+        let agent = self.agent_mut(index);
+        let extras = agent.extras_mut();
+        let unfinished = *extras.unfinished.take().ok_or("it has no turn to retry")?;
+        let listed_ending = extras.listed_ending.take();
+        agent.last_ending = None;
+
+        agent.open_turn = unfinished.turn;
+        if let Some(turn) = &mut agent.open_turn {
+            turn.start_afresh(timeout_ms);
+            turn.details_mut().asks = unfinished.asks.iter().map(|(id, _)| *id).collect();
+        }
+
+        // The messages that the turn had not read go before any that came since.
+        let mut messages = unfinished.unread_messages;
+        let restored_bytes = bytes_of(&messages);
+        messages.append(&mut agent.messages);
+        agent.messages = messages;
+        self.unread_bytes += restored_bytes;
+
+        if let Some(id) = listed_ending {
+            self.last_endings.remove(&id);
+        }
+        for (id, ask) in unfinished.asks {
+            self.restore_ask(id, ask, now);
+        }
+        for unread in unfinished.unread_endings {
+            self.restore_unread_ending(index, unread);
+        }
+        Ok(())
+    }
+
+    /// An ask that had a time limit gets its whole time again.
+    fn restore_ask(&mut self, id: AskId, mut ask: PendingAsk, now: Timestamp) {
+        let timeout_ms = self.limit(ask.agent, Limit::AskTimeoutMs);
+        let has_time_limit = ask.until.is_some() && timeout_ms < u64::MAX;
+        ask.until = has_time_limit.then(|| now.plus(timeout_ms));
+        self.asks.insert(id, ask);
+    }
+
+    fn restore_unread_ending(&mut self, parent: Index, unread: ChildEnding) {
+        let ChildEnding { id, child, ending } = unread;
+        let was_retried_meanwhile = self[child].turn_id == ending.turn_id && self[child].status_position != id;
+        if was_retried_meanwhile {
+            return;
+        }
+        let is_last_ending = self[child].last_ending.as_ref().is_some_and(|last| last.turn_id == ending.turn_id);
+        let unread = UnreadEnding { child, turn: ending.turn_id };
+        let family = self.agent_mut(parent).family_mut();
+        family.unread_endings.insert(id, unread);
+        if !is_last_ending {
+            family.earlier_endings.insert(unread, ending);
+            return;
+        }
+        self.set_ending_unread(child, true);
+        if ending.stop_reason == StopReason::Finished {
+            // The notice quotes the result, so the child holds its whole result again.
+            self.agent_mut(child).last_ending = Some(ending);
+        }
+    }
+
+    /// Makes it as if these endings had never come.
+    pub(super) fn withdraw_endings(&mut self, parent: Index, ids: &[u64]) {
+        for &id in ids {
+            self.remove_ending(parent, id);
+        }
+        let withdrawn: BTreeSet<u64> = ids.iter().copied().collect();
+        let Some(turn) = &mut self.agent_mut(parent).open_turn else { return };
+        turn.input.retain(|message| !withdrawn.contains(&message.id));
+        turn.endings.retain(|ending| !withdrawn.contains(&ending.id));
+
+        let Some(details) = &mut turn.details else { return };
+        if let Some(setbacks) = &mut details.setbacks {
+            setbacks.endings.retain(|id, _| !withdrawn.contains(id));
+        }
+        let mut back_in_group = Vec::new();
+        for (name, group) in &mut details.groups {
+            for ending in group.endings.extract_if(.., |ending| withdrawn.contains(&ending.id)) {
+                back_in_group.push((ending.child, name.clone()));
+            }
+        }
+        for (child, group) in back_in_group {
+            self.agent_mut(child).extras_mut().group = Some(group);
+        }
+    }
+
+    pub(super) fn mark_replaced(&mut self, index: Index) {
+        let agent = self.agent_mut(index);
+        let extras = agent.extras_mut();
+        extras.is_replaced = true;
+        extras.unfinished = None;
+        // The replacement has just joined the group at the end, and takes this agent's place in it.
+        if let Some(name) = extras.group.take()
+            && let Some(parent) = agent.parent
+            && let Some(details) = self.agent_mut(parent).turn_details_mut()
+            && let Some(group) = details.groups.get_mut(&name)
+            && let Some(place) = group.members.iter().position(|&member| member == index)
+        {
+            group.members.swap_remove(place);
+        }
+    }
+}
+
+impl OpenTurn {
+    /// Gives a retried turn fresh attempts and deadlines. All that the turn has saved stays.
+    fn start_afresh(&mut self, timeout_ms: Option<u64>) {
+        // The number of an attempt is the sum of these counts, and goes on growing.
+        self.resumes = self.resumes.saturating_add(self.retries).saturating_add(1);
+        self.retries = 0;
+        self.resumes_since_progress = 0;
+        self.worked_ms = 0;
+        self.wake_at = None;
+        self.deadline = None;
+        let details = self.details_mut();
+        // The deadline runs from the next start.
+        details.held_deadline_ms = timeout_ms;
+        details.times_retried = details.times_retried.saturating_add(1);
+        if let Some(setbacks) = &mut details.setbacks {
+            for name in setbacks.unanswered.drain(..) {
+                details.saved.remove(&name);
+            }
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs: how each starts and stops, and the clocks of its turn's deadline.
+
+use super::{Applied, NOT_OPEN};
+use crate::{
+    Isolation, LimitWait, Text, Timestamp, Usage, WorkerId,
+    lifecycle::{
+        events::Record,
+        state::{Agent, Index, OpenTurn, Run, TreeState},
+    },
+    time::millis,
+};
+
+/// How many killed runners diagnostics remember.
+const KILLED_KEPT: usize = 16;
+
+impl TreeState {
+    /// `took` is the id of the item that the run takes as its input.
+    pub(super) fn start_run(&mut self, index: Index, worker: WorkerId, took: Option<u64>, record: &Record) -> Applied {
+        let now = record.at;
+        let is_preparing = self.spec(index).is_some_and(|spec| spec.isolation == Isolation::Worktree);
+        let deadline = self.timeout_ms(index).map(|timeout| now.plus(timeout));
+        let agent = self.agent_mut(index);
+        agent.hand_workspace_to_runner();
+        let turn = agent.open_turn.get_or_insert_with(|| Box::new(OpenTurn { deadline, ..OpenTurn::default() }));
+        turn.wake_at = None;
+        turn.release_deadline(now);
+        agent.run = Some(Box::new(Run {
+            start: record.position,
+            turn: agent.turn_id,
+            worker,
+            started: now,
+            seen: now,
+            worked_before_ms: turn.worked_ms,
+            deadline_at_start_ms: turn.deadline.map(|deadline| millis(deadline.since(now))),
+            working_since: Some(now),
+            is_preparing,
+        }));
+        self.take_as_input(index, took.as_slice(), None)
+    }
+
+    pub(super) fn forget_stopped_run(&mut self, index: Index, was_killed: bool, now: Timestamp) -> Applied {
+        if self.agent_mut(index).run.take().is_none() {
+            return Err("the agent has no runner to stop".into());
+        }
+        if was_killed {
+            self.killed.push_back((index, now));
+        }
+        if self.killed.len() > KILLED_KEPT {
+            self.killed.pop_front();
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_usage(&mut self, index: Index, usage: Usage) {
+        let agent = self.agent_mut(index);
+        **agent.usage.get_or_insert_default() += usage;
+        if let Some(turn) = &mut agent.open_turn {
+            turn.usage += usage;
+        }
+        self.usage += usage;
+        self.change_ancestors(index, |family| family.usage += usage);
+    }
+}
+
+/// The ways in which a run ends and its turn stays open.
+impl Agent {
+    pub(super) fn suspend(&mut self, now: Timestamp) {
+        self.stop_work_clock(now);
+        self.run = None;
+        let Some(turn) = &mut self.open_turn else { return };
+        // The runner has returned, so the next run is not given the same again.
+        turn.endings = Vec::new();
+        let input = std::mem::take(&mut turn.input);
+        if let Some(first) = input.into_iter().next() {
+            turn.details_mut().task.get_or_insert(first.text);
+        }
+        if let Some(details) = &mut turn.details {
+            details.unsaved = None;
+        }
+    }
+
+    pub(super) fn park(
+        &mut self,
+        until: Option<Timestamp>,
+        limit: &Option<Box<LimitWait>>,
+        was_in_vain: bool,
+        now: Timestamp,
+    ) -> Applied {
+        self.stop_work_clock(now);
+        let run = self.run.take().ok_or(NOT_OPEN)?;
+        let turn = self.open_turn.as_mut().ok_or(NOT_OPEN)?;
+        turn.wake_at = until;
+        if limit.is_some() {
+            turn.hold_deadline(now);
+        }
+        if was_in_vain {
+            // Both clocks go back to where they stood when the run started.
+            turn.worked_ms = run.worked_before_ms;
+            turn.details_mut().held_deadline_ms = run.deadline_at_start_ms;
+        }
+        let details = turn.details_mut();
+        details.is_parked = true;
+        details.limit = limit.clone();
+        Ok(())
+    }
+
+    pub(super) fn pause_before_retry(&mut self, until: Timestamp, now: Timestamp) {
+        self.stop_work_clock(now);
+        self.run = None;
+        let turn = self.open_turn.get_or_insert_default();
+        turn.retries = turn.retries.saturating_add(1);
+        turn.wake_at = Some(until);
+    }
+
+    pub(super) fn interrupt(&mut self, crashed: bool) {
+        // Nobody knows how much of the time since the run's start was work, so none of it is counted.
+        self.run = None;
+        let turn = self.open_turn.get_or_insert_default();
+        if crashed {
+            turn.resumes = turn.resumes.saturating_add(1);
+            turn.resumes_since_progress = turn.resumes_since_progress.saturating_add(1);
+        }
+    }
+
+    pub(super) fn forget_wake_up(&mut self) {
+        if let Some(turn) = &mut self.open_turn {
+            turn.wake_at = None;
+        }
+    }
+
+    /// The turn has got further, so earlier crashes no longer count against it, and a retry undoes nothing before now.
+    pub(super) fn note_progress(&mut self) {
+        let Some(turn) = &mut self.open_turn else { return };
+        turn.resumes_since_progress = 0;
+        if let Some(details) = &mut turn.details {
+            details.setbacks = None;
+        }
+    }
+}
+
+/// The clock of the default deadline, which runs only while the agent works.
+impl Agent {
+    pub(super) fn start_work_clock(&mut self, now: Timestamp) {
+        if let Some(run) = &mut self.run {
+            run.working_since = Some(now);
+        }
+    }
+
+    pub(super) fn stop_work_clock(&mut self, now: Timestamp) {
+        if let Some(run) = &mut self.run
+            && let Some(since) = run.working_since.take()
+            && let Some(turn) = &mut self.open_turn
+        {
+            turn.worked_ms = turn.worked_ms.saturating_add(millis(now.since(since)));
+        }
+    }
+
+    /// The store held the runner up for this long, which was counted as work.
+    pub(super) fn take_back_work(&mut self, stalled_ms: u64, now: Timestamp) {
+        let Some(run) = &mut self.run else { return };
+        let Some(turn) = &mut self.open_turn else { return };
+        if let Some(since) = &mut run.working_since {
+            turn.worked_ms = turn.worked_ms.saturating_add(millis(now.since(*since)));
+            *since = now;
+        }
+        turn.worked_ms = turn.worked_ms.saturating_sub(stalled_ms);
+    }
+
+    pub(super) fn wait_at_gate(
+        &mut self,
+        gate: &Option<Text>,
+        limit: &Option<Box<LimitWait>>,
+        now: Timestamp,
+    ) -> Applied {
+        let turn = self.open_turn.as_mut().ok_or(NOT_OPEN)?;
+        if limit.is_some() {
+            turn.hold_deadline(now);
+        } else {
+            turn.release_deadline(now);
+        }
+        let details = turn.details_mut();
+        details.gate = gate.clone();
+        details.limit = limit.clone();
+        Ok(())
+    }
+}
+
+/// The clock of a turn's own deadline, which stops only for a rate or usage limit.
+impl OpenTurn {
+    fn hold_deadline(&mut self, now: Timestamp) {
+        if let Some(deadline) = self.deadline.take() {
+            self.details_mut().held_deadline_ms = Some(millis(deadline.since(now)));
+        }
+    }
+
+    fn release_deadline(&mut self, now: Timestamp) {
+        if let Some(details) = &mut self.details
+            && let Some(left_ms) = details.held_deadline_ms.take()
+        {
+            self.deadline = Some(now.plus(left_ms));
+        }
+    }
+}

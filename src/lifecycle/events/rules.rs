@@ -1,0 +1,260 @@
+//! All that the core knows of an event, apart from its effect on the state, which is in `apply/`.
+
+use super::Event;
+use crate::{
+    Limits, Text,
+    lifecycle::values::{Activity, Ending, QueueReason, Status},
+};
+
+/// One row of the table in [`Event::rules`].
+pub(crate) struct EventRules<'a> {
+    pub status: StatusChange<'a>,
+    pub doing: Doing,
+    pub tells: Tells,
+    pub row: Row,
+    pub needs: EventNeeds<'a>,
+    content: Content<'a>,
+}
+
+/// What an event does to its agent's status.
+#[derive(Clone, Copy)]
+pub(crate) enum StatusChange<'a> {
+    Keeps,
+    /// Creates the root, as `completed`.
+    Opens,
+    /// Creates a child, queued for a slot.
+    Spawns,
+    /// Queues for a slot an agent that is at rest, or that was queued for another reason.
+    Wakes,
+    Starts,
+    /// Queues an agent that was running.
+    Queues(QueueReason),
+    /// Changes what a queued agent waits for.
+    Requeues(QueueReason),
+    /// Opens an unfinished turn again, queued for a slot.
+    Reopens,
+    Ends(&'a Ending),
+    Closes(Option<&'a Ending>),
+}
+
+/// Whose doing an event is, and whether it is progress. After progress, earlier crashes no longer count against
+/// `max_resumes`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Doing {
+    /// The agent's turn has got further.
+    Progress,
+    /// The turn of the agent's parent has got further.
+    ParentsProgress,
+    /// The event is about the agent's own work, so it shows that the runner is not silent.
+    Own,
+    /// Somebody else did it to the agent.
+    Others,
+}
+
+/// Whom an event concerns, beyond those who hear of every change of status.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tells {
+    Nobody,
+    /// The event is a message to its agent.
+    Inbox,
+    /// The event is a message to its agent, and belongs in the journal of the parent who sent it too.
+    InboxAndSender,
+    /// The event may end a wait of the agent's parent.
+    Parent,
+    /// The event may end a wait of the root.
+    Root,
+}
+
+/// Whether an event changes what its agent's status row shows, apart from the status.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Row {
+    Same,
+    Changed,
+}
+
+/// What must be loaded before an event is applied. An agent comes with its ancestors.
+#[derive(Clone, Copy)]
+pub(crate) enum EventNeeds<'a> {
+    Agent,
+    /// The agent does not exist yet.
+    Parent,
+    AgentAndChildren,
+    /// The agent, and the children whose endings are among these items of its inbox.
+    Endings(&'a [u64]),
+    /// Whatever these new limits may close.
+    Limits(&'a Limits),
+}
+
+/// The part of an event whose size varies.
+#[derive(Clone, Copy)]
+enum Content<'a> {
+    Small,
+    Text(&'a Text),
+    /// The output of the agent's last ending.
+    Output(Option<&'a Text>),
+    /// The ids of items that leave the inbox.
+    Items(&'a [u64]),
+    Pieces(&'a [Activity]),
+}
+
+impl Event {
+    /// What a record is taken to weigh, apart from its text.
+    pub(crate) const BYTES: u64 = 200;
+
+    /// The table of events. It has no catch-all row and no column has a default, so a new event does not compile
+    /// until all of this is said of it.
+    #[inline]
+    #[rustfmt::skip]
+    pub(in crate::lifecycle) fn rules(&self) -> EventRules<'_> {
+        use self::{Content::*, Doing::*, EventNeeds as Needs, Row::*, StatusChange::*, Tells::*};
+        use QueueReason::{Retry, Slot};
+
+        let rules = |status, doing, tells, row, needs, content| EventRules { status, doing, tells, row, needs, content };
+        match self {
+            // The tree
+            Self::Opened { .. } => rules(Opens, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Configured { limits } => rules(Keeps, Others, Nobody, Same, Needs::Limits(limits), Small),
+            Self::Labelled { .. } => rules(Keeps, Others, Nobody, Changed, Needs::Agent, Small),
+            Self::Upgraded { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
+            Self::Pinned { .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Fenced { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
+
+            // An agent's status
+            Self::Spawned { input, .. } => rules(Spawns, ParentsProgress, Nobody, Same, Needs::Parent, Text(input)),
+            Self::Queued {} => rules(Wakes, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Started { .. } => rules(Starts, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Suspended { reason, output } => {
+                rules(Queues(*reason), Progress, Nobody, Same, Needs::Agent, Text(output))
+            }
+            Self::Parked { reason, .. } => rules(Queues(*reason), Progress, Nobody, Same, Needs::Agent, Small),
+            Self::Retrying { .. } => rules(Queues(Retry), Own, Nobody, Same, Needs::Agent, Small),
+            Self::Interrupted { .. } => rules(Queues(Slot), Own, Nobody, Same, Needs::Agent, Small),
+            Self::Ended { ending, .. } => {
+                rules(Ends(ending), Own, Nobody, Same, Needs::Agent, Output(ending.output.as_ref()))
+            }
+            Self::Closed { ending } => {
+                let output = ending.as_ref().and_then(|ending| ending.output.as_ref());
+                rules(Closes(ending.as_ref()), Own, Nobody, Same, Needs::Agent, Output(output))
+            }
+
+            // A retry
+            Self::Retried {} => rules(Reopens, Own, Nobody, Same, Needs::AgentAndChildren, Small),
+            Self::Resuspended { reason } => rules(Requeues(*reason), Own, Nobody, Same, Needs::Agent, Small),
+            Self::Withdrawn { messages } => rules(Keeps, Own, Nobody, Same, Needs::Endings(messages), Small),
+            Self::Replaced { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+
+            // The inbox
+            Self::Sent { text, .. } => rules(Keeps, Others, InboxAndSender, Same, Needs::Agent, Text(text)),
+            Self::Received { text, .. } => rules(Keeps, Others, Inbox, Same, Needs::Agent, Text(text)),
+            Self::Took { messages, .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Items(messages)),
+            Self::Delivered { messages, .. } => {
+                rules(Keeps, Own, Nobody, Same, Needs::Endings(messages), Items(messages))
+            }
+
+            // Asks
+            Self::Asked { .. } => rules(Keeps, Own, Root, Changed, Needs::Agent, Small),
+            Self::Answered { .. } => rules(Keeps, Own, Inbox, Changed, Needs::Agent, Small),
+            Self::Resolved { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+
+            // What a turn saves
+            Self::Noted { json } => rules(Keeps, Progress, Nobody, Same, Needs::Agent, Text(json)),
+            Self::Transcribed { json } => rules(Keeps, Progress, Nobody, Same, Needs::Agent, Text(json)),
+            Self::Stepped { json, .. } => rules(Keeps, Progress, Nobody, Changed, Needs::Agent, Text(json)),
+            Self::TimerSet { .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+
+            // What a turn reports
+            Self::Said { text } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Text(text)),
+            Self::Progressed { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+            Self::Acted { pieces } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Pieces(pieces)),
+            Self::Used { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+
+            // A run's slot and clock
+            Self::Blocked {} => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Unblocked {} => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::AtGate { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+            Self::Stalled { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
+            Self::Stopped { .. } => rules(Keeps, Own, Parent, Same, Needs::Agent, Small),
+
+            // Where an agent works
+            Self::Hosted { .. } => rules(Keeps, Others, Parent, Same, Needs::Agent, Small),
+            Self::Placed { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+            Self::Prepared {} => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Left { output, .. } => rules(Keeps, Own, Parent, Changed, Needs::Agent, Output(output.as_ref())),
+        }
+    }
+
+    /// The status in which the event leaves its agent, if it sets one.
+    pub fn status(&self) -> Option<Status> {
+        self.rules().status.new_status()
+    }
+
+    /// What the agent waits for, if the event leaves it queued.
+    pub fn queue_reason(&self) -> Option<QueueReason> {
+        self.rules().status.queue_reason()
+    }
+
+    /// The ending, if the event ends a turn.
+    pub fn ending(&self) -> Option<&Ending> {
+        self.rules().status.ending()
+    }
+
+    /// The output that the event gives its agent's last ending.
+    pub(crate) fn output(&self) -> Option<&Text> {
+        if let Content::Output(output) = self.rules().content { output } else { None }
+    }
+
+    /// Whether the event also belongs to the parent's journal.
+    pub(crate) fn concerns_parent(&self) -> bool {
+        self.rules().concerns_parent()
+    }
+}
+
+impl EventRules<'_> {
+    pub fn concerns_parent(&self) -> bool {
+        self.status.new_status().is_some() || self.tells == Tells::InboxAndSender
+    }
+
+    pub fn is_message(&self) -> bool {
+        matches!(self.tells, Tells::Inbox | Tells::InboxAndSender)
+    }
+
+    /// Roughly how many bytes the event's record takes, or frees. These add up to say when a snapshot is due.
+    pub fn bytes(&self) -> u64 {
+        match self.content {
+            Content::Small | Content::Output(None) => Event::BYTES,
+            Content::Text(text) | Content::Output(Some(text)) => Event::BYTES + text.len() as u64,
+            // Each item may be the last thing that keeps an agent in memory.
+            Content::Items(ids) => Event::BYTES * ids.len().max(1) as u64,
+            Content::Pieces(pieces) => Event::BYTES + pieces.iter().map(|piece| piece.bytes() as u64).sum::<u64>(),
+        }
+    }
+}
+
+impl<'a> StatusChange<'a> {
+    pub fn new_status(self) -> Option<Status> {
+        match self {
+            Self::Keeps => None,
+            Self::Opens => Some(Status::Completed),
+            Self::Spawns | Self::Wakes | Self::Queues(_) | Self::Requeues(_) | Self::Reopens => Some(Status::Queued),
+            Self::Starts => Some(Status::Running),
+            Self::Ends(ending) => Some(ending.outcome),
+            Self::Closes(_) => Some(Status::Closed),
+        }
+    }
+
+    pub fn queue_reason(self) -> Option<QueueReason> {
+        match self {
+            Self::Spawns | Self::Wakes | Self::Reopens => Some(QueueReason::Slot),
+            Self::Queues(reason) | Self::Requeues(reason) => Some(reason),
+            Self::Keeps | Self::Opens | Self::Starts | Self::Ends(_) | Self::Closes(_) => None,
+        }
+    }
+
+    pub fn ending(self) -> Option<&'a Ending> {
+        match self {
+            Self::Ends(ending) => Some(ending),
+            Self::Closes(ending) => ending,
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The data of a tree's state. Only `apply/` changes it, and `questions/` reads it.
+
+mod agent;
+mod agent_table;
+mod deliveries;
+mod family;
+mod index;
+mod keys;
+mod location;
+mod open_turn;
+mod part;
+mod profile;
+mod queue;
+mod queue_names;
+mod tree;
+
+pub use self::tree::TreeState;
+pub(crate) use self::{
+    agent::Agent,
+    index::Index,
+    location::{Location, WorkspaceContext, WorkspaceJob},
+    open_turn::{Saved, UnsavedWork},
+    part::{Part, Stored, Wanted},
+    profile::Profile,
+    queue::ticket,
+    queue_names::{WorkerInfo, host_queue_name, machine_queue_name, runner_for_queue},
+};
+pub(super) use self::{
+    agent::{Extras, Run},
+    agent_table::AgentTable,
+    deliveries::{ChildEnding, InboxItem},
+    family::{Family, StatusCounts, UnreadEnding},
+    index::AGENTS_PER_PART,
+    keys::{KeyEntry, KeyHash, KeyUse, Keys, send_fingerprint, spawn_fingerprint},
+    open_turn::{Group, OpenTurn, PendingAsk, TurnDetails, UnfinishedTurn},
+    queue::{ChildQueue, ReadyToStart},
+    queue_names::host_of_queue,
+    tree::{ProfileKey, SnapshotStatus},
+};

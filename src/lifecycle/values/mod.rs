@@ -1,0 +1,28 @@
+//! The plain values that users see: statuses, endings, messages, requests and outcomes.
+
+mod activity;
+mod ask;
+mod child;
+mod ending;
+mod message;
+mod outcome;
+mod spawn;
+mod status;
+mod wait;
+mod waits_for;
+mod workspace;
+
+pub(crate) use self::wait::WaitTimeout;
+pub use self::{
+    activity::{Activity, ToolState},
+    ask::{Ask, AskId, OpenAsk},
+    child::Child,
+    ending::{Ending, StopReason},
+    message::{Input, Message, Source},
+    outcome::{Outcome, OutcomeStatus, summarize},
+    spawn::{Origin, Spawn, SpawnDetails},
+    status::{QueueReason, Status},
+    wait::Wait,
+    waits_for::{LimitWait, WaitsFor},
+    workspace::{Checkout, Workspace},
+};
