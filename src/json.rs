@@ -92,6 +92,7 @@ pub(crate) fn check_output(schema: &Value, output: &str) -> Result<(), String> {
 }
 
 /// The schema of `T`, with its parts in line, as models read best.
+#[cfg(feature = "schemas")]
 pub(crate) fn schema_of<T: schemars::JsonSchema>() -> Value {
     let settings = schemars::generate::SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;

@@ -36,10 +36,11 @@
 //! | Feature | Gives | Without it |
 //! |---|---|---|
 //! | `sqlite` | `SqliteStore` | |
-//! | `schemas` | checks against JSON Schemas, and [`tools`] | a `result_schema` and every ask are refused |
+//! | `schemas` | checks against JSON Schemas, [`AgentType::spec`], [`Turn::question`] and [`tools`] | a `result_schema` and every ask are refused |
 //! | `agent-files` | [`files`] | |
 //! | `scoped-rules` | rules on commands and paths, such as `Bash(git diff:*)` | a spec with such a rule is refused |
 //! | `workspaces` | [`Isolation::Worktree`] | a spec that asks for a worktree is refused |
+//! | `metrics` | counters and histograms, through the `metrics` crate | |
 //! | `perf` | ids that need no system call, and short texts that need no allocation | the same results, more slowly |
 
 // The build with all of these features reports what is really unused.
@@ -54,7 +55,6 @@ mod gate;
 mod id;
 mod json;
 mod labels;
-mod lead;
 pub mod lifecycle;
 #[cfg(doctest)]
 mod manual;
@@ -77,8 +77,13 @@ mod time;
 #[cfg(feature = "schemas")]
 pub mod tools;
 mod usage;
+#[cfg(not(feature = "metrics"))]
+mod without_metrics;
 #[cfg_attr(not(feature = "workspaces"), path = "worktree/without_feature.rs")]
 mod worktree;
+
+// This comes last, so that the docs of `Turn` list the methods of a lead last.
+mod lead;
 
 pub use async_trait::async_trait;
 pub use ractor;

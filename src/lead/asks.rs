@@ -1,6 +1,5 @@
 //! The asks that wait for a person, and return the answer.
 
-use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -48,7 +47,8 @@ impl Turn {
     ///
     /// # Errors
     /// As for [`approve`](Self::approve), or [`Error::TypeMismatch`] if the saved answer is no `T`.
-    pub async fn question<T: DeserializeOwned + JsonSchema>(
+    #[cfg(feature = "schemas")]
+    pub async fn question<T: DeserializeOwned + schemars::JsonSchema>(
         &self,
         name: impl AsRef<str>,
         prompt: impl AsRef<str>,

@@ -38,8 +38,8 @@ impl<'a> ClaimedName<'a> {
 
     /// What an earlier run of the turn saved under this name.
     pub fn saved_earlier(&self) -> Option<Saved> {
-        let carried = self.turn.live.request.carried.as_ref()?;
-        carried.saved.get(&self.text).cloned()
+        let earlier = self.turn.live.request.earlier_runs.as_ref()?;
+        earlier.saved.get(&self.text).cloned()
     }
 
     /// Saves `what`, unless something was saved under this name before. Gives what the name stands for afterwards.

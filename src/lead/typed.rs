@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -46,9 +45,10 @@ impl<I, O> AgentType<I, O> {
 
 impl<I: 'static, O: 'static> AgentType<I, O> {
     /// A spec whose [result schema](AgentSpec::result_schema) is that of `O`, which a model is then held to.
+    #[cfg(feature = "schemas")]
     pub fn spec(&self, description: impl Into<String>) -> AgentSpec
     where
-        O: JsonSchema,
+        O: schemars::JsonSchema,
     {
         let spec = AgentSpec::new(self.name, description);
         if is_text::<O>() { spec } else { spec.result_schema(json::schema_of::<O>()) }

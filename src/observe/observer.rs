@@ -98,7 +98,7 @@ impl Observer {
     /// The agent as its parent would see it, with its last output.
     pub async fn agent(&self, id: AgentId) -> Result<Child> {
         let state = self.state_showing(id).await?;
-        let child = state.detail(state.find(id)?);
+        let child = state.show(state.find(id)?);
         self.with_output(state[Index::ROOT].id(), child).await
     }
 

@@ -123,6 +123,6 @@ fn demand(state: &TreeState) -> Demand {
         updated: state.updated(),
         at_rest: state.is_at_rest(),
         wake_at: if state.needs_owner() { Some(at_once) } else { state.next_timer() },
-        wanted: state.wanted(),
+        wanted: state.startable_queues(),
     }
 }

@@ -3,7 +3,7 @@
 use super::wire::{Request, Token};
 use crate::{
     Timestamp, WorkerId,
-    lifecycle::{Caller, Command, Verb, WaitTimeout},
+    lifecycle::{Blocking, Command, WaitTimeout},
 };
 
 /// A call from this process.
@@ -39,27 +39,20 @@ pub(super) struct RemoteCall {
 
 impl Request {
     pub fn is_from_a_turn(&self) -> bool {
-        matches!(
-            self,
-            Self::Command(
-                Command::Act(Caller::Turn(_), _) | Command::HandIn(_) | Command::Exit { .. } | Command::Overdue { .. }
-            )
-        )
+        matches!(self, Self::Command(command) if command.rules().is_from_a_turn)
     }
 
     pub fn ends_a_turn(&self) -> bool {
-        matches!(self, Self::Command(Command::HandIn(_) | Command::Exit { .. } | Command::Act(_, Verb::Finish(_))))
+        matches!(self, Self::Command(command) if command.rules().blocking == Blocking::EndsTurn)
     }
 
     pub fn is_open(&self) -> bool {
         matches!(self, Self::Command(Command::Open(_)))
     }
 
-    /// How long it may block, if it blocks at all.
+    /// How long the request may block, if it blocks at all.
     pub fn timeout(&self) -> Option<WaitTimeout> {
-        match self {
-            Self::Command(Command::Act(_, verb)) => verb.timeout(),
-            _ => None,
-        }
+        let Self::Command(command) = self else { return None };
+        command.rules().blocking.timeout()
     }
 }

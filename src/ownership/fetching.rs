@@ -90,7 +90,7 @@ impl Ownership {
         match result {
             Ok(Fetched::Parts(parts)) => {
                 for part in parts {
-                    owned.state.put_back(part);
+                    owned.state.load(part);
                 }
             }
             Ok(Fetched::Rebuilt(whole)) => owned.state.complete_from(*whole),
@@ -148,7 +148,7 @@ impl Ownership {
     pub(super) fn unload_if_due(&mut self, now: Timestamp) {
         let OwnershipState::Owned(owned) = &mut self.state else { return };
         if owned.unload_at.take_if(|time| *time <= now).is_some() {
-            owned.state.tidy(&owned.waiters);
+            owned.state.unload_unneeded(&owned.waiters);
         }
     }
 }

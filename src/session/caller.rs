@@ -95,7 +95,7 @@ impl SessionCaller {
             verb = Verb::FromHost(host, Box::new(verb));
         }
         let Some(turn) = self.turn() else { return self.tree.call(Command::Act(Caller::Host, verb)).await };
-        if turn.is_disowned() {
+        if turn.is_ignored() {
             return Err(Error::TurnEnded);
         }
         let blocking = verb.rules().blocking;

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use super::{live_turn::folder_within, verbs::Session};
+use super::{caller::SessionCaller, live_turn::folder_within};
 use crate::{
     AgentSpec, Isolation, Limit, Spawn,
     lifecycle::Checkout,
     worktree::{Worktree, after, read_checkout},
 };
 
-impl Session {
+impl SessionCaller {
     /// Gives each request for a child with a workspace its parent's HEAD as that is now. If the HEAD cannot be read, the
     /// child finds that out when it starts, and fails alone.
     pub(super) async fn add_checkouts(&self, requests: &mut [Spawn]) {
@@ -20,7 +20,7 @@ impl Session {
 
         let own_worktree = self.turn().and_then(|turn| turn.worktree_in_use());
         let own_folder = own_worktree.as_ref().map(Worktree::dir);
-        let limit = Duration::from_millis(self.caller.tree.common().limits.get(Limit::WorkspaceTimeoutMs));
+        let limit = Duration::from_millis(self.tree.common().limits.get(Limit::WorkspaceTimeoutMs));
         // Each folder is read once, even if that fails.
         let mut checkouts: BTreeMap<PathBuf, Option<Checkout>> = BTreeMap::new();
         for request in requests {
@@ -42,7 +42,7 @@ impl Session {
         let own_spec = self.turn().and_then(|turn| turn.request.profile.spec());
         let mut types: Vec<&AgentSpec> = match own_spec {
             Some(spec) if !spec.roster.is_empty() => spec.roster.iter().map(|member| &**member).collect(),
-            _ => self.registered_types().collect(),
+            _ => self.tree.common().types.values().map(|pinned| &*pinned.spec).collect(),
         };
         types.retain(|spec| spec.isolation == Isolation::Worktree);
         types

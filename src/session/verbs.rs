@@ -79,7 +79,7 @@ impl Session {
     ) -> impl Future<Output = Result<Vec<AgentId>>> + Send + '_ {
         let mut requests: Vec<Spawn> = requests.into_iter().collect();
         async move {
-            self.add_checkouts(&mut requests).await;
+            self.caller.add_checkouts(&mut requests).await;
             let common = self.caller.tree.common();
             let mut named_types = BTreeMap::new();
             for request in &requests {

@@ -115,7 +115,7 @@ async fn starting_state(
     }
     let Some(parts) = read_parts(store, root, &pinned).await? else { return Ok(None) };
     for part in parts {
-        state.put_back(part);
+        state.load(part);
     }
     let is_of_this_tree = state.lookup(root) == Some(Index::ROOT);
     Ok(is_of_this_tree.then_some(state))
@@ -159,7 +159,7 @@ async fn load_parts(
         }
         let Some(parts) = read_parts(store, root, &wanted).await? else { return Ok(Usability::Unusable) };
         for part in parts {
-            state.put_back(part);
+            state.load(part);
         }
     }
 }

@@ -61,7 +61,7 @@ pub(crate) struct TurnRequest {
     pub input: Vec<Message>,
     /// The endings that earlier attempts took.
     pub endings: Vec<Child>,
-    pub carried: Option<Box<EarlierRuns>>,
+    pub earlier_runs: Option<Box<EarlierRuns>>,
     pub priority: i16,
     pub location: Option<Box<Location>>,
     pub workspace_context: Option<Box<WorkspaceContext>>,

@@ -110,7 +110,7 @@ impl Decider<'_> {
             limits: state.limits.clone(),
             input: turn.input.clone(),
             endings: turn.endings.iter().map(|ending| state.show_at_ending(ending)).collect(),
-            carried: turn.details.as_deref().map(earlier_runs),
+            earlier_runs: turn.details.as_deref().map(earlier_runs),
             priority: agent.priority(),
             location: agent.location().cloned().map(Box::new),
             workspace_context: state.workspace_context(index, self.now),

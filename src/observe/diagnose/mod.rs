@@ -79,7 +79,7 @@ fn with_loaded_descendants(state: &TreeState, top: Index) -> Vec<Index> {
     let mut agents = vec![top];
     let mut next = 0;
     while let Some(&agent) = agents.get(next) {
-        agents.extend(state.children_here(agent));
+        agents.extend(state.loaded_children(agent));
         next += 1;
     }
     agents
@@ -87,7 +87,7 @@ fn with_loaded_descendants(state: &TreeState, top: Index) -> Vec<Index> {
 
 fn slot_info(state: &TreeState, parent: Index) -> SlotInfo {
     SlotInfo {
-        running: state.seats(Some(parent)).map_or(0, |seats| seats.taken),
+        running: state.child_queue(Some(parent)).map_or(0, |queue| queue.slots_taken),
         max_running: state.limit(parent, Limit::MaxRunning),
         tree_running: state.slots_taken(),
         max_tree_running: state.tree_limit(Limit::MaxTreeRunning),

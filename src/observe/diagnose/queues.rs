@@ -43,12 +43,12 @@ pub(super) fn check_queue(
     turns: &[TurnInfo],
     findings: &mut Findings,
 ) {
-    let Some(seats) = state.seats(Some(parent)) else { return };
-    if seats.waiting() == 0 {
+    let Some(queue) = state.child_queue(Some(parent)) else { return };
+    if queue.waiting() == 0 {
         return;
     }
     let parent_id = state[parent].id();
-    let waiting: Vec<Index> = state[parent].working_ones().filter(|&child| state.awaits_slot(child)).collect();
+    let waiting: Vec<Index> = state[parent].working_children().filter(|&child| state.awaits_slot(child)).collect();
     let still_ms = ms_since_queue_moved(state, facts, parent, &waiting);
     let has_room = has_room_below(state, Some(parent));
 
@@ -71,7 +71,7 @@ pub(super) fn check_queue(
     if still_ms >= facts.silent_ms {
         let detail = format!(
             "{} of its children wait for a slot, and none has started for {}",
-            seats.waiting(),
+            queue.waiting(),
             words(still_ms)
         );
         let remedy = if !has_room && let Some(turn) = quietest_turn(state, parent, turns) {
@@ -86,7 +86,7 @@ pub(super) fn check_queue(
 /// A queue moves when a child leaves it, and not when one joins it. But it has not stood still for longer than its oldest
 /// child has waited.
 fn ms_since_queue_moved(state: &TreeState, facts: &Facts, parent: Index, waiting: &[Index]) -> u64 {
-    let last_child_left = state[parent].family().map(|family| family.moved);
+    let last_child_left = state[parent].family().map(|family| family.last_moved);
     let oldest_child_joined = waiting.iter().map(|&child| state[child].since()).min();
     let still_since = last_child_left.max(oldest_child_joined).unwrap_or(facts.now);
     facts.ms_since(still_since)
@@ -94,9 +94,9 @@ fn ms_since_queue_moved(state: &TreeState, facts: &Facts, parent: Index, waiting
 
 /// Whether the caps would let another child of `parent` start. `None` stands for the root's own turn.
 fn has_room_below(state: &TreeState, parent: Option<Index>) -> bool {
-    let Some(seats) = state.seats(parent) else { return false };
+    let Some(queue) = state.child_queue(parent) else { return false };
     let cap = parent.map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
-    (seats.taken as u64) < cap && state.has_free_slot()
+    (queue.slots_taken as u64) < cap && state.has_free_slot()
 }
 
 fn lacks_runner(state: &TreeState, facts: &Facts, agent: Index) -> bool {

@@ -99,7 +99,7 @@ pub(super) fn check_turn(state: &TreeState, facts: &Facts, index: Index, turn: &
         }
         TurnState::Waiting => {
             // The runner may hang in code beside the wait, and nothing else would ever say so.
-            if is_silent && agent.working_children() == 0 && turn.waits_for.is_none() {
+            if is_silent && agent.working_child_count() == 0 && turn.waits_for.is_none() {
                 let silence = words(turn.silent_ms);
                 let deadline = if turn.deadline_in_ms.is_none() { ", and no deadline runs" } else { "" };
                 let detail = format!("it has been silent in a wait for {silence} with no child at work{deadline}");

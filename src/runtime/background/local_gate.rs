@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::{
     AgentId, Error, Result, Text, Timestamp, WorkerId,
-    gate::{Admission, Claim, Grant, Ledger, Report, Request, Restraint, UsageLimit, Verdict, Waiter, Want},
+    gate::{Admission, Claim, GateState, Grant, Report, Request, Restraint, UsageLimit, Verdict, Waiter, Want},
     ownership::{Input, backoff::Backoff},
     runtime::shared::Context,
     session::doubting,
@@ -54,8 +54,8 @@ enum ServiceReport {
 }
 
 /// A gate's stored state, and the version under which it was read.
-struct StoredLedger {
-    ledger: Ledger,
+struct StoredState {
+    state: GateState,
     version: u64,
 }
 
@@ -166,12 +166,12 @@ impl LocalGate {
     }
 
     /// If the gate has no definition, its waiters fail, except those for a service, whose gate needs none.
-    async fn read_ledger(&mut self, name: &Text, context: &Context) -> Result<StoredLedger> {
+    async fn read_ledger(&mut self, name: &Text, context: &Context) -> Result<StoredState> {
         match gates::read(context.store(), name).await {
-            Ok((ledger, version)) => Ok(StoredLedger { ledger, version }),
+            Ok((state, version)) => Ok(StoredState { state, version }),
             Err(error @ Error::UnknownGate { .. }) => {
                 self.dismiss(|waiter| !waiter.is_for_service, || Err(error.clone()));
-                Ok(StoredLedger { ledger: Ledger::default(), version: 0 })
+                Ok(StoredState { state: GateState::default(), version: 0 })
             }
             Err(error) => Err(error),
         }
@@ -182,20 +182,20 @@ impl LocalGate {
         let store = context.store();
         let worker = context.worker();
         let stored = self.read_ledger(name, context).await?;
-        let mut ledger = stored.ledger.clone();
-        self.forget_dead_workers(&mut ledger, worker, store).await?;
+        let mut state = stored.state.clone();
+        self.forget_dead_workers(&mut state, worker, store).await?;
 
         let now = store.now();
         for unsent in &self.unsent_reports {
             match unsent {
-                ServiceReport::ProbeSucceeded => ledger.lift_limit(worker),
+                ServiceReport::ProbeSucceeded => state.lift_limit(worker),
                 ServiceReport::Limit { report, by_probe } => {
-                    ledger.report_limit(report.clone(), by_probe.then_some(worker), now)
+                    state.report_limit(report.clone(), by_probe.then_some(worker), now)
                 }
             }
         }
-        let granted = ledger.enter(self.claim(worker), now);
-        if ledger != stored.ledger && !gates::swap(store, name, stored.version, &ledger).await? {
+        let granted = state.enter(self.claim(worker), now);
+        if state != stored.state && !gates::swap(store, name, stored.version, &state).await? {
             // Another worker has written the gate meanwhile, so it is read again at once.
             return Ok(Some(Duration::ZERO));
         }
@@ -205,31 +205,31 @@ impl LocalGate {
 
         let has_granted = !granted.is_empty();
         for want in granted {
-            if ledger.limit.is_some() {
+            if state.limit.is_some() {
                 self.probe = Some(self.next_permit);
             }
             self.admit(want, name, context);
         }
         let mut pause = POLL_PERIOD;
-        if let Some(limit) = &ledger.limit {
+        if let Some(limit) = &state.limit {
             warn_if_new(name, limit, &mut self.warned_of, now);
             let has_not_heard = |waiter: &Waiter| waiter.is_for_service && waiter.known_until != Some(limit.until);
             self.dismiss(has_not_heard, || Ok(Admission::Limited(limit.clone())));
             pause = limit.until.since(now).clamp(POLL_PERIOD, PAUSED_POLL_PERIOD);
         }
-        if !ledger.expects_word_from(worker) {
+        if !state.expects_write_from(worker) {
             return Ok(None);
         }
         Ok(Some(if has_granted { Duration::ZERO } else { pause }))
     }
 
     /// Frees the permits of other workers that have died. That matters only while somebody here waits.
-    async fn forget_dead_workers(&mut self, ledger: &mut Ledger, worker: WorkerId, store: &dyn Store) -> Result<()> {
-        let others = ledger.others(worker);
+    async fn forget_dead_workers(&mut self, state: &mut GateState, worker: WorkerId, store: &dyn Store) -> Result<()> {
+        let others = state.others(worker);
         let is_check_due = self.workers_checked.is_none_or(|checked| checked.elapsed() >= CHECK_WORKERS_PERIOD);
         if is_check_due && !self.lines.is_empty() && !others.is_empty() {
             for dead in store.dead(others).await? {
-                ledger.forget(dead, store.now());
+                state.forget(dead, store.now());
             }
             self.workers_checked = Some(Instant::now());
         }

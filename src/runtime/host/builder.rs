@@ -244,7 +244,7 @@ fn machine_name(given: Option<Text>) -> Text {
     } else if let Ok(name) = std::env::var("SUBAGENTS_MACHINE") {
         name
     } else {
-        gethostname::gethostname().to_string_lossy().into_owned()
+        hostname::get().unwrap_or_default().to_string_lossy().into_owned()
     };
     name.replace(char::is_control, "").into()
 }

@@ -134,9 +134,9 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
             upgrade,
         };
         match tree.call(Command::Open(Box::new(open))).await {
-            Ok(Reply::Opened { limits, view }) => {
+            Ok(Reply::Opened { limits, seen }) => {
                 tree.set_limits(limits);
-                return Ok(Session::new(SessionCaller::host(tree, view, Box::new(guard))));
+                return Ok(Session::new(SessionCaller::host(tree, seen, Box::new(guard))));
             }
             Ok(_) => return Err(Reply::mismatch()),
             Err(Error::Owned { .. }) if started.elapsed() < owner_timeout => tokio::time::sleep(CLAIM_PAUSE).await,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Runner, Text, WorkerId,
-    lifecycle::{WorkerInfo, host_queue_name, queue_name, runner_for_queue},
+    lifecycle::{WorkerInfo, host_queue_name, machine_queue_name, runner_for_queue},
 };
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Runners {
         let mut queues = self.names()?;
         for runner in self.by_type.keys() {
             if let Some(machine) = &self.machine {
-                queues.push(queue_name(runner, machine));
+                queues.push(machine_queue_name(runner, machine));
             }
             if let Some(host) = host {
                 queues.push(host_queue_name(runner, host));

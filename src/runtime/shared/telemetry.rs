@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+#[cfg(feature = "metrics")]
 use metrics::{counter, histogram};
+
+#[cfg(not(feature = "metrics"))]
+use crate::without_metrics::{counter, histogram};
 use tracing::{Span, Value, field::Empty};
 
 use crate::{

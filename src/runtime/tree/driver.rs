@@ -262,7 +262,7 @@ impl TreeDriver {
     ) {
         let awaiting = match &request {
             Request::Command(Command::Act(Caller::Turn(run), verb)) => {
-                if self.turns.get(*run).is_none_or(|turn| turn.is_disowned()) {
+                if self.turns.get(*run).is_none_or(|turn| turn.is_ignored()) {
                     let _ = reply.send(Err(Error::TurnEnded));
                     return;
                 }
@@ -322,7 +322,7 @@ impl TreeDriver {
     fn turn_exited(&mut self, run: RunId, exit: Exit, clock: RunClock, handle: &TreeHandle) {
         let Some(turn) = self.turns.get(run).cloned() else { return };
         telemetry::turn_exited(&turn, &exit);
-        if turn.is_disowned() {
+        if turn.is_ignored() {
             self.turns.remove(run);
             return;
         }

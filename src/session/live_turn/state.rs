@@ -44,7 +44,7 @@ pub(crate) struct LiveTurn {
     last_heartbeat: AtomicU64,
     has_begun: AtomicBool,
     has_exited: AtomicBool,
-    is_disowned: AtomicBool,
+    is_ignored: AtomicBool,
 }
 
 impl LiveTurn {
@@ -66,7 +66,7 @@ impl LiveTurn {
             last_heartbeat: AtomicU64::new(0),
             has_begun: AtomicBool::new(false),
             has_exited: AtomicBool::new(false),
-            is_disowned: AtomicBool::new(false),
+            is_ignored: AtomicBool::new(false),
             request,
         }
     }
@@ -108,11 +108,11 @@ impl LiveTurn {
     }
 
     /// Notes that the run's worker is leaving or has lost its lease. Whatever the runner says or returns no longer counts.
-    pub fn disown(&self) {
-        self.is_disowned.store(true, SeqCst);
+    pub fn stop_and_ignore(&self) {
+        self.is_ignored.store(true, SeqCst);
     }
 
-    pub fn is_disowned(&self) -> bool {
-        self.is_disowned.load(SeqCst)
+    pub fn is_ignored(&self) -> bool {
+        self.is_ignored.load(SeqCst)
     }
 }

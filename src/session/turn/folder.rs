@@ -36,8 +36,8 @@ impl Turn {
     /// done this turn, and a [`retry`](crate::Session::retry) could not save the workspace as it was. The runner should mend
     /// that.
     pub fn unsaved_work(&self) -> Option<&str> {
-        let carried = self.live.request.carried.as_ref()?;
-        Some(&carried.unsaved.as_ref()?.why)
+        let earlier = self.live.request.earlier_runs.as_ref()?;
+        Some(&earlier.unsaved.as_ref()?.why)
     }
 
     /// A command that starts in the agent's [folder](Self::dir), with the agent's `env`, `SUBAGENTS_AGENT_ID` and

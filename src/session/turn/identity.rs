@@ -30,7 +30,7 @@ impl Turn {
 
     /// How often a [`retry`](Session::retry) has carried this turn on after it had ended.
     pub fn times_retried(&self) -> u32 {
-        self.live.request.carried.as_ref().map_or(0, |carried| carried.times_retried)
+        self.live.request.earlier_runs.as_ref().map_or(0, |earlier| earlier.times_retried)
     }
 
     /// How many ancestors the agent has. The root has 0.

@@ -15,7 +15,7 @@ impl Turn {
 
     /// The input that began this turn. It stays the same when a child's message or ending runs the turn again.
     pub fn task(&self) -> &str {
-        let first_input = self.live.request.carried.as_ref().and_then(|carried| carried.task.as_deref());
+        let first_input = self.live.request.earlier_runs.as_ref().and_then(|earlier| earlier.task.as_deref());
         first_input.unwrap_or(self.input())
     }
 

@@ -33,7 +33,7 @@ impl Turn {
     /// What the runner had returned, if this is a retried turn that may need no more than a save. Call this before the
     /// workspace is entered, since entering makes a lost folder anew.
     pub(crate) fn unsaved_output(&self) -> Option<Text> {
-        let unsaved = self.live.request.carried.as_ref()?.unsaved.as_ref()?;
+        let unsaved = self.live.request.earlier_runs.as_ref()?.unsaved.as_ref()?;
         let output = unsaved.output.clone()?;
         let workspace = self.location()?.workspace.as_ref()?;
         let still_has_its_folder = Path::new(&workspace.path).join(".git").exists();

@@ -18,16 +18,16 @@ use crate::{Timestamp, WorkerId};
 const STALE_MS: u64 = 3_000;
 /// A waiting worker says this often that it still waits. To say so on every visit would cost a write each time.
 const REFRESH_MS: u64 = STALE_MS / 3;
-/// The times of permits are rounded up, so that a period has at most about this many. That bounds the ledger's size,
+/// The times of permits are rounded up, so that a period has at most about this many. That bounds the state's size,
 /// whatever the rate.
 const TIMES_PER_PERIOD: u64 = 100;
-/// The ledger lists only this many of a worker's wants, starting with the most urgent.
+/// The state lists only this many of a worker's wants, starting with the most urgent.
 const WANTS_LISTED: usize = 64;
 
 /// The whole state of one gate, as the store keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Ledger {
+pub(crate) struct GateState {
     pub gate: Gate,
     paused_until: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,14 +65,14 @@ pub(crate) struct Claim {
     pub is_probing: bool,
 }
 
-impl Ledger {
+impl GateState {
     /// The other workers that hold or want anything.
     pub fn others(&self, this_worker: WorkerId) -> Vec<WorkerId> {
         self.workers.keys().copied().filter(|&worker| worker != this_worker).collect()
     }
 
     /// Whether the worker has to write again, even if nothing happens on its side.
-    pub fn expects_word_from(&self, worker: WorkerId) -> bool {
+    pub fn expects_write_from(&self, worker: WorkerId) -> bool {
         self.workers.get(&worker).is_some_and(|entry| entry.untimed > 0 || !entry.wants.is_empty())
     }
 
