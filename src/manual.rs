@@ -28,3 +28,6 @@ struct Testing;
 
 #[doc = include_str!("../docs/guides/trees.md")]
 struct Trees;
+
+#[doc = include_str!("../docs/internals/architecture.md")]
+struct Architecture;
