@@ -6,6 +6,7 @@ mod access;
 mod against_the_model;
 mod eviction;
 mod model;
+mod ownership;
 mod pure_system;
 #[cfg(unix)]
 mod rules;

@@ -58,4 +58,21 @@ mod tests {
         stalls.add(at(10 * MOST_KEPT)..at(10 * MOST_KEPT + 1));
         assert_eq!(stalls.unstalled_ms(at(0)..at(10 * MOST_KEPT)), 9 * (MOST_KEPT as u64 - 1));
     }
+
+    #[test]
+    fn the_unstalled_time_is_the_count_of_milliseconds_that_are_in_no_stall() {
+        let at = Timestamp::from_millis;
+        // Stalls are added in the order of their ends. They may be empty, touch, overlap, or cover earlier ones.
+        let added = [2..4, 4..6, 8..10, 9..12, 14..15, 16..17, 13..18, 15..19, 20..20, 21..22];
+        let mut stalls = Stalls::default();
+        for stall in &added {
+            stalls.add(at(stall.start)..at(stall.end));
+        }
+        for start in 0..24 {
+            for end in 0..24 {
+                let counted = (start..end).filter(|ms| !added.iter().any(|stall| stall.contains(ms))).count();
+                assert_eq!(stalls.unstalled_ms(at(start)..at(end)), counted as u64, "{start}..{end}");
+            }
+        }
+    }
 }
