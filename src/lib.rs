@@ -113,7 +113,10 @@ pub use self::{
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
     lead::{AgentType, Call, Group, Keyed, Permit},
-    lifecycle::public::*,
+    lifecycle::values::{
+        Activity, Ask, AskId, Child, Ending, Input, LimitWait, Message, OpenAsk, Outcome, OutcomeStatus, QueueReason,
+        Source, Spawn, Status, StopReason, ToolState, Wait, WaitsFor, Workspace, summarize,
+    },
     runner::Prices,
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
     session::{Emitted, Runner, Session, Turn, TurnError, TurnResult},

@@ -6,9 +6,9 @@ use tokio::sync::oneshot;
 
 use super::permit::Permit;
 use crate::{
-    Error, Result, Text, Turn,
+    Error, LimitWait, Result, Text, Turn,
     gate::{Admission, GateMessage, Request, Waiter, is_gate_name},
-    lifecycle::{GateWait, LimitWait, Verb},
+    lifecycle::{GateWait, Verb},
     session::Awaited,
 };
 

@@ -11,7 +11,7 @@ mod events;
 mod questions;
 mod snapshot;
 mod state;
-mod values;
+pub(crate) mod values;
 
 pub use self::{
     apply::{reconstruct, reconstruct_children},
@@ -26,7 +26,6 @@ pub(crate) use self::{
         Reading, Reply, RunClock, RunReport, SLOW_MS, Save, Selection, TurnRequest, Verb,
     },
     decide::decide,
-    public::*,
     questions::SeenEndings,
     snapshot::Loaded,
     state::{
@@ -35,11 +34,3 @@ pub(crate) use self::{
     },
     values::WaitTimeout,
 };
-
-/// What the crate's root exports.
-pub(crate) mod public {
-    pub use super::values::{
-        Activity, Ask, AskId, Child, Ending, Input, LimitWait, Message, OpenAsk, Outcome, OutcomeStatus, QueueReason,
-        Source, Spawn, Status, StopReason, ToolState, Wait, WaitsFor, Workspace, summarize,
-    };
-}

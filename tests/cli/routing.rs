@@ -220,10 +220,10 @@ fn a_variable_with_a_secret_is_not_stored_and_must_be_set_again() {
 }
 
 #[test]
-fn a_root_brings_back_no_variable_but_a_providers_address() {
+fn a_kept_variable_reaches_no_command() {
     let sandbox = Sandbox::new();
     sandbox.shell_agent("sh", "");
-    let label = r#"subagents.flags={"provider_variables":{"OTHER":"b","ZAI_BASE_URL":"a"}}"#;
-    sandbox.run(&format!("run sh true --root r --label {label}")).exits(0, &[]);
-    sandbox.start_with("run sh --root r", &["echo got $ZAI_BASE_URL$OTHER."]).finish().exits(0, &["got a."]);
+    run_with(&sandbox, "run sh true --root r", &[("ZAI_BASE_URL", "http://zai.invalid")]).exits(0, &[]);
+    assert!(sandbox.run("events r --json").out.contains("zai.invalid"));
+    sandbox.start_with("run sh --root r", &["echo got $ZAI_BASE_URL."]).finish().exits(0, &["got ."]);
 }

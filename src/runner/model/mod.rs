@@ -94,6 +94,29 @@ impl ModelRunner {
         Ok(self)
     }
 
+    /// The variables of this process that say where a provider's server is, such as `OLLAMA_HOST`, with their values.
+    pub fn address_variables_of_this_process() -> BTreeMap<String, String> {
+        let mut variables = BTreeMap::new();
+        for (name, value) in std::env::vars_os() {
+            if let Some(name) = name.to_str()
+                && let Some(value) = value.to_str()
+                && address::is_address_variable(name)
+            {
+                variables.insert(name.into(), value.into());
+            }
+        }
+        variables
+    }
+
+    /// Routes requests as if the environment had these [address variables](Self::address_variables_of_this_process).
+    /// Any other variable is ignored. Use this to reach the same servers as an earlier process did.
+    #[must_use]
+    pub fn address_variables(mut self, mut variables: BTreeMap<String, String>) -> Self {
+        variables.retain(|name, _| address::is_address_variable(name));
+        self.settings.router.address_variables = variables;
+        self
+    }
+
     /// The key of all this runner's requests, in place of the environment's. It is never stored.
     #[must_use]
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
@@ -151,7 +174,7 @@ impl ModelRunner {
     pub async fn unpriced_model(&self, spec: &AgentSpec) -> Option<String> {
         let ModelSettings { router, genai, prices, .. } = &self.settings;
         let model = router.resolve_alias(spec.get_model().unwrap_or("inherit")).ok()?;
-        let route = router.route(genai, model, &address::of_this_process).await.ok()?;
+        let route = router.route(genai, model, &|name| router.variable(name)).await.ok()?;
         let is_unpriced = !route.reports_cost && !prices.has(model);
         is_unpriced.then_some(route.model)
     }

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    Text, Timestamp,
-    lifecycle::{Exit, LimitWait, Park},
+    LimitWait, Text, Timestamp,
+    lifecycle::{Exit, Park},
 };
 
 /// Counts what one run is waiting for, and what it has under way.

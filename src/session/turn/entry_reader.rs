@@ -138,7 +138,7 @@ mod tests {
                     turn.transcribe(&entry).await?;
                 }
                 assert_eq!(turn.notes::<u32>().await?, [7]);
-                assert_eq!(turn.transcript_from(|entry: &u32| entry % 49 == 0).await?, [98, 99]);
+                assert_eq!(turn.transcript_from(|entry: &u32| entry.is_multiple_of(49)).await?, [98, 99]);
                 assert_eq!(turn.transcript_from(|_: &u32| false).await?, Vec::from_iter(0..ENTRIES));
                 assert!(matches!(turn.transcript::<String>().await, Err(Error::Damaged { .. })));
                 hand_over.send(turn).unwrap();

@@ -39,7 +39,7 @@ fn a_name_is_followed_through_exports_to_its_file() {
     let modules = Modules::below(&in_crate(LIBRARY));
     let home = |user: &str, path: &str| modules.home_of(&segments(user), &segments(path));
     assert_eq!(home("store", "crate::Status"), Some(segments("lifecycle::values::status")));
-    assert_eq!(home("store", "crate::lifecycle::Status"), Some(segments("lifecycle::values::status")));
+    assert_eq!(home("store", "crate::lifecycle::Verb"), Some(segments("lifecycle::calls::verb")));
     assert_eq!(home("lifecycle::state::agent", "super::Index::ROOT"), Some(segments("lifecycle::state::index")));
     assert_eq!(home("store", "std::sync::Arc"), None);
 }

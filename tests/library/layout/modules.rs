@@ -109,19 +109,8 @@ impl Modules {
     }
 
     fn home_of_export(&self, module: &[String], name: &str) -> Option<Segments> {
-        let exports = &self.0[module].exported;
-        if let Some(export) = exports.iter().find(|path| path.last().unwrap() == name) {
-            // An inline module says `super` for the file that it is in.
-            let inline = export.first().unwrap() == "super" && self.has_child(module, &export[1]);
-            return self.home_of(module, if inline { &export[1..] } else { export });
-        }
-        let globs = exports.iter().filter(|path| path.last().unwrap() == "*");
-        let mut sources = globs.filter_map(|glob| self.home_of(module, &glob[..glob.len() - 1]));
-        sources.find_map(|source| if source == module { None } else { self.home_of_export(&source, name) })
-    }
-
-    fn has_child(&self, module: &[String], name: &str) -> bool {
-        self.0.contains_key(&[module, &[name.to_owned()]].concat())
+        let export = self.0[module].exported.iter().find(|path| path.last().unwrap() == name)?;
+        self.home_of(module, export)
     }
 
     /// For each folder, which of its files and subfolders each of them uses. The folder's own file is called `mod`.

@@ -6,13 +6,9 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
-use subagents::{Root, observe::Observer};
+use subagents::{ModelRunner, Root, observe::Observer};
 
-use super::{
-    address_variables::{self, OPENAI_BASE_URL},
-    roots,
-    store::Mode,
-};
+use super::{roots, store::Mode};
 use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags};
 
 /// The root's label that has the flags, as JSON.
@@ -30,11 +26,9 @@ pub struct KeptFlags {
     pub mcp_configs: Vec<PathBuf>,
     /// The folder in which the root was started, if its store can be found from other folders too.
     pub folder: Option<PathBuf>,
-    /// The value of `OPENAI_BASE_URL`. It has a field of its own in the stored format.
-    openai_variable: Option<String>,
-    /// The other address variables, by name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    provider_variables: BTreeMap<String, String>,
+    /// The variables that say where a provider's server is. No flag means the same as such a variable does:
+    /// `OPENAI_BASE_URL` leaves some models alone that `--base-url` takes.
+    pub address_variables: BTreeMap<String, String>,
     /// Whether the root has kept flags before. Its label must then be written even if the last of them is cleared.
     #[serde(skip)]
     replaces_a_label: bool,
@@ -61,23 +55,18 @@ impl KeptFlags {
             base_url: turn_flags.base_url.clone().filter(|url| !url.is_empty()),
             provider_urls: turn_flags.provider_url.clone(),
         };
-        let mut variables = address_variables::of_this_process();
         Self {
             models,
             prices: turn_flags.price.clone(),
             contexts: turn_flags.context.clone(),
             mcp_configs: turn_flags.mcp_config.iter().filter_map(|file| std::path::absolute(file).ok()).collect(),
             folder: None,
-            openai_variable: variables.remove(OPENAI_BASE_URL),
-            provider_variables: variables,
+            address_variables: ModelRunner::address_variables_of_this_process(),
             replaces_a_label: false,
         }
     }
 
     /// Gives what this command was given, and for the rest what the root has kept.
-    ///
-    /// If the root has kept variables that this process lacks, the process starts over with them. So a command must
-    /// call this before it prints, reads stdin, changes its folder or writes to the store.
     pub async fn restore(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Result<Self, Failure> {
         let mut given = Self::given(turn_flags);
         let Some(kept) = Self::read(options, root_name).await else {
@@ -87,13 +76,13 @@ impl KeptFlags {
             return Ok(given);
         };
 
-        let variables = kept.variables_to_restore(&given.models)?;
         let flags = given.filled_from(kept);
         if flags.models.addresses().any(|address| address == WITHHELD) {
             return Err(secret_is_missing("give --base-url or --provider-url again"));
         }
-        address_variables::restart_with(&variables)
-            .map_err(|error| format!("cannot start again with the addresses that this root has kept: {error}"))?;
+        if let Some((name, _)) = flags.address_variables.iter().find(|(_, address)| *address == WITHHELD) {
+            return Err(secret_is_missing(&format!("set {name} again, or give --base-url or --provider-url")));
+        }
         Ok(flags)
     }
 
@@ -105,26 +94,6 @@ impl KeptFlags {
         Some(serde_json::from_str(json).unwrap_or_default())
     }
 
-    /// The kept variables that this process lacks.
-    fn variables_to_restore(&self, given: &Models) -> Result<BTreeMap<String, String>, Failure> {
-        let mut variables = self.provider_variables.clone();
-        if let Some(url) = &self.openai_variable {
-            variables.insert(OPENAI_BASE_URL.into(), url.clone());
-        }
-        // Anybody can write a label, so a name in it must not be trusted to be an address variable.
-        variables.retain(|name, _| address_variables::is_address_variable(name) && !address_variables::is_set(name));
-
-        let has_address_flag = given.addresses().next().is_some();
-        if has_address_flag {
-            // The flag stands in for the addresses that could not be stored.
-            variables.retain(|_, address| address != WITHHELD);
-        }
-        if let Some((name, _)) = variables.iter().find(|(_, address)| *address == WITHHELD) {
-            return Err(secret_is_missing(&format!("set {name} again, or give --base-url or --provider-url")));
-        }
-        Ok(variables)
-    }
-
     fn filled_from(mut self, kept: Self) -> Self {
         self.replaces_a_label = kept != Self::default();
         self.folder = kept.folder;
@@ -132,6 +101,13 @@ impl KeptFlags {
         self.contexts = merge(kept.contexts, self.contexts, |(old, _), (new, _)| old == new);
         if self.mcp_configs.is_empty() {
             self.mcp_configs = kept.mcp_configs.into_iter().filter(|file| file.exists()).collect();
+        }
+        // A flag with an address stands in for the variables that could not be stored.
+        let has_address_flag = self.models.addresses().next().is_some();
+        for (name, address) in kept.address_variables {
+            if !(has_address_flag && address == WITHHELD) {
+                self.address_variables.entry(name).or_insert(address);
+            }
         }
         self.models = self.models.filled_from(kept.models);
         self
@@ -156,10 +132,9 @@ impl KeptFlags {
         if let Some(url) = &mut self.models.base_url {
             withhold_if_secret(url);
         }
-        if let Some(url) = &mut self.openai_variable {
-            withhold_if_secret(url);
-        }
-        for url in self.provider_variables.values_mut() {
+        // A blank value is how a user clears a kept variable.
+        self.address_variables.retain(|_, url| !url.trim().is_empty());
+        for url in self.address_variables.values_mut() {
             withhold_if_secret(url);
         }
         self

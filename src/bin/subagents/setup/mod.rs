@@ -1,6 +1,5 @@
 //! From the flags to a store, agents and a Runtime.
 
-mod address_variables;
 pub mod agent_files;
 pub mod default_store;
 pub mod host_tools;

@@ -70,7 +70,7 @@ fn prices(flags: &KeptFlags) -> Prices {
 }
 
 fn model_runner(flags: &KeptFlags) -> subagents::Result<ModelRunner> {
-    let mut runner = ModelRunner::new()?.prices(prices(flags));
+    let mut runner = ModelRunner::new()?.prices(prices(flags)).address_variables(flags.address_variables.clone());
     if let Some(model) = &flags.models.default {
         runner = runner.default_model(model);
     }

@@ -14,7 +14,7 @@ use self::{
 };
 use super::{
     dialect::{ModelResponse, RequestMessage, StopCause},
-    routing::{address, route::ModelRoute},
+    routing::route::ModelRoute,
     settings::ModelSettings,
 };
 use crate::{Error, Permit, Retry, Turn, TurnError, Usage, text::head};
@@ -49,7 +49,7 @@ impl<'a> ModelClient<'a> {
             turn.keep_secret(key);
         }
         let model = router.resolve_alias(turn.model().unwrap_or("inherit"))?;
-        let route = router.route(&settings.genai, model, &address::of_this_process).await?;
+        let route = router.route(&settings.genai, model, &|name| router.variable(name)).await?;
         Ok(Self { settings, turn, route, refused: Vec::new() })
     }
 

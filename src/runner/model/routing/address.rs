@@ -12,26 +12,35 @@ pub(crate) const OLLAMA_PORT: u16 = 11434;
 /// Looks up an environment variable. A blank one counts as not set.
 pub(crate) type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
-pub(crate) fn of_this_process(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
-    let value = value.trim();
-    (!value.is_empty()).then(|| value.into())
+/// Each provider has variables that are its name with one of these after it.
+const SUFFIXES: [&str; 2] = ["_BASE_URL", "_API_BASE"];
+
+/// The variables that providers' own clients read. They come before those with the usual names.
+const OWN_VARIABLES: [(AdapterKind, &str); 7] = [
+    (AdapterKind::Ollama, "OLLAMA_HOST"),
+    (AdapterKind::Gemini, "GOOGLE_GEMINI_BASE_URL"),
+    (AdapterKind::OpenRouter, "OPENROUTER_BASE_URL"),
+    (AdapterKind::OpenRouter, "OPENROUTER_API_BASE"),
+    (AdapterKind::Cohere, "CO_API_URL"),
+    (AdapterKind::Aliyun, "DASHSCOPE_BASE_URL"),
+    (AdapterKind::Omlx, "OMLX_ENDPOINT"),
+];
+
+/// Whether the variable of this name says where a provider's server is.
+pub(crate) fn is_address_variable(name: &str) -> bool {
+    if OWN_VARIABLES.iter().any(|&(_, own)| own == name) {
+        return true;
+    }
+    let Some(provider) = SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)) else { return false };
+    AdapterKind::from_lower_str(&provider.to_lowercase()).is_some()
 }
 
 /// The provider's address, if one of its variables gives it.
 pub(crate) fn in_variables(provider: AdapterKind, variables: Variables<'_>) -> Result<Option<Url>, TurnError> {
-    let own: &[&str] = match provider {
-        AdapterKind::Ollama => &["OLLAMA_HOST"],
-        AdapterKind::Gemini => &["GOOGLE_GEMINI_BASE_URL"],
-        AdapterKind::OpenRouter => &["OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"],
-        AdapterKind::Cohere => &["CO_API_URL"],
-        AdapterKind::Aliyun => &["DASHSCOPE_BASE_URL"],
-        AdapterKind::Omlx => &["OMLX_ENDPOINT"],
-        _ => &[],
-    };
+    let own = OWN_VARIABLES.iter().filter(|&&(owner, _)| owner == provider).map(|&(_, name)| name);
     let prefix = provider.as_lower_str().to_uppercase();
-    let usual = [format!("{prefix}_BASE_URL"), format!("{prefix}_API_BASE")];
-    let mut names = own.iter().copied().chain(usual.iter().map(String::as_str));
+    let usual = SUFFIXES.map(|suffix| format!("{prefix}{suffix}"));
+    let mut names = own.chain(usual.iter().map(String::as_str));
     let Some((name, value)) = names.find_map(|name| Some((name, variables(name)?))) else { return Ok(None) };
 
     let mut url = parse(provider, &value).map_err(|error| TurnError::new(format!("{name}: {error}")))?;

@@ -25,6 +25,7 @@ const MODEL_CLASSES: [&str; 7] = ["sonnet", "opus", "haiku", "fable", "opusplan"
 pub(crate) struct Router {
     pub base_url: Option<String>,
     pub provider_urls: BTreeMap<String, String>,
+    pub address_variables: BTreeMap<String, String>,
     pub api_key: Option<String>,
     pub default_model: Option<String>,
     /// The keys are in lower case.
@@ -77,6 +78,13 @@ impl Router {
                 "no model is set for `{named}`; give a default model (`--model NAME`) or an alias (`--alias {named}=NAME`)"
             ))
         })
+    }
+
+    /// The value of a variable, from this runner's settings or else from the environment. A blank one counts as not set.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let value = self.address_variables.get(name).cloned().or_else(|| std::env::var(name).ok())?;
+        let value = value.trim();
+        (!value.is_empty()).then(|| value.into())
     }
 
     pub async fn route(
