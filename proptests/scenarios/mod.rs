@@ -1,95 +1,41 @@
 //! Orders of commands, and forged records, that the running system seldom or never produces.
 
+mod asks;
+mod blocked_calls;
+mod callers;
+mod deadlines;
+mod exits;
+mod gates;
+mod hosts;
+mod late_results;
+mod limits;
+mod onlookers;
+mod opening;
 mod receipts;
+mod recovery;
+mod retried_turns;
+mod retries;
+mod rig;
+mod scheduling;
+mod waits;
+mod workspace_context;
 mod worktrees;
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::time::Duration;
 
+use serde_json::json;
+
+use self::rig::*;
 use crate::{
-    AgentId, AgentSpec, Ending, Error, Input, Result, Spawn, Status, StopReason, Timestamp, TurnId, WorkerId,
+    AgentId, AgentSpec, Ask, Ending, Error, Input, Limit, Limits, QueueReason, Result, Spawn, Status, StopReason,
+    Timestamp, TurnId, Usage, Wait, WorkerId,
     id::RunId,
     lifecycle::{
-        CallId, Caller, Command, Decision, Effect, Env, Event, Exit, Open, Reading, Record, Reply, TreeState, Verb,
-        WaitTimeout, Waiters, decide,
+        Caller::{self, Host, Operator},
+        Command, Effect, Event, Exit, Index, Open, Reading, Reply, Save, Saved, Verb, WaitTimeout,
     },
     spec::Pinned,
 };
-
-#[derive(Default)]
-struct Core {
-    state: TreeState,
-    waiters: Waiters,
-    calls: u64,
-    free_slots: usize,
-    now: Timestamp,
-}
-
-impl Core {
-    /// A root with a queued child of each type.
-    fn with<const N: usize>(types: [&str; N]) -> (Self, [AgentId; N]) {
-        let mut core = Self::default();
-        core.decide(Command::Open(Box::new(Open::new(AgentId::generate(), "test".into()))));
-        core.host(Verb::Spawn {
-            requests: types.map(|name| Spawn::new(name, "")).into(),
-            types: types.map(pin).into(),
-        });
-        let ids: Vec<_> = core.state.indexes().skip(1).map(|agent| core.state[agent].id()).collect();
-        (core, ids.try_into().unwrap())
-    }
-
-    fn decide(&mut self, command: Command) -> Decision {
-        let now = self.now;
-        let worker = WorkerId::from_bytes([1; 16]);
-        let mut out = Decision::default();
-        let env = Env { free_slots: self.free_slots, ..Env::at(now, worker, &AgentId::generate) };
-        self.calls += 1;
-        decide(&mut self.state, &mut self.waiters, CallId(self.calls), command, &env, &mut out).unwrap();
-        out
-    }
-
-    fn host(&mut self, verb: Verb) -> Decision {
-        self.decide(Command::Act(Caller::Host, verb))
-    }
-
-    /// Has another worker start all that it can with this runner.
-    fn claim(&mut self, runner: &str) -> Vec<RunId> {
-        starts(
-            self.decide(Command::Offer {
-                worker_info: crate::lifecycle::WorkerInfo {
-                    worker: WorkerId::generate(),
-                    runners: Some(vec![runner.into()]),
-                    machine: None,
-                }
-                .into(),
-                count: 9,
-            }),
-        )
-    }
-
-    /// Applies to a copy of the state a record that is numbered rightly.
-    fn forge(&self, agent: AgentId, event: Event) -> Result<()> {
-        let root = &self.state[crate::lifecycle::Index::ROOT];
-        let known = self.state.find(agent).ok();
-        let number = known.map_or(0, |index| self.state[index].journal_length()) + 1;
-        let parent = known.map(|_| (root.id(), NonZeroU64::new(root.journal_length() + 1).unwrap()));
-        let position = self.state.position() + 1;
-        self.state.clone().apply(&Record { position, at: self.state.updated(), agent, number, parent, event })
-    }
-}
-
-fn pin(name: &str) -> Pinned {
-    Pinned::new(Arc::new(AgentSpec::new(name, "Does whatever the test says")))
-}
-
-fn starts(decision: Decision) -> Vec<RunId> {
-    let start = |effect| if let Effect::Start(_, request) = effect { Some(request.run) } else { None };
-    decision.effects.into_iter().filter_map(start).collect()
-}
-
-fn answers(decision: Decision) -> Vec<Result<Reply>> {
-    let answer = |effect| if let Effect::Answer(_, answer) = effect { Some(answer) } else { None };
-    decision.effects.into_iter().filter_map(answer).collect()
-}
 
 fn ended(outcome: Status) -> Event {
     let turn_id = TurnId(1);

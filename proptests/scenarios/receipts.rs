@@ -1,7 +1,6 @@
 //! Tries of one consuming call that overlap, or come late.
 
 use super::*;
-use crate::Wait;
 
 fn shown(answer: &Result<Reply>) -> Vec<(AgentId, Status)> {
     answer.clone().unwrap().selection().unwrap().children.iter().map(|child| (child.id(), child.status())).collect()
@@ -60,4 +59,18 @@ fn a_host_gets_again_what_it_took_from_a_root_that_is_at_work_by_now() {
     assert!(first[0].as_ref().unwrap().used_receipt());
     core.host(Verb::Tell(Input::new("work")));
     assert_eq!(answers(core.host(recv)), first);
+}
+
+#[test]
+fn a_repeat_takes_a_newer_ending_of_its_child_and_records_it_under_no_key_or_receipt() {
+    let (mut core, root) = Core::with_running_root(Limits::new());
+    let child = core.completed(root);
+    let keyed = |key: &str| Verb::Wait(Wait { key: Some(key.into()), ..Wait::any() }, Reading::Consuming(Some(1)));
+    core.ok(root, keyed("one"));
+    core.ok(root, send(child, "more"));
+    core.ok(root, Verb::Cancel(child));
+    let messages = vec![core.state.position()];
+    let repeat = core.decide(Command::Act(root.into(), keyed("two")));
+    assert_eq!(repeat.records[0].event, Event::Delivered { messages, key: None, receipt: None });
+    assert_eq!(shown(&answers(repeat)[0]), [(child, Status::Cancelled)]);
 }

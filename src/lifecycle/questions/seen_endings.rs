@@ -62,3 +62,14 @@ impl SeenEndings {
         self.later = self.later.split_off(&through.saturating_add(1));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_covers_only_the_ids_below_which_nothing_is_unseen() {
+        let seen = SeenEndings { through: 5, later: BTreeSet::from([7]) };
+        assert_eq!([4, 5, 6, 7].map(|id| seen.covers(id)), [true, true, false, false]);
+    }
+}
