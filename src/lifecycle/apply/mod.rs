@@ -20,3 +20,6 @@ type Applied<T = ()> = Result<T, Misfit>;
 
 const NOT_OPEN: &str = "its turn or its ask is not open";
 const NOT_IN_INBOX: &str = "it names a message that is not in the inbox";
+
+#[cfg(test)]
+pub(super) mod tests;

@@ -258,3 +258,50 @@ impl<'a> StatusChange<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{AskId, ToolState};
+
+    #[test]
+    fn a_record_weighs_200_bytes_and_its_text_or_200_for_each_item_that_it_frees() {
+        let bytes = |event: Event| event.rules().bytes();
+        assert_eq!(bytes(Event::Queued {}), 200);
+        assert_eq!(bytes(Event::Said { text: "hello".into() }), 205);
+        assert_eq!(bytes(Event::Took { messages: Vec::new(), receipt: None }), 200);
+        assert_eq!(bytes(Event::Took { messages: vec![1, 2, 3], receipt: None }), 600);
+        let pieces = vec!["abc".into(), Activity::tool("grep", ToolState::Started), Activity::Skipped { bytes: 99 }];
+        assert_eq!(bytes(Event::Acted { pieces }), 207);
+    }
+
+    #[test]
+    fn a_parents_journal_has_changes_of_status_and_the_parents_own_messages() {
+        let kind = |event: Event| (event.rules().is_message(), event.concerns_parent());
+        assert_eq!(kind(Event::Sent { text: "hi".into(), key: None, timeout_ms: None }), (true, true));
+        assert_eq!(kind(Event::Received { text: "hi".into(), from: None, key: None }), (true, false));
+        assert_eq!(kind(Event::Answered { ask: AskId(1), json: "true".into() }), (true, false));
+        assert_eq!(kind(Event::Queued {}), (false, true));
+        assert_eq!(kind(Event::Said { text: "hi".into() }), (false, false));
+    }
+
+    #[test]
+    fn a_report_changes_an_agents_row_and_a_note_does_not() {
+        assert!(Event::Progressed { text: "busy".into() }.rules().row == Row::Changed);
+        assert!(Event::Noted { json: "1".into() }.rules().row == Row::Same);
+    }
+
+    #[test]
+    fn only_an_ending_or_what_a_runner_left_has_an_output() {
+        let json = r#"{"turn_id": 1, "outcome": "cancelled", "stop_reason": "closed", "output": "half"}"#;
+        let ending: Ending = serde_json::from_str(json).unwrap();
+        let closed = Event::Closed { ending: Some(ending.clone()) };
+        assert_eq!((closed.status(), closed.ending()), (Some(Status::Closed), Some(&ending)));
+        let left = Event::Left { output: Some("half".into()), stderr: None, workspace: None, put_away: false };
+        for event in [closed, left, Event::Ended { ending, stopping: false }] {
+            assert_eq!(event.output(), Some(&"half".into()));
+        }
+        let suspended = Event::Suspended { reason: QueueReason::Ask, output: "half".into() };
+        assert_eq!((suspended.output(), suspended.queue_reason()), (None, Some(QueueReason::Ask)));
+    }
+}

@@ -10,3 +10,6 @@ mod needs;
 mod saving;
 
 pub(crate) use self::loading::Loaded;
+
+#[cfg(test)]
+mod tests;

@@ -29,6 +29,10 @@ impl TreeState {
             // The property tests take snapshots at random, and at the same points in each run of a seed.
             return crc32fast::hash(&self.history_bytes.to_le_bytes()).is_multiple_of(3);
         }
+        self.is_worth_a_snapshot(tail_bytes)
+    }
+
+    pub(super) fn is_worth_a_snapshot(&self, tail_bytes: u64) -> bool {
         tail_bytes >= LEAST_TAIL_BYTES + TAIL_OVER_ALIVE * self.alive_bytes() + self.snapshot.fixed_cost_bytes
     }
 

@@ -197,3 +197,89 @@ impl KeyPart {
         (self.presence == Presence::Unloaded).then_some(wanted)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::AgentSpec;
+
+    fn used(to: u32) -> KeyUse {
+        KeyUse { fingerprint: 0, to: Index(to) }
+    }
+
+    fn keys(hashes: &[u128]) -> Keys {
+        let mut keys = Keys::default();
+        for &hash in hashes {
+            keys.insert(KeyHash(hash), used(1));
+        }
+        keys
+    }
+
+    fn entries(stored: &Stored) -> Vec<KeyEntry> {
+        serde_json::from_slice(&stored.body).unwrap()
+    }
+
+    fn save(keys: &mut Keys) -> Vec<(Part, Vec<u128>)> {
+        keys.save().iter().map(|it| (it.part, entries(it).iter().map(|(key, _)| key.0).collect())).collect()
+    }
+
+    #[test]
+    fn stored_hashes_are_the_start_of_a_sha_256_of_pieces_with_their_lengths() {
+        let start = |bytes: &[u8]| u128::from_le_bytes(Sha256::digest(bytes)[..16].try_into().unwrap());
+        assert_eq!(KeyHash::new(Index(7), "key").0, start(b"\x04\0\0\0\x07\0\0\0\x03\0\0\0key"));
+        assert_eq!(send_fingerprint(Index(7), "hi"), start(b"\x04\0\0\0\x07\0\0\0\x02\0\0\0hi") as u64);
+        let pinned = Pinned::new(Arc::new(AgentSpec::new("w", "Works")));
+        let fingerprint = spawn_fingerprint(&pinned, Origin::Spawned, "hi", Some("n"));
+        assert_eq!(fingerprint, start(b"\x01\0\0\0w\x02\0\0\0hi\x01\0\0\0n") as u64);
+    }
+
+    #[test]
+    fn only_a_composed_childs_fingerprint_changes_with_its_version() {
+        let versions = ["Works", "Works harder"].map(|about| Pinned::new(Arc::new(AgentSpec::new("w", about))));
+        let [old, new] = versions.each_ref().map(|it| spawn_fingerprint(it, Origin::Spawned, "hi", None));
+        assert_eq!(old, new);
+        let [old, new] = versions.each_ref().map(|it| spawn_fingerprint(it, Origin::Composed, "hi", None));
+        assert_ne!(old, new);
+    }
+
+    #[test]
+    fn a_full_part_is_split_and_only_changed_parts_are_saved() {
+        let mut keys = keys(&[10, 20, 30]);
+        assert_eq!(save(&mut keys), [(Part::Keys(0), vec![10, 20]), (Part::Keys(1), vec![30])]);
+        assert!(save(&mut keys).is_empty());
+        keys.insert(KeyHash(5), used(1));
+        assert_eq!(save(&mut keys), [(Part::Keys(0), vec![5, 10]), (Part::Keys(2), vec![20])]);
+
+        keys.unload();
+        let wanted = [0, 19, 20, 29, 30].map(|hash| keys.wanted(KeyHash(hash)).unwrap().part);
+        assert_eq!(wanted, [0, 0, 2, 2, 1].map(Part::Keys));
+        assert_eq!(keys.get(KeyHash(10)), None);
+    }
+
+    #[test]
+    fn a_key_that_is_used_while_its_part_is_unloaded_outranks_the_stored_use() {
+        let mut keys = keys(&[10, 20]);
+        let stored = entries(&keys.save()[0]);
+        keys.unload();
+        keys.insert(KeyHash(10), used(2));
+        assert_eq!([10, 20].map(|hash| keys.wanted(KeyHash(hash)).is_some()), [false, true]);
+        assert!(save(&mut keys).is_empty(), "half a part must not replace the stored part");
+
+        keys.load(stored);
+        assert_eq!([10, 20].map(|hash| keys.get(KeyHash(hash))), [Some(used(2)), Some(used(1))]);
+        assert_eq!(save(&mut keys), [(Part::Keys(0), vec![10, 20])]);
+    }
+
+    #[test]
+    fn a_part_that_is_loaded_twice_has_not_changed() {
+        let mut keys = keys(&[10, 20]);
+        let stored = entries(&keys.save()[0]);
+        keys.unload();
+        keys.load(stored.clone());
+        keys.load(stored);
+        assert_eq!(keys.wanted(KeyHash(15)), None);
+        assert!(save(&mut keys).is_empty());
+    }
+}

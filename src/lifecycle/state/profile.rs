@@ -93,3 +93,51 @@ impl Profile {
         self.origin == Origin::Conversation || self.spec().is_some_and(|spec| spec.replies == Replies::Forward)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn child_of(parent: &Profile, change: impl FnOnce(&mut AgentSpec)) -> Profile {
+        let mut spec = AgentSpec::new("worker", "Works");
+        change(&mut spec);
+        parent.child(Pinned::new(Arc::new(spec)), Origin::Spawned)
+    }
+
+    #[test]
+    fn a_child_has_its_own_model_or_the_nearest_ancestors() {
+        let lead = child_of(&Profile::root(None), |spec| spec.model = Some("large".into()));
+        let model = |own: Option<&str>| child_of(&lead, |spec| spec.model = own.map(Into::into)).model.unwrap();
+        assert_eq!([None, Some("Inherit"), Some("small")].map(model), ["large", "large", "small"]);
+    }
+
+    #[test]
+    fn a_root_with_a_runner_is_at_depth_zero_and_may_ask() {
+        let root = Profile::root(Some(Pinned::new(Arc::new(AgentSpec::new("lead", "Leads")))));
+        let child = child_of(&root, |_| {});
+        assert_eq!([(root.depth, root.may_ask()), (child.depth, child.may_ask())], [(0, true), (1, false)]);
+        assert!(child_of(&Profile { escalates: true, ..child }, |_| {}).may_ask());
+    }
+
+    #[test]
+    fn a_composed_child_shares_its_parents_runner_and_a_conversation_forwards_replies() {
+        let lead = child_of(&Profile::root(None), |_| {});
+        let child = |origin| lead.child(Pinned::new(Arc::new(AgentSpec::new("other", "Helps"))), origin);
+        assert_eq!([&*child(Origin::Composed).runner, &*child(Origin::Spawned).runner], ["worker", "other"]);
+        assert!(child(Origin::Conversation).forwards_replies());
+        assert!(!child(Origin::Spawned).forwards_replies());
+        assert!(child_of(&lead, |spec| spec.replies = Replies::Forward).forwards_replies());
+    }
+
+    #[test]
+    fn a_coding_agents_turn_has_an_hour_unless_the_tree_says_otherwise() {
+        let plain = child_of(&Profile::root(None), |_| {});
+        let coding = child_of(&plain, |spec| spec.acp = vec!["agent".into()]);
+        let defaults = Limits::new();
+        assert_eq!(coding.limit(&defaults, Limit::TurnTimeoutMs), 60 * 60 * 1000);
+        assert_eq!(coding.limit(&defaults, Limit::MaxRunning), defaults.get(Limit::MaxRunning));
+        assert_eq!(plain.limit(&defaults, Limit::TurnTimeoutMs), defaults.get(Limit::TurnTimeoutMs));
+        let named = Limits::new().turn_timeout(std::time::Duration::from_secs(1));
+        assert_eq!(coding.limit(&named, Limit::TurnTimeoutMs), 1000);
+    }
+}

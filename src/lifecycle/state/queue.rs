@@ -111,3 +111,27 @@ impl ReadyToStart {
         self.0.iter().filter(|(_, heads)| !heads.is_empty()).map(|(name, _)| name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_ticket_has_the_rank_above_the_position() {
+        assert_eq!(ticket(i16::MAX, 5), 5);
+        assert_eq!(ticket(0, 5), 0x7fff_0000_0000_0005);
+        assert_eq!(ticket(i16::MIN, 5), 0xffff_0000_0000_0005);
+    }
+
+    #[test]
+    fn a_queue_that_has_emptied_is_dropped() {
+        let mut queue = ChildQueue::default();
+        let mut ready = ReadyToStart::default();
+        queue.join(&"a".into(), 1, Index(1));
+        queue.update_ready(1, &mut ready);
+        queue.leave(&"a".into(), 1);
+        queue.update_ready(1, &mut ready);
+        assert_eq!(queue, ChildQueue::default());
+        assert_eq!(ready.queue_names().count(), 0);
+    }
+}

@@ -26,3 +26,6 @@ pub use self::{
     waits_for::{LimitWait, WaitsFor},
     workspace::{Checkout, Workspace},
 };
+
+#[cfg(test)]
+mod tests;

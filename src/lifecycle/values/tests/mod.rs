@@ -1,0 +1,4 @@
+//! What the plain values say.
+
+mod outcomes;
+mod requests;
