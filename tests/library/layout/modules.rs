@@ -15,10 +15,10 @@ pub type Segments = Vec<String>;
 /// The paths that one file names.
 #[derive(Default)]
 pub struct NamedPaths {
-    /// In its imports and its code.
+    /// In its code and its private imports. To pass a name on with `pub use` is no use of it.
     pub used: Vec<Segments>,
-    /// In its `pub use` items.
-    exported: Vec<Segments>,
+    /// In its `use` items, which other modules can name too.
+    imported: Vec<Segments>,
 }
 
 fn add_import(paths: &mut Vec<Segments>, start: &[String], tree: &UseTree) {
@@ -38,8 +38,10 @@ fn add_import(paths: &mut Vec<Segments>, start: &[String], tree: &UseTree) {
 
 impl Visit<'_> for NamedPaths {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
-        let paths = if matches!(item.vis, Visibility::Inherited) { &mut self.used } else { &mut self.exported };
-        add_import(paths, &[], &item.tree);
+        add_import(&mut self.imported, &[], &item.tree);
+        if matches!(item.vis, Visibility::Inherited) {
+            add_import(&mut self.used, &[], &item.tree);
+        }
     }
 
     /// `pub(in crate::lifecycle)` uses nothing.
@@ -53,8 +55,9 @@ impl Visit<'_> for NamedPaths {
     /// The parser does not look into a macro's arguments. As text, they have a blank between any two tokens.
     fn visit_macro(&mut self, call: &syn::Macro) {
         self.visit_path(&call.path);
-        let text = call.tokens.to_string().replace(" :: ", "::");
-        for word in text.split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter)) {
+        let text = call.tokens.to_string().replace(" :: ", "::").replace("\\\"", "");
+        let outside_strings: String = text.split('"').step_by(2).collect();
+        for word in outside_strings.split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter)) {
             if word.contains("::") {
                 self.used.push(word.split("::").map(String::from).collect());
             }
@@ -102,15 +105,15 @@ impl Modules {
                 "super" => module.truncate(module.len() - 1),
                 _ if self.0.contains_key(&child) && path.len() > 1 => module = child,
                 _ if place == 0 => return None,
-                name => return Some(self.home_of_export(&module, name).unwrap_or(module)),
+                name => return Some(self.home_of_import(&module, name).unwrap_or(module)),
             }
         }
         Some(module)
     }
 
-    fn home_of_export(&self, module: &[String], name: &str) -> Option<Segments> {
-        let export = self.0[module].exported.iter().find(|path| path.last().unwrap() == name)?;
-        self.home_of(module, export)
+    fn home_of_import(&self, module: &[String], name: &str) -> Option<Segments> {
+        let import = self.0[module].imported.iter().find(|path| path.last().unwrap() == name)?;
+        self.home_of(module, import)
     }
 
     /// For each folder, which of its files and subfolders each of them uses. The folder's own file is called `mod`.
