@@ -6,7 +6,9 @@
 
 #[path = "../../src/runner/model/tools/mcp/config.rs"]
 mod config;
-#[path = "../../src/store/postgres/url.rs"]
+#[path = "../../src/store/postgres/connection/keys.rs"]
+mod keys;
+#[path = "../../src/store/postgres/connection/url.rs"]
 mod url;
 
 /// What the reader of URLs uses of TLS.
@@ -19,7 +21,7 @@ mod tls {
 
     pub struct Trust {
         pub verification: Verification,
-        pub authority: Option<std::path::PathBuf>,
+        pub authority_file: Option<std::path::PathBuf>,
     }
 }
 

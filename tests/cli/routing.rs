@@ -213,7 +213,8 @@ fn a_variable_with_a_secret_is_not_stored_and_must_be_set_again() {
     let history = sandbox.run("events r --tree --json").out;
     assert!(!history.contains("marzipan") && !history.contains("nougat"), "{history}");
 
-    sandbox.run("resume r").exits(2, &["set ZAI_BASE_URL again"]);
+    sandbox.run("resume r").exits(2, &["the variable ZAI_BASE_URL again"]);
+    sandbox.run("resume r --provider-url openai=http://other.invalid").exits(2, &["the variable ZAI_BASE_URL again"]);
     run_with(&sandbox, "resume r", &variables).exits(0, &["did a"]);
     run_with(&sandbox, "resume r", &[("ZAI_BASE_URL", "")]).exits(0, &["did a"]);
     sandbox.run("resume r").exits(0, &["did a"]);
@@ -226,4 +227,28 @@ fn a_kept_variable_reaches_no_command() {
     run_with(&sandbox, "run sh true --root r", &[("ZAI_BASE_URL", "http://zai.invalid")]).exits(0, &[]);
     assert!(sandbox.run("events r --json").out.contains("zai.invalid"));
     sandbox.start_with("run sh --root r", &["echo got $ZAI_BASE_URL."]).finish().exits(0, &["got ."]);
+}
+
+#[test]
+fn an_address_with_a_token_in_its_path_is_not_stored_and_a_blank_flag_clears_it() {
+    for (flag, blank, named) in [
+        ("--base-url ", "--base-url=", "--base-url again"),
+        ("--provider-url zai=", "--provider-url zai=", "--provider-url zai=URL again"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("run work a --root r {flag}http://gateway.invalid/marzipan-and-nougat/v1")).exits(0, &[]);
+        assert!(!sandbox.run("events r --tree --json").out.contains("marzipan"));
+        sandbox.run("resume r").exits(2, &[named]);
+        sandbox.run(&format!("resume r {blank}")).exits(0, &["did a"]);
+        sandbox.run("resume r").exits(0, &["did a"]);
+    }
+}
+
+#[test]
+fn an_mcp_server_leaves_the_flags_that_its_root_has_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run work a --root r --model marzipan").exits(0, &[]);
+    run_with(&sandbox, "mcp --root r", &[("ZAI_BASE_URL", "http://zai.invalid")]);
+    let labels = sandbox.run("tree --json").out;
+    assert!(labels.contains("marzipan") && labels.contains("zai.invalid"), "{labels}");
 }

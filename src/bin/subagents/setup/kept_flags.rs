@@ -15,6 +15,8 @@ use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags}
 pub const LABEL: &str = "subagents.flags";
 /// What is stored in place of an address that may hold a secret.
 const WITHHELD: &str = "withheld";
+/// A longer segment of a path may be a token. The longest that a provider uses is `compatible-mode`.
+const LONGEST_PLAIN_SEGMENT: usize = 15;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,10 +51,15 @@ pub struct Models {
 impl KeptFlags {
     /// Only what this command was given.
     pub fn given(turn_flags: &TurnFlags) -> Self {
+        Self::with_blank_addresses(turn_flags).without_blank_addresses()
+    }
+
+    /// A blank address is how a user clears a kept one, so it counts until the kept flags are filled in.
+    fn with_blank_addresses(turn_flags: &TurnFlags) -> Self {
         let models = Models {
             default: turn_flags.model.clone().filter(|model| !model.is_empty()),
             aliases: turn_flags.alias.clone(),
-            base_url: turn_flags.base_url.clone().filter(|url| !url.is_empty()),
+            base_url: turn_flags.base_url.clone(),
             provider_urls: turn_flags.provider_url.clone(),
         };
         Self {
@@ -68,22 +75,46 @@ impl KeptFlags {
 
     /// Gives what this command was given, and for the rest what the root has kept.
     pub async fn restore(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Result<Self, Failure> {
-        let mut given = Self::given(turn_flags);
-        let Some(kept) = Self::read(options, root_name).await else {
+        let Some(flags) = Self::added_to_kept(options, root_name, turn_flags).await else {
+            let mut given = Self::given(turn_flags);
             if options.is_store_in_git_folder {
                 given.folder = Some(std::env::current_dir()?);
             }
             return Ok(given);
         };
+        match flags.first_withheld() {
+            Some(setting) => Err(format!(
+                "this root has an address that may hold a secret, so it was not stored; give {setting} again, or give it \
+                 a blank value to do without it"
+            )
+            .into()),
+            None => Ok(flags),
+        }
+    }
 
-        let flags = given.filled_from(kept);
-        if flags.models.addresses().any(|address| address == WITHHELD) {
-            return Err(secret_is_missing("give --base-url or --provider-url again"));
+    /// What the root is to keep from now on. `None` if the root is new.
+    pub async fn added_to_kept(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Option<Self> {
+        let kept = Self::read(options, root_name).await?;
+        Some(Self::with_blank_addresses(turn_flags).filled_from(kept).without_blank_addresses())
+    }
+
+    /// The flag or the variable of an address that could not be stored.
+    fn first_withheld(&self) -> Option<String> {
+        if self.models.base_url.as_deref() == Some(WITHHELD) {
+            return Some("--base-url".into());
         }
-        if let Some((name, _)) = flags.address_variables.iter().find(|(_, address)| *address == WITHHELD) {
-            return Err(secret_is_missing(&format!("set {name} again, or give --base-url or --provider-url")));
+        if let Some((provider, _)) = self.models.provider_urls.iter().find(|(_, url)| url == WITHHELD) {
+            return Some(format!("--provider-url {provider}=URL"));
         }
-        Ok(flags)
+        let (name, _) = self.address_variables.iter().find(|(_, url)| *url == WITHHELD)?;
+        Some(format!("the variable {name}"))
+    }
+
+    fn without_blank_addresses(mut self) -> Self {
+        self.models.base_url.take_if(|url| url.trim().is_empty());
+        self.models.provider_urls.retain(|(_, url)| !url.trim().is_empty());
+        self.address_variables.retain(|_, url| !url.trim().is_empty());
+        self
     }
 
     /// Gives `None` if the root is new. Any trouble with the store is reported when the command opens it to write.
@@ -102,12 +133,8 @@ impl KeptFlags {
         if self.mcp_configs.is_empty() {
             self.mcp_configs = kept.mcp_configs.into_iter().filter(|file| file.exists()).collect();
         }
-        // A flag with an address stands in for the variables that could not be stored.
-        let has_address_flag = self.models.addresses().next().is_some();
         for (name, address) in kept.address_variables {
-            if !(has_address_flag && address == WITHHELD) {
-                self.address_variables.entry(name).or_insert(address);
-            }
+            self.address_variables.entry(name).or_insert(address);
         }
         self.models = self.models.filled_from(kept.models);
         self
@@ -132,8 +159,6 @@ impl KeptFlags {
         if let Some(url) = &mut self.models.base_url {
             withhold_if_secret(url);
         }
-        // A blank value is how a user clears a kept variable.
-        self.address_variables.retain(|_, url| !url.trim().is_empty());
         for url in self.address_variables.values_mut() {
             withhold_if_secret(url);
         }
@@ -151,12 +176,6 @@ impl Models {
             provider_urls: merge(kept.provider_urls, self.provider_urls, has_same_name),
         }
     }
-
-    /// The values of `--provider-url` and `--base-url`.
-    fn addresses(&self) -> impl Iterator<Item = &String> {
-        let of_providers = self.provider_urls.iter().map(|(_, url)| url);
-        of_providers.chain(&self.base_url)
-    }
 }
 
 /// Gives the kept entries that no given entry replaces, and then the given ones.
@@ -166,13 +185,11 @@ fn merge<T>(mut kept: Vec<T>, given: Vec<T>, is_replaced_by: impl Fn(&T, &T) -> 
     kept
 }
 
-/// An address may have a password before its host, or a key in its query.
+/// An address may have a password before its host, a key in its query, or a token in its path.
 fn withhold_if_secret(address: &mut String) {
-    if address.contains(['@', '?']) {
+    let after_scheme = address.split_once("://").map_or(address.as_str(), |(_, rest)| rest);
+    let mut path = after_scheme.split('/').skip(1);
+    if address.contains(['@', '?']) || path.any(|segment| segment.len() > LONGEST_PLAIN_SEGMENT) {
         *address = WITHHELD.into();
     }
-}
-
-fn secret_is_missing(remedy: &str) -> Failure {
-    format!("this root's model has an address with a secret in it, which is not stored; {remedy}").into()
 }

@@ -26,14 +26,18 @@ pub async fn serve(options: &Options, args: Mcp) -> Result<(), Failure> {
     let kept_flags = &KeptFlags::given(turn_flags);
     let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose: Purpose::ServeAllTypes };
     let runtime = plan.start(Trees::OwnShared).await?;
-    let serving = serve_root(&runtime, root_for(&args, kept_flags), &args);
+    let root = root_for(options, &args).await;
+    let serving = serve_root(&runtime, root, &args);
     let served = signals::until_stopped(&stop, runtime::while_alive(&runtime, serving)).await;
     runtime.shutdown().await?;
     served.unwrap_or(Ok(()))
 }
 
-fn root_for(args: &Mcp, kept_flags: &KeptFlags) -> Root {
+async fn root_for(options: &Options, args: &Mcp) -> Root {
     let name = args.root.clone().unwrap_or_else(|| roots::new_name("mcp"));
+    // This server runs on its own flags alone, but it must not erase those that the root has kept.
+    let kept_flags = KeptFlags::added_to_kept(options, &name, &args.turn_flags).await;
+    let kept_flags = kept_flags.unwrap_or_else(|| KeptFlags::given(&args.turn_flags));
     let limits = args.budget.add_to(args.turn_flags.limits(args.max_running));
     let keep_ended = args.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);
     let root = kept_flags.keep_in(roots::with_limits(&name, limits.keep_ended(keep_ended)));

@@ -33,8 +33,8 @@ pub async fn send(options: &Options, turn_flags: &TurnFlags, agent: &str, input:
         return Err("this root has no runner, so no answer would come; send to one of its children".into());
     }
     let root_name = &operator.observer().root_of(id).await?.name;
-    let kept_flags = KeptFlags::restore(options, root_name, turn_flags).await?;
     let stop = signals::stop_signal()?;
+    let kept_flags = KeptFlags::restore(options, root_name, turn_flags).await?;
     let (runtime, session) = join_root(options, root_name, turn_flags, &kept_flags).await?;
     let print = async |agent: Option<Child>| {
         let outcome = &summarize(agent);
