@@ -18,8 +18,11 @@ impl Observer {
     /// [`Error::Invalid`] if the agent has no worktree, and [`Error::Setup`] if git fails.
     pub async fn diff(&self, id: AgentId) -> Result<Vec<u8>> {
         let state = self.state_showing(id).await?;
-        let no_worktree =
-            || Error::invalid(format!("agent {id} has no worktree; give one with `isolation` or `--worktree`"));
+        let no_worktree = || {
+            Error::invalid(format!(
+                "agent {id} has no worktree; name a child that has one, or give one with `isolation` or `--worktree`"
+            ))
+        };
         let worktree = state[state.find(id)?].location().and_then(Worktree::of).ok_or_else(no_worktree)?;
         let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
         worktree.diff(after(limit)).await.map_err(|error| Error::setup(error.to_string()))

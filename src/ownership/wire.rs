@@ -1,4 +1,7 @@
-//! What processes write to each other through the store's mail. The serde names here are a stored format.
+//! What processes write to each other through the store's mail.
+//!
+//! Only live workers read the mail, and all workers of a store have one format. So the serde names of these types, and of
+//! the calls inside them, may change only together with the store's format number.
 
 use serde::{Deserialize, Serialize};
 

@@ -42,8 +42,11 @@ impl Decider<'_> {
 
     /// Answers the call if it can be answered now, and keeps it for later if not.
     pub(super) fn block(&mut self, call: CallId, mut waiter: Waiter) -> Result<()> {
-        if self.is_over(&waiter) && !self.awaits_late_results(&mut waiter) {
-            return self.release(call, waiter);
+        if self.is_over(&waiter) {
+            let goes_on = self.extend_for_late_results(&mut waiter);
+            if !goes_on {
+                return self.release(call, waiter);
+            }
         }
         if waiter.lends_slot() && self.state[waiter.agent].has_slot() {
             self.emit(waiter.agent, Event::Blocked {})?;
@@ -67,7 +70,8 @@ impl Decider<'_> {
             if self.waiters.get(call).is_some_and(|waiter| self.is_over(waiter))
                 && let Some(mut waiter) = self.waiters.remove(call)
             {
-                if self.awaits_late_results(&mut waiter) {
+                let goes_on = self.extend_for_late_results(&mut waiter);
+                if goes_on {
                     self.waiters.insert(call, waiter);
                 } else {
                     self.release(call, waiter)?;
@@ -134,9 +138,9 @@ impl Decider<'_> {
         }
     }
 
-    /// Whether a call that is over should go on a little, for what its children's runners leave. Only the children that
-    /// had ended when it was first over count, so that a stream of endings cannot hold the call for ever.
-    fn awaits_late_results(&self, waiter: &mut Waiter) -> bool {
+    /// Lets a call that is over go on a little, for what its children's runners leave, and says whether it does. Only the
+    /// children that had ended when the call was first over count, so that a stream of endings cannot hold it for ever.
+    fn extend_for_late_results(&self, waiter: &mut Waiter) -> bool {
         let gives_children = matches!(waiter.goal, Goal::Children(_) | Goal::Ending | Goal::Group { .. });
         if !gives_children || !self.is_met(waiter) || self.has_lost_its_turn(waiter) {
             return false;

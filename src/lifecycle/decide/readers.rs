@@ -27,12 +27,12 @@ use crate::{
 pub(super) struct Unseen<'a> {
     state: &'a TreeState,
     parent: Index,
-    cursor: Cursor<'a>,
+    place: UnseenIn<'a>,
     /// Whether a child that is still at work may add to them.
     pub more_can_come: bool,
 }
 
-enum Cursor<'a> {
+enum UnseenIn<'a> {
     Inbox,
     ShareOfInbox(Vec<Index>),
     Own(&'a SeenEndings),
@@ -40,26 +40,26 @@ enum Cursor<'a> {
 
 impl Unseen<'_> {
     pub fn oldest(&self, most: usize) -> Vec<Index> {
-        match &self.cursor {
-            Cursor::Inbox => self.state.children_with_unread_ending(self.parent).take(most).collect(),
-            Cursor::ShareOfInbox(children) => children.iter().copied().take(most).collect(),
-            Cursor::Own(seen) => unseen_at_rest(self.state, seen).take(most).collect(),
+        match &self.place {
+            UnseenIn::Inbox => self.state.children_with_unread_ending(self.parent).take(most).collect(),
+            UnseenIn::ShareOfInbox(children) => children.iter().copied().take(most).collect(),
+            UnseenIn::Own(seen) => unseen_at_rest(self.state, seen).take(most).collect(),
         }
     }
 
     pub fn count(&self) -> usize {
-        match &self.cursor {
-            Cursor::Inbox => self.state[self.parent].family().map_or(0, |family| family.children_with_unread_ending),
-            Cursor::ShareOfInbox(children) => children.len(),
-            Cursor::Own(seen) => unseen_at_rest(self.state, seen).count(),
+        match &self.place {
+            UnseenIn::Inbox => self.state[self.parent].family().map_or(0, |family| family.children_with_unread_ending),
+            UnseenIn::ShareOfInbox(children) => children.len(),
+            UnseenIn::Own(seen) => unseen_at_rest(self.state, seen).count(),
         }
     }
 
     /// This is asked at each ending, so it counts no further than it must.
     pub fn has_at_least(&self, count: usize) -> bool {
-        match &self.cursor {
-            Cursor::Inbox | Cursor::ShareOfInbox(_) => self.count() >= count,
-            Cursor::Own(seen) => unseen_at_rest(self.state, seen).take(count).count() == count,
+        match &self.place {
+            UnseenIn::Inbox | UnseenIn::ShareOfInbox(_) => self.count() >= count,
+            UnseenIn::Own(seen) => unseen_at_rest(self.state, seen).take(count).count() == count,
         }
     }
 }
@@ -72,14 +72,14 @@ fn unseen_at_rest<'a>(state: &'a TreeState, seen: &'a SeenEndings) -> impl Itera
 impl Decider<'_> {
     pub(super) fn unseen<'a>(&'a self, waiter: &'a Waiter) -> Unseen<'a> {
         let parent = waiter.agent;
-        let cursor = match &waiter.reader {
+        let place = match &waiter.reader {
             Reader::SharingHost(host) if self.state.hosts.keys().any(|other| other != host) => {
                 return self.share_of_host(parent, *host);
             }
-            Reader::Turn(_) | Reader::Host | Reader::SharingHost(_) => Cursor::Inbox,
-            Reader::Onlooker(seen) => Cursor::Own(seen),
+            Reader::Turn(_) | Reader::Host | Reader::SharingHost(_) => UnseenIn::Inbox,
+            Reader::Onlooker(seen) => UnseenIn::Own(seen),
         };
-        Unseen { state: self.state, parent, cursor, more_can_come: self.state[parent].working_child_count() > 0 }
+        Unseen { state: self.state, parent, place, more_can_come: self.state[parent].working_child_count() > 0 }
     }
 
     /// Each host gets the endings of its own children, and of children that have no host. A host with no such children
@@ -87,7 +87,7 @@ impl Decider<'_> {
     fn share_of_host(&self, parent: Index, host: WorkerId) -> Unseen<'_> {
         let state = &*self.state;
         let share =
-            |children, more_can_come| Unseen { state, parent, cursor: Cursor::ShareOfInbox(children), more_can_come };
+            |children, more_can_come| Unseen { state, parent, place: UnseenIn::ShareOfInbox(children), more_can_come };
         let is_own = |child: &Index| state[*child].host().is_none_or(|its_host| its_host == host);
         let (own, mut of_others): (Vec<Index>, Vec<Index>) =
             state.children_with_unread_ending(parent).partition(is_own);
@@ -137,24 +137,26 @@ impl Decider<'_> {
         waiter.run().is_some() || !self.state[waiter.agent].is_working()
     }
 
-    /// The reader has been `shown` these endings, of which some were `unread`. Takes those out of the inbox if the reader
-    /// may, in a delivery that is remembered under the key and the receipt. Gives an onlooker's new cursor.
-    pub(super) fn mark_seen(
+    /// An onlooker's own cursor, after it has been shown the endings with these ids.
+    pub(super) fn cursor_after(&self, waiter: &Waiter, shown: impl IntoIterator<Item = u64>) -> Option<SeenEndings> {
+        match &waiter.reader {
+            Reader::Onlooker(seen) => Some(seen.with(shown, self.state)),
+            Reader::Turn(_) | Reader::Host | Reader::SharingHost(_) => None,
+        }
+    }
+
+    /// Takes these unread endings out of the inbox, if the reader may. The key and the receipt name the delivery.
+    pub(super) fn consume_endings(
         &mut self,
         waiter: &Waiter,
-        shown: &[u64],
-        unread: Vec<u64>,
+        ids: Vec<u64>,
         key: Option<Text>,
         receipt: Receipt,
-    ) -> Result<Option<SeenEndings>> {
-        let cursor = match &waiter.reader {
-            Reader::Onlooker(seen) => Some(seen.with(shown.iter().copied(), self.state)),
-            Reader::Turn(_) | Reader::Host | Reader::SharingHost(_) => None,
-        };
-        if self.may_consume(waiter) && !unread.is_empty() {
-            self.emit(waiter.agent, Event::Delivered { messages: unread, key, receipt })?;
+    ) -> Result<()> {
+        if ids.is_empty() || !self.may_consume(waiter) {
+            return Ok(());
         }
-        Ok(cursor)
+        self.emit(waiter.agent, Event::Delivered { messages: ids, key, receipt })
     }
 
     /// The oldest ending that the reader has not seen, or no child if there is none.
@@ -165,9 +167,10 @@ impl Decider<'_> {
             selection.children = endings.map(|ending| self.state.show_at_ending(ending)).collect();
         } else if let Some(ending) = self.oldest_unseen_ending(waiter) {
             selection.children = vec![self.state.show_at_ending(&ending)];
-            let is_unread = self.state[waiter.agent].has_unread_ending(ending.id);
-            let unread = if is_unread { vec![ending.id] } else { Vec::new() };
-            selection.seen = self.mark_seen(waiter, &[ending.id], unread, None, waiter.receipt)?;
+            selection.seen = self.cursor_after(waiter, [ending.id]);
+            if self.state[waiter.agent].has_unread_ending(ending.id) {
+                self.consume_endings(waiter, vec![ending.id], None, waiter.receipt)?;
+            }
         }
         Ok(selection)
     }

@@ -108,34 +108,35 @@ impl Decider<'_> {
 
     /// The agents that a retry of `target` starts from: the target, or its children if the target is the caller.
     fn first_siblings(&self, target: Index, caller: Caller) -> Result<Siblings> {
-        let agent = &self.state[target];
-        let is_caller = matches!(caller, Caller::Turn(run) if run.agent == agent.id);
-        let mut siblings = if is_caller || (target == Index::ROOT && self.is_driven_by_host()) {
+        let is_caller = |agent: Index| matches!(caller, Caller::Turn(run) if run.agent == self.state[agent].id);
+        let mut siblings = if is_caller(target) || (target == Index::ROOT && self.is_driven_by_host()) {
             Siblings { parent: Some(target), agents: self.state.all_children(target).collect() }
         } else {
-            Siblings { parent: agent.parent, agents: vec![target] }
+            Siblings { parent: self.state[target].parent, agents: vec![target] }
         };
-        siblings.agents.retain(|&agent| self.did_not_complete(agent));
-
+        siblings.agents.retain(|&sibling| self.did_not_complete(sibling));
         if siblings.agents.is_empty() {
             return Ok(siblings);
         }
+
         let parent = siblings.parent.unwrap_or(Index::ROOT);
-        let above = &self.state[parent];
         if self.nothing_starts_below(parent) {
-            let remedy = match above.parent {
-                Some(_) => "nothing starts below an agent that has ended, so retry that agent instead",
-                None => "use another root",
+            let remedy = if parent == Index::ROOT {
+                "use another root"
+            } else {
+                "nothing starts below an agent that has ended, so retry that agent instead"
             };
-            return Err(Error::Ended { id: above.id, status: above.status, remedy: remedy.into() });
+            return Err(self.has_ended(parent, remedy));
         }
         // A replacement has a new id, and the parent's turn may hold the old one.
-        let is_parents_call = matches!(caller, Caller::Turn(run) if run.agent == above.id);
-        if above.is_working() && !is_parents_call && agent.status.is_final() {
-            let remedy = "its parent is at work, and only that can replace it".into();
-            return Err(Error::Ended { id: agent.id, status: agent.status, remedy });
+        if self.state[target].status.is_final() && self.state[parent].is_working() && !is_caller(parent) {
+            return Err(self.has_ended(target, "its parent is at work, and only that can replace it"));
         }
         Ok(siblings)
+    }
+
+    fn has_ended(&self, agent: Index, remedy: &str) -> Error {
+        Error::Ended { id: self.state[agent].id, status: self.state[agent].status, remedy: remedy.into() }
     }
 
     /// Parents come before their children.

@@ -6,7 +6,7 @@ use crate::{
     lifecycle::{
         blocked::{ChildrenGoal, Goal, Waiter, Which},
         calls::{Caller, Novelty, Reading, Receipt, Selection},
-        state::Index,
+        state::{Agent, Index},
     },
 };
 
@@ -16,6 +16,22 @@ struct Selected {
     /// They were selected as the oldest endings that the reader has not seen.
     are_unseen: bool,
     more_endings: usize,
+}
+
+impl Selected {
+    /// The children whose endings an earlier try of the call took.
+    fn again(mut children: Vec<Index>) -> Self {
+        children.sort_unstable();
+        children.dedup();
+        Self { children, are_unseen: false, more_endings: 0 }
+    }
+}
+
+/// Whether this wait delivers the child's last ending. Another host's child is only shown, and its ending stays unread
+/// for that host, unless the child was selected from this reader's own share.
+fn is_news(child: &Agent, waiter: &Waiter, selected: &Selected) -> bool {
+    let is_anothers = child.host().zip(waiter.sharing_host()).is_some_and(|(its, asking)| its != asking);
+    child.is_ending_unread && (selected.are_unseen || !is_anothers)
 }
 
 impl Decider<'_> {
@@ -110,63 +126,63 @@ impl Decider<'_> {
 
     /// The selected children as they stand. The endings among them are delivered.
     pub(super) fn select_children(&mut self, waiter: &Waiter, goal: &ChildrenGoal) -> Result<Selection> {
-        let mut selection = Selection::default();
-        if let Some(message) = self.interrupting_message(waiter, goal)
-            && !self.is_met(waiter)
-        {
-            self.waiters.announced.insert(waiter.agent, message);
-            selection.interrupted = true;
-        }
+        let interrupted = self.announce_interruption(waiter, goal);
 
         // Another try of the call may have taken endings while this try was blocked, so they are looked up only now.
         let delivered_before = self.children_delivered_under(waiter.agent, waiter.receipt);
-        let is_repeat = delivered_before.is_some();
+        // A receipt and a key name the first delivery alone. A repeat may deliver more, if a child has ended again.
+        let key = if delivered_before.is_none() { goal.key.clone() } else { None };
+        let receipt = if delivered_before.is_none() { waiter.receipt } else { None };
         let mut selected = match delivered_before {
-            Some(mut children) => {
-                children.sort_unstable();
-                children.dedup();
-                Selected { children, are_unseen: false, more_endings: 0 }
-            }
+            Some(children) => Selected::again(children),
             None => self.select(waiter, goal),
         };
         if goal.only_ended {
             selected.children.retain(|&child| !self.state[child].is_working());
         }
 
-        let mut shown = Vec::new();
-        let mut unread = Vec::new();
-        let mut old = Vec::new();
-        for &child in &selected.children {
-            let agent = &self.state[child];
-            if agent.is_working() {
-                continue;
-            }
-            let id = agent.status_position;
-            shown.push(id);
-            // Another host's child is shown, and its ending stays unread for that host.
-            let is_anothers = agent.host().zip(waiter.sharing_host()).is_some_and(|(its, asking)| its != asking);
-            if agent.is_ending_unread && (selected.are_unseen || !is_anothers) {
-                unread.push(id);
-            } else if goal.tells_novelty {
-                old.push((agent.id, id));
-            }
-        }
+        let children = selected.children.iter().map(|&child| self.show_in_wait(child)).collect();
+        let novelty = goal.tells_novelty.then(|| Box::new(self.novelty(waiter, &selected)));
+        let seen = self.cursor_after(waiter, self.ended(&selected).map(|child| child.status_position));
+        let news = self.ended(&selected).filter(|child| is_news(child, waiter, &selected));
+        self.consume_endings(waiter, news.map(|child| child.status_position).collect(), key, receipt)?;
+        Ok(Selection {
+            children,
+            interrupted,
+            more_endings: selected.more_endings,
+            seen,
+            asks: self.state.asks_below(waiter.agent),
+            novelty,
+            used_receipt: false,
+        })
+    }
 
-        selection.children = selected.children.iter().map(|&child| self.show_in_wait(child)).collect();
-        selection.more_endings = selected.more_endings;
-        if goal.tells_novelty {
-            let has_nothing_new = selected.are_unseen && unread.is_empty();
-            let last_delivered = if has_nothing_new { self.last_delivered(waiter.agent) } else { Vec::new() };
-            selection.novelty = Some(Box::new(Novelty { old, last_delivered }));
+    /// Whether a message has cut the wait short. That message cuts no later wait short.
+    fn announce_interruption(&mut self, waiter: &Waiter, goal: &ChildrenGoal) -> bool {
+        let Some(message) = self.interrupting_message(waiter, goal) else { return false };
+        if self.is_met(waiter) {
+            return false;
         }
-        selection.seen = if is_repeat {
-            // A child may have ended again since. The receipt already names a delivery, so this one is recorded without it.
-            self.mark_seen(waiter, &shown, unread, None, None)?
-        } else {
-            self.mark_seen(waiter, &shown, unread, goal.key.clone(), waiter.receipt)?
-        };
-        selection.asks = self.state.asks_below(waiter.agent);
-        Ok(selection)
+        self.waiters.announced.insert(waiter.agent, message);
+        true
+    }
+
+    /// The selected children that are at rest.
+    fn ended<'a>(&'a self, selected: &'a Selected) -> impl Iterator<Item = &'a Agent> {
+        selected.children.iter().map(|&child| &self.state[child]).filter(|child| !child.is_working())
+    }
+
+    fn novelty(&self, waiter: &Waiter, selected: &Selected) -> Novelty {
+        let old = self.ended(selected).filter(|child| !is_news(child, waiter, selected));
+        let has_news = self.ended(selected).any(|child| is_news(child, waiter, selected));
+        Novelty {
+            old: old.map(|child| (child.id, child.status_position)).collect(),
+            last_delivered: if selected.are_unseen && !has_news {
+                self.last_delivered(waiter.agent)
+            } else {
+                Vec::new()
+            },
+        }
     }
 
     fn select(&self, waiter: &Waiter, goal: &ChildrenGoal) -> Selected {

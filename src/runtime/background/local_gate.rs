@@ -150,7 +150,7 @@ impl LocalGate {
             self.dismiss(|waiter| waiter.is_for_service, || Err(error.clone()));
         }
         let doubt = || context.tell_all_trees(|| Input::StoreInDoubt);
-        let pause = match doubting(self.update_ledger(name, context), doubt).await {
+        let pause = match doubting(self.update_state(name, context), doubt).await {
             Ok(pause) => pause,
             Err(error) if error.is_outage() => {
                 self.due = Some(Instant::now() + self.backoff.get_or_insert_default().next_pause());
@@ -166,7 +166,7 @@ impl LocalGate {
     }
 
     /// If the gate has no definition, its waiters fail, except those for a service, whose gate needs none.
-    async fn read_ledger(&mut self, name: &Text, context: &Context) -> Result<StoredState> {
+    async fn read_state(&mut self, name: &Text, context: &Context) -> Result<StoredState> {
         match gates::read(context.store(), name).await {
             Ok((state, version)) => Ok(StoredState { state, version }),
             Err(error @ Error::UnknownGate { .. }) => {
@@ -177,11 +177,13 @@ impl LocalGate {
         }
     }
 
-    /// Gives the pause before the next visit, if one is needed.
-    async fn update_ledger(&mut self, name: &Text, context: &Context) -> Result<Option<Duration>> {
+    /// Writes what this worker holds and wants to the gate, and admits the waiters that it is granted permits for.
+    ///
+    /// Gives the pause before the next visit to the gate, which is zero to go on at once, or `None` if no visit is needed.
+    async fn update_state(&mut self, name: &Text, context: &Context) -> Result<Option<Duration>> {
         let store = context.store();
         let worker = context.worker();
-        let stored = self.read_ledger(name, context).await?;
+        let stored = self.read_state(name, context).await?;
         let mut state = stored.state.clone();
         self.forget_dead_workers(&mut state, worker, store).await?;
 

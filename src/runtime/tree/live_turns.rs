@@ -128,7 +128,7 @@ impl LiveTurns {
         // All are marked first, since stopping one can make another return.
         for &run in &working {
             if let Some(turn) = self.get(run) {
-                turn.stop_and_ignore();
+                turn.mark_ignored();
             }
         }
         for &run in &working {

@@ -108,7 +108,7 @@ impl LiveTurn {
     }
 
     /// Notes that the run's worker is leaving or has lost its lease. Whatever the runner says or returns no longer counts.
-    pub fn stop_and_ignore(&self) {
+    pub fn mark_ignored(&self) {
         self.is_ignored.store(true, SeqCst);
     }
 
