@@ -30,7 +30,7 @@ fn send_back(dialect: Dialect, body: &Value) {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let frames: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap_or_default()).collect();
     for frame in &frames {
-        let _ = failure::RequestFailure::inside(frame);
+        let _ = failure::RequestFailure::from_error_in_body(frame);
     }
     for dialect in [Dialect::Chat, Dialect::Responses, Dialect::Anthropic, Dialect::Gemini] {
         let mut body = json!({});

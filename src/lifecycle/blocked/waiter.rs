@@ -96,7 +96,7 @@ impl Waiter {
     }
 
     /// The run that is blocked, unless host code is.
-    pub fn run(&self) -> Option<RunId> {
+    pub fn run_id(&self) -> Option<RunId> {
         if let Reader::Turn(run) = self.reader { Some(run) } else { None }
     }
 
@@ -105,7 +105,7 @@ impl Waiter {
     }
 
     pub fn lends_slot(&self) -> bool {
-        self.run().is_some() && !matches!(self.goal, Goal::Arrival)
+        self.run_id().is_some() && !matches!(self.goal, Goal::Arrival)
     }
 
     /// The children that the call names, in spawn order, if it names any.

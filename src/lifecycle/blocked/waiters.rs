@@ -86,7 +86,7 @@ impl Waiters {
     /// Whether the run has a blocked call for which it lends its slot.
     pub(in crate::lifecycle) fn is_blocking(&self, agent: Index, run: RunId) -> bool {
         let mut waiters = calls_of(&self.by_agent, agent).filter_map(|call| self.get(call));
-        waiters.any(|waiter| waiter.run() == Some(run) && waiter.lends_slot())
+        waiters.any(|waiter| waiter.run_id() == Some(run) && waiter.lends_slot())
     }
 
     /// Whether this host is waiting for children of the agent.
@@ -155,7 +155,7 @@ impl Waiters {
             return;
         }
         for (&call, waiter) in &mut self.all {
-            if waiter.run().is_some()
+            if waiter.run_id().is_some()
                 && let Some(until) = &mut waiter.until
                 && *until > from
             {
@@ -169,6 +169,6 @@ impl Waiters {
 
     /// Whether any turn is in a wait that has a timeout.
     pub fn has_turns_timeout(&self) -> bool {
-        self.timeouts.iter().any(|&(_, call)| self.get(call).is_some_and(|waiter| waiter.run().is_some()))
+        self.timeouts.iter().any(|&(_, call)| self.get(call).is_some_and(|waiter| waiter.run_id().is_some()))
     }
 }

@@ -118,7 +118,7 @@ impl Decider<'_> {
     }
 
     fn has_lost_its_turn(&self, waiter: &Waiter) -> bool {
-        waiter.run().is_some_and(|run| self.state.agent_of_live_run(run).is_none())
+        waiter.run_id().is_some_and(|run| self.state.agent_of_live_run(run).is_none())
     }
 
     pub(super) fn is_met(&self, waiter: &Waiter) -> bool {

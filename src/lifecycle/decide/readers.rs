@@ -134,7 +134,7 @@ impl Decider<'_> {
 impl Decider<'_> {
     /// While an agent's turn is open, its inbox is its runner's alone.
     pub(super) fn may_consume(&self, waiter: &Waiter) -> bool {
-        waiter.run().is_some() || !self.state[waiter.agent].is_working()
+        waiter.run_id().is_some() || !self.state[waiter.agent].is_working()
     }
 
     /// An onlooker's own cursor, after it has been shown the endings with these ids.
@@ -175,7 +175,8 @@ impl Decider<'_> {
         Ok(selection)
     }
 
-    /// The oldest unread message or ending, or none.
+    /// Takes the oldest unread message or ending, or gives again what the receipt names. Host code gets nothing while the
+    /// root has a turn open, even if the inbox is not empty.
     pub(super) fn take_next(&mut self, waiter: &Waiter) -> Result<Vec<Message>> {
         let agent = waiter.agent;
         let receipt = waiter.receipt;
@@ -187,7 +188,7 @@ impl Decider<'_> {
             return Ok(Vec::new());
         }
         let messages = self.as_messages(agent, &[id]);
-        let event = match waiter.run() {
+        let event = match waiter.run_id() {
             Some(_) => Event::Took { messages: vec![id], receipt },
             None => Event::Delivered { messages: vec![id], key: None, receipt },
         };

@@ -108,7 +108,7 @@ impl Decider<'_> {
 
     /// The id of the newest message that should cut a turn's wait short.
     fn interrupting_message(&self, waiter: &Waiter, goal: &ChildrenGoal) -> Option<u64> {
-        let run = waiter.run()?;
+        let run = waiter.run_id()?;
         if !goal.heeds_messages {
             return None;
         }

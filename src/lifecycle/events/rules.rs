@@ -85,7 +85,7 @@ pub(crate) enum EventNeeds<'a> {
     Limits(&'a Limits),
 }
 
-/// The part of an event whose size varies.
+/// The part of an event whose size varies. It counts towards the next snapshot, so any text of a user's belongs here.
 #[derive(Clone, Copy)]
 enum Content<'a> {
     Small,

@@ -54,7 +54,9 @@ pub(super) struct Checkpoint {
 pub(super) enum Progress {
     #[default]
     NotSent,
+    /// The message may have been sent, and no use of a tool has been seen.
     Sent,
+    /// The agent has used a tool.
     Acted,
     Replied(String),
 }

@@ -225,7 +225,7 @@ impl<'a> ModelLoop<'a> {
     }
 
     async fn learn_context(&mut self, bytes: usize) {
-        self.context.ask_server(self.http, &self.client.route, bytes).await;
+        self.context.learn(self.http, &self.client.route, bytes).await;
     }
 
     fn describe_cut(&self, bytes: usize, counted: u64) -> String {

@@ -10,7 +10,7 @@ use crate::Turn;
 /// How much of stderr an error shows.
 const SHOWN_BYTES: usize = 2000;
 /// More of stderr is kept than is shown, so that no secret is cut in two before it is masked.
-const KEPT_BYTES: usize = 16 << 10;
+const TAIL_BYTES: usize = 16 << 10;
 const CHUNK_BYTES: usize = 16 << 10;
 
 /// What a pipe has given so far. Clones share the bytes.
@@ -51,7 +51,7 @@ impl PipeBuffer {
                 Keep::All { max_bytes } if bytes.len() > max_bytes => return Err(io::ErrorKind::FileTooLarge.into()),
                 Keep::All { .. } => {}
                 Keep::Tail => {
-                    let surplus = bytes.len().saturating_sub(KEPT_BYTES);
+                    let surplus = bytes.len().saturating_sub(TAIL_BYTES);
                     bytes.drain(..surplus);
                 }
             }

@@ -170,7 +170,7 @@ impl Context {
         self.stopped.cancel();
     }
 
-    /// Stops at once, as a crash would, except that the trees are freed without the process having to end.
+    /// Stops at once, like a crash. But the worker leaves the store, so others can claim its trees while this process lives.
     pub fn halt(&self) {
         if self.stopped.is_cancelled() {
             return;

@@ -3,10 +3,10 @@
 pub(super) fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(mut left) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)) else { return false };
+    let Some(mut remaining) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)) else { return false };
     for piece in middle.split('*') {
-        match left.split_once(piece) {
-            Some((_, after)) => left = after,
+        match remaining.split_once(piece) {
+            Some((_, after)) => remaining = after,
             None => return false,
         }
     }

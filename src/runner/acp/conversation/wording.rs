@@ -43,8 +43,10 @@ fn task(turn: &Turn, past: &Past) -> String {
         (Progress::Sent, _) => {
             format!("{INTERRUPTED} You had used no tool yet. This is what you were asked:\n\n{input}")
         }
-        (_, Some(why)) => format!("Your work could not be saved: {why}\nMend that, and then give your reply again."),
-        (_, None) => format!(
+        (Progress::Acted | Progress::Replied(_), Some(why)) => {
+            format!("Your work could not be saved: {why}\nMend that, and then give your reply again.")
+        }
+        (Progress::Acted | Progress::Replied(_), None) => format!(
             "{INTERRUPTED} Your last tool call may or may not have taken effect. Check what is done, do nothing twice, \
              and finish the work."
         ),

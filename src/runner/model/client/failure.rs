@@ -80,7 +80,7 @@ impl RequestFailure {
     }
 
     /// The error in a response whose status was 200, if there is one.
-    pub fn inside(body: &Value) -> Option<Self> {
+    pub fn from_error_in_body(body: &Value) -> Option<Self> {
         let is_error = |error: &&Value| !error.is_null() && **error != false && **error != "";
         let error = match [&body["error"], &body["choices"][0]["error"]].into_iter().find(is_error) {
             Some(error) => error,

@@ -27,11 +27,11 @@ pub(super) async fn send(
     if request.is_streamed {
         send_streamed(settings, turn, route, request).await
     } else {
-        send_plain(settings, route, request).await
+        send_unstreamed(settings, route, request).await
     }
 }
 
-async fn send_plain(
+async fn send_unstreamed(
     settings: &ModelSettings,
     route: &ModelRoute,
     request: ModelRequest,
@@ -46,7 +46,7 @@ async fn send_plain(
         }
         Err(error) => return Err(error.into()),
     };
-    if let Some(failure) = RequestFailure::inside(&body) {
+    if let Some(failure) = RequestFailure::from_error_in_body(&body) {
         return Err(failure);
     }
     match route.dialect.read(&body) {
@@ -83,7 +83,7 @@ async fn send_streamed(
     }
 
     let body = body.lock().take();
-    if let Some(failure) = RequestFailure::inside(&body) {
+    if let Some(failure) = RequestFailure::from_error_in_body(&body) {
         return Err(failure);
     }
     let mut response = dialect.read(&body).ok_or_else(|| no_answer(settings))?;

@@ -42,7 +42,8 @@ impl OllamaContext {
         if let Self::Tokens(tokens) = self { Some(tokens) } else { None }
     }
 
-    /// Asks the server, if that matters to a request of this size.
+    /// Asks the server for the size of the context, if that matters to a request of this size. The server is asked again
+    /// until it has loaded the model, and never again after a request that failed.
     pub async fn learn(&mut self, http: &reqwest::Client, route: &ModelRoute, bytes: usize) {
         let Some(url) = &route.ollama_status else { return };
         if !matches!(self, Self::NotKnownYet) || bytes < ALWAYS_FITS_BYTES {

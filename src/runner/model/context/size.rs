@@ -31,7 +31,7 @@ impl ContextSize {
     }
 
     /// Asks the server for its context, if the server can say, and if that matters to a request of this size.
-    pub async fn ask_server(&mut self, http: &reqwest::Client, route: &ModelRoute, request_bytes: usize) {
+    pub async fn learn(&mut self, http: &reqwest::Client, route: &ModelRoute, request_bytes: usize) {
         self.ollama.learn(http, route, request_bytes).await;
     }
 

@@ -43,7 +43,7 @@ fn plain(reply: &ModelReply) -> Vec<Value> {
 pub fn read(body: &Value) -> ModelResponse {
     let output = list(&body["output"]);
     let of_type = |kind: &'static str| output.iter().filter(move |item| item["type"] == kind);
-    // Commentary is said on the way, and is no part of the answer.
+    // Commentary is what the model says on the way. It is left out, unless it is all that the model said.
     let has_answer = of_type("message").any(|message| message["phase"] != "commentary");
     let parts = || {
         let messages = of_type("message").filter(|message| !has_answer || message["phase"] != "commentary");

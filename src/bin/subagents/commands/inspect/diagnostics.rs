@@ -23,11 +23,11 @@ const TURNS_SHOWN: usize = 20;
 const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
 
 pub async fn show(options: &Options, agent: &str, silence: Duration) -> Result<(), Failure> {
-    let snapshot = snapshot(options, agent, silence).await?;
+    let diagnostics = snapshot(options, agent, silence).await?;
     if options.json {
-        return Ok(output::json(&snapshot)?);
+        return Ok(output::json(&diagnostics)?);
     }
-    Ok(output::lines(lines(snapshot))?)
+    Ok(output::lines(lines(diagnostics))?)
 }
 
 pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Result<Diagnostics, Failure> {
@@ -39,28 +39,28 @@ pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Resu
         store = options.open(Mode::Existing).await.unwrap_or(store);
     }
     let operator = Operator::shared(store).silent_after(silence);
-    let mut snapshot = operator.diagnostics(id).await?;
-    let remedies = snapshot.findings.iter_mut().map(|finding| &mut finding.remedy);
-    for remedy in remedies.chain(&mut snapshot.next_actions) {
+    let mut diagnostics = operator.diagnostics(id).await?;
+    let remedies = diagnostics.findings.iter_mut().map(|finding| &mut finding.remedy);
+    for remedy in remedies.chain(&mut diagnostics.next_actions) {
         *remedy = hints::add_store_to(remedy);
     }
     let _ = tokio::time::timeout(TIME_TO_LEAVE, operator.leave()).await;
-    Ok(snapshot)
+    Ok(diagnostics)
 }
 
 fn millis(millis: u64) -> String {
     describe::time(Duration::from_millis(millis))
 }
 
-fn lines(mut snapshot: Diagnostics) -> Vec<String> {
-    let mut lines: Vec<String> = snapshot.findings.iter().map(finding_lines).collect();
+fn lines(mut diagnostics: Diagnostics) -> Vec<String> {
+    let mut lines: Vec<String> = diagnostics.findings.iter().map(finding_lines).collect();
     if lines.is_empty() {
         lines.push("Nothing is stuck.".into());
     }
-    let slots = &snapshot.slots;
-    let queue = &snapshot.queue;
-    let owner = match (snapshot.owner, snapshot.live) {
-        (Some(owner), true) => format!("{owner}, with a commit lag of {}", millis(snapshot.commit_lag_ms)),
+    let slots = &diagnostics.slots;
+    let queue = &diagnostics.queue;
+    let owner = match (diagnostics.owner, diagnostics.live) {
+        (Some(owner), true) => format!("{owner}, with a commit lag of {}", millis(diagnostics.commit_lag_ms)),
         (Some(owner), false) => format!("{owner}, which did not answer; this is from the journal"),
         (None, _) => "no owner; this is from the journal".into(),
     };
@@ -68,7 +68,7 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
         if queue.waiting > 0 { format!(" (the first for {})", millis(queue.oldest_ms)) } else { String::new() };
     lines.extend([
         format!("\nOwner    {owner}"),
-        format!("Agents   {}", describe::counts(&snapshot.descendants)),
+        format!("Agents   {}", describe::counts(&diagnostics.descendants)),
         format!(
             "Slots    {} of {} under this parent, {} of {} in the tree",
             slots.running, slots.max_running, slots.tree_running, slots.max_tree_running
@@ -77,21 +77,21 @@ fn lines(mut snapshot: Diagnostics) -> Vec<String> {
             "Queue    {} for a slot{oldest}, {} suspended, {} to retry",
             queue.waiting, queue.suspended, queue.retrying
         ),
-        format!("Waiters  {}", snapshot.waiters),
+        format!("Waiters  {}", diagnostics.waiters),
     ]);
     if let Some(wake_time) = queue.next_wake {
         lines.push(format!("Timers   the first ends at {wake_time}"));
     }
-    if snapshot.usage.calls() > 0 {
-        lines.push(format!("Used     {} calls, {}", snapshot.usage.calls(), describe::usage(snapshot.usage)));
+    if diagnostics.usage.calls() > 0 {
+        lines.push(format!("Used     {} calls, {}", diagnostics.usage.calls(), describe::usage(diagnostics.usage)));
     }
-    if !snapshot.turns.is_empty() {
+    if !diagnostics.turns.is_empty() {
         // Whole seconds, so that turns which are about equally silent keep their order.
-        snapshot.turns.sort_by_key(|turn| std::cmp::Reverse(turn.silent_ms / 1000));
-        let rows = snapshot.turns.iter().take(TURNS_SHOWN).map(turn_row);
+        diagnostics.turns.sort_by_key(|turn| std::cmp::Reverse(turn.silent_ms / 1000));
+        let rows = diagnostics.turns.iter().take(TURNS_SHOWN).map(turn_row);
         lines.push(String::new());
         lines.extend(text::table(["ID", "TURN", "STATE", "AGE", "SILENT", "DEADLINE IN", "DOING"], rows));
-        let more = snapshot.turns.len().saturating_sub(TURNS_SHOWN);
+        let more = diagnostics.turns.len().saturating_sub(TURNS_SHOWN);
         if more > 0 {
             lines.push(format!("and {more} more; --json has them all"));
         }

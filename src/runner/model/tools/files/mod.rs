@@ -36,11 +36,12 @@ impl HostTool {
             "offset": {"type": "integer", "minimum": 0, "description": "The first line, from 1"},
             "limit": {"type": "integer", "minimum": 1, "description": "How many lines"},
         });
+        let required = "file_path";
         on_folder(
             "Read",
             "Reads a text file in your folder, with its lines numbered.",
             properties,
-            "file_path",
+            required,
             read::read,
         )
     }
