@@ -293,10 +293,7 @@ pub fn run(seed: u64) -> (Vec<Record>, usize) {
     let reads = stored.reads;
     stored.supply(&mut evicting.state, TreeState::all_wanted);
     assert_eq!(evicting.state, plain.state, "seed {seed}");
-    // The checker does not follow a queued agent that `Hosted` moves to another queue.
-    if !chooser.shares_root {
-        assert_eq!(crate::testing::check_history(&history), Ok(()), "seed {seed}");
-    }
+    assert_eq!(crate::testing::check_history(&history), Ok(()), "seed {seed}");
     (history, reads)
 }
 

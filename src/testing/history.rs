@@ -120,7 +120,12 @@ impl HistoryChecker {
     }
 
     fn check_record(&mut self, record: &Record) -> Checked {
+        let moves_from =
+            if let Event::Hosted { .. } = record.event { Some(self.queue_key(record.agent)?) } else { None };
         self.state.apply(record).map_err(|error| error.to_string())?;
+        if let Some(old_queue) = moves_from {
+            self.move_ticket(record.agent, &old_queue)?;
+        }
         let &mut TrackedAgent { has_runner: had_runner, has_slot: had_slot, .. } = self.agent(record.agent);
         self.check_event(record)?;
 
@@ -239,6 +244,17 @@ impl HistoryChecker {
             let working_children = &mut self.agent(parent).working_children;
             *working_children = *working_children + usize::from(is_working) - usize::from(was_working);
         }
+        Ok(())
+    }
+
+    /// An agent that gets a new host keeps its ticket, in that host's queue.
+    fn move_ticket(&mut self, id: AgentId, old_queue: &QueueKey) -> Checked {
+        let Some(ticket) = self.agent(id).ticket else { return Ok(()) };
+        if let Some(queue) = self.queues.get_mut(old_queue) {
+            queue.remove(&ticket);
+        }
+        let new_queue = self.queue_key(id)?;
+        self.queues.entry(new_queue).or_default().insert(ticket, id);
         Ok(())
     }
 
