@@ -85,3 +85,18 @@ async fn a_store_with_asks_and_a_workspace_opens_whole() {
     }
     assert_names_feature(errors.join("\n"), "workspaces");
 }
+
+#[tokio::test]
+async fn a_step_gives_its_numbers_back_exactly() {
+    let numbers: Vec<f64> = (1..1000).map(|n| f64::from(n).sqrt() / 7.0).collect();
+    let runner = move |turn: Turn| {
+        let numbers = numbers.clone();
+        async move {
+            let saved: Vec<f64> = turn.step("roots", || async { Ok(numbers.clone()) }).await?;
+            Ok((saved == numbers).to_string())
+        }
+    };
+    let runtime = Runtime::builder().store(MemoryStore::new()).agent(spec(), runner).start().await.unwrap();
+    let session = runtime.session("test").await.unwrap();
+    assert_eq!(session.delegate(Spawn::new("worker", "")).await.unwrap().output(), Some("true"));
+}

@@ -31,6 +31,10 @@ pub(super) struct WorkspaceJobs {
 impl WorkspaceJobs {
     /// Begins the jobs that the state owes on this machine, unless they are under way.
     pub fn start(&self, state: &TreeState, tree: &TreeHandle, context: &Arc<Context>) {
+        if !cfg!(feature = "workspaces") {
+            // The jobs stay owed, for a build that can do them.
+            return;
+        }
         for (agent, job) in state.workspace_jobs() {
             let mut under_way = self.under_way.lock();
             if under_way.len() >= JOBS_AT_ONCE {

@@ -113,6 +113,9 @@ impl Modules {
 
     fn home_of_import(&self, module: &[String], name: &str) -> Option<Segments> {
         let import = self.0[module].imported.iter().find(|path| path.last().unwrap() == name)?;
+        if import[..] == ["self", name] {
+            return None;
+        }
         self.home_of(module, import)
     }
 
