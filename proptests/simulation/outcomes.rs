@@ -298,7 +298,8 @@ async fn fates(observer: &Observer, root: AgentId) -> Fates {
             | Event::Progressed { text }
             | Event::Received { text, .. } => text.to_string(),
             Event::Ended { ending, .. } => {
-                format!("{} {:?}", ending.outcome(), ending.output().filter(|_| !ending.is_truncated()))
+                let whole_output = if ending.is_truncated() { None } else { ending.output() };
+                format!("{} {whole_output:?}", ending.outcome())
             }
             _ => continue,
         };

@@ -77,7 +77,8 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
-    /// A spec with every default. Models choose a child by its description, so in a roster that needs 20 characters.
+    /// A spec with every default. A model chooses a child by its description, so a roster member's
+    /// description needs at least 20 characters.
     pub fn new(name: impl AsRef<str>, description: impl Into<String>) -> Self {
         Self {
             name: Text::new(name),

@@ -1,7 +1,8 @@
 //! Stands in for `mod.rs` in a build without the feature `workspaces`.
 //!
 //! A spec that asks for a worktree is refused when it is validated. But a store that another build wrote can still have
-//! agents with workspaces. Their records are read as ever, and every job on their folders fails and touches nothing.
+//! agents with workspaces. Their records are read as ever, their folders are never touched, and a save or a removal that is
+//! owed waits for a build with the feature.
 
 mod interface;
 

@@ -61,9 +61,9 @@ impl Blocking {
 #[derive(Clone, Copy)]
 pub(crate) enum Needs<'a> {
     Nothing,
-    /// An agent that is known to exist.
+    /// An agent that the runtime names, and that is known to exist.
     Agent(AgentId),
-    /// The agent that the caller names.
+    /// The agent that the caller names. If there is no such agent, the children that the refusal suggests.
     Named(AgentId),
     /// That agent, and all that closing it would close.
     NamedAndOpenBelow(AgentId),

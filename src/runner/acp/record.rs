@@ -55,7 +55,7 @@ pub(super) enum Progress {
     #[default]
     NotSent,
     /// The message may have been sent, and no use of a tool has been seen.
-    Sent,
+    MaybeSent,
     /// The agent has used a tool.
     Acted,
     Replied(String),
@@ -111,7 +111,7 @@ impl Past {
                     self.has_memories = true;
                 }
                 if is_of_this_message {
-                    self.progress = Progress::Sent;
+                    self.progress = Progress::MaybeSent;
                 } else {
                     self.unheard.push(text);
                 }

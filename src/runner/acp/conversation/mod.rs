@@ -49,7 +49,7 @@ impl Conversation<'_> {
         match past.progress {
             Progress::NotSent => turn.transcribe(&past.prompt_entry(turn)).await?,
             Progress::Replied(_) => turn.transcribe(&AcpEntry::Reopened { times: turn.times_retried() }).await?,
-            Progress::Sent | Progress::Acted => {}
+            Progress::MaybeSent | Progress::Acted => {}
         }
         if past.has_lost_usage {
             turn.record_usage(Usage::unknown()).await?;

@@ -40,7 +40,7 @@ fn task(turn: &Turn, past: &Past) -> String {
     match (&past.progress, turn.unsaved_work()) {
         (Progress::NotSent, _) => input.into(),
         // Some agents forget a prompt that they had not begun to answer.
-        (Progress::Sent, _) => {
+        (Progress::MaybeSent, _) => {
             format!("{INTERRUPTED} You had used no tool yet. This is what you were asked:\n\n{input}")
         }
         (Progress::Acted | Progress::Replied(_), Some(why)) => {
