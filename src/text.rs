@@ -85,6 +85,12 @@ pub(crate) fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
+/// The end of `text`, in at most `bytes`.
+pub(crate) fn last_bytes(text: &str, bytes: usize) -> &str {
+    let start = text.ceil_char_boundary(text.len().saturating_sub(bytes));
+    &text[start..]
+}
+
 /// Someone else's text, bounded and escaped, for use inside an error message.
 pub(crate) fn quote(text: &str) -> String {
     let shown = head(text, MAX_QUOTED_BYTES);

@@ -4,9 +4,7 @@ use super::*;
 use crate::{AskId, Outcome, Source};
 
 fn asker(limits: Limits) -> (Core, RunId) {
-    let mut core = Core::new(limits);
-    let run = core.run(Host, spec("a").escalate());
-    (core, run)
+    Core::with_running_child(spec("a").escalate(), limits)
 }
 
 fn open_ids(core: &Core) -> Vec<AskId> {

@@ -7,9 +7,7 @@ fn recv(timeout_ms: u64) -> Verb {
 }
 
 fn running() -> (Core, RunId) {
-    let mut core = Core::new(Limits::new().wait_timeout(ms(700)));
-    let run = core.run(Host, spec("a"));
-    (core, run)
+    Core::with_running_child(spec("a"), Limits::new().wait_timeout(ms(700)))
 }
 
 #[test]

@@ -8,9 +8,7 @@ use crate::{
 
 /// A turn on the remote worker that may work for a second.
 fn running(spec: AgentSpec) -> (Core, RunId) {
-    let mut core = Core::new(Limits::new().turn_timeout(ms(1_000)));
-    let run = core.run(Host, spec);
-    (core, run)
+    Core::with_running_child(spec, Limits::new().turn_timeout(ms(1_000)))
 }
 
 /// The same in the owner's own process.

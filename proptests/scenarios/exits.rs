@@ -3,12 +3,6 @@
 use super::*;
 use crate::{Replies, Retry};
 
-fn running(spec: AgentSpec, limits: Limits) -> (Core, RunId) {
-    let mut core = Core::new(limits);
-    let run = core.run(Host, spec);
-    (core, run)
-}
-
 fn counter() -> AgentSpec {
     spec("a").result_schema(json!({"type": "integer"}))
 }
@@ -16,7 +10,7 @@ fn counter() -> AgentSpec {
 #[test]
 fn an_output_over_the_limit_fails_its_turn_and_is_kept_in_part() {
     for (output, reason) in [("1234", StopReason::EndTurn), ("12345", StopReason::OutputLimit)] {
-        let (mut core, run) = running(spec("a"), Limits::new().max_text_bytes(4));
+        let (mut core, run) = Core::with_running_child(spec("a"), Limits::new().max_text_bytes(4));
         core.exit(run, Exit::Returned(output.into()));
         let child = core.child(run.agent);
         assert_eq!((child.stop_reason(), child.output()), (Some(reason), Some("1234")));
@@ -28,7 +22,7 @@ fn an_error_is_cut_at_eight_kibibytes() {
     let longest = "e".repeat(8_192);
     for (error, expected) in [(longest.clone(), longest.clone()), (format!("{longest}e"), format!("{longest}… (cut)"))]
     {
-        let (mut core, run) = running(spec("a"), Limits::new());
+        let (mut core, run) = Core::with_running_child(spec("a"), Limits::new());
         core.exit(run, failure(&error));
         assert_eq!(core.child(run.agent).error(), Some(&*expected));
     }
@@ -36,7 +30,7 @@ fn an_error_is_cut_at_eight_kibibytes() {
 
 #[test]
 fn a_turn_that_is_cut_short_leaves_what_it_last_said_used_and_had_not_read() {
-    let (mut core, run) = running(spec("a"), Limits::new());
+    let (mut core, run) = Core::with_running_child(spec("a"), Limits::new());
     core.ok(run, Verb::Say("so far".into()));
     core.ok(run, Verb::Use(Usage::call(1, 2)));
     core.ok(run, Verb::Use(Usage::call(1, 2)));
@@ -56,7 +50,7 @@ fn an_output_must_fit_the_result_schema_unless_it_is_said_in_a_conversation() {
         (counter(), "seven", Status::Failed),
         (counter().replies(Replies::Forward), "seven", Status::Completed),
     ] {
-        let (mut core, run) = running(spec, Limits::new());
+        let (mut core, run) = Core::with_running_child(spec, Limits::new());
         core.exit(run, Exit::Returned(output.into()));
         assert_eq!(core.status(run.agent), expected);
     }
@@ -64,7 +58,7 @@ fn an_output_must_fit_the_result_schema_unless_it_is_said_in_a_conversation() {
 
 #[test]
 fn a_listening_parent_gets_all_that_is_said_while_its_inbox_has_room() {
-    let (mut core, run) = running(spec("a").replies(Replies::Forward), Limits::new().max_unread(1));
+    let (mut core, run) = Core::with_running_child(spec("a").replies(Replies::Forward), Limits::new().max_unread(1));
     let recv = Verb::Recv(WaitTimeout::Millis(0), None);
     core.ok(run, Verb::Say("".into()));
     core.ok(run, Verb::Say("first".into()));
@@ -76,7 +70,7 @@ fn a_listening_parent_gets_all_that_is_said_while_its_inbox_has_room() {
 
 #[test]
 fn a_transient_error_is_tried_again_after_a_pause_as_often_as_the_spec_allows() {
-    let (mut core, mut run) = running(spec("a").retry(Retry::attempts(3)), Limits::new());
+    let (mut core, mut run) = Core::with_running_child(spec("a").retry(Retry::attempts(3)), Limits::new());
     for (attempt, longest_pause_ms) in [(2, 1_000), (3, 2_000)] {
         core.exit(run, transient_failure());
         assert_eq!(core.reason(run.agent), Some(QueueReason::Retry));
@@ -95,7 +89,7 @@ fn a_transient_error_is_tried_again_after_a_pause_as_often_as_the_spec_allows() 
 #[test]
 fn an_error_is_final_unless_it_is_transient_and_the_spec_has_retries() {
     for (spec, exit) in [(spec("a"), transient_failure()), (spec("a").retry(Retry::attempts(3)), failure("broke"))] {
-        let (mut core, run) = running(spec, Limits::new());
+        let (mut core, run) = Core::with_running_child(spec, Limits::new());
         core.exit(run, exit);
         assert_eq!(core.status(run.agent), Status::Failed);
     }
@@ -103,7 +97,7 @@ fn an_error_is_final_unless_it_is_transient_and_the_spec_has_retries() {
 
 #[test]
 fn a_turn_finishes_only_with_a_fitting_result_and_nothing_owed() {
-    let (mut core, run) = running(counter(), Limits::new());
+    let (mut core, run) = Core::with_running_child(counter(), Limits::new());
     let finish = Verb::Finish(json!(7));
     assert!(core.refused(Host, finish.clone()).to_string().contains("a root has no parent"));
     assert!(matches!(core.refused(run, Verb::Finish(json!("seven"))), Error::SchemaMismatch { .. }));
@@ -121,7 +115,7 @@ fn a_turn_finishes_only_with_a_fitting_result_and_nothing_owed() {
 
 #[test]
 fn a_cancel_stops_the_deepest_turns_first_and_siblings_in_spawn_order() {
-    let (mut core, lead) = running(spec("lead"), Limits::new());
+    let (mut core, lead) = Core::with_running_child(spec("lead"), Limits::new());
     let [first, second] = ["a", "b"].map(|name| core.run(lead, spec(name)));
     let deepest = core.run(second, spec("c"));
     core.ok(Host, Verb::Cancel(lead.agent));
@@ -130,7 +124,7 @@ fn a_cancel_stops_the_deepest_turns_first_and_siblings_in_spawn_order() {
 
 #[test]
 fn closing_cancels_a_running_agent_and_puts_any_other_away() {
-    let (mut core, run) = running(spec("a"), Limits::new());
+    let (mut core, run) = Core::with_running_child(spec("a"), Limits::new());
     let queued = core.spawn(Host, spec("b"));
     assert_eq!(core.ok(Host, Verb::Close(run.agent)), Reply::Status(Status::Cancelled));
     core.ok(Host, Verb::Close(run.agent));
@@ -155,7 +149,7 @@ fn the_last_sixteen_runners_that_had_to_be_killed_are_remembered() {
 
 #[test]
 fn a_resumed_run_is_given_again_only_what_no_step_has_read() {
-    let (mut core, run) = running(spec("a").on_crash(crate::OnCrash::Resume), Limits::new());
+    let (mut core, run) = Core::with_running_child(spec("a").on_crash(crate::OnCrash::Resume), Limits::new());
     core.ok(Host, send(run.agent, "in the step"));
     core.ok(Host, send(run.agent, "after it"));
     let taken = core.ok(run, Verb::Take(None)).messages().unwrap();

@@ -14,9 +14,7 @@ fn composed() -> Spawn {
 }
 
 fn lead_with(envelope: Envelope) -> (Core, RunId) {
-    let mut core = Core::new(Limits::new());
-    let lead = core.run(Host, spec("lead").envelope(envelope));
-    (core, lead)
+    Core::with_running_child(spec("lead").envelope(envelope), Limits::new())
 }
 
 #[test]

@@ -3,15 +3,9 @@
 use super::*;
 use crate::{OnCrash, Retry, Source};
 
-fn running(spec: AgentSpec, limits: Limits) -> (Core, RunId) {
-    let mut core = Core::new(limits);
-    let run = core.run(Host, spec);
-    (core, run)
-}
-
 #[test]
 fn a_retried_turn_keeps_its_steps_and_its_unread_messages() {
-    let (mut core, run) = running(spec("a"), Limits::new());
+    let (mut core, run) = Core::with_running_child(spec("a"), Limits::new());
     core.ok(run, Verb::Save { name: "step".into(), what: Save::Step { json: "1".into(), reads: Default::default() } });
     core.ok(Host, send(run.agent, "unread"));
     core.fails(run);
@@ -27,7 +21,7 @@ fn a_retried_turn_keeps_its_steps_and_its_unread_messages() {
 #[test]
 fn a_retried_turn_has_its_whole_time_again_from_its_next_start() {
     for spec in [spec("a"), spec("a").timeout(ms(1_000))] {
-        let (mut core, run) = running(spec, Limits::new().turn_timeout(ms(1_000)));
+        let (mut core, run) = Core::with_running_child(spec, Limits::new().turn_timeout(ms(1_000)));
         core.now = at(600);
         core.block(run, Verb::Recv(WaitTimeout::Forever, None));
         core.fails(run);
@@ -41,7 +35,7 @@ fn a_retried_turn_has_its_whole_time_again_from_its_next_start() {
 #[test]
 fn a_retried_turn_has_its_attempts_and_resumes_again() {
     let spec = spec("a").retry(Retry::attempts(2)).on_crash(OnCrash::Resume);
-    let (mut core, mut run) = running(spec, Limits::new().max_resumes(1));
+    let (mut core, mut run) = Core::with_running_child(spec, Limits::new().max_resumes(1));
     for attempt in [4, 7] {
         core.exit(run, Exit::Lost);
         run = core.start("a").run;
@@ -60,7 +54,7 @@ fn a_retried_turn_has_its_attempts_and_resumes_again() {
 fn a_retried_turns_open_ask_gets_the_whole_of_the_timeout_that_holds_now() {
     let forever = Duration::MAX;
     for (then, now, until) in [(ms(100), ms(200), Some(at(250))), (ms(100), forever, None), (forever, ms(200), None)] {
-        let (mut core, run) = running(spec("a").escalate(), Limits::new().ask_timeout(then));
+        let (mut core, run) = Core::with_running_child(spec("a").escalate(), Limits::new().ask_timeout(then));
         let id = core.ask(run, "ok?");
         core.returns(run);
         core.ok(Host, Verb::Cancel(run.agent));
@@ -75,7 +69,7 @@ fn a_retried_turns_open_ask_gets_the_whole_of_the_timeout_that_holds_now() {
 
 #[test]
 fn a_retried_turn_asks_again_what_nobody_answered() {
-    let (mut core, run) = running(spec("a").escalate(), Limits::new().ask_timeout(ms(100)));
+    let (mut core, run) = Core::with_running_child(spec("a").escalate(), Limits::new().ask_timeout(ms(100)));
     let first = core.ask_named(run, "name");
     core.tick(100);
     core.fails(run);
@@ -87,7 +81,7 @@ fn a_retried_turn_asks_again_what_nobody_answered() {
 #[test]
 fn a_lead_whose_only_input_is_withdrawn_waits_for_its_children_again() {
     for has_read_it in [true, false] {
-        let (mut core, lead) = running(spec("lead"), Limits::new());
+        let (mut core, lead) = Core::with_running_child(spec("lead"), Limits::new());
         let child = core.run(lead, spec("a"));
         core.returns(lead);
         core.fails(child);
@@ -107,7 +101,7 @@ fn a_lead_whose_only_input_is_withdrawn_waits_for_its_children_again() {
 
 #[test]
 fn a_retried_lead_is_given_again_the_endings_that_it_read_but_not_the_withdrawn_ones() {
-    let (mut core, lead) = running(spec("lead"), Limits::new());
+    let (mut core, lead) = Core::with_running_child(spec("lead"), Limits::new());
     let completed = core.completed(lead);
     core.failed(lead);
     core.ok(lead, Verb::Wait(Wait::count(2), Reading::Consuming(Some(1))));
@@ -118,7 +112,7 @@ fn a_retried_lead_is_given_again_the_endings_that_it_read_but_not_the_withdrawn_
 
 #[test]
 fn a_retried_lead_has_every_unread_ending_of_a_child_back_in_order() {
-    let (mut core, lead) = running(spec("lead"), Limits::new());
+    let (mut core, lead) = Core::with_running_child(spec("lead"), Limits::new());
     let child = core.completed(lead);
     core.ok(lead, send(child, "more"));
     let second = core.start("completes").run;

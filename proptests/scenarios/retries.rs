@@ -2,12 +2,6 @@
 
 use super::*;
 
-fn lead() -> (Core, RunId) {
-    let mut core = Core::new(Limits::new());
-    let lead = core.run(Host, spec("lead"));
-    (core, lead)
-}
-
 fn detached(core: &mut Core, parent: impl Into<Caller>, request: Spawn) -> AgentId {
     core.ok(parent, spawn_all([request]));
     let run = core.start("a").run;
@@ -21,7 +15,7 @@ fn replace(id: AgentId) -> Verb {
 
 #[test]
 fn a_retry_of_the_caller_is_one_of_its_children_that_did_not_complete() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     for (caller, id) in [(lead.into(), lead.agent), (Host, core.root())] {
         core.completed(caller);
         let failed = core.failed(caller);
@@ -34,7 +28,7 @@ fn a_retry_of_the_caller_is_one_of_its_children_that_did_not_complete() {
 
 #[test]
 fn a_turn_retries_only_its_own_children_and_a_host_any_agent() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let sibling = core.failed(Host);
     let child = core.failed(lead);
     for verb in [retry(sibling), Verb::PlanRetry(sibling)] {
@@ -55,7 +49,7 @@ fn a_retry_of_a_root_with_a_runner_is_one_of_its_own_turn() {
 
 #[test]
 fn a_lead_is_retried_with_the_children_on_whose_failure_it_has_built_nothing() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let built_on = core.failed(lead);
     core.ok(lead, wait(one_ending()));
     core.ok(lead, Verb::Note("1".into()));
@@ -79,7 +73,7 @@ fn a_lead_is_retried_with_the_children_on_whose_failure_it_has_built_nothing() {
 
 #[test]
 fn a_child_that_has_moved_on_since_its_failure_is_left_alone() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let child = core.failed(lead);
     core.ok(lead, wait(one_ending()));
     core.ok(lead, send(child, "other work"));
@@ -124,7 +118,7 @@ fn a_detached_child_is_replaced_by_one_like_it_if_its_task_is_given() {
 
 #[test]
 fn only_a_working_parent_itself_replaces_its_child() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let old = detached(&mut core, lead, Spawn::new("a", "task"));
     assert!(core.refused(Operator, replace(old)).to_string().ends_with("only that can replace it"));
     assert_eq!(ids_in(core.ok(lead, replace(old))).len(), 1);
@@ -141,7 +135,7 @@ fn only_a_replacement_needs_room_in_the_tree() {
 
 #[test]
 fn a_spawn_replaces_only_a_sibling_that_has_ended() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let failed = core.failed(Host);
     let replacing = |id| spawn_all([Spawn::new("a", "").replacing(id)]);
     assert_eq!(core.refused(lead, replacing(failed)), Error::NotAChild { id: failed, caller: lead.agent });
@@ -153,7 +147,7 @@ fn a_spawn_replaces_only_a_sibling_that_has_ended() {
 
 #[test]
 fn a_group_waits_anew_for_members_that_are_retried_or_replaced() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let mut member = Spawn::new("a", "task");
     member.details.get_or_insert_default().group = Some("group".into());
     core.ok(lead, spawn_all([member.clone(), member.clone()]));
@@ -170,7 +164,7 @@ fn a_group_waits_anew_for_members_that_are_retried_or_replaced() {
 
 #[test]
 fn retrying_one_child_does_not_make_a_lead_forget_the_failure_of_another() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let [read, unread] = [(); 2].map(|()| core.failed(lead));
     core.ok(lead, wait(one_ending()));
     core.ok(Host, retry(unread));

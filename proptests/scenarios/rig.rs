@@ -63,6 +63,17 @@ impl Core {
         (core, run)
     }
 
+    /// A root that host code drives, with one child that runs.
+    pub fn with_running_child(spec: AgentSpec, limits: Limits) -> (Self, RunId) {
+        let mut core = Self::new(limits);
+        let run = core.run(Host, spec);
+        (core, run)
+    }
+
+    pub fn with_running_lead() -> (Self, RunId) {
+        Self::with_running_child(spec("lead"), Limits::new())
+    }
+
     pub fn open(&mut self, open: Open) -> Result<Reply> {
         self.command(Command::Open(Box::new(open)))
     }

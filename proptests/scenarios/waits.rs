@@ -3,12 +3,6 @@
 use super::*;
 use crate::Outcome;
 
-fn lead() -> (Core, RunId) {
-    let mut core = Core::new(Limits::new());
-    let lead = core.run(Host, spec("lead"));
-    (core, lead)
-}
-
 fn telling_novelty(request: Wait) -> Verb {
     wait(Wait { tells_novelty: true, ..request })
 }
@@ -58,7 +52,7 @@ fn a_wait_marks_the_queued_children_that_have_no_runner_here() {
 
 #[test]
 fn a_message_cuts_short_one_wait_that_heeds_messages() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     core.spawn(lead, spec("a"));
     let deaf = core.block(lead, wait(Wait { ignores_messages: true, ..Wait::all() }));
     let call = core.block(lead, wait(Wait::all()));
@@ -82,7 +76,7 @@ fn a_message_from_before_the_run_cuts_no_wait_short() {
 
 #[test]
 fn a_wait_that_is_met_is_not_called_interrupted() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     core.completed(lead);
     core.ok(Host, send(lead.agent, "news"));
     assert!(!core.select(lead, wait(Wait::all())).interrupted);
@@ -90,7 +84,7 @@ fn a_wait_that_is_met_is_not_called_interrupted() {
 
 #[test]
 fn a_childs_message_cuts_short_only_a_wait_that_can_select_that_child() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let [awaited, other] = ["a", "b"].map(|name| core.run(lead, spec(name)));
     let named = core.block(lead, wait(Wait::all().ids([awaited.agent])));
     let for_all = core.block(lead, wait(Wait::all()));
@@ -153,7 +147,7 @@ fn a_wait_for_all_does_not_go_by_a_receipt() {
 
 #[test]
 fn a_take_gives_messages_and_endings_in_order_and_again_under_its_receipt() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let child = core.completed(lead);
     core.ok(Host, send(lead.agent, "news"));
     let taken = core.ok(lead, Verb::Take(Some(1))).messages().unwrap();
@@ -166,7 +160,7 @@ fn a_take_gives_messages_and_endings_in_order_and_again_under_its_receipt() {
 
 #[test]
 fn dismissing_the_childrens_messages_leaves_the_parents() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let child = core.run(lead, spec("a"));
     core.ok(Host, send(lead.agent, "from above"));
     core.ok(lead, Verb::DismissChildMessages);
@@ -178,7 +172,7 @@ fn dismissing_the_childrens_messages_leaves_the_parents() {
 
 #[test]
 fn a_group_gives_its_endings_in_the_order_in_which_they_came() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     assert_eq!(ids(&core.select(lead, read_group(0, 1))), []);
     let [first, second, third] = group_of(&mut core, lead);
     let call = core.block(lead, read_group(0, 2));
@@ -197,7 +191,7 @@ fn a_group_gives_its_endings_in_the_order_in_which_they_came() {
 
 #[test]
 fn cancelling_a_group_spares_a_member_that_has_gone_on_to_other_work() {
-    let (mut core, lead) = lead();
+    let (mut core, lead) = Core::with_running_lead();
     let [moved_on, queued] = group_of(&mut core, lead);
     core.ok(lead, Verb::Cancel(moved_on));
     core.ok(lead, send(moved_on, "other work"));

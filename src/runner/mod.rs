@@ -2,6 +2,8 @@
 
 #[cfg(all(feature = "acp", unix))]
 mod acp;
+#[cfg(any(feature = "model", all(feature = "acp", unix)))]
+mod long_text;
 #[cfg(feature = "model")]
 mod model;
 mod prices;

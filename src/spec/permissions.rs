@@ -82,6 +82,15 @@ impl Permissions {
         self
     }
 
+    /// Like [`allow`](Self::allow), [`ask`](Self::ask) or [`deny`](Self::deny), but in place.
+    pub(super) fn add_patterns(&mut self, permission: Permission, patterns: impl IntoIterator<Item: Into<String>>) {
+        match permission {
+            Permission::Allow => self.allow.extend(patterns),
+            Permission::Ask => self.ask.extend(patterns),
+            Permission::Deny => self.deny.extend(patterns),
+        }
+    }
+
     /// Adds a rule that overrides those that were added in this way before it.
     pub(super) fn add_in_order(&mut self, pattern: String, permission: Permission) {
         self.in_order.push(Rule { pattern, permission });

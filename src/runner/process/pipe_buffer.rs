@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::Turn;
+use crate::{Turn, text::last_bytes};
 
 /// How much of stderr an error shows.
 const SHOWN_BYTES: usize = 2000;
@@ -81,10 +81,4 @@ impl PipeBuffer {
         let text = turn.mask(self.text().trim());
         last_bytes(&text, SHOWN_BYTES).into()
     }
-}
-
-/// The end of `text`, in at most `bytes`.
-pub(crate) fn last_bytes(text: &str, bytes: usize) -> &str {
-    let start = text.ceil_char_boundary(text.len().saturating_sub(bytes));
-    &text[start..]
 }

@@ -9,6 +9,7 @@ use crate::{
     Status, Text, Workspace,
     lifecycle::{Caller, Command, Exit, LateResults, Reply, RunClock, Verb},
     session::handle::{TreeHandle, TreeMessage},
+    text::last_bytes,
     worktree::{Occasion, Worktree},
 };
 
@@ -112,8 +113,7 @@ impl LiveTurn {
             return None;
         }
         let stderr = self.secrets(tree).mask(read_stderr().trim());
-        let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES));
-        let end = &stderr[start..];
+        let end = last_bytes(&stderr, STDERR_BYTES);
         if end.is_empty() { None } else { Some(end.into()) }
     }
 }

@@ -199,8 +199,7 @@ impl Draft {
         let is_any_type = spawning.types.is_empty();
         spawning.types.retain(|name| !spawning.denied_types.contains(name) && !self.members.contains(name));
         if spawning.is_denied {
-            let spec = &mut self.file.spec;
-            spec.permissions = spec.permissions.clone().deny(["spawn*", "delegate"]);
+            self.file.spec.permissions.add_patterns(Permission::Deny, ["spawn*", "delegate"]);
             return false;
         }
         // There is no way to say "any type but these".

@@ -104,7 +104,7 @@ impl Draft {
         }
         let mut readers = vec!["Read", "Grep", "Glob"];
         readers.retain(|tool| spec.permissions.decide(tool) == Permission::Allow);
-        spec.permissions = spec.permissions.clone().allow(readers);
+        spec.permissions.add_patterns(Permission::Allow, readers);
     }
 }
 

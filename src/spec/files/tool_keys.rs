@@ -26,7 +26,7 @@ impl Draft {
         }
         let (lists, others): (Vec<String>, Vec<String>) = off.into_iter().partition(|tool| tool == LIST);
         self.add_rules(Permission::Deny, &others);
-        self.file.spec.permissions = self.file.spec.permissions.clone().deny(lists);
+        self.file.spec.permissions.add_patterns(Permission::Deny, lists);
         self.add_named_tools(&on);
         Ok(())
     }
@@ -70,12 +70,7 @@ impl Draft {
                 self.spawning.denied_types.extend(types);
             }
         }
-        let rules = self.file.spec.permissions.clone();
-        self.file.spec.permissions = match permission {
-            Permission::Allow => rules.allow(patterns),
-            Permission::Ask => rules.ask(patterns),
-            Permission::Deny => rules.deny(patterns),
-        };
+        self.file.spec.permissions.add_patterns(permission, patterns);
     }
 
     /// The value is our own table, Codex's table of profiles, or OpenCode's list of rules.

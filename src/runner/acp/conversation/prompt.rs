@@ -26,7 +26,11 @@ use super::{
     },
     permission,
 };
-use crate::{Activity, Limit, Permit, Result, Turn, runner::process::pipe_buffer::PipeBuffer, text::head};
+use crate::{
+    Activity, Limit, Permit, Result, Turn,
+    runner::{long_text::emit_in_pieces, process::pipe_buffer::PipeBuffer},
+    text::head,
+};
 
 const MAX_OPEN_REQUESTS: usize = 100;
 const LOG_POLL: Duration = Duration::from_millis(200);
@@ -145,7 +149,7 @@ impl<'a> Prompter<'a> {
             RpcMessage::Notification { method, params } if method == "session/update" => {
                 if let Some(update) = SessionUpdate::decode(&params).map_err(AgentFailure::undecodable)? {
                     let news = reply.hear(update)?;
-                    self.show_text(news.text.as_deref().unwrap_or_default());
+                    emit_in_pieces(self.turn, news.text.as_deref().unwrap_or_default());
                     self.show_call(news.tool).await;
                 }
             }
@@ -206,14 +210,6 @@ impl<'a> Prompter<'a> {
         }
         let response = to_json(RequestPermissionResponse::new(decision.outcome))?;
         self.connection.respond(decision.request, Ok(response))
-    }
-
-    fn show_text(&self, mut text: &str) {
-        while !text.is_empty() {
-            let piece = head(text, Activity::MAX_BYTES);
-            let _ = self.turn.emit(piece);
-            text = &text[piece.len()..];
-        }
     }
 
     async fn show_call(&mut self, news: Option<ToolNews>) {

@@ -16,7 +16,7 @@ use super::{
     failure::{FailureKind, RequestFailure},
     request::ModelRequest,
 };
-use crate::{Activity, Turn, text::head};
+use crate::{Turn, runner::long_text::emit_in_pieces};
 
 pub(super) async fn send(
     settings: &ModelSettings,
@@ -102,12 +102,4 @@ async fn send_streamed(
 fn no_answer(settings: &ModelSettings) -> RequestFailure {
     let time = humantime::format_duration(settings.request_timeout);
     RequestFailure::new(FailureKind::Transient, format!("no answer within {time}"))
-}
-
-fn emit_in_pieces(turn: &Turn, mut text: &str) {
-    while !text.is_empty() {
-        let piece = head(text, Activity::MAX_BYTES);
-        let _ = turn.emit(piece);
-        text = &text[piece.len()..];
-    }
 }

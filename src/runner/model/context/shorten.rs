@@ -45,7 +45,7 @@ pub(crate) fn next_step(transcript: &Transcript, room: usize) -> Option<Shorteni
 
     let kept_from = first_item_to_keep(transcript, latest_reply, room);
     let replaced_bytes: usize = items[..kept_from].iter().map(ConversationItem::bytes).sum();
-    let summary_bytes = room / 8 + task_to_keep(transcript, kept_from, room).len() + 256;
+    let summary_bytes = max_summary_bytes(room) + task_to_keep(transcript, kept_from, room).len() + 256;
     // A summary of less than its own size would save nothing.
     (replaced_bytes > summary_bytes).then_some(Shortening::Summarise(kept_from))
 }
@@ -133,9 +133,14 @@ pub(crate) fn to_summarise(items: &[ConversationItem], room: usize) -> String {
     shortened(&all, room)
 }
 
+/// The size to which the model's summary is cut.
+fn max_summary_bytes(room: usize) -> usize {
+    room / 8
+}
+
 /// The entry that puts `summary` in the place of the first `items`.
 pub(crate) fn summarised(transcript: &Transcript, items: usize, summary: &str, room: usize) -> ModelEntry {
-    let summary = shortened(summary.trim(), room / 8);
+    let summary = shortened(summary.trim(), max_summary_bytes(room));
     let task = task_to_keep(transcript, items, room);
     ModelEntry::Summarised { items, text: format!("[Your notes on the conversation so far]\n{summary}{task}") }
 }

@@ -169,7 +169,7 @@ pub fn unpack_status_rows(mut bytes: &[u8]) -> impl Iterator<Item = (AgentId, &[
             return Some(row);
         }
         bytes = &[];
-        Some((AgentId::from_bytes([0; 16]), &[]))
+        Some((AgentId::LOWEST, &[]))
     })
 }
 

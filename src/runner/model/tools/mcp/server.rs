@@ -19,11 +19,9 @@ use super::{
 };
 use crate::{
     AgentId, Error, Result, Turn, TurnError, TurnResult,
-    runner::process::{
-        pipe_buffer::{PipeBuffer, last_bytes},
-        start::Program,
-    },
+    runner::process::{pipe_buffer::PipeBuffer, start::Program},
     secrets::Secrets,
+    text::last_bytes,
 };
 
 const STDERR_BYTES: usize = 1000;
