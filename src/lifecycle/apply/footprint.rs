@@ -158,8 +158,13 @@ impl TreeState {
 
     fn update_queue(&mut self, index: Index, before: &Footprint, after: &Footprint) {
         // Only a running agent is tied to a machine, so only a new host changes the queue of an agent that has a ticket.
-        let old_name = self.queue_name_under(index, before.host);
-        let new_name = self.queue_name(index);
+        let mut place_to_leave = None;
+        let mut place_to_join = None;
+        if before.ticket != after.ticket || before.host != after.host {
+            place_to_leave = before.ticket.map(|ticket| (self.queue_name_under(index, before.host), ticket));
+            place_to_join = after.ticket.map(|ticket| (self.queue_name(index), ticket));
+        }
+
         let parent = self[index].parent;
         let max_running = self.max_running(parent);
         let queue = match parent {
@@ -167,13 +172,11 @@ impl TreeState {
             None => &mut self.root_queue,
         };
         recount(&mut queue.slots_taken, before.has_run, after.has_run);
-        if before.ticket != after.ticket || before.host != after.host {
-            if let Some(ticket) = before.ticket {
-                queue.leave(&old_name, ticket);
-            }
-            if let Some(ticket) = after.ticket {
-                queue.join(&new_name, ticket, index);
-            }
+        if let Some((name, ticket)) = place_to_leave {
+            queue.leave(&name, ticket);
+        }
+        if let Some((name, ticket)) = place_to_join {
+            queue.join(&name, ticket, index);
         }
         queue.update_ready(max_running, &mut self.ready);
     }

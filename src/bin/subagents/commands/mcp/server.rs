@@ -26,18 +26,21 @@ pub async fn serve(options: &Options, args: Mcp) -> Result<(), Failure> {
     let kept_flags = &KeptFlags::given(turn_flags);
     let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose: Purpose::ServeAllTypes };
     let runtime = plan.start(Trees::OwnShared).await?;
-    let root = root_for(options, &args).await;
+    let root = root_for(options, &args, kept_flags).await;
     let serving = serve_root(&runtime, root, &args);
     let served = signals::until_stopped(&stop, runtime::while_alive(&runtime, serving)).await;
     runtime.shutdown().await?;
     served.unwrap_or(Ok(()))
 }
 
-async fn root_for(options: &Options, args: &Mcp) -> Root {
+async fn root_for(options: &Options, args: &Mcp, given_flags: &KeptFlags) -> Root {
     let name = args.root.clone().unwrap_or_else(|| roots::new_name("mcp"));
-    // This server runs on its own flags alone, but it must not erase those that the root has kept.
-    let kept_flags = KeptFlags::added_to_kept(options, &name, &args.turn_flags).await;
-    let kept_flags = kept_flags.unwrap_or_else(|| KeptFlags::given(&args.turn_flags));
+    // This server runs on its own flags alone, but it must not erase those that a stored root has kept.
+    let with_kept = match &args.root {
+        Some(name) => KeptFlags::added_to_kept(options, name, &args.turn_flags).await,
+        None => None,
+    };
+    let kept_flags = with_kept.as_ref().unwrap_or(given_flags);
     let limits = args.budget.add_to(args.turn_flags.limits(args.max_running));
     let keep_ended = args.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);
     let root = kept_flags.keep_in(roots::with_limits(&name, limits.keep_ended(keep_ended)));
