@@ -1,4 +1,4 @@
-//! Every benchmark, beside its target. docs/benchmarks.md has the method.
+//! Every benchmark, beside its target. docs/internals/benchmarks.md has the method.
 //!
 //!     cargo bench -- [--peer 'COMMAND {}']… [--chart FILE] [GROUP…]
 //!

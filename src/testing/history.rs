@@ -126,13 +126,15 @@ impl HistoryChecker {
         if let Some(old_queue) = moves_from {
             self.move_ticket(record.agent, &old_queue)?;
         }
-        let &mut TrackedAgent { has_runner: had_runner, has_slot: had_slot, .. } = self.agent(record.agent);
+        let before = self.agent(record.agent);
+        let had_runner = before.has_runner;
+        let had_slot = before.has_slot;
         self.check_event(record)?;
 
-        let &mut TrackedAgent { parent, has_runner, has_slot, .. } = self.agent(record.agent);
-        let runners = self.runners_by_parent.entry(parent).or_default();
-        *runners = *runners + u64::from(has_runner) - u64::from(had_runner);
-        self.slots_taken = self.slots_taken + u64::from(has_slot) - u64::from(had_slot);
+        let after = &self.agents[&record.agent];
+        let runners = self.runners_by_parent.entry(after.parent).or_default();
+        *runners = *runners + u64::from(after.has_runner) - u64::from(had_runner);
+        self.slots_taken = self.slots_taken + u64::from(after.has_slot) - u64::from(had_slot);
 
         if let Some(ending) = record.event.ending() {
             self.check_ending(record, ending)?;
@@ -289,8 +291,9 @@ impl HistoryChecker {
     }
 
     fn check_ending_is_withdrawn(&mut self, id: AgentId) -> Checked {
-        let &mut TrackedAgent { parent, last_ending_position, .. } = self.agent(id);
-        let Some(parent) = parent else { return Ok(()) };
+        let agent = self.agent(id);
+        let last_ending_position = agent.last_ending_position;
+        let Some(parent) = agent.parent else { return Ok(()) };
         let parent = self.agent(parent);
         parent.dropped_notices.remove(&last_ending_position);
         require(!parent.notices.contains(&last_ending_position), "a turn was retried with its ending still to be read")

@@ -90,8 +90,8 @@ impl TreeState {
         self.asks.insert(id, ask);
     }
 
-    fn restore_unread_ending(&mut self, parent: Index, unread: ChildEnding) {
-        let ChildEnding { id, child, ending } = unread;
+    fn restore_unread_ending(&mut self, parent: Index, put_aside: ChildEnding) {
+        let ChildEnding { id, child, ending } = put_aside;
         let was_retried_meanwhile = self[child].turn_id == ending.turn_id && self[child].status_position != id;
         if was_retried_meanwhile {
             return;

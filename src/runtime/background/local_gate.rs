@@ -30,7 +30,7 @@ const CHECK_WORKERS_PERIOD: Duration = Duration::from_millis(500);
 pub(super) struct LocalGate {
     /// How many of the gate's permits exist in this process.
     held: u32,
-    lines: BTreeMap<LineKey, WaitingLine>,
+    lines: BTreeMap<LineKey, LocalLine>,
     paused_until: Timestamp,
     next_order: u64,
     /// When to go to the store next. This is `None` if the store knows all that this process has to say.
@@ -66,7 +66,7 @@ struct LineKey {
 }
 
 /// The waiters of one tree and priority, oldest first.
-struct WaitingLine {
+struct LocalLine {
     waiters: VecDeque<Waiter>,
     since: Timestamp,
     order: u64,
@@ -88,7 +88,7 @@ impl LocalGate {
     pub fn receive(&mut self, request: Request, now: Timestamp) {
         match request {
             Request::Enter { tree, priority, waiter } => {
-                let line = WaitingLine { waiters: VecDeque::new(), since: now, order: self.next_order };
+                let line = LocalLine { waiters: VecDeque::new(), since: now, order: self.next_order };
                 self.lines.entry(LineKey { tree, priority }).or_insert(line).waiters.push_back(waiter);
                 self.next_order += 1;
             }
@@ -254,7 +254,7 @@ impl LocalGate {
     }
 
     fn claim(&self, worker: WorkerId) -> Claim {
-        let want = |(key, line): (&LineKey, &WaitingLine)| Want {
+        let want = |(key, line): (&LineKey, &LocalLine)| Want {
             tree: key.tree,
             priority: key.priority,
             count: line.waiters.len() as u32,

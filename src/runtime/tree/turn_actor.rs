@@ -32,7 +32,7 @@ struct FreeWorkspaceOnDrop<'a>(&'a LiveTurn);
 
 impl Drop for FreeWorkspaceOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.hold.let_go();
+        self.0.workspace_lock.let_go();
     }
 }
 

@@ -36,8 +36,7 @@ impl WorkspaceJobs {
             return;
         }
         for (agent, job) in state.workspace_jobs() {
-            let mut under_way = self.under_way.lock();
-            if under_way.len() >= JOBS_AT_ONCE {
+            if self.under_way.lock().len() >= JOBS_AT_ONCE {
                 return;
             }
             let Some(location) = agent.location() else { continue };
@@ -46,7 +45,7 @@ impl WorkspaceJobs {
             }
             let Some(worktree) = Worktree::of(location) else { continue };
             let agent = agent.id();
-            let is_new = under_way.insert(agent);
+            let is_new = self.under_way.lock().insert(agent);
             if !is_new {
                 continue;
             }

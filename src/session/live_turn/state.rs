@@ -34,7 +34,7 @@ pub(crate) struct LiveTurn {
     pub unrecorded: Unrecorded,
     /// The agent's own workspace, once the run has found or planned it.
     pub worktree: OnceLock<Box<Worktree>>,
-    pub hold: WorkspaceLock,
+    pub workspace_lock: WorkspaceLock,
     pub output_so_far: Mutex<Option<ReadText>>,
     pub stderr_so_far: Mutex<Option<ReadText>>,
     pub(super) secrets: OnceLock<Secrets>,
@@ -57,7 +57,7 @@ impl LiveTurn {
             parking: Parking::default(),
             unrecorded: Unrecorded::default(),
             worktree: OnceLock::new(),
-            hold: WorkspaceLock::default(),
+            workspace_lock: WorkspaceLock::default(),
             output_so_far: Mutex::default(),
             stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),

@@ -18,7 +18,7 @@ impl Turn {
         if self.spec.isolation != Isolation::Worktree {
             if let Some(shared) = self.live.inherited_worktree() {
                 let lock = shared.join(self.preparing_must_stop()).await?;
-                self.live.hold.set(lock);
+                self.live.workspace_lock.set(lock);
             }
             return Ok(());
         }
@@ -65,7 +65,7 @@ impl Turn {
     /// Gives `None`, and saves nothing, if a child is at work in the folder. A save needs the folder to itself, so the run
     /// lets go of its lock meanwhile.
     async fn save_in_mid_run(&self, worktree: &Worktree) -> Result<Option<Workspace>, TurnError> {
-        self.live.hold.let_go();
+        self.live.workspace_lock.let_go();
         let saved = worktree.clone().save(Occasion::Done, Duration::ZERO, self.live.save_must_stop()).await;
         self.enter_own_worktree(worktree).await?;
         Ok(saved)
@@ -77,7 +77,7 @@ impl Turn {
         let path = &worktree.workspace.path;
         match worktree.clone().enter(entering, self.preparing_must_stop()).await {
             Ok(Entered::Holding(lock)) => {
-                self.live.hold.set(lock);
+                self.live.workspace_lock.set(lock);
                 Ok(())
             }
             Ok(Entered::WorkIsLost(why)) => Err(TurnError::new(why).with_reason(StopReason::UnsavedWork)),

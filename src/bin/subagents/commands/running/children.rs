@@ -46,23 +46,23 @@ pub async fn start(session: &Session, spec: &AgentSpec, args: &Run) -> Result<Ve
         let key = |generation: usize| format!("{digest:.DIGEST_DIGITS$x}-{occurrence}-{generation}");
         let generations: Vec<&Child> = (0..).map_while(|generation| by_key.get(&*key(generation)).copied()).collect();
 
-        let mut to_replace = None;
         if let Some(&child) = generations.last() {
             let is_to_be_retried = args.retry && ended_badly(child);
-            // An agent file that was mended applies only to a new child.
-            let can_restart = !child.status().is_final() && child.version() == Some(&version);
-            if !is_to_be_retried || can_restart {
-                if is_to_be_retried {
-                    restarts.push((child.id(), restart_for(args, input)));
-                }
+            if !is_to_be_retried {
                 assigned.push(Assigned::Existing(child.id()));
                 continue;
             }
-            to_replace = Some(child.id());
+            // An agent file that was mended applies only to a new child.
+            let can_restart = !child.status().is_final() && child.version() == Some(&version);
+            if can_restart {
+                restarts.push((child.id(), restart_for(args, input)));
+                assigned.push(Assigned::Existing(child.id()));
+                continue;
+            }
         }
         let mut spawn = spawn_for(args, input).key(key(generations.len()));
-        if let Some(replaced) = to_replace {
-            spawn = spawn.replacing(replaced);
+        if let Some(replaced) = generations.last() {
+            spawn = spawn.replacing(replaced.id());
         }
         spawns.push(spawn);
         assigned.push(Assigned::ToBeSpawned);
