@@ -108,20 +108,20 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
 
-    /// Two steps, sleeps, asks or groups of one turn have the same name.
-    #[error("the name {} is used twice in this turn; give each step, sleep, ask and group its own, in a loop with its index", quote(.name))]
+    /// Two steps, loops, waits or groups of one turn or round have the same name.
+    #[error("the name {} is used twice in this turn; give each step, sleep, ask and group its own, or put the loop in `repeat`", quote(.name))]
     #[non_exhaustive]
     NameReused { name: String },
 
-    /// A saved value, an input, an output or an answer cannot be read as its type. The stored text is kept.
+    /// An input, an output, a signal or an answer cannot be read as its type. The stored text is kept.
     #[error("{what} does not fit its type: {reason}")]
     #[non_exhaustive]
     TypeMismatch { what: String, reason: String },
 
-    /// A person said no, or nobody answered within the [timeout](crate::Limits::ask_timeout).
-    #[error("{} was refused{}", quote(.name), refusal_cause(*.timed_out))]
+    /// A person said no, perhaps with a reason, or nobody answered within the [timeout](crate::Limits::ask_timeout).
+    #[error("{} was refused{}", quote(.name), refusal_cause(*.timed_out, .why.as_deref()))]
     #[non_exhaustive]
-    Refused { name: String, timed_out: bool },
+    Refused { name: String, timed_out: bool, why: Option<String> },
 
     /// A child that had to complete did not.
     #[error("the child {} ({id}) is {status}: {cause}", quote(.name))]
@@ -139,8 +139,12 @@ pub enum Error {
     QuorumUnreachable { needed: usize, possible: usize, cause: Option<String> },
 }
 
-fn refusal_cause(timed_out: bool) -> &'static str {
-    if timed_out { ", since nobody answered in time; answer sooner, or raise `ask_timeout`" } else { " by a person" }
+fn refusal_cause(timed_out: bool, why: Option<&str>) -> String {
+    match why {
+        _ if timed_out => ", since nobody answered in time; answer sooner, or raise `ask_timeout`".into(),
+        Some(why) => format!(" by a person: {why}"),
+        None => " by a person".into(),
+    }
 }
 
 fn first_failure(cause: Option<&str>) -> String {
@@ -165,6 +169,10 @@ impl Error {
     /// An [`Error::Setup`], for a runner or a tool that lacks something which it needs, such as a folder or a key.
     pub fn setup(reason: impl Into<String>) -> Self {
         Self::Setup { reason: reason.into() }
+    }
+
+    pub(crate) fn unanswered(name: &str) -> Self {
+        Self::Refused { name: name.into(), timed_out: true, why: None }
     }
 
     pub(crate) fn unknown_word(word: &str) -> Self {

@@ -22,7 +22,7 @@
 //! | describe an agent, in code or in a file | [`AgentSpec`], [`Limits`], [`files`] |
 //! | do its turns | [`Runner`], [`Turn`]; `ProcessRunner`, `ModelRunner` and `AcpRunner`, with the features `process`, `model` and `acp` |
 //! | spawn, send, cancel and wait | [`Session`], [`Spawn`], [`Wait`], [`Outcome`] |
-//! | write a lead that spawns, sleeps and asks | [Leads](Runner#leads), [`AgentType`], [`Group`] |
+//! | write a lead that spawns, waits and loops | [Leads](Runner#leads), [`AgentType`], [`Group`] |
 //! | share a rate limit | [`Gate`] |
 //! | survive a crash | [`store`], [`OnCrash`], [`Spawn::key`], [`Turn::step`] |
 //! | give a model the tools | [`tools`] |
@@ -36,11 +36,12 @@
 //! | Feature | Gives | Without it |
 //! |---|---|---|
 //! | `sqlite` | `SqliteStore` | |
-//! | `schemas` | checks against JSON Schemas, [`AgentType::spec`], [`Turn::question`] and [`tools`] | a `result_schema` and every ask are refused |
+//! | `schemas` | checks against JSON Schemas, [`AgentType::spec`], [`Turn::question`], [`Turn::signal`] and [`tools`] | a `result_schema` and every ask are refused |
 //! | `agent-files` | [`files`] | |
 //! | `scoped-rules` | rules on commands and paths, such as `Bash(git diff:*)` | a spec with such a rule is refused |
 //! | `workspaces` | [`Isolation::Worktree`] | a spec that asks for a worktree is refused |
 //! | `metrics` | counters and histograms, through the `metrics` crate | |
+//! | `opentelemetry` | traces that stay whole through a park, a crash or a move | a span is under its caller's only within one run |
 //! | `perf` | ids that need no system call, and short texts that need no allocation | the same results, more slowly |
 
 // The build with all of these features reports what is really unused.
@@ -76,6 +77,7 @@ mod text;
 mod time;
 #[cfg(feature = "schemas")]
 pub mod tools;
+mod trace;
 mod usage;
 #[cfg(not(feature = "metrics"))]
 mod without_metrics;
@@ -88,6 +90,8 @@ mod lead;
 pub use async_trait::async_trait;
 pub use ractor;
 
+#[cfg(feature = "schemas")]
+pub use self::lead::PendingValue;
 #[cfg(all(feature = "mcp-client", unix))]
 pub use self::runner::McpTools;
 #[cfg(all(feature = "acp", unix))]
@@ -112,14 +116,16 @@ pub use self::{
     gate::Gate,
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
-    lead::{AgentType, Call, Group, Keyed, Permit},
+    lead::{
+        AgentType, Approval, Call, Group, Keyed, PendingApproval, PendingWait, Permit, Round, Step, StepWork, Woken,
+    },
     lifecycle::values::{
         Activity, Ask, AskId, Child, Ending, Input, LimitWait, Message, OpenAsk, Outcome, OutcomeStatus, QueueReason,
         Source, Spawn, Status, StopReason, ToolState, Wait, WaitsFor, Workspace, summarize,
     },
     runner::Prices,
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
-    session::{Emitted, Runner, Session, Turn, TurnError, TurnResult},
+    session::{Emitted, Runner, SendSignal, Session, Turn, TurnError, TurnResult},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
         Rule, ToolSet, Tools, Version, narrow,

@@ -35,6 +35,15 @@ impl Timestamp {
     }
 }
 
+/// A moment that would be after the year 9999 is the end of that year.
+impl std::ops::Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, time: Duration) -> Self {
+        self.plus(millis(time))
+    }
+}
+
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self::from_millis(millis(time.duration_since(UNIX_EPOCH).unwrap_or_default()))

@@ -1,17 +1,19 @@
 //! Children that are spawned together, and read in the order in which they end.
 
-use std::{collections::VecDeque, fmt, marker::PhantomData};
+use std::{collections::VecDeque, fmt, marker::PhantomData, sync::Arc};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::json;
 
 use super::{
+    group_calls::{Members, spawn_once},
     name::ClaimedName,
-    typed::{Call, output_of},
+    typed::{Call, output_of, read_output},
 };
 use crate::{
-    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Text, Turn, TurnId, lifecycle::Verb, summarize,
+    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Status, Text, Turn,
+    lifecycle::{self, Verb},
+    summarize,
     text::quote,
 };
 
@@ -40,6 +42,10 @@ pub struct Group<O> {
     fetched: usize,
     /// The endings that have been fetched and not yet given to the reader, oldest first.
     unread: VecDeque<Child>,
+    /// The group as the earlier runs left it.
+    earlier: Option<Arc<lifecycle::Group>>,
+    /// How many of its endings those runs have read. This run can read them without asking the tree.
+    read_earlier: usize,
     output: PhantomData<fn() -> O>,
 }
 
@@ -60,11 +66,10 @@ impl<O> fmt::Debug for Group<O> {
 /// These methods spawn children once, however often the turn is run.
 impl Turn {
     /// Spawns these children in one commit. If an earlier run of this turn spawned them under `name`, this gives the same
-    /// children again.
+    /// children again. If that run made other calls, the lead is [blocked](crate::QueueReason::Blocked).
     ///
     /// # Errors
-    /// [`Error::NameReused`], [`Error::KeyConflict`] if an earlier run made another call under one of the keys, or as
-    /// for [`Session::spawn`].
+    /// [`Error::NameReused`], or as for [`Session::spawn`].
     pub fn spawn_group<'a, O, C, L, N: AsRef<str>>(
         &'a self,
         name: N,
@@ -78,13 +83,13 @@ impl Turn {
         let requests: Result<Vec<Spawn>> = calls.into_iter().map(|call| call.into().into_spawn()).collect();
         async move {
             let name = name?;
-            let mut requests = requests?;
-            let keys = self.make_members(&name.text, &mut requests)?;
-            let ids = self.session().spawn_all(requests).await?;
+            let Members { ids, keys, earlier } = spawn_once(&name, requests?).await?;
             let members = keys.into_iter().enumerate().map(|(place, key)| Member { place, key });
             let group = Group {
                 session: self.session().clone(),
-                name: name.text.clone(),
+                name: name.stored.clone(),
+                read_earlier: earlier.as_deref().map_or(0, |earlier| self.endings_read_earlier(earlier)),
+                earlier,
                 members: ids.iter().copied().zip(members).collect(),
                 ids,
                 fetched: 0,
@@ -110,29 +115,10 @@ impl Turn {
         Ok(only_result.value)
     }
 
-    /// Makes each request a member of the group, and gives the keys that they have there.
-    fn make_members(&self, group: &Text, requests: &mut [Spawn]) -> Result<Vec<Text>> {
-        let mut keys = Vec::new();
-        let mut seen = HashSet::default();
-        for (place, request) in requests.iter_mut().enumerate() {
-            let key = request.input.key.take().unwrap_or_else(|| place.to_string().into());
-            if !seen.insert(key.clone()) {
-                let twice = format!("two calls of the group {} have the key {}", quote(group), quote(&key));
-                return Err(Error::invalid(format!("{twice}; give each its own")));
-            }
-            request.input.key = Some(spawn_key(self.id(), group, &key));
-            request.name.get_or_insert_with(|| format!("{group} {key}").into());
-            request.details.get_or_insert_default().group = Some(group.clone());
-            keys.push(key);
-        }
-        Ok(keys)
+    fn endings_read_earlier(&self, group: &lifecycle::Group) -> usize {
+        let oldest_unread = self.live.request.earlier_runs.as_ref().and_then(|earlier| earlier.oldest_unread_ending);
+        group.endings.partition_point(|ending| oldest_unread.is_none_or(|oldest| ending.id < oldest))
     }
-}
-
-/// The [key](Spawn::key) that a member is spawned with, by which a later run of the turn finds the same child. It is a
-/// stored format.
-fn spawn_key(turn: TurnId, group: &Text, key_in_group: &Text) -> Text {
-    json!([turn, group, key_in_group]).to_string().into()
 }
 
 impl<O: DeserializeOwned + 'static> Group<O> {
@@ -207,7 +193,9 @@ impl<O: DeserializeOwned + 'static> Group<O> {
 
     /// Cancels the children that have not ended. No ending of the group runs the lead again afterwards.
     pub async fn cancel(self) -> Result<()> {
-        self.session.act(Verb::CancelGroup(self.name)).await?;
+        if self.read_earlier < self.ids.len() {
+            self.session.act(Verb::CancelGroup(self.name)).await?;
+        }
         Ok(())
     }
 
@@ -218,23 +206,41 @@ impl<O: DeserializeOwned + 'static> Group<O> {
     /// Waits for the next member to end. Gives `None` once all have been read.
     async fn next(&mut self) -> Result<Option<Keyed<Result<O>>>> {
         if self.unread.is_empty() && self.fetched < self.ids.len() {
-            self.fetch(self.fetched + 1).await?;
+            if let Some(result) = self.next_of_earlier_runs() {
+                self.fetched += 1;
+                return Ok(Some(result));
+            }
+            Box::pin(self.fetch(self.fetched + 1)).await?;
         }
         let Some(child) = self.unread.pop_front() else { return Ok(None) };
         Ok(Some(Keyed { key: child.key().unwrap_or_default().into(), id: child.id, value: output_of(&child) }))
+    }
+
+    /// The next result, if an earlier run has read it and this run was given all of it. The tree has the others: long
+    /// outputs, and failures, to which a runner may still have added something.
+    fn next_of_earlier_runs(&self) -> Option<Keyed<Result<O>>> {
+        let earlier = self.earlier.as_deref()?;
+        let next = earlier.endings[..self.read_earlier].get(self.fetched)?;
+        if next.ending.outcome() != Status::Completed || next.ending.is_output_left_out() {
+            return None;
+        }
+        let id = earlier.id_of(next.child)?;
+        let key = self.members.get(&id)?.key.to_string();
+        Some(Keyed { key, id, value: read_output(id, &next.ending) })
     }
 
     /// Waits until `needed` members have ended in all, and adds the new endings to `unread`.
     async fn fetch(&mut self, needed: usize) -> Result<()> {
         let read = Verb::ReadGroup { name: self.name.clone(), from: self.fetched, needed };
         let ended = self.session.caller.wait(read).await?.selection()?.children;
+        if self.fetched + ended.len() < needed {
+            let name = quote(&lifecycle::saved_name::shown(&self.name));
+            return Err(Error::invalid(format!(
+                "the group {name} is read after its round has ended; read it in its round"
+            )));
+        }
         for child in ended {
-            let Some(member) = self.members.get(&child.id) else {
-                return Err(Error::invalid(format!(
-                    "an earlier run of this turn gave the group {} other calls; make its list in a step",
-                    quote(&self.name)
-                )));
-            };
+            let member = self.members.get(&child.id).ok_or_else(lifecycle::Reply::mismatch)?;
             self.fetched += 1;
             self.unread.push_back(Child { key: Some(member.key.clone()), ..child });
         }

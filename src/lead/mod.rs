@@ -1,13 +1,23 @@
 //! Leads in straight-line code: the methods of [`Turn`](crate::Turn) that save their result under a name, so that a
 //! runner can be run again from the top and do nothing twice.
 
-mod ask_name;
+mod group_calls;
+mod mismatch;
 mod name;
 mod permit;
+mod step_tries;
 mod typed;
+mod wait_call;
 
 // These add methods to `Turn`. Its page shows them in this order, and the empty lines keep rustfmt from sorting them.
 mod steps;
+
+mod rounds;
+
+mod waits;
+
+#[cfg(feature = "schemas")]
+mod values;
 
 mod group;
 
@@ -15,8 +25,14 @@ mod asks;
 
 mod gates;
 
+#[cfg(feature = "schemas")]
+pub use self::values::PendingValue;
 pub use self::{
+    asks::{Approval, PendingApproval},
     group::{Group, Keyed},
     permit::Permit,
+    rounds::Round,
+    steps::{Step, StepWork},
     typed::{AgentType, Call},
+    waits::{PendingWait, Woken},
 };

@@ -1,70 +1,92 @@
-//! The name of a step, a sleep, an ask or a group, which a run may use once.
+//! The name of a step, a loop, a wait or a group, which a run may use once.
+
+use std::sync::Arc;
 
 use crate::{
     Error, Result, Text, Turn,
-    lifecycle::{Save, Saved, Verb},
-    text::quote,
+    lifecycle::{Saved, saved_name},
+    session::{CallKind, NameUse, Scope},
 };
-
-const MAX_BYTES: usize = 200;
 
 /// A name that is in use in this run.
 ///
 /// If the claim is dropped before it is [kept](Self::keep), the name is free again. So a step that failed can be tried
 /// again in a loop.
 pub(super) struct ClaimedName<'a> {
-    turn: &'a Turn,
-    pub text: Text,
+    pub turn: &'a Turn,
+    /// The name as the lead wrote it.
+    pub chosen: Text,
+    /// The name with its scope.
+    pub stored: Text,
+    pub scope: Option<Arc<Scope>>,
+    /// Changes to this are kept for the name's next claim.
+    pub so_far: NameUse,
     is_kept: bool,
 }
 
 impl<'a> ClaimedName<'a> {
-    /// Fails if the name is not valid, or if this run is already using it.
-    pub fn claim(turn: &'a Turn, name: &str) -> Result<Self> {
-        if name.is_empty() || name.len() > MAX_BYTES || name.contains(char::is_control) {
-            let rule = format!("needs 1 to {MAX_BYTES} bytes, with no control character");
-            return Err(Error::invalid(format!(
-                "{} cannot name a step, a sleep, an ask or a group, which {rule}",
-                quote(name)
-            )));
-        }
-        let text = Text::new(name);
-        let was_free = turn.live.names.lock().insert(text.clone());
-        if !was_free {
-            return Err(Error::NameReused { name: name.into() });
-        }
-        Ok(Self { turn, text, is_kept: false })
+    /// Fails if the name is not valid, or if this run is already using it in this scope.
+    pub fn claim(turn: &'a Turn, chosen: &str) -> Result<Self> {
+        saved_name::check(chosen, "a step, a loop, a wait or a group")?;
+        let scope = turn.scope();
+        let stored = match &scope {
+            Some(scope) if !was_saved_without_scope(turn, scope, chosen) => format!("{}{chosen}", scope.prefix).into(),
+            _ => Text::new(chosen),
+        };
+        Self::claim_stored(turn, chosen, stored, scope)
+    }
+
+    /// Claims a name that the library has made.
+    pub fn claim_stored(turn: &'a Turn, chosen: &str, stored: Text, scope: Option<Arc<Scope>>) -> Result<Self> {
+        let so_far = turn.live.calls.take(&stored).ok_or_else(|| Error::NameReused { name: chosen.into() })?;
+        Ok(Self { turn, chosen: chosen.into(), stored, scope, so_far, is_kept: false })
+    }
+
+    /// Says that the call begins, so that the lead has gone on from whatever came before it.
+    pub fn begin(&self, kind: CallKind) {
+        begin_call(self.turn, &self.stored, kind);
     }
 
     /// What an earlier run of the turn saved under this name.
-    pub fn saved_earlier(&self) -> Option<Saved> {
-        let earlier = self.turn.live.request.earlier_runs.as_ref()?;
-        earlier.saved.get(&self.text).cloned()
+    pub fn saved_earlier(&self) -> Option<&'a Saved> {
+        self.turn.live.past()?.saved.get(&self.stored)
     }
 
-    /// Saves `what`, unless something was saved under this name before. Gives what the name stands for afterwards.
-    pub async fn save(&self, what: Save) -> Result<Saved> {
-        match self.saved_earlier() {
-            Some(saved) => Ok(saved),
-            None => self.turn.session().act(Verb::Save { name: self.text.clone(), what }).await?.saved(),
-        }
+    pub fn was_a_group(&self) -> bool {
+        self.turn.live.past().is_some_and(|past| past.groups.contains_key(&self.stored))
     }
 
     /// Keeps the name in use for the rest of the run.
     pub fn keep(mut self) {
         self.is_kept = true;
     }
-
-    /// The error for a name that an earlier run used for another kind of thing.
-    pub fn reuse_error(&self) -> Error {
-        Error::NameReused { name: self.text.to_string() }
-    }
 }
 
 impl Drop for ClaimedName<'_> {
     fn drop(&mut self) {
         if !self.is_kept {
-            self.turn.live.names.lock().remove(&self.text);
+            self.turn.live.calls.free(&self.stored, self.so_far);
         }
     }
+}
+
+pub(super) fn begin_call(turn: &Turn, stored_name: &Text, kind: CallKind) {
+    turn.live.report_dropped_waits(turn.tree());
+    turn.live.calls.begin(stored_name, kind, turn.live.past());
+}
+
+/// Comes before a call does what no earlier run has saved. A replay does nothing new, so there this never returns.
+pub(super) async fn before_new_work(turn: &Turn, stored_name: &Text) {
+    if !turn.live.calls.may_do_new_work(stored_name) {
+        std::future::pending().await
+    }
+}
+
+/// A store of format 2 has the names inside a step without their scope, and that step may still be under way.
+fn was_saved_without_scope(turn: &Turn, scope: &Scope, chosen: &str) -> bool {
+    let Some(past) = turn.live.past() else { return false };
+    scope.is_in_first_tries
+        && past.has(chosen)
+        && !past.has(&format!("{}{chosen}", scope.prefix))
+        && !turn.live.calls.is_taken(chosen)
 }

@@ -10,7 +10,8 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{AgentSpec, Child, Error, Result, Runner, Spawn, StopReason, Text, Turn, TurnError, json};
+use super::mismatch::block_because;
+use crate::{AgentId, AgentSpec, Child, Ending, Error, Result, Runner, Spawn, StopReason, Text, Turn, TurnError, json};
 
 /// The name of an agent type, with what it takes and gives. A `String` is passed as it is, and any other type as JSON.
 ///
@@ -54,7 +55,8 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
         if is_text::<O>() { spec } else { spec.result_schema(json::schema_of::<O>()) }
     }
 
-    /// A runner that reads the turn's [task](Turn::task) as an `I`. If the task is no `I`, the turn fails.
+    /// A runner that reads the turn's [task](Turn::task) as an `I`. If the task is no `I`, the turn fails, or if an
+    /// earlier run has saved something, it is [blocked](crate::QueueReason::Blocked).
     pub fn runner<R, F>(&self, run: R) -> impl Runner + Clone + use<I, O, R, F>
     where
         I: DeserializeOwned,
@@ -64,9 +66,15 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
     {
         move |turn: Turn| {
             let input = decode(turn.task(), || "the input".into());
-            let running = input.map(|input| run(turn, input));
+            let running = match input {
+                Ok(input) => Ok(run(turn, input)),
+                Err(error) => Err(Box::pin(refuse_input(turn, error))),
+            };
             async move {
-                let output = running?.await?;
+                let output = match running {
+                    Ok(running) => running.await?,
+                    Err(refusing) => return Err(refusing.await),
+                };
                 Ok(encode("the output", &output)?)
             }
         }
@@ -149,6 +157,14 @@ impl From<Spawn> for Call<String> {
     }
 }
 
+/// An earlier run that saved something could read the input, so then it is the code that has changed.
+async fn refuse_input(turn: Turn, error: Error) -> TurnError {
+    if turn.live.past().is_some() {
+        return block_because(&turn, error.to_string()).await;
+    }
+    error.into()
+}
+
 fn is_text<T: 'static>() -> bool {
     TypeId::of::<T>() == TypeId::of::<String>()
 }
@@ -175,15 +191,23 @@ fn decode<T: DeserializeOwned + 'static>(text: &str, what: impl FnOnce() -> Stri
 
 pub(super) fn output_of<O: DeserializeOwned + 'static>(child: &Child) -> Result<O> {
     child.check_completed()?;
-    if child.ending().is_some_and(|ending| ending.is_output_left_out()) {
+    match child.ending() {
+        Some(ending) => read_output(child.id(), ending),
+        None => Err(Error::invalid(format!("the agent {} has had no turn, so it has no output", child.id()))),
+    }
+}
+
+/// The output of an ending that completed.
+pub(super) fn read_output<O: DeserializeOwned + 'static>(child: AgentId, ending: &Ending) -> Result<O> {
+    if ending.is_output_left_out() {
         let reason = "a lean session left this child's long output out; read it with `Observer::with_output`";
         return Err(Error::invalid(reason));
     }
-    let output = child.output().unwrap_or_default();
-    let what = || format!("the output of the child {}", child.id());
+    let output = ending.output().unwrap_or_default();
+    let what = || format!("the output of the child {child}");
     // The result of `finish` is JSON, so a string comes in quotes.
     if is_text::<O>()
-        && child.stop_reason() == Some(StopReason::Finished)
+        && ending.stop_reason() == StopReason::Finished
         && let Ok(unquoted) = serde_json::from_str::<Text>(output)
     {
         return decode(&unquoted, what);

@@ -15,22 +15,24 @@ pub(crate) mod values;
 
 pub use self::{
     apply::{reconstruct, reconstruct_children},
-    events::{Event, Reads, Record},
+    events::{Event, Reads, Record, SignalCase, StepFailure, WaitCases, WokenBy},
     state::TreeState,
     values::{Checkout, Origin, SpawnDetails},
 };
 pub(crate) use self::{
     blocked::Waiters,
     calls::{
-        Blocking, CallId, Caller, Command, Decision, Effect, Env, Exit, GateWait, LateResults, Novelty, Open, Park,
-        Reading, Reply, RunClock, RunReport, SLOW_MS, Save, Selection, TurnRequest, Verb,
+        Blocking, CallId, Caller, Command, Decision, Effect, Env, Exit, FailedTry, GateWait, LateResults, Novelty,
+        Open, Park, Reading, Reply, RunClock, RunReport, SLOW_MS, Save, Selection, TurnRequest, Verb, WaitRequest,
+        WaitTime,
     },
-    decide::decide,
+    decide::{decide, start_again},
     questions::SeenEndings,
     snapshot::Loaded,
     state::{
-        Index, Location, Part, Saved, Stored, Wanted, WorkerInfo, WorkspaceJob, host_queue_name, machine_queue_name,
+        DurableWait, Failures, Group, Index, Location, Part, Past, Report, Saved, SavedLoop, SavedWait, Stored,
+        WaitEnd, Wanted, WorkerInfo, WorkspaceJob, call_fingerprint, host_queue_name, machine_queue_name,
         runner_for_queue, ticket,
     },
-    values::WaitTimeout,
+    values::{WaitTimeout, cut_error, saved_name},
 };

@@ -153,4 +153,6 @@ pub enum FindingKind {
     UnsavedWork,
     /// Agents wait for the end of a rate or usage limit.
     UsageLimit,
+    /// A lead's code does not fit what its turn has saved.
+    Blocked,
 }

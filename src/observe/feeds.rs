@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{observer::Observer, status::TreeStatus};
 use crate::{
-    AgentId, Cursor, Error, Feed, Result,
+    AgentId, Cursor, Ending, Error, Feed, Result,
     lifecycle::Record,
     store::{RootEntry, read},
 };
@@ -29,6 +29,16 @@ impl Observer {
     pub fn events(&self, id: AgentId, after: Cursor) -> Feed<Record> {
         let source = RecordSource::JournalOf(id);
         RecordFollower { observer: self.clone(), source, agent_of_tree: id, after: after.get() }.into_feed()
+    }
+
+    /// The ending of each of the agent's turns, from its first, and then each new one. A turn that was
+    /// [retried](crate::Session::retry) has an ending for each time. The feed ends only after an error.
+    pub fn endings(&self, id: AgentId) -> Feed<Ending> {
+        let own_ending = move |record: Record| {
+            let ending = if record.agent() == id { record.event().ending().cloned() } else { None };
+            std::future::ready(Ok(ending))
+        };
+        Feed::new(self.events(id, Cursor::START).try_filter_map(own_ending))
     }
 
     /// Every record of the tree that has this agent, after the [position](Record::position) `after`, and then each new

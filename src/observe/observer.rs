@@ -24,7 +24,7 @@ use crate::{
 /// a record that cannot be read, and with [`Error::Store`]. All are cancel safe.
 #[derive(Clone)]
 pub struct Observer {
-    pub(super) store: Arc<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
 }
 
 impl fmt::Debug for Observer {

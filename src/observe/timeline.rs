@@ -65,9 +65,7 @@ impl Timeline {
     /// Ends the agent's open stretch, and begins the next one if the agent still has work owed.
     fn change_status(&mut self, agent: AgentId, status: Status, reason: Option<QueueReason>, time: Timestamp) {
         let phase = match reason {
-            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit) => {
-                Some(Phase::Suspended)
-            }
+            Some(reason) if reason.is_suspension() => Some(Phase::Suspended),
             Some(_) => Some(Phase::Queued),
             None if status == Status::Running => Some(Phase::Running),
             None => None,

@@ -20,6 +20,7 @@ use crate::{
         read,
     },
     time::millis,
+    trace,
 };
 
 const SLOW: Duration = Duration::from_millis(SLOW_MS);
@@ -37,6 +38,16 @@ pub(crate) async fn doubting<T>(call: impl Future<Output = Result<T>>, doubt: im
         doubt();
     }
     result
+}
+
+/// Gives a verb that can begin a turn the trace of its caller, if there is one.
+pub(crate) fn in_current_trace(verb: Verb) -> Verb {
+    if matches!(verb, Verb::Spawn { .. } | Verb::Send { .. } | Verb::Tell(_))
+        && let Some(trace) = trace::current()
+    {
+        return Verb::Traced(trace, Box::new(verb));
+    }
+    verb
 }
 
 /// What a Session and its clones share.
@@ -88,7 +99,8 @@ impl SessionCaller {
     }
 
     /// Makes one call. The tree keeps a turn's call until the store takes it, and the turn's clock stands meanwhile.
-    pub async fn act(&self, mut verb: Verb) -> Result<Reply> {
+    pub async fn act(&self, verb: Verb) -> Result<Reply> {
+        let mut verb = in_current_trace(verb);
         if verb.names_its_host()
             && let Some(host) = self.tree.common().host()
         {

@@ -11,21 +11,24 @@ mod receipts;
 mod replay;
 mod retry;
 mod runner;
-pub(crate) mod step_reads;
+mod scope;
+mod signal;
 mod turn;
 mod turn_error;
 mod verbs;
 
 pub(crate) use self::{
-    caller::{SessionCaller, doubting},
+    caller::{SessionCaller, doubting, in_current_trace},
     diagnostics::ask_owner,
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
-    live_turn::{Awaited, LiveTurn},
+    live_turn::{Awaited, CallKind, LiveTurn, NameUse, Reached},
     retry::retry,
+    scope::Scope,
 };
 pub use self::{
     emitted::Emitted,
     runner::{Runner, TurnResult},
+    signal::SendSignal,
     turn::Turn,
     turn_error::TurnError,
     verbs::Session,

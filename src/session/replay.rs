@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Each item is given once, and before anything new of its kind.
-pub(super) struct Replay {
+pub(crate) struct Replay {
     messages: Mutex<VecDeque<Message>>,
     endings: Mutex<VecDeque<Child>>,
 }
@@ -34,6 +34,16 @@ impl Replay {
     /// All the messages to replay, and then the `new` ones.
     pub fn before(&self, new: Vec<Message>) -> Vec<Message> {
         self.messages.lock().drain(..).chain(new).collect()
+    }
+
+    /// Has these be given again next, since the step that took them has not got its value.
+    pub fn give_back(&self, messages: Vec<Message>, endings: Vec<Child>) {
+        for message in messages.into_iter().rev() {
+            self.messages.lock().push_front(message);
+        }
+        for ending in endings.into_iter().rev() {
+            self.endings.lock().push_front(ending);
+        }
     }
 
     pub fn next_ending(&self) -> Option<Child> {

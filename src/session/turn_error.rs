@@ -2,24 +2,50 @@
 
 use std::fmt;
 
-use crate::{Error, StopReason, Text, lifecycle::Exit};
+use crate::{
+    Error, StopReason, Text,
+    lifecycle::{Exit, StepFailure},
+};
 
 /// A failed turn. Its text is stored, and shown to the parent.
 ///
 /// `?` turns any standard error, an `anyhow::Error`, a `Box<dyn Error>` or a string into a `TurnError`. For anything
 /// else that can be displayed, write `.map_err(TurnError::new)?`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct TurnError {
     message: Text,
     reason: StopReason,
     transient: bool,
+    permanent: bool,
     partial: Option<Text>,
+    /// The stored name of the step that gave this error. If the error ends the run, that step is tried again.
+    failed_step: Option<Text>,
+}
+
+/// Two errors are equal if they say the same, whichever step gave each.
+impl PartialEq for TurnError {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_failure() == other.to_failure()
+    }
 }
 
 impl TurnError {
-    /// An error that trying again would not mend.
+    /// An ordinary error. It fails the turn at once, but a step with a [`retry`](crate::Step::retry) is tried again.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string().into(), reason: StopReason::Error, transient: false, partial: None }
+        Self {
+            message: message.to_string().into(),
+            reason: StopReason::Error,
+            transient: false,
+            permanent: false,
+            partial: None,
+            failed_step: None,
+        }
+    }
+
+    /// An error that trying again would not mend, such as a card that was declined. A step's
+    /// [`retry`](crate::Step::retry) gives up at once.
+    pub fn permanent(message: impl fmt::Display) -> Self {
+        Self { permanent: true, ..Self::new(message) }
     }
 
     /// An error that may pass. The turn is tried again if its spec has a [`Retry`](crate::Retry).
@@ -53,7 +79,28 @@ impl TurnError {
     }
 
     pub(crate) fn into_exit(self) -> Exit {
-        Exit::Failed { error: self.message, reason: self.reason, transient: self.transient, partial: self.partial }
+        let Self { message, reason, transient, partial, failed_step, .. } = self;
+        Exit::Failed { error: message, reason, transient, partial, ended_by: Vec::from_iter(failed_step) }
+    }
+
+    pub(crate) fn failed_step(&self) -> Option<&Text> {
+        self.failed_step.as_ref()
+    }
+
+    pub(crate) fn to_failure(&self) -> StepFailure {
+        StepFailure {
+            error: self.message.clone(),
+            reason: self.reason,
+            transient: self.transient,
+            permanent: self.permanent,
+            partial: self.partial.clone(),
+            will_retry: false,
+        }
+    }
+
+    pub(crate) fn of_step(step: &Text, failure: StepFailure) -> Self {
+        let StepFailure { error, reason, transient, permanent, partial, .. } = failure;
+        Self { message: error, reason, transient, permanent, partial, failed_step: Some(step.clone()) }
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    caller::SessionCaller, diagnostics, emitted::Emitted, fill::Fill, live_turn::LiveTurn, retry::retry, step_reads,
+    caller::SessionCaller, diagnostics, emitted::Emitted, fill::Fill, live_turn::LiveTurn, retry::retry, scope,
+    signal::SendSignal,
 };
 use crate::{
-    AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, Outcome, Result, Spawn, Status, Wait,
+    AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, OpenAsk, Outcome, Result, Spawn, Status,
+    Text, Wait,
     lifecycle::{Origin, Reading, Reply, Selection, Verb, WaitTimeout},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     time::millis,
@@ -124,8 +127,19 @@ impl Session {
         self.act(Verb::Send { to, input: input.into() }).await?.status()
     }
 
+    /// Sends an agent a value under a name, which the agent's lead [waits for](crate::Turn::signal). The signal is kept
+    /// until a wait reads it, and starts no turn. A host may name any agent of its tree, and a turn itself or a child.
+    ///
+    /// # Errors
+    /// [`Error::SchemaMismatch`] if the agent already waits for a value of another type. Otherwise as for
+    /// [`send_input`](Self::send_input).
+    pub fn signal(&self, to: AgentId, name: impl AsRef<str>, value: impl Serialize) -> SendSignal<'_> {
+        SendSignal::new(to, name.as_ref(), value, Box::new(|verb| Box::pin(self.act(verb))))
+    }
+
     /// Ends a child's queued or running work, and that of its descendants. The child can take more input later.
-    /// Gives its status afterwards. A repeat changes nothing.
+    /// A host that names its own [`id`](Self::id) ends all the work of its tree. Gives the agent's status afterwards. A
+    /// repeat changes nothing.
     ///
     /// # Errors
     /// [`Error::UnknownAgent`] or [`Error::NotAChild`].
@@ -138,8 +152,8 @@ impl Session {
     ///
     /// The same turn goes on, with its steps, its session and its workspace, and with fresh deadlines. So do the
     /// descendants that its ending cancelled, and those whose failure it had only just read. A detached or closed child is
-    /// replaced by a new one with its task and its key. One that waits for a [limit](crate::Turn::enter_service) tries
-    /// again now.
+    /// replaced by a new one with its task and its key. One that waits for a [limit](crate::Turn::enter_service), or is
+    /// [blocked](crate::QueueReason::Blocked), tries again now.
     ///
     /// Gives the topmost agents that go on. A repeat changes nothing while they are at work.
     ///
@@ -206,7 +220,7 @@ impl Session {
             let timeout = WaitTimeout::Millis(millis(timeout));
             message = self.caller.wait(Verb::Recv(timeout, None)).await?.messages()?.pop();
         }
-        step_reads::note_messages(&message);
+        scope::note_messages(&message);
         Ok(message)
     }
 
@@ -218,7 +232,9 @@ impl Session {
         self.act(Verb::Tell(input.into())).await?.status()
     }
 
-    /// Waits until the root's own turn has ended or is suspended for an answer, and gives the root as it then stands.
+    /// Waits until the root is at rest or [needs somebody](crate::QueueReason::needs_somebody), and gives the root as it
+    /// then stands. A message that is still unread when a turn ends begins the next turn, so this gives the last turn's
+    /// ending. [`Observer::endings`] gives that of every turn.
     ///
     /// # Errors
     /// [`Error::NotAllowed`] inside a turn.
@@ -231,13 +247,40 @@ impl Session {
         self.act(Verb::Asks).await?.asks()
     }
 
+    /// Each ask of the tree once, oldest first: those that are open now, and then each new one as it comes.
+    ///
+    /// The feed ends only after an error, such as [`Error::NotAllowed`] inside a turn.
+    pub fn watch_asks(&self) -> Feed<OpenAsk> {
+        struct Watcher {
+            session: Session,
+            last_given: u64,
+        }
+        let next = async |watcher: Watcher| {
+            let asks = watcher.session.block(Verb::NextAsk(watcher.last_given)).await?.selection()?.asks;
+            let open = asks.into_iter().next().ok_or_else(Reply::mismatch)?;
+            let last_given = open.id.0;
+            Ok(Some((open, Watcher { last_given, ..watcher })))
+        };
+        Feed::new(futures_util::stream::try_unfold(Watcher { session: self.clone(), last_given: 0 }, next))
+    }
+
     /// Answers an open ask, which wakes its agent.
     ///
     /// # Errors
-    /// [`Error::SchemaMismatch`], [`Error::Invalid`] if the ask is not open, or [`Error::NotAllowed`] inside a turn.
+    /// [`Error::SchemaMismatch`], [`Error::Invalid`] if the ask is not open or its deadline has passed, or
+    /// [`Error::NotAllowed`] inside a turn.
     pub async fn answer(&self, ask: AskId, answer: Value) -> Result<()> {
         crate::json::check_depth("the answer", &answer)?;
         self.act(Verb::Answer(ask, answer)).await?;
+        Ok(())
+    }
+
+    /// Answers an ask with `false`, and gives a reason that an [approval](crate::Approval::No) passes on to its lead.
+    ///
+    /// # Errors
+    /// As for [`answer`](Self::answer).
+    pub async fn refuse(&self, ask: AskId, why: impl AsRef<str>) -> Result<()> {
+        self.act(Verb::Refuse(ask, Text::new(why))).await?;
         Ok(())
     }
 
@@ -312,7 +355,7 @@ impl Session {
             None => self.block(Verb::NextEnding(Reading::INBOX)).await?.selection()?,
         };
         self.caller.fill(&mut selection, self.fill).await?;
-        step_reads::note_endings(&selection.children);
+        scope::note_endings(&selection.children);
         Ok(selection.children.pop())
     }
 
@@ -335,7 +378,7 @@ impl Session {
         let mut selection = self.block(Verb::Wait(wait, Reading::INBOX)).await?.selection()?;
         turn.replay.add_endings(count, &mut selection);
         self.caller.fill(&mut selection, self.fill).await?;
-        step_reads::note_endings(&selection.children);
+        scope::note_endings(&selection.children);
         Ok(selection)
     }
 }

@@ -31,6 +31,10 @@ pub trait Store: Send + Sync + 'static {
     /// often.
     fn doorbell(&self) -> Option<watch::Receiver<()>>;
 
+    /// Whether the store lives in this process alone, on tokio's clock, with a doorbell that never misses. A runtime with
+    /// nothing to do then sets no timer of its own, so a paused clock skips any sleep at once.
+    fn is_in_process(&self) -> bool;
+
     /// The store's passwords. They are masked in stored errors, and kept from coding agents.
     fn secrets(&self) -> Vec<String>;
 

@@ -163,6 +163,10 @@ impl Store for FaultyStore {
         self.inner.room()
     }
 
+    fn is_in_process(&self) -> bool {
+        self.inner.is_in_process()
+    }
+
     fn secrets(&self) -> Vec<String> {
         self.inner.secrets()
     }

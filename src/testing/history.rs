@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use crate::{
     AgentId, Ending, Limit, QueueReason, Status, StopReason, Text,
-    lifecycle::{Event, Record, TreeState, ticket},
+    lifecycle::{Event, Record, TreeState, WokenBy, ticket},
 };
 
 /// The first broken promise in a history.
@@ -30,7 +30,7 @@ pub struct Violation {
 /// - Positions and journal numbers have no gap, and every change of status is in the table.
 /// - Each turn ends once, and once more for each retry. An agent has one runner at a time.
 /// - No start passes a cap, or a sibling of its type that is ahead in the queue by priority and age.
-/// - Each message is consumed once and in order, or is counted as discarded. Each ending is delivered at most once.
+/// - Each message is consumed once and in order, unless it is given back, or is counted as discarded. Each ending is delivered at most once.
 /// - Nothing spawns or starts below an agent that has ended.
 /// - At the end, nothing works below an ended agent, no agent at rest has unread input, and no agent is suspended
 ///   with nothing to wake it.
@@ -188,6 +188,10 @@ impl HistoryChecker {
                     }
                 }
             }
+            Event::Woken { by: WokenBy::Message { id }, .. } => {
+                require(agent.messages.pop_first() == Some(*id), "a wait took a message that is not the oldest")?;
+            }
+            Event::StepFailed { .. } | Event::Dropped { .. } => self.take_back_messages(id)?,
             Event::Retried {} => {
                 agent.turns_ended -= 1;
                 agent.messages.append(&mut agent.dropped_messages);
@@ -213,6 +217,16 @@ impl HistoryChecker {
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    /// A step that failed, or a wait that was dropped, gives back the messages that it had taken.
+    fn take_back_messages(&mut self, id: AgentId) -> Checked {
+        let index = self.state.find(id).map_err(|error| error.to_string())?;
+        let unread: BTreeSet<u64> = self.state[index].unread_message_ids().collect();
+        let agent = self.agent(id);
+        require(unread.is_superset(&agent.messages), "an unread message was lost")?;
+        agent.messages = unread;
         Ok(())
     }
 
@@ -331,7 +345,7 @@ impl HistoryChecker {
             require(self.state.waits_for(index).is_none(), "its ask outlasted its turn")?;
         }
         if agent.is_parked {
-            require(self.state.waits_for(index).is_some(), "it is parked with no timer and no ask")?;
+            require(self.state.waits_for(index).is_some(), "it is parked with nothing to wait for")?;
         } else if matches!(agent.reason, Some(QueueReason::Children | QueueReason::Ask)) {
             require(agent.messages.is_empty() && agent.notices.is_empty(), "it is suspended with input unread")?;
             let can_be_woken = agent.working_children > 0 || self.state.expects_answer(index);

@@ -20,11 +20,13 @@
 mod conformance;
 mod faulty;
 mod history;
+mod replay;
 mod script;
 
 pub use self::{
     conformance::store_conformance,
     faulty::{Fault, FaultyStore},
     history::{Violation, check_history},
+    replay::{ReplayError, replay},
     script::{Script, ScriptedRunner},
 };

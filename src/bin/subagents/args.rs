@@ -200,6 +200,33 @@ pub enum Command {
         ask: u64,
         /// The answer
         answer: String,
+        /// The reason for a no, which the lead is given
+        #[arg(long, value_name = "TEXT")]
+        why: Option<String>,
+    },
+    /// Send a lead a signal, which is kept until the lead waits for it
+    #[command(
+        after_help = "Example:\n  subagents signal order-7 paid '{\"cents\": 1250}'",
+        allow_negative_numbers = true
+    )]
+    Signal {
+        /// An agent's id or a unique start or end of one, ROOT/NAME, a branch, or a root's name
+        id: String,
+        /// The signal's name
+        name: String,
+        /// Its value, as JSON
+        #[arg(default_value = "null", value_parser = crate::flag_values::json)]
+        value: serde_json::Value,
+        /// Makes the command safe to repeat: the same key and value send nothing more
+        #[arg(long)]
+        key: Option<String>,
+    },
+    /// Define a gate, or change its limits while turns wait at it
+    #[command(after_help = "Example:\n  subagents gate gpt-4o=5,60/1m")]
+    Gate {
+        /// NAME=5 at once, NAME=60/1m, or NAME=5,60/1m
+        #[arg(value_name = "NAME=LIMIT", value_parser = crate::flag_values::gate)]
+        gate: (String, subagents::Gate),
     },
     /// Remove whole trees that are at rest, and give their space back
     #[command(after_help = "Example:\n  subagents prune --older-than 30d --dry-run")]

@@ -52,6 +52,11 @@ pub fn gate(text: &str) -> Result<(String, Gate), String> {
     Ok((name.trim().into(), gate))
 }
 
+pub fn json(text: &str) -> Result<serde_json::Value, String> {
+    serde_json::from_str(text)
+        .map_err(|error| format!("it is not JSON: {error}; a text needs its quotes, as in '\"done\"'"))
+}
+
 pub fn dollars(text: &str) -> Result<f64, &'static str> {
     match text.trim().trim_start_matches('$').parse::<f64>() {
         Ok(usd) if usd.is_finite() && usd >= 0.0 => Ok(usd),

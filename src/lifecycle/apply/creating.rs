@@ -4,10 +4,10 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::Applied;
 use crate::{
-    AgentSpec, Message, Source, Version,
+    AgentSpec, Message, Source, Text, Version,
     lifecycle::{
         events::{Event, Record},
-        state::{Agent, Extras, Index, KeyHash, KeyUse, Profile, ProfileKey, TreeState, spawn_fingerprint},
+        state::{Agent, Extras, Index, KeyHash, KeyUse, Member, Profile, ProfileKey, TreeState, spawn_fingerprint},
         values::Origin,
     },
     spec::Pinned,
@@ -48,25 +48,24 @@ impl TreeState {
             return Err(NEVER_CREATED.into());
         };
         let profile = self.profile_of_child(parent_index, version, *origin)?;
-        if let Some(key) = key
-            && let Some(pinned) = &self.profiles[profile as usize].pinned
-        {
-            let fingerprint = spawn_fingerprint(pinned, *origin, input, name.as_deref());
-            self.keys.insert(KeyHash::new(parent_index, key), KeyUse { fingerprint, to: index });
+        let details = details.as_deref().cloned().unwrap_or_default();
+        let pinned = self.profiles[profile as usize].pinned.as_ref().ok_or("a child has no spec")?;
+        let fingerprint = || spawn_fingerprint(pinned, *origin, input, name.as_deref());
+        if let Some(group) = &details.group {
+            let key = key.clone().unwrap_or_default();
+            let member = Member { index, id: record.agent, key, fingerprint: fingerprint() };
+            self.agent_mut(parent_index).add_member(group, member)?;
+        } else if let Some(key) = key {
+            self.keys.insert(KeyHash::new(parent_index, key), KeyUse { fingerprint: fingerprint(), to: index });
         }
         self.unread_bytes += input.len() as u64;
 
-        let details = details.as_deref().cloned().unwrap_or_default();
         let parent = self.agent_mut(parent_index);
         parent.add_child(index);
         if *origin == Origin::Delegated
             && let Some(turn) = &mut parent.open_turn
         {
             turn.delegations += 1;
-        }
-        if let Some(group) = &details.group {
-            let groups = &mut parent.turn_details_mut().ok_or("only a turn has groups")?.groups;
-            groups.entry(group.clone()).or_default().members.push(index);
         }
 
         let extras = Extras {
@@ -84,6 +83,7 @@ impl TreeState {
             child.extras = Some(Box::new(extras));
         }
         child.messages = VecDeque::from([Message { id: record.position, source: Source::Task, text: input.clone() }]);
+        child.keep_trace(record.position, details.trace.as_ref());
         Ok(child)
     }
 
@@ -119,6 +119,15 @@ impl TreeState {
 }
 
 impl Agent {
+    fn add_member(&mut self, group: &Text, member: Member) -> Applied {
+        let past = &mut self.turn_details_mut().ok_or("only a turn has groups")?.past;
+        if !past.groups.contains_key(group) {
+            past.last_saved = Some(group.clone());
+        }
+        Arc::make_mut(past.groups.entry(group.clone()).or_default()).members.push(member);
+        Ok(())
+    }
+
     fn add_child(&mut self, child: Index) {
         if !self.has_children() {
             self.family_mut().entry_stretches = self.entry_stretches();

@@ -1,6 +1,6 @@
 //! A turn's ending, and telling the parent of it.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, sync::Arc};
 
 use crate::{
     Ending, Status, StopReason, Text,
@@ -54,9 +54,9 @@ impl TreeState {
         let Some(name) = agent.extras.as_mut().and_then(|extras| extras.group.take()) else { return };
         let Some(ending) = agent.last_ending.as_ref().map(Ending::lean) else { return };
         if let Some(details) = self.agent_mut(parent).turn_details_mut()
-            && let Some(group) = details.groups.get_mut(&name)
+            && let Some(group) = details.past.groups.get_mut(&name)
         {
-            group.endings.push(ChildEnding { id, child, ending });
+            Arc::make_mut(group).endings.push(ChildEnding { id, child, ending });
         }
     }
 

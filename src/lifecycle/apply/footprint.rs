@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Limit, Limits, Status, Timestamp, WorkerId,
+    Limit, Limits, QueueReason, Status, Timestamp, WorkerId,
     lifecycle::{
         state::{Family, Index, TreeState, ticket},
         values::Origin,
@@ -21,6 +21,7 @@ pub(super) struct Footprint {
     has_unread_ending: bool,
     has_run: bool,
     has_slot: bool,
+    is_blocked: bool,
     has_workspace_job: bool,
     /// The root's own status is not counted.
     status: Option<Status>,
@@ -53,11 +54,12 @@ impl TreeState {
         let is_in_queue = self.awaits_slot(index) && agent.run.is_none();
         Footprint {
             is_working: agent.is_working(),
-            is_startable: agent.reason.is_some() && !agent.is_suspended(),
+            is_startable: agent.needs_budget_to_start(),
             is_open: is_child && !agent.status.is_final(),
             has_unread_ending: agent.rests_with_unread_ending(),
             has_run: agent.run.is_some(),
             has_slot: agent.has_slot(),
+            is_blocked: agent.reason == Some(QueueReason::Blocked),
             has_workspace_job: agent.workspace_job().is_some(),
             status: is_child.then_some(agent.status),
             outcome: if agent.parent == Some(Index::ROOT) { agent.outcome() } else { None },
@@ -69,8 +71,8 @@ impl TreeState {
     }
 
     fn earliest_timer(&self, index: Index) -> Option<Timestamp> {
-        let of_asks = self.asks_of(index).filter_map(|(_, ask)| ask.until).min();
-        [self.deadline(index), self[index].wake_at(), of_asks].into_iter().flatten().min()
+        let of_waits = self[index].waits().iter().filter_map(|wait| wait.until).min();
+        [self.deadline(index), self[index].wake_at(), of_waits].into_iter().flatten().min()
     }
 
     /// The id of the agent's ending, if `keep_ended` may close the agent. The ending must be delivered, and the runner
@@ -115,6 +117,7 @@ impl TreeState {
 
     fn update_indexes(&mut self, index: Index, before: &Footprint, after: &Footprint) {
         update_set(&mut self.runs, index, before.has_run, after.has_run);
+        update_set(&mut self.blocked, index, before.is_blocked, after.is_blocked);
         update_set(&mut self.workspace_jobs, index, before.has_workspace_job, after.has_workspace_job);
         if before.closable_since != after.closable_since {
             if let Some(since) = before.closable_since {

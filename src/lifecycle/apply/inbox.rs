@@ -14,6 +14,14 @@ impl TreeState {
         self.agent_mut(to).messages.push_back(message);
     }
 
+    /// Puts a message that was taken back into the inbox, among the others by its age.
+    pub(super) fn give_back(&mut self, to: Index, message: Message) {
+        self.unread_bytes += message.text.len() as u64;
+        let messages = &mut self.agent_mut(to).messages;
+        let place = messages.partition_point(|other| other.id < message.id);
+        messages.insert(place, message);
+    }
+
     pub(super) fn use_send_key(&mut self, sender: Option<Index>, key: Option<&Text>, to: Index, text: &str) {
         if let Some(sender) = sender
             && let Some(key) = key
@@ -88,7 +96,7 @@ impl TreeState {
         }
     }
 
-    fn remove_message(&mut self, index: Index, id: u64) -> Option<Message> {
+    pub(super) fn remove_message(&mut self, index: Index, id: u64) -> Option<Message> {
         let messages = &mut self.agent_mut(index).messages;
         let place = messages.binary_search_by_key(&id, Message::id).ok()?;
         let message = messages.remove(place)?;

@@ -1,6 +1,5 @@
 //! Applying a record: the only way in which a tree's state changes. Live decisions and recovery both go through it.
 
-mod asks;
 mod creating;
 mod ending;
 mod footprint;
@@ -11,6 +10,8 @@ mod retry;
 mod runs;
 mod saved;
 mod status;
+mod traces;
+mod waits;
 
 pub use self::record::{reconstruct, reconstruct_children};
 
@@ -18,7 +19,7 @@ pub use self::record::{reconstruct, reconstruct_children};
 type Misfit = std::borrow::Cow<'static, str>;
 type Applied<T = ()> = Result<T, Misfit>;
 
-const NOT_OPEN: &str = "its turn or its ask is not open";
+const NOT_OPEN: &str = "its turn or its wait is not open";
 const NOT_IN_INBOX: &str = "it names a message that is not in the inbox";
 
 #[cfg(test)]

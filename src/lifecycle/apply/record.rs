@@ -4,8 +4,8 @@ use super::{Applied, footprint::Footprint};
 use crate::{
     AgentId, Message, Result, Source, Status,
     lifecycle::{
-        events::{Doing, Event, Record},
-        state::{Index, TreeState},
+        events::{Doing, Event, Record, WaitCases},
+        state::{DurableWait, Index, Report, SavedLoop, Signal, TreeState, WaitEnd, signal_key},
     },
 };
 
@@ -116,6 +116,7 @@ impl TreeState {
             Event::Queued {} => agent.forget_wake_up(),
             Event::Started { worker, took, .. } => self.start_run(index, *worker, *took, record)?,
             Event::Suspended { .. } => agent.suspend(now),
+            Event::Parked { mismatch: Some(why), .. } => agent.block(why, now)?,
             Event::Parked { until, limit, was_in_vain, .. } => agent.park(*until, limit, *was_in_vain, now)?,
             Event::Retrying { until, .. } => agent.pause_before_retry(*until, now),
             Event::Interrupted { crashed } => agent.interrupt(*crashed),
@@ -135,7 +136,8 @@ impl TreeState {
             Event::Replaced { .. } => self.mark_replaced(index),
 
             // The inbox
-            Event::Sent { text, key, timeout_ms } => {
+            Event::Sent { text, key, timeout_ms, trace } => {
+                agent.keep_trace(id, trace.as_ref());
                 if timeout_ms.is_some() {
                     agent.extras_mut().timeout_ms = *timeout_ms;
                 }
@@ -143,11 +145,12 @@ impl TreeState {
                 self.use_send_key(sender, key.as_ref(), index, text);
                 self.receive(index, Message { id, source: Source::Parent, text: text.clone() });
             }
-            Event::Received { text, from: Some(child), key } => {
+            Event::Received { text, from: Some(child), key, .. } => {
                 self.use_send_key(self.lookup(*child), key.as_ref(), index, text);
                 self.receive(index, Message { id, source: Source::Child(*child), text: text.clone() });
             }
-            Event::Received { text, from: None, key } => {
+            Event::Received { text, from: None, key, trace } => {
+                agent.keep_trace(id, trace.as_ref());
                 // A person's keys are kept with the root's.
                 self.use_send_key(Some(index), key.as_ref(), index, text);
                 self.receive(index, Message { id, source: Source::Person, text: text.clone() });
@@ -155,32 +158,70 @@ impl TreeState {
             Event::Took { messages, receipt } => self.take_as_input(index, messages, *receipt)?,
             Event::Delivered { messages, key, receipt } => self.deliver(index, messages, key.as_ref(), *receipt)?,
 
-            // Asks
-            Event::Asked { ask, name, in_place, until } => self.open_ask(index, id, ask, name, *in_place, *until)?,
+            // Durable waits
+            Event::Asked { ask, name, in_place, until, or } => {
+                let cases = or.as_deref().cloned().unwrap_or_default();
+                let ask = Some(ask.clone());
+                let wait = DurableWait { id, name: name.clone(), ask, in_place: *in_place, until: *until, cases };
+                self.begin_wait(index, wait)?;
+            }
+            Event::TimerSet { name, until } => {
+                let cases = WaitCases { until: Some(*until), ..WaitCases::default() };
+                self.begin_wait(index, DurableWait::without_ask(id, name, cases))?;
+            }
+            Event::Awaited { name, cases } => {
+                self.begin_wait(index, DurableWait::without_ask(id, name, (**cases).clone()))?;
+            }
             Event::Answered { ask, json } => {
                 self.receive(index, Message { id, source: Source::Answer(*ask), text: json.clone() });
-                self.close_ask(*ask);
+                self.close_unnamed_ask(index, *ask, now)?;
             }
-            Event::Resolved { ask, json } => self.resolve_ask(index, *ask, json)?,
+            Event::Resolved { ask, json: Some(json), why } => {
+                self.end_wait(index, ask.0, WaitEnd::Answer { json: json.clone(), why: why.clone() })?;
+            }
+            Event::Resolved { ask, json: None, .. } => self.end_wait(index, ask.0, WaitEnd::Time)?,
+            Event::Woken { name, by } => self.wake_by(index, name, by)?,
+            Event::Dropped { name } => self.drop_wait(index, name)?,
+            Event::Signalled { name, json, key } => {
+                let key = key.as_ref().map(|key| signal_key(name, key));
+                self.use_send_key(Some(index), key.as_ref(), index, json);
+                self.keep_signal(index, Signal { id, name: name.clone(), json: json.clone(), was_wrong: false });
+            }
 
             // What a turn saves
             Event::Noted { .. } | Event::Transcribed { .. } => agent.note_entry(),
             Event::Stepped { name, json, reads } => self.save_step(index, name, json, reads.as_deref())?,
-            Event::TimerSet { name, until } => agent.save_timer(name, *until)?,
+            Event::StepFailed { name, failure, messages } => self.save_failure(index, name, failure, messages)?,
+            Event::Forgotten { names } => {
+                for name in names {
+                    agent.forget_failure(name)?;
+                }
+            }
+            Event::Repeated { name, round, json, is_last, reads } => {
+                let saved = SavedLoop { round: *round, json: json.clone(), is_last: *is_last };
+                self.save_round(index, name, saved, reads.as_deref())?;
+            }
 
             // What a turn reports
-            Event::Said { text } => {
+            Event::Said { text, scope } => {
+                agent.count_report(Report::Said(text), scope);
                 if let Some(turn) = &mut agent.open_turn {
                     turn.last_said = Some(text.clone());
                 }
             }
-            Event::Progressed { text } => agent.show_activity(text)?,
+            Event::Progressed { text, scope } => {
+                agent.count_report(Report::Progress(text), scope);
+                agent.show_activity(text)?;
+            }
             Event::Acted { pieces } => {
                 for piece in pieces {
                     agent.show_activity(&piece.to_string())?;
                 }
             }
-            Event::Used { usage } => self.add_usage(index, **usage),
+            Event::Used { usage, scope } => {
+                agent.count_report(Report::Used(**usage), scope);
+                self.add_usage(index, **usage);
+            }
 
             // A run's slot and clock
             Event::Blocked {} => agent.stop_work_clock(now),
@@ -212,13 +253,15 @@ impl TreeState {
         {
             run.seen = record.at;
         }
-        let advanced = match doing {
-            Doing::Progress => Some(index),
-            Doing::ParentsProgress => agent.parent,
-            Doing::Own | Doing::Others => None,
-        };
-        if let Some(advanced) = advanced {
-            self.agent_mut(advanced).note_progress();
+        match doing {
+            Doing::Milestone => agent.note_milestone(record.at),
+            Doing::Progress => agent.note_progress(),
+            Doing::ParentsProgress => {
+                if let Some(parent) = agent.parent {
+                    self.agent_mut(parent).note_progress();
+                }
+            }
+            Doing::Own | Doing::Others => {}
         }
     }
 }

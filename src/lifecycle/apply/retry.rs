@@ -1,13 +1,14 @@
 //! Keeping a turn that did not complete, and opening it again.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
 
 use super::Applied;
 use crate::{
-    AskId, Ending, Limit, Message, Status, StopReason, Timestamp,
-    lifecycle::state::{
-        ChildEnding, Index, OpenTurn, PendingAsk, TreeState, UnfinishedTurn, UnreadEnding, UnsavedWork,
-    },
+    Ending, Message, Status, StopReason, Timestamp,
+    lifecycle::state::{ChildEnding, Index, OpenTurn, TreeState, UnfinishedTurn, UnreadEnding, UnsavedWork},
 };
 
 fn bytes_of(messages: &VecDeque<Message>) -> u64 {
@@ -17,15 +18,11 @@ fn bytes_of(messages: &VecDeque<Message>) -> u64 {
 impl TreeState {
     /// Takes from the agent all that ends with its turn, and keeps it if the turn can be retried.
     pub(super) fn put_turn_aside(&mut self, index: Index, ending: &Ending) {
+        for ask in Vec::from_iter(self[index].waits().iter().filter_map(|wait| wait.ask_id())) {
+            self.asks.remove(&ask);
+        }
         let mut unfinished =
             UnfinishedTurn { turn: self.agent_mut(index).open_turn.take(), ..UnfinishedTurn::default() };
-        if let Some(turn) = &mut unfinished.turn
-            && let Some(details) = &mut turn.details
-        {
-            for id in std::mem::take(&mut details.asks) {
-                unfinished.asks.extend(self.asks.remove_entry(&id));
-            }
-        }
         if !ending.keeps_inbox() {
             unfinished.unread_messages = std::mem::take(&mut self.agent_mut(index).messages);
             self.unread_bytes -= bytes_of(&unfinished.unread_messages);
@@ -60,7 +57,6 @@ impl TreeState {
         agent.open_turn = unfinished.turn;
         if let Some(turn) = &mut agent.open_turn {
             turn.start_afresh(timeout_ms);
-            turn.details_mut().asks = unfinished.asks.iter().map(|(id, _)| *id).collect();
         }
 
         // The messages that the turn had not read go before any that came since.
@@ -73,21 +69,11 @@ impl TreeState {
         if let Some(id) = listed_ending {
             self.last_endings.remove(&id);
         }
-        for (id, ask) in unfinished.asks {
-            self.restore_ask(id, ask, now);
-        }
+        self.reopen_asks(index, now);
         for unread in unfinished.unread_endings {
             self.restore_unread_ending(index, unread);
         }
         Ok(())
-    }
-
-    /// An ask that had a time limit gets its whole time again.
-    fn restore_ask(&mut self, id: AskId, mut ask: PendingAsk, now: Timestamp) {
-        let timeout_ms = self.limit(ask.agent, Limit::AskTimeoutMs);
-        let has_time_limit = ask.until.is_some() && timeout_ms < u64::MAX;
-        ask.until = has_time_limit.then(|| now.plus(timeout_ms));
-        self.asks.insert(id, ask);
     }
 
     fn restore_unread_ending(&mut self, parent: Index, put_aside: ChildEnding) {
@@ -126,8 +112,8 @@ impl TreeState {
             setbacks.endings.retain(|id, _| !withdrawn.contains(id));
         }
         let mut back_in_group = Vec::new();
-        for (name, group) in &mut details.groups {
-            for ending in group.endings.extract_if(.., |ending| withdrawn.contains(&ending.id)) {
+        for (name, group) in &mut details.past.groups {
+            for ending in Arc::make_mut(group).endings.extract_if(.., |ending| withdrawn.contains(&ending.id)) {
                 back_in_group.push((ending.child, name.clone()));
             }
         }
@@ -145,10 +131,10 @@ impl TreeState {
         if let Some(name) = extras.group.take()
             && let Some(parent) = agent.parent
             && let Some(details) = self.agent_mut(parent).turn_details_mut()
-            && let Some(group) = details.groups.get_mut(&name)
-            && let Some(place) = group.members.iter().position(|&member| member == index)
+            && let Some(group) = details.past.groups.get_mut(&name)
+            && let Some(place) = group.members.iter().position(|member| member.index == index)
         {
-            group.members.swap_remove(place);
+            Arc::make_mut(group).members.swap_remove(place);
         }
     }
 }
@@ -169,7 +155,7 @@ impl OpenTurn {
         details.times_retried = details.times_retried.saturating_add(1);
         if let Some(setbacks) = &mut details.setbacks {
             for name in setbacks.unanswered.drain(..) {
-                details.saved.remove(&name);
+                details.past.saved.remove(&name);
             }
         }
     }

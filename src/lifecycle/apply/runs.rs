@@ -5,7 +5,7 @@ use crate::{
     Isolation, LimitWait, Text, Timestamp, Usage, WorkerId,
     lifecycle::{
         events::Record,
-        state::{Agent, Index, OpenTurn, Run, TreeState},
+        state::{Agent, Index, Mismatch, OpenTurn, Run, TreeState},
     },
     time::millis,
 };
@@ -19,11 +19,16 @@ impl TreeState {
         let now = record.at;
         let is_preparing = self.spec(index).is_some_and(|spec| spec.isolation == Isolation::Worktree);
         let deadline = self.timeout_ms(index).map(|timeout| now.plus(timeout));
+        let started_over_budget = self.budget_is_spent();
         let agent = self.agent_mut(index);
         agent.hand_workspace_to_runner();
+        let is_new_turn = agent.open_turn.is_none();
         let turn = agent.open_turn.get_or_insert_with(|| Box::new(OpenTurn { deadline, ..OpenTurn::default() }));
         turn.wake_at = None;
         turn.release_deadline(now);
+        if !started_over_budget && let Some(details) = &mut turn.details {
+            details.has_overspent = false;
+        }
         agent.run = Some(Box::new(Run {
             start: record.position,
             turn: agent.turn_id,
@@ -34,7 +39,11 @@ impl TreeState {
             deadline_at_start_ms: turn.deadline.map(|deadline| millis(deadline.since(now))),
             working_since: Some(now),
             is_preparing,
+            started_over_budget,
         }));
+        if is_new_turn && let Some(message) = took {
+            agent.join_trace_of(message);
+        }
         self.take_as_input(index, took.as_slice(), None)
     }
 
@@ -56,6 +65,9 @@ impl TreeState {
         **agent.usage.get_or_insert_default() += usage;
         if let Some(turn) = &mut agent.open_turn {
             turn.usage += usage;
+            if agent.run.as_ref().is_some_and(|run| run.started_over_budget) {
+                turn.details_mut().has_overspent = true;
+            }
         }
         self.usage += usage;
         self.change_ancestors(index, |family| family.usage += usage);
@@ -104,6 +116,16 @@ impl Agent {
         Ok(())
     }
 
+    /// Parks the agent until other code runs it. Its own deadline stands meanwhile, so that nothing below is cancelled.
+    pub(super) fn block(&mut self, why: &Text, now: Timestamp) -> Applied {
+        let worker = self.run.as_ref().ok_or(NOT_OPEN)?.worker;
+        self.park(None, &None, false, now)?;
+        let turn = self.open_turn.as_mut().ok_or(NOT_OPEN)?;
+        turn.hold_deadline(now);
+        turn.details_mut().mismatch = Some(Box::new(Mismatch { why: why.clone(), worker }));
+        Ok(())
+    }
+
     pub(super) fn pause_before_retry(&mut self, until: Timestamp, now: Timestamp) {
         self.stop_work_clock(now);
         self.run = None;
@@ -134,6 +156,20 @@ impl Agent {
         turn.resumes_since_progress = 0;
         if let Some(details) = &mut turn.details {
             details.setbacks = None;
+        }
+    }
+
+    /// Gives the turn its whole default deadline again, and all its retries.
+    pub(super) fn note_milestone(&mut self, now: Timestamp) {
+        self.note_progress();
+        let Some(turn) = &mut self.open_turn else { return };
+        // The number of an attempt is the sum of these counts, and stays as it is.
+        turn.resumes = turn.resumes.saturating_add(std::mem::take(&mut turn.retries));
+        turn.worked_ms = 0;
+        let Some(run) = &mut self.run else { return };
+        run.worked_before_ms = 0;
+        if run.working_since.is_some() {
+            run.working_since = Some(now);
         }
     }
 }
@@ -185,7 +221,7 @@ impl Agent {
     }
 }
 
-/// The clock of a turn's own deadline, which stops only for a rate or usage limit.
+/// The clock of a turn's own deadline, which stops only for a rate or usage limit, and while the agent is blocked.
 impl OpenTurn {
     fn hold_deadline(&mut self, now: Timestamp) {
         if let Some(deadline) = self.deadline.take() {

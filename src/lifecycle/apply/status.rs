@@ -49,20 +49,13 @@ impl TreeState {
 
     /// Drops what lasts only as long as the agent's status does.
     fn end_waits_of_last_status(&mut self, index: Index) {
-        let Some(turn) = &mut self.agents.get_mut(index).open_turn else { return };
+        let Some(turn) = &mut self.agent_mut(index).open_turn else { return };
         let Some(details) = &mut turn.details else { return };
         details.is_parked = false;
         details.gate = None;
         details.limit = None;
-        let mut remaining_asks = Vec::new();
-        for &id in &details.asks {
-            if self.asks.get(&id).is_some_and(|pending| pending.in_place) {
-                self.asks.remove(&id);
-            } else {
-                remaining_asks.push(id);
-            }
-        }
-        details.asks = remaining_asks;
+        details.mismatch = None;
+        self.end_waits_in_place(index);
     }
 }
 

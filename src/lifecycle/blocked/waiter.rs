@@ -43,10 +43,12 @@ pub(crate) enum Goal {
     Message,
     /// The next ending.
     Ending,
-    /// The root is at rest, or waits for an answer.
+    /// The root is at rest, or needs somebody outside its tree.
     Settled,
-    /// The end of the ask of this name.
-    Answer(Text),
+    /// An open ask whose id is higher than this.
+    AskAfter(u64),
+    /// The end of the durable wait of this name.
+    EndOfWait(Text),
     /// Anything in the inbox. This is the only goal for which a turn does not lend its slot.
     Arrival,
     /// Never met. The caller abandons the call.

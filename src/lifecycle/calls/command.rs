@@ -22,6 +22,8 @@ pub(crate) enum Command {
     Tick,
     /// Only starts what can start, as every command does.
     Schedule,
+    /// Has this worker try the agents that another worker's code has blocked, and then starts what can start.
+    TryOtherCode(Arc<WorkerInfo>),
     /// Another worker offers to run this many turns.
     Offer {
         worker_info: Arc<WorkerInfo>,
@@ -88,6 +90,7 @@ impl Command {
             Self::Recover { .. } => of_a_process(Blocking::Never, Needs::Nothing),
             Self::Tick => of_a_process(Blocking::Never, Needs::Nothing),
             Self::Schedule => of_a_process(Blocking::Never, Needs::Nothing),
+            Self::TryOtherCode(_) => of_a_process(Blocking::Never, Needs::Nothing),
             Self::Offer { .. } => of_a_process(Blocking::Never, Needs::Nothing),
             Self::Exit { .. } => of_a_turn(Blocking::EndsTurn, Needs::Nothing),
             Self::HandIn(results) => of_a_turn(Blocking::EndsTurn, Needs::Agent(results.agent)),
@@ -113,6 +116,8 @@ pub(crate) struct Open {
     pub labels: Labels,
     /// Whether a stored root takes `pinned` as its new spec.
     pub upgrade: bool,
+    /// The opener, whose code may fit the agents that are blocked.
+    pub opener: Option<Arc<WorkerInfo>>,
 }
 
 #[cfg(test)]
@@ -127,6 +132,7 @@ impl Open {
             detach_queued: false,
             labels: Labels::new(),
             upgrade: false,
+            opener: None,
         }
     }
 }

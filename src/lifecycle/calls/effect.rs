@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Reply;
@@ -11,7 +10,7 @@ use crate::{
     id::RunId,
     lifecycle::{
         events::Record,
-        state::{Index, Location, Profile, Saved, UnsavedWork, WorkspaceContext},
+        state::{Index, Location, Past, Profile, UnsavedWork, WorkspaceContext},
     },
 };
 
@@ -62,6 +61,8 @@ pub(crate) struct TurnRequest {
     /// The endings that earlier attempts took.
     pub endings: Vec<Child>,
     pub earlier_runs: Option<Box<EarlierRuns>>,
+    /// The W3C `traceparent` of the span that the run belongs under.
+    pub trace: Option<Text>,
     pub priority: i16,
     pub location: Option<Box<Location>>,
     pub workspace_context: Option<Box<WorkspaceContext>>,
@@ -70,7 +71,10 @@ pub(crate) struct TurnRequest {
 /// What a run is told of its turn's earlier runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct EarlierRuns {
-    pub saved: HashMap<Text, Saved>,
+    /// Empty unless the turn is a lead's.
+    pub past: Past,
+    /// The ending with this id is still in the agent's inbox, and every older one has been delivered.
+    pub oldest_unread_ending: Option<u64>,
     /// The turn's first input, if this run has another.
     pub task: Option<Text>,
     pub times_retried: u32,

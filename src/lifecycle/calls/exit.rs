@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, LimitWait, StopReason, Text, Timestamp, Workspace};
+use crate::{AgentId, LimitWait, StopReason, Text, Timestamp, Usage, Workspace};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Exit {
@@ -12,9 +12,13 @@ pub(crate) enum Exit {
         reason: StopReason,
         transient: bool,
         partial: Option<Text>,
+        /// The names of the saved failures that ended the run. Another attempt does not get them again.
+        ended_by: Vec<Text>,
     },
     /// The runner was dropped, to be run again.
     Parked(Box<Park>),
+    /// The runner was dropped, since it does not fit what its turn has saved. The text says how.
+    Blocked(Text),
     /// The runner outlasted its grace period.
     Killed,
     /// The runner's actor or its Manager died.
@@ -24,9 +28,8 @@ pub(crate) enum Exit {
 /// All that a run waited for when it was dropped.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Park {
-    pub until: Option<Timestamp>,
-    /// The answer to any ask of these names wakes the agent.
-    pub asks: Vec<Text>,
+    /// The end of any wait of these names wakes the agent.
+    pub waits: Vec<Text>,
     pub limit: Option<Box<LimitWait>>,
     /// The run met that limit before any service had worked for it.
     pub was_in_vain: bool,
@@ -49,6 +52,8 @@ pub(crate) struct LateResults {
     pub output: Option<Text>,
     /// The end of the program's stderr.
     pub stderr: Option<Text>,
+    /// What steps had used that were cut short.
+    pub usage: Usage,
     pub workspace: Option<Box<Workspace>>,
     /// The agent is closed, and nothing more is to be done to its workspace.
     pub put_away: bool,

@@ -6,6 +6,7 @@ mod env;
 mod exit;
 mod reply;
 mod rules;
+mod saving;
 mod verb;
 
 pub(crate) use self::{
@@ -15,7 +16,8 @@ pub(crate) use self::{
     exit::{Exit, LateResults, Park, RunClock},
     reply::{Novelty, Reply, Selection},
     rules::Blocking,
-    verb::{GateWait, Reading, Receipt, Save, Verb},
+    saving::{FailedTry, Save, WaitRequest, WaitTime},
+    verb::{GateWait, Reading, Receipt, Verb},
 };
 pub(super) use self::{
     effect::EarlierRuns,

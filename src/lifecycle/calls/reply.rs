@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentId, Ask, AskId, Child, Error, Limits, Message, OpenAsk, Outcome, Result, Status, Text,
-    lifecycle::{questions::SeenEndings, state::Saved},
+    lifecycle::{
+        questions::SeenEndings,
+        state::{Saved, SavedWait},
+    },
     summarize,
 };
 
@@ -107,12 +110,12 @@ impl Reply {
         if let Self::Asks(asks) = self { Ok(asks) } else { Err(Self::mismatch()) }
     }
 
-    pub fn ask(self) -> Result<AskId> {
-        self.asks()?.pop().map(|(id, _)| id).ok_or_else(Self::mismatch)
-    }
-
     pub fn saved(self) -> Result<Saved> {
         if let Self::Saved(saved) = self { Ok(saved) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn wait(self) -> Result<Arc<SavedWait>> {
+        if let Self::Saved(Saved::Wait(wait)) = self { Ok(wait) } else { Err(Self::mismatch()) }
     }
 
     pub fn stretches(self) -> Result<Vec<Range<u64>>> {

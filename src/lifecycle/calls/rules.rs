@@ -71,6 +71,8 @@ pub(crate) enum Needs<'a> {
     NamedAndUnfinishedBelow(AgentId),
     /// All that closing the caller would close.
     OpenBelow,
+    /// All that closing the members of the caller's groups would close, for the groups inside the loop of this name.
+    OpenBelowGroupsInside(&'a str),
     /// All the caller's children.
     Children,
     /// The child of the caller's oldest unread ending.
@@ -85,6 +87,12 @@ pub(crate) enum Needs<'a> {
     Spawns(&'a [Spawn]),
     /// The receiver of this message, and its key.
     Receiver(AgentId, &'a Input),
+    /// The receiver of this signal, and its key.
+    Signalled {
+        to: AgentId,
+        name: &'a str,
+        key: Option<&'a str>,
+    },
     /// The key of this message from a person.
     PersonsKey(&'a Input),
     /// Whatever new limits may close or retry.

@@ -7,11 +7,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Blocking, Callers, Needs};
+use super::{
+    Blocking, Callers, Needs,
+    saving::{FailedTry, Save, WaitRequest},
+};
 use crate::{
-    Activity, AgentId, Ask, AskId, Input, LimitWait, Spawn, Text, Usage, Wait, Workspace,
+    Activity, AgentId, AskId, Input, LimitWait, Spawn, Text, Usage, Wait, Workspace,
     lifecycle::{
-        events::Reads,
         questions::SeenEndings,
         state::WorkerInfo,
         values::{Checkout, WaitTimeout},
@@ -64,21 +66,37 @@ pub(crate) enum Verb {
 
     /// A person's message to the root.
     Tell(Input),
-    /// Waits until the root is at rest or waits for an answer.
+    /// Waits until the root is at rest, or needs somebody outside its tree.
     Settle(WaitTimeout),
-    /// Opens an ask whose answer is a message.
-    Ask(Ask),
     Asks,
+    /// Waits for an open ask whose id is higher than this.
+    NextAsk(u64),
     Answer(AskId, Value),
-    /// Waits until the ask of this name has ended.
-    AwaitAnswer(Text),
-    WithdrawAsk(Text),
+    /// Answers `false`, with a reason.
+    Refuse(AskId, Text),
+
+    /// Gives what the name stands for, which is a new wait unless something was saved under the name before. The answer
+    /// to a wait without a name is a message.
+    BeginWait {
+        name: Option<Text>,
+        request: Box<WaitRequest>,
+    },
+    /// Blocks until the wait of this name has ended.
+    AwaitEnd(Text),
+    DropWait(Text),
+    Signal {
+        to: AgentId,
+        name: Text,
+        value: Value,
+        key: Option<Text>,
+    },
 
     /// Gives what the name stands for, which is `what` unless something was saved under the name before.
     Save {
         name: Text,
         what: Save,
     },
+    SaveFailure(Box<FailedTry>),
     Note(Text),
     Transcribe(Text),
     /// Says which stretches of the journal have the notes and the transcript.
@@ -106,6 +124,10 @@ pub(crate) enum Verb {
 
     /// The verb, from a host that runs the turns of the agents which it spawns or sends to.
     FromHost(Arc<WorkerInfo>, Box<Verb>),
+    /// A report, from inside the step or the round whose names begin with this text.
+    InScope(Text, Box<Verb>),
+    /// A spawn or a message, from the span that has this W3C `traceparent`.
+    Traced(Text, Box<Verb>),
 }
 
 /// One row of the table in [`Verb::rules`].
@@ -151,14 +173,23 @@ impl Verb {
             // People
             Self::Tell(input) => rules(People, Never, Needs::PersonsKey(input)),
             Self::Settle(timeout) => rules(People, For(*timeout), Needs::Nothing),
-            Self::Ask(_) => rules(Turn, Never, Needs::Nothing),
             Self::Asks => rules(Anyone, Never, Needs::Nothing),
+            Self::NextAsk(_) => rules(People, For(Forever), Needs::Nothing),
             Self::Answer(..) => rules(People, Never, Needs::Nothing),
-            Self::AwaitAnswer(_) => rules(Turn, OrParks, Needs::Nothing),
-            Self::WithdrawAsk(_) => rules(Turn, Never, Needs::Nothing),
+            Self::Refuse(..) => rules(People, Never, Needs::Nothing),
+
+            // Durable waits
+            Self::BeginWait { .. } => rules(Turn, Never, Needs::Nothing),
+            Self::AwaitEnd(_) => rules(Turn, OrParks, Needs::Nothing),
+            Self::DropWait(_) => rules(Turn, Never, Needs::Nothing),
+            Self::Signal { to, name, key, .. } => {
+                rules(Anyone, Never, Needs::Signalled { to: *to, name, key: key.as_deref() })
+            }
 
             // What a turn saves
-            Self::Save { .. } => rules(Turn, Never, Needs::Nothing),
+            Self::Save { what: Save::Step { .. }, .. } => rules(Turn, Never, Needs::Nothing),
+            Self::Save { what: Save::Round { .. }, name } => rules(Turn, Never, Needs::OpenBelowGroupsInside(name)),
+            Self::SaveFailure(_) => rules(Turn, Never, Needs::Nothing),
             Self::Note(_) => rules(Turn, Never, Needs::Nothing),
             Self::Transcribe(_) => rules(Turn, Never, Needs::Nothing),
             Self::WhereSaved => rules(Turn, Never, Needs::Nothing),
@@ -178,7 +209,7 @@ impl Verb {
             Self::Prepared => rules(Turn, Never, Needs::Nothing),
             Self::WaitAtGate(_) => rules(Turn, OrParks, Needs::Nothing),
 
-            Self::FromHost(_, verb) => verb.rules(),
+            Self::FromHost(_, verb) | Self::InScope(_, verb) | Self::Traced(_, verb) => verb.rules(),
         }
     }
 
@@ -247,14 +278,6 @@ impl Reading {
             Self::LookingOn(seen) => Some(seen),
         }
     }
-}
-
-/// What a runner wants to save under a name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Save {
-    Step { json: Text, reads: Reads },
-    Timer { ms: u64 },
-    Ask { ask: Ask, in_place: bool },
 }
 
 /// A runner's wait for a permit.

@@ -5,9 +5,9 @@ use crate::{
     Error, Limit, QueueReason, Result, Status,
     lifecycle::{
         blocked::{Goal, Reader, Waiter},
-        calls::{CallId, Caller, Reply},
+        calls::{CallId, Caller, Reply, Selection},
         events::Event,
-        state::{Index, Saved},
+        state::Index,
         values::WaitTimeout,
     },
 };
@@ -130,8 +130,9 @@ impl Decider<'_> {
             Goal::Children(goal) => self.has_enough_endings(waiter, goal),
             Goal::Message => self.may_consume(waiter) && agent.oldest_unread().is_some(),
             Goal::Ending => self.has_unseen_ending(waiter) || agent.working_child_count() == 0,
-            Goal::Settled => !agent.is_working() || agent.reason == Some(QueueReason::Ask),
-            Goal::Answer(name) => self.open_ask_named(waiter.agent, name).is_none(),
+            Goal::Settled => !agent.is_working() || agent.reason.is_some_and(QueueReason::needs_somebody),
+            Goal::AskAfter(known) => self.state.ask_after(*known).is_some(),
+            Goal::EndOfWait(name) => self.state.open_wait(waiter.agent, name).is_none(),
             Goal::Arrival => agent.oldest_unread().is_some(),
             Goal::Gate(_) => false,
             Goal::Group { name, needed, .. } => self.group_has_endings(waiter.agent, name, *needed),
@@ -178,7 +179,11 @@ impl Decider<'_> {
             Goal::Message => Reply::Messages(self.take_next(&waiter)?),
             Goal::Ending => Reply::Children(self.next_ending(&waiter)?),
             Goal::Settled => Reply::of_children(vec![self.state.show(agent)]),
-            Goal::Answer(name) => Reply::Saved(self.saved(agent, name).cloned().unwrap_or(Saved::Answer(None))),
+            Goal::AskAfter(known) => {
+                let asks = Vec::from_iter(self.state.ask_after(*known));
+                Reply::Children(Selection { asks, ..Selection::default() })
+            }
+            Goal::EndOfWait(name) => self.state.saved(agent, name).cloned().map_or(Reply::Done, Reply::Saved),
             Goal::Arrival | Goal::Gate(_) => Reply::Done,
             Goal::Group { name, from, .. } => Reply::of_children(self.read_group(agent, name, *from)?),
         };

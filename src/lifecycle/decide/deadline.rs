@@ -40,7 +40,7 @@ impl Decider<'_> {
         }
         self.forget_spent_extensions();
         for agent in due {
-            self.expire_asks(agent)?;
+            self.end_waits_that_are_due(agent)?;
             if self.state[agent].wake_at().is_some_and(|due| due <= self.now) {
                 self.start_or_queue(agent)?;
             }

@@ -3,7 +3,7 @@
 use std::{num::NonZeroU64, sync::Arc};
 
 use crate::{
-    AgentId, Limit, Result, Timestamp, WorkerId,
+    AgentId, Limit, Result, Text, Timestamp, WorkerId,
     lifecycle::{
         blocked::Waiters,
         calls::{CallId, Caller, Decision, Effect, Env, Reply},
@@ -24,10 +24,18 @@ pub(super) struct Decider<'a> {
     pub free_slots: usize,
     /// Agents that got a message or an ending. They wake last, since the same decision may yet end them.
     pub to_wake: Vec<Index>,
+    /// Agents that have a wait, and got a signal or a message.
+    pub with_news_for_waits: Vec<Index>,
+    /// Parked agents whose wait has ended. They start last, so that their runs hear of all that this decision ends.
+    pub to_unpark: Vec<Index>,
     /// Workers that are known to be gone.
     pub dead: Vec<WorkerId>,
     /// The caller, if it is a host that shares the root.
     pub host: Option<Arc<WorkerInfo>>,
+    /// The step or the round that the call comes from.
+    pub scope: Option<Text>,
+    /// The W3C `traceparent` of the span that the call comes from.
+    pub trace: Option<Text>,
 }
 
 impl<'a> Decider<'a> {
@@ -40,14 +48,26 @@ impl<'a> Decider<'a> {
             out,
             free_slots: env.free_slots,
             to_wake: Vec::new(),
+            with_news_for_waits: Vec::new(),
+            to_unpark: Vec::new(),
             dead: Vec::new(),
             host: None,
+            scope: None,
+            trace: None,
         }
     }
 
     /// The agent with this id. An operator may name any agent, and others only their own children.
     pub fn target(&self, agent: Index, caller: Caller, id: AgentId) -> Result<Index> {
         if caller == Caller::Operator { self.state.find(id) } else { self.state.child_of(agent, id) }
+    }
+
+    /// Like [`target`](Self::target), but an agent may also name itself, and a host any agent.
+    pub fn target_or_self(&self, agent: Index, caller: Caller, id: AgentId) -> Result<Index> {
+        match caller {
+            Caller::Turn(_) if self.state[agent].id != id => self.state.child_of(agent, id),
+            _ => self.state.find(id),
+        }
     }
 
     pub fn check_text(&self, agent: Index, text: &str) -> Result<()> {
@@ -104,6 +124,13 @@ impl<'a> Decider<'a> {
         }
         if rules.is_message() {
             self.wake_later(agent);
+        }
+        if rules.tells == Tells::Waits {
+            // A message that is given back can end a blocked call too.
+            self.waiters.check(agent);
+        }
+        if (rules.is_message() || rules.tells == Tells::Waits) && !self.state[agent].waits().is_empty() {
+            self.with_news_for_waits.push(agent);
         }
         if rules.tells == Tells::Root {
             self.waiters.check(Index::ROOT);

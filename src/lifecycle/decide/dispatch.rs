@@ -60,7 +60,14 @@ impl Decider<'_> {
             Command::Recover { dead, crashed, detach_queued } => self.recover(dead, crashed, detach_queued)?,
             Command::Tick => self.tick()?,
             Command::Schedule => {}
-            Command::Exit { run, exit, clock } => self.exit(run, exit, clock)?,
+            Command::TryOtherCode(worker_info) => self.try_other_code(&worker_info)?,
+            Command::Exit { run, exit, clock } => {
+                let agent = self.state.agent_of_run(run);
+                self.exit(run, exit, clock)?;
+                if let Some(agent) = agent {
+                    return Ok(Answer::Now(Reply::Status(self.state[agent].status)));
+                }
+            }
             Command::HandIn(results) => self.hand_in(*results)?,
             Command::Overdue { run, worked_ms } => self.overdue(run, worked_ms)?,
             Command::Fence { worker, token } => self.fence(worker, token)?,
@@ -75,6 +82,9 @@ impl Decider<'_> {
             // Children
             Verb::Spawn { requests, types } => Reply::Ids(self.spawn(agent, requests, &types)?),
             Verb::Send { to, input } => Reply::Status(self.send(agent, caller, to, input)?),
+            Verb::Cancel(id) if caller == Caller::Host && id == self.state[agent].id => {
+                Reply::Status(self.cancel(agent)?)
+            }
             Verb::Cancel(id) => Reply::Status(self.cancel(self.target(agent, caller, id)?)?),
             Verb::Close(id) => Reply::Status(self.close(self.target(agent, caller, id)?)?),
             Verb::PlanRetry(id) => self.plan_retry(agent, caller, id)?,
@@ -113,14 +123,22 @@ impl Decider<'_> {
                 self.block(call, self.waiter(agent, caller, Goal::Settled, timeout))?;
                 return Ok(Answer::WhenOver);
             }
-            Verb::Ask(ask) => Reply::Asks(vec![(self.ask(agent, &ask)?, ask)]),
             Verb::Asks => Reply::Asks(self.state.open_asks()),
-            Verb::Answer(ask, answer) => done(self.answer_ask(ask, answer))?,
-            Verb::AwaitAnswer(name) => return self.await_goal(call, agent, caller, Goal::Answer(name)),
-            Verb::WithdrawAsk(name) => done(self.withdraw_ask(agent, &name))?,
+            Verb::NextAsk(known) => return self.await_goal(call, agent, caller, Goal::AskAfter(known)),
+            Verb::Answer(ask, answer) => done(self.answer_ask(ask, answer, None))?,
+            Verb::Refuse(ask, why) => done(self.answer_ask(ask, false.into(), Some(why)))?,
+
+            // Durable waits
+            Verb::BeginWait { name, request } => Reply::Saved(self.begin_wait(agent, name, *request)?),
+            Verb::AwaitEnd(name) => return self.await_goal(call, agent, caller, Goal::EndOfWait(name)),
+            Verb::DropWait(name) => done(self.drop_wait(agent, name))?,
+            Verb::Signal { to, name, value, key } => {
+                done(self.signal(self.target_or_self(agent, caller, to)?, name, value, key))?
+            }
 
             // What a turn saves
             Verb::Save { name, what } => Reply::Saved(self.save(agent, name, what)?),
+            Verb::SaveFailure(failed) => done(self.save_failure(agent, *failed))?,
             Verb::Note(json) => done(self.emit(agent, Event::Noted { json }))?,
             Verb::Transcribe(json) => done(self.emit(agent, Event::Transcribed { json }))?,
             Verb::WhereSaved => Reply::Stretches(self.state[agent].entry_stretches()),
@@ -129,7 +147,9 @@ impl Decider<'_> {
             Verb::Say(text) => done(self.say(agent, text))?,
             Verb::Progress(text) => done(self.report_progress(agent, text))?,
             Verb::Emit(pieces) => done(self.emit(agent, Event::Acted { pieces }))?,
-            Verb::Use(usage) => done(self.emit(agent, Event::Used { usage: Box::new(usage) }))?,
+            Verb::Use(usage) => {
+                done(self.emit(agent, Event::Used { usage: Box::new(usage), scope: self.scope.clone() }))?
+            }
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
             Verb::CheckBudget => Reply::NanodollarsLeft(self.state.nanodollars_left()),
             Verb::StatusOnReturn if self.state[agent].expects_more() => Reply::Status(Status::Queued),
@@ -150,6 +170,14 @@ impl Decider<'_> {
 
             Verb::FromHost(host, verb) => {
                 self.host = Some(host);
+                return self.decide_verb(call, caller, *verb);
+            }
+            Verb::InScope(scope, verb) => {
+                self.scope = Some(scope);
+                return self.decide_verb(call, caller, *verb);
+            }
+            Verb::Traced(trace, verb) => {
+                self.trace = Some(trace);
                 return self.decide_verb(call, caller, *verb);
             }
         };

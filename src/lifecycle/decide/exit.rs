@@ -6,15 +6,13 @@ use crate::{
     id::RunId,
     json,
     lifecycle::{
-        calls::{Exit, LateResults, Park, RunClock},
+        calls::{Exit, LateResults, RunClock},
         events::Event,
         state::{Index, Location},
+        values::{MAX_ERROR_BYTES, cut_error},
     },
     text::head,
 };
-
-/// An error goes into the notice that the parent reads, which must stay small.
-const MAX_ERROR_BYTES: usize = 8 << 10;
 
 impl Decider<'_> {
     pub(super) fn exit(&mut self, run: RunId, exit: Exit, clock: Option<RunClock>) -> Result<()> {
@@ -33,13 +31,15 @@ impl Decider<'_> {
         }
         match exit {
             Exit::Returned(output) => self.returned(agent, output),
-            Exit::Failed { error, reason, transient, partial } => {
+            Exit::Failed { error, reason, transient, partial, ended_by } => {
+                self.forget_failures(agent, ended_by)?;
                 if transient && self.retry_after_a_pause(agent, &error)? {
                     return Ok(());
                 }
                 self.fail(agent, reason, &error, partial)
             }
             Exit::Parked(park) => self.park(agent, *park),
+            Exit::Blocked(why) => self.park_blocked(agent, cut_error(&why)),
             Exit::Killed | Exit::Lost => self.lose_in_crash(agent),
         }
     }
@@ -48,7 +48,7 @@ impl Decider<'_> {
     fn may_run_again(&self, agent: Index, exit: &Exit) -> bool {
         match exit {
             Exit::Returned(_) => self.state[agent].expects_more() || self.state.expects_answer(agent),
-            Exit::Parked(_) => true,
+            Exit::Parked(_) | Exit::Blocked(_) => true,
             Exit::Failed { transient, .. } => *transient,
             Exit::Killed | Exit::Lost => false,
         }
@@ -58,7 +58,7 @@ impl Decider<'_> {
         let output = match exit {
             Exit::Returned(output) => Some(output),
             Exit::Failed { partial, .. } => partial,
-            Exit::Parked(_) | Exit::Killed | Exit::Lost => None,
+            Exit::Parked(_) | Exit::Blocked(_) | Exit::Killed | Exit::Lost => None,
         };
         let partial = output.map(|output| self.cut_to_limit(agent, &output));
         self.end(agent, self.timed_out(agent).partial(partial).runner_is_gone())
@@ -115,33 +115,14 @@ impl Decider<'_> {
         self.end(agent, End::new(Status::Failed, reason).error(cut_error(error)).partial(partial).runner_is_gone())
     }
 
-    fn park(&mut self, agent: Index, park: Park) -> Result<()> {
-        let Park { until, asks, limit, was_in_vain } = park;
-        let reason = if !asks.is_empty() {
-            QueueReason::Ask
-        } else if limit.is_some() {
-            QueueReason::Limit
-        } else {
-            QueueReason::Timer
-        };
-        self.emit(agent, Event::Parked { reason, until, limit, was_in_vain })?;
-
-        // What the runner waited for may have come since the runner was dropped.
-        let is_answered = asks.iter().any(|name| self.open_ask_named(agent, name).is_none());
-        let is_due = until.is_some_and(|until| until <= self.now);
-        if is_answered || is_due {
-            self.start_or_queue(agent)?;
-        }
-        Ok(())
-    }
-
     pub(super) fn hand_in(&mut self, results: LateResults) -> Result<()> {
         let index = self.state.find(results.agent)?;
-        let agent = &self.state[index];
-        let is_stale = agent.runner().map(|run| run.start) != results.start;
+        let is_stale = self.state[index].runner().map(|run| run.start) != results.start;
         if is_stale {
             return Ok(());
         }
+        self.add_usage_of_step(index, "", results.usage)?;
+        let agent = &self.state[index];
         // A turn that is still open gets its output from the exit, and the result of a `finish` stands.
         let was_stopped = match (&agent.last_ending, agent.runner()) {
             (Some(ending), Some(run)) => ending.turn_id == run.turn && ending.stop_reason != StopReason::Finished,
@@ -165,9 +146,4 @@ impl Decider<'_> {
         let limit = self.state.limit(agent, Limit::MaxTextBytes);
         head(text, usize::try_from(limit).unwrap_or(usize::MAX)).into()
     }
-}
-
-fn cut_error(error: &str) -> Text {
-    let kept = head(error, MAX_ERROR_BYTES);
-    if kept.len() < error.len() { format!("{kept}… (cut)").into() } else { kept.into() }
 }

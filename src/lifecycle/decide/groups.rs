@@ -5,14 +5,14 @@ use crate::{
     Child, Result,
     lifecycle::{
         events::Event,
-        state::{ChildEnding, Group, Index},
+        state::{ChildEnding, Index},
     },
 };
 
 impl Decider<'_> {
     /// Whether the group has had `needed` endings, or can have no more.
     pub(super) fn group_has_endings(&self, agent: Index, name: &str, needed: usize) -> bool {
-        self.group(agent, name).is_none_or(|group| group.endings.len() >= needed.min(group.members.len()))
+        self.state.group(agent, name).is_none_or(|group| group.endings.len() >= needed.min(group.members.len()))
     }
 
     pub(super) fn read_group(&mut self, agent: Index, name: &str, from: usize) -> Result<Vec<Child>> {
@@ -23,8 +23,8 @@ impl Decider<'_> {
     }
 
     pub(super) fn cancel_group(&mut self, agent: Index, name: &str) -> Result<()> {
-        let members = self.group(agent, name).map(|group| group.members.clone()).unwrap_or_default();
-        for member in members {
+        let members = self.state.group(agent, name).into_iter().flat_map(|group| &group.members);
+        for member in Vec::from_iter(members.map(|member| member.index)) {
             let has_not_ended = self.state[member].extras.as_ref().is_some_and(|extras| extras.group.is_some());
             if has_not_ended {
                 self.cancel(member)?;
@@ -33,12 +33,8 @@ impl Decider<'_> {
         self.deliver_group_endings(agent, name, 0)
     }
 
-    fn group(&self, agent: Index, name: &str) -> Option<&Group> {
-        self.state[agent].turn_details()?.groups.get(name)
-    }
-
     fn group_endings(&self, agent: Index, name: &str, from: usize) -> &[ChildEnding] {
-        self.group(agent, name).and_then(|group| group.endings.get(from..)).unwrap_or_default()
+        self.state.group(agent, name).and_then(|group| group.endings.get(from..)).unwrap_or_default()
     }
 
     /// Takes these endings out of the inbox, where they would run the lead again.

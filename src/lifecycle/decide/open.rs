@@ -14,7 +14,7 @@ use crate::{
 
 impl Decider<'_> {
     pub(super) fn open(&mut self, open: Open) -> Result<Reply> {
-        let Open { root, name, pinned, limits, default_limits, detach_queued, labels, upgrade } = open;
+        let Open { root, name, pinned, limits, default_limits, detach_queued, labels, upgrade, opener } = open;
         let stored_labels = self.stored_labels();
         let labels = stored_labels.updated(&labels);
         let limits = default_limits.updated(&self.state.limits).updated(&limits);
@@ -46,6 +46,9 @@ impl Decider<'_> {
             for agent in self.state.indexes() {
                 self.detach_if_queued(agent)?;
             }
+        }
+        if let Some(opener) = opener {
+            self.try_other_code(&opener)?;
         }
         let seen = self.state.root_has_runner().then(|| SeenEndings::like_the_runners(self.state));
         Ok(Reply::Opened { limits: self.state.limits.clone(), seen })

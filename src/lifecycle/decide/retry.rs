@@ -22,7 +22,7 @@ struct Siblings {
 
 impl Decider<'_> {
     pub(super) fn plan_retry(&self, agent: Index, caller: Caller, id: AgentId) -> Result<Reply> {
-        let target = self.retry_target(agent, caller, id)?;
+        let target = self.target_or_self(agent, caller, id)?;
         let levels = self.with_descendants(self.first_siblings(target, caller)?);
         let agents = levels.iter().flat_map(|siblings| &siblings.agents).map(|&agent| &self.state[agent]);
         let to_replace = agents.filter(|agent| agent.status.is_final()).map(|agent| agent.id).collect();
@@ -41,10 +41,14 @@ impl Decider<'_> {
         id: AgentId,
         tasks: &BTreeMap<AgentId, Text>,
     ) -> Result<Vec<AgentId>> {
-        let target = self.retry_target(agent, caller, id)?;
+        let target = self.target_or_self(agent, caller, id)?;
         let levels = self.with_descendants(self.first_siblings(target, caller)?);
         self.admit_retry(&levels)?;
-        let carried_on = self.carry_on(levels, tasks)?;
+        let mut carried_on = self.carry_on(levels, tasks)?;
+        for agent in self.blocked_from(target) {
+            self.emit(agent, Event::Queued {})?;
+            carried_on.push(self.state[agent].id);
+        }
         for agent in self.waiting_for_a_limit(target) {
             if self.state[agent].is_parked() {
                 self.emit(agent, Event::Queued {})?;
@@ -87,13 +91,6 @@ impl Decider<'_> {
                 self.to_retry_with(index).into_iter().any(|child| self.was_stopped_by_budget(child))
             }
             _ => false,
-        }
-    }
-
-    fn retry_target(&self, agent: Index, caller: Caller, id: AgentId) -> Result<Index> {
-        match caller {
-            Caller::Turn(_) if self.state[agent].id != id => self.state.child_of(agent, id),
-            _ => self.state.find(id),
         }
     }
 
@@ -194,6 +191,12 @@ impl Decider<'_> {
         found
     }
 
+    /// Those among the agent and its descendants that are blocked.
+    fn blocked_from(&self, top: Index) -> Vec<Index> {
+        let blocked = self.state.blocked.iter().copied();
+        blocked.filter(|&agent| agent == top || self.state.is_below(agent, top)).collect()
+    }
+
     fn admit_retry(&self, levels: &[Siblings]) -> Result<()> {
         let Some(first) = levels.first().filter(|first| !first.agents.is_empty()) else { return Ok(()) };
         if self.state.budget_is_spent() {
@@ -275,6 +278,7 @@ impl Decider<'_> {
             replaces: Some(self.state[old].id),
             env: location.env,
             checkout: location.checkout,
+            trace: None,
         };
         let request = Spawn {
             agent: pinned.spec.name.clone(),

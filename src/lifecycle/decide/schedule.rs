@@ -2,19 +2,38 @@
 
 use super::{decider::Decider, end::End};
 use crate::{
-    Error, Result, Status, StopReason, TurnId, WorkerId,
+    AgentId, Error, Result, Status, StopReason, TurnId, WorkerId,
     id::RunId,
     lifecycle::{
-        calls::{EarlierRuns, Effect, TurnRequest},
+        blocked::Waiters,
+        calls::{Decision, EarlierRuns, Effect, Env, TurnRequest},
         events::Event,
-        state::{Index, TurnDetails, WorkerInfo},
+        state::{Agent, Index, Past, TreeState, TurnDetails, WorkerInfo},
     },
     time::millis,
 };
 
+/// Starts another run of the agent's open turn, whatever the turn waits for. It is for a copy of a state, in a replay.
+pub(crate) fn start_again(state: &mut TreeState, agent: AgentId, env: &Env<'_>) -> Result<TurnRequest> {
+    let agent = state.find(agent)?;
+    let mut waiters = Waiters::default();
+    let mut decision = Decision::default();
+    let mut decider = Decider::new(state, &mut waiters, env, &mut decision);
+    if decider.state[agent].status == Status::Running {
+        decider.emit(agent, Event::Interrupted { crashed: false })?;
+    }
+    decider.emit_start(agent, env.worker)
+}
+
 impl Decider<'_> {
-    /// Wakes the agents whose inbox got something. If the budget is spent, fails all that could start.
+    /// Wakes the agents that got something. If the budget is spent, fails all that need some of it to start.
     pub(super) fn wake(&mut self) -> Result<()> {
+        while let Some(agent) = self.with_news_for_waits.pop() {
+            // What comes after a wait's deadline does not end that wait, even if no timer has fired yet.
+            self.end_waits_that_are_due(agent)?;
+            self.give_to_waits(agent)?;
+        }
+        self.unpark()?;
         // Each failure is an ending, which may wake a parent in turn.
         loop {
             for agent in std::mem::take(&mut self.to_wake) {
@@ -31,7 +50,7 @@ impl Decider<'_> {
 
     fn fail_startable_agents(&mut self) -> Result<()> {
         for agent in self.state.indexes() {
-            if self.state[agent].status == Status::Queued && !self.state[agent].is_suspended() {
+            if self.state[agent].needs_budget_to_start() {
                 let error = Error::BudgetExhausted.to_string();
                 self.end(agent, End::new(Status::Failed, StopReason::BudgetExhausted).error(error))?;
             }
@@ -57,7 +76,7 @@ impl Decider<'_> {
             && state.child_queue(parent).is_some_and(|queue| queue.has_room(state.max_running(parent)))
             && state.ready.next(self.env.can_run).is_none()
             && (self.env.can_run)(&state.queue_name(agent))
-            && !state.budget_is_spent()
+            && (!state.budget_is_spent() || state[agent].wakes_for_free())
     }
 
     pub(super) fn start_what_can_start(&mut self) -> Result<()> {
@@ -81,16 +100,19 @@ impl Decider<'_> {
     }
 
     fn start(&mut self, index: Index, worker: WorkerId) -> Result<()> {
+        let request = self.emit_start(index, worker)?;
+        self.out.effects.push(Effect::Start(worker, Box::new(request)));
+        Ok(())
+    }
+
+    fn emit_start(&mut self, index: Index, worker: WorkerId) -> Result<TurnRequest> {
         let agent = &self.state[index];
         // A repeated run has the same input again, and takes nothing new.
         let took = if agent.has_input() { None } else { agent.oldest_unread() };
         let turn_id = if agent.is_working() { agent.turn_id } else { TurnId(agent.turn_id.0.saturating_add(1)) };
         let queued_ms = if self.state.awaits_slot(index) { millis(self.now.since(agent.since)) } else { 0 };
         self.emit(index, Event::Started { turn_id, worker, took })?;
-
-        let request = self.turn_request(index, queued_ms)?;
-        self.out.effects.push(Effect::Start(worker, Box::new(request)));
-        Ok(())
+        self.turn_request(index, queued_ms)
     }
 
     /// The request for the run whose `Started` is the last record.
@@ -110,7 +132,8 @@ impl Decider<'_> {
             limits: state.limits.clone(),
             input: turn.input.clone(),
             endings: turn.endings.iter().map(|ending| state.show_at_ending(ending)).collect(),
-            earlier_runs: turn.details.as_deref().map(earlier_runs),
+            earlier_runs: turn.details.as_deref().map(|details| earlier_runs(agent, details)),
+            trace: turn.details.as_ref().and_then(|details| details.trace.clone()),
             priority: agent.priority(),
             location: agent.location().cloned().map(Box::new),
             workspace_context: state.workspace_context(index, self.now),
@@ -118,9 +141,10 @@ impl Decider<'_> {
     }
 }
 
-fn earlier_runs(details: &TurnDetails) -> Box<EarlierRuns> {
+fn earlier_runs(agent: &Agent, details: &TurnDetails) -> Box<EarlierRuns> {
     Box::new(EarlierRuns {
-        saved: details.saved.clone(),
+        past: if details.past.is_of_a_lead() { details.past.clone() } else { Past::default() },
+        oldest_unread_ending: agent.oldest_unread_ending(),
         task: details.task.clone(),
         times_retried: details.times_retried,
         unsaved: details.unsaved.clone(),

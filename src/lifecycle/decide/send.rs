@@ -30,7 +30,8 @@ impl Decider<'_> {
 
     fn send_up(&mut self, child: Index, parent: Index, input: Input) -> Result<Status> {
         if self.is_new(child, parent, &input)? {
-            self.emit(parent, Event::Received { text: input.text, from: Some(self.state[child].id), key: input.key })?;
+            let from = Some(self.state[child].id);
+            self.emit(parent, Event::Received { text: input.text, from, key: input.key, trace: None })?;
         }
         Ok(self.state.shown_status(parent))
     }
@@ -49,7 +50,8 @@ impl Decider<'_> {
         if caller != Caller::Operator {
             self.give_to_caller(child)?;
         }
-        self.emit(child, Event::Sent { text: input.text, key: input.key, timeout_ms: input.timeout_ms })?;
+        let trace = self.trace.clone();
+        self.emit(child, Event::Sent { text: input.text, key: input.key, timeout_ms: input.timeout_ms, trace })?;
         self.start_on_input(child)
     }
 
@@ -75,7 +77,8 @@ impl Decider<'_> {
         if !self.is_new(Index::ROOT, Index::ROOT, &input)? {
             return Ok(self.state.shown_status(Index::ROOT));
         }
-        self.emit(Index::ROOT, Event::Received { text: input.text, from: None, key: input.key })?;
+        let trace = self.trace.clone();
+        self.emit(Index::ROOT, Event::Received { text: input.text, from: None, key: input.key, trace })?;
         self.start_on_input(Index::ROOT)
     }
 

@@ -9,7 +9,7 @@ use crate::{
     AgentId, Brief, Error, Limit, Result, Spawn, Text,
     lifecycle::{
         events::Event,
-        state::{Index, spawn_fingerprint},
+        state::{Index, KeyUse, spawn_fingerprint},
         values::Origin,
     },
     spec::{Pinned, launch::validate_env, limits::check},
@@ -82,6 +82,7 @@ impl Decider<'_> {
     fn plan(&self, parent: Index, requests: &[Spawn], types: &[Pinned], specs: &mut Specs) -> Result<Vec<Plan>> {
         // Each key that is new in this batch, with the fingerprint and the place of its first request.
         let mut new_keys: HashMap<&str, (u64, u32)> = HashMap::default();
+        let members = self.members_by_key(parent, requests);
         let mut plans = Vec::with_capacity(requests.len());
         for (place, request) in requests.iter().enumerate() {
             self.check_request(parent, request)?;
@@ -92,7 +93,11 @@ impl Decider<'_> {
             };
             let pinned = &specs.pinned[spec as usize];
             let fingerprint = spawn_fingerprint(pinned, request.origin, &request.input.text, request.name.as_deref());
-            let (first_fingerprint, plan) = if let Some(used) = self.state.use_of_key(parent, key) {
+            let used = match request.group() {
+                Some(_) => members.get(key.as_str()).copied(),
+                None => self.state.use_of_key(parent, key),
+            };
+            let (first_fingerprint, plan) = if let Some(used) = used {
                 (used.fingerprint, Plan::Known(used.to))
             } else if let Some(&(first_fingerprint, first_place)) = new_keys.get(&**key) {
                 (first_fingerprint, Plan::SameAs(first_place))
@@ -106,6 +111,16 @@ impl Decider<'_> {
             plans.push(plan);
         }
         Ok(plans)
+    }
+
+    /// The members that the batch's group already has. A batch has at most one group.
+    fn members_by_key(&self, parent: Index, requests: &[Spawn]) -> HashMap<&str, KeyUse> {
+        let group = requests.first().and_then(Spawn::group).and_then(|name| self.state.group(parent, name));
+        let mut members = HashMap::default();
+        for member in group.iter().flat_map(|group| &group.members) {
+            members.insert(member.key.as_str(), KeyUse { fingerprint: member.fingerprint, to: member.index });
+        }
+        members
     }
 
     fn check_request(&self, parent: Index, request: &Spawn) -> Result<()> {
@@ -210,7 +225,10 @@ impl Decider<'_> {
         if !self.state.versions.contains_key(&version) {
             self.emit(parent, Event::Pinned { version: version.clone(), spec: pinned.spec.clone() })?;
         }
-        let Spawn { name, input, origin, details, .. } = request;
+        let Spawn { name, input, origin, mut details, .. } = request;
+        if self.trace.is_some() {
+            details.get_or_insert_default().trace.clone_from(&self.trace);
+        }
         let replaced = details.as_ref().and_then(|details| self.state.lookup(details.replaces?));
         let event = Event::Spawned {
             version,

@@ -14,13 +14,13 @@ impl Decider<'_> {
             self.check_deliverable(parent, &text)?;
         }
         self.check_text(agent, &text)?;
-        self.emit(agent, Event::Said { text: text.clone() })?;
+        self.emit(agent, Event::Said { text: text.clone(), scope: self.scope.clone() })?;
         self.forward_to_parent(agent, &text)
     }
 
     pub(super) fn report_progress(&mut self, agent: Index, text: Text) -> Result<()> {
         self.check_text(agent, &text)?;
-        self.emit(agent, Event::Progressed { text })
+        self.emit(agent, Event::Progressed { text, scope: self.scope.clone() })
     }
 
     /// The parent, if the parent gets what this agent says.
@@ -33,7 +33,7 @@ impl Decider<'_> {
             && !text.is_empty()
         {
             let from = Some(self.state[agent].id);
-            self.emit(parent, Event::Received { text: text.clone(), from, key: None })?;
+            self.emit(parent, Event::Received { text: text.clone(), from, key: None, trace: None })?;
         }
         Ok(())
     }

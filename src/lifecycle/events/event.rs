@@ -1,9 +1,10 @@
 //! What a journal holds. The serde names here are the stored format.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::parts::{Reads, StepFailure, WaitCases, WokenBy};
 use crate::{
     AgentId, AgentSpec, Labels, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId,
     json::is_default,
@@ -16,6 +17,9 @@ use crate::{
 ///
 /// A message is named by the [position](super::Record::position) of the record that brought it: a `Spawned`, `Sent`,
 /// `Received` or `Answered`, or a child's `Ended` or `Closed` with an ending.
+///
+/// A lead's wait begins with an `Asked` if it has an ask, a `TimerSet` if it has only a time, and otherwise an `Awaited`.
+/// A `scope` names the step or the round that a report was made in. A `trace` is the sender's W3C `traceparent`.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -63,6 +67,8 @@ pub enum Event {
         key: Option<Text>,
         #[serde(default, skip_serializing_if = "is_default")]
         timeout_ms: Option<u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        trace: Option<Text>,
     },
     /// A child, or with no `from` a person, sent it a message.
     #[non_exhaustive]
@@ -72,6 +78,8 @@ pub enum Event {
         from: Option<AgentId>,
         #[serde(default, skip_serializing_if = "is_default")]
         key: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        trace: Option<Text>,
     },
     /// Its runner returned, and its turn stays open until a message, an ending or an answer wakes it.
     #[non_exhaustive]
@@ -117,10 +125,18 @@ pub enum Event {
     Unblocked {},
     /// It said something before the end of its turn.
     #[non_exhaustive]
-    Said { text: Text },
+    Said {
+        text: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        scope: Option<Text>,
+    },
     /// It reported progress.
     #[non_exhaustive]
-    Progressed { text: Text },
+    Progressed {
+        text: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        scope: Option<Text>,
+    },
     /// Its runner saved this JSON for later attempts and turns.
     #[non_exhaustive]
     Noted { json: Text },
@@ -129,9 +145,13 @@ pub enum Event {
     Transcribed { json: Text },
     /// It used a model.
     #[non_exhaustive]
-    Used { usage: Box<Usage> },
+    Used {
+        usage: Box<Usage>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        scope: Option<Text>,
+    },
     /// It asked a person. The ask's id is this record's position. The answer is saved under `name`, or else is a
-    /// message. An ask `in_place` ends with its run. At `until` it is refused.
+    /// message. An ask `in_place` ends with its run. At `until` it is refused. `or` is what else can end the wait.
     #[non_exhaustive]
     Asked {
         ask: Box<Ask>,
@@ -141,6 +161,8 @@ pub enum Event {
         in_place: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         until: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        or: Option<Box<WaitCases>>,
     },
     /// A person answered, with this JSON, which is a message. It is `null` if the ask ran out of time.
     #[non_exhaustive]
@@ -187,8 +209,9 @@ pub enum Event {
     /// Its turn began the sleep `name`.
     #[non_exhaustive]
     TimerSet { name: Text, until: Timestamp },
-    /// Its runner was dropped, and is run again with the same input at `until` or on an answer. While it waits for a
-    /// `limit` its deadline stands, and a run that `was_in_vain` does not count against that.
+    /// Its runner was dropped, and is run again with the same input at `until` or when one of its waits ends. While it
+    /// waits for a `limit` its deadline stands, and a run that `was_in_vain` does not count against that. With a
+    /// `mismatch`, the runner did not fit what the turn has saved, and the agent is blocked.
     #[non_exhaustive]
     Parked {
         reason: QueueReason,
@@ -198,6 +221,8 @@ pub enum Event {
         limit: Option<Box<LimitWait>>,
         #[serde(default, skip_serializing_if = "is_default")]
         was_in_vain: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        mismatch: Option<Text>,
     },
     /// Its runner emitted these since the last such record. Text is merged.
     #[non_exhaustive]
@@ -244,12 +269,14 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         worker: Option<WorkerId>,
     },
-    /// An ask with a name got this answer. With none, it ran out of time or was withdrawn.
+    /// An ask with a name got this answer. With none, it ran out of time. `why` is a person's reason for a no.
     #[non_exhaustive]
     Resolved {
         ask: AskId,
         #[serde(default, skip_serializing_if = "is_default")]
         json: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        why: Option<Text>,
     },
     /// Its last turn, which had not completed, is open again with all that it had saved. It joined the queue for a slot.
     #[non_exhaustive]
@@ -263,6 +290,46 @@ pub enum Event {
     /// A new sibling has taken over its task.
     #[non_exhaustive]
     Replaced { by: AgentId },
+    /// A try of the step `name` failed. The `messages` that the try had read are back in the inbox.
+    #[non_exhaustive]
+    StepFailed {
+        name: Text,
+        failure: Box<StepFailure>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        messages: Vec<u64>,
+    },
+    /// The last failures under these names ended the run, or the step that they were in. They are no longer saved.
+    #[non_exhaustive]
+    Forgotten { names: Vec<Text> },
+    /// Its turn finished this round of the loop `name`, with this JSON as the loop's state, or if `is_last` as its result.
+    /// All that the round had saved is dropped.
+    #[non_exhaustive]
+    Repeated {
+        name: Text,
+        round: u64,
+        json: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_last: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reads: Option<Box<Reads>>,
+    },
+    /// Its turn began the wait `name`, for a signal or a message.
+    #[non_exhaustive]
+    Awaited { name: Text, cases: Box<WaitCases> },
+    /// The wait `name` ended, and not by an answer. If it had an ask, that is closed.
+    #[non_exhaustive]
+    Woken { name: Text, by: WokenBy },
+    /// Its runner went on without the wait `name`. The wait's ask is closed, and what the wait had taken is unread again.
+    #[non_exhaustive]
+    Dropped { name: Text },
+    /// It was sent the signal `name`, with this JSON.
+    #[non_exhaustive]
+    Signalled {
+        name: Text,
+        json: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<Text>,
+    },
 }
 
 impl Event {
@@ -270,12 +337,4 @@ impl Event {
     pub fn name(&self) -> &'static str {
         self.into()
     }
-}
-
-/// The messages and endings that a step took from the inbox.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[doc(hidden)]
-pub struct Reads {
-    pub(crate) messages: BTreeSet<u64>,
-    pub(crate) endings: BTreeSet<(AgentId, TurnId)>,
 }

@@ -43,6 +43,9 @@ pub(crate) enum StatusChange<'a> {
 pub(crate) enum Doing {
     /// The agent's turn has got further.
     Progress,
+    /// A lead has saved something that no later run does again. This progress also renews the turn's default deadline, and
+    /// its count of retries.
+    Milestone,
     /// The turn of the agent's parent has got further.
     ParentsProgress,
     /// The event is about the agent's own work, so it shows that the runner is not silent.
@@ -59,6 +62,8 @@ pub(crate) enum Tells {
     Inbox,
     /// The event is a message to its agent, and belongs in the journal of the parent who sent it too.
     InboxAndSender,
+    /// The event brings something that a durable wait of its agent may take.
+    Waits,
     /// The event may end a wait of the agent's parent.
     Parent,
     /// The event may end a wait of the root.
@@ -89,7 +94,7 @@ pub(crate) enum EventNeeds<'a> {
 #[derive(Clone, Copy)]
 enum Content<'a> {
     Small,
-    Text(&'a Text),
+    Text(&'a str),
     /// The output of the agent's last ending.
     Output(Option<&'a Text>),
     /// The ids of items that leave the inbox.
@@ -151,19 +156,29 @@ impl Event {
                 rules(Keeps, Own, Nobody, Same, Needs::Endings(messages), Items(messages))
             }
 
-            // Asks
-            Self::Asked { .. } => rules(Keeps, Own, Root, Changed, Needs::Agent, Small),
+            // Durable waits
+            Self::Asked { name: Some(_), in_place: false, ask, .. } => {
+                rules(Keeps, Milestone, Root, Changed, Needs::Agent, Text(ask.prompt()))
+            }
+            Self::Asked { ask, .. } => rules(Keeps, Own, Root, Changed, Needs::Agent, Text(ask.prompt())),
+            Self::TimerSet { .. } => rules(Keeps, Milestone, Nobody, Same, Needs::Agent, Small),
+            Self::Awaited { .. } => rules(Keeps, Milestone, Nobody, Changed, Needs::Agent, Small),
             Self::Answered { .. } => rules(Keeps, Own, Inbox, Changed, Needs::Agent, Small),
             Self::Resolved { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+            Self::Woken { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+            Self::Dropped { .. } => rules(Keeps, Own, Waits, Changed, Needs::Agent, Small),
+            Self::Signalled { json, .. } => rules(Keeps, Others, Waits, Same, Needs::Agent, Text(json)),
 
             // What a turn saves
             Self::Noted { json } => rules(Keeps, Progress, Nobody, Same, Needs::Agent, Text(json)),
             Self::Transcribed { json } => rules(Keeps, Progress, Nobody, Same, Needs::Agent, Text(json)),
-            Self::Stepped { json, .. } => rules(Keeps, Progress, Nobody, Changed, Needs::Agent, Text(json)),
-            Self::TimerSet { .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Stepped { json, .. } => rules(Keeps, Milestone, Nobody, Changed, Needs::Agent, Text(json)),
+            Self::StepFailed { failure, .. } => rules(Keeps, Own, Waits, Changed, Needs::Agent, Text(&failure.error)),
+            Self::Forgotten { .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Repeated { json, .. } => rules(Keeps, Milestone, Nobody, Changed, Needs::Agent, Text(json)),
 
             // What a turn reports
-            Self::Said { text } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Text(text)),
+            Self::Said { text, .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Text(text)),
             Self::Progressed { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
             Self::Acted { pieces } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Pieces(pieces)),
             Self::Used { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
@@ -222,7 +237,8 @@ impl EventRules<'_> {
     pub fn bytes(&self) -> u64 {
         match self.content {
             Content::Small | Content::Output(None) => Event::BYTES,
-            Content::Text(text) | Content::Output(Some(text)) => Event::BYTES + text.len() as u64,
+            Content::Text(text) => Event::BYTES + text.len() as u64,
+            Content::Output(Some(output)) => Event::BYTES + output.len() as u64,
             // Each item may be the last thing that keeps an agent in memory.
             Content::Items(ids) => Event::BYTES * ids.len().max(1) as u64,
             Content::Pieces(pieces) => Event::BYTES + pieces.iter().map(|piece| piece.bytes() as u64).sum::<u64>(),
@@ -268,7 +284,7 @@ mod tests {
     fn a_record_weighs_200_bytes_and_its_text_or_200_for_each_item_that_it_frees() {
         let bytes = |event: Event| event.rules().bytes();
         assert_eq!(bytes(Event::Queued {}), 200);
-        assert_eq!(bytes(Event::Said { text: "hello".into() }), 205);
+        assert_eq!(bytes(Event::Said { text: "hello".into(), scope: None }), 205);
         assert_eq!(bytes(Event::Took { messages: Vec::new(), receipt: None }), 200);
         assert_eq!(bytes(Event::Took { messages: vec![1, 2, 3], receipt: None }), 600);
         let pieces = vec!["abc".into(), Activity::tool("grep", ToolState::Started), Activity::Skipped { bytes: 99 }];
@@ -278,16 +294,16 @@ mod tests {
     #[test]
     fn a_parents_journal_has_changes_of_status_and_the_parents_own_messages() {
         let kind = |event: Event| (event.rules().is_message(), event.concerns_parent());
-        assert_eq!(kind(Event::Sent { text: "hi".into(), key: None, timeout_ms: None }), (true, true));
-        assert_eq!(kind(Event::Received { text: "hi".into(), from: None, key: None }), (true, false));
+        assert_eq!(kind(Event::Sent { text: "hi".into(), key: None, timeout_ms: None, trace: None }), (true, true));
+        assert_eq!(kind(Event::Received { text: "hi".into(), from: None, key: None, trace: None }), (true, false));
         assert_eq!(kind(Event::Answered { ask: AskId(1), json: "true".into() }), (true, false));
         assert_eq!(kind(Event::Queued {}), (false, true));
-        assert_eq!(kind(Event::Said { text: "hi".into() }), (false, false));
+        assert_eq!(kind(Event::Said { text: "hi".into(), scope: None }), (false, false));
     }
 
     #[test]
     fn a_report_changes_an_agents_row_and_a_note_does_not() {
-        assert!(Event::Progressed { text: "busy".into() }.rules().row == Row::Changed);
+        assert!(Event::Progressed { text: "busy".into(), scope: None }.rules().row == Row::Changed);
         assert!(Event::Noted { json: "1".into() }.rules().row == Row::Same);
     }
 

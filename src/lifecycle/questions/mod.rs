@@ -3,6 +3,7 @@
 mod agents;
 mod asks;
 mod inbox;
+mod past;
 mod scheduling;
 mod seen_endings;
 mod showing;

@@ -1,7 +1,7 @@
 //! Agents as users are shown them.
 
 use crate::{
-    AgentId, Child, Ending, Status, Timestamp, WaitsFor,
+    AgentId, Child, Ending, Status, Text, Timestamp, WaitsFor,
     lifecycle::state::{ChildEnding, Index, TreeState},
 };
 
@@ -65,8 +65,16 @@ impl TreeState {
 
     pub(crate) fn waits_for(&self, index: Index) -> Option<WaitsFor> {
         let details = self[index].turn_details()?;
-        if let Some(&ask) = details.asks.first() {
+        let signals = details.waits.iter().flat_map(|wait| &wait.cases.signals);
+        let names: Vec<Text> = signals.map(|signal| signal.name.clone()).collect();
+        if let Some(mismatch) = &details.mismatch {
+            Some(WaitsFor::Code { why: mismatch.why.clone() })
+        } else if let Some(ask) = details.waits.iter().find_map(|wait| wait.ask_id()) {
             Some(WaitsFor::Person { ask })
+        } else if !names.is_empty() {
+            Some(WaitsFor::Signal { names })
+        } else if details.waits.iter().any(|wait| wait.cases.message) {
+            Some(WaitsFor::Message {})
         } else if let Some(limit) = &details.limit {
             Some(WaitsFor::Limit(limit.clone()))
         } else if let Some(name) = &details.gate {

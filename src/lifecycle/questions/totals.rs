@@ -1,9 +1,12 @@
 //! The tree as a whole: its position, its budget, and the workers that it depends on.
 
+use std::collections::BTreeMap;
+
 use crate::{
-    AgentId, Limit, Status, Timestamp, Usage, WorkerId,
+    AgentId, Limit, Status, Text, Timestamp, Usage, WorkerId,
     id::RunId,
     lifecycle::state::{Index, TreeState},
+    spec::Pinned,
 };
 
 impl TreeState {
@@ -15,6 +18,12 @@ impl TreeState {
     /// What the whole tree has used.
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+
+    /// One Version of each agent type that the tree has spawned, by the type's name.
+    pub(crate) fn pinned_types(&self) -> BTreeMap<Text, Pinned> {
+        let pinned = self.profiles.iter().filter_map(|profile| profile.pinned.clone());
+        pinned.map(|pinned| (pinned.spec.name.clone(), pinned)).collect()
     }
 
     /// The time of the last record.

@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AgentId, AgentSpec, AskId, Limits, Timestamp, Usage, Version, WorkerId,
     lifecycle::state::{
-        AgentTable, ChildQueue, Index, Keys, Part, PendingAsk, Profile, ProfileKey, ReadyToStart, SnapshotStatus,
-        StatusCounts, Stored, TreeState,
+        AgentTable, ChildQueue, Index, Keys, Part, Profile, ProfileKey, ReadyToStart, SnapshotStatus, StatusCounts,
+        Stored, TreeState,
     },
 };
 
 /// Raise this with any change to the fields of the state, or to what `apply` makes of a record. A snapshot with another
 /// layout is thrown away, and the state is rebuilt from the history.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 /// `TreeState` is public, and must not be serializable. The compiler checks that this copy has all its fields.
 #[derive(Serialize, Deserialize)]
@@ -38,7 +38,8 @@ struct Fields {
     #[serde(with = "crate::json::pairs")]
     profile_places: HashMap<ProfileKey, u32>,
     usage: Usage,
-    asks: BTreeMap<AskId, PendingAsk>,
+    asks: BTreeMap<AskId, Index>,
+    expired_asks: VecDeque<(AskId, Timestamp)>,
     killed: VecDeque<(Index, Timestamp)>,
     troubled: VecDeque<Index>,
     fences: BTreeMap<WorkerId, u64>,
@@ -50,6 +51,7 @@ struct Fields {
     ready: ReadyToStart,
     timers: BTreeSet<(Timestamp, Index)>,
     runs: BTreeSet<Index>,
+    blocked: BTreeSet<Index>,
     workspace_jobs: BTreeSet<Index>,
     closable: BTreeMap<u64, Index>,
     hosts: BTreeMap<WorkerId, usize>,

@@ -13,7 +13,7 @@ use crate::{
         calls::{Caller, Command, Needs},
         events::{EventNeeds, Record},
         questions::{SUGGESTED_CHILDREN, SeenEndings},
-        state::{Agent, Index, KeyHash, TreeState, Wanted},
+        state::{Agent, Index, KeyHash, TreeState, Wanted, signal_key},
     },
 };
 
@@ -134,6 +134,7 @@ impl NeededParts<'_> {
                 }
             }
             Needs::OpenBelow => self.add_open_below(caller),
+            Needs::OpenBelowGroupsInside(name) => self.add_open_below_groups(caller, name),
             Needs::Children => self.add_children(caller),
             Needs::NextUnread => {
                 if let Some((_, child)) = state[caller].unread_endings().next() {
@@ -150,6 +151,12 @@ impl NeededParts<'_> {
             }
             Needs::Spawns(requests) => self.add_for_spawns(caller, requests),
             Needs::Receiver(to, input) => self.add_for_send(caller, to, input),
+            Needs::Signalled { to, name, key } => {
+                self.add_named(caller, &[to]);
+                if let Some(receiver) = state.lookup(to) {
+                    self.add_key(receiver, key.map(|key| signal_key(name, key)).as_ref());
+                }
+            }
             Needs::PersonsKey(input) => self.add_key(Index::ROOT, input.key.as_ref()),
             Needs::Limits { named, defaults } => {
                 self.add_for_limits(&defaults.updated(named));
@@ -213,7 +220,7 @@ impl NeededParts<'_> {
     }
 
     fn add_for_spawns(&mut self, caller: Index, requests: &[Spawn]) {
-        for request in requests {
+        for request in requests.iter().filter(|request| request.group().is_none()) {
             self.add_key(caller, request.input.key.as_ref());
         }
         let replaced: Vec<AgentId> = requests.iter().filter_map(|request| request.details.as_ref()?.replaces).collect();
@@ -336,6 +343,12 @@ impl NeededParts<'_> {
         }
     }
 
+    fn add_open_below_groups(&mut self, lead: Index, outer: &str) {
+        for member in self.state.members_inside(lead, outer) {
+            self.add_open_below(member);
+        }
+    }
+
     fn add_unfinished_below(&mut self, top: Index) {
         let state = self.state;
         let mut parents = vec![top];
@@ -381,8 +394,8 @@ impl NeededParts<'_> {
             self.add_part_of(child);
         }
         let Some(details) = &turn.details else { return };
-        for &member in details.groups.values().flat_map(|group| &group.members) {
-            self.add_part_of(member);
+        for member in details.past.groups.values().flat_map(|group| &group.members) {
+            self.add_part_of(member.index);
         }
         if let Some(setbacks) = &details.setbacks {
             for &child in setbacks.endings.values() {

@@ -1,10 +1,12 @@
 //! One agent's share of the tree's state. What only some agents need is boxed, to keep a million of them small.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Family, InboxItem, Index, Location, OpenTurn, TurnDetails, UnfinishedTurn, WorkspaceJob};
+use super::{
+    DurableWait, Family, InboxItem, Index, Location, OpenTurn, Past, Signal, TurnDetails, UnfinishedTurn, WorkspaceJob,
+};
 use crate::{
     AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId,
     json::is_default,
@@ -80,6 +82,18 @@ pub(crate) struct Extras {
     /// A sibling has taken over the agent's task.
     #[serde(skip_serializing_if = "is_default")]
     pub is_replaced: bool,
+    /// The signals that no wait has taken, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signals: Vec<Signal>,
+    /// The traces of unread messages, oldest first. A turn belongs to the trace of the message that begins it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub traces: VecDeque<MessageTrace>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MessageTrace {
+    pub message: u64,
+    pub trace: Text,
 }
 
 /// One start of a runner. It outlasts its turn while the runner is being stopped.
@@ -102,6 +116,9 @@ pub(crate) struct Run {
     /// The agent's workspace is being made, which has a time limit of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_preparing: bool,
+    /// The tree's budget was already spent when the run started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_over_budget: bool,
 }
 
 /// Who the agent is.
@@ -188,7 +205,18 @@ impl Agent {
 
     /// Whether the agent is queued for something other than a slot or the pause before a retry.
     pub fn is_suspended(&self) -> bool {
-        matches!(self.reason, Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit))
+        self.reason.is_some_and(QueueReason::is_suspension)
+    }
+
+    /// Whether the agent waits for its next start, and a spent budget is to fail it.
+    ///
+    /// A lead may still wake, since it may have nothing left to pay for. It loses that right once it has paid for more.
+    pub(in crate::lifecycle) fn needs_budget_to_start(&self) -> bool {
+        self.reason.is_some() && !self.is_suspended() && !self.wakes_for_free()
+    }
+
+    pub(in crate::lifecycle) fn wakes_for_free(&self) -> bool {
+        self.turn_details().is_some_and(|details| details.past.is_of_a_lead() && !details.has_overspent)
     }
 
     pub fn is_parked(&self) -> bool {
@@ -237,6 +265,19 @@ impl Agent {
 
     pub(in crate::lifecycle) fn turn_details(&self) -> Option<&TurnDetails> {
         self.open_turn.as_ref()?.details.as_deref()
+    }
+
+    pub(in crate::lifecycle) fn past(&self) -> Option<&Past> {
+        Some(&self.turn_details()?.past)
+    }
+
+    /// The open turn's waits that have not ended, oldest first.
+    pub(in crate::lifecycle) fn waits(&self) -> &[Arc<DurableWait>] {
+        self.turn_details().map(|details| details.waits.as_slice()).unwrap_or_default()
+    }
+
+    pub(in crate::lifecycle) fn signals(&self) -> &[Signal] {
+        self.extras.as_ref().map(|extras| extras.signals.as_slice()).unwrap_or_default()
     }
 
     /// `None` unless a turn is open.
@@ -323,6 +364,10 @@ impl Agent {
 
     pub(in crate::lifecycle) fn has_unread_ending(&self, id: u64) -> bool {
         self.family().is_some_and(|family| family.unread_endings.contains_key(&id))
+    }
+
+    pub fn unread_message_ids(&self) -> impl Iterator<Item = u64> {
+        self.messages.iter().map(Message::id)
     }
 
     /// The id of the oldest unread message or ending.

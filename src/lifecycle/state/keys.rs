@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Index, Part, Stored, Wanted};
-use crate::{lifecycle::values::Origin, spec::Pinned};
+use crate::{Text, lifecycle::values::Origin, spec::Pinned};
 
 /// The trees of the property tests are small, and must have many parts.
 const MAX_KEYS_PER_PART: usize = if cfg!(test) { 2 } else { 128 };
@@ -74,7 +74,20 @@ fn hash(pieces: &[&[u8]]) -> u128 {
 /// A composed child has no type, so its Version stands in.
 pub(crate) fn spawn_fingerprint(pinned: &Pinned, origin: Origin, input: &str, name: Option<&str>) -> u64 {
     let kind = if origin == Origin::Composed { pinned.version.as_str() } else { pinned.spec.name() };
-    hash(&[kind.as_bytes(), input.as_bytes(), name.unwrap_or_default().as_bytes()]) as u64
+    call_fingerprint(kind, input, name)
+}
+
+pub(crate) fn call_fingerprint(agent_type: &str, input: &str, name: Option<&str>) -> u64 {
+    hash(&[agent_type.as_bytes(), input.as_bytes(), name.unwrap_or_default().as_bytes()]) as u64
+}
+
+pub(super) fn report_fingerprint(kind: &str, text: &str) -> u64 {
+    hash(&[kind.as_bytes(), text.as_bytes()]) as u64
+}
+
+/// A signal's key is kept with its receiver's own keys, and holds for one name of a signal, whoever sends it.
+pub(crate) fn signal_key(name: &str, key: &str) -> Text {
+    format!("\tsignal {name}\t{key}").into()
 }
 
 pub(crate) fn send_fingerprint(to: Index, text: &str) -> u64 {

@@ -1,15 +1,17 @@
 //! What a turn holds from its start to its ending, so that its runner can be run again from the top.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{ChildEnding, Index};
+use super::{ChildEnding, Index, past::Past, waits::DurableWait};
 use crate::{
-    Text, Timestamp, Usage,
+    Text, Timestamp, Usage, WorkerId,
     json::is_default,
-    lifecycle::values::{Ask, AskId, LimitWait, Message},
+    lifecycle::values::{LimitWait, Message},
 };
 
 /// A turn that has started and not ended.
@@ -23,7 +25,7 @@ pub(crate) struct OpenTurn {
     pub children_by_wait_key: BTreeMap<Text, Vec<Index>>,
     /// The turn's own deadline. Without one, `turn_timeout` limits `worked_ms`.
     pub deadline: Option<Timestamp>,
-    /// Time spent working, apart from the stretch that a running turn is in.
+    /// Time spent working since the last milestone, apart from the stretch that a running turn is in.
     pub worked_ms: u64,
     /// The end of the pause before a retry, or of a sleep.
     pub wake_at: Option<Timestamp>,
@@ -41,14 +43,12 @@ pub(crate) struct OpenTurn {
 /// What only some turns have. It is boxed, to keep the others small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TurnDetails {
-    /// The turn's steps, sleeps and named asks.
-    pub saved: HashMap<Text, Saved>,
-    pub groups: HashMap<Text, Group>,
-    /// Exactly those of the tree's open asks that are this agent's.
-    pub asks: Vec<AskId>,
+    pub past: Past,
+    /// The waits that have not ended, oldest first.
+    pub waits: Vec<Arc<DurableWait>>,
     /// The turn's first input, once a suspension has given the turn another.
     pub task: Option<Text>,
-    /// The agent is queued, and only its timer or an answer wakes it.
+    /// The agent is queued, and only its timer or the end of a wait wakes it.
     pub is_parked: bool,
     /// The last thing that the turn did, in one short line.
     pub last_activity: Option<Text>,
@@ -67,23 +67,22 @@ pub(crate) struct TurnDetails {
     pub unsaved: Option<Box<UnsavedWork>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub setbacks: Option<Box<Setbacks>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mismatch: Option<Box<Mismatch>>,
+    /// The turn has used something in a run that started when the budget was already spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_overspent: bool,
+    /// The W3C `traceparent` of the call that brought the turn's task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trace: Option<Text>,
 }
 
-/// What a turn has saved under a name. The first thing that is saved under a name stands.
+/// Why an agent is blocked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Saved {
-    Step(Text),
-    Timer(Timestamp),
-    Ask(AskId),
-    /// `None` if nobody answered.
-    Answer(Option<Text>),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Group {
-    pub members: Vec<Index>,
-    /// Each member's first ending, in the order in which they came. So a repeated run reads what the first run did.
-    pub endings: Vec<ChildEnding>,
+pub(crate) struct Mismatch {
+    pub why: Text,
+    /// The worker whose code did not fit.
+    pub worker: WorkerId,
 }
 
 /// Why a turn failed although its runner was done.
@@ -99,20 +98,8 @@ pub(crate) struct UnsavedWork {
 pub(crate) struct Setbacks {
     /// The children whose failures the turn has read, by the id of each ending.
     pub endings: BTreeMap<u64, Index>,
-    /// The names of the turn's asks that nobody answered.
+    /// The names of the turn's waits that ran out of time, other than sleeps.
     pub unanswered: Vec<Text>,
-}
-
-/// An ask that nobody has answered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PendingAsk {
-    pub agent: Index,
-    pub ask: Ask,
-    /// The answer is saved under this name. Without a name, the answer is a message.
-    pub name: Option<Text>,
-    /// The ask ends with the run that asked, and not only with the turn.
-    pub in_place: bool,
-    pub until: Option<Timestamp>,
 }
 
 /// All that a turn had when it failed, timed out or was cancelled. A retry gives it back.
@@ -126,8 +113,6 @@ pub(crate) struct UnfinishedTurn {
     pub unread_messages: VecDeque<Message>,
     #[serde(skip_serializing_if = "is_default")]
     pub unread_endings: Vec<ChildEnding>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub asks: Vec<(AskId, PendingAsk)>,
 }
 
 impl OpenTurn {

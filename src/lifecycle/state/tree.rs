@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, AgentTable, ChildQueue, Index, Keys, PendingAsk, Profile, ReadyToStart, StatusCounts};
+use super::{Agent, AgentTable, ChildQueue, Index, Keys, Profile, ReadyToStart, StatusCounts};
 use crate::{
     AgentId, AgentSpec, Limits, Timestamp, Usage, Version, WorkerId,
     lifecycle::values::{AskId, Origin},
@@ -34,7 +34,10 @@ pub struct TreeState {
     /// The place of each child's profile in `profiles`.
     pub(in crate::lifecycle) profile_places: HashMap<ProfileKey, u32>,
     pub(in crate::lifecycle) usage: Usage,
-    pub(in crate::lifecycle) asks: BTreeMap<AskId, PendingAsk>,
+    /// The agent of each open ask. The ask itself is among that agent's waits.
+    pub(in crate::lifecycle) asks: BTreeMap<AskId, Index>,
+    /// The latest asks that ran out of time, with their deadlines. A late answer is told so.
+    pub(in crate::lifecycle) expired_asks: VecDeque<(AskId, Timestamp)>,
     /// The latest runners that had to be killed, with when.
     pub(in crate::lifecycle) killed: VecDeque<(Index, Timestamp)>,
     /// The latest agents whose turn did not complete, newest first.
@@ -52,10 +55,12 @@ pub struct TreeState {
     /// Where the root queues, since it has no parent.
     pub(in crate::lifecycle) root_queue: ChildQueue,
     pub(in crate::lifecycle) ready: ReadyToStart,
-    /// Each agent's next deadline, wake-up or end of an ask.
+    /// Each agent's next deadline, wake-up or end of a wait.
     pub(in crate::lifecycle) timers: BTreeSet<(Timestamp, Index)>,
     /// The agents that have a runner, live or stopping.
     pub(in crate::lifecycle) runs: BTreeSet<Index>,
+    /// The agents whose code does not fit their past.
+    pub(in crate::lifecycle) blocked: BTreeSet<Index>,
     /// The agents whose workspace must be saved or removed.
     pub(in crate::lifecycle) workspace_jobs: BTreeSet<Index>,
     /// The agents that `keep_ended` may close, by the id of their ending.
@@ -68,7 +73,7 @@ pub struct TreeState {
     pub(in crate::lifecycle) open_agents: usize,
     /// How many agents are queued or running.
     pub(in crate::lifecycle) working_agents: usize,
-    /// How many agents are queued and not suspended.
+    /// How many agents wait for a start that needs some of the budget.
     pub(in crate::lifecycle) startable_agents: usize,
     /// How many agents are at rest with their last ending unread.
     pub(in crate::lifecycle) agents_with_unread_ending: usize,

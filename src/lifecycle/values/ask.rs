@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{AgentId, Text, Timestamp};
+use crate::{AgentId, Text, Timestamp, json::is_default};
 
 /// Names one [`Ask`] of a tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -26,12 +26,16 @@ impl std::fmt::Display for AskId {
 pub struct Ask {
     prompt: Text,
     schema: Value,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) name: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) subject: Option<Box<Value>>,
 }
 
 impl Ask {
     /// A question whose answer must fit this JSON Schema.
     pub fn new(prompt: impl AsRef<str>, schema: Value) -> Self {
-        Self { prompt: Text::new(prompt), schema }
+        Self { prompt: Text::new(prompt), schema, name: None, subject: None }
     }
 
     /// A question answered by `true` or `false`.
@@ -58,9 +62,20 @@ impl Ask {
     pub fn schema(&self) -> &Value {
         &self.schema
     }
+
+    /// The name that a lead gave the ask, such as `publish`.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// What the person is to [approve](crate::Turn::approve).
+    pub fn subject(&self) -> Option<&Value> {
+        self.subject.as_deref()
+    }
 }
 
-/// An [`Ask`] that waits for a person. It serializes as `{id, agent, prompt, schema}`, with `until` if it has one.
+/// An [`Ask`] that waits for a person. It serializes as `{id, agent, prompt, schema}`, with `name`, `subject` and
+/// `until` if it has those.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OpenAsk {

@@ -9,7 +9,16 @@ use super::Status;
 use crate::{
     AgentId, Text, TurnId, Usage,
     json::{canonical, is_default},
+    text::head,
 };
+
+/// An error goes into the notice that the parent reads, which must stay small.
+pub(crate) const MAX_ERROR_BYTES: usize = 8 << 10;
+
+pub(crate) fn cut_error(error: &str) -> Text {
+    let kept = head(error, MAX_ERROR_BYTES);
+    if kept.len() < error.len() { format!("{kept}… (cut)").into() } else { kept.into() }
+}
 
 /// Why a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, Serialize, Deserialize)]

@@ -6,13 +6,13 @@ mod child;
 mod ending;
 mod message;
 mod outcome;
+pub(crate) mod saved_name;
 mod spawn;
 mod status;
 mod wait;
 mod waits_for;
 mod workspace;
 
-pub(crate) use self::wait::WaitTimeout;
 pub use self::{
     activity::{Activity, ToolState},
     ask::{Ask, AskId, OpenAsk},
@@ -25,6 +25,10 @@ pub use self::{
     wait::Wait,
     waits_for::{LimitWait, WaitsFor},
     workspace::{Checkout, Workspace},
+};
+pub(crate) use self::{
+    ending::{MAX_ERROR_BYTES, cut_error},
+    wait::WaitTimeout,
 };
 
 #[cfg(test)]

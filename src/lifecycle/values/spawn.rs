@@ -43,6 +43,9 @@ pub struct SpawnDetails {
     /// Its parent's HEAD at the spawn, if it is to have a worktree.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) checkout: Option<Checkout>,
+    /// The W3C `traceparent` of the span that spawned it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trace: Option<Text>,
 }
 
 impl Spawn {
@@ -121,6 +124,10 @@ impl Spawn {
     pub fn replacing(mut self, sibling: AgentId) -> Self {
         self.details.get_or_insert_default().replaces = Some(sibling);
         self
+    }
+
+    pub(crate) fn group(&self) -> Option<&Text> {
+        self.details.as_ref()?.group.as_ref()
     }
 
     /// Adds one of its [`Labels`].

@@ -118,4 +118,30 @@ pub enum QueueReason {
     Timer,
     /// The end of a [rate or usage limit](crate::Turn::enter_service).
     Limit,
+    /// A [signal](crate::Turn::signal).
+    Signal,
+    /// A message, for which a lead [waits](crate::Turn::wait_for).
+    Message,
+    /// Code that fits what the turn has saved. [`WaitsFor::Code`](crate::WaitsFor::Code) says what does not fit.
+    Blocked,
+}
+
+impl QueueReason {
+    /// Whether the agent has handed back its runner until something comes, and is not merely waiting for its next start.
+    pub(crate) fn is_suspension(self) -> bool {
+        match self {
+            Self::Slot | Self::Retry => false,
+            Self::Children | Self::Ask | Self::Timer | Self::Limit | Self::Signal | Self::Message | Self::Blocked => {
+                true
+            }
+        }
+    }
+
+    /// Whether the agent goes on only when somebody outside its tree acts.
+    pub fn needs_somebody(self) -> bool {
+        match self {
+            Self::Ask | Self::Signal | Self::Message | Self::Blocked => true,
+            Self::Slot | Self::Children | Self::Retry | Self::Timer | Self::Limit => false,
+        }
+    }
 }

@@ -30,6 +30,21 @@ pub enum WaitsFor {
     },
     /// The end of a rate or usage limit.
     Limit(Box<LimitWait>),
+    /// A [signal](crate::Turn::signal).
+    #[non_exhaustive]
+    Signal {
+        /// A signal of any of these names ends the wait.
+        names: Vec<Text>,
+    },
+    /// A message, for which a lead [waits](crate::Turn::wait_for).
+    #[non_exhaustive]
+    Message {},
+    /// Code that fits what the turn has saved. The agent is [blocked](crate::QueueReason::Blocked).
+    #[non_exhaustive]
+    Code {
+        /// Which call does not fit, and how.
+        why: Text,
+    },
 }
 
 impl std::fmt::Display for WaitsFor {
@@ -38,6 +53,12 @@ impl std::fmt::Display for WaitsFor {
             Self::Timer { until } => write!(f, "sleeps until {until}"),
             Self::Gate { name } => write!(f, "waits at the gate {name}"),
             Self::Person { ask } => write!(f, "waits for a person to answer ask {ask}"),
+            Self::Signal { names } => {
+                let names: Vec<&str> = names.iter().map(Text::as_str).collect();
+                write!(f, "waits for the signal {}", names.join(" or "))
+            }
+            Self::Message {} => write!(f, "waits for a message"),
+            Self::Code { why } => write!(f, "is blocked: {why}"),
             Self::Limit(limit) => {
                 write!(f, "waits until {} for the limit of {}: {}", limit.until, limit.gate, limit.why)
             }

@@ -1,4 +1,5 @@
-//! Findings that are no fault, and that a person may have to act on: asks, the budget, usage limits and unsaved work.
+//! Findings that are no fault of the runtime's, and that a person may have to act on: asks, blocked leads, the budget, usage
+//! limits and unsaved work.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +19,15 @@ pub(super) fn check_workspace(state: &TreeState, index: Index, findings: &mut Fi
     {
         let remedy = format!("Look in its workspace: {}", workspace.path);
         findings.add_for_agent(FindingKind::UnsavedWork, agent.id(), problem, remedy);
+    }
+}
+
+pub(super) fn check_blocked(state: &TreeState, index: Index, findings: &mut Findings) {
+    if let Some(WaitsFor::Code { why }) = state.waits_for(index) {
+        let id = state[index].id();
+        let detail = format!("its code does not fit what it has saved: {why}");
+        let remedy = format!("Open its root in a program whose code fits, or give the work up: subagents cancel {id}");
+        findings.add_for_agent(FindingKind::Blocked, id, detail, remedy);
     }
 }
 

@@ -40,6 +40,7 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
             queues::check_queue(state, facts, agent, &turns, &mut findings);
         }
         queues::check_machine(state, facts, agent, &mut findings);
+        attention::check_blocked(state, agent, &mut findings);
         attention::check_workspace(state, agent, &mut findings);
     }
     attention::check_usage_limits(state, &scope, &mut findings);

@@ -25,9 +25,7 @@ pub(super) fn queue_info(state: &TreeState, facts: &Facts, agents: &[Index]) -> 
                 queue.oldest_ms = queue.oldest_ms.max(facts.ms_since(agent.since()));
             }
             Some(QueueReason::Retry) => queue.retrying += 1,
-            Some(QueueReason::Children | QueueReason::Ask | QueueReason::Timer | QueueReason::Limit) => {
-                queue.suspended += 1;
-            }
+            Some(_) => queue.suspended += 1,
             None => {}
         }
     }

@@ -29,7 +29,8 @@ pub(crate) async fn recover_all(context: &Arc<Context>) -> Result<()> {
     let recover = |root: AgentId| {
         context.add_own_root(root);
         let tree = handle_of(context, root);
-        async move { tree.call(Command::Schedule).await }
+        let this_worker = context.runners.worker_info(context.worker());
+        async move { tree.call(Command::TryOtherCode(this_worker)).await }
     };
 
     let mut recovered = stream::iter(owed).map(recover).buffered(RECOVERED_AT_ONCE);

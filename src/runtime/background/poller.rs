@@ -21,6 +21,7 @@ use crate::{
 const PERIOD_WITHOUT_BELL: Duration = Duration::from_millis(50);
 /// A store's doorbell announces new mail, so polls by the clock can be rarer.
 const PERIOD_WITH_BELL: Duration = Duration::from_millis(500);
+const LONGEST_PERIOD: Duration = Duration::from_secs(365 * 86_400);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 struct Poller {
@@ -47,7 +48,10 @@ impl Drop for InHand {
 
 pub(super) async fn run(context: Arc<Context>, remote_work: Arc<RemoteWork>) {
     let mut bell = context.store().doorbell();
-    let period = if bell.is_some() { PERIOD_WITH_BELL } else { PERIOD_WITHOUT_BELL };
+    let usual_period = if bell.is_some() { PERIOD_WITH_BELL } else { PERIOD_WITHOUT_BELL };
+    // Only a lease's end comes without a ring in such a store, so while all is quiet its polls can become ever rarer.
+    let may_slow_down = context.store().is_in_process() && context.store().lease().is_none();
+    let mut period = usual_period;
     let mut poller =
         Poller { context, remote_work, read_letters: Vec::new(), in_hand: Arc::default(), is_failing: false };
     loop {
@@ -58,9 +62,13 @@ pub(super) async fn run(context: Arc<Context>, remote_work: Arc<RemoteWork>) {
         }
         tokio::select! {
             biased;
-            () = bell_rings(&mut bell) => {}
-            () = poller.context.poll_now.notified() => {}
-            () = sleep(period) => {}
+            () = bell_rings(&mut bell) => period = usual_period,
+            () = poller.context.poll_now.notified() => period = usual_period,
+            () = sleep(period) => {
+                if may_slow_down {
+                    period = (period * 2).min(LONGEST_PERIOD);
+                }
+            }
         }
     }
 }

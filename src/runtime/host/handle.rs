@@ -8,7 +8,7 @@ use super::{
     root::{self, Root},
     shutdown::{self, HaltOnDrop},
 };
-use crate::{AgentSpec, Result, Session, WorkerId, observe::Observer, runtime::shared::Context};
+use crate::{AgentSpec, Gate, Result, Session, WorkerId, observe::Observer, runtime::shared::Context, store::gates};
 
 /// The supervisor of the Managers, and the registry of agent types.
 ///
@@ -44,6 +44,15 @@ impl Runtime {
     /// The registered agent types, by name.
     pub fn agent_types(&self) -> impl Iterator<Item = &AgentSpec> {
         self.context.common.types.values().map(|pinned| &*pinned.spec)
+    }
+
+    /// Defines a gate, or changes its limits, for all who use the store. Turns that wait at the gate follow the new limits
+    /// at once, and the permits that are out stay out.
+    ///
+    /// # Errors
+    /// The gate is not valid, or the store failed.
+    pub async fn set_gate(&self, name: impl AsRef<str>, gate: Gate) -> Result<()> {
+        gates::define(self.context.store(), name.as_ref(), &gate).await
     }
 
     /// A reader of this runtime's store.

@@ -2,17 +2,18 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{builder::RuntimeBuilder, handle::Runtime};
 use crate::{
-    AgentId, Ask, AskId, Error, Input, Result, Status, StoreError, StoreErrorKind,
+    AgentId, Ask, AskId, Error, Gate, Input, Result, SendSignal, Status, StoreError, StoreErrorKind, Text,
     lifecycle::{Caller, Command, Reply, Verb},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     runtime::tree::handle_of,
-    session::{TreeHandle, ask_owner},
-    store::{RootEntry, Store},
+    session::{TreeHandle, ask_owner, in_current_trace},
+    store::{RootEntry, Store, gates},
     time::millis,
 };
 
@@ -122,6 +123,31 @@ impl Operator {
         Ok(())
     }
 
+    /// Answers one of the root's open asks with `false` and a reason.
+    ///
+    /// # Errors
+    /// As for [`Session::answer`](crate::Session::answer).
+    pub async fn refuse(&self, root: AgentId, ask: AskId, why: impl AsRef<str>) -> Result<()> {
+        self.act(root, Verb::Refuse(ask, Text::new(why))).await?;
+        Ok(())
+    }
+
+    /// Sends any agent a signal. With no owner, a lead that waits for it goes on when its root is next opened.
+    ///
+    /// # Errors
+    /// As for [`Session::signal`](crate::Session::signal).
+    pub fn signal(&self, to: AgentId, name: impl AsRef<str>, value: impl Serialize) -> SendSignal<'_> {
+        SendSignal::new(to, name.as_ref(), value, Box::new(move |verb| Box::pin(self.act(to, verb))))
+    }
+
+    /// Defines a gate or changes its limits, as [`Runtime::set_gate`] does.
+    ///
+    /// # Errors
+    /// The gate is not valid, or the store failed.
+    pub async fn set_gate(&self, name: impl AsRef<str>, gate: Gate) -> Result<()> {
+        gates::define(&*self.store, name.as_ref(), &gate).await
+    }
+
     /// The owner's snapshot of `parent` and all below it. If there is no owner, or it does not answer within three
     /// seconds, the snapshot is made from the journal and says so.
     ///
@@ -179,7 +205,7 @@ impl Operator {
         let tree = self.tree(root.id).await?;
         tokio::select! {
             biased;
-            reply = tree.call(Command::Act(Caller::Operator, verb)) => reply,
+            reply = tree.call(Command::Act(Caller::Operator, in_current_trace(verb))) => reply,
             error = self.held_up_by_full_disk(&root), if self.store.room().is_some() => Err(error),
         }
     }

@@ -132,6 +132,7 @@ pub(super) async fn open(context: Arc<Context>, root: Root, halt_on_drop: Option
             detach_queued,
             labels: labels.clone(),
             upgrade,
+            opener: Some(context.runners.worker_info(context.worker())),
         };
         match tree.call(Command::Open(Box::new(open))).await {
             Ok(Reply::Opened { limits, seen }) => {

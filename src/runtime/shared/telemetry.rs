@@ -7,18 +7,19 @@ use metrics::{counter, histogram};
 
 #[cfg(not(feature = "metrics"))]
 use crate::without_metrics::{counter, histogram};
-use tracing::{Span, Value, field::Empty};
+use tracing::{Span, field::Empty};
 
 use crate::{
-    AgentId, Status, Usage,
+    AgentId, Status, StopReason, Usage,
     lifecycle::{Event, Exit, Record, TurnRequest},
     session::LiveTurn,
+    trace,
 };
 
 /// The attribute names are OpenTelemetry's, for GenAI agents.
 pub(crate) fn turn_span(root: AgentId, request: &TurnRequest, parent_span: Option<&Span>) -> Span {
     histogram!("subagents_queue_seconds").record(Duration::from_millis(request.queued_ms));
-    tracing::info_span!(
+    let span = tracing::info_span!(
         parent: parent_span.and_then(Span::id),
         "invoke_agent",
         otel.name = %format_args!("invoke_agent {}", request.profile.type_name()),
@@ -31,21 +32,38 @@ pub(crate) fn turn_span(root: AgentId, request: &TurnRequest, parent_span: Optio
         subagents.attempt = request.attempt,
         subagents.depth = request.profile.depth,
         "error.type" = Empty,
-    )
+        otel.status_code = Empty,
+    );
+    if let Some(caller) = &request.trace {
+        trace::set_parent(&span, caller);
+    }
+    span
 }
 
 pub(crate) fn turn_exited(turn: &LiveTurn, exit: &Exit) {
     histogram!("subagents_turn_seconds").record(turn.clock.age());
     match exit {
         Exit::Returned(_) | Exit::Parked(_) => {}
-        Exit::Failed { reason, .. } => record_error(&turn.span, tracing::field::display(reason)),
-        Exit::Killed => record_error(&turn.span, "killed"),
-        Exit::Lost => record_error(&turn.span, "lost"),
+        Exit::Failed { reason, .. } => trace::record_error(&turn.span, reason),
+        Exit::Blocked(_) => {
+            trace::record_error(&turn.span, "blocked");
+            let agent = turn.request.run.agent;
+            tracing::warn!(%agent, "a lead's code does not fit its past, so it is blocked; its diagnostics say why");
+        }
+        Exit::Killed => trace::record_error(&turn.span, "killed"),
+        Exit::Lost => trace::record_error(&turn.span, "lost"),
     }
 }
 
-fn record_error(span: &Span, error_type: impl Value) {
-    span.record("error.type", error_type);
+/// The core fails some turns whose runner returned well, such as one that was late or whose output does not fit.
+pub(crate) fn exit_recorded(turn: &LiveTurn, status: Status) {
+    match status {
+        Status::TimedOut => trace::record_error(&turn.span, StopReason::Deadline),
+        Status::Failed => {
+            turn.span.record("otel.status_code", "ERROR");
+        }
+        _ => {}
+    }
 }
 
 /// Counts of what one commit holds. They are published only if the commit lands.
@@ -67,7 +85,7 @@ impl CommitCounts {
             match event {
                 Event::Spawned { .. } => counts.spawned += 1,
                 Event::Started { .. } => counts.started += 1,
-                Event::Used { usage } => counts.usage += **usage,
+                Event::Used { usage, .. } => counts.usage += **usage,
                 _ if let Some(ending) = event.ending() => counts.ended[ending.outcome() as usize] += 1,
                 _ => {}
             }

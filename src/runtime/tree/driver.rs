@@ -288,7 +288,14 @@ impl TreeDriver {
                 }
                 let _ = reply.send(answer);
             }
-            Some(Awaiting::Exit(run)) => self.turns.remove(run),
+            Some(Awaiting::Exit(run)) => {
+                if let Some(turn) = self.turns.get(run)
+                    && let Ok(Reply::Status(status)) = answer
+                {
+                    telemetry::exit_recorded(turn, status);
+                }
+                self.turns.remove(run);
+            }
             Some(Awaiting::Remote { .. }) | None => {}
         }
     }

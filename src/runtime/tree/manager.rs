@@ -9,7 +9,7 @@ use ractor::{ActorCell, ActorId, ActorProcessingErr, ActorRef, ActorRuntime, Sup
 
 use super::turn_actor::TurnActor;
 use crate::{
-    StopReason,
+    StopReason, TurnError,
     id::RunId,
     lifecycle::Exit,
     runtime::shared::Context,
@@ -105,8 +105,8 @@ impl Manager {
         let (actor, exit) = match event {
             SupervisionEvent::ActorTerminated(actor, ..) => (actor, Exit::Lost),
             SupervisionEvent::ActorFailed(actor, panic) => {
-                let error = format!("the runner panicked: {panic}").into();
-                (actor, Exit::Failed { error, reason: StopReason::Panic, transient: false, partial: None })
+                let error = format!("the runner panicked: {panic}");
+                (actor, TurnError::new(error).with_reason(StopReason::Panic).into_exit())
             }
             _ => return Ok(()),
         };

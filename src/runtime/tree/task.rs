@@ -16,6 +16,8 @@ use crate::{
 
 /// The store's clock can jump, so a long sleep is taken in parts.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// A store in this process has tokio's clock, so its sleeps are cut only to fit tokio's timers.
+const LONGEST_SLEEP_IN_PROCESS: Duration = Duration::from_secs(365 * 86_400);
 /// How many messages are taken between two looks at the timers.
 const MESSAGES_AT_ONCE: usize = 256;
 
@@ -40,6 +42,7 @@ async fn run(guard: TaskGuard, mut inbox: mpsc::UnboundedReceiver<Envelope>) {
     let mut envelopes = Vec::new();
     let mut alarm = Box::pin(sleep(Duration::ZERO));
     let mut alarm_time = None;
+    let longest_sleep = if guard.context.store().is_in_process() { LONGEST_SLEEP_IN_PROCESS } else { LONGEST_SLEEP };
     loop {
         tokio::select! {
             biased;
@@ -66,7 +69,7 @@ async fn run(guard: TaskGuard, mut inbox: mpsc::UnboundedReceiver<Envelope>) {
         if let Some(next_wake) = driver.next_wake()
             && alarm_time.is_none_or(|time| next_wake < time)
         {
-            let pause = next_wake.since(guard.context.store().now()).min(LONGEST_SLEEP);
+            let pause = next_wake.since(guard.context.store().now()).min(longest_sleep);
             alarm.as_mut().reset(Instant::now() + pause);
             alarm_time = Some(next_wake);
         }

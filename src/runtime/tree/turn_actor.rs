@@ -56,6 +56,15 @@ impl TurnActor {
         }
     }
 
+    /// This completes while the runner still exists, so the waits that go with the runner do not count as dropped.
+    async fn until_parked(&self) -> Exit {
+        let exit = self.turn.parking.ready().await;
+        if let Exit::Parked(_) = exit {
+            self.turn.report_dropped_waits(&self.tree);
+        }
+        exit
+    }
+
     async fn run(&self) -> Exit {
         let Some(turn) = Turn::new(self.tree.clone(), self.turn.clone()) else { return Exit::Lost };
         let Some(runner) = &self.runner else { return Exit::Lost };
@@ -77,10 +86,13 @@ impl TurnActor {
         let exit = tokio::select! {
             biased;
             result = runner.run(turn).instrument(self.turn.span.clone()) => match result {
-                Ok(output) => Exit::Returned(output.into()),
+                Ok(output) => {
+                    self.turn.report_dropped_waits(&self.tree);
+                    Exit::Returned(output.into())
+                }
                 Err(error) => error.into_exit(),
             },
-            parked = self.turn.parking.ready() => parked,
+            parked = self.until_parked() => parked,
             never = self.turn.unrecorded.record_with(secrets, record_now) => match never {},
         };
         // The last activity is just ahead of the exit in the tree's mailbox, so the two share a commit.

@@ -73,6 +73,7 @@ async fn record_result(tree: &TreeHandle, agent: AgentId, job: WorkspaceJob, wor
         start: None,
         output: None,
         stderr: None,
+        usage: Default::default(),
         workspace: Some(Box::new(workspace)),
         put_away: job == WorkspaceJob::Remove,
     };

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::state::LiveTurn;
 use crate::{
-    Status, Text, Workspace,
+    Status, Text, Usage, Workspace,
     lifecycle::{Caller, Command, Exit, LateResults, Reply, RunClock, Verb},
     session::handle::{TreeHandle, TreeMessage},
     text::last_bytes,
@@ -29,8 +29,11 @@ impl LiveTurn {
             return;
         }
         let clock = RunClock { at: tree.common().store.now(), worked_ms: self.clock.worked_ms() };
-        if let Exit::Failed { error, .. } = &mut exit {
-            *error = self.secrets(tree).mask(error).into();
+        if let Exit::Failed { error: text, .. } | Exit::Blocked(text) = &mut exit {
+            *text = self.secrets(tree).mask(text).into();
+        }
+        if let Exit::Failed { ended_by, .. } = &mut exit {
+            self.calls.take_fresh_failures(None, ended_by);
         }
         let Some(worktree) = self.worktree.get().cloned() else {
             self.report_exit(tree, exit, clock, None);
@@ -42,6 +45,14 @@ impl LiveTurn {
             let workspace = turn.save_after_exit(*worktree, &exit, &tree).await;
             turn.report_exit(&tree, exit, clock, workspace);
         });
+    }
+
+    /// Tells the tree of the waits that the runner has dropped, now that it is known to go on without them. A runner that
+    /// fails drops its waits too, and a retry must find those open.
+    pub fn report_dropped_waits(&self, tree: &TreeHandle) {
+        for name in self.calls.take_dropped_waits() {
+            tree.cast(Command::Act(Caller::Turn(self.request.run), Verb::DropWait(name)));
+        }
     }
 
     /// Completes when a save that begins now must be given up, and gives the reason.
@@ -64,7 +75,7 @@ impl LiveTurn {
         let occasion = if completes { Occasion::Done } else { Occasion::Stopped };
         let longest_wait_for_folder = match exit {
             Exit::Returned(_) if completes => Duration::MAX,
-            Exit::Returned(_) | Exit::Parked(_) => Duration::ZERO,
+            Exit::Returned(_) | Exit::Parked(_) | Exit::Blocked(_) => Duration::ZERO,
             _ => TIME_TO_LEAVE,
         };
         let mut workspace = worktree.save(occasion, longest_wait_for_folder, self.save_must_stop()).await?;
@@ -83,12 +94,14 @@ impl LiveTurn {
         let run = self.request.run;
         let output = self.output_if_stopped();
         let stderr = self.end_of_stderr_if_stopped(tree);
-        if output.is_some() || stderr.is_some() || workspace.is_some() {
+        let usage = self.calls.take_all_usage();
+        if output.is_some() || stderr.is_some() || workspace.is_some() || usage != Usage::default() {
             let results = LateResults {
                 agent: run.agent,
                 start: Some(run.start),
                 output,
                 stderr,
+                usage,
                 workspace: workspace.map(Box::new),
                 put_away: false,
             };

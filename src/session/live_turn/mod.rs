@@ -2,6 +2,7 @@
 
 mod environment;
 mod exit;
+mod named_calls;
 mod parking;
 mod state;
 mod unrecorded;
@@ -9,4 +10,8 @@ mod work_clock;
 mod workspace_lock;
 
 pub(super) use self::environment::folder_within;
-pub(crate) use self::{parking::Awaited, state::LiveTurn};
+pub(crate) use self::{
+    named_calls::{CallKind, NameUse, Reached},
+    parking::Awaited,
+    state::LiveTurn,
+};

@@ -1,6 +1,6 @@
 //! When a run is parked, which means that it is dropped now and run again later.
 //!
-//! A run is parked once it waits for a timer, a person or the end of a limit, and has nothing else under way.
+//! A run is parked once it is in a durable wait or waits for the end of a limit, and has nothing else under way.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    LimitWait, Text, Timestamp,
+    LimitWait, Text,
     lifecycle::{Exit, Park},
 };
 
@@ -28,13 +28,14 @@ struct ParkingState {
     next_wait: u64,
     /// A call of a service has succeeded in this run.
     had_successful_call: bool,
+    /// How the runner does not fit its turn's past.
+    mismatch: Option<Text>,
 }
 
 /// What a run can be parked for.
 pub(crate) enum Awaited {
-    Timer(Timestamp),
-    /// The answer to the ask of this name.
-    Answer(Text),
+    /// The end of the durable wait of this name.
+    End(Text),
     Limit(LimitWait),
 }
 
@@ -64,6 +65,16 @@ impl Parking {
         ParkableWait { parking: self, number }
     }
 
+    pub fn is_held(&self) -> bool {
+        self.state.lock().holds > 0
+    }
+
+    /// Has the run be dropped at once, whatever it has under way, and its agent be blocked.
+    pub fn block(&self, why: Text) {
+        self.state.lock().mismatch.get_or_insert(why);
+        self.may_be_ready.notify_one();
+    }
+
     /// Notes that the run has got something done, even if it is later parked for a limit.
     pub fn note_successful_call(&self) {
         self.state.lock().had_successful_call = true;
@@ -75,6 +86,9 @@ impl Parking {
         loop {
             self.may_be_ready.notified().await;
             let state = self.state.lock();
+            if let Some(why) = &state.mismatch {
+                return Exit::Blocked(why.clone());
+            }
             if state.can_park() {
                 return Exit::Parked(Box::new(state.to_park()));
             }
@@ -87,22 +101,20 @@ impl ParkingState {
         self.holds == 0 && !self.waits.is_empty()
     }
 
-    /// The run is woken by the answer to any of its asks, or at the earliest of its times.
+    /// The run is woken when any of its waits ends, or when the earliest of its limits does.
     fn to_park(&self) -> Park {
         let mut park = Park::default();
-        let mut times = Vec::new();
         for awaited in self.waits.values() {
             match awaited {
-                Awaited::Timer(until) => times.push(*until),
-                Awaited::Answer(name) => park.asks.push(name.clone()),
+                Awaited::End(name) => park.waits.push(name.clone()),
                 Awaited::Limit(limit) => {
-                    times.push(limit.until);
-                    park.limit = Some(Box::new(limit.clone()));
+                    if park.limit.as_ref().is_none_or(|other| limit.until < other.until) {
+                        park.limit = Some(Box::new(limit.clone()));
+                    }
                     park.was_in_vain = !self.had_successful_call;
                 }
             }
         }
-        park.until = times.into_iter().min();
         park
     }
 }

@@ -1,11 +1,8 @@
 //! The state of one run, and the flags that say how far the run has got.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
-    },
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
 };
 
 use parking_lot::Mutex;
@@ -13,9 +10,16 @@ use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
-use super::{parking::Parking, unrecorded::Unrecorded, work_clock::WorkClock, workspace_lock::WorkspaceLock};
+use super::{
+    named_calls::NamedCalls, parking::Parking, unrecorded::Unrecorded, work_clock::WorkClock,
+    workspace_lock::WorkspaceLock,
+};
 use crate::{
-    Limit, Text, Timestamp, lifecycle::TurnRequest, secrets::Secrets, session::replay::Replay, worktree::Worktree,
+    Limit, Timestamp,
+    lifecycle::{Past, TurnRequest},
+    secrets::Secrets,
+    session::replay::Replay,
+    worktree::Worktree,
 };
 
 /// Reads what a runner has written so far. It is called after the runner has gone.
@@ -38,9 +42,8 @@ pub(crate) struct LiveTurn {
     pub output_so_far: Mutex<Option<ReadText>>,
     pub stderr_so_far: Mutex<Option<ReadText>>,
     pub(super) secrets: OnceLock<Secrets>,
-    /// The names of this run's steps, sleeps, asks and groups.
-    pub names: Mutex<BTreeSet<Text>>,
-    pub(in crate::session) replay: Replay,
+    pub calls: NamedCalls,
+    pub replay: Replay,
     last_heartbeat: AtomicU64,
     has_begun: AtomicBool,
     has_exited: AtomicBool,
@@ -61,7 +64,7 @@ impl LiveTurn {
             output_so_far: Mutex::default(),
             stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),
-            names: Mutex::default(),
+            calls: NamedCalls::default(),
             replay: Replay::take_from(&mut request),
             last_heartbeat: AtomicU64::new(0),
             has_begun: AtomicBool::new(false),
@@ -73,6 +76,19 @@ impl LiveTurn {
 
     pub fn limit(&self, limit: Limit) -> u64 {
         self.request.profile.limit(&self.request.limits, limit)
+    }
+
+    /// What the turn's earlier runs have saved, if they have saved anything under a name.
+    pub fn past(&self) -> Option<&Past> {
+        let past = &self.request.earlier_runs.as_ref()?.past;
+        if past.is_of_a_lead() { Some(past) } else { None }
+    }
+
+    /// Whether the run is still repeating code that an earlier run has been through.
+    pub fn is_catching_up(&self) -> bool {
+        // A runner that has returned once is run with another input, and may take another path.
+        let has_same_input = self.request.earlier_runs.as_ref().is_some_and(|earlier| earlier.task.is_none());
+        has_same_input && self.past().is_some() && !self.calls.has_caught_up()
     }
 
     pub fn heartbeat(&self, now: Timestamp) {

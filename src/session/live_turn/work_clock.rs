@@ -34,6 +34,8 @@ struct Pauses {
     recent: VecDeque<Range<Instant>>,
     /// How long the clock stood before the times in `recent`.
     earlier: Duration,
+    /// How long the runner had worked when its clock was last renewed.
+    renewed_at_ms: u64,
 }
 
 impl Pauses {
@@ -69,8 +71,19 @@ impl WorkClock {
         self.started.elapsed()
     }
 
+    /// The time of work since the start, or since the last [`renew`](Self::renew).
     pub fn worked_ms(&self) -> u64 {
         let mut pauses = self.pauses.lock();
+        self.worked_in_all_ms(&mut pauses).saturating_sub(pauses.renewed_at_ms)
+    }
+
+    /// Starts the count afresh, as the core does for each milestone. Call this before the milestone is sent.
+    pub fn renew(&self) {
+        let mut pauses = self.pauses.lock();
+        pauses.renewed_at_ms = self.worked_in_all_ms(&mut pauses);
+    }
+
+    fn worked_in_all_ms(&self, pauses: &mut Pauses) -> u64 {
         let now = Instant::now();
         pauses.count_to(now);
         millis(now.duration_since(self.started).saturating_sub(pauses.total()))

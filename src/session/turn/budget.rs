@@ -2,8 +2,8 @@
 
 use super::definition::Turn;
 use crate::{
-    Result, Usage,
-    lifecycle::{Reply, Verb},
+    Result, Text, Usage,
+    lifecycle::{Reply, Report, Verb, saved_name},
 };
 
 const NANODOLLARS_PER_DOLLAR: f64 = 1e9;
@@ -17,6 +17,11 @@ impl Turn {
     /// # Errors
     /// [`Error::BudgetExhausted`](crate::Error::BudgetExhausted), which `?` turns into an ending with that stop reason.
     pub async fn check_budget(&self) -> Result<()> {
+        // The call that this check is for has been paid for by an earlier run.
+        if self.live.is_catching_up() {
+            return Ok(());
+        }
+        self.commit_usage_of_step().await?;
         self.perform(Verb::CheckBudget).await
     }
 
@@ -26,6 +31,7 @@ impl Turn {
     /// # Errors
     /// As for [`check_budget`](Self::check_budget).
     pub async fn dollars_left(&self) -> Result<Option<f64>> {
+        self.commit_usage_of_step().await?;
         match self.session.act(Verb::CheckBudget).await? {
             Reply::NanodollarsLeft(left) => Ok(left.map(|nanodollars| nanodollars as f64 / NANODOLLARS_PER_DOLLAR)),
             _ => Err(Reply::mismatch()),
@@ -33,7 +39,37 @@ impl Turn {
     }
 
     /// Adds `usage` to what this turn, and so its tree, has used.
+    ///
+    /// Inside a [step](Self::step), the usage is committed with the step's value or failure, or at the step's next check of
+    /// the budget. Outside a step, a lead that is run again does not add what its earlier runs have added.
     pub async fn record_usage(&self, usage: Usage) -> Result<()> {
-        self.perform(Verb::Use(usage)).await
+        if let Some(step) = self.current_step() {
+            self.live.calls.add_usage(&step, usage);
+            return Ok(());
+        }
+        if self.has_reported(Report::Used(usage)) {
+            return Ok(());
+        }
+        // Whoever pays for something new is not repeating an earlier run.
+        self.live.calls.catch_up();
+        self.report(Verb::Use(usage)).await
+    }
+
+    fn current_step(&self) -> Option<Text> {
+        Some(self.scope()?.step.as_ref()?.stored_name.clone())
+    }
+
+    /// A step that makes many calls must not hide the earlier ones from the budget.
+    async fn commit_usage_of_step(&self) -> Result<()> {
+        let Some(step) = self.current_step() else { return Ok(()) };
+        let usage = self.live.calls.take_usage(&step);
+        if usage == Usage::default() {
+            return Ok(());
+        }
+        let committed = self.perform(Verb::InScope(saved_name::usage_scope(&step), Box::new(Verb::Use(usage)))).await;
+        if committed.is_err() {
+            self.live.calls.add_usage(&step, usage);
+        }
+        committed
     }
 }

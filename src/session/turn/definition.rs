@@ -2,12 +2,12 @@
 
 use std::{fmt, sync::Arc};
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     AgentSpec, Error, Limit, Message, Result, Text, json,
-    lifecycle::Verb,
-    session::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, verbs::Session},
+    lifecycle::{Report, Verb},
+    session::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, scope::Scope, verbs::Session},
     spec::limits,
 };
 
@@ -30,7 +30,9 @@ const TEXTS_PER_VALUE: u64 = 4;
 /// | [Secrets](#secrets) | [`mask`](Self::mask) |
 /// | [Permissions](#permissions) | [`check_tool`](Self::check_tool) |
 /// | [Budget](#budget) | [`check_budget`](Self::check_budget), [`record_usage`](Self::record_usage) |
-/// | [Steps and sleeps](#steps-and-sleeps) | [`step`](Self::step), [`sleep`](Self::sleep) |
+/// | [Steps](#steps) | [`step`](Self::step), [`key`](Self::key) |
+/// | [Rounds](#rounds) | [`repeat`](Self::repeat) |
+/// | [Waiting](#waiting) | [`sleep`](Self::sleep), [`signal`](Self::signal), [`wait_for`](Self::wait_for) |
 /// | [Children](#children) | [`spawn_group`](Self::spawn_group), [`call`](Self::call) |
 /// | [Asking a person](#asking-a-person) | [`approve`](Self::approve), [`question`](Self::question) |
 /// | [Gates](#gates) | [`enter`](Self::enter) |
@@ -43,6 +45,8 @@ pub struct Turn {
     pub(super) session: Session,
     pub(super) spec: Arc<AgentSpec>,
     pub(super) message: Message,
+    /// The round that this handle was made for. It counts in a task that the round has spawned.
+    pub(crate) round: Option<Arc<Scope>>,
 }
 
 impl fmt::Debug for Turn {
@@ -59,6 +63,7 @@ impl Turn {
             spec: live.request.profile.spec()?.clone(),
             message: live.request.input.first()?.clone(),
             session: Session::new(SessionCaller::in_turn(tree, live.clone())),
+            round: None,
             live,
         })
     }
@@ -73,6 +78,26 @@ impl Turn {
         Ok(())
     }
 
+    /// The step or the round that the calling code is in.
+    pub(crate) fn scope(&self) -> Option<Arc<Scope>> {
+        Scope::current().or_else(|| self.round.clone())
+    }
+
+    /// Whether an earlier run of the lead has made this very report, so that this run must not.
+    pub(super) fn has_reported(&self, report: Report<'_>) -> bool {
+        let Some(past) = self.live.past() else { return false };
+        let scope = self.scope();
+        self.live.calls.is_repeat(report.name_in(scope.as_ref().map_or("", |scope| &scope.prefix)), past)
+    }
+
+    /// Makes a call that reports something, in the scope of the calling code.
+    pub(super) async fn report(&self, verb: Verb) -> Result<()> {
+        match self.scope() {
+            Some(scope) => self.perform(Verb::InScope(scope.prefix.as_str().into(), Box::new(verb))).await,
+            None => self.perform(verb).await,
+        }
+    }
+
     /// Writes a value as JSON that can be stored and read back. `what` is what the errors call the value.
     pub(crate) fn to_json<T: Serialize + ?Sized>(&self, what: &str, value: &T) -> Result<Text> {
         let value =
@@ -82,5 +107,15 @@ impl Turn {
         let most_bytes = self.live.limit(Limit::MaxTextBytes).saturating_mul(TEXTS_PER_VALUE);
         limits::check(Limit::MaxTextBytes, most_bytes, json.len())?;
         Ok(json.into())
+    }
+
+    /// Like [`to_json`](Self::to_json), and refuses a value that cannot be read back, such as a NaN. Once saved, such a
+    /// value would block every later run.
+    pub(crate) fn to_readable_json<T: Serialize + DeserializeOwned>(&self, what: &str, value: &T) -> Result<Text> {
+        let json = self.to_json(what, value)?;
+        match serde_json::from_str::<T>(&json) {
+            Ok(_) => Ok(json),
+            Err(error) => Err(Error::invalid(format!("{what} cannot be read back from its JSON: {error}"))),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The message that started a run, and the messages that arrive during it.
 
 use super::definition::Turn;
-use crate::{Ask, AskId, Message, Result, json, lifecycle::Verb, session::step_reads};
+use crate::{Message, Result, lifecycle::Verb, session::scope};
 
 /// # Input and inbox
 ///
@@ -28,11 +28,12 @@ impl Turn {
     /// Takes all that is in the inbox now, and does not wait for more. Whatever a turn leaves in the inbox starts its next
     /// run.
     ///
-    /// A repeated attempt first gets again what the lost attempt had taken outside a [step](Self::step). Cancel safe.
+    /// What a [step](Self::step) takes is consumed with the step's value, and is unread again if the step fails. A
+    /// repeated attempt first gets again what the lost attempt had taken outside a step. Cancel safe.
     pub async fn take_messages(&self) -> Result<Vec<Message>> {
         let new = self.session.caller.wait(Verb::Take(None)).await?.messages()?;
         let messages = self.live.replay.before(new);
-        step_reads::note_messages(&messages);
+        scope::note_messages(&messages);
         Ok(messages)
     }
 
@@ -49,18 +50,5 @@ impl Turn {
     /// this in a runner that reads no messages, since those messages would otherwise run it again.
     pub async fn dismiss_child_messages(&self) -> Result<()> {
         self.perform(Verb::DismissChildMessages).await
-    }
-
-    /// Stores a question for a person, whose answer comes as a message. Return from the runner after this: the agent is
-    /// suspended, and runs again with the answer as its input.
-    ///
-    /// [`approve`](Self::approve) and [`question`](Self::question) ask and read the answer in one line.
-    ///
-    /// # Errors
-    /// [`Error::NotAllowed`](crate::Error::NotAllowed) unless this is the root or a spec
-    /// [escalates](crate::AgentSpec::escalate), or [`Error::Invalid`](crate::Error::Invalid) for a bad schema.
-    pub async fn ask(&self, ask: Ask) -> Result<AskId> {
-        json::check_depth("the JSON Schema", ask.schema())?;
-        self.session.act(Verb::Ask(ask)).await?.ask()
     }
 }

@@ -1,11 +1,15 @@
 //! What an agent tells others while it works.
 
 use super::definition::Turn;
-use crate::{Activity, Error, Result, Text, lifecycle::Verb};
+use crate::{
+    Activity, Error, Result, Text,
+    lifecycle::{Report, Verb},
+};
 
 /// # What the agent says
 ///
-/// These methods tell the parent, and whoever watches, how the work is going.
+/// These methods tell the parent, and whoever watches, how the work is going. When a [lead](crate::Runner#leads) is run
+/// again, it does not repeat what its earlier runs have said.
 impl Turn {
     /// Records something that the agent says on the way. If the turn is cut short, the last such text is kept as its
     /// output.
@@ -13,7 +17,10 @@ impl Turn {
     /// # Errors
     /// [`Error::OverLimit`] if the text is too long, or is forwarded to a full inbox.
     pub async fn say(&self, text: impl AsRef<str>) -> Result<()> {
-        self.perform(Verb::Say(Text::new(text))).await
+        if self.has_reported(Report::Said(text.as_ref())) {
+            return Ok(());
+        }
+        self.report(Verb::Say(Text::new(text))).await
     }
 
     /// Records a line of progress, for whoever watches. Secrets in the line are [masked](Self::mask).
@@ -21,8 +28,11 @@ impl Turn {
     /// # Errors
     /// [`Error::OverLimit`] if the text is too long.
     pub async fn progress(&self, text: impl AsRef<str>) -> Result<()> {
-        let masked = self.mask(text.as_ref()).into();
-        self.perform(Verb::Progress(masked)).await
+        let masked = self.mask(text.as_ref());
+        if self.has_reported(Report::Progress(&masked)) || self.live.is_catching_up() {
+            return Ok(());
+        }
+        self.report(Verb::Progress(masked.into())).await
     }
 
     /// Shows what the agent is doing. This never blocks, so it can be called for each token.
@@ -42,6 +52,9 @@ impl Turn {
             )));
         }
         self.heartbeat();
+        if self.live.is_catching_up() {
+            return Ok(());
+        }
         self.tree().subscribers().publish(self.agent_id(), &activity);
         self.live.unrecorded.add(activity, self.live.secrets(self.tree()));
         Ok(())

@@ -96,6 +96,10 @@ impl Store for MemoryStore {
         Some(self.contents().new_doorbell())
     }
 
+    fn is_in_process(&self) -> bool {
+        true
+    }
+
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }

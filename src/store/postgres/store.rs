@@ -43,6 +43,10 @@ impl Store for PostgresStore {
         Some(self.server.doorbell.subscribe())
     }
 
+    fn is_in_process(&self) -> bool {
+        false
+    }
+
     fn secrets(&self) -> Vec<String> {
         self.server.passwords.clone()
     }

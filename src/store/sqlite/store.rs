@@ -110,6 +110,10 @@ impl Store for SqliteStore {
         None
     }
 
+    fn is_in_process(&self) -> bool {
+        false
+    }
+
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }

@@ -141,6 +141,12 @@ pub fn record(record: &Record, journal_of: Option<AgentId>, width: usize) -> Str
     line.trim_end().into()
 }
 
+/// A saved name has tabs between the steps and rounds that it is in.
+fn path_of(saved_name: &str) -> String {
+    let parts: Vec<&str> = saved_name.split('\t').filter(|part| !part.is_empty()).collect();
+    parts.join("/").replace('\n', " #")
+}
+
 fn event_detail(event: &Event, width: usize) -> String {
     match event {
         event if let Some(ending) = event.ending() => {
@@ -162,8 +168,19 @@ fn event_detail(event: &Event, width: usize) -> String {
         Event::Started { turn_id, .. } => format!("turn {turn_id}"),
         Event::Used { usage: used, .. } => usage(**used),
         Event::Asked { ask, .. } => brief(ask.prompt(), width),
-        Event::Stepped { name, json, .. } => brief(&format!("{name} = {json:.1000}"), width),
-        Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(name, width)),
+        Event::Stepped { name, json, .. } | Event::Signalled { name, json, .. } => {
+            brief(&format!("{} = {json:.1000}", path_of(name)), width)
+        }
+        Event::StepFailed { name, failure, .. } => brief(&format!("{}: {}", path_of(name), failure.error), width),
+        Event::Repeated { name, round, json, .. } => brief(&format!("{}/{round} = {json:.1000}", path_of(name)), width),
+        Event::Forgotten { names, .. } => {
+            brief(&path_of(&names.iter().map(Text::as_str).collect::<Vec<_>>().join(", ")), width)
+        }
+        Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(&path_of(name), width)),
+        Event::Awaited { name, .. } | Event::Woken { name, .. } | Event::Dropped { name, .. } => {
+            brief(&path_of(name), width)
+        }
+        Event::Parked { mismatch: Some(why), .. } => brief(&format!("(blocked) {why}"), width),
         Event::Parked { limit: Some(limit), .. } | Event::AtGate { limit: Some(limit), .. } => {
             brief(&WaitsFor::Limit(limit.clone()).to_string(), width)
         }

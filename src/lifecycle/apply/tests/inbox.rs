@@ -14,7 +14,7 @@ use crate::{
 fn the_last_64_receipts_are_remembered() {
     let mut tree = Tree::new();
     for receipt in 1..=65 {
-        let message = tree.emit(ROOT, Event::Received { text: "hi".into(), from: None, key: None });
+        let message = tree.emit(ROOT, Event::Received { text: "hi".into(), from: None, key: None, trace: None });
         tree.emit(ROOT, Event::Delivered { messages: vec![message], key: None, receipt: Some(receipt) });
     }
     let given = |receipt| tree.agent(ROOT).delivered_under(receipt).map(<[_]>::len);
@@ -57,7 +57,7 @@ fn an_unread_ending_outlasts_the_childs_next_ending() {
     let child = tree.spawn(ROOT);
     let first = tree.end(child, Status::Failed);
     let second = tree.end(child, Status::Completed);
-    let message = tree.emit(ROOT, Event::Received { text: "hi".into(), from: Some(id(child)), key: None });
+    let message = tree.emit(ROOT, Event::Received { text: "hi".into(), from: Some(id(child)), key: None, trace: None });
     let shown = |id| tree.state.show_at_ending(&tree.state.unread_ending(Index::ROOT, id).unwrap());
     assert_eq!((shown(first).status(), shown(first).ending().unwrap().turn_id()), (Status::Failed, TurnId(1)));
     assert_eq!(Some(shown(second)), tree.state.agent(id(child)));
@@ -129,8 +129,8 @@ fn a_group_has_only_the_first_ending_of_each_member() {
     tree.end(outsider, Status::Completed);
     let first = tree.end(member, Status::Failed);
     tree.end(member, Status::Completed);
-    let group = &tree.agent(lead).turn_details().unwrap().groups["g"];
-    assert_eq!(group.members, [Index(member)]);
+    let group = &tree.agent(lead).turn_details().unwrap().past.groups["g"];
+    assert_eq!(Vec::from_iter(group.members.iter().map(|member| member.index)), [Index(member)]);
     assert_eq!(group.endings.iter().map(|ending| ending.id).collect::<Vec<_>>(), [first]);
 }
 
@@ -183,6 +183,6 @@ fn a_turn_expects_more_only_from_below() {
     assert!(tree.agent(lead).expects_more(), "an ending is unread");
     tree.deliver(lead, ending);
     assert!(!tree.agent(lead).expects_more());
-    tree.emit(lead, Event::Received { text: "hi".into(), from: Some(id(child)), key: None });
+    tree.emit(lead, Event::Received { text: "hi".into(), from: Some(id(child)), key: None, trace: None });
     assert!(tree.agent(lead).expects_more(), "a child's message is unread");
 }

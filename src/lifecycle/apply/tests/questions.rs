@@ -65,7 +65,13 @@ fn a_turn_waits_for_a_person_before_a_limit_and_for_a_limit_before_a_gate() {
     let ask = tree.ask(child, Some("a"), true);
     assert_eq!(waits_for(&tree), Some(WaitsFor::Person { ask }));
 
-    let parked = Event::Parked { reason: QueueReason::Timer, until: Some(until), limit: None, was_in_vain: false };
+    let parked = Event::Parked {
+        reason: QueueReason::Timer,
+        until: Some(until),
+        limit: None,
+        was_in_vain: false,
+        mismatch: None,
+    };
     tree.emit(child, parked);
     assert_eq!(waits_for(&tree), Some(WaitsFor::Timer { until }));
     assert!(!tree.agent(child).wakes_on_inbox());
@@ -80,7 +86,7 @@ fn a_turn_waits_for_a_person_before_a_limit_and_for_a_limit_before_a_gate() {
 fn each_budget_is_spent_when_it_is_reached() {
     let mut tree = Tree::new();
     let child = tree.running_child(ROOT);
-    tree.emit(child, Event::Used { usage: Box::new(Usage::call(2, 3).cost(1.0)) });
+    tree.emit(child, Event::Used { usage: Box::new(Usage::call(2, 3).cost(1.0)), scope: None });
     let mut under = |limits| {
         tree.configure(limits);
         (tree.state.budget_is_spent(), tree.state.nanodollars_left())

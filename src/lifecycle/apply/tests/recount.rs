@@ -59,7 +59,7 @@ impl TreeState {
         assert_eq!(self.is_at_rest(), count(works) == 0);
         assert_eq!(
             self.startable_agents,
-            count(|it| matches!(it.reason, Some(QueueReason::Slot | QueueReason::Retry)))
+            count(|it| matches!(it.reason, Some(QueueReason::Slot | QueueReason::Retry)) && !it.wakes_for_free())
         );
         assert_eq!(self.open_agents, count(|it| it.parent.is_some() && !it.status.is_final()));
         assert_eq!(self.slots_taken, count(|it| it.runner().is_some_and(|run| run.working_since.is_some())));
@@ -75,6 +75,7 @@ impl TreeState {
 
     fn assert_indexes(&self, all: &[Index]) {
         assert_eq!(self.runs, self.those(all, |it| it.run.is_some()));
+        assert_eq!(self.blocked, self.those(all, |it| it.reason == Some(QueueReason::Blocked)));
         assert_eq!(self.workspace_jobs, self.those(all, |it| it.workspace_job().is_some()));
         let mut hosts = BTreeMap::new();
         let mut timers = BTreeSet::new();
@@ -86,8 +87,8 @@ impl TreeState {
             if is_awaited && let Some(host) = agent.host() {
                 *hosts.entry(host).or_insert(0) += 1;
             }
-            let of_asks = self.asks.values().filter(|ask| ask.agent == index).filter_map(|ask| ask.until);
-            if let Some(due) = of_asks.chain(self.deadline(index)).chain(agent.wake_at()).min() {
+            let of_waits = agent.waits().iter().filter_map(|wait| wait.until);
+            if let Some(due) = of_waits.chain(self.deadline(index)).chain(agent.wake_at()).min() {
                 timers.insert((due, index));
             }
             let is_needed = is_awaited || self.runs.contains(&index) || self.workspace_jobs.contains(&index);
@@ -95,7 +96,7 @@ impl TreeState {
             if is_open && !is_needed && self.limits.named(Limit::KeepEnded).is_some() {
                 closable.insert(agent.status_position, index);
             }
-            asks.extend(agent.turn_details().iter().flat_map(|details| &details.asks).copied());
+            asks.extend(agent.waits().iter().filter_map(|wait| wait.ask_id()));
         }
         assert_eq!(self.hosts, hosts);
         assert_eq!(self.timers, timers);

@@ -42,7 +42,7 @@ pub fn ending(outcome: Status) -> Ending {
 }
 
 pub fn sent(text: &str) -> Event {
-    Event::Sent { text: text.into(), key: None, timeout_ms: None }
+    Event::Sent { text: text.into(), key: None, timeout_ms: None, trace: None }
 }
 
 /// What a test may set of a spawn.
@@ -169,6 +169,6 @@ impl Tree {
 
     pub fn ask(&mut self, agent: u32, name: Option<&str>, in_place: bool) -> AskId {
         let ask = Box::new(Ask::confirm("Go on?"));
-        AskId(self.emit(agent, Event::Asked { ask, name: name.map(Text::new), in_place, until: None }))
+        AskId(self.emit(agent, Event::Asked { ask, name: name.map(Text::new), in_place, until: None, or: None }))
     }
 }

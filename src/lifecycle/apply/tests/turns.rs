@@ -7,7 +7,7 @@ use crate::{
     Activity, QueueReason, Status, Timestamp, ToolState,
     lifecycle::{
         events::Event,
-        state::{Index, Saved, UnsavedWork},
+        state::{Index, UnsavedWork, WaitEnd},
         values::Origin,
     },
 };
@@ -40,8 +40,8 @@ fn saving_spawning_and_returning_are_progress_and_reporting_is_not() {
     assert_eq!(crashes_after(Event::Transcribed { json: "1".into() }), 0);
     assert_eq!(crashes_after(Event::Stepped { name: "a".into(), json: "1".into(), reads: None }), 0);
     assert_eq!(crashes_after(Event::Suspended { reason: QueueReason::Children, output: "".into() }), 0);
-    assert_eq!(crashes_after(Event::Progressed { text: "busy".into() }), 1);
-    assert_eq!(crashes_after(Event::TimerSet { name: "a".into(), until: Timestamp::default() }), 1);
+    assert_eq!(crashes_after(Event::Progressed { text: "busy".into(), scope: None }), 1);
+    assert_eq!(crashes_after(Event::TimerSet { name: "a".into(), until: Timestamp::default() }), 0);
     assert_eq!(crashes_after(sent("hi")), 1);
 
     let mut tree = resumed();
@@ -53,7 +53,7 @@ fn saving_spawning_and_returning_are_progress_and_reporting_is_not() {
 fn only_an_agents_own_doing_shows_that_its_runner_is_not_silent() {
     let mut tree = resumed();
     tree.now = Timestamp::from_millis(5);
-    tree.emit(1, Event::Said { text: "hi".into() });
+    tree.emit(1, Event::Said { text: "hi".into(), scope: None });
     tree.now = Timestamp::from_millis(9);
     tree.emit(1, sent("hi"));
     tree.emit(1, Event::Hosted { worker: Some(worker(1)) });
@@ -94,9 +94,9 @@ fn the_activity_is_the_start_of_the_last_line_that_is_not_blank() {
         tree.emit(1, event);
         tree.agent(1).activity().unwrap().to_string()
     };
-    assert_eq!(activity_after(Event::Progressed { text: "one\n  two \n \n".into() }), "two");
-    assert_eq!(activity_after(Event::Progressed { text: " ".into() }), "two");
-    assert_eq!(activity_after(Event::Progressed { text: "x".repeat(201).into() }), "x".repeat(200));
+    assert_eq!(activity_after(Event::Progressed { text: "one\n  two \n \n".into(), scope: None }), "two");
+    assert_eq!(activity_after(Event::Progressed { text: " ".into(), scope: None }), "two");
+    assert_eq!(activity_after(Event::Progressed { text: "x".repeat(201).into(), scope: None }), "x".repeat(200));
     let pieces = vec!["text".into(), Activity::tool("grep", ToolState::Refused)];
     assert_eq!(activity_after(Event::Acted { pieces }), "[grep: refused]");
 }
@@ -110,15 +110,16 @@ fn an_ask_in_place_ends_with_its_run_and_any_other_with_its_answer() {
     let unnamed = tree.ask(1, None, false);
     tree.emit(1, Event::Interrupted { crashed: false });
     assert_eq!(Vec::from_iter(tree.state.ask_ids()), [answered, ignored, unnamed]);
-    assert_eq!(tree.agent(1).turn_details().unwrap().saved["ignored"], Saved::Ask(ignored));
-    assert!(!tree.accepts(1, Event::Resolved { ask: unnamed, json: None }));
+    let end_of = |tree: &Tree, name| tree.agent(1).past().unwrap().wait(name).unwrap().end.clone();
+    assert_eq!(end_of(&tree, "ignored"), None);
+    assert!(!tree.accepts(1, Event::Resolved { ask: unnamed, json: None, why: None }));
 
-    tree.emit(1, Event::Resolved { ask: answered, json: Some("true".into()) });
-    tree.emit(1, Event::Resolved { ask: ignored, json: None });
+    tree.emit(1, Event::Resolved { ask: answered, json: Some("true".into()), why: None });
+    tree.emit(1, Event::Resolved { ask: ignored, json: None, why: None });
     tree.emit(1, Event::Answered { ask: unnamed, json: "false".into() });
     let details = tree.agent(1).turn_details().unwrap();
-    assert_eq!(details.saved["answered"], Saved::Answer(Some("true".into())));
-    assert_eq!(details.saved["ignored"], Saved::Answer(None));
+    assert_eq!(end_of(&tree, "answered"), Some(WaitEnd::Answer { json: "true".into(), why: None }));
+    assert_eq!(end_of(&tree, "ignored"), Some(WaitEnd::Time));
     assert_eq!(details.setbacks.as_ref().unwrap().unanswered, [crate::Text::new("ignored")]);
     assert_eq!(tree.agent(1).messages[0].text(), "false");
     assert!(tree.state.asks().is_empty());
@@ -151,7 +152,7 @@ fn the_output_of_unsaved_work_is_forgotten_once_the_runner_has_run_again() {
 #[test]
 fn a_send_replaces_the_timeout_only_if_it_has_one() {
     let mut tree = resumed();
-    tree.emit(1, Event::Sent { text: "hi".into(), key: None, timeout_ms: Some(70) });
+    tree.emit(1, Event::Sent { text: "hi".into(), key: None, timeout_ms: Some(70), trace: None });
     tree.emit(1, sent("hi"));
     assert_eq!(tree.agent(1).extras.as_ref().unwrap().timeout_ms, Some(70));
 }

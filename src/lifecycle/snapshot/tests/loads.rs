@@ -41,7 +41,15 @@ fn a_named_agent_comes_with_its_ancestors() {
     assert_eq!(for_host(&tree, spawn(Spawn::new("worker", ""))), NOTHING);
     assert_eq!(for_host(&tree, spawn(Spawn::new("worker", "").replacing(id(6)))), [3]);
     assert_eq!(Snapshot::of(&tree).loads_agents(|state| state.wanted_to_show(id(4))), [1, 2]);
-    let late = LateResults { agent: id(6), start: None, output: None, stderr: None, workspace: None, put_away: false };
+    let late = LateResults {
+        agent: id(6),
+        start: None,
+        output: None,
+        stderr: None,
+        workspace: None,
+        put_away: false,
+        usage: Default::default(),
+    };
     assert_eq!(for_command(&tree, &Command::HandIn(Box::new(late))), [3]);
     assert_eq!(for_event(&tree, 5, sent("hi")), [1, 2]);
 
@@ -125,7 +133,7 @@ fn an_onlooker_loads_the_endings_that_it_has_not_seen() {
 #[test]
 fn a_key_loads_its_part_and_the_agent_that_it_was_used_for() {
     let mut tree = nested();
-    tree.emit(6, Event::Sent { text: "hi".into(), key: Some("k".into()), timeout_ms: None });
+    tree.emit(6, Event::Sent { text: "hi".into(), key: Some("k".into()), timeout_ms: None, trace: None });
     let loads = |verb| {
         let command = Command::Act(Caller::Host, verb);
         Snapshot::of(&tree).loads(|state| state.wanted_to_decide(&command))
@@ -138,7 +146,7 @@ fn a_key_loads_its_part_and_the_agent_that_it_was_used_for() {
 #[test]
 fn an_operators_key_is_looked_up_under_the_receivers_parent() {
     let mut tree = at_rest(Tree::new(), &[ROOT, 1, 1, 1, 1, ROOT]);
-    tree.emit(4, Event::Sent { text: "hi".into(), key: Some("k".into()), timeout_ms: None });
+    tree.emit(4, Event::Sent { text: "hi".into(), key: Some("k".into()), timeout_ms: None, trace: None });
     let send = Command::Act(Caller::Operator, Verb::Send { to: id(2), input: Input::new("hi").key("k") });
     let loads = Snapshot::of(&tree).loads(|state| state.wanted_to_decide(&send));
     assert_eq!(loads, [Part::Agents(1), Part::Agents(2), Part::Keys(0)]);
@@ -171,7 +179,7 @@ fn everything_is_loaded_when_a_spent_budget_may_grow() {
     let budget = |calls| Limits::new().budget_calls(calls);
     tree.configure(budget(1));
     assert_eq!(for_command(&tree, &open(budget(2))), NOTHING);
-    tree.emit(1, Event::Used { usage: Box::new(Usage::call(1, 1)) });
+    tree.emit(1, Event::Used { usage: Box::new(Usage::call(1, 1)), scope: None });
     assert_eq!(for_command(&tree, &open(budget(1))), NOTHING);
     assert_eq!(for_command(&tree, &open(budget(2))), [1, 2, 3]);
 }

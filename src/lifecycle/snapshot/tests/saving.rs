@@ -111,7 +111,7 @@ fn unloading_gives_back_most_of_the_room_for_ids() {
 fn states_are_equal_by_their_agents_and_keys_whatever_their_snapshots_are() {
     let tree = flat();
     let mut other = tree.clone();
-    other.emit(1, Event::Sent { text: "".into(), key: Some("k".into()), timeout_ms: None });
+    other.emit(1, Event::Sent { text: "".into(), key: Some("k".into()), timeout_ms: None, trace: None });
     assert_ne!(other.state.agents, tree.state.agents);
     assert_ne!(other.state.keys, tree.state.keys);
     assert_ne!(Tree::new().state.agents, tree.state.agents);

@@ -5,10 +5,23 @@ use subagents::{AgentId, AskId, Error, Operator};
 
 use crate::{Failure, args::Options, terminal::output};
 
-pub async fn answer(options: &Options, root: &str, ask: AskId, text: String) -> Result<(), Failure> {
+pub async fn answer(
+    options: &Options,
+    root: &str,
+    ask: AskId,
+    text: String,
+    why: Option<String>,
+) -> Result<(), Failure> {
+    let is_no = yes_or_no(&text) == Some(false) || text.trim() == "false";
+    if why.is_some() && !is_no {
+        return Err("`--why` gives the reason for a no; answer `no`, or leave it out".into());
+    }
     let operator = options.operator().await?;
     let root = operator.observer().resolve(root).await?;
-    let answered = answer_typed(&operator, root, ask, text).await;
+    let answered = match why {
+        Some(why) => operator.refuse(root, ask, why).await,
+        None => answer_typed(&operator, root, ask, text).await,
+    };
     let _ = operator.leave().await;
     answered?;
     if options.json {

@@ -1,11 +1,16 @@
-//! The commands that change a tree from outside, for a person: `send`, `cancel`, `close`, `answer`, `delete` and `prune`.
+//! The commands that change a tree from outside, for a person: `send`, `cancel`, `close`, `answer`, `signal`, `gate`,
+//! `delete` and `prune`.
 
 mod act;
 mod answer;
+mod gate;
 mod remove;
+mod signal;
 
 pub use self::{
     act::{Verb, act_on_agent, print_status},
     answer::{answer, answer_typed, yes_or_no},
+    gate::set_gate,
     remove::{delete, prune},
+    signal::signal,
 };

@@ -109,7 +109,7 @@ async fn until_nothing_can_run(session: &Session) -> Result<(), Error> {
     loop {
         session.wait(Wait::all().forever()).await?;
         let root = session.settled(ONE_DAY).await?;
-        if root.status().is_terminal() || root.reason() == Some(QueueReason::Ask) {
+        if root.status().is_terminal() || root.reason().is_some_and(QueueReason::needs_somebody) {
             return Ok(());
         }
     }

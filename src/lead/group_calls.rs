@@ -1,0 +1,106 @@
+//! Spawning a group's calls once, and checking that a later run makes the same calls.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    mismatch::{self, saved_for_another_call},
+    name::{ClaimedName, before_new_work},
+};
+use crate::{
+    AgentId, Error, Result, Spawn, Text, TurnId,
+    lifecycle::{Group, call_fingerprint},
+    session::CallKind,
+    text::quote,
+};
+
+/// The children of a group, in the order of the calls.
+pub(super) struct Members {
+    pub ids: Vec<AgentId>,
+    /// The key that each has within the group.
+    pub keys: Vec<Text>,
+    /// The group as the earlier runs left it.
+    pub earlier: Option<Arc<Group>>,
+}
+
+pub(super) async fn spawn_once(name: &ClaimedName<'_>, mut requests: Vec<Spawn>) -> Result<Members> {
+    let turn = name.turn;
+    name.begin(CallKind::Other);
+    let keys = give_keys_and_names(name, &mut requests)?;
+    if let Some(saved) = name.saved_earlier() {
+        return block(name, &saved_for_another_call(Some(saved))).await;
+    }
+
+    let earlier = turn.live.past().and_then(|past| past.groups.get(&name.stored)).cloned();
+    match earlier.as_deref().map(|earlier| same_members(earlier, &requests, &keys)) {
+        Some(Ok(Some(ids))) => return Ok(Members { ids, keys, earlier }),
+        Some(Err(how)) => return block(name, &how).await,
+        Some(Ok(None)) => {}
+        None if requests.is_empty() => return Ok(Members { ids: Vec::new(), keys, earlier }),
+        None => before_new_work(turn, &name.stored).await,
+    }
+
+    for request in &mut requests {
+        request.details.get_or_insert_default().group = Some(name.stored.clone());
+    }
+    match Box::pin(turn.session().spawn_all(requests)).await {
+        Err(Error::KeyConflict { .. }) if earlier.is_some() => block(name, "has a call with another brief").await,
+        spawned => Ok(Members { ids: spawned?, keys, earlier }),
+    }
+}
+
+async fn block<T>(name: &ClaimedName<'_>, how: &str) -> T {
+    mismatch::block(name.turn, "the group", &name.stored, how).await
+}
+
+/// Gives the keys that the requests have within the group.
+fn give_keys_and_names(group: &ClaimedName<'_>, requests: &mut [Spawn]) -> Result<Vec<Text>> {
+    let rounds = group.scope.as_ref().map_or("", |scope| &scope.rounds);
+    let mut keys = Vec::with_capacity(requests.len());
+    let mut seen = HashSet::default();
+    for (place, request) in requests.iter_mut().enumerate() {
+        let key = request.input.key.take().unwrap_or_else(|| itoa::Buffer::new().format(place).into());
+        if !seen.insert(key.clone()) {
+            let twice = format!("two calls of the group {} have the key {}", quote(&group.chosen), quote(&key));
+            return Err(Error::invalid(format!("{twice}; give each its own")));
+        }
+        request.input.key = Some(spawn_key(group.turn.id(), &group.stored, &key));
+        request.name.get_or_insert_with(|| [rounds, &group.chosen, " ", &key].concat().into());
+        keys.push(key);
+    }
+    Ok(keys)
+}
+
+/// The [key](Spawn::key) that a member is spawned with, by which a later run of the turn finds the same child. It is a
+/// stored format.
+fn spawn_key(turn: TurnId, group: &Text, key_in_group: &Text) -> Text {
+    serde_json::to_string(&(turn, group, key_in_group)).unwrap_or_default().into()
+}
+
+/// The earlier child of each request, or else how the calls differ. Only the tree can compare a brief, so a group that has
+/// one gives `None`.
+fn same_members(earlier: &Group, requests: &[Spawn], keys: &[Text]) -> Result<Option<Vec<AgentId>>, String> {
+    if earlier.members.len() != requests.len() {
+        return Err(format!("had {} calls, and now has {}", earlier.members.len(), requests.len()));
+    }
+    let by_key: HashMap<&Text, _> = earlier.members.iter().map(|member| (&member.key, member)).collect();
+    let mut ids = Vec::with_capacity(requests.len());
+    for (request, key) in requests.iter().zip(keys) {
+        let Some(member) = request.input.key.as_ref().and_then(|key| by_key.get(key)) else {
+            return Err(format!("had no call with the key {}", quote(key)));
+        };
+        let fingerprint = call_fingerprint(&request.agent, &request.input.text, request.name.as_deref());
+        if request.brief.is_none() && fingerprint != member.fingerprint {
+            return Err(format!(
+                "has another call {} than its child {} was given: the call now has the type {} and the input {}",
+                quote(key),
+                member.id,
+                quote(&request.agent),
+                quote(&request.input.text)
+            ));
+        }
+        ids.push(member.id);
+    }
+    Ok(if requests.iter().any(|request| request.brief.is_some()) { None } else { Some(ids) })
+}

@@ -1,0 +1,262 @@
+//! The tries of one step: those that earlier runs have made, and the new ones.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+use tracing::{Instrument, Span, field::Empty};
+
+use super::{
+    mismatch::{self, saved_for_another_call},
+    name::{ClaimedName, before_new_work},
+    wait_call::WaitCall,
+};
+use crate::{
+    Error, Limit, Retry, Source, StopReason, Text, Turn, TurnError, Usage,
+    lifecycle::{FailedTry, Failures, Save, Saved, StepFailure, Verb, WaitTime, cut_error, saved_name},
+    session::{CallKind, Scope},
+    text::{head, quote},
+    time::{millis, words},
+    trace,
+};
+
+pub(super) struct StepRequest<'a, W> {
+    pub turn: &'a Turn,
+    pub name: Text,
+    pub work: W,
+    pub retry: Option<RetryPlan<W>>,
+    pub timeout: Option<Duration>,
+}
+
+pub(super) struct RetryPlan<W> {
+    pub policy: Retry,
+    pub clone_work: fn(&W) -> W,
+}
+
+pub(super) async fn run_step<T, W, F>(request: StepRequest<'_, W>) -> Result<T, TurnError>
+where
+    T: Serialize + DeserializeOwned,
+    W: FnOnce() -> F,
+    F: Future<Output = Result<T, TurnError>>,
+{
+    let StepRequest { turn, name, work, retry, timeout } = request;
+    let name = ClaimedName::claim(turn, &name)?;
+    name.begin(CallKind::Step);
+    let mut tries = Tries { name, policy: retry.as_ref().map(|retry| retry.policy), counted: 0, needs_pause: false };
+
+    if let Some(failure) = tries.go_through_earlier_failures() {
+        // The work had to be awaited, so the calls beside this one had begun by the time that it failed.
+        let _hold = turn.live.parking.hold();
+        tokio::task::yield_now().await;
+        return Err(tries.give(failure));
+    }
+    if let Some(saved) = tries.name.saved_earlier() {
+        return Ok(tries.read(saved).await);
+    }
+    if tries.name.was_a_group() {
+        return mismatch::block(turn, "the step", &tries.name.stored, &saved_for_another_call(None)).await;
+    }
+
+    // The futures below are boxed, so that a step which is only read back stays small.
+    let outcome = match retry {
+        None => Box::pin(tries.try_once(work, timeout)).await?,
+        Some(RetryPlan { clone_work, .. }) => loop {
+            match Box::pin(tries.try_once(clone_work(&work), timeout)).await? {
+                Tried::Failed(failure) if failure.will_retry => {}
+                last => break last,
+            }
+        },
+    };
+    match outcome {
+        Tried::Saved(saved) => Ok(tries.read(&saved).await),
+        Tried::Failed(failure) => Err(tries.give(failure)),
+    }
+}
+
+/// The tries of one call of `step`.
+struct Tries<'a> {
+    name: ClaimedName<'a>,
+    policy: Option<Retry>,
+    /// How many of the policy's attempts have failed.
+    counted: u32,
+    /// The last try failed, and its pause comes before the next.
+    needs_pause: bool,
+}
+
+enum Tried {
+    Saved(Saved),
+    Failed(StepFailure),
+}
+
+impl Tries<'_> {
+    /// Skips the failures that the policy has dealt with. Gives the next failure, if this call ended with one.
+    fn go_through_earlier_failures(&mut self) -> Option<StepFailure> {
+        let Failures { tries, forgiven } = &**self.name.turn.live.past()?.failures.get(&self.name.stored)?;
+        while let Some(failure) = tries.get(self.name.so_far.failed_tries) {
+            self.name.so_far.failed_tries += 1;
+            if !failure.will_retry {
+                return Some(failure.clone());
+            }
+            self.needs_pause = self.name.so_far.failed_tries > *forgiven;
+            self.counted += u32::from(self.needs_pause);
+        }
+        None
+    }
+
+    fn give(self, failure: StepFailure) -> TurnError {
+        self.name.turn.live.calls.note_failure(&self.name.stored);
+        TurnError::of_step(&self.name.stored, failure)
+    }
+
+    /// The first run reads the saved form too, so that every run goes on with the same value.
+    async fn read<T: DeserializeOwned>(self, saved: &Saved) -> T {
+        let how = match saved {
+            Saved::Step(json) => match serde_json::from_str(json) {
+                Ok(value) => {
+                    self.name.keep();
+                    return value;
+                }
+                Err(error) => format!("saved a value that is no `{}`: {error}", std::any::type_name::<T>()),
+            },
+            other => saved_for_another_call(Some(other)),
+        };
+        mismatch::block(self.name.turn, "the step", &self.name.stored, &how).await
+    }
+
+    async fn try_once<T, F>(&mut self, work: impl FnOnce() -> F, timeout: Option<Duration>) -> Result<Tried, Error>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, TurnError>>,
+    {
+        let turn = self.name.turn;
+        self.pause_if_needed().await?;
+        before_new_work(turn, &self.name.stored).await;
+
+        let _hold = turn.live.parking.hold();
+        let number = self.name.so_far.failed_tries;
+        let scope = Scope::of_try(self.name.scope.as_deref(), &self.name.stored, &self.name.chosen, number);
+        let this_try = OneTry { turn, scope: scope.clone(), span: self.span(number) };
+        let working = scope.run(work).instrument(this_try.span.clone());
+        let json = self.within(timeout, working).await.and_then(|value| self.to_json(&value));
+
+        turn.live.report_dropped_waits(turn.tree());
+        let usage = turn.live.calls.take_usage(&self.name.stored);
+        trace::record_usage(&this_try.span, usage);
+        let tried = match json {
+            Ok(json) => self.save_value(&this_try, json, usage).await,
+            Err(error) => self.save_failure(&this_try, &error, usage).await,
+        };
+        if tried.is_err() {
+            // The run's exit still hands it in.
+            turn.live.calls.add_usage(&self.name.stored, usage);
+        }
+        tried
+    }
+
+    async fn pause_if_needed(&mut self) -> Result<(), Error> {
+        if !std::mem::take(&mut self.needs_pause) {
+            return Ok(());
+        }
+        let Some(policy) = self.policy else { return Ok(()) };
+        let turn = self.name.turn;
+        let pause_ms = policy.pause_ms(self.counted.saturating_sub(1), turn.tree().common().next_number());
+        let stored = saved_name::pause(&self.name.stored, self.name.so_far.failed_tries.saturating_sub(1));
+        let name = ClaimedName::claim_stored(turn, &self.name.chosen, stored, self.name.scope.clone());
+        WaitCall::new(turn, name).time(WaitTime::AfterMs(pause_ms)).await?;
+        Ok(())
+    }
+
+    fn span(&self, number: usize) -> Span {
+        tracing::info_span!(
+            "step",
+            otel.name = %format_args!("step {}", self.name.chosen),
+            subagents.step = %saved_name::shown(&self.name.stored),
+            subagents.attempt = number + 1,
+            gen_ai.usage.input_tokens = Empty,
+            gen_ai.usage.output_tokens = Empty,
+            subagents.cost_usd = Empty,
+            "error.type" = Empty,
+            otel.status_code = Empty,
+        )
+    }
+
+    async fn within<T>(
+        &self,
+        timeout: Option<Duration>,
+        working: impl Future<Output = Result<T, TurnError>>,
+    ) -> Result<T, TurnError> {
+        let Some(timeout) = timeout else { return working.await };
+        let _pause = self.name.turn.pause_deadline();
+        tokio::time::timeout(timeout, working).await.unwrap_or_else(|_| {
+            let name = quote(&self.name.chosen);
+            Err(TurnError::transient(format!("the step {name} took longer than {}", words(millis(timeout)))))
+        })
+    }
+
+    fn to_json<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Text, TurnError> {
+        let what = format!("the value of the step {}", quote(&self.name.chosen));
+        self.name.turn.to_readable_json(&what, value).map_err(TurnError::permanent)
+    }
+
+    async fn save_value(&self, this_try: &OneTry<'_>, json: Text, usage: Usage) -> Result<Tried, Error> {
+        let turn = self.name.turn;
+        let what = Save::Step { json, reads: this_try.scope.take_reads().ids(), usage };
+        turn.live.clock.renew();
+        let saved = turn.session().act(Verb::Save { name: self.name.stored.clone(), what }).await?.saved()?;
+        turn.live.calls.leave(&self.name.stored);
+        Ok(Tried::Saved(saved))
+    }
+
+    async fn save_failure(&mut self, this_try: &OneTry<'_>, error: &TurnError, usage: Usage) -> Result<Tried, Error> {
+        let turn = self.name.turn;
+        let name = self.name.stored.clone();
+        let failure = self.judge(error);
+        trace::record_error(&this_try.span, failure.reason);
+
+        // The core puts messages back into the inbox. Endings cannot go back there, so the run gives those again itself.
+        let mut taken = this_try.scope.take_reads();
+        let notices = taken.messages.extract_if(.., |message| matches!(message.source(), Source::Ending(_))).collect();
+        let messages = Vec::from_iter(taken.ids().messages);
+        turn.live.replay.give_back(notices, taken.endings);
+
+        let inner_step = error.failed_step().filter(|step| saved_name::is_inside(step, &name));
+        let mut ended_by = Vec::from_iter(inner_step.cloned());
+        turn.live.calls.take_fresh_failures(Some(&name), &mut ended_by);
+        let number = self.name.so_far.failed_tries;
+        self.name.so_far.failed_tries += 1;
+        self.needs_pause = failure.will_retry;
+        let failed = FailedTry { name, number, failure: failure.clone(), messages, usage, ended_by };
+        turn.session().act(Verb::SaveFailure(Box::new(failed))).await?;
+        Ok(Tried::Failed(failure))
+    }
+
+    /// Counts the failed try, and gives its failure as that is saved.
+    fn judge(&mut self, error: &TurnError) -> StepFailure {
+        let turn = self.name.turn;
+        let mut failure = error.to_failure();
+        failure.error = cut_error(&turn.mask(&failure.error));
+        let most_bytes = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
+        failure.partial = failure.partial.map(|partial| head(&partial, most_bytes).into());
+
+        self.counted = self.counted.saturating_add(1);
+        if let Some(policy) = self.policy {
+            let may_pass = !failure.permanent && failure.reason == StopReason::Error;
+            failure.will_retry = may_pass && self.counted < policy.attempts;
+            failure.transient = false;
+        }
+        failure
+    }
+}
+
+/// One try that is under way. If it is dropped unfinished, the run is given again what the try had read.
+struct OneTry<'a> {
+    turn: &'a Turn,
+    scope: Arc<Scope>,
+    span: Span,
+}
+
+impl Drop for OneTry<'_> {
+    fn drop(&mut self) {
+        let taken = self.scope.take_reads();
+        self.turn.live.replay.give_back(taken.messages, taken.endings);
+    }
+}

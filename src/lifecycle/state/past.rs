@@ -1,0 +1,115 @@
+//! What a turn has saved under names, so that a later run of it takes the same path.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ChildEnding, Index, keys::report_fingerprint, waits::SavedWait};
+use crate::{AgentId, Text, Usage, json::is_default, lifecycle::events::StepFailure};
+
+/// Each run is given a copy, so whatever is larger than a text is shared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Past {
+    #[serde(skip_serializing_if = "is_default")]
+    pub saved: BTreeMap<Text, Saved>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: BTreeMap<Text, Arc<Failures>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub groups: BTreeMap<Text, Arc<Group>>,
+    /// How often the turn has made each report, by the report's [name](Report::name_in).
+    #[serde(skip_serializing_if = "is_default")]
+    pub reports: BTreeMap<Text, u32>,
+    /// The name that something was last saved under. A later run that gets there has caught up. Only a lead has one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_saved: Option<Text>,
+}
+
+/// What a turn has saved under a name. The first value that is saved under a name stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Saved {
+    Step(Text),
+    Wait(Arc<SavedWait>),
+    Loop(Arc<SavedLoop>),
+}
+
+/// The tries of one step that have failed, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Failures {
+    pub tries: Vec<StepFailure>,
+    /// This many tries came before a retry of the turn, and no longer count against the step's policy.
+    pub forgiven: usize,
+}
+
+/// A `repeat`, after the last round that it finished.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedLoop {
+    pub round: u64,
+    /// The loop's state, or after its last round its result.
+    pub json: Text,
+    pub is_last: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub members: Vec<Member>,
+    /// Each member's first ending, in the order in which they came. So a repeated run reads what the first run did.
+    pub endings: Vec<ChildEnding>,
+}
+
+impl Group {
+    pub fn id_of(&self, child: Index) -> Option<AgentId> {
+        // Members are in spawn order, unless a retry has replaced one.
+        let place = self.members.binary_search_by_key(&child, |member| member.index).ok();
+        let place = place.or_else(|| self.members.iter().position(|member| member.index == child))?;
+        Some(self.members.get(place)?.id)
+    }
+}
+
+/// A member's key ends with its group, so it is kept here, and not among the tree's keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub index: Index,
+    pub id: AgentId,
+    pub key: Text,
+    /// Tells the same call from another call with the same key.
+    pub fingerprint: u64,
+}
+
+/// Something that a turn tells others. A lead tells it once, however often the lead is run.
+#[derive(Clone, Copy)]
+pub(crate) enum Report<'a> {
+    Said(&'a str),
+    Progress(&'a str),
+    Used(Usage),
+}
+
+impl Report<'_> {
+    /// The same report in the same scope has the same name.
+    pub fn name_in(self, scope: &str) -> Text {
+        let fingerprint = match self {
+            Self::Said(text) => report_fingerprint("said", text),
+            Self::Progress(text) => report_fingerprint("progress", text),
+            Self::Used(usage) => {
+                let counts = [usage.input_tokens(), usage.output_tokens(), usage.calls(), usage.nanodollars()];
+                report_fingerprint("used", &format!("{counts:?}"))
+            }
+        };
+        format!("{scope}{fingerprint:x}").into()
+    }
+}
+
+impl Past {
+    pub fn is_of_a_lead(&self) -> bool {
+        self.last_saved.is_some()
+    }
+
+    pub fn wait(&self, name: &str) -> Option<&Arc<SavedWait>> {
+        if let Saved::Wait(wait) = self.saved.get(name)? { Some(wait) } else { None }
+    }
+
+    /// Whether a value, a failure or a group has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.saved.contains_key(name) || self.failures.contains_key(name) || self.groups.contains_key(name)
+    }
+}

@@ -1,0 +1,175 @@
+//! How far one run has come through the calls that its turn saves under names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::{
+    Text, Usage,
+    lifecycle::{Past, saved_name},
+};
+
+#[derive(Default)]
+pub(crate) struct NamedCalls(Mutex<CallsOfRun>);
+
+#[derive(Default)]
+struct CallsOfRun {
+    names: BTreeMap<Text, NameUse>,
+    /// The run has got as far as the runs before it.
+    has_caught_up: bool,
+    /// The failures that the lead has been given, and has not gone on from with another named call.
+    fresh_failures: Vec<Text>,
+    /// The waits that the lead has dropped, and that the journal still takes for awaited.
+    dropped_waits: Vec<Text>,
+    /// How many of each report of the earlier runs this run has made again.
+    repeated_reports: HashMap<Text, u32>,
+    /// What each step has used, until that is committed.
+    usage: BTreeMap<Text, Usage>,
+    /// Only a replay keeps this.
+    reached: Option<Box<Reached>>,
+}
+
+/// The default is a name that is free, and has never been used.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct NameUse {
+    is_taken: bool,
+    pub failed_tries: usize,
+    /// How many waits of this name were dropped, or have had their signal.
+    pub earlier_waits: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CallKind {
+    Step,
+    Other,
+}
+
+/// The named calls that a replay has come to.
+#[derive(Clone, Default)]
+pub(crate) struct Reached {
+    pub all: BTreeSet<Text>,
+    pub steps: Vec<Text>,
+    /// The calls for which the history has nothing. They never return.
+    pub new: Vec<Text>,
+}
+
+/// Names.
+impl NamedCalls {
+    /// Takes the name, and gives how it has been used. Gives `None` if the name is taken.
+    pub fn take(&self, name: &Text) -> Option<NameUse> {
+        let mut calls = self.0.lock();
+        let name_use = calls.names.entry(name.clone()).or_default();
+        let was_taken = std::mem::replace(&mut name_use.is_taken, true);
+        if was_taken { None } else { Some(*name_use) }
+    }
+
+    pub fn free(&self, name: &Text, name_use: NameUse) {
+        self.0.lock().names.insert(name.clone(), NameUse { is_taken: false, ..name_use });
+    }
+
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.0.lock().names.get(name).is_some_and(|name_use| name_use.is_taken)
+    }
+
+    /// About how many calls the next run would have to repeat.
+    pub fn count(&self) -> usize {
+        self.0.lock().names.len()
+    }
+
+    /// Forgets all that was inside a step or a round which now has its value.
+    pub fn leave(&self, outer: &str) {
+        let mut calls = self.0.lock();
+        saved_name::remove_inside(&mut calls.names, outer);
+        calls.fresh_failures.retain(|name| !saved_name::is_inside(name, outer));
+    }
+}
+
+/// Where the run is in its turn's past.
+impl NamedCalls {
+    /// Notes that a call has begun, so that the lead has gone on from the failures before it.
+    pub fn begin(&self, name: &Text, kind: CallKind, past: Option<&Past>) {
+        let mut calls = self.0.lock();
+        calls.fresh_failures.clear();
+        if past.is_some_and(|past| past.last_saved.as_ref() == Some(name)) {
+            calls.has_caught_up = true;
+        }
+        if let Some(reached) = &mut calls.reached {
+            reached.all.insert(name.clone());
+            if kind == CallKind::Step {
+                reached.steps.push(name.clone());
+            }
+        }
+    }
+
+    /// Notes that the call is about to do what no earlier run has saved. False if it must not, since this is a replay.
+    pub fn may_do_new_work(&self, name: &Text) -> bool {
+        let mut calls = self.0.lock();
+        calls.has_caught_up = true;
+        let Some(reached) = &mut calls.reached else { return true };
+        reached.new.push(name.clone());
+        false
+    }
+
+    pub fn catch_up(&self) {
+        self.0.lock().has_caught_up = true;
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.0.lock().has_caught_up
+    }
+
+    /// Whether an earlier run made the report of this name, for a time that this run has not yet matched.
+    pub fn is_repeat(&self, report: Text, past: &Past) -> bool {
+        let Some(&made_before) = past.reports.get(&report) else { return false };
+        let mut calls = self.0.lock();
+        let repeated = calls.repeated_reports.entry(report).or_default();
+        *repeated = repeated.saturating_add(1);
+        *repeated <= made_before
+    }
+
+    pub fn make_a_replay(&self) {
+        self.0.lock().reached = Some(Box::default());
+    }
+
+    pub fn reached(&self) -> Reached {
+        self.0.lock().reached.as_deref().cloned().unwrap_or_default()
+    }
+}
+
+/// What the journal has yet to be told.
+impl NamedCalls {
+    pub fn note_failure(&self, name: &Text) {
+        self.0.lock().fresh_failures.push(name.clone());
+    }
+
+    /// Adds the fresh failures to `names`, each once. With `inside`, only those inside that step.
+    pub fn take_fresh_failures(&self, inside: Option<&str>, names: &mut Vec<Text>) {
+        let is_meant = |name: &mut Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
+        names.extend(self.0.lock().fresh_failures.extract_if(.., is_meant));
+        names.sort_unstable();
+        names.dedup();
+    }
+
+    pub fn note_dropped_wait(&self, name: Text) {
+        self.0.lock().dropped_waits.push(name);
+    }
+
+    pub fn take_dropped_waits(&self) -> Vec<Text> {
+        std::mem::take(&mut self.0.lock().dropped_waits)
+    }
+
+    pub fn add_usage(&self, step: &Text, usage: Usage) {
+        *self.0.lock().usage.entry(step.clone()).or_default() += usage;
+    }
+
+    pub fn take_usage(&self, step: &str) -> Usage {
+        self.0.lock().usage.remove(step).unwrap_or_default()
+    }
+
+    /// What the steps had used that never got their value.
+    pub fn take_all_usage(&self) -> Usage {
+        let by_step = std::mem::take(&mut self.0.lock().usage);
+        by_step.into_values().fold(Usage::default(), |sum, usage| sum + usage)
+    }
+}
