@@ -6,15 +6,19 @@ use serde_json::json;
 
 use super::{first_seed, setting, snapshots::StoredParts};
 use crate::{
-    AgentId, AgentSpec, Ask, AskId, Input, Limits, Spawn, Status, StopReason, Timestamp, Usage, Wait, WorkerId,
+    AgentId, AgentSpec, Ask, AskId, Input, Limits, Spawn, Status, StopReason, Text, Timestamp, Usage, Wait, WorkerId,
     id::RunId,
     lifecycle::{
         CallId, Caller, Command, Decision, Effect, Env, Exit, LateResults, Open, Reading, Reads, Record, Reply, Save,
-        SeenEndings, TreeState, Verb, WaitTimeout, Waiters, WorkerInfo, decide,
+        Saved, SeenEndings, SignalCase, TreeState, Verb, WaitRequest, WaitTime, WaitTimeout, Waiters, WorkerInfo,
+        decide,
     },
     observe::diagnose::{Facts, Owner, diagnose},
     spec::Pinned,
 };
+
+/// A group inside a round, whose members the end of that round closes.
+const GROUP: &str = "loop\t0\tgroup";
 
 struct Core {
     state: TreeState,
@@ -112,11 +116,11 @@ impl Chooser {
         if is_turn && self.below(4) == 0 {
             return self.verb_of_a_turn();
         }
-        match (self.below(25), seen) {
+        match (self.below(26), seen) {
             (0..5, _) => {
                 let mut spawn = Spawn { input: self.input(), ..Spawn::new("worker", "") };
                 if is_turn && self.below(3) == 0 {
-                    spawn.details.get_or_insert_default().group = Some("group".into());
+                    spawn.details.get_or_insert_default().group = Some(GROUP.into());
                 }
                 match self.below(8) {
                     0 => spawn = spawn.replacing(self.agent()),
@@ -150,9 +154,10 @@ impl Chooser {
             (14, _) => Verb::NextEnding(Reading::Consuming(self.receipt())),
             (15, _) if is_turn => Verb::Finish(json!(self.text())),
             (16, _) if is_turn => Verb::Use(Usage::call(2, 3).cost(0.000_000_007)),
-            (17, _) if is_turn => Verb::ReadGroup { name: "group".into(), from: 0, needed: 1 },
+            (17, _) if is_turn => Verb::ReadGroup { name: GROUP.into(), from: 0, needed: 1 },
             (23, _) => Verb::PlanRetry(self.agent()),
             (24, _) => Verb::Answer(self.asks.pop().unwrap_or(AskId::from(0)), json!(true)),
+            (25, _) => Verb::Signal { to: self.agent(), name: "paid".into(), value: json!(1), key: self.key() },
             (20 | 21, _) => {
                 let tasks = self.agents.iter().map(|&agent| (agent, "a".into())).collect();
                 Verb::Retry { id: if self.below(4) == 0 { id(0) } else { self.agent() }, tasks }
@@ -162,15 +167,30 @@ impl Chooser {
     }
 
     fn verb_of_a_turn(&mut self) -> Verb {
-        let name = self.text().into();
-        let ask = Ask::confirm("Go on?");
-        match self.below(8) {
+        let name: Text = self.text().into();
+        let ask = Some(Ask::confirm("Go on?"));
+        let wait = |name, request| Verb::BeginWait { name, request: Box::new(request) };
+        match self.below(12) {
             0 | 1 => Verb::Take(self.receipt()),
-            2 => Verb::CancelGroup("group".into()),
-            3 => Verb::Ask(ask),
-            4 => Verb::Save { name, what: Save::Ask { ask, in_place: self.random.bool() } },
-            5 => Verb::Save { name, what: Save::Step { json: "1".into(), reads: Reads::default() } },
+            2 => Verb::CancelGroup(GROUP.into()),
+            3 => wait(None, WaitRequest { ask, ..WaitRequest::default() }),
+            4 => wait(Some(name), WaitRequest { ask, in_place: self.random.bool(), ..WaitRequest::default() }),
+            5 => {
+                let what = Save::Step { json: "1".into(), reads: Reads::default(), usage: Usage::default() };
+                Verb::Save { name, what }
+            }
             6 => Verb::Note("1".into()),
+            7 => {
+                let signals = vec![SignalCase { name: "paid".into(), schema: json!(true) }];
+                let time = Some(WaitTime::AfterMs(2000));
+                wait(Some(name), WaitRequest { signals, time, message: self.random.bool(), ..WaitRequest::default() })
+            }
+            8 => Verb::DropWait(name),
+            9 => {
+                let round = self.random.u64(..9);
+                let what = Save::Round { round, json: "1".into(), is_last: false, reads: Reads::default() };
+                Verb::Save { name: "loop".into(), what }
+            }
             _ => Verb::Use(Usage::call(1, 1)),
         }
     }
@@ -182,7 +202,15 @@ impl Chooser {
             Some(run) if self.random.bool() => (run.agent, Some(run.start)),
             _ => (self.agent(), None),
         };
-        LateResults { agent, start, output: Some(self.text().into()), stderr: None, workspace: None, put_away: false }
+        LateResults {
+            agent,
+            start,
+            output: Some(self.text().into()),
+            stderr: None,
+            workspace: None,
+            put_away: false,
+            usage: Default::default(),
+        }
     }
 
     fn command(&mut self) -> Command {
@@ -198,7 +226,13 @@ impl Chooser {
             (1..5, Some(run)) => {
                 self.runs.remove(place);
                 let transient = self.below(4) == 0;
-                let failed = Exit::Failed { error: "no".into(), reason: StopReason::Error, transient, partial: None };
+                let failed = Exit::Failed {
+                    error: "no".into(),
+                    reason: StopReason::Error,
+                    transient,
+                    partial: None,
+                    ended_by: Vec::new(),
+                };
                 let exit = if self.below(8) == 0 { failed } else { Exit::Returned(self.text().into()) };
                 return Command::Exit { run, exit, clock: None };
             }
@@ -214,7 +248,9 @@ impl Chooser {
             match effect {
                 Effect::Start(_, request) => self.runs.push(request.run),
                 Effect::Answer(_, Ok(Reply::Ids(ids))) => self.agents.extend(ids),
-                Effect::Answer(_, Ok(Reply::Asks(asks))) => self.asks.extend(asks.iter().map(|(id, _)| id)),
+                Effect::Answer(_, Ok(Reply::Saved(Saved::Wait(saved)))) => {
+                    self.asks.extend(saved.wait.as_ref().and_then(|wait| wait.ask_id()));
+                }
                 Effect::Answer(_, Ok(Reply::Opened { seen, .. })) => self.cursors.extend(seen.clone()),
                 Effect::Answer(_, Ok(Reply::Children(selection))) => self.cursors.extend(selection.seen.clone()),
                 _ => {}

@@ -71,13 +71,13 @@ struct Turn {
     input: String,
     deadline: Option<u64>,
     worked: u64,
-    /// What a crash leaves of `worked`.
-    worked_before_sleep: u64,
     retries: u32,
     resumes: u32,
     is_pausing: bool,
     /// When its sleep ends.
     wakes: Option<u64>,
+    started_over_budget: bool,
+    has_overspent: bool,
 }
 
 struct Child {
@@ -114,9 +114,11 @@ impl Model {
     pub fn apply(&mut self, op: &Op, text: &str) -> Answer {
         let answer = self.answer(op, text);
         if self.is_spent {
-            let sleeps = |child: &Child| child.turn.as_ref().is_some_and(|turn| turn.wakes > Some(self.now));
-            let awake = Vec::from_iter(self.those(Queued).into_iter().filter(|&child| !sleeps(&self.children[child])));
-            awake.into_iter().for_each(|child| self.end(child, Failed, None));
+            // A turn that has slept is a lead's, which may wake until it has paid for more.
+            let is_spared = |turn: &Turn| turn.wakes.is_some_and(|wakes| wakes > self.now || !turn.has_overspent);
+            let mut failing = self.those(Queued);
+            failing.retain(|&child| !self.children[child].turn.as_ref().is_some_and(is_spared));
+            failing.into_iter().for_each(|child| self.end(child, Failed, None));
         }
         while self.children.iter().filter(|child| child.view.runner.is_some()).count() < self.cap
             && let Some(place) = self.queue.iter().position(|&child| self.children[child].view.runner.is_none())
@@ -186,13 +188,16 @@ impl Model {
         let is_live = self.status(index) == Running;
         if let Act::SpendTheBudget = act {
             self.is_spent |= is_live;
+            if is_live && let Some(turn) = &mut self.children[index].turn {
+                turn.has_overspent |= turn.started_over_budget;
+            }
             return;
         }
         let child = &mut self.children[index];
         if let Act::Sleep = act {
             if let Some(turn) = child.turn.as_mut().filter(|turn| is_live && turn.wakes.is_none()) {
                 (turn.wakes, child.view.status, child.view.runner) = (Some(self.now + 2), Queued, None);
-                (turn.resumes, turn.worked_before_sleep) = (0, turn.worked);
+                (turn.resumes, turn.retries, turn.worked) = (0, 0, 0);
             }
             return;
         }
@@ -232,7 +237,7 @@ impl Model {
             child.view.runner = None;
             match (child.view.status, &mut child.turn) {
                 (Running, Some(turn)) if child.kind == Kind::Resumes && turn.resumes < 3 => {
-                    (turn.resumes, turn.worked) = (turn.resumes + 1, turn.worked_before_sleep);
+                    (turn.resumes, turn.worked) = (turn.resumes + 1, 0);
                     self.enqueue(index);
                 }
                 (Running, _) => self.end(index, Detached, None),
@@ -257,6 +262,7 @@ impl Model {
             deadline: child.timeout.map(|timeout| self.now + timeout),
             ..Turn::default()
         });
+        turn.started_over_budget = self.is_spent;
         (child.view.status, child.view.runner) = (Running, Some(turn.input.clone()));
     }
 

@@ -7,8 +7,8 @@ use crate::{
     AgentId, AgentSpec, Limits, Result, StopReason, Timestamp, Usage, WorkerId,
     id::RunId,
     lifecycle::{
-        CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Record, Reply, Save, Saved, TreeState, Verb,
-        Waiters, decide, reconstruct,
+        CallId, Caller, Command, Decision, Effect, Env, Exit, Open, Park, Record, Reply, TreeState, Verb, WaitRequest,
+        WaitTime, Waiters, decide, reconstruct,
     },
 };
 
@@ -66,16 +66,23 @@ impl System for Pure {
 
     async fn runner(&mut self, child: AgentId, act: Act) {
         let (run, input) = self.runners[&child].clone();
-        let failed = |reason, transient| Exit::Failed { error: "it broke".into(), reason, transient, partial: None };
+        let failed = |reason, transient| Exit::Failed {
+            error: "it broke".into(),
+            reason,
+            transient,
+            partial: None,
+            ended_by: Vec::new(),
+        };
         let exit = match act {
             Act::SpendTheBudget => {
                 return drop(self.decide(Command::Act(Caller::Turn(run), Verb::Use(Usage::call(1, 1)))));
             }
             Act::Sleep => {
-                let save = Verb::Save { name: "nap".into(), what: Save::Timer { ms: 2000 } };
-                match self.decide(Command::Act(Caller::Turn(run), save)) {
-                    Ok(Reply::Saved(Saved::Timer(until))) if until > self.now => {
-                        Exit::Parked(Box::new(crate::lifecycle::Park { until: Some(until), ..Default::default() }))
+                let request = Box::new(WaitRequest { time: Some(WaitTime::AfterMs(2000)), ..WaitRequest::default() });
+                let sleep = Verb::BeginWait { name: Some("nap".into()), request };
+                match self.decide(Command::Act(Caller::Turn(run), sleep)).and_then(Reply::wait) {
+                    Ok(saved) if saved.end.is_none() => {
+                        Exit::Parked(Box::new(Park { waits: vec!["nap".into()], ..Park::default() }))
                     }
                     _ => return,
                 }

@@ -26,7 +26,8 @@ async fn puppet(turn: Turn, puppets: Puppets) -> TurnResult {
     puppets.lock().insert(turn.agent_id(), (turn.input().into(), strings));
     loop {
         match acts.recv().await.unwrap() {
-            Act::SpendTheBudget => drop(turn.record_usage(Usage::call(1, 1)).await),
+            // Each call differs, as real ones do. A lead that is run again does not record the same usage twice.
+            Act::SpendTheBudget => drop(turn.record_usage(Usage::call(turn.tree().common().next_number(), 1)).await),
             Act::Sleep => drop(turn.sleep("nap", Duration::from_secs(2)).await),
             Act::Return => return Ok(turn.input().into()),
             Act::Fail => return Err(TurnError::new("it broke")),

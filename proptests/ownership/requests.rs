@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    AgentId, AgentSpec, Error, Spawn, StoreError, StoreErrorKind, Timestamp, WorkerId,
+    AgentId, AgentSpec, Error, LimitWait, Spawn, StoreError, StoreErrorKind, Timestamp, WorkerId,
     id::RunId,
     lifecycle::{Caller, Command, Exit, Open, Park, Verb, WaitTimeout, WorkerInfo},
     ownership::wire::Request,
@@ -84,7 +84,8 @@ pub fn exit(run: RunId) -> Request {
 
 /// The runner was dropped, to be run again at this time. That leaves the tree a timer, and no runner.
 pub fn park(run: RunId, until: Timestamp) -> Request {
-    let exit = Exit::Parked(Box::new(Park { until: Some(until), ..Park::default() }));
+    let limit = Some(Box::new(LimitWait { gate: "model".into(), until, why: "busy".into() }));
+    let exit = Exit::Parked(Box::new(Park { limit, ..Park::default() }));
     Request::Command(Command::Exit { run, exit, clock: None })
 }
 

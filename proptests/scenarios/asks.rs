@@ -19,7 +19,7 @@ fn heeding_asks_after(known: u64) -> Verb {
 fn a_child_asks_only_if_it_may_escalate() {
     let mut core = Core::new(Limits::new());
     let run = core.run(Host, spec("a"));
-    assert!(matches!(core.refused(run, Verb::Ask(Ask::confirm("ok?"))), Error::NotAllowed { .. }));
+    assert!(matches!(core.refused(run, asking(None, Ask::confirm("ok?"))), Error::NotAllowed { .. }));
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn the_same_question_is_asked_once_unless_it_has_a_name() {
 #[test]
 fn an_answer_must_fit_an_open_ask() {
     let (mut core, run) = asker(Limits::new().max_text_bytes(4));
-    assert_eq!(core.refused(run, Verb::Ask(Ask::confirm("sure?"))), over(Limit::MaxTextBytes, 4, 5));
+    assert_eq!(core.refused(run, asking(None, Ask::confirm("sure?"))), over(Limit::MaxTextBytes, 4, 5));
     let id = core.ask(run, "ok?");
     assert!(matches!(core.refused(Host, Verb::Answer(id, json!(1))), Error::SchemaMismatch { .. }));
     assert_eq!(core.refused(Host, Verb::Answer(id, json!(false))), over(Limit::MaxTextBytes, 4, 5));
@@ -69,13 +69,13 @@ fn a_named_ask_does_not_keep_its_turn_open() {
 fn a_named_ask_ends_with_its_answer_or_its_withdrawal() {
     let (mut core, run) = asker(Limits::new());
     let [answered, _] = ["one", "two"].map(|name| core.ask_named(run, name));
-    let [one, two] = ["one", "two"].map(|name| core.block(run, Verb::AwaitAnswer(name.into())));
+    let [one, two] = ["one", "two"].map(|name| core.block(run, Verb::AwaitEnd(name.into())));
     core.ok(Host, Verb::Answer(answered, json!(true)));
-    assert_eq!(core.answer(one), Ok(Reply::Saved(Saved::Answer(Some("true".into())))));
+    assert_eq!(end_of_wait(core.answer(one)), Some(WaitEnd::Answer { json: "true".into(), why: None }));
     core.assert_blocked(two);
-    core.ok(run, Verb::WithdrawAsk("two".into()));
-    assert_eq!(core.answer(two), Ok(Reply::Saved(Saved::Answer(None))));
-    core.ok(run, Verb::WithdrawAsk("one".into()));
+    core.ok(run, Verb::DropWait("two".into()));
+    assert_eq!(end_of_wait(core.answer(two)), Some(WaitEnd::Dropped));
+    core.ok(run, Verb::DropWait("two".into()));
     core.assert_wrote_nothing();
 }
 
@@ -83,12 +83,12 @@ fn a_named_ask_ends_with_its_answer_or_its_withdrawal() {
 fn an_ask_that_ended_with_its_run_is_not_waited_for() {
     let mut core = Core::new(Limits::new());
     let run = core.run(Host, spec("a").escalate().on_crash(crate::OnCrash::Resume));
-    let what = Save::Ask { ask: Ask::confirm("ok?"), in_place: true };
-    let asked = core.ok(run, Verb::Save { name: "name".into(), what });
+    let request = WaitRequest { ask: Some(Ask::confirm("ok?")), in_place: true, ..WaitRequest::default() };
+    core.ok(run, begin_wait(Some("name"), request));
     core.exit(run, Exit::Lost);
     assert_eq!(open_ids(&core), []);
     let run = core.start("a").run;
-    assert_eq!(core.ok(run, Verb::AwaitAnswer("name".into())), asked);
+    assert_eq!(core.ok(run, Verb::AwaitEnd("name".into())), Reply::Done);
 }
 
 #[test]

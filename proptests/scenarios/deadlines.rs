@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     Retry,
-    lifecycle::{Park, RunClock, RunReport},
+    lifecycle::{RunClock, RunReport},
 };
 
 /// A turn on the remote worker that may work for a second.
@@ -117,9 +117,9 @@ fn the_default_deadline_stands_while_a_turn_waits() {
 
 #[test]
 fn a_run_that_leaves_its_turn_open_is_charged_only_for_what_it_worked() {
-    let park = Exit::Parked(Box::new(Park { until: Some(at(2_000)), ..Park::default() }));
-    for exit in [park, transient_failure()] {
+    for exit in [parked_for(["nap"]), transient_failure()] {
         let (mut core, run) = running(spec("a").retry(Retry::attempts(2)));
+        core.ok(run, nap(2_000));
         core.now = at(900);
         core.exit_after(run, exit, 200);
         core.tick(2_000);

@@ -154,7 +154,10 @@ fn a_resumed_run_is_given_again_only_what_no_step_has_read() {
     core.ok(Host, send(run.agent, "after it"));
     let taken = core.ok(run, Verb::Take(None)).messages().unwrap();
     let reads = crate::lifecycle::Reads { messages: [taken[0].id()].into(), ..Default::default() };
-    core.ok(run, Verb::Save { name: "step".into(), what: Save::Step { json: "1".into(), reads } });
+    core.ok(
+        run,
+        Verb::Save { name: "step".into(), what: Save::Step { json: "1".into(), reads, usage: Default::default() } },
+    );
     core.exit(run, Exit::Lost);
     assert_eq!(texts(&core.start("a").input), ["task", "after it"]);
 }

@@ -1,10 +1,7 @@
 //! Turns that wait at a gate or are parked, and what that does to their deadlines.
 
 use super::*;
-use crate::{
-    WaitsFor,
-    lifecycle::{GateWait, Park},
-};
+use crate::{WaitsFor, lifecycle::GateWait};
 
 /// A turn whose deadline is at one second, 300 ms after its start.
 fn running() -> (Core, RunId) {
@@ -73,10 +70,10 @@ fn a_new_owner_forgets_the_waits_that_the_old_owner_held() {
 #[test]
 fn a_sleeping_turn_wakes_at_its_time_with_what_it_had_and_for_no_message() {
     let (mut core, run) = running();
-    let nap = |ms| Verb::Save { name: "nap".into(), what: Save::Timer { ms } };
-    assert_eq!(core.ok(run, nap(200)).saved(), Ok(Saved::Timer(at(500))));
-    assert_eq!(core.ok(run, nap(900)).saved(), Ok(Saved::Timer(at(500))));
-    core.exit(run, parked(Park { until: Some(at(500)), ..Park::default() }));
+    for millis in [200, 900] {
+        assert_eq!(core.ok(run, nap(millis)).wait().unwrap().wait.as_ref().unwrap().until, Some(at(500)));
+    }
+    core.exit(run, parked_for(["nap"]));
     core.ok(Host, send(run.agent, "news"));
     core.tick(499);
     assert_eq!(core.reason(run.agent), Some(QueueReason::Timer));
@@ -86,14 +83,16 @@ fn a_sleeping_turn_wakes_at_its_time_with_what_it_had_and_for_no_message() {
     assert_eq!(core.next_timer_ms(), Some(1_000), "only the deadline is left");
     let request = core.start("a");
     assert_eq!((texts(&request.input), request.attempt), (vec!["task"], 1));
-    assert_eq!(request.earlier_runs.unwrap().saved["nap"], Saved::Timer(at(500)));
+    assert_eq!(request.earlier_runs.unwrap().past.wait("nap").unwrap().end, Some(WaitEnd::Time));
 }
 
 #[test]
 fn a_turn_whose_time_came_while_it_was_being_parked_is_queued_at_once() {
-    for (until_ms, expected) in [(299, QueueReason::Slot), (300, QueueReason::Slot), (301, QueueReason::Timer)] {
+    for (exit_ms, expected) in [(401, QueueReason::Slot), (400, QueueReason::Slot), (399, QueueReason::Timer)] {
         let (mut core, run) = running();
-        core.exit(run, parked(Park { until: Some(at(until_ms)), ..Park::default() }));
+        core.ok(run, nap(100));
+        core.now = at(exit_ms);
+        core.exit(run, parked_for(["nap"]));
         assert_eq!(core.reason(run.agent), Some(expected));
     }
 }
@@ -103,7 +102,7 @@ fn an_answer_wakes_a_parked_turn_whether_it_comes_before_the_exit_or_after() {
     for is_answered_first in [true, false] {
         let (mut core, run) = running();
         let [_, id] = ["one", "two"].map(|name| core.ask_named(run, name));
-        let exit = parked(Park { asks: vec!["one".into(), "two".into()], ..Park::default() });
+        let exit = parked_for(["one", "two"]);
         if is_answered_first {
             core.ok(Host, Verb::Answer(id, json!(true)));
             core.exit(run, exit);
@@ -124,7 +123,7 @@ fn a_turn_that_is_parked_for_a_limit_keeps_its_time_and_gets_back_a_run_in_vain(
             let run = core.run(Host, spec.clone());
             core.now = at(300);
             let limit = limit_until(5_000);
-            core.exit(run, parked(Park { until: Some(at(5_000)), limit, was_in_vain, ..Park::default() }));
+            core.exit(run, parked(Park { limit, was_in_vain, ..Park::default() }));
             assert_eq!((core.reason(run.agent), core.next_timer_ms()), (Some(QueueReason::Limit), Some(5_000)));
             core.tick(5_000);
             core.start("a");
@@ -137,9 +136,9 @@ fn a_turn_that_is_parked_for_a_limit_keeps_its_time_and_gets_back_a_run_in_vain(
 fn a_retry_wakes_the_turns_below_that_are_parked_for_a_limit() {
     let (mut core, lead) = running();
     let [limited, sleeping] = ["b", "c"].map(|name| core.run(lead, spec(name)));
-    let until = Some(at(5_000));
-    core.exit(limited, parked(Park { until, limit: limit_until(5_000), ..Park::default() }));
-    core.exit(sleeping, parked(Park { until, ..Park::default() }));
+    core.exit(limited, parked(Park { limit: limit_until(5_000), ..Park::default() }));
+    core.ok(sleeping, nap(5_000));
+    core.exit(sleeping, parked_for(["nap"]));
     let call = core.block(lead, at_limit(5_000));
     let plan = |gates| Reply::RetryPlan { to_replace: vec![], gates };
     assert_eq!(core.ok(Host, Verb::PlanRetry(sleeping.agent)), plan(vec![]));

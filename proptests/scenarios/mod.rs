@@ -4,6 +4,7 @@ mod asks;
 mod blocked_calls;
 mod callers;
 mod deadlines;
+mod durable_waits;
 mod exits;
 mod gates;
 mod hosts;
@@ -32,7 +33,8 @@ use crate::{
     id::RunId,
     lifecycle::{
         Caller::{self, Host, Operator},
-        Command, Effect, Event, Exit, Index, Open, Reading, Reply, Save, Saved, Verb, WaitTimeout,
+        Command, Effect, Event, Exit, Index, Open, Park, Reading, Reply, Save, Saved, Verb, WaitEnd, WaitRequest,
+        WaitTime, WaitTimeout,
     },
     spec::Pinned,
 };

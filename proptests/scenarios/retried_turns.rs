@@ -6,14 +6,20 @@ use crate::{OnCrash, Retry, Source};
 #[test]
 fn a_retried_turn_keeps_its_steps_and_its_unread_messages() {
     let (mut core, run) = Core::with_running_child(spec("a"), Limits::new());
-    core.ok(run, Verb::Save { name: "step".into(), what: Save::Step { json: "1".into(), reads: Default::default() } });
+    core.ok(
+        run,
+        Verb::Save {
+            name: "step".into(),
+            what: Save::Step { json: "1".into(), reads: Default::default(), usage: Default::default() },
+        },
+    );
     core.ok(Host, send(run.agent, "unread"));
     core.fails(run);
     core.ok(Host, retry(run.agent));
     let request = core.start("a");
     assert_eq!((request.turn, request.attempt, texts(&request.input)), (TurnId(1), 2, vec!["task"]));
     let earlier = request.earlier_runs.unwrap();
-    assert_eq!((&earlier.saved["step"], earlier.times_retried), (&Saved::Step("1".into()), 1));
+    assert_eq!((&earlier.past.saved["step"], earlier.times_retried), (&Saved::Step("1".into()), 1));
     assert_eq!(earlier.unsaved, None);
     assert_eq!(texts(&core.ok(request.run, Verb::Take(None)).messages().unwrap()), ["unread"]);
 }

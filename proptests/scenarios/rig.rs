@@ -267,15 +267,16 @@ impl Core {
 
     /// An ask whose answer is a message.
     pub fn ask(&mut self, run: RunId, prompt: &str) -> AskId {
-        self.ok(run, Verb::Ask(Ask::confirm(prompt))).ask().unwrap()
+        self.ask_as(run, None, prompt)
     }
 
     pub fn ask_named(&mut self, run: RunId, name: &str) -> AskId {
-        let what = Save::Ask { ask: Ask::confirm("ok?"), in_place: false };
-        match self.ok(run, Verb::Save { name: name.into(), what }).saved() {
-            Ok(Saved::Ask(id)) => id,
-            other => panic!("{other:?}"),
-        }
+        self.ask_as(run, Some(name), "ok?")
+    }
+
+    fn ask_as(&mut self, run: RunId, name: Option<&str>, prompt: &str) -> AskId {
+        let saved = self.ok(run, asking(name, Ask::confirm(prompt))).wait().unwrap();
+        saved.wait.as_ref().unwrap().ask_id().unwrap()
     }
 }
 
@@ -372,16 +373,49 @@ pub fn one_ending() -> Wait {
     Wait::any().only_ended().forever()
 }
 
+pub fn begin_wait(name: Option<&str>, request: WaitRequest) -> Verb {
+    Verb::BeginWait { name: name.map(Into::into), request: Box::new(request) }
+}
+
+pub fn asking(name: Option<&str>, ask: Ask) -> Verb {
+    begin_wait(name, WaitRequest { ask: Some(ask), ..WaitRequest::default() })
+}
+
+pub fn nap(millis: u64) -> Verb {
+    begin_wait(Some("nap"), WaitRequest { time: Some(WaitTime::AfterMs(millis)), ..WaitRequest::default() })
+}
+
+pub fn parked_for<const N: usize>(waits: [&str; N]) -> Exit {
+    Exit::Parked(Box::new(Park { waits: waits.map(Into::into).into(), ..Park::default() }))
+}
+
+#[track_caller]
+pub fn end_of_wait(reply: Result<Reply>) -> Option<WaitEnd> {
+    reply.unwrap().wait().unwrap().end.clone()
+}
+
 pub fn retry(id: AgentId) -> Verb {
     Verb::Retry { id, tasks: BTreeMap::new() }
 }
 
 pub fn failure(error: &str) -> Exit {
-    Exit::Failed { error: error.into(), reason: StopReason::Error, transient: false, partial: None }
+    Exit::Failed {
+        error: error.into(),
+        reason: StopReason::Error,
+        transient: false,
+        partial: None,
+        ended_by: Vec::new(),
+    }
 }
 
 pub fn transient_failure() -> Exit {
-    Exit::Failed { error: "busy".into(), reason: StopReason::Error, transient: true, partial: None }
+    Exit::Failed {
+        error: "busy".into(),
+        reason: StopReason::Error,
+        transient: true,
+        partial: None,
+        ended_by: Vec::new(),
+    }
 }
 
 pub fn limit_until(until_ms: u64) -> Option<Box<LimitWait>> {
@@ -390,7 +424,15 @@ pub fn limit_until(until_ms: u64) -> Option<Box<LimitWait>> {
 
 pub fn nothing_left_by(run: RunId) -> LateResults {
     let start = Some(run.start);
-    LateResults { agent: run.agent, start, output: None, stderr: None, workspace: None, put_away: false }
+    LateResults {
+        agent: run.agent,
+        start,
+        output: None,
+        stderr: None,
+        workspace: None,
+        put_away: false,
+        usage: Default::default(),
+    }
 }
 
 pub fn over(limit: Limit, max: u64, needed: u64) -> Error {

@@ -7,7 +7,13 @@ fn spend_a_call(core: &mut Core, run: RunId) {
 }
 
 fn out_of_budget() -> Exit {
-    Exit::Failed { error: "spent".into(), reason: StopReason::BudgetExhausted, transient: false, partial: None }
+    Exit::Failed {
+        error: "spent".into(),
+        reason: StopReason::BudgetExhausted,
+        transient: false,
+        partial: None,
+        ended_by: Vec::new(),
+    }
 }
 
 #[test]

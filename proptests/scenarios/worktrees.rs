@@ -30,6 +30,7 @@ fn a_worktree_is_owed_something_only_while_no_turn_needs_it() {
         stderr: None,
         workspace: workspace(),
         put_away,
+        usage: Default::default(),
     };
     assert_eq!(owed(&core), []);
     for (command, expected) in [
@@ -74,7 +75,16 @@ fn late_output_is_kept_after_a_cancel_and_never_replaces_a_result() {
         let start = Some(run.start);
         let output = Some("late".into());
         core.decide(Command::HandIn(
-            LateResults { agent, start, output, stderr: None, workspace: None, put_away: false }.into(),
+            LateResults {
+                agent,
+                start,
+                output,
+                stderr: None,
+                workspace: None,
+                put_away: false,
+                usage: Default::default(),
+            }
+            .into(),
         ));
         assert_eq!(core.state.children(core.state[crate::lifecycle::Index::ROOT].id())[0].output(), Some(expected));
     }
@@ -93,6 +103,7 @@ fn an_agent_whose_worktree_is_saved_may_leave_memory() {
         stderr: None,
         workspace: workspace(),
         put_away: false,
+        usage: Default::default(),
     };
     core.decide(Command::HandIn(left.into()));
     ids.iter().for_each(|&id| drop(core.host(Verb::Cancel(id))));
@@ -111,6 +122,7 @@ fn left_by(run: RunId, workspace: Option<Box<Workspace>>) -> Command {
             stderr: None,
             workspace,
             put_away: false,
+            usage: Default::default(),
         }
         .into(),
     )

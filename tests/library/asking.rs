@@ -51,7 +51,8 @@ async fn a_grandchilds_ask_outlasts_days_and_a_crash() {
     let outcome = rig.wait_outcome(Wait::all().timeout(ms(1))).await.unwrap();
     assert_eq!(
         json!(outcome)["asks"],
-        json!([{"id": ask.id, "agent": asker.id, "prompt": ask.ask.prompt(), "schema": {"type": "boolean"}}])
+        json!([{"id": ask.id, "agent": asker.id, "prompt": ask.ask.prompt(), "schema": {"type": "boolean"},
+            "name": "publish", "subject": ["a", "b"]}])
     );
 
     rig.answer(ask.id, json!(true)).await.unwrap();

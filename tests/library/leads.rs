@@ -133,8 +133,9 @@ async fn a_name_used_twice_or_a_value_of_another_type_says_so() {
     let children = rig.all().await;
     says(children[0].error().unwrap(), &["\"a\" is used twice", "give each step"]);
     assert_eq!(children[1].output(), Some("fine"));
-    says(children[2].error().unwrap(), &["step \"a\" does not fit its type", "expected a string", "a new name"]);
-    says(children[3].error().unwrap(), &["\"a\" is used twice"]);
+    let rows = rig.observer().list(rig.id()).await.unwrap();
+    says(rows[2].waits_for.as_ref().unwrap(), &["is blocked", "step \"a\" saved a value", "expected a string"]);
+    says(rows[3].waits_for.as_ref().unwrap(), &["is blocked", "\"a\" has a name that an earlier run gave to a step"]);
     says(children[4].error().unwrap(), &["1 to 200 bytes"]);
 }
 

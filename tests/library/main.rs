@@ -4,6 +4,7 @@ mod access;
 mod activity;
 mod asking;
 mod diagram;
+mod durable_waits;
 mod embedding;
 mod endings;
 #[cfg(feature = "model")]
@@ -33,12 +34,14 @@ mod new_fixture;
 mod observing;
 mod outages;
 mod own_store;
+mod past;
 #[cfg(all(feature = "process", unix))]
 mod process;
 mod recovery;
 mod reopening;
 mod retrying;
 mod rig;
+mod rounds;
 #[cfg(feature = "sqlite")]
 mod snapshots;
 mod spawning;
@@ -47,6 +50,7 @@ mod sqlite;
 mod stuck;
 mod telemetry;
 mod tools;
+mod traces;
 mod trees;
 mod versions;
 mod waiting;

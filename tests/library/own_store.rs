@@ -61,6 +61,10 @@ impl Store for OwnStore {
         None
     }
 
+    fn is_in_process(&self) -> bool {
+        false
+    }
+
     fn secrets(&self) -> Vec<String> {
         Vec::new()
     }

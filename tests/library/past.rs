@@ -1,0 +1,485 @@
+//! Running a lead again never changes its past.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
+};
+
+use serde_json::json;
+use subagents::{lifecycle::Event, *};
+
+use crate::{leads::Log, rig::*};
+
+/// A tree whose lead can be deployed again as another version. The lead's type is `lead`, and its children echo.
+pub struct Service {
+    pub rig: Rig,
+    pub log: Log,
+    version: Arc<AtomicU32>,
+}
+
+impl std::ops::Deref for Service {
+    type Target = Rig;
+
+    fn deref(&self) -> &Rig {
+        &self.rig
+    }
+}
+
+impl Service {
+    pub async fn new<F>(lead: impl Fn(Turn, Log, u32) -> F + Clone + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = TurnResult> + Send + 'static,
+    {
+        Self::with(spec("lead"), Limits::new(), lead).await
+    }
+
+    pub async fn with<F>(
+        lead_spec: AgentSpec,
+        limits: Limits,
+        lead: impl Fn(Turn, Log, u32) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = TurnResult> + Send + 'static,
+    {
+        let log = Log::default();
+        let version = Arc::new(AtomicU32::new(1));
+        let runner = {
+            let log = log.clone();
+            let version = version.clone();
+            move |turn| lead(turn, log.clone(), version.load(SeqCst))
+        };
+        let builder = move || {
+            let builder = Runtime::builder().agent(spec("worker"), scripted());
+            builder.agent(lead_spec.clone().escalate().on_crash(OnCrash::Resume), runner.clone())
+        };
+        let store = testing::FaultyStore::new(MemoryStore::new());
+        Self { rig: Rig::start(store, Arc::new(builder), Root::new("test").limits(limits)).await, log, version }
+    }
+
+    /// Spawns the lead, and lets it get as far as it can at once.
+    pub async fn begin(&self, task: &str) -> AgentId {
+        let id = self.spawn(Spawn::new("lead", task)).await.unwrap();
+        pass(ms(10)).await;
+        id
+    }
+
+    pub async fn deploy(&mut self, version: u32) {
+        self.version.store(version, SeqCst);
+        self.rig.crash().await;
+        pass(ms(10)).await;
+    }
+
+    pub async fn only_ask(&self) -> OpenAsk {
+        let [ask] = self.observer().asks(self.id()).await.unwrap().try_into().unwrap();
+        ask
+    }
+
+    pub async fn say_yes(&self) {
+        self.answer(self.only_ask().await.id, json!(true)).await.unwrap();
+        pass(ms(10)).await;
+    }
+
+    /// The output or the error of the lead, once it has ended.
+    pub async fn result(&self) -> String {
+        let children = self.wait(Wait::all().timeout(secs(30 * 86_400))).await.unwrap();
+        self.history().await;
+        let lead = children.last().unwrap();
+        lead.error().or(lead.output()).unwrap_or_else(|| panic!("{lead:?}")).into()
+    }
+
+    pub async fn why_blocked(&self, lead: AgentId) -> String {
+        assert_eq!(self.status(lead).await.unwrap().reason(), Some(QueueReason::Blocked));
+        let findings = self.diagnostics().await.unwrap().findings;
+        findings.into_iter().find(|finding| finding.kind == observe::FindingKind::Blocked).unwrap().detail
+    }
+
+    pub async fn usage(&self) -> Usage {
+        self.observer().state(self.id()).await.unwrap().usage()
+    }
+
+    pub fn count(&self, what: &str) -> usize {
+        self.log.all().iter().filter(|line| *line == what).count()
+    }
+}
+
+/// Work that fails the first `failures` times that it is done.
+pub async fn flaky(log: &Log, what: &str, failures: usize) -> TurnResult {
+    log.add(what);
+    let done = log.all().iter().filter(|line| *line == what).count();
+    if done <= failures { Err(TurnError::transient(format!("{what} is down"))) } else { Ok(what.into()) }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_fallback_that_was_approved_is_what_is_published() {
+    let mut service = Service::new(async |turn, log, _| {
+        let draft = match turn.step("best", || flaky(&log, "B", 1)).await {
+            Ok(draft) => draft,
+            Err(_) => turn.step("fallback", || flaky(&log, "A", 0)).await?,
+        };
+        turn.approve("publish", &draft).await?;
+        Ok(draft)
+    })
+    .await;
+    service.begin("").await;
+    let ask = service.only_ask().await.ask;
+    assert_eq!((ask.name(), ask.subject()), (Some("publish"), Some(&json!("A"))));
+    service.deploy(1).await;
+    service.say_yes().await;
+    assert_eq!((service.result().await, service.log.all()), ("A".into(), vec!["B".into(), "A".into()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn five_tries_make_five_calls_in_a_loop_and_under_a_policy() {
+    for task in ["loop", "policy"] {
+        let mut service = Service::with(spec("lead").retry(Retry::attempts(1)), Limits::new(), async |turn, log, _| {
+            let call = || async {
+                log.add(turn.key("call"));
+                flaky(&log, "call", 4).await
+            };
+            if turn.task() == "policy" {
+                return turn.step("call", call).retry(Retry::attempts(5).backoff(secs(60), secs(60))).await;
+            }
+            for pause in 0..4 {
+                match turn.step("call", call).await {
+                    Ok(value) => return Ok(value),
+                    Err(_) => turn.sleep(format!("pause {pause}"), secs(60)).await?,
+                }
+            }
+            turn.step("call", call).await
+        })
+        .await;
+        let lead = service.begin(task).await;
+        assert_eq!(service.status(lead).await.unwrap().reason(), Some(QueueReason::Timer));
+        pass(secs(70)).await;
+        service.deploy(1).await;
+        assert_eq!((service.result().await, service.count("call")), ("call".into(), 5));
+        assert_eq!(service.count(&service.log.all()[0]), 5, "each try has the same key");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_gives_up_and_a_retry_gives_it_all_its_tries_again() {
+    let service = Service::with(spec("lead").retry(Retry::attempts(9)), Limits::new(), async |turn, log, _| {
+        let declined = || async {
+            log.add("declined");
+            Err::<(), _>(TurnError::permanent("no"))
+        };
+        turn.step("charge", declined).retry(Retry::attempts(3)).await.unwrap_err();
+        turn.step("call", || flaky(&log, "call", 5)).retry(Retry::attempts(3)).await
+    })
+    .await;
+    let lead = service.begin("").await;
+    assert_eq!((service.result().await, service.count("call")), ("call is down".into(), 3));
+    service.retry(lead).await.unwrap();
+    assert_eq!((service.result().await, service.count("call"), service.count("declined")), ("call".into(), 6, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_ended_the_run_is_tried_again_however_it_left() {
+    for task in ["reworded", "after a clean-up", "beside a step", "nested", "panic"] {
+        let service = Service::new(async |turn, log, _| {
+            let step = turn.step("call", || flaky(&log, "call", 1));
+            match turn.task() {
+                "reworded" => step.await.map_err(|_| TurnError::new("something went wrong")),
+                "beside a step" => tokio::join!(step, log.step(&turn, "slow", 5)).0.map_err(TurnError::new),
+                "nested" => turn.step("outer", || step).await,
+                "panic" => Ok(step.await.unwrap()),
+                _ => {
+                    let result = step.await;
+                    log.step(&turn, "clean up", 0).await?;
+                    result
+                }
+            }
+        })
+        .await;
+        let lead = service.begin(task).await;
+        assert_ne!(service.result().await, "call");
+        service.retry(lead).await.unwrap();
+        assert_eq!((service.result().await, service.count("call")), ("call".into(), 2), "{task}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_try_times_out_and_a_steps_own_limit_replaces_the_default_deadline() {
+    let service = Service::with(spec("lead"), Limits::new().turn_timeout(secs(10)), async |turn, log, _| {
+        let work = || async {
+            log.add("try");
+            pass(secs(if log.all().len() == 1 { 90 } else { 50 })).await;
+            Ok("done".to_owned())
+        };
+        let error = turn.step("slow", work).timeout(secs(60)).await.unwrap_err();
+        Ok(format!("{error}; {}", turn.step("slow", work).timeout(secs(60)).await?))
+    })
+    .await;
+    service.begin("").await;
+    assert_eq!(service.result().await, r#"the step "slow" took longer than 1m; done"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_differ_between_steps_rounds_and_agents() {
+    let service = Service::new(async |turn, log, _| {
+        let key = || async {
+            log.add(turn.key("call"));
+            Ok(())
+        };
+        turn.step("call", key).await?;
+        assert!(log.all().contains(&turn.key("call")));
+        for outer in ["a", "b"] {
+            turn.step(outer, || turn.step("call", key)).await?;
+        }
+        turn.repeat("loop", (), async |round, ()| {
+            round.step("call", key).await?;
+            Ok(if round.number() == 1 {
+                std::ops::ControlFlow::Break(String::new())
+            } else {
+                std::ops::ControlFlow::Continue(())
+            })
+        })
+        .await
+    })
+    .await;
+    for _ in 0..2 {
+        service.begin("").await;
+    }
+    assert_eq!(std::collections::BTreeSet::from_iter(service.log.all()).len(), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deploy_that_does_not_fit_blocks_the_lead_until_it_is_rolled_back() {
+    let lead = async |turn: Turn, log: Log, version| {
+        if version == 2 {
+            turn.step("count", || async { Ok("one".to_owned()) }).await?;
+        } else {
+            turn.step("count", || async { Ok(1) }).await?;
+        }
+        let inputs = match version {
+            3 => vec!["long, with a new field"],
+            4 => vec!["long", "another"],
+            _ => vec!["long"],
+        };
+        let group = turn.spawn_group("search", inputs.into_iter().map(job)).await?;
+        let name = if version == 5 { "new draft" } else { "draft" };
+        let draft = turn.step(name, || flaky(&log, name, 0)).await?;
+        match version {
+            6 => turn.sleep("publish", secs(1)).await?,
+            _ => turn.approve("publish", &draft).await?,
+        }
+        Ok(format!("{draft} {}", group.all().await?.len()))
+    };
+    for (version, finding) in [
+        (2, &[r#"the step "count""#, "no `alloc::string::String`", "integer `1`"][..]),
+        (3, &[r#"the group "search""#, "with a new field"]),
+        (4, &["had 1 calls, and now has 2"]),
+        (5, &[r#"the ask "publish""#, r#"it was "draft", and is now "new draft""#]),
+        (6, &["asked a person, and now does not"]),
+    ] {
+        let mut service = Service::new(lead).await;
+        let id = service.begin("").await;
+        service.deploy(version).await;
+        service.say_yes().await;
+        says(service.why_blocked(id).await, finding);
+        assert_ne!(service.tree().await[1], Status::Cancelled);
+
+        assert_eq!(service.retry(id).await.unwrap(), [id]);
+        pass(secs(86_400)).await;
+        says(service.why_blocked(id).await, finding);
+        service.deploy(1).await;
+        // The child does not outlast a crash, which the lead now learns.
+        says(service.result().await, &["detached"]);
+        assert_eq!(service.count("draft"), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subject_that_is_a_map_is_the_same_in_every_run() {
+    let service = Service::new(async |turn, _, _| {
+        let subject: HashMap<String, u32> = (0..20).map(|number| (number.to_string(), number)).collect();
+        turn.approve("publish", &subject).await?;
+        Ok("published".into())
+    })
+    .await;
+    service.begin("").await;
+    service.say_yes().await;
+    assert_eq!(service.result().await, "published");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_value_that_cannot_be_read_back_fails_its_step_and_blocks_nothing() {
+    let service =
+        Service::new(async |turn, _, _| Ok(turn.step("mean", || async { Ok(f64::NAN) }).await?.to_string())).await;
+    service.begin("").await;
+    says(service.result().await, &[r#"the step "mean" cannot be read back"#]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spent_budget_stops_calls_and_not_a_wake() {
+    let lead = async |turn: Turn, log: Log, _| {
+        for round in 0..turn.task().parse::<u32>()? {
+            turn.check_budget().await?;
+            let call = || async {
+                turn.record_usage(Usage::call(1, 1)).await?;
+                flaky(&log, "call", 0).await
+            };
+            turn.step(format!("call {round}"), call).await?;
+            turn.sleep(format!("nap {round}"), ms(1)).await?;
+        }
+        turn.approve("publish", &()).await?;
+        Ok("published".to_owned())
+    };
+    let service = Service::with(spec("lead"), Limits::new().budget_calls(3), lead).await;
+    service.begin("3").await;
+    service.say_yes().await;
+    assert_eq!(service.result().await, "published");
+
+    let mut service = Service::with(spec("lead"), Limits::new().budget_calls(5), lead).await;
+    service.begin("8").await;
+    says(service.result().await, &["budget is spent"]);
+    service.rig.root = Root::new("test").limits(Limits::new().budget_calls(50));
+    service.deploy(1).await;
+    service.say_yes().await;
+    assert_eq!((service.result().await, service.count("call")), ("published".into(), 8));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_binds_a_lead_that_never_checks_it_and_a_step_of_many_calls() {
+    for (task, calls) in [("never checks", 4), ("one step", 3)] {
+        let service = Service::with(spec("lead"), Limits::new().budget_calls(3), async |turn, _, _| {
+            let call = || async { Ok(turn.record_usage(Usage::call(1, 1)).await?) };
+            let many_calls = || async {
+                loop {
+                    turn.check_budget().await?;
+                    call().await?;
+                }
+            };
+            if turn.task() == "one step" {
+                return turn.step("calls", many_calls).await;
+            }
+            for round in 0..50 {
+                turn.step(format!("call {round}"), call).await?;
+                turn.sleep(format!("nap {round}"), secs(1)).await?;
+            }
+            Ok("done".into())
+        })
+        .await;
+        service.begin(task).await;
+        says(service.result().await, &["budget is spent"]);
+        assert_eq!(service.usage().await.calls(), calls, "{task}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn usage_is_committed_with_its_step_and_is_not_lost_in_a_cancel() {
+    let mut service = Service::new(async |turn, _, _| {
+        let call = || async {
+            turn.record_usage(Usage::call(1, 1)).await?;
+            pass(secs(60)).await;
+            Ok("done".to_owned())
+        };
+        turn.step("call", call).await
+    })
+    .await;
+    service.begin("").await;
+    service.deploy(1).await;
+    assert_eq!((service.result().await, service.usage().await.calls()), ("done".into(), 1));
+
+    service.cancel(service.begin("").await).await.unwrap();
+    pass(secs(120)).await;
+    assert_eq!(service.usage().await.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_failed_step_read_is_unread_again() {
+    for task in ["tried again", "given up"] {
+        let mut service = Service::new(async |turn, log, _| {
+            if turn.task() == "steer" {
+                return Ok("the next turn has it".into());
+            }
+            turn.sleep("nap", secs(1)).await?;
+            let read = || async {
+                let messages = turn.take_messages().await?;
+                let paid: u32 = turn.signal("paid").await?;
+                flaky(&log, "read", 1).await?;
+                Ok(format!("{} {paid}", messages[0].text()))
+            };
+            let attempts = if turn.task() == "tried again" { 2 } else { 1 };
+            Ok(turn
+                .step("read", read)
+                .retry(Retry::attempts(attempts).backoff(secs(9), secs(9)))
+                .await
+                .unwrap_or_default())
+        })
+        .await;
+        let lead = service.begin(task).await;
+        service.send_input(lead, "steer").await.unwrap();
+        service.signal(lead, "paid", 5).await.unwrap();
+        pass(secs(2)).await;
+        service.deploy(1).await;
+        assert_eq!(service.result().await, if task == "tried again" { "steer 5" } else { "the next turn has it" });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_renews_the_default_deadline_and_the_retries() {
+    let lead = async |turn: Turn, log: Log, _| {
+        for round in 0..30 {
+            let name = format!("round {round}");
+            let work = || async {
+                pass(secs(30)).await;
+                flaky(&log, &name, usize::from(turn.task() == "flaky")).await
+            };
+            turn.step(&name, work).await?;
+        }
+        if turn.task() == "hangs" {
+            pass(secs(601)).await;
+        }
+        Ok(format!("attempt {}", turn.attempt()))
+    };
+    for (task, result) in [("slow", "attempt 1"), ("flaky", "attempt 31"), ("hangs", "it worked for 10m")] {
+        let service = Service::with(spec("lead").retry(Retry::attempts(5)), Limits::new(), lead).await;
+        service.begin(task).await;
+        says(service.result().await, &[result]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn reports_beside_steps_are_made_once() {
+    let mut service = Service::new(async |turn, log, _| {
+        for round in 0..10 {
+            turn.record_usage(Usage::call(1, 1).cost(1.0)).await?;
+            turn.progress("another round").await?;
+            turn.progress(format!("at {}", turn.now())).await?;
+            turn.emit("token")?;
+            turn.say("hello").await?;
+            log.step(&turn, &format!("step {round}"), 0).await?;
+            turn.sleep(format!("nap {round}"), secs(10)).await?;
+        }
+        Ok("done".into())
+    })
+    .await;
+    service.begin("").await;
+    pass(secs(35)).await;
+    service.deploy(1).await;
+    service.result().await;
+    let history = service.history().await;
+    let count = |name| history.iter().filter(|record| record.event().name() == name).count();
+    assert_eq!(["progressed", "said", "acted"].map(count), [20, 10, 10]);
+    assert_eq!(service.usage().await.cost_usd(), 10.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_in_a_steps_failure_stays_out_of_the_journal() {
+    let service = Service::new(async |turn, _, _| {
+        turn.keep_secret("sk-0123456789abcdefghij");
+        let failing = || async { Err::<(), _>(TurnError::new("bad key sk-0123456789abcdefghij")) };
+        Ok(turn.step("call", failing).await.unwrap_err().to_string())
+    })
+    .await;
+    service.begin("").await;
+    says(service.result().await, &["bad key"]);
+    let history = service.history().await;
+    assert!(history.iter().any(|record| matches!(record.event(), Event::StepFailed { .. })));
+    assert!(!format!("{history:?}").contains("0123456789abcdefghij"));
+}
