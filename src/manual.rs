@@ -8,6 +8,9 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+#[doc = include_str!("../docs/guides/changing-a-lead.md")]
+struct ChangingALead;
+
 #[doc = include_str!("../docs/guides/embedding.md")]
 struct Embedding;
 
@@ -17,17 +20,30 @@ struct Leads;
 #[doc = include_str!("../docs/guides/long-lived-roots.md")]
 struct LongLivedRoots;
 
+#[doc = include_str!("../docs/guides/long-loops.md")]
+struct LongLoops;
+
 #[doc = include_str!("../docs/guides/own-loop.md")]
 struct OwnLoop;
 
 #[doc = include_str!("../docs/guides/rate-limits.md")]
 struct RateLimits;
 
+#[doc = include_str!("../docs/guides/steps.md")]
+struct Steps;
+
 #[doc = include_str!("../docs/guides/testing.md")]
 struct Testing;
 
+#[cfg(feature = "opentelemetry")]
+#[doc = include_str!("../docs/guides/traces.md")]
+struct Traces;
+
 #[doc = include_str!("../docs/guides/trees.md")]
 struct Trees;
+
+#[doc = include_str!("../docs/guides/waiting.md")]
+struct Waiting;
 
 #[doc = include_str!("../docs/internals/architecture.md")]
 struct Architecture;

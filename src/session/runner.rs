@@ -34,8 +34,8 @@ pub type TurnResult = Result<String, TurnError>;
 /// # Leads
 ///
 /// Write a runner that has children as straight-line code, with all that must not happen twice under a name. After a
-/// crash, a [sleep](Turn::sleep) or an [answer](Turn::approve) it is run again from the top, and each named call gives
-/// what it gave before.
+/// crash, a retry or a [wait](Turn#waiting), such a lead is run again from the top, and each named call gives what it gave
+/// before. Code outside a [step](Turn::step) must therefore take the same path in every run.
 ///
 /// ```
 /// use subagents::{Spawn, Turn, TurnResult};
@@ -50,6 +50,15 @@ pub type TurnResult = Result<String, TurnError>;
 /// ```
 ///
 /// Give its spec [`OnCrash::Resume`](crate::OnCrash::Resume), and [`escalate`](crate::AgentSpec::escalate) if it asks.
+///
+/// | To | Use |
+/// |---|---|
+/// | try work again when it fails | [`Step::retry`](crate::Step::retry), with [`Turn::key`] |
+/// | wait for a time, a person, a signal or a message | [`Turn::sleep`], [`Turn::approve`], [`Turn::wait_for`] |
+/// | loop for many rounds | [`Turn::repeat`] |
+/// | check new code against a lead that is open | [`testing::replay`](crate::testing::replay) |
+///
+/// A lead whose code does not fit what it has saved is [blocked](crate::QueueReason::Blocked) until other code runs it.
 ///
 /// # Runners that spawn
 ///
