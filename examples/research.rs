@@ -5,7 +5,7 @@
 use std::{env, error::Error, io, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use subagents::{AgentType, Limits, OnCrash, Runtime, SqliteStore, Turn, TurnError, Wait};
+use subagents::{AgentType, Limits, OnCrash, Runtime, Session, SqliteStore, Turn, TurnError};
 use tokio::time::sleep;
 
 #[derive(Serialize, Deserialize, schemars::JsonSchema)]
@@ -65,14 +65,22 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .await?;
 
     let session = runtime.session("research").await?; // creates the root, or recovers it
-    let lead = session.spawn(RESEARCH.call(&"Why is the sky blue?".into()).key("sky").into_spawn()?).await?;
-    while !session.status(lead).await?.status().is_terminal() {
-        for open in session.wait_outcome(Wait::all().timeout(Duration::from_millis(20))).await?.asks() {
-            println!("{} [y/n]", open.ask.prompt());
-            let line = io::stdin().lines().next().ok_or("no answer; run it again to give one")??;
-            session.answer(open.id, line.trim().eq_ignore_ascii_case("y").into()).await?;
-        }
+    let request = RESEARCH.call(&"Why is the sky blue?".into()).key("sky").into_spawn()?;
+    tokio::select! {
+        lead = session.delegate(request) => println!("answer: {}", RESEARCH.output(&lead?)?),
+        Err(error) = answer_asks(&session) => return Err(error),
     }
-    println!("answer: {}", RESEARCH.output(&session.status(lead).await?)?);
     Ok(runtime.shutdown().await?)
+}
+
+/// Puts each ask to the person at the keyboard.
+async fn answer_asks(session: &Session) -> Result<(), Box<dyn Error>> {
+    let mut asks = session.watch_asks();
+    while let Some(open) = asks.next().await {
+        let open = open?;
+        println!("{} [y/n]", open.ask.prompt());
+        let line = io::stdin().lines().next().ok_or("no answer; run it again to give one")??;
+        session.answer(open.id, line.trim().eq_ignore_ascii_case("y").into()).await?;
+    }
+    Ok(())
 }
