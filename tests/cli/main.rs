@@ -1,6 +1,7 @@
 //! The built binary, as real processes.
 
 mod carrying_on;
+mod chat;
 mod coding_agents;
 mod coding_limits;
 mod coding_replies;
