@@ -5,6 +5,7 @@
 mod access;
 mod against_the_model;
 mod eviction;
+mod leads;
 mod model;
 mod ownership;
 mod pure_system;

@@ -1,9 +1,9 @@
-//! Sleeps, steps and activity.
+//! Waits, steps and activity.
 
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use subagents::{Spawn, SqliteStore, Turn, testing::FaultyStore};
+use subagents::{Runner, Spawn, SqliteStore, Turn, testing::FaultyStore};
 
 use crate::{
     Fallible,
@@ -11,11 +11,19 @@ use crate::{
 };
 
 pub async fn sleepers(agents: usize) -> Fallible<Value> {
-    let (_folder, path) = scratch()?;
-    let sleeper = async |turn: Turn| {
+    waiting_leads(agents, async |turn: Turn| {
         turn.sleep("embargo", Duration::from_secs(3600)).await?;
         Ok(String::new())
-    };
+    })
+    .await
+}
+
+pub async fn awaiting_a_signal(agents: usize) -> Fallible<Value> {
+    waiting_leads(agents, async |turn: Turn| Ok(turn.signal("paid").await?)).await
+}
+
+async fn waiting_leads(agents: usize, sleeper: impl Runner) -> Fallible<Value> {
+    let (_folder, path) = scratch()?;
     let runtime = builder(SqliteStore::open(path)?).agent(spec("sleeper"), sleeper).start().await?;
     let session = runtime.session("bench").await?;
     let before = mebibytes("VmRSS")?;

@@ -20,6 +20,7 @@ mod page;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rig;
+mod rounds;
 mod targets;
 #[cfg(feature = "acp")]
 mod waiting;
@@ -27,6 +28,7 @@ mod waiting;
 mod workspaces;
 
 use serde_json::Value;
+use subagents::OnCrash;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -79,6 +81,11 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "actors" => tokio::spawn(baselines::actors(size)).await?,
         "suspended" => growth::suspended(size).await,
         "sleepers" => leads::sleepers(size).await,
+        "signals" => leads::awaiting_a_signal(size).await,
+        "repeat" => rounds::in_repeat(size).await,
+        "loop" => rounds::in_a_plain_loop(size, OnCrash::Resume).await,
+        "parked-loop" => rounds::in_a_plain_loop(size, OnCrash::Detach).await,
+        "loop-in-memory" => rounds::in_a_plain_loop_in_memory(size).await,
         "steps" => leads::steps(size).await,
         "tokens" => leads::tokens(size).await,
         #[cfg(feature = "process")]

@@ -52,7 +52,6 @@ pub fn mebibytes(field: &str) -> Fallible<f64> {
 }
 
 /// What this process has used.
-#[cfg(feature = "process")]
 pub fn cpu_seconds() -> f64 {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9

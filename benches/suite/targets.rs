@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 15] = [
+pub const DEFAULT_GROUPS: [&str; 16] = [
     "peer",
     "floor",
     "scale",
@@ -19,6 +19,7 @@ pub const DEFAULT_GROUPS: [&str; 15] = [
     "memory",
     "suspended",
     "leads",
+    "rounds",
     "commands",
     "waiting",
     "workspaces",
@@ -106,6 +107,7 @@ impl Suite {
             "memory" => memory(),
             "suspended" => suspended(),
             "leads" => leads(),
+            "rounds" => rounds(),
             "commands" => commands(),
             "waiting" => waiting(),
             "workspaces" => workspaces(),
@@ -275,12 +277,38 @@ fn leads() -> Fallible<()> {
     let runs = Runs::ours(1, "sleepers", 100_000)?;
     show("100,000 sleeping agents (bytes each)", runs.median("bytes_each"), Target::AtMost(2000.0));
     show("  actors", runs.median("actors"), Target::AtMost(0.0));
+    let runs = Runs::ours(1, "signals", 100_000)?;
+    show("100,000 leads that wait for a signal (bytes each)", runs.median("bytes_each"), Target::None);
+    show("  actors", runs.median("actors"), Target::AtMost(0.0));
     let runs = Runs::ours(1, "steps", 10_000)?;
     show("a turn's 10th step (µs)", runs.median("tenth") * 1e6, Target::None);
     show("  its 10,000th, times that", runs.median("late") / runs.median("tenth"), Target::AtMost(1.5));
     let runs = Runs::ours(1, "tokens", 1000)?;
     show("a turn that emits 1,000 tokens in 5 s (commits)", runs.median("commits"), Target::AtMost(9.0));
     show("  tokens that a subscriber got in order", runs.median("in_order"), Target::AtLeast(1000.0));
+    Ok(())
+}
+
+fn rounds() -> Fallible<()> {
+    let runs = Runs::ours(1, "repeat", 10_000)?;
+    show("CPU for round 10 of `repeat` (ms)", runs.median("early_cpu") * 1e3, Target::None);
+    show("  for round 10,000, times that", runs.median("late_cpu") / runs.median("early_cpu"), Target::AtMost(1.5));
+    show("memory at round 10 (MiB)", runs.median("early_memory"), Target::None);
+    show(
+        "  at round 10,000, times that",
+        runs.median("late_memory") / runs.median("early_memory"),
+        Target::AtMost(1.5),
+    );
+    for (measurement, what, target) in [
+        ("loop", "a plain loop", Target::AtMost(30.0)),
+        ("parked-loop", "one that parks in every round", Target::AtMost(30.0)),
+        ("loop-in-memory", "the same on the memory store", Target::None),
+    ] {
+        let few = Runs::ours(5, measurement, 100)?.median("cpu");
+        let many = Runs::ours(1, measurement, 1000)?.median("cpu");
+        show(&format!("CPU for 100 rounds of {what} (ms)"), few * 1e3, Target::None);
+        show("  for 1,000 rounds, times that", many / few, target);
+    }
     Ok(())
 }
 

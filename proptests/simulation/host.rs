@@ -8,7 +8,8 @@ use tokio::time::{sleep, timeout};
 
 use super::{Crash, RunSummary, Weather, World, audit, runner::specs, workers::Workers};
 use crate::{
-    Child, Gate, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session, StoreErrorKind, Wait,
+    Child, Gate, Limits, MemoryStore, Operator, QueueReason, Result, Root, Runtime, RuntimeBuilder, Session,
+    StoreErrorKind, Wait,
     store::gates,
     testing::{Fault, FaultyStore},
 };
@@ -153,7 +154,9 @@ impl Host {
                 let Some(agent) = world.pick(&tree.agents()[1..]) else { return Ok(()) };
                 let operator = Operator::new(self.store.clone());
                 let text = world.text();
-                if world.below(2) == 0 {
+                if world.below(4) == 0 {
+                    operator.signal(agent.id, "paid", world.pick([json!(1), json!("wrong")])).await?;
+                } else if world.below(2) == 0 {
                     operator.cancel(agent.id).await?;
                 } else {
                     operator.send_input(agent.id, &text).await?;
@@ -184,6 +187,12 @@ impl Host {
         for (ask, _) in session.asks().await? {
             session.answer(ask, json!(true)).await?;
         }
+        // These runners take another path in each run, so they are often blocked.
+        for agent in session.observer().tree_status(session.id()).await?.agents() {
+            if agent.reason == Some(QueueReason::Blocked) {
+                session.retry(agent.id).await?;
+            }
+        }
         sleep(Duration::from_millis(20)).await;
         Ok(())
     }
@@ -213,7 +222,7 @@ impl Host {
         }
     }
 
-    /// Waits, with no help but answers to asks, until the whole tree is at rest.
+    /// Waits, with no help but answers to asks and retries of what is blocked, until the whole tree is at rest.
     async fn wind_down(&self, session: &Session) {
         while !session.observer().root_of(session.id()).await.unwrap().at_rest
             || session.diagnostics().await.is_ok_and(|now| !now.turns.is_empty() || now.commit_lag_ms > 0)

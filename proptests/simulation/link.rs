@@ -157,6 +157,10 @@ impl Store for Link {
         self.store.doorbell()
     }
 
+    fn is_in_process(&self) -> bool {
+        false
+    }
+
     fn secrets(&self) -> Vec<String> {
         self.store.secrets()
     }

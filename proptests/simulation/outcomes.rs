@@ -1,7 +1,12 @@
 //! Deterministic runners that use `?` on every call, run twice: once in peace, and once disturbed in ways that must
 //! change no outcome.
 
-use std::{cell::Cell, collections::BTreeMap, time::Duration};
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    ops::ControlFlow::{Break, Continue},
+    time::Duration,
+};
 
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::sleep;
@@ -11,8 +16,8 @@ use super::{
     link::{LEASE, Link, OUTAGES},
 };
 use crate::{
-    AgentId, AgentSpec, Gate, Input, Limits, MemoryStore, Operator, Result, Root, Runtime, RuntimeBuilder, Session,
-    Source, Spawn, Turn, TurnError, TurnResult, Usage, Wait, lifecycle::Event, observe::Observer, summarize,
+    AgentId, AgentSpec, Gate, Input, Limits, MemoryStore, Operator, Result, Retry, Root, Runtime, RuntimeBuilder,
+    Session, Source, Spawn, Turn, TurnError, TurnResult, Usage, Wait, lifecycle::Event, observe::Observer, summarize,
     testing::check_history,
 };
 
@@ -41,11 +46,14 @@ async fn job(turn: Turn) -> TurnResult {
     for step in 0..plan.u32(..3) {
         let name = step.to_string();
         let time = Duration::from_millis(plan.u64(..400));
-        match plan.u32(..4) {
+        match plan.u32(..7) {
             0 => turn.step(name, || async { Ok(turn.progress("a step").await?) }).await?,
             1 => turn.sleep(name, time * 5).await?,
             // A person cannot answer during an outage, so a wait with a timeout above the ask would rightly run out.
             2 if !path.contains('!') => turn.approve(&name, path).await?,
+            3 => fail_twice(&turn, &name, time).await?,
+            4 => signal_itself(&turn, &name, time).await?,
+            5 => take_rounds(&turn, &name, time).await?,
             _ => turn.step(name, || hold_permit(&turn, time)).await?,
         }
     }
@@ -70,6 +78,37 @@ async fn job(turn: Turn) -> TurnResult {
         _ => {}
     }
     Ok(path.into())
+}
+
+/// The step's notes count its tries, so a try that was made twice would show.
+async fn fail_twice(turn: &Turn, name: &str, pause: Duration) -> Result<(), TurnError> {
+    let work = || async {
+        let tries = turn.notes::<String>().await?.iter().filter(|note| *note == name).count();
+        turn.note(name).await?;
+        turn.record_usage(Usage::call(2, 2)).await?;
+        if tries < 2 { Err(TurnError::new("not yet")) } else { Ok(()) }
+    };
+    turn.step(name, work).retry(Retry::attempts(3).backoff(pause, pause)).await
+}
+
+/// The first wait gets the signal, and the second runs out of time.
+async fn signal_itself(turn: &Turn, name: &str, time: Duration) -> Result<(), TurnError> {
+    turn.session().signal(turn.agent_id(), name, 1).key(turn.key(name)).await?;
+    for _ in 0..2 {
+        let value: Option<u32> = turn.signal(name).timeout(time).await?;
+        turn.progress(format!("the signal is {value:?}")).await?;
+    }
+    Ok(())
+}
+
+async fn take_rounds(turn: &Turn, name: &str, pause: Duration) -> Result<(), TurnError> {
+    turn.repeat(name, 0, async |round, sum: u64| {
+        let sum = sum + round.step("add", || async { Ok(round.number()) }).await?;
+        round.progress(format!("the sum is {sum}")).await?;
+        round.sleep("pause", pause).await?;
+        Ok(if round.number() < 2 { Continue(sum) } else { Break(()) })
+    })
+    .await
 }
 
 const GATE_WIDTH: u32 = 2;
@@ -291,11 +330,15 @@ async fn fates(observer: &Observer, root: AgentId) -> Fates {
             Event::Spawned { .. }
             | Event::Used { .. }
             | Event::Stepped { .. }
+            | Event::StepFailed { .. }
+            | Event::Repeated { .. }
+            | Event::Signalled { .. }
+            | Event::Woken { .. }
             | Event::Resolved { .. }
             | Event::Interrupted { .. } => record.event().name().into(),
             Event::Noted { json: text }
-            | Event::Said { text }
-            | Event::Progressed { text }
+            | Event::Said { text, .. }
+            | Event::Progressed { text, .. }
             | Event::Received { text, .. } => text.to_string(),
             Event::Ended { ending, .. } => {
                 let whole_output = if ending.is_truncated() { None } else { ending.output() };

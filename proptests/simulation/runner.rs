@@ -1,6 +1,9 @@
 //! Agents that do anything, and the verbs that they share with the host.
 
-use std::time::Duration;
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    time::Duration,
+};
 
 use serde_json::json;
 use tokio::time::{sleep, timeout};
@@ -81,7 +84,7 @@ impl World {
 
     async fn step(&self, turn: &Turn) -> Result<()> {
         let session = turn.session();
-        match self.below(25) {
+        match self.below(30) {
             0..=2 => sleep(self.time()).await,
             3 => {
                 session.wait(Wait::count(1 + self.below(2)).forever()).await?;
@@ -115,7 +118,7 @@ impl World {
                 let _ = turn.step(self.name(), nap).await;
             }
             14 => turn.sleep(self.name(), self.time()).await?,
-            15 => turn.approve(&self.name(), &()).await?,
+            15 => turn.approve(self.name(), &()).await?,
             16 => {
                 let _ = timeout(self.time() * 2, turn.ask_in_place(Ask::confirm(self.text()))).await;
             }
@@ -132,6 +135,35 @@ impl World {
             }
             19 => {
                 let _ = timeout(self.time(), turn.message_arrived()).await;
+            }
+            20 => {
+                let read_or_fail = || async {
+                    turn.take_messages().await?;
+                    turn.record_usage(Usage::call(1, 1)).await?;
+                    sleep(self.time()).await;
+                    if self.below(2) == 0 { Ok(()) } else { Err(TurnError::new("it broke")) }
+                };
+                let policy = Retry::attempts(3).backoff(self.time(), self.time());
+                let _ = turn.step(self.name(), read_or_fail).retry(policy).timeout(self.time()).await;
+            }
+            21 => {
+                turn.wait_for(self.name()).signal::<u32>("paid").message().timeout(self.time()).await?;
+            }
+            22 => {
+                let approval = turn.approve(self.name(), &()).or_message();
+                tokio::select! { biased; _ = approval => {}, _ = turn.signal::<u32>("paid") => {} }
+            }
+            23 => {
+                let rounds = turn.repeat(self.name(), (), |round, ()| async move {
+                    round.spawn_group("parts", (0..self.below(2)).map(|_| self.request())).await?.settled().await?;
+                    round.sleep("pause", self.time()).await?;
+                    Ok(if self.may_take_a_step() && self.below(3) > 0 { Continue(()) } else { Break(()) })
+                });
+                let _ = rounds.await;
+            }
+            24 => {
+                let child = self.pick(session.list().await?).map(|child| child.id());
+                session.signal(child.unwrap_or(session.id()), "paid", 1).await?;
             }
             _ => self.verb(session).await?,
         }

@@ -325,6 +325,7 @@ impl Drop for Wait<'_> {
         let stored_name = self.stored_name();
         let Some(name) = &mut self.name else { return };
         name.so_far.earlier_waits += 1;
+        self.turn.live.calls.come_to(&stored_name, CallKind::Other, self.turn.live.past());
         let saved = self.turn.live.past().and_then(|past| past.wait(&stored_name));
         if saved.is_none_or(|saved| saved.end != Some(WaitEnd::Dropped)) {
             self.turn.live.calls.note_dropped_wait(stored_name);

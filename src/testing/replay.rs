@@ -86,7 +86,8 @@ async fn check(
     runner: &impl Runner,
     next: Option<&Event>,
 ) -> Result<(), ReplayError> {
-    let mut tree = PrivateTree::new(state.clone());
+    let ending_loop = if let Some(Event::Repeated { name, .. }) = next { Some(name.clone()) } else { None };
+    let mut tree = PrivateTree::new(state.clone(), ending_loop);
     let env = Env::at(tree.state.updated(), tree.worker, &AgentId::generate);
     let live = Arc::new(LiveTurn::new(start_again(&mut tree.state, agent, &env)?, Span::none()));
     let Some(past) = live.past() else { return Ok(()) };
@@ -142,6 +143,8 @@ struct PrivateTree {
     waiters: Waiters,
     worker: WorkerId,
     callers: BTreeMap<CallId, oneshot::Sender<Result<Reply>>>,
+    /// The loop whose round the history ends next. A loop beside that one is kept waiting at the end of its own round.
+    ending_loop: Option<Text>,
 }
 
 /// How far a run has got.
@@ -156,17 +159,18 @@ enum Stop {
 }
 
 impl PrivateTree {
-    fn new(state: TreeState) -> Self {
-        Self { state, waiters: Waiters::default(), worker: WorkerId::generate(), callers: BTreeMap::new() }
+    fn new(state: TreeState, ending_loop: Option<Text>) -> Self {
+        Self { state, waiters: Waiters::default(), worker: WorkerId::generate(), callers: BTreeMap::new(), ending_loop }
     }
 
     fn take(&mut self, message: TreeMessage) -> Result<Option<Stop>> {
         let TreeMessage::Call { call, request, reply } = message else { return Ok(None) };
         let Request::Command(command) = *request else { return Ok(None) };
-        if let Command::Act(_, Verb::Save { name, what: Save::Round { json, .. } }) = command {
-            return Ok(Some(Stop::EndOfRound { name, json }));
-        }
         self.callers.insert(call, reply);
+        if let Command::Act(_, Verb::Save { name, what: Save::Round { json, .. } }) = command {
+            let is_expected = self.ending_loop.as_ref().is_none_or(|expected| *expected == name);
+            return Ok(is_expected.then_some(Stop::EndOfRound { name, json }));
+        }
         let env = Env::at(self.state.updated(), self.worker, &AgentId::generate);
         let mut decision = Decision::default();
         decide(&mut self.state, &mut self.waiters, call, command, &env, &mut decision)?;
@@ -198,6 +202,7 @@ impl FinishedRun<'_> {
             return Some(format!("the history has {}, and the code {} instead", shown(name), self.what_it_did()));
         }
         match (next, &self.stop) {
+            (Some(Event::Repeated { name, .. }), _) if self.is_inside_a_step(name) => None,
             (Some(Event::Repeated { name, json, .. }), Stop::EndOfRound { name: its_name, json: its_json })
                 if name == its_name && is_same_json(json, its_json) =>
             {
@@ -234,10 +239,13 @@ impl FinishedRun<'_> {
         let values = self.past.saved.iter().filter(|(_, saved)| is_needed(saved)).map(|(name, _)| name);
         let failures =
             self.past.failures.iter().filter(|(_, failures)| !failures.tries.is_empty()).map(|(name, _)| name);
-        // No step does its work here, so the names inside a step cannot be reached.
-        let is_inside_a_step = |name: &Text| self.reached.steps.iter().any(|step| saved_name::is_inside(name, step));
         let mut names = values.chain(failures).chain(self.past.groups.keys());
-        names.find(|name| !self.reached.all.contains(*name) && !is_inside_a_step(name))
+        names.find(|name| !self.reached.all.contains(*name) && !self.is_inside_a_step(name))
+    }
+
+    /// No step does its work here, so what is inside a step cannot be reached.
+    fn is_inside_a_step(&self, name: &str) -> bool {
+        self.reached.steps.iter().any(|step| saved_name::is_inside(name, step))
     }
 
     fn what_it_did(&self) -> String {

@@ -89,8 +89,13 @@ impl NamedCalls {
 impl NamedCalls {
     /// Notes that a call has begun, so that the lead has gone on from the failures before it.
     pub fn begin(&self, name: &Text, kind: CallKind, past: Option<&Past>) {
+        self.0.lock().fresh_failures.clear();
+        self.come_to(name, kind, past);
+    }
+
+    /// Notes that the run has got as far as this call, even if it drops the call unpolled.
+    pub fn come_to(&self, name: &Text, kind: CallKind, past: Option<&Past>) {
         let mut calls = self.0.lock();
-        calls.fresh_failures.clear();
         if past.is_some_and(|past| past.last_saved.as_ref() == Some(name)) {
             calls.has_caught_up = true;
         }
