@@ -176,7 +176,8 @@ impl Chooser {
             3 => wait(None, WaitRequest { ask, ..WaitRequest::default() }),
             4 => wait(Some(name), WaitRequest { ask, in_place: self.random.bool(), ..WaitRequest::default() }),
             5 => {
-                let what = Save::Step { json: "1".into(), reads: Reads::default(), usage: Usage::default() };
+                let what =
+                    Save::Step { json: "1".into(), reads: Reads::default(), usage: Usage::default(), in_step: false };
                 Verb::Save { name, what }
             }
             6 => Verb::Note("1".into()),
@@ -188,7 +189,8 @@ impl Chooser {
             8 => Verb::DropWait(name),
             9 => {
                 let round = self.random.u64(..9);
-                let what = Save::Round { round, json: "1".into(), is_last: false, reads: Reads::default() };
+                let what =
+                    Save::Round { round, json: "1".into(), is_last: false, reads: Reads::default(), in_step: false };
                 Verb::Save { name: "loop".into(), what }
             }
             _ => Verb::Use(Usage::call(1, 1)),

@@ -11,8 +11,6 @@ pub const NAME: &str = "chat";
 /// The signal that the bank's webhook sends.
 pub const SETTLED: &str = "settled";
 
-const ONE_DAY: Duration = Duration::from_secs(86_400);
-
 /// All that one round hands to the next.
 #[derive(Serialize, Deserialize)]
 struct Conversation {
@@ -80,12 +78,11 @@ async fn next_message(round: &Round) -> Result<String, TurnError> {
 async fn pay(round: &Round, refund: &Refund) -> Result<(), TurnError> {
     round.step("pay", || call_bank(refund, round.key("pay"))).await?;
     loop {
-        match round.signal::<Settlement>(SETTLED).timeout(ONE_DAY).await {
-            Ok(Some(Settlement { receipt })) => {
+        match round.signal(SETTLED).await {
+            Ok(Settlement { receipt }) => {
                 round.say(format!("Refunded {} cents, with the receipt {receipt}.", refund.cents)).await?;
                 return Ok(());
             }
-            Ok(None) => round.say("The bank has not confirmed the refund yet.").await?,
             // A signal that came before the wait could not be checked then. The next call waits for one that fits.
             Err(error @ Error::TypeMismatch { .. }) => round.progress(error.to_string()).await?,
             Err(error) => return Err(error.into()),

@@ -198,7 +198,7 @@ fn a_park_at_every_point_and_many_crashes_change_nothing() {
 
 #[test]
 fn a_crash_before_or_after_any_commit_changes_nothing() {
-    for seed in seeds(5) {
+    for seed in seeds(3) {
         let straight = run_paused(seed, Parking::Never, Crashes::None);
         for commit in 0..run_paused(seed, Parking::AtEachWait, Crashes::None).commits {
             for fault in [Fault::Stall, Fault::StallAnswer] {

@@ -42,6 +42,8 @@ pub enum Op {
     WaitForAnything,
     /// A `select!` of an approval and a sleep.
     Race,
+    /// One approval, in a `select!` with one sleep after another.
+    Reminders,
     /// Progress and usage outside any step.
     Report,
     Loop(Vec<Op>),
@@ -52,7 +54,7 @@ pub fn generate(random: &mut fastrand::Rng, depth: u32) -> Vec<Op> {
     let length = if depth == 0 { random.usize(3..7) } else { random.usize(1..3) };
     let mut ops = Vec::new();
     for _ in 0..length {
-        let kinds = if depth < 2 { 13 } else { 8 };
+        let kinds = if depth < 2 { 14 } else { 9 };
         ops.push(match random.u32(..kinds) {
             0 => Op::OwnRetries,
             1 => Op::Join,
@@ -62,13 +64,14 @@ pub fn generate(random: &mut fastrand::Rng, depth: u32) -> Vec<Op> {
             5 => Op::WaitForAnything,
             6 => Op::Race,
             7 => Op::Report,
-            8 => {
+            8 => Op::Reminders,
+            9 => {
                 let fallback = generate(random, depth + 1);
                 Op::Step { attempts: random.u32(1..4), reads_inbox: random.bool(), fallback }
             }
-            9 => Op::Approve { if_yes: generate(random, depth + 1) },
-            10 => Op::Nested(generate(random, depth + 1)),
-            11 => Op::Loop(generate(random, depth + 1)),
+            10 => Op::Approve { if_yes: generate(random, depth + 1) },
+            11 => Op::Nested(generate(random, depth + 1)),
+            12 => Op::Loop(generate(random, depth + 1)),
             _ => Op::Repeat(generate(random, depth + 1)),
         });
     }
@@ -198,9 +201,20 @@ impl Lead {
                 }
             }
             Op::Race => tokio::select! {
-                approved = turn.approve(name, &path) => format!("{approved:?}"),
+                approved = async { turn.approve(name, &path).await } => format!("{approved:?}"),
                 slept = turn.sleep(format!("{name} deadline"), DEADLINE) => format!("late {:?}", slept?),
             },
+            Op::Reminders => {
+                let mut approval = turn.approve(name, &()).timeout(DEADLINE);
+                let mut reminders = 0;
+                loop {
+                    tokio::select! {
+                        approval = &mut approval => break format!("{:?} after {reminders}", approval?),
+                        slept = turn.sleep(format!("{name} reminder {reminders}"), 25 * SECOND) => slept?,
+                    }
+                    reminders += 1;
+                }
+            }
             Op::Report => {
                 turn.record_usage(Usage::call(1, 1)).await?;
                 format!("{:?}", turn.progress("on my way").await?)

@@ -156,7 +156,10 @@ fn a_resumed_run_is_given_again_only_what_no_step_has_read() {
     let reads = crate::lifecycle::Reads { messages: [taken[0].id()].into(), ..Default::default() };
     core.ok(
         run,
-        Verb::Save { name: "step".into(), what: Save::Step { json: "1".into(), reads, usage: Default::default() } },
+        Verb::Save {
+            name: "step".into(),
+            what: Save::Step { json: "1".into(), reads, usage: Default::default(), in_step: false },
+        },
     );
     core.exit(run, Exit::Lost);
     assert_eq!(texts(&core.start("a").input), ["task", "after it"]);

@@ -10,7 +10,7 @@ fn a_retried_turn_keeps_its_steps_and_its_unread_messages() {
         run,
         Verb::Save {
             name: "step".into(),
-            what: Save::Step { json: "1".into(), reads: Default::default(), usage: Default::default() },
+            what: Save::Step { json: "1".into(), reads: Default::default(), usage: Default::default(), in_step: false },
         },
     );
     core.ok(Host, send(run.agent, "unread"));
@@ -78,7 +78,9 @@ fn a_retried_turn_asks_again_what_nobody_answered() {
     let (mut core, run) = Core::with_running_child(spec("a").escalate(), Limits::new().ask_timeout(ms(100)));
     let first = core.ask_named(run, "name");
     core.tick(100);
-    core.fails(run);
+    let ended_by = vec!["name".into()];
+    let error = "nobody answered".into();
+    core.exit(run, Exit::Failed { error, reason: StopReason::Error, transient: false, partial: None, ended_by });
     core.ok(Host, retry(run.agent));
     let run = core.start("a").run;
     assert_ne!(core.ask_named(run, "name"), first);

@@ -33,10 +33,10 @@ pub(super) async fn spawn_once(name: &ClaimedName<'_>, mut requests: Vec<Spawn>)
     }
 
     let earlier = turn.live.past().and_then(|past| past.groups.get(&name.stored)).cloned();
-    match earlier.as_deref().map(|earlier| same_members(earlier, &requests, &keys)) {
-        Some(Ok(Some(ids))) => return Ok(Members { ids, keys, earlier }),
-        Some(Err(how)) => return block(name, &how).await,
-        Some(Ok(None)) => {}
+    match earlier.as_deref().map(|earlier| compare(earlier, &requests, &keys)) {
+        Some(Comparison::Same(ids)) => return Ok(Members { ids, keys, earlier }),
+        Some(Comparison::Differs(how)) => return block(name, &how).await,
+        Some(Comparison::HasBriefs) => {}
         None if requests.is_empty() => return Ok(Members { ids: Vec::new(), keys, earlier }),
         None => before_new_work(turn, &name.stored).await,
     }
@@ -78,21 +78,29 @@ fn spawn_key(turn: TurnId, group: &Text, key_in_group: &Text) -> Text {
     serde_json::to_string(&(turn, group, key_in_group)).unwrap_or_default().into()
 }
 
-/// The earlier child of each request, or else how the calls differ. Only the tree can compare a brief, so a group that has
-/// one gives `None`.
-fn same_members(earlier: &Group, requests: &[Spawn], keys: &[Text]) -> Result<Option<Vec<AgentId>>, String> {
+/// How a group's calls stand to those of an earlier run.
+enum Comparison {
+    /// This has the earlier child of each call.
+    Same(Vec<AgentId>),
+    /// This says how.
+    Differs(String),
+    /// All else is the same, but only the tree can compare a brief.
+    HasBriefs,
+}
+
+fn compare(earlier: &Group, requests: &[Spawn], keys: &[Text]) -> Comparison {
     if earlier.members.len() != requests.len() {
-        return Err(format!("had {} calls, and now has {}", earlier.members.len(), requests.len()));
+        return Comparison::Differs(format!("had {} calls, and now has {}", earlier.members.len(), requests.len()));
     }
     let by_key: HashMap<&Text, _> = earlier.members.iter().map(|member| (&member.key, member)).collect();
     let mut ids = Vec::with_capacity(requests.len());
     for (request, key) in requests.iter().zip(keys) {
         let Some(member) = request.input.key.as_ref().and_then(|key| by_key.get(key)) else {
-            return Err(format!("had no call with the key {}", quote(key)));
+            return Comparison::Differs(format!("had no call with the key {}", quote(key)));
         };
         let fingerprint = call_fingerprint(&request.agent, &request.input.text, request.name.as_deref());
         if request.brief.is_none() && fingerprint != member.fingerprint {
-            return Err(format!(
+            return Comparison::Differs(format!(
                 "has another call {} than its child {} was given: the call now has the type {} and the input {}",
                 quote(key),
                 member.id,
@@ -102,5 +110,5 @@ fn same_members(earlier: &Group, requests: &[Spawn], keys: &[Text]) -> Result<Op
         }
         ids.push(member.id);
     }
-    Ok(if requests.iter().any(|request| request.brief.is_some()) { None } else { Some(ids) })
+    if requests.iter().any(|request| request.brief.is_some()) { Comparison::HasBriefs } else { Comparison::Same(ids) }
 }

@@ -4,6 +4,7 @@
 mod group_calls;
 mod mismatch;
 mod name;
+mod one_try;
 mod permit;
 mod step_tries;
 mod typed;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     Error, Result, Text, Turn,
     lifecycle::{Saved, saved_name},
-    session::{CallKind, NameUse, Scope},
+    session::{CallKind, LONGEST_STANDSTILL, NameUse, Scope},
 };
 
 /// A name that is in use in this run.
@@ -52,6 +52,10 @@ impl<'a> ClaimedName<'a> {
         self.turn.live.past()?.saved.get(&self.stored)
     }
 
+    pub fn is_in_a_step(&self) -> bool {
+        self.scope.as_ref().is_some_and(|scope| scope.step.is_some())
+    }
+
     pub fn was_a_group(&self) -> bool {
         self.turn.live.past().is_some_and(|past| past.groups.contains_key(&self.stored))
     }
@@ -71,7 +75,7 @@ impl Drop for ClaimedName<'_> {
 }
 
 pub(super) fn begin_call(turn: &Turn, stored_name: &Text, kind: CallKind) {
-    turn.live.report_dropped_waits(turn.tree());
+    turn.live.report_dropped_calls(turn.tree());
     turn.live.calls.begin(stored_name, kind, turn.live.past());
 }
 
@@ -82,11 +86,15 @@ pub(super) async fn before_new_work(turn: &Turn, stored_name: &Text) {
     }
 }
 
+/// An earlier run dropped this call, so the other branch of its `select!` is about to win again. If that does not happen, as
+/// after a retry or with new code, this returns, and the call is made anew.
+pub(super) async fn lose_again(turn: &Turn) {
+    let _hold = turn.live.parking.hold();
+    tokio::time::sleep(2 * LONGEST_STANDSTILL).await;
+}
+
 /// A store of format 2 has the names inside a step without their scope, and that step may still be under way.
 fn was_saved_without_scope(turn: &Turn, scope: &Scope, chosen: &str) -> bool {
     let Some(past) = turn.live.past() else { return false };
-    scope.is_in_first_tries
-        && past.has(chosen)
-        && !past.has(&format!("{}{chosen}", scope.prefix))
-        && !turn.live.calls.is_taken(chosen)
+    scope.is_in_first_tries && past.unscoped.contains(chosen) && !turn.live.calls.is_taken(chosen)
 }

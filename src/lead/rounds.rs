@@ -86,7 +86,8 @@ impl Turn {
     {
         let name = ClaimedName::claim(self, name.as_ref())?;
         name.begin(CallKind::Other);
-        let this_loop = Loop { turn: self, chosen: name.chosen.clone(), stored: name.stored.clone() };
+        let this_loop =
+            Loop { turn: self, chosen: name.chosen.clone(), stored: name.stored.clone(), in_step: name.is_in_a_step() };
         let outer = name.scope.clone();
         let mut next = match name.saved_earlier() {
             Some(saved) => this_loop.read(saved).await,
@@ -102,6 +103,7 @@ impl Turn {
                 Next::Result(result) => return Ok(result),
             };
             let scope = Scope::of_round(outer.as_deref(), &this_loop.stored, &this_loop.chosen, number);
+            let _unless_saved = PassReadsOutward { round: &scope, outer: outer.as_deref() };
             let mut turn = self.clone();
             turn.round = Some(scope.clone());
             let what = match scope.clone().run(|| round(Round { turn, number }, state)).await? {
@@ -118,6 +120,21 @@ struct Loop<'a> {
     turn: &'a Turn,
     chosen: Text,
     stored: Text,
+    in_step: bool,
+}
+
+/// If a round does not get to its end, what it has read counts as read by the step or the round around it.
+struct PassReadsOutward<'a> {
+    round: &'a Scope,
+    outer: Option<&'a Scope>,
+}
+
+impl Drop for PassReadsOutward<'_> {
+    fn drop(&mut self) {
+        if let Some(outer) = self.outer {
+            outer.add_reads(self.round.take_reads());
+        }
+    }
 }
 
 enum Next<S, B> {
@@ -131,12 +148,12 @@ impl Loop<'_> {
         T: Serialize + DeserializeOwned,
     {
         let json = self.turn.to_readable_json(&format!("the state of the loop {}", quote(&self.chosen)), value)?;
-        Ok(Save::Round { round, json, is_last, reads: scope.take_reads().ids() })
+        Ok(Save::Round { round, json, is_last, reads: scope.take_reads().ids(), in_step: self.in_step })
     }
 
     async fn save(&self, what: Save) -> Result<Saved, Error> {
         let turn = self.turn;
-        turn.live.report_dropped_waits(turn.tree());
+        turn.live.report_dropped_calls(turn.tree());
         turn.live.calls.catch_up();
         turn.live.clock.renew();
         let saved = turn.session().act(Verb::Save { name: self.stored.clone(), what }).await?.saved()?;

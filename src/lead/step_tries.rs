@@ -1,19 +1,20 @@
 //! The tries of one step: those that earlier runs have made, and the new ones.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::{Instrument, Span, field::Empty};
 
 use super::{
     mismatch::{self, saved_for_another_call},
-    name::{ClaimedName, before_new_work},
+    name::{ClaimedName, before_new_work, lose_again},
+    one_try::OneTry,
     wait_call::WaitCall,
 };
 use crate::{
-    Error, Limit, Retry, Source, StopReason, Text, Turn, TurnError, Usage,
+    Error, Limit, Retry, StopReason, Text, Turn, TurnError, Usage,
     lifecycle::{FailedTry, Failures, Save, Saved, StepFailure, Verb, WaitTime, cut_error, saved_name},
-    session::{CallKind, Scope},
+    session::CallKind,
     text::{head, quote},
     time::{millis, words},
     trace,
@@ -43,11 +44,16 @@ where
     name.begin(CallKind::Step);
     let mut tries = Tries { name, policy: retry.as_ref().map(|retry| retry.policy), counted: 0, needs_pause: false };
 
-    if let Some(failure) = tries.go_through_earlier_failures() {
+    while let Some(failure) = tries.go_through_earlier_failures() {
+        if failure.dropped {
+            Box::pin(lose_again(turn)).await;
+            continue;
+        }
         // The work had to be awaited, so the calls beside this one had begun by the time that it failed.
         let _hold = turn.live.parking.hold();
+        turn.live.calls.note_unseen_failure(&tries.name.stored);
         tokio::task::yield_now().await;
-        return Err(tries.give(failure));
+        return Err(tries.hand_failure_to_lead(failure));
     }
     if let Some(saved) = tries.name.saved_earlier() {
         return Ok(tries.read(saved).await);
@@ -68,7 +74,7 @@ where
     };
     match outcome {
         Tried::Saved(saved) => Ok(tries.read(&saved).await),
-        Tried::Failed(failure) => Err(tries.give(failure)),
+        Tried::Failed(failure) => Err(tries.hand_failure_to_lead(failure)),
     }
 }
 
@@ -88,12 +94,14 @@ enum Tried {
 }
 
 impl Tries<'_> {
-    /// Skips the failures that the policy has dealt with. Gives the next failure, if this call ended with one.
+    /// Skips the failures that the policy has dealt with. Gives the next failure, if this call ended with one or was
+    /// dropped.
     fn go_through_earlier_failures(&mut self) -> Option<StepFailure> {
         let Failures { tries, forgiven } = &**self.name.turn.live.past()?.failures.get(&self.name.stored)?;
         while let Some(failure) = tries.get(self.name.so_far.failed_tries) {
             self.name.so_far.failed_tries += 1;
             if !failure.will_retry {
+                self.needs_pause = false;
                 return Some(failure.clone());
             }
             self.needs_pause = self.name.so_far.failed_tries > *forgiven;
@@ -102,7 +110,8 @@ impl Tries<'_> {
         None
     }
 
-    fn give(self, failure: StepFailure) -> TurnError {
+    /// If the lead fails before its next named call, the failure is forgotten.
+    fn hand_failure_to_lead(self, failure: StepFailure) -> TurnError {
         self.name.turn.live.calls.note_failure(&self.name.stored);
         TurnError::of_step(&self.name.stored, failure)
     }
@@ -130,26 +139,39 @@ impl Tries<'_> {
         let turn = self.name.turn;
         self.pause_if_needed().await?;
         before_new_work(turn, &self.name.stored).await;
+        self.stop_a_free_wake_that_pays().await?;
 
         let _hold = turn.live.parking.hold();
-        let number = self.name.so_far.failed_tries;
-        let scope = Scope::of_try(self.name.scope.as_deref(), &self.name.stored, &self.name.chosen, number);
-        let this_try = OneTry { turn, scope: scope.clone(), span: self.span(number) };
-        let working = scope.run(work).instrument(this_try.span.clone());
+        let mut this_try = OneTry::begin(&self.name);
+        self.name.so_far.failed_tries += 1;
+        let span = self.span(this_try.number);
+        let working = this_try.scope.clone().run(work).instrument(span.clone());
         let json = self.within(timeout, working).await.and_then(|value| self.to_json(&value));
+        this_try.is_over = true;
 
-        turn.live.report_dropped_waits(turn.tree());
+        turn.live.report_dropped_calls(turn.tree());
+        trace::record_usage(&span, this_try.used());
         let usage = turn.live.calls.take_usage(&self.name.stored);
-        trace::record_usage(&this_try.span, usage);
         let tried = match json {
             Ok(json) => self.save_value(&this_try, json, usage).await,
-            Err(error) => self.save_failure(&this_try, &error, usage).await,
+            Err(error) => {
+                let failure = self.judge(&error);
+                trace::record_error(&span, failure.reason);
+                self.save_failure(&this_try, failure, error.failed_step(), usage).await
+            }
         };
         if tried.is_err() {
             // The run's exit still hands it in.
             turn.live.calls.add_usage(&self.name.stored, usage);
         }
         tried
+    }
+
+    /// A lead wakes under a spent budget since it may have nothing left to pay for. One that does pay gets no further step.
+    async fn stop_a_free_wake_that_pays(&self) -> Result<(), Error> {
+        let live = &self.name.turn.live;
+        let is_a_free_wake = live.request.earlier_runs.as_ref().is_some_and(|earlier| earlier.is_over_budget);
+        if is_a_free_wake && live.calls.has_paid() { self.name.turn.check_budget().await } else { Ok(()) }
     }
 
     async fn pause_if_needed(&mut self) -> Result<(), Error> {
@@ -197,34 +219,34 @@ impl Tries<'_> {
         self.name.turn.to_readable_json(&what, value).map_err(TurnError::permanent)
     }
 
-    async fn save_value(&self, this_try: &OneTry<'_>, json: Text, usage: Usage) -> Result<Tried, Error> {
+    async fn save_value(&mut self, this_try: &OneTry<'_>, json: Text, usage: Usage) -> Result<Tried, Error> {
         let turn = self.name.turn;
-        let what = Save::Step { json, reads: this_try.scope.take_reads().ids(), usage };
+        self.name.so_far.failed_tries = this_try.number;
+        let reads = this_try.scope.take_reads().ids();
+        let what = Save::Step { json, reads, usage, in_step: self.name.is_in_a_step() };
         turn.live.clock.renew();
         let saved = turn.session().act(Verb::Save { name: self.name.stored.clone(), what }).await?.saved()?;
         turn.live.calls.leave(&self.name.stored);
         Ok(Tried::Saved(saved))
     }
 
-    async fn save_failure(&mut self, this_try: &OneTry<'_>, error: &TurnError, usage: Usage) -> Result<Tried, Error> {
+    /// `cause` is the step that gave the try its error, if one did.
+    async fn save_failure(
+        &mut self,
+        this_try: &OneTry<'_>,
+        failure: StepFailure,
+        cause: Option<&Text>,
+        usage: Usage,
+    ) -> Result<Tried, Error> {
         let turn = self.name.turn;
-        let name = self.name.stored.clone();
-        let failure = self.judge(error);
-        trace::record_error(&this_try.span, failure.reason);
-
-        // The core puts messages back into the inbox. Endings cannot go back there, so the run gives those again itself.
-        let mut taken = this_try.scope.take_reads();
-        let notices = taken.messages.extract_if(.., |message| matches!(message.source(), Source::Ending(_))).collect();
-        let messages = Vec::from_iter(taken.ids().messages);
-        turn.live.replay.give_back(notices, taken.endings);
-
-        let inner_step = error.failed_step().filter(|step| saved_name::is_inside(step, &name));
-        let mut ended_by = Vec::from_iter(inner_step.cloned());
-        turn.live.calls.take_fresh_failures(Some(&name), &mut ended_by);
-        let number = self.name.so_far.failed_tries;
-        self.name.so_far.failed_tries += 1;
+        let name = &self.name.stored;
+        let mut ended_by = Vec::from_iter(cause.filter(|step| saved_name::is_inside(step, name)).cloned());
+        turn.live.calls.take_fresh_failures(Some(name), &mut ended_by);
+        if !failure.will_retry {
+            turn.live.calls.note_unseen_failure(name);
+        }
         self.needs_pause = failure.will_retry;
-        let failed = FailedTry { name, number, failure: failure.clone(), messages, usage, ended_by };
+        let failed = FailedTry { usage, ended_by, ..this_try.give_up(failure.clone()) };
         turn.session().act(Verb::SaveFailure(Box::new(failed))).await?;
         Ok(Tried::Failed(failure))
     }
@@ -235,7 +257,7 @@ impl Tries<'_> {
         let mut failure = error.to_failure();
         failure.error = cut_error(&turn.mask(&failure.error));
         let most_bytes = usize::try_from(turn.limit(Limit::MaxTextBytes)).unwrap_or(usize::MAX);
-        failure.partial = failure.partial.map(|partial| head(&partial, most_bytes).into());
+        failure.partial = failure.partial.map(|partial| head(&turn.mask(&partial), most_bytes).into());
 
         self.counted = self.counted.saturating_add(1);
         if let Some(policy) = self.policy {
@@ -244,19 +266,5 @@ impl Tries<'_> {
             failure.transient = false;
         }
         failure
-    }
-}
-
-/// One try that is under way. If it is dropped unfinished, the run is given again what the try had read.
-struct OneTry<'a> {
-    turn: &'a Turn,
-    scope: Arc<Scope>,
-    span: Span,
-}
-
-impl Drop for OneTry<'_> {
-    fn drop(&mut self) {
-        let taken = self.scope.take_reads();
-        self.turn.live.replay.give_back(taken.messages, taken.endings);
     }
 }

@@ -38,8 +38,8 @@ impl Turn {
     /// ```
     ///
     /// # Errors
-    /// [`Error::TypeMismatch`] if a signal that came before the wait is no `T`. That signal stays unread, and the next call
-    /// waits for one that fits. [`Error::NameReused`] if the lead already waits for this signal.
+    /// [`Error::TypeMismatch`] if a signal that came before the wait is no `T`. A signal that does not fit the
+    /// schema of `T` stays unread. The next call waits for one that fits. [`Error::NameReused`] if the lead already waits for this signal.
     pub fn signal<T: DeserializeOwned + JsonSchema>(&self, name: impl AsRef<str>) -> PendingValue<'_, T> {
         let name = name.as_ref();
         let scope = self.scope();

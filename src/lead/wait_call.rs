@@ -12,11 +12,11 @@ use serde_json::Value;
 
 use super::{
     mismatch::{self, difference, saved_for_another_call},
-    name::{ClaimedName, before_new_work, begin_call},
+    name::{ClaimedName, before_new_work, begin_call, lose_again},
 };
 use crate::{
     Ask, Error, OnCrash, Result, Text, Turn, json,
-    lifecycle::{DurableWait, Saved, SavedWait, Verb, WaitEnd, WaitRequest, WaitTime, saved_name},
+    lifecycle::{DurableWait, EndOrder, Saved, SavedWait, Verb, WaitEnd, WaitRequest, WaitTime, saved_name},
     session::{Awaited, CallKind},
     text::quote,
 };
@@ -25,8 +25,6 @@ use crate::{
 const LONG_PAST: usize = 50;
 /// For each named call that a longer past has, a sleep must last this long to be worth another run from the top.
 const WORTH_PARKING_PER_CALL: Duration = Duration::from_millis(10);
-/// How long the other branch of a `select!` has to win again, before a wait that it once beat is taken to be awaited.
-const TIME_TO_LOSE_AGAIN: Duration = Duration::from_secs(1);
 
 /// Says why JSON is not of the type that the lead wants.
 pub(super) type TypeCheck = fn(&str) -> Result<(), String>;
@@ -154,7 +152,13 @@ impl Wait<'_> {
             let name = self.stored_name();
             begin_call(turn, &name, CallKind::Other);
             let mut saved = match turn.live.past().and_then(|past| past.saved.get(&name)) {
-                Some(saved) => self.as_wait(&name, saved.clone()).await,
+                Some(saved) => {
+                    let saved = self.as_wait(&name, saved.clone()).await;
+                    if let Some(end) = saved.order {
+                        self.keep_to_the_order(end).await;
+                    }
+                    saved
+                }
                 None => Box::pin(self.begin(&name)).await?,
             };
             if let Some(wait) = saved.wait.clone() {
@@ -166,7 +170,12 @@ impl Wait<'_> {
                 }
             }
             match &saved.end {
-                Some(WaitEnd::Dropped) | None => Box::pin(self.lose_again()).await,
+                Some(WaitEnd::Dropped) | None => {
+                    Box::pin(lose_again(turn)).await;
+                    if let Some(name) = &mut self.name {
+                        name.so_far.earlier_waits += 1;
+                    }
+                }
                 Some(end) => return self.accept(&name, end, saved.wait.as_deref()).await,
             }
         }
@@ -224,20 +233,13 @@ impl Wait<'_> {
         wait.until.is_none_or(|until| until.since(turn.now()) >= shortest)
     }
 
-    /// An earlier run dropped this wait, so this run is about to do the same. If it does not, as after a retry or with new
-    /// code, this returns, and the wait begins anew.
-    async fn lose_again(&mut self) {
-        let is_in_a_step =
-            self.name.as_ref().and_then(|name| name.scope.as_ref()).is_some_and(|scope| scope.step.is_some());
-        loop {
-            tokio::time::sleep(TIME_TO_LOSE_AGAIN).await;
-            if is_in_a_step || !self.turn.live.parking.is_held() {
-                break;
-            }
-        }
-        if let Some(name) = &mut self.name {
-            name.so_far.earlier_waits += 1;
-        }
+    /// Waits until the run has been given the ends that came before this one.
+    async fn keep_to_the_order(&self, end: EndOrder) {
+        let live = &self.turn.live;
+        let Some(past) = live.past() else { return };
+        let _hold = live.parking.hold();
+        live.wait_order.until_next(end, past).await;
+        live.wait_order.pass(end, past);
     }
 
     /// How this call differs from the saved wait, in a way that would give it another's answer.
@@ -266,9 +268,11 @@ impl Wait<'_> {
             if earlier_subject == *subject {
                 return None;
             }
-            let difference =
-                difference(self.turn, &json::canonical(earlier_subject), &json::canonical(subject.clone()));
-            return Some(format!("has another subject than the person was shown: {difference}"));
+            let earlier_json = json::canonical(earlier_subject);
+            let json = json::canonical(subject.clone());
+            let hint = if has_same_characters(&earlier_json, &json) { ". If it has a set, sort that" } else { "" };
+            let difference = difference(self.turn, &earlier_json, &json);
+            return Some(format!("has another subject than the person was shown: {difference}{hint}"));
         }
         if earlier.prompt() == now.prompt() {
             return None;
@@ -295,6 +299,11 @@ impl Wait<'_> {
             }
             WaitEnd::Answer { json, .. } if let Some(Err(why)) = self.type_check.map(|check| check(json)) => {
                 (format!("the answer to {}", quote(&self.chosen_name)), json, why)
+            }
+            WaitEnd::Time if saved.is_some_and(|saved| !saved.is_only_a_timer()) => {
+                // If the lead fails for want of an answer, a retry waits for that answer again.
+                self.turn.live.calls.note_failure(name);
+                return Ok(WaitEnd::Time);
             }
             _ => return Ok(end.clone()),
         };
@@ -325,12 +334,30 @@ impl Drop for Wait<'_> {
         let stored_name = self.stored_name();
         let Some(name) = &mut self.name else { return };
         name.so_far.earlier_waits += 1;
-        self.turn.live.calls.come_to(&stored_name, CallKind::Other, self.turn.live.past());
-        let saved = self.turn.live.past().and_then(|past| past.wait(&stored_name));
-        if saved.is_none_or(|saved| saved.end != Some(WaitEnd::Dropped)) {
-            self.turn.live.calls.note_dropped_wait(stored_name);
+        let live = &self.turn.live;
+        live.calls.come_to(&stored_name, CallKind::Other, live.past());
+        if let Some(past) = live.past()
+            && let Some(saved) = past.wait(&stored_name)
+        {
+            if saved.end == Some(WaitEnd::Dropped) {
+                return;
+            }
+            if let Some(end) = saved.order {
+                live.wait_order.pass(end, past);
+            }
         }
+        live.calls.note_dropped(Verb::DropWait(stored_name));
     }
+}
+
+/// That is so if two lists differ only in their order.
+fn has_same_characters(one: &str, other: &str) -> bool {
+    let sorted = |text: &str| {
+        let mut bytes = text.as_bytes().to_vec();
+        bytes.sort_unstable();
+        bytes
+    };
+    sorted(one) == sorted(other)
 }
 
 pub(super) fn approval_prompt(name: &str, subject_json: &str) -> String {

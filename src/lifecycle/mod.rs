@@ -17,7 +17,7 @@ pub use self::{
     apply::{reconstruct, reconstruct_children},
     events::{Event, Reads, Record, SignalCase, StepFailure, WaitCases, WokenBy},
     state::TreeState,
-    values::{Checkout, Origin, SpawnDetails},
+    values::{Checkout, Origin, SpawnDetails, saved_name::shown as shown_name},
 };
 pub(crate) use self::{
     blocked::Waiters,
@@ -30,8 +30,8 @@ pub(crate) use self::{
     questions::SeenEndings,
     snapshot::Loaded,
     state::{
-        DurableWait, Failures, Group, Index, Location, Part, Past, Report, Saved, SavedLoop, SavedWait, Stored,
-        WaitEnd, Wanted, WorkerInfo, WorkspaceJob, call_fingerprint, host_queue_name, machine_queue_name,
+        DurableWait, EndOrder, Failures, Group, Index, Location, Part, Past, Report, Saved, SavedLoop, SavedWait,
+        Stored, WaitEnd, Wanted, WorkerInfo, WorkspaceJob, call_fingerprint, host_queue_name, machine_queue_name,
         runner_for_queue, ticket,
     },
     values::{WaitTimeout, cut_error, saved_name},

@@ -21,7 +21,7 @@ pub(crate) use self::{
     caller::{SessionCaller, doubting, in_current_trace},
     diagnostics::ask_owner,
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
-    live_turn::{Awaited, CallKind, LiveTurn, NameUse, Reached},
+    live_turn::{Awaited, CallKind, LONGEST_STANDSTILL, LiveTurn, NameUse, Reached},
     retry::retry,
     scope::Scope,
 };

@@ -37,7 +37,7 @@ impl Replay {
     }
 
     /// Has these be given again next, since the step that took them has not got its value.
-    pub fn give_back(&self, messages: Vec<Message>, endings: Vec<Child>) {
+    pub fn give_again(&self, messages: Vec<Message>, endings: Vec<Child>) {
         for message in messages.into_iter().rev() {
             self.messages.lock().push_front(message);
         }

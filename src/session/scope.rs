@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::{
-    Child, Message, Text,
+    Child, Message, Text, Usage,
     lifecycle::{Reads, saved_name},
 };
 
@@ -35,6 +35,8 @@ pub(crate) struct StepUnderWay {
     pub chosen_name: Text,
     /// What stands for the step in its [key](crate::Turn::key).
     pub key_path: String,
+    /// All that this try has used, for its span.
+    pub used: Arc<Mutex<Usage>>,
 }
 
 /// What a step or a round has read from the inbox. A later run skips it, and must not be given the same again.
@@ -56,7 +58,12 @@ impl Scope {
             prefix: saved_name::scope(stored_name, number as u64),
             key_prefix: format!("{key_path}\t"),
             rounds: outer.map(|outer| outer.rounds.clone()).unwrap_or_default(),
-            step: Some(StepUnderWay { stored_name: stored_name.clone(), chosen_name: chosen_name.into(), key_path }),
+            step: Some(StepUnderWay {
+                stored_name: stored_name.clone(),
+                chosen_name: chosen_name.into(),
+                key_path,
+                used: Arc::default(),
+            }),
             is_in_first_tries: number == 0 && outer.is_none_or(|outer| outer.is_in_first_tries),
             taken: Mutex::default(),
         })
@@ -77,6 +84,13 @@ impl Scope {
     /// Makes this the current scope of the future that `work` gives, and of the call of `work` itself.
     pub async fn run<F: Future>(self: Arc<Self>, work: impl FnOnce() -> F) -> F::Output {
         CURRENT.scope(self, async { work().await }).await
+    }
+
+    /// Takes over what was read in a round that did not get to its end.
+    pub fn add_reads(&self, mut reads: Taken) {
+        let mut taken = self.taken.lock();
+        taken.messages.append(&mut reads.messages);
+        taken.endings.append(&mut reads.endings);
     }
 
     /// Gives what has been read here, and forgets it.

@@ -95,6 +95,7 @@ impl TurnError {
             permanent: self.permanent,
             partial: self.partial.clone(),
             will_retry: false,
+            dropped: false,
         }
     }
 

@@ -215,6 +215,9 @@ impl Session {
 
     /// The next message or notice in this agent's inbox, or `None` if none comes in time. It is delivered once.
     pub async fn recv(&self, timeout: Duration) -> Result<Option<Message>> {
+        if let Some(turn) = self.turn() {
+            turn.report_dropped_calls(&self.caller.tree);
+        }
         let mut message = self.turn().and_then(|turn| turn.replay.next_message());
         if message.is_none() {
             let timeout = WaitTimeout::Millis(millis(timeout));

@@ -19,14 +19,14 @@ use crate::{
     },
     observe::Observer,
     ownership::wire::Request,
-    session::{Common, LiveTurn, Reached, TreeHandle, TreeMessage},
+    session::{Common, LONGEST_STANDSTILL, LiveTurn, Reached, TreeHandle, TreeMessage},
     text::quote,
 };
 
 /// Each round is replayed from a copy of the state, so only this many of the latest are.
 const ROUNDS_REPLAYED: usize = 100;
 /// A run that has made no call for this long has got as far as it will.
-const QUIET: Duration = Duration::from_secs(1);
+const QUIET: Duration = LONGEST_STANDSTILL.saturating_mul(3);
 
 /// Why a [`replay`] failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -122,8 +122,8 @@ async fn check(
         }
     };
 
-    let has_same_input = live.request.earlier_runs.as_ref().is_some_and(|earlier| earlier.task.is_none());
-    let run = FinishedRun { past, reached: live.calls.reached(), stop, has_same_input };
+    let run =
+        FinishedRun { past, reached: live.calls.reached(), stop, has_the_first_input: live.has_the_first_input() };
     match run.difference_from(next) {
         Some(how) => Err(ReplayError::Parted { turn: live.request.turn, how }),
         None => Ok(()),
@@ -189,8 +189,7 @@ struct FinishedRun<'a> {
     past: &'a Past,
     reached: Reached,
     stop: Stop,
-    /// A runner that has returned once is run with another input, and need not come to all its names again.
-    has_same_input: bool,
+    has_the_first_input: bool,
 }
 
 impl FinishedRun<'_> {
@@ -227,7 +226,7 @@ impl FinishedRun<'_> {
     }
 
     fn first_name_not_reached(&self) -> Option<&Text> {
-        if !self.has_same_input {
+        if !self.has_the_first_input {
             return None;
         }
         let is_needed = |saved: &Saved| match saved {
@@ -237,8 +236,12 @@ impl FinishedRun<'_> {
             Saved::Step(_) | Saved::Loop(_) => true,
         };
         let values = self.past.saved.iter().filter(|(_, saved)| is_needed(saved)).map(|(name, _)| name);
-        let failures =
-            self.past.failures.iter().filter(|(_, failures)| !failures.tries.is_empty()).map(|(name, _)| name);
+        let failures = self
+            .past
+            .failures
+            .iter()
+            .filter(|(_, failures)| failures.tries.iter().any(|failure| !failure.dropped))
+            .map(|(name, _)| name);
         let mut names = values.chain(failures).chain(self.past.groups.keys());
         names.find(|name| !self.reached.all.contains(*name) && !self.is_inside_a_step(name))
     }

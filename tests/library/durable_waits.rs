@@ -286,3 +286,82 @@ async fn a_gate_is_defined_and_widened_while_turns_run() {
     assert_eq!(log.all().len(), 3);
     says(rig.runtime.set_gate("api", Gate::new().at_once(0)).await.unwrap_err(), &["nobody could pass"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_select_has_the_same_winner_in_every_run_however_it_is_written() {
+    async fn next_order(turn: &Turn) -> Result<u32> {
+        turn.signal("order").await
+    }
+    for task in ["behind a function", "kept over the loop"] {
+        let service = Service::new(async |turn, log, _| {
+            let mut kept = (turn.task() == "kept over the loop").then(|| turn.signal::<u32>("order"));
+            let mut ticks = 0;
+            loop {
+                let order = async {
+                    match &mut kept {
+                        Some(kept) => kept.await,
+                        None => next_order(&turn).await,
+                    }
+                };
+                tokio::select! {
+                    order = order => break order.map(|_| ())?,
+                    slept = turn.sleep(format!("tick {ticks}"), secs(60)) => slept?,
+                }
+                ticks += 1;
+            }
+            for nap in 0..20 {
+                log.add(ticks);
+                turn.sleep(format!("nap {nap}"), secs(60)).await?;
+            }
+            Ok(ticks.to_string())
+        })
+        .await;
+        let lead = service.begin(task).await;
+        let began = service.observer().now();
+        pass(secs(330)).await;
+        service.signal(lead, "order", 1).await.unwrap();
+        assert_eq!((service.result().await, service.count("5")), ("5".into(), service.log.all().len()), "{task}");
+        assert_eq!(service.observer().now().since(began).as_secs(), 330 + 20 * 60, "no run stood still");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_waits_that_ended_while_nothing_ran_the_earlier_wins() {
+    for (is_in_time, winner) in [(true, "yes"), (false, "late")].repeat(8) {
+        let mut service = Service::new(async |turn, _, _| {
+            Ok(tokio::select! {
+                approved = turn.approve("publish", "draft") => approved.map(|()| "yes")?,
+                slept = turn.sleep("deadline", secs(60)) => slept.map(|()| "late")?,
+            }
+            .to_owned())
+        })
+        .await;
+        service.begin("").await;
+        let ask = service.only_ask().await.id;
+        service.kill().await;
+        pass(secs(if is_in_time { 30 } else { 90 })).await;
+        let operator = Operator::new(service.store.clone());
+        operator.answer(service.id(), ask, json!(true)).await.unwrap();
+        operator.leave().await.unwrap();
+        pass(secs(90)).await;
+        service.rig.restart().await;
+        assert_eq!(service.result().await, winner);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_again_only_if_the_lead_has_not_acted_on_the_timeout() {
+    for (task, result) in [("refunds", "refund"), ("gives up", "shipped")] {
+        let service = Service::new(async |turn, log, _| match turn.signal::<u32>("paid").timeout(secs(DAY)).await? {
+            Some(_) => Ok("shipped".into()),
+            None if turn.task() == "refunds" => turn.step("refund", || crate::past::flaky(&log, "refund", 1)).await,
+            None => Err("it is down to the customer".into()),
+        })
+        .await;
+        let lead = service.begin(task).await;
+        says(service.result().await, &["is down"]);
+        service.signal(lead, "paid", 1).await.unwrap();
+        service.retry(lead).await.unwrap();
+        assert_eq!(service.result().await, result);
+    }
+}

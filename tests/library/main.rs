@@ -17,6 +17,8 @@ mod gates;
 mod groups;
 mod layout;
 mod leads;
+#[cfg(feature = "sqlite")]
+mod leads_of_0_2;
 mod limits;
 mod long_life;
 mod machines;

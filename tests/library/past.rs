@@ -483,3 +483,169 @@ async fn a_secret_in_a_steps_failure_stays_out_of_the_journal() {
     assert!(history.iter().any(|record| matches!(record.event(), Event::StepFailed { .. })));
     assert!(!format!("{history:?}").contains("0123456789abcdefghij"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn equal_reports_all_count_from_a_steps_tasks_and_from_a_runner_that_returns_in_between() {
+    let service = Service::new(async |turn, log, _| {
+        if turn.task() == "suspends" {
+            let _unread = turn.spawn_group("parts", ["a", "slow", "long"].map(job)).await?;
+            turn.record_usage(Usage::unknown()).await?;
+            return Ok("done".into());
+        }
+        for round in 0..3 {
+            let elsewhere = turn.clone();
+            let pay =
+                || async { Ok(tokio::spawn(async move { elsewhere.record_usage(Usage::unknown()).await }).await??) };
+            turn.step(format!("pay {round}"), pay).await?;
+            turn.sleep(format!("nap {round}"), secs(1)).await?;
+        }
+        // A report beside a step is still made once.
+        let beside = async { Ok(turn.record_usage(Usage::unknown()).await?) };
+        tokio::try_join!(log.step(&turn, "slow", 5), beside)?;
+        turn.sleep("last", secs(1)).await?;
+        Ok("done".into())
+    })
+    .await;
+    for (task, calls_so_far) in [("spawns tasks", 4), ("suspends", 8)] {
+        service.begin(task).await;
+        assert_eq!((service.result().await, service.usage().await.calls()), ("done".into(), calls_so_far));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_that_failed_together_are_all_tried_again_by_one_retry() {
+    let service = Service::new(async |turn, log, _| {
+        let steps = ["a", "b", "c"].map(|name| turn.step(name, || flaky(&log, name, 1)));
+        Ok(futures_util::future::try_join_all(steps).await?.concat())
+    })
+    .await;
+    let lead = service.begin("").await;
+    assert_eq!(service.result().await, "a is down");
+    service.retry(lead).await.unwrap();
+    assert_eq!(service.result().await, "abc");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_failing_step_saves_inside_itself_renews_no_retries_and_loses_no_signal() {
+    let service = Service::with(spec("lead").retry(Retry::attempts(3)), Limits::new(), async |turn, log, _| {
+        let work = || async {
+            let paid: u32 = turn.step("read", || async { Ok(turn.signal("paid").await?) }).await?;
+            let heard = turn.step("hear", || async { Ok(turn.take_messages().await?.len()) }).await?;
+            flaky(&log, &format!("call with {paid} and {heard}"), 99).await
+        };
+        turn.step("outer", work).await
+    })
+    .await;
+    let lead = service.begin("").await;
+    service.send_input(lead, "hello").await.unwrap();
+    service.signal(lead, "paid", 5).await.unwrap();
+    says(service.result().await, &["is down"]);
+    assert_eq!(service.log.all(), ["call with 5 and 1"; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_was_built_on_stays_though_a_later_run_fails_right_after_it() {
+    let mut service = Service::new(async |turn, log, version| {
+        let best = turn.step("best", || flaky(&log, "B", 1)).await;
+        if version == 2 {
+            return Err("a bad deploy".into());
+        }
+        let draft = best.unwrap_or("A".into());
+        turn.approve("publish", &draft).await?;
+        Ok(draft)
+    })
+    .await;
+    let lead = service.begin("").await;
+    service.deploy(2).await;
+    service.say_yes().await;
+    assert_eq!(service.result().await, "a bad deploy");
+    service.deploy(1).await;
+    service.retry(lead).await.unwrap();
+    assert_eq!(service.result().await, "A");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runner_that_is_run_for_each_ending_tries_its_failed_step_again() {
+    let service = Service::new(async |turn, log, _| {
+        turn.session().spawn(job("slow").key("child")).await?;
+        Ok(turn.step("merge", || flaky(&log, "merged", 1)).await.unwrap_or("waiting".into()))
+    })
+    .await;
+    service.begin("").await;
+    assert_eq!(service.result().await, "merged");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_inside_a_step_is_not_the_same_name_outside() {
+    let service = Service::new(async |turn, log, _| {
+        let later = async {
+            turn.sleep("nap", secs(1)).await?;
+            turn.step("outer", || turn.step("fetch", || flaky(&log, "X", 0))).await
+        };
+        Ok(format!(
+            "{:?}",
+            tokio::try_join!(biased; later, async {
+                pass(ms(1)).await;
+                turn.step("fetch", || flaky(&log, "Y", 0)).await
+            })?
+        ))
+    })
+    .await;
+    service.begin("").await;
+    assert_eq!(service.result().await, r#"("X", "Y")"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wake_under_a_spent_budget_pays_for_one_step_at_most() {
+    let service = Service::with(spec("lead"), Limits::new().budget_calls(1), async |turn, _, _| {
+        let call = || async { Ok(turn.record_usage(Usage::call(1, 1)).await?) };
+        turn.step("first", call).await?;
+        turn.sleep("nap", secs(1)).await?;
+        for number in 0..100 {
+            turn.step(number.to_string(), call).await?;
+        }
+        Ok("done".into())
+    })
+    .await;
+    service.begin("").await;
+    says(service.result().await, &["budget is spent"]);
+    assert_eq!(service.usage().await.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_the_lead_went_on_without_is_not_begun_again_and_gives_its_messages_back() {
+    let service = Service::new(async |turn, log, _| {
+        turn.sleep("start", secs(1)).await?;
+        let slow = turn.step("slow", || async {
+            log.add("begun");
+            turn.take_messages().await?;
+            pass(secs(60)).await;
+            Ok(())
+        });
+        tokio::select! {
+            biased;
+            done = slow => done?,
+            late = turn.sleep("deadline", secs(5)) => late?,
+        }
+        let heard = turn.wait_for("next").message().await?;
+        turn.sleep("later", secs(1)).await?;
+        Ok(format!("{heard:?}"))
+    })
+    .await;
+    let lead = service.begin("").await;
+    service.send_input(lead, "hello").await.unwrap();
+    says(service.result().await, &["hello"]);
+    assert_eq!(service.log.all(), ["begun"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_try_that_times_out_cancels_its_children() {
+    let service = Service::with(spec("lead").retry(Retry::attempts(2)), Limits::new(), async |turn, _, _| {
+        let call = || async { Ok(turn.call("child", job("long")).await?) };
+        turn.step("call", call).timeout(secs(if turn.attempt() == 1 { 5 } else { 90 })).await
+    })
+    .await;
+    service.begin("").await;
+    assert_eq!(service.result().await, "long");
+    assert_eq!(service.tree().await, [Status::Completed, Status::Cancelled, Status::Completed]);
+}

@@ -54,7 +54,7 @@ impl TreeState {
         if let Some(group) = &details.group {
             let key = key.clone().unwrap_or_default();
             let member = Member { index, id: record.agent, key, fingerprint: fingerprint() };
-            self.agent_mut(parent_index).add_member(group, member)?;
+            self.add_member(parent_index, group, member)?;
         } else if let Some(key) = key {
             self.keys.insert(KeyHash::new(parent_index, key), KeyUse { fingerprint: fingerprint(), to: index });
         }
@@ -85,6 +85,13 @@ impl TreeState {
         child.messages = VecDeque::from([Message { id: record.position, source: Source::Task, text: input.clone() }]);
         child.keep_trace(record.position, details.trace.as_ref());
         Ok(child)
+    }
+
+    fn add_member(&mut self, lead: Index, group: &Text, member: Member) -> Applied {
+        let past = &mut self.agent_mut(lead).turn_details_mut().ok_or("only a turn has groups")?.past;
+        let is_new_group = !past.groups.contains_key(group);
+        Arc::make_mut(past.groups.entry(group.clone()).or_default()).members.push(member);
+        if is_new_group { self.note_saved(lead, group) } else { Ok(()) }
     }
 
     /// The place in `profiles` of the profile that such a child has. The first such child adds it.
@@ -119,15 +126,6 @@ impl TreeState {
 }
 
 impl Agent {
-    fn add_member(&mut self, group: &Text, member: Member) -> Applied {
-        let past = &mut self.turn_details_mut().ok_or("only a turn has groups")?.past;
-        if !past.groups.contains_key(group) {
-            past.last_saved = Some(group.clone());
-        }
-        Arc::make_mut(past.groups.entry(group.clone()).or_default()).members.push(member);
-        Ok(())
-    }
-
     fn add_child(&mut self, child: Index) {
         if !self.has_children() {
             self.family_mut().entry_stretches = self.entry_stretches();

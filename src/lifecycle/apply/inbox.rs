@@ -15,7 +15,7 @@ impl TreeState {
     }
 
     /// Puts a message that was taken back into the inbox, among the others by its age.
-    pub(super) fn give_back(&mut self, to: Index, message: Message) {
+    pub(super) fn put_back_in_inbox(&mut self, to: Index, message: Message) {
         self.unread_bytes += message.text.len() as u64;
         let messages = &mut self.agent_mut(to).messages;
         let place = messages.partition_point(|other| other.id < message.id);

@@ -1,6 +1,6 @@
 //! The steps that every record takes, and the one place that gives each event its effect.
 
-use super::{Applied, footprint::Footprint};
+use super::{Applied, footprint::Footprint, saved::NewValue};
 use crate::{
     AgentId, Message, Result, Source, Status,
     lifecycle::{
@@ -107,6 +107,7 @@ impl TreeState {
             Event::Pinned { version, spec } => {
                 self.versions.insert(version.clone(), spec.clone());
             }
+            Event::Scoped {} => self.has_scopes = true,
             Event::Fenced { worker, token } => {
                 self.fences.insert(*worker, *token);
             }
@@ -162,25 +163,26 @@ impl TreeState {
             Event::Asked { ask, name, in_place, until, or } => {
                 let cases = or.as_deref().cloned().unwrap_or_default();
                 let ask = Some(ask.clone());
-                let wait = DurableWait { id, name: name.clone(), ask, in_place: *in_place, until: *until, cases };
+                let wait =
+                    DurableWait { id, began: now, name: name.clone(), ask, in_place: *in_place, until: *until, cases };
                 self.begin_wait(index, wait)?;
             }
             Event::TimerSet { name, until } => {
                 let cases = WaitCases { until: Some(*until), ..WaitCases::default() };
-                self.begin_wait(index, DurableWait::without_ask(id, name, cases))?;
+                self.begin_wait(index, DurableWait::without_ask(id, now, name, cases))?;
             }
             Event::Awaited { name, cases } => {
-                self.begin_wait(index, DurableWait::without_ask(id, name, (**cases).clone()))?;
+                self.begin_wait(index, DurableWait::without_ask(id, now, name, (**cases).clone()))?;
             }
             Event::Answered { ask, json } => {
                 self.receive(index, Message { id, source: Source::Answer(*ask), text: json.clone() });
                 self.close_unnamed_ask(index, *ask, now)?;
             }
             Event::Resolved { ask, json: Some(json), why } => {
-                self.end_wait(index, ask.0, WaitEnd::Answer { json: json.clone(), why: why.clone() })?;
+                self.end_wait(index, ask.0, WaitEnd::Answer { json: json.clone(), why: why.clone() }, record)?;
             }
-            Event::Resolved { ask, json: None, .. } => self.end_wait(index, ask.0, WaitEnd::Time)?,
-            Event::Woken { name, by } => self.wake_by(index, name, by)?,
+            Event::Resolved { ask, json: None, .. } => self.end_wait(index, ask.0, WaitEnd::Time, record)?,
+            Event::Woken { name, by } => self.wake_by(index, name, by, record)?,
             Event::Dropped { name } => self.drop_wait(index, name)?,
             Event::Signalled { name, json, key } => {
                 let key = key.as_ref().map(|key| signal_key(name, key));
@@ -190,16 +192,18 @@ impl TreeState {
 
             // What a turn saves
             Event::Noted { .. } | Event::Transcribed { .. } => agent.note_entry(),
-            Event::Stepped { name, json, reads } => self.save_step(index, name, json, reads.as_deref())?,
+            Event::Stepped { name, json, reads, in_step } => {
+                self.save_step(index, NewValue { name, reads: reads.as_deref(), in_step: *in_step }, json)?;
+            }
             Event::StepFailed { name, failure, messages } => self.save_failure(index, name, failure, messages)?,
             Event::Forgotten { names } => {
                 for name in names {
-                    agent.forget_failure(name)?;
+                    agent.forget(name, id)?;
                 }
             }
-            Event::Repeated { name, round, json, is_last, reads } => {
+            Event::Repeated { name, round, json, is_last, reads, in_step } => {
                 let saved = SavedLoop { round: *round, json: json.clone(), is_last: *is_last };
-                self.save_round(index, name, saved, reads.as_deref())?;
+                self.save_round(index, NewValue { name, reads: reads.as_deref(), in_step: *in_step }, saved)?;
             }
 
             // What a turn reports
@@ -254,7 +258,11 @@ impl TreeState {
             run.seen = record.at;
         }
         match doing {
-            Doing::Milestone => agent.note_milestone(record.at),
+            Doing::Milestone => {
+                agent.note_advance(record.at);
+                agent.renew_retries();
+            }
+            Doing::Advance => agent.note_advance(record.at),
             Doing::Progress => agent.note_progress(),
             Doing::ParentsProgress => {
                 if let Some(parent) = agent.parent {

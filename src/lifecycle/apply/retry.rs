@@ -153,10 +153,5 @@ impl OpenTurn {
         // The deadline runs from the next start.
         details.held_deadline_ms = timeout_ms;
         details.times_retried = details.times_retried.saturating_add(1);
-        if let Some(setbacks) = &mut details.setbacks {
-            for name in setbacks.unanswered.drain(..) {
-                details.past.saved.remove(&name);
-            }
-        }
     }
 }

@@ -88,6 +88,8 @@ impl Agent {
         }
         if let Some(details) = &mut turn.details {
             details.unsaved = None;
+            // The next run has another input, so whatever it reports is new.
+            details.past.reports.clear();
         }
     }
 
@@ -159,12 +161,18 @@ impl Agent {
         }
     }
 
-    /// Gives the turn its whole default deadline again, and all its retries.
-    pub(super) fn note_milestone(&mut self, now: Timestamp) {
+    /// Gives the turn all its retries again.
+    pub(super) fn renew_retries(&mut self) {
+        if let Some(turn) = &mut self.open_turn {
+            // The number of an attempt is the sum of these counts, and stays as it is.
+            turn.resumes = turn.resumes.saturating_add(std::mem::take(&mut turn.retries));
+        }
+    }
+
+    /// Notes progress, and gives the turn its whole default deadline again.
+    pub(super) fn note_advance(&mut self, now: Timestamp) {
         self.note_progress();
         let Some(turn) = &mut self.open_turn else { return };
-        // The number of an attempt is the sum of these counts, and stays as it is.
-        turn.resumes = turn.resumes.saturating_add(std::mem::take(&mut turn.retries));
         turn.worked_ms = 0;
         let Some(run) = &mut self.run else { return };
         run.worked_before_ms = 0;

@@ -11,7 +11,7 @@ use crate::{
     Message, Source, Text,
     lifecycle::{
         events::{Reads, StepFailure},
-        state::{Agent, Index, Past, Report, Saved, SavedLoop, TreeState},
+        state::{Agent, Borrowed, Index, Past, Report, Saved, SavedLoop, TreeState},
         values::saved_name,
     },
     text::head,
@@ -19,70 +19,112 @@ use crate::{
 
 /// The most bytes of the line that says what an agent last did.
 const ACTIVITY_BYTES: usize = 200;
+/// A turn that has saved no name is most likely no lead's, so only this many of its reports are remembered.
+const REPORTS_BEFORE_A_NAME: usize = 64;
 /// To read past this many records costs less than another read of the store does.
 const SHORT_GAP: u64 = 256;
 
+/// The value of a step, or of a round, on its way into a turn's past.
+pub(super) struct NewValue<'a> {
+    pub name: &'a Text,
+    pub reads: Option<&'a Reads>,
+    /// Another step is around it, and may yet fail.
+    pub in_step: bool,
+}
+
 impl TreeState {
-    pub(super) fn save_step(&mut self, index: Index, name: &Text, json: &Text, reads: Option<&Reads>) -> Applied {
-        self.save_value(index, name, Saved::Step(json.clone()), reads)?;
-        self.agent_mut(index).show_activity(&format!("step {}", saved_name::shown(name)))
+    pub(super) fn save_step(&mut self, index: Index, new: NewValue<'_>, json: &Text) -> Applied {
+        self.save_value(index, &new, Saved::Step(json.clone()))?;
+        self.agent_mut(index).show_activity(&format!("step {}", saved_name::shown(new.name)))
     }
 
-    pub(super) fn save_round(&mut self, index: Index, name: &Text, saved: SavedLoop, reads: Option<&Reads>) -> Applied {
-        let line = format!("{} has finished round {}", saved_name::shown(name), saved.round);
-        self.save_value(index, name, Saved::Loop(Arc::new(saved)), reads)?;
+    pub(super) fn save_round(&mut self, index: Index, new: NewValue<'_>, saved: SavedLoop) -> Applied {
+        let line = format!("{} has finished round {}", saved_name::shown(new.name), saved.round);
+        self.save_value(index, &new, Saved::Loop(Arc::new(saved)))?;
         let agent = self.agent_mut(index);
         // A step keeps its groups, so that the round around the step can close their members.
-        saved_name::remove_inside(&mut agent.past_mut()?.groups, name);
+        saved_name::remove_inside(&mut agent.past_mut()?.groups, new.name);
         agent.open_turn.as_mut().ok_or(NOT_OPEN)?.delegations = 0;
         agent.show_activity(&line)
     }
 
     /// No run looks inside a step or a round that has its value, so the values that were saved there go.
-    fn save_value(&mut self, index: Index, name: &Text, value: Saved, reads: Option<&Reads>) -> Applied {
+    fn save_value(&mut self, index: Index, new: &NewValue<'_>, value: Saved) -> Applied {
+        let name = new.name;
+        let mut taken = self.agent_mut(index).past_mut()?.take_what_was_taken_inside(name);
+        if let Some(reads) = new.reads {
+            self.forget_endings(index, reads);
+            taken.messages.extend(self.agent_mut(index).remove_input(|message| reads.messages.contains(&message.id)));
+        }
+
         let past = self.agent_mut(index).past_mut()?;
         saved_name::remove_inside(&mut past.saved, name);
         saved_name::remove_inside(&mut past.failures, name);
         saved_name::remove_inside(&mut past.reports, name);
         past.saved.insert(name.clone(), value);
-        past.last_saved = Some(name.clone());
-        if let Some(reads) = reads {
-            self.forget_reads(index, reads);
+        taken.messages.retain(can_be_unread_again);
+        if new.in_step && taken != Borrowed::default() {
+            let borrowed = past.borrowed.entry(name.clone()).or_default();
+            borrowed.messages.append(&mut taken.messages);
+            borrowed.signals.append(&mut taken.signals);
         }
-        Ok(())
+        self.note_saved(index, name)
     }
 
-    /// What the try had read is unread again: these messages, and whatever its waits took.
+    /// What the try had read is unread again: these messages, and whatever the calls inside the try took.
     pub(super) fn save_failure(&mut self, index: Index, name: &Text, failure: &StepFailure, read: &[u64]) -> Applied {
         let agent = self.agent_mut(index);
-        agent.show_activity(&format!("step {} failed", saved_name::shown(name)))?;
         let past = agent.past_mut()?;
         Arc::make_mut(past.failures.entry(name.clone()).or_default()).tries.push(failure.clone());
-        past.last_saved = Some(name.clone());
-        for inner in saved_name::inside(&past.saved, name) {
-            self.undo_if_it_took(index, &inner);
+        let mut taken = past.take_what_was_taken_inside(name);
+        if !failure.dropped {
+            past.last_saved = Some(name.clone());
+            agent.show_activity(&format!("step {} failed", saved_name::shown(name)))?;
         }
+        let goes_back = |message: &Message| read.binary_search(&message.id).is_ok() && can_be_unread_again(message);
+        taken.messages.extend(agent.remove_input(goes_back));
+        self.make_unread(index, taken);
+        Ok(())
+    }
 
-        let input = &mut self.agent_mut(index).open_turn.as_mut().ok_or(NOT_OPEN)?.input;
-        // The first input is the run's own, and the notice of an ending cannot become an ending again.
-        let after_own_input = input.len().min(1)..;
-        let goes_back = |message: &mut Message| {
-            read.binary_search(&message.id).is_ok() && !matches!(message.source, Source::Ending(_))
-        };
-        let messages: Vec<Message> = input.extract_if(after_own_input, goes_back).collect();
-        for message in messages {
-            self.give_back(index, message);
+    /// A value, a wait or a group has just been saved under this name.
+    pub(super) fn note_saved(&mut self, index: Index, name: &Text) -> Applied {
+        let has_scopes = self.has_scopes;
+        let past = self.agent_mut(index).past_mut()?;
+        past.last_saved = Some(name.clone());
+        if !has_scopes {
+            past.unscoped.insert(name.clone());
         }
         Ok(())
     }
 
-    /// A later run skips the step, so that run must not be given again what the step read.
-    fn forget_reads(&mut self, index: Index, reads: &Reads) {
+    /// A later run skips the step, so that run must not be given again the endings that the step read.
+    fn forget_endings(&mut self, index: Index, reads: &Reads) {
         let Some(mut turn) = self.agent_mut(index).open_turn.take() else { return };
         turn.endings.retain(|read| !reads.endings.contains(&(self[read.child].id, read.ending.turn_id)));
-        let own_input = turn.input.first().map(Message::id);
-        turn.input.retain(|message| Some(message.id) == own_input || !reads.messages.contains(&message.id));
         self.agent_mut(index).open_turn = Some(turn);
+    }
+}
+
+/// The notice of an ending cannot become an ending again.
+fn can_be_unread_again(message: &Message) -> bool {
+    !matches!(message.source, Source::Ending(_))
+}
+
+impl Past {
+    /// Removes the waits, steps and loops inside `outer` that have taken a message or a signal, and gives what they took.
+    fn take_what_was_taken_inside(&mut self, outer: &str) -> Borrowed {
+        let mut taken = Borrowed::default();
+        for name in saved_name::inside(&self.saved, outer) {
+            if let Some(mut borrowed) = self.borrowed.remove(&name) {
+                taken.messages.append(&mut borrowed.messages);
+                taken.signals.append(&mut borrowed.signals);
+                self.saved.remove(&name);
+            } else if taken.add_what_a_wait_took(self.saved.get(&name)) {
+                self.saved.remove(&name);
+            }
+        }
+        taken
     }
 }
 
@@ -91,23 +133,35 @@ impl Agent {
         Ok(&mut self.turn_details_mut().ok_or(NOT_OPEN)?.past)
     }
 
-    /// The name is that of a step whose last try failed, or of a wait whose value the lead could not read.
-    pub(super) fn forget_failure(&mut self, name: &str) -> Applied {
+    /// Takes these messages from those that a later run is given again. The first of those is the run's own, and stays.
+    fn remove_input(&mut self, is_meant: impl Fn(&Message) -> bool) -> Vec<Message> {
+        let Some(turn) = &mut self.open_turn else { return Vec::new() };
+        let after_own_input = turn.input.len().min(1)..;
+        turn.input.extract_if(after_own_input, |message| is_meant(message)).collect()
+    }
+
+    /// The name is that of a wait that gave the lead nothing to use, of a step whose last try failed, or of a group that
+    /// was cancelled. `position` is that of the record.
+    pub(super) fn forget(&mut self, name: &Text, position: u64) -> Applied {
         let past = self.past_mut()?;
         if past.wait(name).is_some_and(|saved| saved.end.is_some()) {
             past.saved.remove(name);
         } else if let Some(failures) = past.failures.get_mut(name) {
             let failures = Arc::make_mut(failures);
-            failures.tries.pop();
+            failures.tries.pop_if(|last| !last.dropped);
             failures.forgiven = failures.tries.len();
+        } else if let Some(group) = past.groups.remove(name) {
+            // The group stays under a name that no run uses, so that the round around it still closes its members.
+            past.groups.insert(saved_name::numbered(name, position as usize), group);
         }
         Ok(())
     }
 
     /// A runner that is being stopped may still report, when its turn is no longer open.
     pub(super) fn count_report(&mut self, report: Report<'_>, scope: &Option<Text>) {
-        if let Some(details) = self.turn_details_mut() {
-            let count = details.past.reports.entry(report.name_in(scope.as_deref().unwrap_or_default())).or_default();
+        let Ok(past) = self.past_mut() else { return };
+        if past.is_of_a_lead() || past.reports.len() < REPORTS_BEFORE_A_NAME {
+            let count = past.reports.entry(report.name_in(scope.as_deref().unwrap_or_default())).or_default();
             *count = count.saturating_add(1);
         }
     }

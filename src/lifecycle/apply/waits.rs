@@ -6,8 +6,8 @@ use super::{Applied, NOT_IN_INBOX, NOT_OPEN};
 use crate::{
     AskId, Limit, Text, Timestamp,
     lifecycle::{
-        events::WokenBy,
-        state::{DurableWait, Index, Saved, SavedWait, Signal, TreeState, WaitEnd},
+        events::{Record, WokenBy},
+        state::{Borrowed, DurableWait, EndOrder, Index, Saved, SavedWait, Signal, TreeState, WaitEnd},
     },
 };
 
@@ -15,7 +15,7 @@ use crate::{
 const EXPIRED_KEPT: usize = 64;
 
 fn saved_as(wait: Option<Arc<DurableWait>>, end: Option<WaitEnd>) -> Saved {
-    Saved::Wait(Arc::new(SavedWait { wait, end }))
+    Saved::Wait(Arc::new(SavedWait { wait, end, order: None }))
 }
 
 impl TreeState {
@@ -26,7 +26,7 @@ impl TreeState {
         if let Some(name) = &wait.name {
             details.past.saved.insert(name.clone(), saved_as(Some(wait.clone()), None));
             if !wait.in_place {
-                details.past.last_saved = Some(name.clone());
+                self.note_saved(agent, name)?;
             }
         }
         if let Some(ask) = wait.ask_id() {
@@ -45,18 +45,16 @@ impl TreeState {
     }
 
     /// Closes a wait that has a name, and saves how it ended.
-    pub(super) fn end_wait(&mut self, agent: Index, id: u64, end: WaitEnd) -> Applied {
+    pub(super) fn end_wait(&mut self, agent: Index, id: u64, end: WaitEnd, record: &Record) -> Applied {
         let wait = self.close_wait(agent, id)?;
         let name = wait.name.clone().ok_or(NOT_OPEN)?;
-        let ran_out = end == WaitEnd::Time && !wait.is_only_a_timer();
-        if ran_out {
+        let mut order = EndOrder { at: record.at, position: record.position };
+        if end == WaitEnd::Time {
             self.note_if_expired(&wait);
+            order.at = wait.until.map_or(record.at, |until| until.max(wait.began).min(record.at));
         }
-        let details = self.agent_mut(agent).turn_details_mut().ok_or(NOT_OPEN)?;
-        if ran_out {
-            details.setbacks.get_or_insert_default().unanswered.push(name.clone());
-        }
-        details.past.saved.insert(name, saved_as(Some(wait), Some(end)));
+        let saved = SavedWait { wait: Some(wait), end: Some(end), order: Some(order) };
+        self.agent_mut(agent).past_mut()?.saved.insert(name, Saved::Wait(Arc::new(saved)));
         Ok(())
     }
 
@@ -78,7 +76,7 @@ impl TreeState {
         Ok(())
     }
 
-    pub(super) fn wake_by(&mut self, agent: Index, name: &str, by: &WokenBy) -> Applied {
+    pub(super) fn wake_by(&mut self, agent: Index, name: &str, by: &WokenBy, record: &Record) -> Applied {
         let wait_id = self.open_wait(agent, name).ok_or(NOT_OPEN)?.id;
         let end = match by {
             WokenBy::Time => WaitEnd::Time,
@@ -94,7 +92,7 @@ impl TreeState {
             }
             WokenBy::Message { id } => WaitEnd::Message(self.remove_message(agent, *id).ok_or(NOT_IN_INBOX)?),
         };
-        self.end_wait(agent, wait_id, end)
+        self.end_wait(agent, wait_id, end, record)
     }
 
     fn place_of_signal(&self, agent: Index, id: u64) -> Applied<usize> {
@@ -114,25 +112,21 @@ impl TreeState {
         if let Some(id) = self.open_wait(agent, name).map(|wait| wait.id) {
             self.close_wait(agent, id)?;
         }
-        self.undo_if_it_took(agent, name);
-        let details = self.agent_mut(agent).turn_details_mut().ok_or(NOT_OPEN)?;
-        if let Some(setbacks) = &mut details.setbacks {
-            setbacks.unanswered.retain(|other| other != name);
-        }
-        details.past.saved.insert(name.clone(), saved_as(None, Some(WaitEnd::Dropped)));
+        let past = self.agent_mut(agent).past_mut()?;
+        let mut taken = Borrowed::default();
+        taken.add_what_a_wait_took(past.saved.get(name));
+        past.saved.insert(name.clone(), saved_as(None, Some(WaitEnd::Dropped)));
+        self.make_unread(agent, taken);
         Ok(())
     }
 
-    /// If the wait of this name took a signal or a message, that is unread again, and the wait is no longer saved.
-    pub(super) fn undo_if_it_took(&mut self, agent: Index, name: &str) {
-        let saved = self[agent].past().and_then(|past| past.wait(name));
-        match saved.and_then(|saved| saved.end.clone()) {
-            Some(WaitEnd::Signal(signal)) => self.keep_signal(agent, signal),
-            Some(WaitEnd::Message(message)) => self.give_back(agent, message),
-            _ => return,
+    /// Puts these back among the agent's unread messages and signals.
+    pub(super) fn make_unread(&mut self, agent: Index, taken: Borrowed) {
+        for message in taken.messages {
+            self.put_back_in_inbox(agent, message);
         }
-        if let Some(details) = self.agent_mut(agent).turn_details_mut() {
-            details.past.saved.remove(name);
+        for signal in taken.signals {
+            self.keep_signal(agent, signal);
         }
     }
 
@@ -152,11 +146,15 @@ impl TreeState {
     pub(super) fn reopen_asks(&mut self, agent: Index, now: Timestamp) {
         let timeout_ms = self.limit(agent, Limit::AskTimeoutMs);
         let Some(turn) = &mut self.agents.get_mut(agent).open_turn else { return };
-        for wait in &mut turn.details_mut().waits {
+        let details = turn.details_mut();
+        for wait in &mut details.waits {
             let Some(ask) = wait.ask_id() else { continue };
             self.asks.insert(ask, agent);
             if wait.until.is_some() && wait.cases.until.is_none() {
                 Arc::make_mut(wait).until = (timeout_ms < u64::MAX).then(|| now.plus(timeout_ms));
+                if let Some(name) = &wait.name {
+                    details.past.saved.insert(name.clone(), saved_as(Some(wait.clone()), None));
+                }
             }
         }
     }

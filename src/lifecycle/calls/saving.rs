@@ -7,7 +7,7 @@ use crate::{
     lifecycle::events::{Reads, SignalCase, StepFailure},
 };
 
-/// A value to save under a name.
+/// A value to save under a name. `in_step` says that another step is around it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Save {
     /// `usage` is what the step has recorded, and is committed with its value.
@@ -15,12 +15,14 @@ pub(crate) enum Save {
         json: Text,
         reads: Reads,
         usage: Usage,
+        in_step: bool,
     },
     Round {
         round: u64,
         json: Text,
         is_last: bool,
         reads: Reads,
+        in_step: bool,
     },
 }
 

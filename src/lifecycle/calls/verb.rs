@@ -97,6 +97,8 @@ pub(crate) enum Verb {
         what: Save,
     },
     SaveFailure(Box<FailedTry>),
+    /// The runner is about to return right after the failures of these names. If that suspends it, they are forgotten.
+    ReturnAfter(Vec<Text>),
     Note(Text),
     Transcribe(Text),
     /// Says which stretches of the journal have the notes and the transcript.
@@ -190,6 +192,7 @@ impl Verb {
             Self::Save { what: Save::Step { .. }, .. } => rules(Turn, Never, Needs::Nothing),
             Self::Save { what: Save::Round { .. }, name } => rules(Turn, Never, Needs::OpenBelowGroupsInside(name)),
             Self::SaveFailure(_) => rules(Turn, Never, Needs::Nothing),
+            Self::ReturnAfter(_) => rules(Turn, Never, Needs::Nothing),
             Self::Note(_) => rules(Turn, Never, Needs::Nothing),
             Self::Transcribe(_) => rules(Turn, Never, Needs::Nothing),
             Self::WhereSaved => rules(Turn, Never, Needs::Nothing),

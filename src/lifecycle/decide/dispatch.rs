@@ -139,6 +139,7 @@ impl Decider<'_> {
             // What a turn saves
             Verb::Save { name, what } => Reply::Saved(self.save(agent, name, what)?),
             Verb::SaveFailure(failed) => done(self.save_failure(agent, *failed))?,
+            Verb::ReturnAfter(failures) => done(self.return_after(agent, failures))?,
             Verb::Note(json) => done(self.emit(agent, Event::Noted { json }))?,
             Verb::Transcribe(json) => done(self.emit(agent, Event::Transcribed { json }))?,
             Verb::WhereSaved => Reply::Stretches(self.state[agent].entry_stretches()),

@@ -27,7 +27,11 @@ impl Decider<'_> {
         }
 
         let ask = request.ask.clone();
+        let is_a_leads = name.is_some() && !request.in_place;
         let event = self.beginning(agent, name.clone(), request)?;
+        if is_a_leads {
+            self.begin_scopes()?;
+        }
         self.emit(agent, event)?;
         // What came before the wait wins, even over a deadline that has already passed.
         self.give_to_waits(agent)?;
@@ -42,7 +46,7 @@ impl Decider<'_> {
         }
         let mut waits = self.state[agent].waits().iter();
         let wait = waits.find(|wait| wait.name.is_none() && wait.ask.as_deref() == ask)?;
-        Some(Saved::Wait(Arc::new(SavedWait { wait: Some(wait.clone()), end: None })))
+        Some(Saved::Wait(Arc::new(SavedWait { wait: Some(wait.clone()), end: None, order: None })))
     }
 
     fn check_ask(&self, agent: Index, ask: &Ask) -> Result<()> {

@@ -18,20 +18,21 @@ fn unless_empty(reads: Reads) -> Option<Box<Reads>> {
 impl Decider<'_> {
     /// Gives what the name stands for afterwards. The first value of a step, and of each round, stands.
     pub(super) fn save(&mut self, agent: Index, name: Text, what: Save) -> Result<Saved> {
+        self.begin_scopes()?;
         match what {
-            Save::Step { json, reads, usage } => {
-                self.add_usage_of_step(agent, &name, usage)?;
+            Save::Step { json, reads, usage, in_step } => {
+                self.add_usage_of_steps(agent, saved_name::usage_scope(&name), usage)?;
                 if self.state.saved(agent, &name).is_none() {
                     self.drop_waits_inside(agent, &name)?;
-                    self.emit(agent, Event::Stepped { name: name.clone(), json, reads: unless_empty(reads) })?;
+                    self.emit(agent, Event::Stepped { name: name.clone(), json, reads: unless_empty(reads), in_step })?;
                 }
             }
-            Save::Round { round, json, is_last, reads } => {
+            Save::Round { round, json, is_last, reads, in_step } => {
                 if self.is_next_round(agent, &name, round) {
                     self.drop_waits_inside(agent, &name)?;
                     self.close_members_of_round(agent, &name)?;
                     let reads = unless_empty(reads);
-                    self.emit(agent, Event::Repeated { name: name.clone(), round, json, is_last, reads })?;
+                    self.emit(agent, Event::Repeated { name: name.clone(), round, json, is_last, reads, in_step })?;
                 }
             }
         }
@@ -39,14 +40,19 @@ impl Decider<'_> {
     }
 
     pub(super) fn save_failure(&mut self, agent: Index, failed: FailedTry) -> Result<()> {
-        let FailedTry { name, number, failure, messages, usage, ended_by } = failed;
-        self.add_usage_of_step(agent, &name, usage)?;
+        let FailedTry { name, number, failure, messages, usage, mut ended_by } = failed;
+        self.add_usage_of_steps(agent, saved_name::usage_scope(&name), usage)?;
         let failures = self.state[agent].past().and_then(|past| past.failures.get(&name));
         let is_saved_already = failures.is_some_and(|failures| number < failures.tries.len());
         if is_saved_already {
             return Ok(());
         }
         self.drop_waits_inside(agent, &name)?;
+        // Nobody would read what these children go on to do.
+        for group in self.state.groups_at_work_inside(agent, &name) {
+            self.cancel_group(agent, &group)?;
+            ended_by.push(group);
+        }
         self.forget_failures(agent, ended_by)?;
         self.emit(agent, Event::StepFailed { name, failure: Box::new(failure), messages })
     }
@@ -55,12 +61,23 @@ impl Decider<'_> {
         if names.is_empty() { Ok(()) } else { self.emit(agent, Event::Forgotten { names }) }
     }
 
-    /// What a step used is always new, so its scope is one that no report of the lead's own can have.
-    pub(super) fn add_usage_of_step(&mut self, agent: Index, step: &str, usage: Usage) -> Result<()> {
+    /// A suspended runner's next run has news from its children or a person, so it tries again what it could not do.
+    pub(super) fn return_after(&mut self, agent: Index, failures: Vec<Text>) -> Result<()> {
+        let will_be_suspended = self.state[agent].expects_more() || self.state.expects_answer(agent);
+        if will_be_suspended { self.forget_failures(agent, failures) } else { Ok(()) }
+    }
+
+    /// What a step used is always new, so its `scope` must be one that no report of the lead's own can have.
+    pub(super) fn add_usage_of_steps(&mut self, agent: Index, scope: Text, usage: Usage) -> Result<()> {
         if usage == Usage::default() {
             return Ok(());
         }
-        self.emit(agent, Event::Used { usage: Box::new(usage), scope: Some(saved_name::usage_scope(step)) })
+        self.emit(agent, Event::Used { usage: Box::new(usage), scope: Some(scope) })
+    }
+
+    /// Comes before anything is saved under a name, to set this format's names apart from older ones.
+    pub(super) fn begin_scopes(&mut self) -> Result<()> {
+        if self.state.has_scopes { Ok(()) } else { self.emit(Index::ROOT, Event::Scoped {}) }
     }
 
     fn is_next_round(&self, agent: Index, name: &str, round: u64) -> bool {

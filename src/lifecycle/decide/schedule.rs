@@ -145,6 +145,7 @@ fn earlier_runs(agent: &Agent, details: &TurnDetails) -> Box<EarlierRuns> {
     Box::new(EarlierRuns {
         past: if details.past.is_of_a_lead() { details.past.clone() } else { Past::default() },
         oldest_unread_ending: agent.oldest_unread_ending(),
+        is_over_budget: agent.runner().is_some_and(|run| run.started_over_budget),
         task: details.task.clone(),
         times_retried: details.times_retried,
         unsaved: details.unsaved.clone(),

@@ -58,6 +58,9 @@ impl Decider<'_> {
         }
         if new.all > 0 {
             self.admit(parent, &new)?;
+            if requests.first().and_then(Spawn::group).is_some() {
+                self.begin_scopes()?;
+            }
         }
 
         self.state.by_id.reserve(new.all);

@@ -198,13 +198,16 @@ pub enum Event {
     /// The root's later runs, and the children that it spawns from now on, follow this spec.
     #[non_exhaustive]
     Upgraded { version: Version, spec: Arc<AgentSpec> },
-    /// Its turn saved this JSON as the step `name`. Later runs are not given again what that step read.
+    /// Its turn saved this JSON as the step `name`. Later runs are not given again what that step read, unless it is
+    /// `in_step` of another step that then fails.
     #[non_exhaustive]
     Stepped {
         name: Text,
         json: Text,
         #[serde(default, skip_serializing_if = "is_default")]
         reads: Option<Box<Reads>>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        in_step: bool,
     },
     /// Its turn began the sleep `name`.
     #[non_exhaustive]
@@ -298,7 +301,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         messages: Vec<u64>,
     },
-    /// The last failures under these names ended the run, or the step that they were in. They are no longer saved.
+    /// What was last saved under these names is to be done again: failures that ended the run or the step around them, and
+    /// groups that were cancelled with their step.
     #[non_exhaustive]
     Forgotten { names: Vec<Text> },
     /// Its turn finished this round of the loop `name`, with this JSON as the loop's state, or if `is_last` as its result.
@@ -312,6 +316,8 @@ pub enum Event {
         is_last: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         reads: Option<Box<Reads>>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        in_step: bool,
     },
     /// Its turn began the wait `name`, for a signal or a message.
     #[non_exhaustive]
@@ -322,6 +328,10 @@ pub enum Event {
     /// Its runner went on without the wait `name`. The wait's ask is closed, and what the wait had taken is unread again.
     #[non_exhaustive]
     Dropped { name: Text },
+    /// From here on, the names that this tree's leads save inside a step begin with that step's name. Format 2 had no such
+    /// scopes.
+    #[non_exhaustive]
+    Scoped {},
     /// It was sent the signal `name`, with this JSON.
     #[non_exhaustive]
     Signalled {

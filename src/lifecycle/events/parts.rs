@@ -35,6 +35,9 @@ pub struct StepFailure {
     /// The step's policy gives it another try, so the lead was not shown this failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub will_retry: bool,
+    /// The try did not fail. The lead went on without it, as after a `select!`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: bool,
 }
 
 /// What can end a wait, apart from an answer.

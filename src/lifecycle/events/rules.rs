@@ -43,8 +43,11 @@ pub(crate) enum StatusChange<'a> {
 pub(crate) enum Doing {
     /// The agent's turn has got further.
     Progress,
-    /// A lead has saved something that no later run does again. This progress also renews the turn's default deadline, and
-    /// its count of retries.
+    /// A lead has begun a wait, or has saved a value inside a step that may yet fail. This progress also renews the turn's
+    /// default deadline.
+    Advance,
+    /// A lead has saved a value that no later run makes again. This progress renews the turn's default deadline, and its
+    /// count of retries too.
     Milestone,
     /// The turn of the agent's parent has got further.
     ParentsProgress,
@@ -122,6 +125,7 @@ impl Event {
             Self::Labelled { .. } => rules(Keeps, Others, Nobody, Changed, Needs::Agent, Small),
             Self::Upgraded { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
             Self::Pinned { .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Scoped {} => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
             Self::Fenced { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
 
             // An agent's status
@@ -158,11 +162,11 @@ impl Event {
 
             // Durable waits
             Self::Asked { name: Some(_), in_place: false, ask, .. } => {
-                rules(Keeps, Milestone, Root, Changed, Needs::Agent, Text(ask.prompt()))
+                rules(Keeps, Advance, Root, Changed, Needs::Agent, Text(ask.prompt()))
             }
             Self::Asked { ask, .. } => rules(Keeps, Own, Root, Changed, Needs::Agent, Text(ask.prompt())),
-            Self::TimerSet { .. } => rules(Keeps, Milestone, Nobody, Same, Needs::Agent, Small),
-            Self::Awaited { .. } => rules(Keeps, Milestone, Nobody, Changed, Needs::Agent, Small),
+            Self::TimerSet { .. } => rules(Keeps, Advance, Nobody, Same, Needs::Agent, Small),
+            Self::Awaited { .. } => rules(Keeps, Advance, Nobody, Changed, Needs::Agent, Small),
             Self::Answered { .. } => rules(Keeps, Own, Inbox, Changed, Needs::Agent, Small),
             Self::Resolved { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
             Self::Woken { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
@@ -172,6 +176,9 @@ impl Event {
             // What a turn saves
             Self::Noted { json } => rules(Keeps, Progress, Nobody, Same, Needs::Agent, Text(json)),
             Self::Transcribed { json } => rules(Keeps, Progress, Nobody, Same, Needs::Agent, Text(json)),
+            Self::Stepped { json, in_step: true, .. } | Self::Repeated { json, in_step: true, .. } => {
+                rules(Keeps, Advance, Nobody, Changed, Needs::Agent, Text(json))
+            }
             Self::Stepped { json, .. } => rules(Keeps, Milestone, Nobody, Changed, Needs::Agent, Text(json)),
             Self::StepFailed { failure, .. } => rules(Keeps, Own, Waits, Changed, Needs::Agent, Text(&failure.error)),
             Self::Forgotten { .. } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),

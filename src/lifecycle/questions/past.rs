@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::lifecycle::{
-    state::{DurableWait, Group, Index, Saved, TreeState},
-    values::saved_name,
+use crate::{
+    Text,
+    lifecycle::{
+        state::{DurableWait, Group, Index, Saved, TreeState},
+        values::saved_name,
+    },
 };
 
 impl TreeState {
@@ -19,6 +22,15 @@ impl TreeState {
 
     pub(in crate::lifecycle) fn group(&self, agent: Index, name: &str) -> Option<&Group> {
         Some(self[agent].past()?.groups.get(name)?)
+    }
+
+    /// The names of the lead's groups inside the step `outer` that have a member which has not ended.
+    pub(in crate::lifecycle) fn groups_at_work_inside(&self, lead: Index, outer: &str) -> Vec<Text> {
+        let Some(past) = self[lead].past() else { return Vec::new() };
+        let mut names = saved_name::inside(&past.groups, outer);
+        let is_at_work = |group: &Group| group.members.iter().any(|member| self[member.index].is_working());
+        names.retain(|name| past.groups.get(name).is_some_and(|group| is_at_work(group)));
+        names
     }
 
     /// The members of the lead's groups that are inside the step or the loop `outer`.

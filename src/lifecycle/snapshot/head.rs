@@ -40,6 +40,7 @@ struct Fields {
     usage: Usage,
     asks: BTreeMap<AskId, Index>,
     expired_asks: VecDeque<(AskId, Timestamp)>,
+    has_scopes: bool,
     killed: VecDeque<(Index, Timestamp)>,
     troubled: VecDeque<Index>,
     fences: BTreeMap<WorkerId, u64>,

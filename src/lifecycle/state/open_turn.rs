@@ -98,8 +98,6 @@ pub(crate) struct UnsavedWork {
 pub(crate) struct Setbacks {
     /// The children whose failures the turn has read, by the id of each ending.
     pub endings: BTreeMap<u64, Index>,
-    /// The names of the turn's waits that ran out of time, other than sleeps.
-    pub unanswered: Vec<Text>,
 }
 
 /// All that a turn had when it failed, timed out or was cancelled. A retry gives it back.

@@ -1,11 +1,18 @@
 //! What a turn has saved under names, so that a later run of it takes the same path.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChildEnding, Index, keys::report_fingerprint, waits::SavedWait};
-use crate::{AgentId, Text, Usage, json::is_default, lifecycle::events::StepFailure};
+use super::{
+    ChildEnding, Index,
+    keys::report_fingerprint,
+    waits::{SavedWait, Signal, WaitEnd},
+};
+use crate::{AgentId, Message, Text, Usage, json::is_default, lifecycle::events::StepFailure};
 
 /// Each run is given a copy, so whatever is larger than a text is shared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +27,12 @@ pub(crate) struct Past {
     /// How often the turn has made each report, by the report's [name](Report::name_in).
     #[serde(skip_serializing_if = "is_default")]
     pub reports: BTreeMap<Text, u32>,
+    /// What the steps and the loops inside a step have taken, by their names. It is unread again if that step fails.
+    #[serde(skip_serializing_if = "is_default")]
+    pub borrowed: BTreeMap<Text, Borrowed>,
+    /// The names that were saved in format 2. Such a name has no scope, even if it is inside a step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unscoped: BTreeSet<Text>,
     /// The name that something was last saved under. A later run that gets there has caught up. Only a lead has one.
     #[serde(skip_serializing_if = "is_default")]
     pub last_saved: Option<Text>,
@@ -31,6 +44,25 @@ pub(crate) enum Saved {
     Step(Text),
     Wait(Arc<SavedWait>),
     Loop(Arc<SavedLoop>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Borrowed {
+    pub messages: Vec<Message>,
+    pub signals: Vec<Signal>,
+}
+
+impl Borrowed {
+    /// Adds the signal or the message that ended this wait, and says whether there was one.
+    pub fn add_what_a_wait_took(&mut self, saved: Option<&Saved>) -> bool {
+        let Some(Saved::Wait(wait)) = saved else { return false };
+        match &wait.end {
+            Some(WaitEnd::Signal(signal)) => self.signals.push(signal.clone()),
+            Some(WaitEnd::Message(message)) => self.messages.push(message.clone()),
+            _ => return false,
+        }
+        true
+    }
 }
 
 /// The tries of one step that have failed, oldest first.
@@ -106,10 +138,5 @@ impl Past {
 
     pub fn wait(&self, name: &str) -> Option<&Arc<SavedWait>> {
         if let Saved::Wait(wait) = self.saved.get(name)? { Some(wait) } else { None }
-    }
-
-    /// Whether a value, a failure or a group has this name.
-    pub fn has(&self, name: &str) -> bool {
-        self.saved.contains_key(name) || self.failures.contains_key(name) || self.groups.contains_key(name)
     }
 }

@@ -16,6 +16,8 @@ use std::collections::BTreeMap;
 use crate::{Error, Result, Text, text::quote};
 
 const MAX_BYTES: usize = 200;
+/// The scope of a report that is a step's, where it is not known which step's.
+pub(crate) const SCOPE_OF_ANY_STEP: &str = "\t";
 
 /// Refuses a name that a lead or a sender may not choose. `what` says what it was to name.
 pub(crate) fn check(name: &str, what: &str) -> Result<()> {
@@ -59,6 +61,11 @@ pub(crate) fn is_inside(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.starts_with('\t'))
 }
 
+/// Each start of the name that could be the name of a step or a loop around it.
+pub(crate) fn outer_names(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('\t').filter_map(|(place, _)| name.get(..place))
+}
+
 /// The keys of the map that are inside `outer`.
 pub(crate) fn inside<T>(map: &BTreeMap<Text, T>, outer: &str) -> Vec<Text> {
     let first: Text = format!("{outer}\t").into();
@@ -71,8 +78,9 @@ pub(crate) fn remove_inside<T>(map: &mut BTreeMap<Text, T>, outer: &str) {
     }
 }
 
-/// The name as people are shown it, such as `research/3/plan`.
-pub(crate) fn shown(name: &str) -> String {
+/// The `name` of an [`Event`](crate::lifecycle::Event) as people are shown it, such as `research/3/plan` for the step `plan`
+/// in round 3 of the loop `research`.
+pub fn shown(name: &str) -> String {
     let parts: Vec<&str> = name.split('\t').filter(|part| !part.is_empty()).collect();
     parts.join("/").replace('\n', " #")
 }

@@ -146,6 +146,8 @@ impl RuntimeBuilder {
     /// Has [`start`](Self::start) recover every tree that has work owed and no owner, so that a service need not
     /// remember its roots' names. A damaged tree is logged, and the others are still recovered. The
     /// [blocked](crate::QueueReason::Blocked) leads of those trees get a try with this program's code.
+    ///
+    /// The runtime goes on doing so while it lives, so it also runs a lead that another process has answered or signalled.
     pub fn recover_all(self) -> Self {
         Self { recovers_all: true, ..self }
     }

@@ -60,7 +60,7 @@ impl TurnActor {
     async fn until_parked(&self) -> Exit {
         let exit = self.turn.parking.ready().await;
         if let Exit::Parked(_) = exit {
-            self.turn.report_dropped_waits(&self.tree);
+            self.turn.report_dropped_calls(&self.tree);
         }
         exit
     }
@@ -87,7 +87,7 @@ impl TurnActor {
             biased;
             result = runner.run(turn).instrument(self.turn.span.clone()) => match result {
                 Ok(output) => {
-                    self.turn.report_dropped_waits(&self.tree);
+                    self.turn.report_return(&self.tree);
                     Exit::Returned(output.into())
                 }
                 Err(error) => error.into_exit(),

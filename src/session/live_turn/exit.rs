@@ -34,6 +34,10 @@ impl LiveTurn {
         }
         if let Exit::Failed { ended_by, .. } = &mut exit {
             self.calls.take_fresh_failures(None, ended_by);
+            // An earlier run went on from these failures, and has saved what followed from them.
+            if self.is_catching_up() {
+                ended_by.clear();
+            }
         }
         let Some(worktree) = self.worktree.get().cloned() else {
             self.report_exit(tree, exit, clock, None);
@@ -47,11 +51,21 @@ impl LiveTurn {
         });
     }
 
-    /// Tells the tree of the waits that the runner has dropped, now that it is known to go on without them. A runner that
-    /// fails drops its waits too, and a retry must find those open.
-    pub fn report_dropped_waits(&self, tree: &TreeHandle) {
-        for name in self.calls.take_dropped_waits() {
-            tree.cast(Command::Act(Caller::Turn(self.request.run), Verb::DropWait(name)));
+    /// Tells the tree of the waits and the steps that the runner has dropped, now that it is known to go on without them.
+    /// A runner that fails drops them too, and a retry must find them as they were.
+    pub fn report_dropped_calls(&self, tree: &TreeHandle) {
+        for verb in self.calls.take_dropped() {
+            tree.cast(Command::Act(Caller::Turn(self.request.run), verb));
+        }
+    }
+
+    /// Tells the tree what the runner has left undone, just ahead of its return.
+    pub fn report_return(&self, tree: &TreeHandle) {
+        self.report_dropped_calls(tree);
+        let mut failures = Vec::new();
+        self.calls.take_fresh_failures(None, &mut failures);
+        if !failures.is_empty() {
+            tree.cast(Command::Act(Caller::Turn(self.request.run), Verb::ReturnAfter(failures)));
         }
     }
 

@@ -6,6 +6,7 @@ mod named_calls;
 mod parking;
 mod state;
 mod unrecorded;
+mod wait_order;
 mod work_clock;
 mod workspace_lock;
 
@@ -14,4 +15,5 @@ pub(crate) use self::{
     named_calls::{CallKind, NameUse, Reached},
     parking::Awaited,
     state::LiveTurn,
+    wait_order::LONGEST_STANDSTILL,
 };

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Text, Usage,
-    lifecycle::{Past, saved_name},
+    lifecycle::{Past, Verb, saved_name},
 };
 
 #[derive(Default)]
@@ -20,8 +20,14 @@ struct CallsOfRun {
     has_caught_up: bool,
     /// The failures that the lead has been given, and has not gone on from with another named call.
     fresh_failures: Vec<Text>,
-    /// The waits that the lead has dropped, and that the journal still takes for awaited.
-    dropped_waits: Vec<Text>,
+    /// The steps that have failed, and whose failures have not reached the lead. A step beside them may end the run first.
+    unseen_failures: BTreeSet<Text>,
+    /// The calls that record the waits and the steps which the lead has dropped, until it is known to go on without them.
+    dropped: Vec<Verb>,
+    /// How many tries of steps are under way.
+    tries_under_way: usize,
+    /// The run has recorded some usage.
+    has_paid: bool,
     /// How many of each report of the earlier runs this run has made again.
     repeated_reports: HashMap<Text, u32>,
     /// What each step has used, until that is committed.
@@ -82,6 +88,7 @@ impl NamedCalls {
         let mut calls = self.0.lock();
         saved_name::remove_inside(&mut calls.names, outer);
         calls.fresh_failures.retain(|name| !saved_name::is_inside(name, outer));
+        calls.unseen_failures.retain(|name| !saved_name::is_inside(name, outer));
     }
 }
 
@@ -89,7 +96,10 @@ impl NamedCalls {
 impl NamedCalls {
     /// Notes that a call has begun, so that the lead has gone on from the failures before it.
     pub fn begin(&self, name: &Text, kind: CallKind, past: Option<&Past>) {
-        self.0.lock().fresh_failures.clear();
+        let mut calls = self.0.lock();
+        calls.fresh_failures.clear();
+        calls.unseen_failures.remove(name);
+        drop(calls);
         self.come_to(name, kind, past);
     }
 
@@ -144,24 +154,56 @@ impl NamedCalls {
 
 /// What the journal has yet to be told.
 impl NamedCalls {
-    pub fn note_failure(&self, name: &Text) {
-        self.0.lock().fresh_failures.push(name.clone());
+    pub fn note_unseen_failure(&self, step: &Text) {
+        self.0.lock().unseen_failures.insert(step.clone());
     }
 
-    /// Adds the fresh failures to `names`, each once. With `inside`, only those inside that step.
+    /// Notes that the lead is given this failure.
+    pub fn note_failure(&self, name: &Text) {
+        let mut calls = self.0.lock();
+        calls.unseen_failures.remove(name);
+        calls.fresh_failures.push(name.clone());
+    }
+
+    /// Adds to `names` the failures that the lead has built nothing on, each once. With `inside`, only those inside that step.
     pub fn take_fresh_failures(&self, inside: Option<&str>, names: &mut Vec<Text>) {
-        let is_meant = |name: &mut Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
-        names.extend(self.0.lock().fresh_failures.extract_if(.., is_meant));
+        let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
+        let mut calls = self.0.lock();
+        names.extend(calls.fresh_failures.extract_if(.., |name| is_meant(name)));
+        names.extend(calls.unseen_failures.extract_if(.., is_meant));
         names.sort_unstable();
         names.dedup();
     }
 
-    pub fn note_dropped_wait(&self, name: Text) {
-        self.0.lock().dropped_waits.push(name);
+    pub fn note_dropped(&self, verb: Verb) {
+        self.0.lock().dropped.push(verb);
     }
 
-    pub fn take_dropped_waits(&self) -> Vec<Text> {
-        std::mem::take(&mut self.0.lock().dropped_waits)
+    pub fn take_dropped(&self) -> Vec<Verb> {
+        std::mem::take(&mut self.0.lock().dropped)
+    }
+
+    pub fn begin_try(&self) {
+        self.0.lock().tries_under_way += 1;
+    }
+
+    pub fn end_try(&self) {
+        self.0.lock().tries_under_way -= 1;
+    }
+
+    pub fn has_a_try_under_way(&self) -> bool {
+        self.0.lock().tries_under_way > 0
+    }
+
+    /// Whoever pays for something new is not repeating an earlier run.
+    pub fn note_payment(&self) {
+        let mut calls = self.0.lock();
+        calls.has_paid = true;
+        calls.has_caught_up = true;
+    }
+
+    pub fn has_paid(&self) -> bool {
+        self.0.lock().has_paid
     }
 
     pub fn add_usage(&self, step: &Text, usage: Usage) {

@@ -65,10 +65,6 @@ impl Parking {
         ParkableWait { parking: self, number }
     }
 
-    pub fn is_held(&self) -> bool {
-        self.state.lock().holds > 0
-    }
-
     /// Has the run be dropped at once, whatever it has under way, and its agent be blocked.
     pub fn block(&self, why: Text) {
         self.state.lock().mismatch.get_or_insert(why);

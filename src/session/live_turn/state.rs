@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::{
-    named_calls::NamedCalls, parking::Parking, unrecorded::Unrecorded, work_clock::WorkClock,
+    named_calls::NamedCalls, parking::Parking, unrecorded::Unrecorded, wait_order::WaitOrder, work_clock::WorkClock,
     workspace_lock::WorkspaceLock,
 };
 use crate::{
@@ -42,7 +42,10 @@ pub(crate) struct LiveTurn {
     pub output_so_far: Mutex<Option<ReadText>>,
     pub stderr_so_far: Mutex<Option<ReadText>>,
     pub(super) secrets: OnceLock<Secrets>,
+    /// The task that polls the runner.
+    pub task: OnceLock<tokio::task::Id>,
     pub calls: NamedCalls,
+    pub wait_order: WaitOrder,
     pub replay: Replay,
     last_heartbeat: AtomicU64,
     has_begun: AtomicBool,
@@ -64,7 +67,9 @@ impl LiveTurn {
             output_so_far: Mutex::default(),
             stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),
+            task: OnceLock::new(),
             calls: NamedCalls::default(),
+            wait_order: WaitOrder::default(),
             replay: Replay::take_from(&mut request),
             last_heartbeat: AtomicU64::new(0),
             has_begun: AtomicBool::new(false),
@@ -86,9 +91,12 @@ impl LiveTurn {
 
     /// Whether the run is still repeating code that an earlier run has been through.
     pub fn is_catching_up(&self) -> bool {
-        // A runner that has returned once is run with another input, and may take another path.
-        let has_same_input = self.request.earlier_runs.as_ref().is_some_and(|earlier| earlier.task.is_none());
-        has_same_input && self.past().is_some() && !self.calls.has_caught_up()
+        self.has_the_first_input() && self.past().is_some() && !self.calls.has_caught_up()
+    }
+
+    /// A runner that has returned once is run with another input, and need not take the path of its earlier runs.
+    pub fn has_the_first_input(&self) -> bool {
+        self.request.earlier_runs.as_ref().is_none_or(|earlier| earlier.task.is_none())
     }
 
     pub fn heartbeat(&self, now: Timestamp) {

@@ -43,15 +43,18 @@ impl Turn {
     /// Inside a [step](Self::step), the usage is committed with the step's value or failure, or at the step's next check of
     /// the budget. Outside a step, a lead that is run again does not add what its earlier runs have added.
     pub async fn record_usage(&self, usage: Usage) -> Result<()> {
-        if let Some(step) = self.current_step() {
-            self.live.calls.add_usage(&step, usage);
+        if let Some(scope) = self.scope()
+            && let Some(step) = &scope.step
+        {
+            *step.used.lock() += usage;
+            self.live.calls.add_usage(&step.stored_name, usage);
+            self.live.calls.note_payment();
             return Ok(());
         }
         if self.has_reported(Report::Used(usage)) {
             return Ok(());
         }
-        // Whoever pays for something new is not repeating an earlier run.
-        self.live.calls.catch_up();
+        self.live.calls.note_payment();
         self.report(Verb::Use(usage)).await
     }
 

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     AgentSpec, Error, Limit, Message, Result, Text, json,
-    lifecycle::{Report, Verb},
+    lifecycle::{Report, Verb, saved_name},
     session::{caller::SessionCaller, handle::TreeHandle, live_turn::LiveTurn, scope::Scope, verbs::Session},
     spec::limits,
 };
@@ -59,6 +59,9 @@ impl fmt::Debug for Turn {
 impl Turn {
     /// Gives `None` if the run's request has no spec or no input, which only a damaged journal can cause.
     pub(crate) fn new(tree: TreeHandle, live: Arc<LiveTurn>) -> Option<Self> {
+        if let Some(task) = tokio::task::try_id() {
+            let _ = live.task.set(task);
+        }
         Some(Self {
             spec: live.request.profile.spec()?.clone(),
             message: live.request.input.first()?.clone(),
@@ -86,16 +89,29 @@ impl Turn {
     /// Whether an earlier run of the lead has made this very report, so that this run must not.
     pub(super) fn has_reported(&self, report: Report<'_>) -> bool {
         let Some(past) = self.live.past() else { return false };
-        let scope = self.scope();
-        self.live.calls.is_repeat(report.name_in(scope.as_ref().map_or("", |scope| &scope.prefix)), past)
+        let scope = self.scope_of_a_report();
+        scope != saved_name::SCOPE_OF_ANY_STEP && self.live.calls.is_repeat(report.name_in(&scope), past)
     }
 
     /// Makes a call that reports something, in the scope of the calling code.
     pub(super) async fn report(&self, verb: Verb) -> Result<()> {
-        match self.scope() {
-            Some(scope) => self.perform(Verb::InScope(scope.prefix.as_str().into(), Box::new(verb))).await,
-            None => self.perform(verb).await,
+        let scope = self.scope_of_a_report();
+        self.perform(if scope.is_empty() { verb } else { Verb::InScope(scope, Box::new(verb)) }).await
+    }
+
+    /// A task that a step has spawned is not known to be in that step. So while any step is under way, a report from another
+    /// task than the runner's may be that step's, and no later run makes it again.
+    fn scope_of_a_report(&self) -> Text {
+        let scope = self.scope();
+        let is_in_a_step = scope.as_ref().is_some_and(|scope| scope.step.is_some());
+        if !is_in_a_step && self.live.calls.has_a_try_under_way() && self.is_in_another_task() {
+            return saved_name::SCOPE_OF_ANY_STEP.into();
         }
+        scope.map(|scope| scope.prefix.as_str().into()).unwrap_or_default()
+    }
+
+    fn is_in_another_task(&self) -> bool {
+        self.live.task.get().copied() != tokio::task::try_id()
     }
 
     /// Writes a value as JSON that can be stored and read back. `what` is what the errors call the value.

@@ -31,6 +31,8 @@ impl Turn {
     /// What a [step](Self::step) takes is consumed with the step's value, and is unread again if the step fails. A
     /// repeated attempt first gets again what the lost attempt had taken outside a step. Cancel safe.
     pub async fn take_messages(&self) -> Result<Vec<Message>> {
+        // What a dropped step or wait had taken is unread again once that is reported.
+        self.live.report_dropped_calls(self.tree());
         let new = self.session.caller.wait(Verb::Take(None)).await?.messages()?;
         let messages = self.live.replay.before(new);
         scope::note_messages(&messages);

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 use console::{Color, style};
 use subagents::{
     AgentId, QueueReason, Status, Text, Timestamp, Usage, WaitsFor, Workspace,
-    lifecycle::{Event, Record},
+    lifecycle::{Event, Record, shown_name},
     observe::AgentStatus,
 };
 
@@ -141,12 +141,6 @@ pub fn record(record: &Record, journal_of: Option<AgentId>, width: usize) -> Str
     line.trim_end().into()
 }
 
-/// A saved name has tabs between the steps and rounds that it is in.
-fn path_of(saved_name: &str) -> String {
-    let parts: Vec<&str> = saved_name.split('\t').filter(|part| !part.is_empty()).collect();
-    parts.join("/").replace('\n', " #")
-}
-
 fn event_detail(event: &Event, width: usize) -> String {
     match event {
         event if let Some(ending) = event.ending() => {
@@ -169,16 +163,18 @@ fn event_detail(event: &Event, width: usize) -> String {
         Event::Used { usage: used, .. } => usage(**used),
         Event::Asked { ask, .. } => brief(ask.prompt(), width),
         Event::Stepped { name, json, .. } | Event::Signalled { name, json, .. } => {
-            brief(&format!("{} = {json:.1000}", path_of(name)), width)
+            brief(&format!("{} = {json:.1000}", shown_name(name)), width)
         }
-        Event::StepFailed { name, failure, .. } => brief(&format!("{}: {}", path_of(name), failure.error), width),
-        Event::Repeated { name, round, json, .. } => brief(&format!("{}/{round} = {json:.1000}", path_of(name)), width),
+        Event::StepFailed { name, failure, .. } => brief(&format!("{}: {}", shown_name(name), failure.error), width),
+        Event::Repeated { name, round, json, .. } => {
+            brief(&format!("{}/{round} = {json:.1000}", shown_name(name)), width)
+        }
         Event::Forgotten { names, .. } => {
-            brief(&path_of(&names.iter().map(Text::as_str).collect::<Vec<_>>().join(", ")), width)
+            brief(&shown_name(&names.iter().map(Text::as_str).collect::<Vec<_>>().join(", ")), width)
         }
-        Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(&path_of(name), width)),
+        Event::TimerSet { name, until, .. } => format!("{} until {until}", brief(&shown_name(name), width)),
         Event::Awaited { name, .. } | Event::Woken { name, .. } | Event::Dropped { name, .. } => {
-            brief(&path_of(name), width)
+            brief(&shown_name(name), width)
         }
         Event::Parked { mismatch: Some(why), .. } => brief(&format!("(blocked) {why}"), width),
         Event::Parked { limit: Some(limit), .. } | Event::AtGate { limit: Some(limit), .. } => {

@@ -164,7 +164,10 @@ fn a_later_run_is_given_the_turns_own_input_and_what_no_step_read() {
     tree.emit(lead, Event::Delivered { messages: endings.to_vec(), key: None, receipt: Some(1) });
 
     let reads = Reads { messages: [task, messages[0]].into(), endings: [(id(children[0]), TurnId(1))].into() };
-    tree.emit(lead, Event::Stepped { name: "plan".into(), json: "1".into(), reads: Some(Box::new(reads)) });
+    tree.emit(
+        lead,
+        Event::Stepped { name: "plan".into(), json: "1".into(), reads: Some(Box::new(reads)), in_step: false },
+    );
     let turn = tree.agent(lead).open_turn.as_ref().unwrap();
     assert_eq!(turn.input.iter().map(|message| message.id).collect::<Vec<_>>(), [task, messages[1]]);
     assert_eq!(turn.endings.iter().map(|ending| ending.id).collect::<Vec<_>>(), [endings[1]]);

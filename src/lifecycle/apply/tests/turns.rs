@@ -38,7 +38,7 @@ fn saving_spawning_and_returning_are_progress_and_reporting_is_not() {
     };
     assert_eq!(crashes_after(note()), 0);
     assert_eq!(crashes_after(Event::Transcribed { json: "1".into() }), 0);
-    assert_eq!(crashes_after(Event::Stepped { name: "a".into(), json: "1".into(), reads: None }), 0);
+    assert_eq!(crashes_after(Event::Stepped { name: "a".into(), json: "1".into(), reads: None, in_step: false }), 0);
     assert_eq!(crashes_after(Event::Suspended { reason: QueueReason::Children, output: "".into() }), 0);
     assert_eq!(crashes_after(Event::Progressed { text: "busy".into(), scope: None }), 1);
     assert_eq!(crashes_after(Event::TimerSet { name: "a".into(), until: Timestamp::default() }), 0);
@@ -117,10 +117,8 @@ fn an_ask_in_place_ends_with_its_run_and_any_other_with_its_answer() {
     tree.emit(1, Event::Resolved { ask: answered, json: Some("true".into()), why: None });
     tree.emit(1, Event::Resolved { ask: ignored, json: None, why: None });
     tree.emit(1, Event::Answered { ask: unnamed, json: "false".into() });
-    let details = tree.agent(1).turn_details().unwrap();
     assert_eq!(end_of(&tree, "answered"), Some(WaitEnd::Answer { json: "true".into(), why: None }));
     assert_eq!(end_of(&tree, "ignored"), Some(WaitEnd::Time));
-    assert_eq!(details.setbacks.as_ref().unwrap().unanswered, [crate::Text::new("ignored")]);
     assert_eq!(tree.agent(1).messages[0].text(), "false");
     assert!(tree.state.asks().is_empty());
 }

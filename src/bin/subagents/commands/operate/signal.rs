@@ -13,6 +13,7 @@ pub async fn signal(
 ) -> Result<(), Failure> {
     let operator = options.operator().await?;
     let id = operator.observer().resolve(agent).await?;
+    let is_owned = operator.observer().root_of(id).await?.owner.is_some();
     let mut sending = operator.signal(id, name, value);
     if let Some(key) = key {
         sending = sending.key(key);
@@ -20,6 +21,9 @@ pub async fn signal(
     let sent = sending.await;
     let _ = operator.leave().await;
     sent?;
+    if !is_owned && !options.is_postgres() {
+        output::note("no process owns this tree, so its lead goes on when a program opens the root or recovers all");
+    }
     if options.json {
         return Ok(output::json(&json!({"id": id, "signalled": name}))?);
     }
