@@ -71,6 +71,6 @@ fn a_repeat_takes_a_newer_ending_of_its_child_and_records_it_under_no_key_or_rec
     core.ok(root, Verb::Cancel(child));
     let messages = vec![core.state.position()];
     let repeat = core.decide(Command::Act(root.into(), keyed("two")));
-    assert_eq!(repeat.records[0].event, Event::Delivered { messages, key: None, receipt: None });
+    assert_eq!(repeat.records[0].event, Event::Delivered { messages, group: None, key: None, receipt: None });
     assert_eq!(shown(&answers(repeat)[0]), [(child, Status::Cancelled)]);
 }

@@ -19,7 +19,8 @@ fn a_retried_turn_keeps_its_steps_and_its_unread_messages() {
     let request = core.start("a");
     assert_eq!((request.turn, request.attempt, texts(&request.input)), (TurnId(1), 2, vec!["task"]));
     let earlier = request.earlier_runs.unwrap();
-    assert_eq!((&earlier.past.saved["step"], earlier.times_retried), (&Saved::Step("1".into()), 1));
+    assert!(matches!(&earlier.past.saved["step"], Saved::Step { json, .. } if &**json == "1"));
+    assert_eq!(earlier.times_retried, 1);
     assert_eq!(earlier.unsaved, None);
     assert_eq!(texts(&core.ok(request.run, Verb::Take(None)).messages().unwrap()), ["unread"]);
 }

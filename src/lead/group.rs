@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     group_calls::{Members, spawn_once},
+    mismatch,
     name::ClaimedName,
     typed::{Call, output_of, read_output},
 };
 use crate::{
-    AgentId, Child, Error, Feed, Outcome, Result, Session, Spawn, Status, Text, Turn,
-    lifecycle::{self, Verb},
+    AgentId, Child, Error, Feed, Outcome, Result, Spawn, Status, Text, Turn,
+    lifecycle::{self, Report, Selection, Verb},
+    session::Fill,
     summarize,
     text::quote,
 };
@@ -34,19 +36,25 @@ pub struct Keyed<T> {
 /// Reading waits in place, with the turn's slot lent. An ending that has been read does not run the lead again.
 #[must_use = "a lead that returns without reading its group is run again for each ending"]
 pub struct Group<O> {
-    session: Session,
+    turn: Turn,
     name: Text,
     ids: Vec<AgentId>,
     members: HashMap<AgentId, Member>,
     /// How many endings have been fetched from the tree.
     fetched: usize,
     /// The endings that have been fetched and not yet given to the reader, oldest first.
-    unread: VecDeque<Child>,
+    unread: VecDeque<Fetched>,
     /// The group as the earlier runs left it.
     earlier: Option<Arc<lifecycle::Group>>,
-    /// How many of its endings those runs have read. This run can read them without asking the tree.
-    read_earlier: usize,
+    /// The position of the record that read the last ending, once every ending has been read.
+    last_read: Option<u64>,
     output: PhantomData<fn() -> O>,
+}
+
+struct Fetched {
+    child: Child,
+    /// The position of the record that read the child's ending.
+    read_at: u64,
 }
 
 struct Member {
@@ -69,7 +77,7 @@ impl Turn {
     /// children again. If that run made other calls, the lead is [blocked](crate::QueueReason::Blocked).
     ///
     /// # Errors
-    /// [`Error::NameReused`], or as for [`Session::spawn`].
+    /// [`Error::NameReused`], or as for [`Session::spawn`](crate::Session::spawn).
     pub fn spawn_group<'a, O, C, L, N: AsRef<str>>(
         &'a self,
         name: N,
@@ -82,13 +90,13 @@ impl Turn {
         let name = ClaimedName::claim(self, name.as_ref());
         let requests: Result<Vec<Spawn>> = calls.into_iter().map(|call| call.into().into_spawn()).collect();
         async move {
-            let name = name?;
-            let Members { ids, keys, earlier } = spawn_once(&name, requests?).await?;
+            let mut name = name?;
+            let Members { ids, keys, earlier } = spawn_once(&mut name, requests?).await?;
             let members = keys.into_iter().enumerate().map(|(place, key)| Member { place, key });
             let group = Group {
-                session: self.session().clone(),
+                turn: self.clone(),
                 name: name.stored.clone(),
-                read_earlier: earlier.as_deref().map_or(0, |earlier| self.endings_read_earlier(earlier)),
+                last_read: earlier.as_deref().and_then(last_read),
                 earlier,
                 members: ids.iter().copied().zip(members).collect(),
                 ids,
@@ -114,11 +122,13 @@ impl Turn {
         let only_result = group.all().await?.pop().ok_or(Error::TurnEnded)?;
         Ok(only_result.value)
     }
+}
 
-    fn endings_read_earlier(&self, group: &lifecycle::Group) -> usize {
-        let oldest_unread = self.live.request.earlier_runs.as_ref().and_then(|earlier| earlier.oldest_unread_ending);
-        group.endings.partition_point(|ending| oldest_unread.is_none_or(|oldest| ending.id < oldest))
+fn last_read(group: &lifecycle::Group) -> Option<u64> {
+    if group.endings.len() < group.members.len() {
+        return None;
     }
+    group.read_of(group.endings.last()?)
 }
 
 impl<O: DeserializeOwned + 'static> Group<O> {
@@ -174,7 +184,11 @@ impl<O: DeserializeOwned + 'static> Group<O> {
     /// What became of each child, once all have ended. A child's [`key`](Child::key) is that of its call.
     pub async fn settled(mut self) -> Result<Outcome> {
         self.fetch(self.ids.len()).await?;
-        let mut children = Vec::from(std::mem::take(&mut self.unread));
+        let mut children = Vec::with_capacity(self.unread.len());
+        for Fetched { child, read_at } in self.unread.drain(..) {
+            self.turn.live.until_next(read_at).await;
+            children.push(child);
+        }
         children.sort_by_key(|child| self.place_of(child.id));
         Ok(summarize(children))
     }
@@ -193,9 +207,18 @@ impl<O: DeserializeOwned + 'static> Group<O> {
 
     /// Cancels the children that have not ended. No ending of the group runs the lead again afterwards.
     pub async fn cancel(self) -> Result<()> {
-        if self.read_earlier < self.ids.len() {
-            self.session.act(Verb::CancelGroup(self.name)).await?;
+        if self.ids.is_empty() {
+            return Ok(());
         }
+        let last_read = match self.last_read {
+            Some(position) => position,
+            None => match self.turn.session().act(Verb::CancelGroup(self.name)).await? {
+                lifecycle::Reply::Position(position) => position,
+                // The group's round has ended.
+                _ => return Ok(()),
+            },
+        };
+        self.turn.live.until_next(last_read).await;
         Ok(())
     }
 
@@ -206,21 +229,53 @@ impl<O: DeserializeOwned + 'static> Group<O> {
     /// Waits for the next member to end. Gives `None` once all have been read.
     async fn next(&mut self) -> Result<Option<Keyed<Result<O>>>> {
         if self.unread.is_empty() && self.fetched < self.ids.len() {
-            if let Some(result) = self.next_of_earlier_runs() {
+            if let Some(read_at) = self.earlier_read_of_next()
+                && let Some(result) = self.next_of_earlier_runs()
+            {
                 self.fetched += 1;
-                return Ok(Some(result));
+                return Ok(Some(self.give(result, read_at).await?));
             }
             Box::pin(self.fetch(self.fetched + 1)).await?;
         }
-        let Some(child) = self.unread.pop_front() else { return Ok(None) };
-        Ok(Some(Keyed { key: child.key().unwrap_or_default().into(), id: child.id, value: output_of(&child) }))
+        let Some(Fetched { child, read_at }) = self.unread.pop_front() else { return Ok(None) };
+        let result = Keyed { key: child.key().unwrap_or_default().into(), id: child.id, value: output_of(&child) };
+        Ok(Some(self.give(result, read_at).await?))
     }
 
-    /// The next result, if an earlier run has read it and this run was given all of it. The tree has the others: long
-    /// outputs, and failures, to which a runner may still have added something.
+    async fn give(&self, result: Keyed<Result<O>>, read_at: u64) -> Result<Keyed<Result<O>>> {
+        let place = self.turn.live.keep_place(read_at);
+        if let Err(error @ Error::TypeMismatch { .. }) = &result.value {
+            Box::pin(self.report_unreadable(result.id, read_at, error)).await?;
+        }
+        place.until_next().await;
+        Ok(result)
+    }
+
+    /// By this report, a later run tells an output that never fitted from one that new code has ceased to fit.
+    async fn report_unreadable(&self, child: AgentId, read_at: u64, error: &Error) -> Result<()> {
+        let live = &self.turn.live;
+        let report = format!("the output of {child} is of another type than its call");
+        if self.turn.has_reported(Report::Progress(&report)) {
+            return Ok(());
+        }
+        if read_at < live.request.run.start && live.is_catching_up() {
+            let how = format!("gave an earlier run an output that this run cannot read: {error}");
+            return mismatch::block(&self.turn, "the group", &self.name, &how).await;
+        }
+        self.turn.report(Verb::Progress(report.into())).await
+    }
+
+    /// Where an earlier run read the next ending, if one did.
+    fn earlier_read_of_next(&self) -> Option<u64> {
+        let earlier = self.earlier.as_deref()?;
+        earlier.read_of(earlier.endings.get(self.fetched)?)
+    }
+
+    /// The next result, if this run was given all of it. The tree has the others: long outputs, and failures, to which a
+    /// runner may still have added something.
     fn next_of_earlier_runs(&self) -> Option<Keyed<Result<O>>> {
         let earlier = self.earlier.as_deref()?;
-        let next = earlier.endings[..self.read_earlier].get(self.fetched)?;
+        let next = earlier.endings.get(self.fetched)?;
         if next.ending.outcome() != Status::Completed || next.ending.is_output_left_out() {
             return None;
         }
@@ -231,19 +286,38 @@ impl<O: DeserializeOwned + 'static> Group<O> {
 
     /// Waits until `needed` members have ended in all, and adds the new endings to `unread`.
     async fn fetch(&mut self, needed: usize) -> Result<()> {
-        let read = Verb::ReadGroup { name: self.name.clone(), from: self.fetched, needed };
-        let ended = self.session.caller.wait(read).await?.selection()?.children;
-        if self.fetched + ended.len() < needed {
+        let selection = self.read_from_tree(needed).await?;
+        if self.fetched + selection.children.len() < needed {
             let name = quote(&lifecycle::saved_name::shown(&self.name));
             return Err(Error::invalid(format!(
                 "the group {name} is read after its round has ended; read it in its round"
             )));
         }
-        for child in ended {
+        for (child, read_at) in selection.children.into_iter().zip(selection.read_at) {
             let member = self.members.get(&child.id).ok_or_else(lifecycle::Reply::mismatch)?;
+            self.unread.push_back(Fetched { child: Child { key: Some(member.key.clone()), ..child }, read_at });
             self.fetched += 1;
-            self.unread.push_back(Child { key: Some(member.key.clone()), ..child });
+            if self.fetched == self.ids.len() {
+                self.last_read = Some(read_at);
+            }
         }
         Ok(())
+    }
+
+    /// No later result overtakes these endings while they are on their way.
+    fn read_from_tree(&self, needed: usize) -> impl Future<Output = Result<Selection>> + Send + use<'_, O> {
+        let live = &self.turn.live;
+        let caller = &self.turn.session().caller;
+        let read = Verb::ReadGroup { name: self.name.clone(), from: self.fetched, needed };
+        let is_read_again = needed <= self.fetched + 1 || self.last_read.is_some();
+        let read_earlier = self.earlier_read_of_next().filter(|_| is_read_again);
+        async move {
+            let earlier_place = read_earlier.map(|position| live.keep_place(position));
+            let mut selection = caller.wait_filling(read, Fill::None).await?.selection()?;
+            let first_read = selection.read_at.first();
+            let _place = earlier_place.or_else(|| first_read.map(|&position| live.keep_place(position)));
+            caller.fill(&mut selection, Fill::All).await?;
+            Ok(selection)
+        }
     }
 }

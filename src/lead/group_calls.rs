@@ -9,8 +9,8 @@ use super::{
     name::{ClaimedName, before_new_work},
 };
 use crate::{
-    AgentId, Error, Result, Spawn, Text, TurnId,
-    lifecycle::{Group, call_fingerprint},
+    AgentId, Error, Result, Spawn, StopReason, Text, TurnError, TurnId, Usage,
+    lifecycle::{FailedTry, Group, Verb, call_fingerprint},
     session::CallKind,
     text::quote,
 };
@@ -24,12 +24,16 @@ pub(super) struct Members {
     pub earlier: Option<Arc<Group>>,
 }
 
-pub(super) async fn spawn_once(name: &ClaimedName<'_>, mut requests: Vec<Spawn>) -> Result<Members> {
+pub(super) async fn spawn_once(name: &mut ClaimedName<'_>, mut requests: Vec<Spawn>) -> Result<Members> {
     let turn = name.turn;
     name.begin(CallKind::Other);
     let keys = give_keys_and_names(name, &mut requests)?;
     if let Some(saved) = name.saved_earlier() {
         return block(name, &saved_for_another_call(Some(saved))).await;
+    }
+
+    if let Some(position) = earlier_refusal(name) {
+        return Err(give_refusal(name, position).await);
     }
 
     let earlier = turn.live.past().and_then(|past| past.groups.get(&name.stored)).cloned();
@@ -46,8 +50,37 @@ pub(super) async fn spawn_once(name: &ClaimedName<'_>, mut requests: Vec<Spawn>)
     }
     match Box::pin(turn.session().spawn_all(requests)).await {
         Err(Error::KeyConflict { .. }) if earlier.is_some() => block(name, "has a call with another brief").await,
+        Err(Error::BudgetExhausted) => {
+            let position = Box::pin(save_refusal(name)).await?;
+            Err(give_refusal(name, position).await)
+        }
         spawned => Ok(Members { ids: spawned?, keys, earlier }),
     }
+}
+
+/// A budget can be raised, so its refusal is saved as a step's failure is. Gives the position of the record.
+async fn save_refusal(name: &ClaimedName<'_>) -> Result<u64> {
+    let failed = FailedTry {
+        name: name.stored.clone(),
+        number: name.so_far.failed_tries,
+        failure: TurnError::from(Error::BudgetExhausted).to_failure(),
+        messages: Vec::new(),
+        usage: Usage::default(),
+        ended_by: Vec::new(),
+    };
+    name.turn.session().act(Verb::SaveFailure(Box::new(failed))).await?.position()
+}
+
+fn earlier_refusal(name: &ClaimedName<'_>) -> Option<u64> {
+    let saved = name.turn.live.past()?.failures.get(&name.stored)?.tries.get(name.so_far.failed_tries)?;
+    if saved.failure.reason == StopReason::BudgetExhausted { Some(saved.position) } else { None }
+}
+
+async fn give_refusal(name: &mut ClaimedName<'_>, position: u64) -> Error {
+    name.so_far.failed_tries += 1;
+    name.turn.live.until_next(position).await;
+    name.turn.live.calls.note_failure(&name.stored);
+    Error::BudgetExhausted
 }
 
 async fn block<T>(name: &ClaimedName<'_>, how: &str) -> T {

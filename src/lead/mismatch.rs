@@ -23,7 +23,7 @@ pub(super) async fn block_because<T>(turn: &Turn, why: String) -> T {
 /// How it is said that a name was saved for another kind of call. `None` stands for a group.
 pub(super) fn saved_for_another_call(saved: Option<&Saved>) -> String {
     let earlier = match saved {
-        Some(Saved::Step(_)) => "a step",
+        Some(Saved::Step { .. }) => "a step",
         Some(Saved::Wait(_)) => "a wait",
         Some(Saved::Loop(_)) => "a loop",
         None => "a group",

@@ -1,12 +1,20 @@
 //! The name of a step, a loop, a wait or a group, which a run may use once.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use tokio::time::{Instant, sleep};
+
+use super::mismatch;
 use crate::{
     Error, Result, Text, Turn,
     lifecycle::{Saved, saved_name},
-    session::{CallKind, LONGEST_STANDSTILL, NameUse, Scope},
+    session::{CallKind, NameUse, Scope},
 };
+
+/// How long a call that an earlier run dropped is given to lose again, if the lead has saved nothing since.
+const TIME_TO_LOSE: Duration = Duration::from_secs(2);
+/// How long it is given if the lead has.
+const LONGEST_TIME_TO_LOSE: Duration = Duration::from_secs(5 * 60);
 
 /// A name that is in use in this run.
 ///
@@ -87,10 +95,19 @@ pub(super) async fn before_new_work(turn: &Turn, stored_name: &Text) {
 }
 
 /// An earlier run dropped this call, so the other branch of its `select!` is about to win again. If that does not happen, as
-/// after a retry or with new code, this returns, and the call is made anew.
-pub(super) async fn lose_again(turn: &Turn) {
+/// after a retry or with new code, this returns, and the call is made anew. But a call that lost cannot win once the lead has
+/// saved what followed from that.
+pub(super) async fn lose_again(turn: &Turn, stored_name: &str) {
     let _hold = turn.live.parking.hold();
-    tokio::time::sleep(2 * LONGEST_STANDSTILL).await;
+    let since = Instant::now();
+    sleep(TIME_TO_LOSE).await;
+    while turn.live.is_catching_up() {
+        if since.elapsed() >= LONGEST_TIME_TO_LOSE {
+            let how = "was dropped by an earlier run, and this run does not go on without it";
+            return mismatch::block(turn, "the call", stored_name, how).await;
+        }
+        sleep(TIME_TO_LOSE).await;
+    }
 }
 
 /// A store of format 2 has the names inside a step without their scope, and that step may still be under way.

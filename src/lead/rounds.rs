@@ -164,6 +164,7 @@ impl Loop<'_> {
     /// The first run reads the saved form too, so that every run goes on with the same state.
     async fn read<S: DeserializeOwned, B: DeserializeOwned>(&self, saved: &Saved) -> Next<S, B> {
         let Saved::Loop(saved) = saved else { return self.block(&saved_for_another_call(Some(saved))).await };
+        self.turn.live.until_next(saved.position).await;
         let how = match next_after(saved) {
             Ok(next) => return next,
             Err(error) => format!("saved a state of another type after round {}: {error}", saved.round),

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Retry, StopReason, Text, Turn, TurnError, Usage,
-    lifecycle::{FailedTry, Failures, Save, Saved, StepFailure, Verb, WaitTime, cut_error, saved_name},
+    lifecycle::{FailedTry, Failures, Save, Saved, SavedFailure, StepFailure, Verb, WaitTime, cut_error, saved_name},
     session::CallKind,
     text::{head, quote},
     time::{millis, words},
@@ -44,16 +44,11 @@ where
     name.begin(CallKind::Step);
     let mut tries = Tries { name, policy: retry.as_ref().map(|retry| retry.policy), counted: 0, needs_pause: false };
 
-    while let Some(failure) = tries.go_through_earlier_failures() {
-        if failure.dropped {
-            Box::pin(lose_again(turn)).await;
-            continue;
+    while let Some(saved) = tries.go_through_earlier_failures() {
+        if !saved.failure.dropped {
+            return Err(tries.hand_failure_to_lead(saved).await);
         }
-        // The work had to be awaited, so the calls beside this one had begun by the time that it failed.
-        let _hold = turn.live.parking.hold();
-        turn.live.calls.note_unseen_failure(&tries.name.stored);
-        tokio::task::yield_now().await;
-        return Err(tries.hand_failure_to_lead(failure));
+        Box::pin(lose_again(turn, &tries.name.stored)).await;
     }
     if let Some(saved) = tries.name.saved_earlier() {
         return Ok(tries.read(saved).await);
@@ -67,14 +62,14 @@ where
         None => Box::pin(tries.try_once(work, timeout)).await?,
         Some(RetryPlan { clone_work, .. }) => loop {
             match Box::pin(tries.try_once(clone_work(&work), timeout)).await? {
-                Tried::Failed(failure) if failure.will_retry => {}
+                Tried::Failed(saved) if saved.failure.will_retry => {}
                 last => break last,
             }
         },
     };
     match outcome {
         Tried::Saved(saved) => Ok(tries.read(&saved).await),
-        Tried::Failed(failure) => Err(tries.hand_failure_to_lead(failure)),
+        Tried::Failed(saved) => Err(tries.hand_failure_to_lead(saved).await),
     }
 }
 
@@ -90,19 +85,19 @@ struct Tries<'a> {
 
 enum Tried {
     Saved(Saved),
-    Failed(StepFailure),
+    Failed(SavedFailure),
 }
 
 impl Tries<'_> {
     /// Skips the failures that the policy has dealt with. Gives the next failure, if this call ended with one or was
     /// dropped.
-    fn go_through_earlier_failures(&mut self) -> Option<StepFailure> {
+    fn go_through_earlier_failures(&mut self) -> Option<SavedFailure> {
         let Failures { tries, forgiven } = &**self.name.turn.live.past()?.failures.get(&self.name.stored)?;
-        while let Some(failure) = tries.get(self.name.so_far.failed_tries) {
+        while let Some(saved) = tries.get(self.name.so_far.failed_tries) {
             self.name.so_far.failed_tries += 1;
-            if !failure.will_retry {
+            if !saved.failure.will_retry {
                 self.needs_pause = false;
-                return Some(failure.clone());
+                return Some(saved.clone());
             }
             self.needs_pause = self.name.so_far.failed_tries > *forgiven;
             self.counted += u32::from(self.needs_pause);
@@ -111,22 +106,27 @@ impl Tries<'_> {
     }
 
     /// If the lead fails before its next named call, the failure is forgotten.
-    fn hand_failure_to_lead(self, failure: StepFailure) -> TurnError {
-        self.name.turn.live.calls.note_failure(&self.name.stored);
-        TurnError::of_step(&self.name.stored, failure)
+    async fn hand_failure_to_lead(self, saved: SavedFailure) -> TurnError {
+        let live = &self.name.turn.live;
+        live.calls.note_unseen_failure(&self.name.stored);
+        live.until_next(saved.position).await;
+        live.calls.note_failure(&self.name.stored);
+        TurnError::of_step(&self.name.stored, saved.failure)
     }
 
     /// The first run reads the saved form too, so that every run goes on with the same value.
     async fn read<T: DeserializeOwned>(self, saved: &Saved) -> T {
-        let how = match saved {
-            Saved::Step(json) => match serde_json::from_str(json) {
+        let how = if let Saved::Step { json, position } = saved {
+            self.name.turn.live.until_next(*position).await;
+            match serde_json::from_str(json) {
                 Ok(value) => {
                     self.name.keep();
                     return value;
                 }
                 Err(error) => format!("saved a value that is no `{}`: {error}", std::any::type_name::<T>()),
-            },
-            other => saved_for_another_call(Some(other)),
+            }
+        } else {
+            saved_for_another_call(Some(saved))
         };
         mismatch::block(self.name.turn, "the step", &self.name.stored, &how).await
     }
@@ -247,8 +247,8 @@ impl Tries<'_> {
         }
         self.needs_pause = failure.will_retry;
         let failed = FailedTry { usage, ended_by, ..this_try.give_up(failure.clone()) };
-        turn.session().act(Verb::SaveFailure(Box::new(failed))).await?;
-        Ok(Tried::Failed(failure))
+        let position = turn.session().act(Verb::SaveFailure(Box::new(failed))).await?.position()?;
+        Ok(Tried::Failed(SavedFailure { failure, position }))
     }
 
     /// Counts the failed try, and gives its failure as that is saved.

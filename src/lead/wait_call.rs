@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Ask, Error, OnCrash, Result, Text, Turn, json,
-    lifecycle::{DurableWait, EndOrder, Saved, SavedWait, Verb, WaitEnd, WaitRequest, WaitTime, saved_name},
+    lifecycle::{DurableWait, Saved, SavedWait, Verb, WaitEnd, WaitRequest, WaitTime, saved_name},
     session::{Awaited, CallKind},
     text::quote,
 };
@@ -152,13 +152,7 @@ impl Wait<'_> {
             let name = self.stored_name();
             begin_call(turn, &name, CallKind::Other);
             let mut saved = match turn.live.past().and_then(|past| past.saved.get(&name)) {
-                Some(saved) => {
-                    let saved = self.as_wait(&name, saved.clone()).await;
-                    if let Some(end) = saved.order {
-                        self.keep_to_the_order(end).await;
-                    }
-                    saved
-                }
+                Some(saved) => self.as_wait(&name, saved.clone()).await,
                 None => Box::pin(self.begin(&name)).await?,
             };
             if let Some(wait) = saved.wait.clone() {
@@ -169,9 +163,15 @@ impl Wait<'_> {
                     saved = Box::pin(self.await_end(&name, &wait)).await?;
                 }
             }
+            if saved.end == Some(WaitEnd::Time) && saved.wait.as_ref().is_some_and(|wait| !wait.is_only_a_timer()) {
+                turn.live.calls.note_unseen_failure(&name);
+            }
+            if let Some(position) = saved.position {
+                turn.live.until_next(position).await;
+            }
             match &saved.end {
                 Some(WaitEnd::Dropped) | None => {
-                    Box::pin(lose_again(turn)).await;
+                    Box::pin(lose_again(turn, &name)).await;
                     if let Some(name) = &mut self.name {
                         name.so_far.earlier_waits += 1;
                     }
@@ -231,15 +231,6 @@ impl Wait<'_> {
         }
         let shortest = WORTH_PARKING_PER_CALL.saturating_mul(u32::try_from(calls).unwrap_or(u32::MAX));
         wait.until.is_none_or(|until| until.since(turn.now()) >= shortest)
-    }
-
-    /// Waits until the run has been given the ends that came before this one.
-    async fn keep_to_the_order(&self, end: EndOrder) {
-        let live = &self.turn.live;
-        let Some(past) = live.past() else { return };
-        let _hold = live.parking.hold();
-        live.wait_order.until_next(end, past).await;
-        live.wait_order.pass(end, past);
     }
 
     /// How this call differs from the saved wait, in a way that would give it another's answer.
@@ -336,14 +327,12 @@ impl Drop for Wait<'_> {
         name.so_far.earlier_waits += 1;
         let live = &self.turn.live;
         live.calls.come_to(&stored_name, CallKind::Other, live.past());
-        if let Some(past) = live.past()
-            && let Some(saved) = past.wait(&stored_name)
-        {
+        if let Some(saved) = live.past().and_then(|past| past.wait(&stored_name)) {
             if saved.end == Some(WaitEnd::Dropped) {
                 return;
             }
-            if let Some(end) = saved.order {
-                live.wait_order.pass(end, past);
+            if let Some(position) = saved.position {
+                live.give_up_place(position);
             }
         }
         live.calls.note_dropped(Verb::DropWait(stored_name));

@@ -30,7 +30,7 @@ pub(crate) use self::{
     questions::SeenEndings,
     snapshot::Loaded,
     state::{
-        DurableWait, EndOrder, Failures, Group, Index, Location, Part, Past, Report, Saved, SavedLoop, SavedWait,
+        DurableWait, Failures, Group, Index, Location, Part, Past, Report, Saved, SavedFailure, SavedLoop, SavedWait,
         Stored, WaitEnd, Wanted, WorkerInfo, WorkspaceJob, call_fingerprint, host_queue_name, machine_queue_name,
         runner_for_queue, ticket,
     },

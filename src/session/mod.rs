@@ -20,8 +20,9 @@ mod verbs;
 pub(crate) use self::{
     caller::{SessionCaller, doubting, in_current_trace},
     diagnostics::ask_owner,
+    fill::Fill,
     handle::{Common, Diagnosis, Envelope, Guard, TreeHandle, TreeMessage, WeakTreeHandle},
-    live_turn::{Awaited, CallKind, LONGEST_STANDSTILL, LiveTurn, NameUse, Reached},
+    live_turn::{Awaited, CallKind, LiveTurn, NameUse, Reached},
     retry::retry,
     scope::Scope,
 };

@@ -120,6 +120,10 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for TurnError {
         match with_causes(&*error).find_map(|cause| cause.downcast_ref::<Error>()) {
             Some(Error::BudgetExhausted) => plain.stop_reason(StopReason::BudgetExhausted),
             Some(ours) => Self { transient: ours.is_transient(), ..plain },
+            // An `anyhow::Error` hides the type of the error that it was made from.
+            None if messages.contains(&Error::BudgetExhausted.to_string()) => {
+                plain.stop_reason(StopReason::BudgetExhausted)
+            }
             None => plain,
         }
     }

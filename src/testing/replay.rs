@@ -19,14 +19,14 @@ use crate::{
     },
     observe::Observer,
     ownership::wire::Request,
-    session::{Common, LONGEST_STANDSTILL, LiveTurn, Reached, TreeHandle, TreeMessage},
+    session::{Common, LiveTurn, Reached, TreeHandle, TreeMessage},
     text::quote,
 };
 
 /// Each round is replayed from a copy of the state, so only this many of the latest are.
 const ROUNDS_REPLAYED: usize = 100;
 /// A run that has made no call for this long has got as far as it will.
-const QUIET: Duration = LONGEST_STANDSTILL.saturating_mul(3);
+const QUIET: Duration = Duration::from_secs(3);
 
 /// Why a [`replay`] failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -116,6 +116,7 @@ async fn check(
                 Err(error) => error.into_exit(),
             }),
             exit = live.parking.ready() => break Stop::Exited(exit),
+            never = live.keep_results_coming() => match never {},
             Some(envelope) = inbox.recv() => if let Some(stop) = tree.take(envelope.message)? { break stop },
             Some(message) = gate_inbox.recv() => open_gate(message, &gatekeeper),
             () = tokio::time::sleep(QUIET) => break Stop::Quiet,
@@ -233,17 +234,25 @@ impl FinishedRun<'_> {
             Saved::Wait(saved) => {
                 saved.end != Some(WaitEnd::Dropped) && !saved.wait.as_ref().is_some_and(|wait| wait.in_place)
             }
-            Saved::Step(_) | Saved::Loop(_) => true,
+            Saved::Step { .. } | Saved::Loop(_) => true,
         };
         let values = self.past.saved.iter().filter(|(_, saved)| is_needed(saved)).map(|(name, _)| name);
         let failures = self
             .past
             .failures
             .iter()
-            .filter(|(_, failures)| failures.tries.iter().any(|failure| !failure.dropped))
+            .filter(|(_, failures)| failures.tries.iter().any(|saved| !saved.failure.dropped))
             .map(|(name, _)| name);
         let mut names = values.chain(failures).chain(self.past.groups.keys());
-        names.find(|name| !self.reached.all.contains(*name) && !self.is_inside_a_step(name))
+        names.find(|name| {
+            !self.reached.all.contains(*name) && !self.is_inside_a_step(name) && !self.may_be_inside_a_step(name)
+        })
+    }
+
+    /// Format 2 did not record which step a name was inside.
+    fn may_be_inside_a_step(&self, name: &str) -> bool {
+        let stops_at_no_other_call = self.reached.new.iter().all(|new| self.reached.steps.contains(new));
+        self.past.unscoped.contains(name) && !self.reached.steps.is_empty() && stops_at_no_other_call
     }
 
     /// No step does its work here, so what is inside a step cannot be reached.

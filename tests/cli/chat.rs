@@ -390,3 +390,20 @@ fn a_person_sets_and_widens_a_gate_while_the_service_runs() {
     assert_eq!(sandbox.json("gate model=5"), json!({"gate": "model"}));
     feed.expect(&service, "said", "You said: two");
 }
+
+#[test]
+fn the_command_line_leaves_a_programs_own_code_to_that_program() {
+    let sandbox = Sandbox::new();
+    let mut service = Service::new(&sandbox);
+    service.ask_for_refund(900);
+    service.kill();
+
+    sandbox.run("resume order").exits(2, &["a program's own code", "only that program can resume"]);
+    sandbox.run("cancel order").exits(0, &[]);
+    sandbox.run("retry order").exits(0, &["that program runs what is retried"]);
+    service.restart();
+    eventually("the approval is open again", || service.asks().len() == 1);
+    let ask = &service.asks()[0];
+    sandbox.run(&format!("answer order {} no", ask["id"])).exits(0, &[]);
+    Follower::default().expect(&service, "said", "The refund was refused");
+}

@@ -77,24 +77,23 @@ async fn the_loser_of_a_select_is_closed_and_loses_in_every_later_run() {
 
 #[tokio::test(start_paused = true)]
 async fn an_ask_that_a_failure_dropped_is_there_after_the_retry() {
-    for cleans_up in [false, true] {
+    for is_in_a_step in [false, true] {
         let service = Service::new(move |turn, log, _| async move {
-            let approval = async { Ok(turn.approve("publish", "draft").await?) };
-            let work = turn.step("work", || async {
-                pass(secs(1)).await;
-                crate::past::flaky(&log, "work", 1).await
-            });
-            let result = tokio::try_join!(work, approval);
-            if result.is_err() && cleans_up {
-                log.step(&turn, "clean up", 0).await?;
-            }
-            Ok(result?.0)
+            let both = || async {
+                let approval = async { Ok(turn.approve("publish", "draft").await?) };
+                let work = turn.step("work", || async {
+                    pass(secs(1)).await;
+                    crate::past::flaky(&log, "work", 1).await
+                });
+                Ok(tokio::try_join!(work, approval)?.0)
+            };
+            if is_in_a_step { turn.step("outer", both).await } else { both().await }
         })
         .await;
         let lead = service.begin("").await;
         assert_eq!(service.result().await, "work is down");
         service.retry(lead).await.unwrap();
-        pass(secs(5)).await;
+        pass(secs(1)).await;
         service.say_yes().await;
         assert_eq!(service.result().await, "work");
     }

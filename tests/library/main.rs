@@ -41,6 +41,7 @@ mod past;
 mod process;
 mod recovery;
 mod reopening;
+mod result_order;
 mod retrying;
 mod rig;
 mod rounds;

@@ -179,7 +179,7 @@ async fn a_policy_gives_up_and_a_retry_gives_it_all_its_tries_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_that_ended_the_run_is_tried_again_however_it_left() {
-    for task in ["reworded", "after a clean-up", "beside a step", "nested", "panic"] {
+    for task in ["reworded", "beside a chain of steps", "beside a step", "nested", "panic"] {
         let service = Service::new(async |turn, log, _| {
             let step = turn.step("call", || flaky(&log, "call", 1));
             match turn.task() {
@@ -188,9 +188,8 @@ async fn a_failure_that_ended_the_run_is_tried_again_however_it_left() {
                 "nested" => turn.step("outer", || step).await,
                 "panic" => Ok(step.await.unwrap()),
                 _ => {
-                    let result = step.await;
-                    log.step(&turn, "clean up", 0).await?;
-                    result
+                    let chain = async { (log.step(&turn, "one", 1).await, log.step(&turn, "two", 1).await) };
+                    tokio::join!(step, chain).0
                 }
             }
         })
@@ -280,6 +279,7 @@ async fn a_deploy_that_does_not_fit_blocks_the_lead_until_it_is_rolled_back() {
         let id = service.begin("").await;
         service.deploy(version).await;
         service.say_yes().await;
+        pass(secs(1)).await;
         says(service.why_blocked(id).await, finding);
         assert_ne!(service.tree().await[1], Status::Cancelled);
 
@@ -648,4 +648,46 @@ async fn a_try_that_times_out_cancels_its_children() {
     service.begin("").await;
     assert_eq!(service.result().await, "long");
     assert_eq!(service.tree().await, [Status::Completed, Status::Cancelled, Status::Completed]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_a_spent_budget_refused_is_refused_again_under_a_larger_one() {
+    let mut service = Service::with(spec("lead"), Limits::new().budget_calls(1), async |turn, _, _| {
+        turn.record_usage(Usage::call(1, 1)).await?;
+        let draft = turn.call::<String>("write", job("by a child")).await.unwrap_or_else(|_| "by hand".into());
+        turn.approve("publish", &draft).await?;
+        Ok(draft)
+    })
+    .await;
+    service.begin("").await;
+    service.rig.root = Root::new("test").limits(Limits::new().budget_calls(100));
+    service.deploy(1).await;
+    service.say_yes().await;
+    assert_eq!(service.result().await, "by hand");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_output_that_new_code_cannot_read_blocks_and_one_that_never_fitted_does_not() {
+    let mut service = Service::new(async |turn, _, version| {
+        let never = turn.call("never", AgentType::<u32, bool>::new("worker").call(&7)).await.is_ok();
+        let fits = match version {
+            2 => turn.call("count", AgentType::<u32, bool>::new("worker").call(&7)).await.is_ok(),
+            _ => turn.call("count", AgentType::<u32, u32>::new("worker").call(&7)).await.is_ok(),
+        };
+        turn.approve("publish", "draft").await?;
+        Ok(format!("{never} {fits}"))
+    })
+    .await;
+    let lead = service.begin("").await;
+    service.deploy(2).await;
+    service.say_yes().await;
+    says(service.why_blocked(lead).await, &["the group \"count\"", "cannot read"]);
+    service.deploy(3).await;
+    assert_eq!(service.result().await, "false true");
+}
+
+#[test]
+fn a_spent_budget_is_known_through_anyhow() {
+    let error = TurnError::from(anyhow::Error::from(Error::BudgetExhausted));
+    assert_eq!(error, TurnError::new(Error::BudgetExhausted).stop_reason(StopReason::BudgetExhausted));
 }

@@ -5,7 +5,7 @@ use crate::{
     AgentId, Message, Result, Source, Status,
     lifecycle::{
         events::{Doing, Event, Record, WaitCases},
-        state::{DurableWait, Index, Report, SavedLoop, Signal, TreeState, WaitEnd, signal_key},
+        state::{DurableWait, Index, Report, Saved, SavedFailure, SavedLoop, Signal, TreeState, WaitEnd, signal_key},
     },
 };
 
@@ -157,22 +157,26 @@ impl TreeState {
                 self.receive(index, Message { id, source: Source::Person, text: text.clone() });
             }
             Event::Took { messages, receipt } => self.take_as_input(index, messages, *receipt)?,
-            Event::Delivered { messages, key, receipt } => self.deliver(index, messages, key.as_ref(), *receipt)?,
+            Event::Delivered { messages, key, receipt, group } => {
+                if let Some(name) = group {
+                    agent.note_group_read(name, id)?;
+                }
+                self.deliver(index, messages, key.as_ref(), *receipt)?;
+            }
 
             // Durable waits
             Event::Asked { ask, name, in_place, until, or } => {
                 let cases = or.as_deref().cloned().unwrap_or_default();
                 let ask = Some(ask.clone());
-                let wait =
-                    DurableWait { id, began: now, name: name.clone(), ask, in_place: *in_place, until: *until, cases };
+                let wait = DurableWait { id, name: name.clone(), ask, in_place: *in_place, until: *until, cases };
                 self.begin_wait(index, wait)?;
             }
             Event::TimerSet { name, until } => {
                 let cases = WaitCases { until: Some(*until), ..WaitCases::default() };
-                self.begin_wait(index, DurableWait::without_ask(id, now, name, cases))?;
+                self.begin_wait(index, DurableWait::without_ask(id, name, cases))?;
             }
             Event::Awaited { name, cases } => {
-                self.begin_wait(index, DurableWait::without_ask(id, now, name, (**cases).clone()))?;
+                self.begin_wait(index, DurableWait::without_ask(id, name, (**cases).clone()))?;
             }
             Event::Answered { ask, json } => {
                 self.receive(index, Message { id, source: Source::Answer(*ask), text: json.clone() });
@@ -193,16 +197,19 @@ impl TreeState {
             // What a turn saves
             Event::Noted { .. } | Event::Transcribed { .. } => agent.note_entry(),
             Event::Stepped { name, json, reads, in_step } => {
-                self.save_step(index, NewValue { name, reads: reads.as_deref(), in_step: *in_step }, json)?;
+                let saved = Saved::Step { json: json.clone(), position: id };
+                self.save_step(index, NewValue { name, reads: reads.as_deref(), in_step: *in_step }, saved)?;
             }
-            Event::StepFailed { name, failure, messages } => self.save_failure(index, name, failure, messages)?,
+            Event::StepFailed { name, failure, messages } => {
+                self.save_failure(index, name, SavedFailure { failure: (**failure).clone(), position: id }, messages)?;
+            }
             Event::Forgotten { names } => {
                 for name in names {
                     agent.forget(name, id)?;
                 }
             }
             Event::Repeated { name, round, json, is_last, reads, in_step } => {
-                let saved = SavedLoop { round: *round, json: json.clone(), is_last: *is_last };
+                let saved = SavedLoop { round: *round, json: json.clone(), is_last: *is_last, position: id };
                 self.save_round(index, NewValue { name, reads: reads.as_deref(), in_step: *in_step }, saved)?;
             }
 

@@ -10,8 +10,8 @@ use super::{Applied, NOT_OPEN};
 use crate::{
     Message, Source, Text,
     lifecycle::{
-        events::{Reads, StepFailure},
-        state::{Agent, Borrowed, Index, Past, Report, Saved, SavedLoop, TreeState},
+        events::Reads,
+        state::{Agent, Borrowed, Index, Past, Report, Saved, SavedFailure, SavedLoop, TreeState, WaitEnd},
         values::saved_name,
     },
     text::head,
@@ -33,8 +33,8 @@ pub(super) struct NewValue<'a> {
 }
 
 impl TreeState {
-    pub(super) fn save_step(&mut self, index: Index, new: NewValue<'_>, json: &Text) -> Applied {
-        self.save_value(index, &new, Saved::Step(json.clone()))?;
+    pub(super) fn save_step(&mut self, index: Index, new: NewValue<'_>, saved: Saved) -> Applied {
+        self.save_value(index, &new, saved)?;
         self.agent_mut(index).show_activity(&format!("step {}", saved_name::shown(new.name)))
     }
 
@@ -72,15 +72,19 @@ impl TreeState {
     }
 
     /// What the try had read is unread again: these messages, and whatever the calls inside the try took.
-    pub(super) fn save_failure(&mut self, index: Index, name: &Text, failure: &StepFailure, read: &[u64]) -> Applied {
+    pub(super) fn save_failure(&mut self, index: Index, name: &Text, saved: SavedFailure, read: &[u64]) -> Applied {
         let agent = self.agent_mut(index);
-        let past = agent.past_mut()?;
-        Arc::make_mut(past.failures.entry(name.clone()).or_default()).tries.push(failure.clone());
-        let mut taken = past.take_what_was_taken_inside(name);
-        if !failure.dropped {
-            past.last_saved = Some(name.clone());
+        let mut taken = agent.past_mut()?.take_what_was_taken_inside(name);
+        if taken == Borrowed::default() {
+            agent.past_mut()?.forget_drops_inside(name);
+        } else {
+            agent.forget_all_inside(name, saved.position)?;
+        }
+        if !saved.failure.dropped {
+            agent.past_mut()?.last_saved = Some(name.clone());
             agent.show_activity(&format!("step {} failed", saved_name::shown(name)))?;
         }
+        Arc::make_mut(agent.past_mut()?.failures.entry(name.clone()).or_default()).tries.push(saved);
         let goes_back = |message: &Message| read.binary_search(&message.id).is_ok() && can_be_unread_again(message);
         taken.messages.extend(agent.remove_input(goes_back));
         self.make_unread(index, taken);
@@ -126,6 +130,20 @@ impl Past {
         }
         taken
     }
+
+    /// A retry of the turn may go through a failed try again, and must then make the calls that the failure cut short.
+    fn forget_drops_inside(&mut self, outer: &str) {
+        for name in saved_name::inside(&self.saved, outer) {
+            if self.wait(&name).is_some_and(|saved| saved.end == Some(WaitEnd::Dropped)) {
+                self.saved.remove(&name);
+            }
+        }
+        for name in saved_name::inside(&self.failures, outer) {
+            if let Some(failures) = self.failures.get_mut(&name) {
+                Arc::make_mut(failures).tries.pop_if(|last| last.failure.dropped);
+            }
+        }
+    }
 }
 
 impl Agent {
@@ -148,12 +166,43 @@ impl Agent {
             past.saved.remove(name);
         } else if let Some(failures) = past.failures.get_mut(name) {
             let failures = Arc::make_mut(failures);
-            failures.tries.pop_if(|last| !last.dropped);
+            failures.tries.pop_if(|last| !last.failure.dropped);
             failures.forgiven = failures.tries.len();
-        } else if let Some(group) = past.groups.remove(name) {
-            // The group stays under a name that no run uses, so that the round around it still closes its members.
-            past.groups.insert(saved_name::numbered(name, position as usize), group);
+        } else {
+            self.forget_group(name, position)?;
         }
+        Ok(())
+    }
+
+    /// What a try has saved may follow from a signal or a message that it has given back, so none of that stands.
+    fn forget_all_inside(&mut self, step: &str, position: u64) -> Applied {
+        let past = self.past_mut()?;
+        saved_name::remove_inside(&mut past.saved, step);
+        saved_name::remove_inside(&mut past.failures, step);
+        for group in saved_name::inside(&past.groups, step) {
+            self.forget_group(&group, position)?;
+        }
+        Ok(())
+    }
+
+    /// The group stays under a name that no run uses, so that the round around it still closes its members.
+    fn forget_group(&mut self, name: &Text, position: u64) -> Applied {
+        let details = self.turn_details_mut().ok_or(NOT_OPEN)?;
+        let Some(mut group) = details.past.groups.remove(name) else { return Ok(()) };
+        // A retry of the turn makes the group anew, and must not retry these members as well.
+        if let Some(setbacks) = &mut details.setbacks {
+            for ending in &group.endings {
+                setbacks.endings.remove(&ending.id);
+            }
+        }
+        Arc::make_mut(&mut group).reads.clear();
+        details.past.groups.insert(saved_name::numbered(name, position as usize), group);
+        Ok(())
+    }
+
+    pub(super) fn note_group_read(&mut self, name: &Text, position: u64) -> Applied {
+        let group = self.past_mut()?.groups.get_mut(name).ok_or("it reads a group that the turn does not have")?;
+        Arc::make_mut(group).reads.push(position);
         Ok(())
     }
 

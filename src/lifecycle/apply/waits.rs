@@ -7,7 +7,7 @@ use crate::{
     AskId, Limit, Text, Timestamp,
     lifecycle::{
         events::{Record, WokenBy},
-        state::{Borrowed, DurableWait, EndOrder, Index, Saved, SavedWait, Signal, TreeState, WaitEnd},
+        state::{Borrowed, DurableWait, Index, Saved, SavedWait, Signal, TreeState, WaitEnd},
     },
 };
 
@@ -15,7 +15,7 @@ use crate::{
 const EXPIRED_KEPT: usize = 64;
 
 fn saved_as(wait: Option<Arc<DurableWait>>, end: Option<WaitEnd>) -> Saved {
-    Saved::Wait(Arc::new(SavedWait { wait, end, order: None }))
+    Saved::Wait(Arc::new(SavedWait { wait, end, position: None }))
 }
 
 impl TreeState {
@@ -48,12 +48,10 @@ impl TreeState {
     pub(super) fn end_wait(&mut self, agent: Index, id: u64, end: WaitEnd, record: &Record) -> Applied {
         let wait = self.close_wait(agent, id)?;
         let name = wait.name.clone().ok_or(NOT_OPEN)?;
-        let mut order = EndOrder { at: record.at, position: record.position };
         if end == WaitEnd::Time {
             self.note_if_expired(&wait);
-            order.at = wait.until.map_or(record.at, |until| until.max(wait.began).min(record.at));
         }
-        let saved = SavedWait { wait: Some(wait), end: Some(end), order: Some(order) };
+        let saved = SavedWait { wait: Some(wait), end: Some(end), position: Some(record.position) };
         self.agent_mut(agent).past_mut()?.saved.insert(name, Saved::Wait(Arc::new(saved)));
         Ok(())
     }

@@ -73,8 +73,6 @@ pub(crate) struct TurnRequest {
 pub(crate) struct EarlierRuns {
     /// Empty unless the turn is a lead's.
     pub past: Past,
-    /// The ending with this id is still in the agent's inbox, and every older one has been delivered.
-    pub oldest_unread_ending: Option<u64>,
     /// The tree's budget was already spent when this run started.
     pub is_over_budget: bool,
     /// The turn's first input, if this run has another.

@@ -31,6 +31,8 @@ pub(crate) enum Reply {
     /// What is left of the budget, if it has a limit in dollars.
     NanodollarsLeft(Option<u64>),
     Saved(Saved),
+    /// That of the record which the call made.
+    Position(u64),
     /// Ranges of numbers in the caller's journal.
     Stretches(Vec<Range<u64>>),
     RetryPlan {
@@ -59,6 +61,8 @@ pub(crate) struct Selection {
     pub novelty: Option<Box<Novelty>>,
     /// Whether `children` has what is recorded under the call's receipt.
     pub used_receipt: bool,
+    /// For a group, the position of the record that read each of `children`.
+    pub read_at: Vec<u64>,
 }
 
 /// What is news in a wait's answer, for a caller that has room for only a part of it.
@@ -112,6 +116,10 @@ impl Reply {
 
     pub fn saved(self) -> Result<Saved> {
         if let Self::Saved(saved) = self { Ok(saved) } else { Err(Self::mismatch()) }
+    }
+
+    pub fn position(self) -> Result<u64> {
+        if let Self::Position(position) = self { Ok(position) } else { Err(Self::mismatch()) }
     }
 
     pub fn wait(self) -> Result<Arc<SavedWait>> {

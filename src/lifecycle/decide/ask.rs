@@ -28,6 +28,8 @@ impl Decider<'_> {
         if wait.name.is_none() {
             return self.emit(agent, Event::Answered { ask: id, json });
         }
+        // A time that was up before this answer comes before it, however late its timer fires.
+        self.end_waits_that_are_due(agent)?;
         self.end_wait(agent, Event::Resolved { ask: id, json: Some(json), why })
     }
 

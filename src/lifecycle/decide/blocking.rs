@@ -185,7 +185,7 @@ impl Decider<'_> {
             }
             Goal::EndOfWait(name) => self.state.saved(agent, name).cloned().map_or(Reply::Done, Reply::Saved),
             Goal::Arrival | Goal::Gate(_) => Reply::Done,
-            Goal::Group { name, from, .. } => Reply::of_children(self.read_group(agent, name, *from)?),
+            Goal::Group { name, from, .. } => Reply::Children(self.read_group(agent, name, *from)?),
         };
         // Whatever is recorded under the receipt by now was just delivered or given again, so it is in the reply.
         if let Reply::Children(selection) = &mut reply {

@@ -115,7 +115,7 @@ impl Decider<'_> {
             Verb::ReadGroup { name, from, needed } => {
                 return self.await_goal(call, agent, caller, Goal::Group { name, from, needed });
             }
-            Verb::CancelGroup(name) => done(self.cancel_group(agent, &name))?,
+            Verb::CancelGroup(name) => self.cancel_group(agent, &name)?.map_or(Reply::Done, Reply::Position),
 
             // People
             Verb::Tell(input) => Reply::Status(self.tell(input)?),
@@ -138,7 +138,7 @@ impl Decider<'_> {
 
             // What a turn saves
             Verb::Save { name, what } => Reply::Saved(self.save(agent, name, what)?),
-            Verb::SaveFailure(failed) => done(self.save_failure(agent, *failed))?,
+            Verb::SaveFailure(failed) => Reply::Position(self.save_failure(agent, *failed)?),
             Verb::ReturnAfter(failures) => done(self.return_after(agent, failures))?,
             Verb::Note(json) => done(self.emit(agent, Event::Noted { json }))?,
             Verb::Transcribe(json) => done(self.emit(agent, Event::Transcribed { json }))?,

@@ -46,7 +46,7 @@ impl Decider<'_> {
         }
         let mut waits = self.state[agent].waits().iter();
         let wait = waits.find(|wait| wait.name.is_none() && wait.ask.as_deref() == ask)?;
-        Some(Saved::Wait(Arc::new(SavedWait { wait: Some(wait.clone()), end: None, order: None })))
+        Some(Saved::Wait(Arc::new(SavedWait { wait: Some(wait.clone()), end: None, position: None })))
     }
 
     fn check_ask(&self, agent: Index, ask: &Ask) -> Result<()> {
@@ -103,7 +103,9 @@ impl Decider<'_> {
 
     pub(super) fn end_waits_that_are_due(&mut self, agent: Index) -> Result<()> {
         let due = self.state[agent].waits().iter().filter(|wait| wait.is_due(self.now));
-        for wait in Vec::from_iter(due.cloned()) {
+        let mut due = Vec::from_iter(due.cloned());
+        due.sort_by_key(|wait| wait.until);
+        for wait in due {
             match (wait.name.clone(), wait.ask_id()) {
                 (None, Some(ask)) => self.emit(agent, Event::Answered { ask, json: "null".into() })?,
                 (Some(_), Some(ask)) => self.end_wait(agent, Event::Resolved { ask, json: None, why: None })?,
@@ -145,7 +147,7 @@ impl Decider<'_> {
     pub(super) fn drop_wait(&mut self, agent: Index, name: Text) -> Result<()> {
         let is_needed = match self.state.saved(agent, &name) {
             Some(Saved::Wait(saved)) => saved.end != Some(WaitEnd::Dropped),
-            Some(Saved::Step(_) | Saved::Loop(_)) => false,
+            Some(Saved::Step { .. } | Saved::Loop(_)) => false,
             None => true,
         };
         if is_needed { self.end_wait(agent, Event::Dropped { name }) } else { Ok(()) }

@@ -121,7 +121,7 @@ impl Decider<'_> {
         if is_stale {
             return Ok(());
         }
-        self.add_usage_of_steps(index, saved_name::SCOPE_OF_ANY_STEP.into(), results.usage)?;
+        self.add_usage_of_steps(index, saved_name::any_step_in(""), results.usage)?;
         let agent = &self.state[index];
         // A turn that is still open gets its output from the exit, and the result of a `finish` stands.
         let was_stopped = match (&agent.last_ending, agent.runner()) {

@@ -156,7 +156,7 @@ impl Decider<'_> {
         if ids.is_empty() || !self.may_consume(waiter) {
             return Ok(());
         }
-        self.emit(waiter.agent, Event::Delivered { messages: ids, key, receipt })
+        self.emit(waiter.agent, Event::Delivered { messages: ids, group: None, key, receipt })
     }
 
     /// The oldest ending that the reader has not seen, or no child if there is none.
@@ -190,7 +190,7 @@ impl Decider<'_> {
         let messages = self.as_messages(agent, &[id]);
         let event = match waiter.run_id() {
             Some(_) => Event::Took { messages: vec![id], receipt },
-            None => Event::Delivered { messages: vec![id], key: None, receipt },
+            None => Event::Delivered { messages: vec![id], group: None, key: None, receipt },
         };
         self.emit(agent, event)?;
         Ok(messages)

@@ -39,13 +39,13 @@ impl Decider<'_> {
         self.state.saved(agent, &name).cloned().ok_or_else(Reply::mismatch)
     }
 
-    pub(super) fn save_failure(&mut self, agent: Index, failed: FailedTry) -> Result<()> {
+    /// Gives the position of the failure's record.
+    pub(super) fn save_failure(&mut self, agent: Index, failed: FailedTry) -> Result<u64> {
         let FailedTry { name, number, failure, messages, usage, mut ended_by } = failed;
         self.add_usage_of_steps(agent, saved_name::usage_scope(&name), usage)?;
         let failures = self.state[agent].past().and_then(|past| past.failures.get(&name));
-        let is_saved_already = failures.is_some_and(|failures| number < failures.tries.len());
-        if is_saved_already {
-            return Ok(());
+        if let Some(saved_already) = failures.and_then(|failures| failures.tries.get(number)) {
+            return Ok(saved_already.position);
         }
         self.drop_waits_inside(agent, &name)?;
         // Nobody would read what these children go on to do.
@@ -54,7 +54,8 @@ impl Decider<'_> {
             ended_by.push(group);
         }
         self.forget_failures(agent, ended_by)?;
-        self.emit(agent, Event::StepFailed { name, failure: Box::new(failure), messages })
+        self.emit(agent, Event::StepFailed { name, failure: Box::new(failure), messages })?;
+        Ok(self.state.position)
     }
 
     pub(super) fn forget_failures(&mut self, agent: Index, names: Vec<Text>) -> Result<()> {
@@ -62,7 +63,9 @@ impl Decider<'_> {
     }
 
     /// A suspended runner's next run has news from its children or a person, so it tries again what it could not do.
-    pub(super) fn return_after(&mut self, agent: Index, failures: Vec<Text>) -> Result<()> {
+    pub(super) fn return_after(&mut self, agent: Index, mut failures: Vec<Text>) -> Result<()> {
+        // A wait that ran out of time stays over, or each run would wait again.
+        failures.retain(|name| self.state[agent].past().is_some_and(|past| past.failures.contains_key(name)));
         let will_be_suspended = self.state[agent].expects_more() || self.state.expects_answer(agent);
         if will_be_suspended { self.forget_failures(agent, failures) } else { Ok(()) }
     }
@@ -84,7 +87,7 @@ impl Decider<'_> {
         match self.state.saved(agent, name) {
             None => true,
             Some(Saved::Loop(saved)) => !saved.is_last && saved.round < round,
-            Some(Saved::Step(_) | Saved::Wait(_)) => false,
+            Some(Saved::Step { .. } | Saved::Wait(_)) => false,
         }
     }
 

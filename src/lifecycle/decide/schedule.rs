@@ -19,6 +19,7 @@ pub(crate) fn start_again(state: &mut TreeState, agent: AgentId, env: &Env<'_>) 
     let mut waiters = Waiters::default();
     let mut decision = Decision::default();
     let mut decider = Decider::new(state, &mut waiters, env, &mut decision);
+    decider.end_waits_that_are_due(agent)?;
     if decider.state[agent].status == Status::Running {
         decider.emit(agent, Event::Interrupted { crashed: false })?;
     }
@@ -144,7 +145,6 @@ impl Decider<'_> {
 fn earlier_runs(agent: &Agent, details: &TurnDetails) -> Box<EarlierRuns> {
     Box::new(EarlierRuns {
         past: if details.past.is_of_a_lead() { details.past.clone() } else { Past::default() },
-        oldest_unread_ending: agent.oldest_unread_ending(),
         is_over_budget: agent.runner().is_some_and(|run| run.started_over_budget),
         task: details.task.clone(),
         times_retried: details.times_retried,

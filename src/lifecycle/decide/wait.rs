@@ -154,6 +154,7 @@ impl Decider<'_> {
             asks: self.state.asks_below(waiter.agent),
             novelty,
             used_receipt: false,
+            read_at: Vec::new(),
         })
     }
 

@@ -108,10 +108,13 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         receipt: Option<u64>,
     },
-    /// It got these messages or endings as the answer to a call. `key` names a wait that may be replayed.
+    /// It got these messages or endings as the answer to a call. `key` names a wait that may be replayed, and `group`
+    /// the group that was read.
     #[non_exhaustive]
     Delivered {
         messages: Vec<u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        group: Option<Text>,
         #[serde(default, skip_serializing_if = "is_default")]
         key: Option<Text>,
         #[serde(default, skip_serializing_if = "is_default")]

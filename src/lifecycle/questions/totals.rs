@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    AgentId, Limit, Status, Text, Timestamp, Usage, WorkerId,
+    AgentId, AgentSpec, Limit, Status, Text, Timestamp, Usage, WorkerId,
     id::RunId,
     lifecycle::state::{Index, TreeState},
     spec::Pinned,
@@ -18,6 +18,11 @@ impl TreeState {
     /// What the whole tree has used.
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+
+    /// The spec of each agent type that the tree has pinned, in each of its versions.
+    pub fn specs(&self) -> impl Iterator<Item = &AgentSpec> {
+        self.profiles.iter().filter_map(|profile| profile.spec()).map(|spec| &**spec)
     }
 
     /// One Version of each agent type that the tree has spawned, by the type's name.

@@ -24,11 +24,11 @@ pub(crate) use self::{
     location::{Location, WorkspaceContext, WorkspaceJob},
     open_turn::UnsavedWork,
     part::{Part, Stored, Wanted},
-    past::{Borrowed, Failures, Group, Member, Past, Report, Saved, SavedLoop},
+    past::{Borrowed, Failures, Group, Member, Past, Report, Saved, SavedFailure, SavedLoop},
     profile::Profile,
     queue::ticket,
     queue_names::{WorkerInfo, host_queue_name, machine_queue_name, runner_for_queue},
-    waits::{DurableWait, EndOrder, SavedWait, Signal, WaitEnd},
+    waits::{DurableWait, SavedWait, Signal, WaitEnd},
 };
 pub(super) use self::{
     agent::{Extras, MessageTrace, Run},

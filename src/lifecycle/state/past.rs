@@ -12,7 +12,11 @@ use super::{
     keys::report_fingerprint,
     waits::{SavedWait, Signal, WaitEnd},
 };
-use crate::{AgentId, Message, Text, Usage, json::is_default, lifecycle::events::StepFailure};
+use crate::{
+    AgentId, Message, Text, Usage,
+    json::is_default,
+    lifecycle::{events::StepFailure, values::saved_name},
+};
 
 /// Each run is given a copy, so whatever is larger than a text is shared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +45,7 @@ pub(crate) struct Past {
 /// What a turn has saved under a name. The first value that is saved under a name stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Saved {
-    Step(Text),
+    Step { json: Text, position: u64 },
     Wait(Arc<SavedWait>),
     Loop(Arc<SavedLoop>),
 }
@@ -68,9 +72,15 @@ impl Borrowed {
 /// The tries of one step that have failed, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Failures {
-    pub tries: Vec<StepFailure>,
+    pub tries: Vec<SavedFailure>,
     /// This many tries came before a retry of the turn, and no longer count against the step's policy.
     pub forgiven: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedFailure {
+    pub failure: StepFailure,
+    pub position: u64,
 }
 
 /// A `repeat`, after the last round that it finished.
@@ -80,6 +90,7 @@ pub(crate) struct SavedLoop {
     /// The loop's state, or after its last round its result.
     pub json: Text,
     pub is_last: bool,
+    pub position: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,9 +98,20 @@ pub(crate) struct Group {
     pub members: Vec<Member>,
     /// Each member's first ending, in the order in which they came. So a repeated run reads what the first run did.
     pub endings: Vec<ChildEnding>,
+    /// The positions of the records that read the group. Each has read all the endings before it.
+    pub reads: Vec<u64>,
 }
 
 impl Group {
+    /// The position of the record that read this ending, if one has.
+    pub fn read_of(&self, ending: &ChildEnding) -> Option<u64> {
+        self.reads.get(self.reads.partition_point(|&read| read < ending.id)).copied()
+    }
+
+    pub fn has_unread_ending(&self) -> bool {
+        self.endings.last().is_some_and(|last| self.read_of(last).is_none())
+    }
+
     pub fn id_of(&self, child: Index) -> Option<AgentId> {
         // Members are in spawn order, unless a retry has replaced one.
         let place = self.members.binary_search_by_key(&child, |member| member.index).ok();
@@ -134,6 +156,42 @@ impl Report<'_> {
 impl Past {
     pub fn is_of_a_lead(&self) -> bool {
         self.last_saved.is_some()
+    }
+
+    /// The positions of the results that a later run is given, if it takes the same path.
+    pub fn positions_of_results(&self) -> Vec<u64> {
+        // Format 2 did not record when a sleep ended or a group was read.
+        if !self.unscoped.is_empty() {
+            return Vec::new();
+        }
+        let mut positions = Vec::new();
+        for (_, saved) in self.saved.iter().filter(|(name, _)| self.can_be_reached(name)) {
+            positions.extend(match saved {
+                Saved::Step { position, .. } => Some(*position),
+                Saved::Loop(saved) => Some(saved.position),
+                Saved::Wait(saved) if saved.wait.as_ref().is_some_and(|wait| wait.in_place) => None,
+                Saved::Wait(saved) => saved.position,
+            });
+        }
+        for (_, failures) in self.failures.iter().filter(|(name, _)| self.can_be_reached(name)) {
+            let given = failures.tries.iter().filter(|saved| !saved.failure.will_retry && !saved.failure.dropped);
+            positions.extend(given.map(|saved| saved.position));
+        }
+        for (_, group) in self.groups.iter().filter(|(name, _)| self.can_be_reached(name)) {
+            positions.extend(group.endings.iter().filter_map(|ending| group.read_of(ending)));
+        }
+        positions
+    }
+
+    /// No run looks inside a step that has its value, or inside a try that has failed.
+    fn can_be_reached(&self, name: &str) -> bool {
+        saved_name::outer_names(name).all(|outer| {
+            if let Some(Saved::Step { .. }) = self.saved.get(outer) {
+                return false;
+            }
+            let Some(failures) = self.failures.get(outer) else { return true };
+            name.starts_with(&saved_name::scope(outer, failures.tries.len() as u64))
+        })
     }
 
     pub fn wait(&self, name: &str) -> Option<&Arc<SavedWait>> {

@@ -18,7 +18,6 @@ use crate::{
 pub(crate) struct DurableWait {
     /// The position of the record that began the wait. It is also the id of the wait's ask.
     pub id: u64,
-    pub began: Timestamp,
     /// How the wait ends is saved under this name. Without a name, the answer is a message.
     pub name: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -38,15 +37,8 @@ pub(crate) struct SavedWait {
     pub wait: Option<Arc<DurableWait>>,
     /// `None` while the wait is open.
     pub end: Option<WaitEnd>,
-    /// `None` while the wait is open, and once it is dropped.
-    pub order: Option<EndOrder>,
-}
-
-/// Sorts waits by when they ended. A time counts from when it was up, however late its timer fired.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct EndOrder {
-    pub at: Timestamp,
-    pub position: u64,
+    /// That of the record which ended the wait. `None` while the wait is open, and once it is dropped.
+    pub position: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,8 +70,8 @@ pub(crate) struct Signal {
 }
 
 impl DurableWait {
-    pub fn without_ask(id: u64, began: Timestamp, name: &Text, cases: WaitCases) -> Self {
-        Self { id, began, name: Some(name.clone()), ask: None, in_place: false, until: cases.until, cases }
+    pub fn without_ask(id: u64, name: &Text, cases: WaitCases) -> Self {
+        Self { id, name: Some(name.clone()), ask: None, in_place: false, until: cases.until, cases }
     }
 
     pub fn ask_id(&self) -> Option<AskId> {

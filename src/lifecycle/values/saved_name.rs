@@ -16,8 +16,6 @@ use std::collections::BTreeMap;
 use crate::{Error, Result, Text, text::quote};
 
 const MAX_BYTES: usize = 200;
-/// The scope of a report that is a step's, where it is not known which step's.
-pub(crate) const SCOPE_OF_ANY_STEP: &str = "\t";
 
 /// Refuses a name that a lead or a sender may not choose. `what` says what it was to name.
 pub(crate) fn check(name: &str, what: &str) -> Result<()> {
@@ -36,6 +34,11 @@ pub(crate) fn scope(name: &str, number: u64) -> String {
 /// The scope of the usage that is committed with a step.
 pub(crate) fn usage_scope(step: &str) -> Text {
     format!("{step}\t").into()
+}
+
+/// The scope of a report that is a step's, where it is not known which step's in `scope`.
+pub(crate) fn any_step_in(scope: &str) -> Text {
+    format!("{scope}\t").into()
 }
 
 pub(crate) fn pause(step: &str, after_try: usize) -> Text {

@@ -38,7 +38,7 @@ pub(super) fn check_owner(state: &TreeState, facts: &Facts, findings: &mut Findi
             if !state.is_at_rest() {
                 let detail = format!("no process owns this tree; {}", describe_recovery(state, dead, facts.now));
                 let remedy = format!(
-                    "Start the program that opens this root or `subagents resume {root}`, or give the work up: subagents cancel {root}"
+                    "Start the program that opens this root, or `subagents resume {root}` if agent files describe its agents. To give the work up: subagents cancel {root}"
                 );
                 findings.add_for_tree(FindingKind::NoOwner, detail, remedy);
             }

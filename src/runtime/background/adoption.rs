@@ -31,7 +31,8 @@ pub(super) fn adopt(context: &Arc<Context>, trees_without_owner: Vec<AgentId>) {
 /// Completes when each such tree is recovered. A damaged or missing tree is logged, and the others go on.
 pub(crate) async fn recover_all(context: &Arc<Context>) -> Result<()> {
     let mut recovered_at = HashMap::default();
-    recover_changed(context, context.store().roots(None).await?, &mut recovered_at).await?;
+    let try_this_code = Command::TryOtherCode(context.runners.worker_info(context.worker()));
+    recover_changed(context, context.store().roots(None).await?, &try_this_code, &mut recovered_at).await?;
     // A store with leases names such trees in its polls, and no other process can reach a store that is in this one.
     if context.store().lease().is_none() && !context.store().is_in_process() {
         context.spawn_until_stopped(keep_recovering(context.clone(), recovered_at));
@@ -52,7 +53,8 @@ async fn keep_recovering(context: Arc<Context>, mut recovered_at: HashMap<AgentI
         if context.starts_turns()
             && let Ok(roots) = roots
         {
-            let _ = recover_changed(&context, roots, &mut recovered_at).await;
+            // Two programs that each tried the other's blocked leads at every look would never rest.
+            let _ = recover_changed(&context, roots, &Command::Schedule, &mut recovered_at).await;
         }
     }
 }
@@ -61,6 +63,7 @@ async fn keep_recovering(context: Arc<Context>, mut recovered_at: HashMap<AgentI
 async fn recover_changed(
     context: &Arc<Context>,
     mut roots: Vec<RootEntry>,
+    command: &Command,
     recovered_at: &mut HashMap<AgentId, u64>,
 ) -> Result<()> {
     roots.retain(|root| !root.at_rest && root.owner.is_none());
@@ -77,8 +80,7 @@ async fn recover_changed(
     let recover = |root: RootEntry| {
         context.add_own_root(root.id);
         let tree = handle_of(context, root.id);
-        let this_worker = context.runners.worker_info(context.worker());
-        async move { (root, tree.call(Command::TryOtherCode(this_worker)).await) }
+        async move { (root, tree.call(command.clone()).await) }
     };
     let mut recovered = stream::iter(changed).map(recover).buffered(RECOVERED_AT_ONCE);
     while let Some((root, result)) = recovered.next().await {

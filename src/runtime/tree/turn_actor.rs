@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use ractor::{ActorProcessingErr, ActorRef};
 use tracing::Instrument;
 
@@ -36,6 +37,12 @@ impl Drop for FreeWorkspaceOnDrop<'_> {
     }
 }
 
+struct EndOfRun {
+    exit: Exit,
+    /// What the tree must be told before the exit.
+    last_calls: Vec<Verb>,
+}
+
 impl TurnActor {
     /// Prepares the turn's workspace. Gives the run's exit if the runner is not to start.
     async fn enter_workspace(&self, turn: &Turn) -> Option<Exit> {
@@ -57,12 +64,16 @@ impl TurnActor {
     }
 
     /// This completes while the runner still exists, so the waits that go with the runner do not count as dropped.
-    async fn until_parked(&self) -> Exit {
+    async fn until_parked(&self) -> EndOfRun {
         let exit = self.turn.parking.ready().await;
-        if let Exit::Parked(_) = exit {
-            self.turn.report_dropped_calls(&self.tree);
-        }
-        exit
+        let last_calls = if let Exit::Parked(_) = exit { self.turn.calls.take_dropped() } else { Vec::new() };
+        EndOfRun { exit, last_calls }
+    }
+
+    /// The exit could otherwise overtake these calls on its way to another process.
+    async fn make_last_calls(&self, verbs: Vec<Verb>) {
+        let call = |verb| self.tree.call(Command::Act(Caller::Turn(self.turn.request.run), verb));
+        join_all(verbs.into_iter().map(call)).await;
     }
 
     async fn run(&self) -> Exit {
@@ -83,18 +94,19 @@ impl TurnActor {
         let secrets = || self.turn.secrets(&self.tree);
         let record = |pieces: Vec<Activity>| Command::Act(Caller::Turn(self.turn.request.run), Verb::Emit(pieces));
         let record_now = |pieces| self.tree.call(record(pieces));
-        let exit = tokio::select! {
+        let EndOfRun { exit, last_calls } = tokio::select! {
             biased;
             result = runner.run(turn).instrument(self.turn.span.clone()) => match result {
-                Ok(output) => {
-                    self.turn.report_return(&self.tree);
-                    Exit::Returned(output.into())
-                }
-                Err(error) => error.into_exit(),
+                Ok(output) => EndOfRun { exit: Exit::Returned(output.into()), last_calls: self.turn.calls_after_return() },
+                Err(error) => EndOfRun { exit: error.into_exit(), last_calls: Vec::new() },
             },
             parked = self.until_parked() => parked,
+            never = self.turn.keep_results_coming() => match never {},
             never = self.turn.unrecorded.record_with(secrets, record_now) => match never {},
         };
+        if !last_calls.is_empty() {
+            Box::pin(self.make_last_calls(last_calls)).await;
+        }
         // The last activity is just ahead of the exit in the tree's mailbox, so the two share a commit.
         if let Some(pieces) = self.turn.unrecorded.take_rest(secrets) {
             self.tree.cast(record(pieces));

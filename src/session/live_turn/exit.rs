@@ -59,14 +59,15 @@ impl LiveTurn {
         }
     }
 
-    /// Tells the tree what the runner has left undone, just ahead of its return.
-    pub fn report_return(&self, tree: &TreeHandle) {
-        self.report_dropped_calls(tree);
+    /// The calls that tell the tree what a runner which has returned has left undone.
+    pub fn calls_after_return(&self) -> Vec<Verb> {
+        let mut verbs = self.calls.take_dropped();
         let mut failures = Vec::new();
         self.calls.take_fresh_failures(None, &mut failures);
         if !failures.is_empty() {
-            tree.cast(Command::Act(Caller::Turn(self.request.run), Verb::ReturnAfter(failures)));
+            verbs.push(Verb::ReturnAfter(failures));
         }
+        verbs
     }
 
     /// Completes when a save that begins now must be given up, and gives the reason.

@@ -4,9 +4,10 @@ mod environment;
 mod exit;
 mod named_calls;
 mod parking;
+mod result_line;
+mod result_order;
 mod state;
 mod unrecorded;
-mod wait_order;
 mod work_clock;
 mod workspace_lock;
 
@@ -15,5 +16,4 @@ pub(crate) use self::{
     named_calls::{CallKind, NameUse, Reached},
     parking::Awaited,
     state::LiveTurn,
-    wait_order::LONGEST_STANDSTILL,
 };

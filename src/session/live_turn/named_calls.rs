@@ -20,7 +20,11 @@ struct CallsOfRun {
     has_caught_up: bool,
     /// The failures that the lead has been given, and has not gone on from with another named call.
     fresh_failures: Vec<Text>,
-    /// The steps that have failed, and whose failures have not reached the lead. A step beside them may end the run first.
+    /// The last result that the lead was given, if that was a failure.
+    last_failure: Option<Text>,
+    /// The failures that the lead has answered with another named call, such as a refund. They stand for good.
+    acted_on: BTreeSet<Text>,
+    /// The failures that have not reached the lead. A step beside them may end the run first.
     unseen_failures: BTreeSet<Text>,
     /// The calls that record the waits and the steps which the lead has dropped, until it is known to go on without them.
     dropped: Vec<Verb>,
@@ -89,6 +93,7 @@ impl NamedCalls {
         saved_name::remove_inside(&mut calls.names, outer);
         calls.fresh_failures.retain(|name| !saved_name::is_inside(name, outer));
         calls.unseen_failures.retain(|name| !saved_name::is_inside(name, outer));
+        calls.acted_on.retain(|name| !saved_name::is_inside(name, outer));
     }
 }
 
@@ -98,6 +103,9 @@ impl NamedCalls {
     pub fn begin(&self, name: &Text, kind: CallKind, past: Option<&Past>) {
         let mut calls = self.0.lock();
         calls.fresh_failures.clear();
+        if let Some(failure) = calls.last_failure.take() {
+            calls.acted_on.insert(failure);
+        }
         calls.unseen_failures.remove(name);
         drop(calls);
         self.come_to(name, kind, past);
@@ -162,13 +170,22 @@ impl NamedCalls {
     pub fn note_failure(&self, name: &Text) {
         let mut calls = self.0.lock();
         calls.unseen_failures.remove(name);
+        calls.acted_on.remove(name);
         calls.fresh_failures.push(name.clone());
+        calls.last_failure = Some(name.clone());
     }
 
-    /// Adds to `names` the failures that the lead has built nothing on, each once. With `inside`, only those inside that step.
+    /// Notes that the lead is given a result. Whatever call begins next follows from that, and not from an earlier failure.
+    pub fn note_result(&self) {
+        self.0.lock().last_failure = None;
+    }
+
+    /// Makes `names` the failures that the lead has built nothing on, each once. With `inside`, only those inside that step
+    /// are added.
     pub fn take_fresh_failures(&self, inside: Option<&str>, names: &mut Vec<Text>) {
         let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
         let mut calls = self.0.lock();
+        names.retain(|name| !calls.acted_on.contains(name));
         names.extend(calls.fresh_failures.extract_if(.., |name| is_meant(name)));
         names.extend(calls.unseen_failures.extract_if(.., is_meant));
         names.sort_unstable();
@@ -180,7 +197,14 @@ impl NamedCalls {
     }
 
     pub fn take_dropped(&self) -> Vec<Verb> {
-        std::mem::take(&mut self.0.lock().dropped)
+        let mut calls = self.0.lock();
+        let dropped = std::mem::take(&mut calls.dropped);
+        for verb in &dropped {
+            if let Verb::DropWait(name) = verb {
+                calls.unseen_failures.remove(name);
+            }
+        }
+        dropped
     }
 
     pub fn begin_try(&self) {

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::{
-    named_calls::NamedCalls, parking::Parking, unrecorded::Unrecorded, wait_order::WaitOrder, work_clock::WorkClock,
+    named_calls::NamedCalls, parking::Parking, result_line::SharedLine, unrecorded::Unrecorded, work_clock::WorkClock,
     workspace_lock::WorkspaceLock,
 };
 use crate::{
@@ -45,7 +45,7 @@ pub(crate) struct LiveTurn {
     /// The task that polls the runner.
     pub task: OnceLock<tokio::task::Id>,
     pub calls: NamedCalls,
-    pub wait_order: WaitOrder,
+    pub(super) results: SharedLine,
     pub replay: Replay,
     last_heartbeat: AtomicU64,
     has_begun: AtomicBool,
@@ -69,7 +69,7 @@ impl LiveTurn {
             secrets: OnceLock::new(),
             task: OnceLock::new(),
             calls: NamedCalls::default(),
-            wait_order: WaitOrder::default(),
+            results: SharedLine::default(),
             replay: Replay::take_from(&mut request),
             last_heartbeat: AtomicU64::new(0),
             has_begun: AtomicBool::new(false),
@@ -97,6 +97,10 @@ impl LiveTurn {
     /// A runner that has returned once is run with another input, and need not take the path of its earlier runs.
     pub fn has_the_first_input(&self) -> bool {
         self.request.earlier_runs.as_ref().is_none_or(|earlier| earlier.task.is_none())
+    }
+
+    pub fn is_in_another_task(&self) -> bool {
+        self.task.get().copied() != tokio::task::try_id()
     }
 
     pub fn heartbeat(&self, now: Timestamp) {

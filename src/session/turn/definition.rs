@@ -87,31 +87,33 @@ impl Turn {
     }
 
     /// Whether an earlier run of the lead has made this very report, so that this run must not.
-    pub(super) fn has_reported(&self, report: Report<'_>) -> bool {
+    pub(crate) fn has_reported(&self, report: Report<'_>) -> bool {
         let Some(past) = self.live.past() else { return false };
-        let scope = self.scope_of_a_report();
-        scope != saved_name::SCOPE_OF_ANY_STEP && self.live.calls.is_repeat(report.name_in(&scope), past)
+        if self.may_be_in_an_unknown_step() {
+            return false;
+        }
+        let prefix = self.prefix_of_scope();
+        let is_repeat_in = |scope: &str| self.live.calls.is_repeat(report.name_in(scope), past);
+        // A step may have been under way beside this task when the earlier run made the report.
+        is_repeat_in(&prefix) || (self.live.is_in_another_task() && is_repeat_in(&saved_name::any_step_in(&prefix)))
     }
 
     /// Makes a call that reports something, in the scope of the calling code.
-    pub(super) async fn report(&self, verb: Verb) -> Result<()> {
-        let scope = self.scope_of_a_report();
+    pub(crate) async fn report(&self, verb: Verb) -> Result<()> {
+        let prefix = self.prefix_of_scope();
+        let scope = if self.may_be_in_an_unknown_step() { saved_name::any_step_in(&prefix) } else { prefix };
         self.perform(if scope.is_empty() { verb } else { Verb::InScope(scope, Box::new(verb)) }).await
     }
 
-    /// A task that a step has spawned is not known to be in that step. So while any step is under way, a report from another
-    /// task than the runner's may be that step's, and no later run makes it again.
-    fn scope_of_a_report(&self) -> Text {
-        let scope = self.scope();
-        let is_in_a_step = scope.as_ref().is_some_and(|scope| scope.step.is_some());
-        if !is_in_a_step && self.live.calls.has_a_try_under_way() && self.is_in_another_task() {
-            return saved_name::SCOPE_OF_ANY_STEP.into();
-        }
-        scope.map(|scope| scope.prefix.as_str().into()).unwrap_or_default()
+    fn prefix_of_scope(&self) -> Text {
+        self.scope().map(|scope| scope.prefix.as_str().into()).unwrap_or_default()
     }
 
-    fn is_in_another_task(&self) -> bool {
-        self.live.task.get().copied() != tokio::task::try_id()
+    /// A task that a step has spawned is not known to be in that step. So while any step is under way, a report from another
+    /// task than the runner's may be that step's, and is then new.
+    fn may_be_in_an_unknown_step(&self) -> bool {
+        let is_in_a_step = self.scope().is_some_and(|scope| scope.step.is_some());
+        !is_in_a_step && self.live.calls.has_a_try_under_way() && self.live.is_in_another_task()
     }
 
     /// Writes a value as JSON that can be stored and read back. `what` is what the errors call the value.

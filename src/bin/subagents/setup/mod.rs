@@ -6,6 +6,7 @@ pub mod host_tools;
 pub mod kept_flags;
 mod limits;
 pub mod open_root;
+pub mod program_types;
 pub mod roots;
 pub mod runners;
 pub mod runtime;

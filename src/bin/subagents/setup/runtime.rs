@@ -19,6 +19,8 @@ pub enum Purpose<'a> {
     ServeAllTypes,
     /// It runs what a stored tree is owed, of whatever types the tree has pinned.
     CarryOn,
+    /// It leaves the turns of a tree to the program whose code they are.
+    LeaveToProgram,
 }
 
 /// The trees whose turns a Runtime runs.
@@ -63,7 +65,12 @@ impl RuntimePlan<'_> {
             builder = builder.agent(turn_flags.spec_of(file), runner.clone());
         }
         // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
-        if !options.is_postgres() || purpose == Purpose::CarryOn {
+        let runs_any_type = match purpose {
+            Purpose::CarryOn => true,
+            Purpose::LeaveToProgram => false,
+            Purpose::RunType(_) | Purpose::ServeAllTypes => !options.is_postgres(),
+        };
+        if runs_any_type {
             builder = builder.default_runner(runner);
         }
         builder = match trees {

@@ -15,7 +15,7 @@ fn the_last_64_receipts_are_remembered() {
     let mut tree = Tree::new();
     for receipt in 1..=65 {
         let message = tree.emit(ROOT, Event::Received { text: "hi".into(), from: None, key: None, trace: None });
-        tree.emit(ROOT, Event::Delivered { messages: vec![message], key: None, receipt: Some(receipt) });
+        tree.emit(ROOT, Event::Delivered { messages: vec![message], group: None, key: None, receipt: Some(receipt) });
     }
     let given = |receipt| tree.agent(ROOT).delivered_under(receipt).map(<[_]>::len);
     assert_eq!([None, Some(1), Some(2), Some(65)].map(given), [None, None, Some(1), Some(1)]);
@@ -69,7 +69,7 @@ fn an_unread_ending_outlasts_the_childs_next_ending() {
     tree.deliver(ROOT, first);
     assert!(tree.agent(child).is_ending_unread);
     assert_eq!([first, second].map(|id| tree.agent(ROOT).has_unread_ending(id)), [false, true]);
-    assert!(!tree.accepts(ROOT, Event::Delivered { messages: vec![first], key: None, receipt: None }));
+    assert!(!tree.accepts(ROOT, Event::Delivered { messages: vec![first], group: None, key: None, receipt: None }));
     tree.deliver(ROOT, second);
     assert!(!tree.agent(child).is_ending_unread);
     assert_eq!(tree.agent(ROOT).oldest_unread(), Some(message));
@@ -143,8 +143,8 @@ fn only_a_failure_that_is_read_without_a_key_is_a_setback() {
             let child = tree.spawn(lead);
             tree.end(child, outcome)
         });
-    tree.emit(lead, Event::Delivered { messages: vec![keyed], key: Some("k".into()), receipt: None });
-    tree.emit(lead, Event::Delivered { messages: vec![completed, awaited], key: None, receipt: Some(1) });
+    tree.emit(lead, Event::Delivered { messages: vec![keyed], group: None, key: Some("k".into()), receipt: None });
+    tree.emit(lead, Event::Delivered { messages: vec![completed, awaited], group: None, key: None, receipt: Some(1) });
     tree.emit(lead, Event::Took { messages: vec![taken], receipt: None });
     let turn = tree.agent(lead).open_turn.as_ref().unwrap();
     assert_eq!(Vec::from_iter(turn.setbacks().unwrap().endings.clone()), [(awaited, Index(4)), (taken, Index(5))]);
@@ -161,7 +161,7 @@ fn a_later_run_is_given_the_turns_own_input_and_what_no_step_read() {
     tree.emit(lead, Event::Took { messages: messages.to_vec(), receipt: None });
     let children = [tree.spawn(lead), tree.spawn(lead)];
     let endings = children.map(|child| tree.end(child, Status::Completed));
-    tree.emit(lead, Event::Delivered { messages: endings.to_vec(), key: None, receipt: Some(1) });
+    tree.emit(lead, Event::Delivered { messages: endings.to_vec(), group: None, key: None, receipt: Some(1) });
 
     let reads = Reads { messages: [task, messages[0]].into(), endings: [(id(children[0]), TurnId(1))].into() };
     tree.emit(

@@ -158,7 +158,7 @@ impl Tree {
     }
 
     pub fn deliver(&mut self, reader: u32, item: u64) {
-        self.emit(reader, Event::Delivered { messages: vec![item], key: None, receipt: None });
+        self.emit(reader, Event::Delivered { messages: vec![item], group: None, key: None, receipt: None });
     }
 
     /// Runs a turn to its end, and has the parent read the ending.

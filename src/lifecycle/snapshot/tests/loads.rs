@@ -117,7 +117,10 @@ fn a_host_loads_an_earlier_ending_only_to_read_it() {
     assert_eq!(for_command(&tree, &Command::Tick), NOTHING);
     assert_eq!(for_host(&tree, Verb::NextEnding(Reading::INBOX)), [1]);
     assert_eq!(for_host(&tree, Verb::Take(None)), [1, 3]);
-    assert_eq!(for_event(&tree, ROOT, Event::Delivered { messages: vec![earlier[1]], key: None, receipt: None }), [3]);
+    assert_eq!(
+        for_event(&tree, ROOT, Event::Delivered { messages: vec![earlier[1]], group: None, key: None, receipt: None }),
+        [3]
+    );
     assert_eq!(for_event(&tree, 4, Event::Withdrawn { messages: Vec::new() }), [2]);
 }
 

@@ -75,7 +75,7 @@ fn a_child_stays_while_its_ending_may_be_given_again() {
         let mut tree = at_rest(Tree::new(), &[ROOT, ROOT, ROOT, reader, ROOT, ROOT]);
         tree.start(1);
         let ending = tree.end(4, Status::Completed);
-        tree.emit(reader, Event::Delivered { messages: vec![ending], key: key.map(Into::into), receipt });
+        tree.emit(reader, Event::Delivered { messages: vec![ending], group: None, key: key.map(Into::into), receipt });
         loaded(&tree)
     };
     assert_eq!(after_delivery(1, None, None), [0, 3]);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use subagents::{
     AgentId, Child, Error, Outcome, QueueReason, Root, Runtime, Session, Wait, observe::Observer, summarize,
 };
@@ -10,17 +11,18 @@ use super::{announce_asks, children, retrying, shortfall};
 use crate::{
     Exit, Failure,
     args::{Options, Resume},
+    commands::operate,
     process::{detach, signals},
     setup::{
         agent_files,
         kept_flags::KeptFlags,
-        open_root,
+        open_root, program_types,
         runtime::{self, Purpose, RuntimePlan},
     },
     terminal::{
         hints, outage,
         outcome::{Outputs, Printout},
-        progress,
+        output, progress,
     },
 };
 
@@ -56,6 +58,9 @@ async fn carry_on(
         std::env::set_current_dir(started_in)?;
     }
     let folder = &agent_files::load_if_any(options)?;
+    if let Some(name) = program_types::first_in_tree(observer, root.id, folder).await? {
+        return leave_to_program(options, &name, to_retry).await;
+    }
 
     let stop = signals::log_and_listen()?;
     let mut to_open = kept_flags.keep_in(Root::new(&root.name).limits(args.budget.add_to(turn_flags.limits(None))));
@@ -95,6 +100,24 @@ async fn carry_on(
     let outcome = &outcome_of_tree(observer, root.id).await?;
     let outputs = Outputs::InJournal { observer, root: root.id };
     Printout { outcome, outputs, root_name: &root.name, advice: advice(outcome, root.id) }.print(options).await
+}
+
+/// Records the retries, and runs nothing. A model in place of the program's code would fail the turns, or give wrong results.
+async fn leave_to_program(options: &Options, type_name: &str, to_retry: &[AgentId]) -> Result<Exit, Failure> {
+    let why = format!("the type {type_name:?} is a program's own code");
+    if to_retry.is_empty() {
+        return Err(format!("{why}, so only that program can resume this root; start it").into());
+    }
+    let operator = options.operator().await?;
+    let observer = operator.observer();
+    let retried = try_join_all(to_retry.iter().map(|&id| operator.retry(id))).await;
+    let _ = operator.leave().await;
+    let retried = retried?.concat();
+    output::note(format_args!("{why}, so that program runs what is retried"));
+    for id in retried {
+        operate::print_status(options, id, observer.agent(id).await?.status())?;
+    }
+    Ok(Exit::Success)
 }
 
 /// Waits until nothing in the tree can run, and shows its progress and its asks meanwhile.

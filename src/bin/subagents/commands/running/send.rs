@@ -4,6 +4,7 @@ use subagents::{
     AgentId, Child, Error, Input, Root, Runtime, Session,
     lifecycle::{Event, Record, TreeState},
     observe::Observer,
+    store::RootEntry,
     summarize,
 };
 use uuid::Uuid;
@@ -17,12 +18,14 @@ use crate::{
     setup::{
         agent_files,
         kept_flags::KeptFlags,
+        program_types,
         runtime::{self, Purpose, RuntimePlan, Trees},
     },
     shared_flags::TurnFlags,
     terminal::{
         outage,
         outcome::{Outputs, Printout},
+        output,
     },
 };
 
@@ -32,10 +35,11 @@ pub async fn send(options: &Options, turn_flags: &TurnFlags, agent: &str, input:
     if !options.is_in_background() && operator.observer().agent_status(id).await?.agent.is_none() {
         return Err("this root has no runner, so no answer would come; send to one of its children".into());
     }
-    let root_name = &operator.observer().root_of(id).await?.name;
+    let root = operator.observer().root_of(id).await?;
+    let root_name = &root.name;
     let stop = signals::stop_signal()?;
     let kept_flags = KeptFlags::restore(options, root_name, turn_flags).await?;
-    let (runtime, session) = join_root(options, root_name, turn_flags, &kept_flags).await?;
+    let (runtime, session) = join_root(options, &operator.observer(), &root, turn_flags, &kept_flags).await?;
     let print = async |agent: Option<Child>| {
         let outcome = &summarize(agent);
         Printout { outcome, outputs: Outputs::InOutcome, root_name, advice: None }.print(options).await
@@ -67,14 +71,22 @@ pub async fn send(options: &Options, turn_flags: &TurnFlags, agent: &str, input:
 
 async fn join_root(
     options: &Options,
-    name: &str,
+    observer: &Observer,
+    root: &RootEntry,
     turn_flags: &TurnFlags,
     kept_flags: &KeptFlags,
 ) -> Result<(Runtime, Session), Failure> {
     let folder = &agent_files::load_if_any(options)?;
-    let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose: Purpose::CarryOn };
+    let mut purpose = Purpose::CarryOn;
+    if let Some(name) = program_types::first_in_tree(observer, root.id, folder).await? {
+        output::note(format_args!(
+            "the type {name:?} is a program's own code, so the answer must come from that program"
+        ));
+        purpose = Purpose::LeaveToProgram;
+    }
+    let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose };
     let runtime = plan.start(Trees::OwnShared).await?;
-    let root = Root::new(name).limits(turn_flags.limits(None));
+    let root = Root::new(&root.name).limits(turn_flags.limits(None));
     let session = outage::retry_at_start(async || runtime.session(root.clone()).await).await?;
     Ok((runtime, session))
 }
