@@ -60,6 +60,7 @@ pub(super) async fn spawn_once(name: &mut ClaimedName<'_>, mut requests: Vec<Spa
 
 /// A budget can be raised, so its refusal is saved as a step's failure is. Gives the position of the record.
 async fn save_refusal(name: &ClaimedName<'_>) -> Result<u64> {
+    name.turn.live.calls.note_refusal(&name.stored);
     let failed = FailedTry {
         name: name.stored.clone(),
         number: name.so_far.failed_tries,
@@ -78,6 +79,7 @@ fn earlier_refusal(name: &ClaimedName<'_>) -> Option<u64> {
 
 async fn give_refusal(name: &mut ClaimedName<'_>, position: u64) -> Error {
     name.so_far.failed_tries += 1;
+    name.turn.live.calls.note_refusal(&name.stored);
     name.turn.live.until_next(position).await;
     name.turn.live.calls.note_failure(&name.stored);
     Error::BudgetExhausted

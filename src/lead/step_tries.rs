@@ -241,6 +241,7 @@ impl Tries<'_> {
         let turn = self.name.turn;
         let name = &self.name.stored;
         let mut ended_by = Vec::from_iter(cause.filter(|step| saved_name::is_inside(step, name)).cloned());
+        ended_by.extend(turn.live.calls.take_refusals(Some(name), failure.reason));
         turn.live.calls.take_fresh_failures(Some(name), &mut ended_by);
         if !failure.will_retry {
             turn.live.calls.note_unseen_failure(name);

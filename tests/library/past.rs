@@ -179,12 +179,19 @@ async fn a_policy_gives_up_and_a_retry_gives_it_all_its_tries_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_that_ended_the_run_is_tried_again_however_it_left() {
-    for task in ["reworded", "beside a chain of steps", "beside a step", "nested", "panic"] {
+    for task in ["reworded", "beside a chain of steps", "beside a pause", "beside a step", "nested", "panic"] {
         let service = Service::new(async |turn, log, _| {
             let step = turn.step("call", || flaky(&log, "call", 1));
             match turn.task() {
                 "reworded" => step.await.map_err(|_| TurnError::new("something went wrong")),
                 "beside a step" => tokio::join!(step, log.step(&turn, "slow", 5)).0.map_err(TurnError::new),
+                "beside a pause" => {
+                    let late = || async {
+                        pass(secs(1)).await;
+                        flaky(&log, "other", 1).await
+                    };
+                    tokio::join!(step, turn.step("other", late).retry(Retry::attempts(2))).0
+                }
                 "nested" => turn.step("outer", || step).await,
                 "panic" => Ok(step.await.unwrap()),
                 _ => {
@@ -684,6 +691,58 @@ async fn an_output_that_new_code_cannot_read_blocks_and_one_that_never_fitted_do
     says(service.why_blocked(lead).await, &["the group \"count\"", "cannot read"]);
     service.deploy(3).await;
     assert_eq!(service.result().await, "false true");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_larger_budget_revives_a_lead_that_failed_for_several_refused_groups() {
+    for task in ["at once", "in pipelines"] {
+        let mut service = Service::with(spec("lead"), Limits::new().budget_calls(1), async |turn, log, _| {
+            turn.step("pay", || async { Ok(turn.record_usage(Usage::call(1, 1)).await?) }).await?;
+            let (turn, log) = (&turn, &log);
+            let pipeline = async |number: u64| {
+                if turn.task() == "in pipelines" {
+                    log.step(turn, &format!("first {number}"), number).await?;
+                }
+                Ok::<_, TurnError>(turn.call::<String>(format!("second {number}"), job("x")).await?)
+            };
+            let results = match turn.task() {
+                "at once" => futures_util::future::try_join_all([1, 2, 3].map(pipeline)).await,
+                _ => futures_util::future::join_all([1, 2, 3].map(pipeline)).await.into_iter().collect(),
+            };
+            Ok(results?.concat())
+        })
+        .await;
+        service.begin(task).await;
+        says(service.result().await, &["budget is spent"]);
+        service.rig.root = Root::new("test").limits(Limits::new().budget_calls(100));
+        service.deploy(1).await;
+        assert_eq!(service.result().await, "xxx", "{task}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_that_mends_a_child_makes_the_calls_that_its_failure_had_dropped() {
+    let service = Service::with(spec("lead").member(spec("lead")), Limits::new(), async |turn, log, _| {
+        if turn.task() == "child" {
+            pass(secs(600)).await;
+            return flaky(&log, "child", 1).await;
+        }
+        let both = tokio::try_join!(
+            turn.call::<String>("child", Spawn::new("lead", "child").timeout(secs(3600))),
+            turn.approve("go", "draft")
+        );
+        if both.is_err() {
+            turn.step("clean up", || flaky(&log, "clean up", 9)).await?;
+        }
+        Ok(both?.0)
+    })
+    .await;
+    let lead = service.begin("").await;
+    assert_eq!(service.result().await, "clean up is down");
+    service.retry(lead).await.unwrap();
+    pass(secs(400)).await;
+    service.say_yes().await;
+    assert_eq!(service.result().await, "child");
 }
 
 #[test]

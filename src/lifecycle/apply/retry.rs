@@ -115,6 +115,8 @@ impl TreeState {
         for (name, group) in &mut details.past.groups {
             for ending in Arc::make_mut(group).endings.extract_if(.., |ending| withdrawn.contains(&ending.id)) {
                 back_in_group.push((ending.child, name.clone()));
+                // From this group on, the next run may take another path.
+                details.past.last_saved = Some(name.clone());
             }
         }
         for (child, group) in back_in_group {

@@ -164,12 +164,12 @@ impl Agent {
         let past = self.past_mut()?;
         if past.wait(name).is_some_and(|saved| saved.end.is_some()) {
             past.saved.remove(name);
+        } else if past.groups.contains_key(name) {
+            self.forget_group(name, position)?;
         } else if let Some(failures) = past.failures.get_mut(name) {
             let failures = Arc::make_mut(failures);
             failures.tries.pop_if(|last| !last.failure.dropped);
             failures.forgiven = failures.tries.len();
-        } else {
-            self.forget_group(name, position)?;
         }
         Ok(())
     }

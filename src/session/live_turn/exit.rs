@@ -32,7 +32,8 @@ impl LiveTurn {
         if let Exit::Failed { error: text, .. } | Exit::Blocked(text) = &mut exit {
             *text = self.secrets(tree).mask(text).into();
         }
-        if let Exit::Failed { ended_by, .. } = &mut exit {
+        if let Exit::Failed { ended_by, reason, .. } = &mut exit {
+            ended_by.extend(self.calls.take_refusals(None, *reason));
             self.calls.take_fresh_failures(None, ended_by);
             // An earlier run went on from these failures, and has saved what followed from them.
             if self.is_catching_up() {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::{
-    Text, Usage,
+    StopReason, Text, Usage,
     lifecycle::{Past, Verb, saved_name},
 };
 
@@ -24,6 +24,8 @@ struct CallsOfRun {
     last_failure: Option<Text>,
     /// The failures that the lead has answered with another named call, such as a refund. They stand for good.
     acted_on: BTreeSet<Text>,
+    /// The groups that a spent budget has refused. Their error does not name them, as a step's does.
+    refused: BTreeSet<Text>,
     /// The failures that have not reached the lead. A step beside them may end the run first.
     unseen_failures: BTreeSet<Text>,
     /// The calls that record the waits and the steps which the lead has dropped, until it is known to go on without them.
@@ -93,6 +95,7 @@ impl NamedCalls {
         saved_name::remove_inside(&mut calls.names, outer);
         calls.fresh_failures.retain(|name| !saved_name::is_inside(name, outer));
         calls.unseen_failures.retain(|name| !saved_name::is_inside(name, outer));
+        calls.refused.retain(|name| !saved_name::is_inside(name, outer));
         calls.acted_on.retain(|name| !saved_name::is_inside(name, outer));
     }
 }
@@ -103,10 +106,12 @@ impl NamedCalls {
     pub fn begin(&self, name: &Text, kind: CallKind, past: Option<&Past>) {
         let mut calls = self.0.lock();
         calls.fresh_failures.clear();
-        if let Some(failure) = calls.last_failure.take() {
+        // A call inside another step or round runs beside the failure, and knows nothing of it.
+        if let Some(failure) = calls.last_failure.take_if(|failure| saved_name::has_in_its_scope(name, failure)) {
             calls.acted_on.insert(failure);
         }
         calls.unseen_failures.remove(name);
+        calls.refused.remove(name);
         drop(calls);
         self.come_to(name, kind, past);
     }
@@ -164,6 +169,22 @@ impl NamedCalls {
 impl NamedCalls {
     pub fn note_unseen_failure(&self, step: &Text) {
         self.0.lock().unseen_failures.insert(step.clone());
+    }
+
+    pub fn note_refusal(&self, group: &Text) {
+        let mut calls = self.0.lock();
+        calls.acted_on.remove(group);
+        calls.refused.insert(group.clone());
+        calls.unseen_failures.insert(group.clone());
+    }
+
+    /// For a failure with this reason, gives the refusals that may have caused it. With `inside`, only those inside that step.
+    pub fn take_refusals(&self, inside: Option<&str>, reason: StopReason) -> Vec<Text> {
+        if reason != StopReason::BudgetExhausted {
+            return Vec::new();
+        }
+        let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
+        self.0.lock().refused.extract_if(.., is_meant).collect()
     }
 
     /// Notes that the lead is given this failure.

@@ -10,10 +10,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+pub(super) const POLLS_TO_TAKE: usize = 3;
 /// How long the line stands still for a call that the run has not come to, or that another task polls.
 const TIME_TO_COME: Duration = Duration::from_millis(250);
 /// How long the line stands still for a result that is being read from the store.
-const TIME_TO_FETCH: Duration = Duration::from_secs(5);
+const TIME_TO_FETCH: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct SharedLine {
@@ -31,6 +32,13 @@ pub(super) struct Line {
     pub moves: u64,
     /// How many calls are waiting for their results.
     pub waiting: usize,
+}
+
+/// How often a call has been polled since the run had taken this many results.
+#[derive(Default)]
+pub(super) struct Polls {
+    since_taken: u64,
+    count: usize,
 }
 
 /// Who is to take the result at a place in the line.
@@ -53,23 +61,27 @@ impl Line {
         self.places.insert(position, Taker::Fetching);
     }
 
-    /// The first in line gets its result only at its second poll since the last result was taken. By then, every other branch
-    /// of the lead has been polled too, and is in the line if it has a result.
-    pub fn poll(&mut self, position: u64, taker: Taker, taken_at_last_poll: &mut Option<u64>) -> Poll<()> {
+    /// The first in line gets its result only at its third poll since the last result was taken. Between its first poll and
+    /// its third, every other branch of the lead has been polled too, and is in the line if it has a result.
+    pub fn poll(&mut self, position: u64, taker: Taker, polls: &mut Polls) -> Poll<()> {
         let was_in_line = self.places.insert(position, taker).is_some_and(|before| before.waker().is_some());
-        let is_second_poll = taken_at_last_poll.replace(self.taken) == Some(self.taken) && was_in_line;
         if !was_in_line {
             self.moves += 1;
         }
-        let is_first = self.places.keys().next() == Some(&position);
-        if is_first && is_second_poll {
-            self.taken += 1;
-            return Poll::Ready(());
+        if !was_in_line || polls.since_taken != self.taken {
+            *polls = Polls { since_taken: self.taken, count: 0 };
         }
-        if is_first {
+        polls.count += 1;
+
+        if self.places.keys().next() != Some(&position) {
+            return Poll::Pending;
+        }
+        if polls.count < POLLS_TO_TAKE {
             self.wake_the_first();
+            return Poll::Pending;
         }
-        Poll::Pending
+        self.taken += 1;
+        Poll::Ready(())
     }
 
     pub fn leave(&mut self, position: u64) {

@@ -9,12 +9,9 @@ use tokio::time::timeout;
 
 use super::{
     parking::ParkingHold,
-    result_line::{Line, Taker},
+    result_line::{Line, POLLS_TO_TAKE, Polls, Taker},
     state::LiveTurn,
 };
-
-/// A call in the run's own task takes its result within this many polls, unless the lead has stopped polling that call.
-const POLLS_TO_TAKE: usize = 3;
 
 /// A call's place in the line. The run is not parked while one exists.
 pub(crate) struct Place<'a> {
@@ -54,7 +51,8 @@ impl LiveTurn {
         while self.with_line(|line| line.may_hold_somebody_up()) {
             let moves = self.with_line(|line| line.moves);
             let stands_still = || self.with_line(|line| line.moves == moves);
-            for _ in 0..POLLS_TO_TAKE {
+            // By then a call in the run's own task has taken its result, unless the lead has stopped polling that call.
+            for _ in 0..=POLLS_TO_TAKE {
                 yield_once().await;
             }
             if !stands_still() {
@@ -93,11 +91,11 @@ impl Place<'_> {
         let live = self.live;
         live.with_line(|line| line.waiting += 1);
         self.is_waiting = true;
-        let mut taken_at_last_poll = None;
+        let mut polls = Polls::default();
         poll_fn(|context| {
             let waker = context.waker().clone();
             let taker = if live.is_in_another_task() { Taker::InOtherTask(waker) } else { Taker::InOwnTask(waker) };
-            live.with_line(|line| line.poll(self.position, taker, &mut taken_at_last_poll))
+            live.with_line(|line| line.poll(self.position, taker, &mut polls))
         })
         .await;
         live.calls.note_result();
