@@ -103,7 +103,8 @@ pub(super) async fn lose_again(turn: &Turn, stored_name: &str) {
     sleep(TIME_TO_LOSE).await;
     while turn.live.is_catching_up() {
         if since.elapsed() >= LONGEST_TIME_TO_LOSE {
-            let how = "was dropped by an earlier run, and this run does not go on without it";
+            let how = "was dropped by an earlier run, and this run does not go on without it; to limit its time, use its \
+                       own `timeout`";
             return mismatch::block(turn, "the call", stored_name, how).await;
         }
         sleep(TIME_TO_LOSE).await;
