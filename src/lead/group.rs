@@ -48,6 +48,8 @@ pub struct Group<O> {
     earlier: Option<Arc<lifecycle::Group>>,
     /// The position of the record that read the last ending, once every ending has been read.
     last_read: Option<u64>,
+    /// The position of the record that read the result which `next` gave last.
+    latest_read: u64,
     output: PhantomData<fn() -> O>,
 }
 
@@ -101,6 +103,7 @@ impl Turn {
                 members: ids.iter().copied().zip(members).collect(),
                 ids,
                 fetched: 0,
+                latest_read: 0,
                 unread: VecDeque::new(),
                 output: PhantomData,
             };
@@ -153,6 +156,9 @@ impl<O: DeserializeOwned + 'static> Group<O> {
             }
         }
         results.sort_by_key(|result| self.place_of(result.id));
+        if !results.is_empty() {
+            self.turn.live.until_next(self.latest_read).await;
+        }
         Ok(results)
     }
 
@@ -186,8 +192,11 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         self.fetch(self.ids.len()).await?;
         let mut children = Vec::with_capacity(self.unread.len());
         for Fetched { child, read_at } in self.unread.drain(..) {
-            self.turn.live.until_next(read_at).await;
+            self.turn.live.give_up_place(read_at);
             children.push(child);
+        }
+        if let Some(last_read) = self.last_read {
+            self.turn.live.until_next(last_read).await;
         }
         children.sort_by_key(|child| self.place_of(child.id));
         Ok(summarize(children))
@@ -199,7 +208,10 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         O: Send,
     {
         let next = async |mut group: Self| match group.next().await? {
-            Some(result) => Ok(Some((result, group))),
+            Some(result) => {
+                group.turn.live.until_next(group.latest_read).await;
+                Ok(Some((result, group)))
+            }
             None => Ok(None),
         };
         Feed::new(futures_util::stream::try_unfold(self, next))
@@ -226,7 +238,8 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         self.members.get(&child).map(|member| member.place)
     }
 
-    /// Waits for the next member to end. Gives `None` once all have been read.
+    /// Waits for the next member to end. Gives `None` once all have been read. Whoever passes a result on to the lead
+    /// must first wait for its turn among the lead's results.
     async fn next(&mut self) -> Result<Option<Keyed<Result<O>>>> {
         if self.unread.is_empty() && self.fetched < self.ids.len() {
             if let Some(read_at) = self.earlier_read_of_next()
@@ -242,12 +255,12 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         Ok(Some(self.give(result, read_at).await?))
     }
 
-    async fn give(&self, result: Keyed<Result<O>>, read_at: u64) -> Result<Keyed<Result<O>>> {
-        let place = self.turn.live.keep_place(read_at);
+    async fn give(&mut self, result: Keyed<Result<O>>, read_at: u64) -> Result<Keyed<Result<O>>> {
+        self.latest_read = read_at;
+        let _place = self.turn.live.keep_place(read_at);
         if let Err(error @ Error::TypeMismatch { .. }) = &result.value {
             Box::pin(self.report_unreadable(result.id, read_at, error)).await?;
         }
-        place.until_next().await;
         Ok(result)
     }
 

@@ -10,7 +10,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub(super) const POLLS_TO_TAKE: usize = 3;
+/// After a result's first poll, the other branches of the lead are polled too, and join the line if they have results.
+const POLLS_FOR_A_SAVED_RESULT: usize = 2;
+/// A new result may have come in the middle of a poll of the lead, with another that an earlier branch has not seen.
+pub(super) const POLLS_FOR_A_NEW_RESULT: usize = 3;
 /// How long the line stands still for a call that the run has not come to, or that another task polls.
 const TIME_TO_COME: Duration = Duration::from_millis(250);
 /// How long the line stands still for a result that is being read from the store.
@@ -26,6 +29,8 @@ pub(super) struct SharedLine {
 #[derive(Default)]
 pub(super) struct Line {
     places: BTreeMap<u64, Taker>,
+    /// The position of the record that started the run.
+    start: u64,
     /// How many results the run has taken.
     taken: u64,
     /// How often a call has joined the line or left it.
@@ -52,17 +57,16 @@ pub(super) enum Taker {
 
 impl Line {
     /// The line of a run whose earlier runs saved results at these positions.
-    pub fn of(positions: Vec<u64>) -> Self {
+    pub fn new(start: u64, positions: Vec<u64>) -> Self {
         let places = positions.into_iter().map(|position| (position, Taker::NotYetHere));
-        Self { places: places.collect(), ..Self::default() }
+        Self { places: places.collect(), start, ..Self::default() }
     }
 
     pub fn keep(&mut self, position: u64) {
         self.places.insert(position, Taker::Fetching);
     }
 
-    /// The first in line gets its result only at its third poll since the last result was taken. Between its first poll and
-    /// its third, every other branch of the lead has been polled too, and is in the line if it has a result.
+    /// The first in line gets its result once it has been polled often enough since the last result was taken.
     pub fn poll(&mut self, position: u64, taker: Taker, polls: &mut Polls) -> Poll<()> {
         let was_in_line = self.places.insert(position, taker).is_some_and(|before| before.waker().is_some());
         if !was_in_line {
@@ -76,7 +80,8 @@ impl Line {
         if self.places.keys().next() != Some(&position) {
             return Poll::Pending;
         }
-        if polls.count < POLLS_TO_TAKE {
+        let needed = if position < self.start { POLLS_FOR_A_SAVED_RESULT } else { POLLS_FOR_A_NEW_RESULT };
+        if polls.count < needed {
             self.wake_the_first();
             return Poll::Pending;
         }

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::{
     parking::ParkingHold,
-    result_line::{Line, POLLS_TO_TAKE, Polls, Taker},
+    result_line::{Line, POLLS_FOR_A_NEW_RESULT, Polls, Taker},
     state::LiveTurn,
 };
 
@@ -33,7 +33,7 @@ impl LiveTurn {
         Place { live: self, position, is_waiting: false, _hold: self.parking.hold() }
     }
 
-    /// The lead has dropped the call that would have taken this result.
+    /// No call is going to wait for this result.
     pub fn give_up_place(&self, position: u64) {
         self.with_line(|line| line.leave(position));
     }
@@ -52,7 +52,7 @@ impl LiveTurn {
             let moves = self.with_line(|line| line.moves);
             let stands_still = || self.with_line(|line| line.moves == moves);
             // By then a call in the run's own task has taken its result, unless the lead has stopped polling that call.
-            for _ in 0..=POLLS_TO_TAKE {
+            for _ in 0..=POLLS_FOR_A_NEW_RESULT {
                 yield_once().await;
             }
             if !stands_still() {
@@ -79,15 +79,16 @@ impl LiveTurn {
     }
 
     fn line_of_earlier_runs(&self) -> Line {
-        match self.past() {
-            Some(past) if self.has_the_first_input() => Line::of(past.positions_of_results()),
-            _ => Line::default(),
-        }
+        let positions = match self.past() {
+            Some(past) if self.has_the_first_input() => past.positions_of_results(),
+            _ => Vec::new(),
+        };
+        Line::new(self.request.run.start, positions)
     }
 }
 
 impl Place<'_> {
-    pub async fn until_next(mut self) {
+    async fn until_next(mut self) {
         let live = self.live;
         live.with_line(|line| line.waiting += 1);
         self.is_waiting = true;
