@@ -47,9 +47,9 @@ pub struct Group<O> {
     /// The group as the earlier runs left it.
     earlier: Option<Arc<lifecycle::Group>>,
     /// The position of the record that read the last ending, once every ending has been read.
-    last_read: Option<u64>,
+    final_read: Option<u64>,
     /// The position of the record that read the result which `next` gave last.
-    latest_read: u64,
+    read_of_latest_result: u64,
     output: PhantomData<fn() -> O>,
 }
 
@@ -98,12 +98,12 @@ impl Turn {
             let group = Group {
                 turn: self.clone(),
                 name: name.stored.clone(),
-                last_read: earlier.as_deref().and_then(last_read),
+                final_read: earlier.as_deref().and_then(final_read),
                 earlier,
                 members: ids.iter().copied().zip(members).collect(),
                 ids,
                 fetched: 0,
-                latest_read: 0,
+                read_of_latest_result: 0,
                 unread: VecDeque::new(),
                 output: PhantomData,
             };
@@ -127,7 +127,7 @@ impl Turn {
     }
 }
 
-fn last_read(group: &lifecycle::Group) -> Option<u64> {
+fn final_read(group: &lifecycle::Group) -> Option<u64> {
     if group.endings.len() < group.members.len() {
         return None;
     }
@@ -157,7 +157,7 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         }
         results.sort_by_key(|result| self.place_of(result.id));
         if !results.is_empty() {
-            self.turn.live.until_next(self.latest_read).await;
+            self.turn.live.until_next(self.read_of_latest_result).await;
         }
         Ok(results)
     }
@@ -195,8 +195,8 @@ impl<O: DeserializeOwned + 'static> Group<O> {
             self.turn.live.give_up_place(read_at);
             children.push(child);
         }
-        if let Some(last_read) = self.last_read {
-            self.turn.live.until_next(last_read).await;
+        if let Some(final_read) = self.final_read {
+            self.turn.live.until_next(final_read).await;
         }
         children.sort_by_key(|child| self.place_of(child.id));
         Ok(summarize(children))
@@ -209,7 +209,7 @@ impl<O: DeserializeOwned + 'static> Group<O> {
     {
         let next = async |mut group: Self| match group.next().await? {
             Some(result) => {
-                group.turn.live.until_next(group.latest_read).await;
+                group.turn.live.until_next(group.read_of_latest_result).await;
                 Ok(Some((result, group)))
             }
             None => Ok(None),
@@ -222,7 +222,7 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         if self.ids.is_empty() {
             return Ok(());
         }
-        let last_read = match self.last_read {
+        let final_read = match self.final_read {
             Some(position) => position,
             None => match self.turn.session().act(Verb::CancelGroup(self.name)).await? {
                 lifecycle::Reply::Position(position) => position,
@@ -230,7 +230,7 @@ impl<O: DeserializeOwned + 'static> Group<O> {
                 _ => return Ok(()),
             },
         };
-        self.turn.live.until_next(last_read).await;
+        self.turn.live.until_next(final_read).await;
         Ok(())
     }
 
@@ -246,17 +246,18 @@ impl<O: DeserializeOwned + 'static> Group<O> {
                 && let Some(result) = self.next_of_earlier_runs()
             {
                 self.fetched += 1;
-                return Ok(Some(self.give(result, read_at).await?));
+                return Ok(Some(self.check_and_pass_on(result, read_at).await?));
             }
             Box::pin(self.fetch(self.fetched + 1)).await?;
         }
         let Some(Fetched { child, read_at }) = self.unread.pop_front() else { return Ok(None) };
         let result = Keyed { key: child.key().unwrap_or_default().into(), id: child.id, value: output_of(&child) };
-        Ok(Some(self.give(result, read_at).await?))
+        Ok(Some(self.check_and_pass_on(result, read_at).await?))
     }
 
-    async fn give(&mut self, result: Keyed<Result<O>>, read_at: u64) -> Result<Keyed<Result<O>>> {
-        self.latest_read = read_at;
+    /// Takes the result's read out of the line of results, once an output that does not fit has been reported.
+    async fn check_and_pass_on(&mut self, result: Keyed<Result<O>>, read_at: u64) -> Result<Keyed<Result<O>>> {
+        self.read_of_latest_result = read_at;
         let _place = self.turn.live.keep_place(read_at);
         if let Err(error @ Error::TypeMismatch { .. }) = &result.value {
             Box::pin(self.report_unreadable(result.id, read_at, error)).await?;
@@ -311,7 +312,7 @@ impl<O: DeserializeOwned + 'static> Group<O> {
             self.unread.push_back(Fetched { child: Child { key: Some(member.key.clone()), ..child }, read_at });
             self.fetched += 1;
             if self.fetched == self.ids.len() {
-                self.last_read = Some(read_at);
+                self.final_read = Some(read_at);
             }
         }
         Ok(())
@@ -322,13 +323,15 @@ impl<O: DeserializeOwned + 'static> Group<O> {
         let live = &self.turn.live;
         let caller = &self.turn.session().caller;
         let read = Verb::ReadGroup { name: self.name.clone(), from: self.fetched, needed };
-        let is_read_again = needed <= self.fetched + 1 || self.last_read.is_some();
-        let read_earlier = self.earlier_read_of_next().filter(|_| is_read_again);
+        // A read that may have to wait for a member must not hold the other results back meanwhile.
+        let may_wait = needed > self.fetched + 1 && self.final_read.is_none();
+        let earlier_read = if may_wait { None } else { self.earlier_read_of_next() };
         async move {
-            let earlier_place = read_earlier.map(|position| live.keep_place(position));
+            let mut place = earlier_read.map(|position| live.keep_place(position));
             let mut selection = caller.wait_filling(read, Fill::None).await?.selection()?;
-            let first_read = selection.read_at.first();
-            let _place = earlier_place.or_else(|| first_read.map(|&position| live.keep_place(position)));
+            if let Some(&position) = selection.read_at.first() {
+                place.get_or_insert_with(|| live.keep_place(position));
+            }
             caller.fill(&mut selection, Fill::All).await?;
             Ok(selection)
         }

@@ -240,9 +240,8 @@ impl Tries<'_> {
     ) -> Result<Tried, Error> {
         let turn = self.name.turn;
         let name = &self.name.stored;
-        let mut ended_by = Vec::from_iter(cause.filter(|step| saved_name::is_inside(step, name)).cloned());
-        ended_by.extend(turn.live.calls.take_refusals(Some(name), failure.reason));
-        turn.live.calls.take_fresh_failures(Some(name), &mut ended_by);
+        let causes = Vec::from_iter(cause.filter(|step| saved_name::is_inside(step, name)).cloned());
+        let ended_by = turn.live.calls.take_fresh_failures(Some(name), causes, Some(failure.reason));
         if !failure.will_retry {
             turn.live.calls.note_unseen_failure(name);
         }

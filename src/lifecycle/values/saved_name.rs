@@ -64,7 +64,7 @@ pub(crate) fn is_inside(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.starts_with('\t'))
 }
 
-/// Whether `other` is somewhere in the innermost try or round that `name` is in. A pause counts as inside its step.
+/// Whether the innermost try or round around `name` is around `other` too. A pause counts as inside its step.
 pub(crate) fn has_in_its_scope(name: &str, other: &str) -> bool {
     let scope = name.rsplit_once('\t').map_or("", |(scope, _)| scope.trim_end_matches('\t'));
     scope.is_empty() || is_inside(other, scope)

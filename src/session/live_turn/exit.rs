@@ -33,8 +33,7 @@ impl LiveTurn {
             *text = self.secrets(tree).mask(text).into();
         }
         if let Exit::Failed { ended_by, reason, .. } = &mut exit {
-            ended_by.extend(self.calls.take_refusals(None, *reason));
-            self.calls.take_fresh_failures(None, ended_by);
+            *ended_by = self.calls.take_fresh_failures(None, std::mem::take(ended_by), Some(*reason));
             // An earlier run went on from these failures, and has saved what followed from them.
             if self.is_catching_up() {
                 ended_by.clear();
@@ -63,8 +62,7 @@ impl LiveTurn {
     /// The calls that tell the tree what a runner which has returned has left undone.
     pub fn calls_after_return(&self) -> Vec<Verb> {
         let mut verbs = self.calls.take_dropped();
-        let mut failures = Vec::new();
-        self.calls.take_fresh_failures(None, &mut failures);
+        let failures = self.calls.take_fresh_failures(None, Vec::new(), None);
         if !failures.is_empty() {
             verbs.push(Verb::ReturnAfter(failures));
         }

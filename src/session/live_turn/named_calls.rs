@@ -178,15 +178,6 @@ impl NamedCalls {
         calls.unseen_failures.insert(group.clone());
     }
 
-    /// For a failure with this reason, gives the refusals that may have caused it. With `inside`, only those inside that step.
-    pub fn take_refusals(&self, inside: Option<&str>, reason: StopReason) -> Vec<Text> {
-        if reason != StopReason::BudgetExhausted {
-            return Vec::new();
-        }
-        let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
-        self.0.lock().refused.extract_if(.., is_meant).collect()
-    }
-
     /// Notes that the lead is given this failure.
     pub fn note_failure(&self, name: &Text) {
         let mut calls = self.0.lock();
@@ -201,16 +192,27 @@ impl NamedCalls {
         self.0.lock().last_failure = None;
     }
 
-    /// Makes `names` the failures that the lead has built nothing on, each once. With `inside`, only those inside that step
-    /// are added.
-    pub fn take_fresh_failures(&self, inside: Option<&str>, names: &mut Vec<Text>) {
+    /// Gives the failures that the lead has built nothing on, each once, for a run or a try that is over.
+    ///
+    /// `inside` is the step whose try it is. `causes` are the steps whose errors it failed with, and `reason` is why it failed.
+    pub fn take_fresh_failures(
+        &self,
+        inside: Option<&str>,
+        mut causes: Vec<Text>,
+        reason: Option<StopReason>,
+    ) -> Vec<Text> {
         let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
         let mut calls = self.0.lock();
+        if reason == Some(StopReason::BudgetExhausted) {
+            causes.extend(calls.refused.extract_if(.., is_meant));
+        }
+        let mut names = causes;
         names.retain(|name| !calls.acted_on.contains(name));
         names.extend(calls.fresh_failures.extract_if(.., |name| is_meant(name)));
         names.extend(calls.unseen_failures.extract_if(.., is_meant));
         names.sort_unstable();
         names.dedup();
+        names
     }
 
     pub fn note_dropped(&self, verb: Verb) {

@@ -59,7 +59,7 @@ async fn carry_on(
     }
     let folder = &agent_files::load_if_any(options)?;
     if let Some(name) = program_types::first_in_tree(observer, root.id, folder).await? {
-        return leave_to_program(options, &name, to_retry).await;
+        return leave_to_program(options, observer, &name, to_retry).await;
     }
 
     let stop = signals::log_and_listen()?;
@@ -103,13 +103,17 @@ async fn carry_on(
 }
 
 /// Records the retries, and runs nothing. A model in place of the program's code would fail the turns, or give wrong results.
-async fn leave_to_program(options: &Options, type_name: &str, to_retry: &[AgentId]) -> Result<Exit, Failure> {
+async fn leave_to_program(
+    options: &Options,
+    observer: &Observer,
+    type_name: &str,
+    to_retry: &[AgentId],
+) -> Result<Exit, Failure> {
     let why = format!("the type {type_name:?} is a program's own code");
     if to_retry.is_empty() {
         return Err(format!("{why}, so only that program can resume this root; start it").into());
     }
     let operator = options.operator().await?;
-    let observer = operator.observer();
     let retried = try_join_all(to_retry.iter().map(|&id| operator.retry(id))).await;
     let _ = operator.leave().await;
     let retried = retried?.concat();
