@@ -128,6 +128,9 @@ impl Chooser {
                     2 => spawn = spawn.timeout(Duration::from_secs(2)),
                     _ => {}
                 }
+                while self.below(4) == 0 {
+                    spawn = spawn.after(self.agent());
+                }
                 let verb = Verb::Spawn { requests: vec![spawn], types: vec![self.spec.clone()] };
                 if self.shares_root && caller == Caller::Host && self.random.bool() {
                     let host = WorkerInfo { worker: self.worker, runners: None, machine: None };

@@ -120,15 +120,15 @@ pub use self::{
         AgentType, Approval, Call, Group, Keyed, PendingApproval, PendingWait, Permit, Round, Step, StepWork, Woken,
     },
     lifecycle::values::{
-        Activity, Ask, AskId, Child, Ending, Input, LimitWait, Message, OpenAsk, Outcome, OutcomeStatus, QueueReason,
-        Source, Spawn, Status, StopReason, ToolState, Wait, WaitsFor, Workspace, summarize,
+        Activity, Ask, AskId, Check, Child, Ending, Input, LimitWait, Merged, Message, OpenAsk, Outcome, OutcomeStatus,
+        QueueReason, Source, Spawn, Status, StopReason, ToolState, Wait, WaitsFor, Workspace, summarize,
     },
     runner::Prices,
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
     session::{Emitted, Runner, SendSignal, Session, Turn, TurnError, TurnResult},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
-        Rule, ToolSet, Tools, Version, narrow,
+        Rule, Shell, ToolSet, Tools, Version, narrow,
     },
     text::Text,
     time::Timestamp,

@@ -101,6 +101,9 @@ fn give_keys_and_names(group: &ClaimedName<'_>, requests: &mut [Spawn]) -> Resul
             return Err(Error::invalid(format!("{twice}; give each its own")));
         }
         request.input.key = Some(spawn_key(group.turn.id(), &group.stored, &key));
+        for earlier in request.references.iter_mut().flat_map(|references| &mut references.after_keys) {
+            *earlier = spawn_key(group.turn.id(), &group.stored, earlier);
+        }
         request.name.get_or_insert_with(|| [rounds, &group.chosen, " ", &key].concat().into());
         keys.push(key);
     }

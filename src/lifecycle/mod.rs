@@ -22,9 +22,9 @@ pub use self::{
 pub(crate) use self::{
     blocked::Waiters,
     calls::{
-        Blocking, CallId, Caller, Command, Decision, Effect, Env, Exit, FailedTry, GateWait, LateResults, Novelty,
-        Open, Park, Reading, Reply, RunClock, RunReport, SLOW_MS, Save, Selection, TurnRequest, Verb, WaitRequest,
-        WaitTime,
+        Blocking, CallId, Caller, CheckRun, Command, Decision, Effect, Env, Exit, FailedTry, GateWait, LateResults,
+        Novelty, Open, Park, Reading, Reply, RunClock, RunReport, SLOW_MS, Save, Selection, TurnRequest, Verb,
+        WaitRequest, WaitTime,
     },
     decide::{decide, start_again},
     questions::SeenEndings,

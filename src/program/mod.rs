@@ -1,5 +1,7 @@
 //! Starting programs so that none outlives its turn or this process.
 
+#[cfg(feature = "workspaces")]
+mod captured;
 #[cfg(unix)]
 mod cleanup;
 #[cfg_attr(not(unix), path = "ungrouped.rs")]
@@ -10,12 +12,18 @@ mod mark;
 mod processes;
 #[cfg(unix)]
 mod scanner;
+mod shortage;
 
 #[cfg(not(unix))]
 pub(crate) use tempfile::tempdir as temp_folder;
 
 #[cfg(not(unix))]
 pub(crate) use self::family::wait_for_kills;
-pub(crate) use self::family::{Family, is_shortage};
+#[cfg(feature = "workspaces")]
+pub(crate) use self::{
+    captured::{Daemons, capture},
+    family::is_shortage,
+};
 #[cfg(unix)]
 pub(crate) use self::{cleanup::temp_folder, scanner::wait_for_kills};
+pub(crate) use self::{family::Family, shortage::retry_during_shortage};

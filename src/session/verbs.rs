@@ -10,8 +10,8 @@ use super::{
     signal::SendSignal,
 };
 use crate::{
-    AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Message, OpenAsk, Outcome, Result, Spawn, Status,
-    Text, Wait,
+    AgentId, AgentSpec, Ask, AskId, Child, Error, Feed, Input, Limit, Merged, Message, OpenAsk, Outcome, Result, Spawn,
+    Status, Text, TurnId, Wait,
     lifecycle::{Origin, Reading, Reply, Selection, Verb, WaitTimeout},
     observe::{Diagnostics, Observer, diagnose::DEFAULT_SILENCE},
     time::millis,
@@ -66,8 +66,8 @@ impl Session {
     /// Creates a child, and gives its id without waiting for it. Past the cap it queues, by priority and then age.
     ///
     /// # Errors
-    /// [`Error::UnknownAgentType`], [`Error::OverLimit`], [`Error::KeyConflict`], [`Error::BudgetExhausted`], or
-    /// for a composed child [`Error::Invalid`] and [`Error::NotAllowed`].
+    /// [`Error::UnknownAgentType`], [`Error::OverLimit`], [`Error::KeyConflict`], [`Error::BudgetExhausted`],
+    /// [`Error::Invalid`] for a bad brief, spec or base, or [`Error::NotAllowed`] for a child that the agent may not have.
     pub async fn spawn(&self, request: Spawn) -> Result<AgentId> {
         self.spawn_all([request]).await?.pop().ok_or_else(Reply::mismatch)
     }
@@ -82,7 +82,10 @@ impl Session {
     ) -> impl Future<Output = Result<Vec<AgentId>>> + Send + '_ {
         let mut requests: Vec<Spawn> = requests.into_iter().collect();
         async move {
-            self.caller.add_checkouts(&mut requests).await;
+            for own in requests.iter().filter_map(Spawn::own_spec) {
+                own.spec.validate()?;
+            }
+            self.caller.add_checkouts(&mut requests).await?;
             let common = self.caller.tree.common();
             let mut named_types = BTreeMap::new();
             for request in &requests {
@@ -152,7 +155,8 @@ impl Session {
     ///
     /// The same turn goes on, with its steps, its session and its workspace, and with fresh deadlines. So do the
     /// descendants that its ending cancelled, and those whose failure it had only just read. A detached or closed child is
-    /// replaced by a new one with its task and its key. One that waits for a [limit](crate::Turn::enter_service), or is
+    /// replaced by a new one with its task and its key. The siblings that a child comes [after](Spawn::after) go on with it.
+    /// One that waits for a [limit](crate::Turn::enter_service), or is
     /// [blocked](crate::QueueReason::Blocked), tries again now.
     ///
     /// Gives the topmost agents that go on. A repeat changes nothing while they are at work.
@@ -170,6 +174,17 @@ impl Session {
     /// [`Error::UnknownAgent`] or [`Error::NotAChild`].
     pub async fn close(&self, id: AgentId) -> Result<Status> {
         self.act(Verb::Close(id)).await?.status()
+    }
+
+    /// Records that the work of a child's [workspace](crate::Workspace) is in another branch, and closes the child. Its
+    /// folder and its branch are then removed, unless the branch has moved on. Gives the child's status afterwards.
+    ///
+    /// `turn` is the child's last turn whose work was merged. A child that has been given more work since stays open.
+    ///
+    /// # Errors
+    /// [`Error::UnknownAgent`], [`Error::NotAChild`], or [`Error::Invalid`] if the child has no workspace.
+    pub async fn close_merged(&self, id: AgentId, turn: TurnId, merged: Merged) -> Result<Status> {
+        self.act(Verb::CloseMerged { id, turn, merged: Box::new(merged) }).await?.status()
     }
 
     /// All direct children, in spawn order. This delivers no ending.

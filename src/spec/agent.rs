@@ -11,9 +11,13 @@ use super::{
     limits::Limits,
     permissions::Permissions,
     policy::{Isolation, OnCrash, Replies, Retry, ToolSet},
+    shell::Shell,
     tools::Tools,
 };
 use crate::{Text, json::is_default, time::millis};
+
+const DEFAULT_CHECK_ATTEMPTS: u32 = 3;
+const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// A type of agent. Each spawn pins the spec as it then stands, and every later attempt runs on that.
 ///
@@ -74,6 +78,14 @@ pub struct AgentSpec {
     pub(crate) acp: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) effort: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) setup: Option<Shell>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) check: Option<Shell>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) check_attempts: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) check_timeout_ms: Option<u64>,
 }
 
 impl AgentSpec {
@@ -104,6 +116,10 @@ impl AgentSpec {
             isolation: Isolation::None,
             acp: Vec::new(),
             effort: None,
+            setup: None,
+            check: None,
+            check_attempts: None,
+            check_timeout_ms: None,
         }
     }
 
@@ -249,6 +265,37 @@ impl AgentSpec {
         Self { acp: words.into_iter().map(Into::into).collect(), ..self }
     }
 
+    /// A command that runs once in each new [workspace](Self::isolation) of the agent, before its runner. If the command
+    /// fails, so does the turn. The files that it adds are never committed. It has the time that
+    /// [making a workspace](Limits::workspace_timeout) has.
+    #[must_use]
+    pub fn setup(self, command: impl Into<Shell>) -> Self {
+        Self { setup: Some(command.into()), ..self }
+    }
+
+    /// A command that must pass on the agent's saved work before a turn completes, whatever the runner.
+    ///
+    /// If the command fails, the runner is run again with the end of the output as its [input](crate::Source::Check). After
+    /// the last [attempt](Self::check_attempts), the turn [fails](crate::StopReason::CheckFailed). What the command changes in
+    /// the agent's workspace is undone, apart from ignored files.
+    #[must_use]
+    pub fn check(self, command: impl Into<Shell>) -> Self {
+        Self { check: Some(command.into()), ..self }
+    }
+
+    /// How often the [check](Self::check) may run in one turn. Default: 3, and 1 for a [command](Self::command).
+    #[must_use]
+    pub fn check_attempts(self, attempts: u32) -> Self {
+        Self { check_attempts: Some(attempts), ..self }
+    }
+
+    /// The time after which the [check](Self::check) is killed, and has failed. Default: 30 minutes. The turn's default
+    /// deadline stands still while the check runs.
+    #[must_use]
+    pub fn check_timeout(self, timeout: Duration) -> Self {
+        Self { check_timeout_ms: Some(millis(timeout)), ..self }
+    }
+
     /// The name of the type.
     pub fn name(&self) -> &str {
         &self.name
@@ -312,6 +359,37 @@ impl AgentSpec {
     /// See [`acp`](Self::acp). Empty if there is none.
     pub fn get_acp(&self) -> &[String] {
         &self.acp
+    }
+
+    /// See [`env`](Self::env). A variable that is [kept from the program](Self::env_remove) has no value.
+    pub fn get_env(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.env.iter().map(|(name, value)| (name.as_str(), value.as_deref()))
+    }
+
+    /// See [`isolation`](Self::isolation).
+    pub fn get_isolation(&self) -> Isolation {
+        self.isolation
+    }
+
+    /// See [`setup`](Self::setup).
+    pub fn get_setup(&self) -> Option<&Shell> {
+        self.setup.as_ref()
+    }
+
+    /// See [`check`](Self::check).
+    pub fn get_check(&self) -> Option<&Shell> {
+        self.check.as_ref()
+    }
+
+    /// See [`check_attempts`](Self::check_attempts).
+    pub fn get_check_attempts(&self) -> u32 {
+        let default = if self.command.is_empty() { DEFAULT_CHECK_ATTEMPTS } else { 1 };
+        self.check_attempts.unwrap_or(default)
+    }
+
+    /// See [`check_timeout`](Self::check_timeout).
+    pub fn get_check_timeout(&self) -> Duration {
+        self.check_timeout_ms.map_or(DEFAULT_CHECK_TIMEOUT, Duration::from_millis)
     }
 
     /// Applies `change` to this spec, and to every one in its roster, at any depth.

@@ -12,6 +12,7 @@ mod pattern;
 mod permissions;
 mod policy;
 mod scope;
+mod shell;
 mod tools;
 mod validation;
 mod version;
@@ -24,6 +25,7 @@ pub use self::{
     limits::{Limit, Limits},
     permissions::{Permission, Permissions, Rule},
     policy::{Isolation, OnCrash, Replies, Retry, ToolSet},
+    shell::Shell,
     tools::{Tools, narrow},
     version::Version,
 };

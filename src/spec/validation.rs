@@ -64,6 +64,7 @@ impl AgentSpec {
                 "this build makes no worktree; turn on the feature `workspaces` of `subagents`",
             ));
         }
+        self.validate_setup_and_check()?;
         validate_env(&self.env)?;
         self.tools.validate()?;
         self.permissions.validate()?;
@@ -73,6 +74,21 @@ impl AgentSpec {
         }
         if let Some(schema) = &self.result_schema {
             json::compile(schema)?;
+        }
+        Ok(())
+    }
+
+    fn validate_setup_and_check(&self) -> Result<()> {
+        if let Some(setup) = &self.setup {
+            setup.validate("setup")?;
+        }
+        if let Some(check) = &self.check {
+            check.validate("check")?;
+        }
+        if self.check_attempts == Some(0) || self.check_timeout_ms == Some(0) {
+            return Err(Error::invalid(
+                "`check_attempts` and `check_timeout` must be above zero; leave one out for its default",
+            ));
         }
         Ok(())
     }

@@ -63,3 +63,6 @@ impl Pinned {
         Self { version: spec.version(), spec }
     }
 }
+
+// A spec holds no floating-point number outside its JSON Schema, and JSON has no NaN.
+impl Eq for Pinned {}

@@ -31,7 +31,7 @@ pub struct Violation {
 /// - Each turn ends once, and once more for each retry. An agent has one runner at a time.
 /// - No start passes a cap, or a sibling of its type that is ahead in the queue by priority and age.
 /// - Each message is consumed once and in order, unless it is given back, or is counted as discarded. Each ending is delivered at most once.
-/// - Nothing spawns or starts below an agent that has ended.
+/// - Nothing spawns or starts below an agent that has ended, or starts before its predecessors have completed.
 /// - At the end, nothing works below an ended agent, no agent at rest has unread input, and no agent is suspended
 ///   with nothing to wake it.
 ///
@@ -98,6 +98,9 @@ struct TrackedAgent {
     dropped_messages: BTreeSet<u64>,
     dropped_notices: BTreeSet<u64>,
     last_ending_position: u64,
+    last_outcome: Option<Status>,
+    /// The siblings that must have completed by the agent's first start.
+    awaited_predecessors: Vec<AgentId>,
 }
 
 impl TrackedAgent {
@@ -159,7 +162,7 @@ impl HistoryChecker {
                 self.agent(id).priority = own_priority.unwrap_or(parents_priority);
                 self.check_parent_lives(id)?;
             }
-            Event::Sent { .. } | Event::Received { .. } | Event::Answered { .. } => {
+            Event::Sent { .. } | Event::Received { .. } | Event::Answered { .. } | Event::SentBack { .. } => {
                 require(agent.status.is_some_and(|status| !status.is_final()), "a message reached a final agent")?;
                 agent.messages.insert(record.position);
             }
@@ -173,7 +176,9 @@ impl HistoryChecker {
                 }
                 self.check_parent_lives(id)?;
                 self.check_start(id)?;
+                self.check_predecessors_completed(id)?;
             }
+            Event::Ordered { after } => agent.awaited_predecessors.clone_from(after),
             Event::Took { messages, .. } => {
                 for &position in messages {
                     agent.consume(position)?;
@@ -278,6 +283,7 @@ impl HistoryChecker {
         let agent = self.agent(record.agent);
         agent.turns_ended += 1;
         agent.last_ending_position = record.position;
+        agent.last_outcome = Some(ending.outcome);
         require(agent.is_working() && ending.turn_id.get() == agent.turns_ended, "a turn ended twice")?;
         if ending.stop_reason == StopReason::EndTurn {
             require(agent.notices.is_empty(), "a turn completed with a child's ending unread")?;
@@ -302,6 +308,15 @@ impl HistoryChecker {
         let Some(parent) = self.agents[&id].parent.and_then(|parent| self.agents.get(&parent)) else { return Ok(()) };
         let is_open_root = parent.parent.is_none() && parent.status != Some(Status::Closed);
         require(parent.is_working() || is_open_root, "work began below an agent that has ended")
+    }
+
+    fn check_predecessors_completed(&mut self, id: AgentId) -> Checked {
+        for predecessor in std::mem::take(&mut self.agent(id).awaited_predecessors) {
+            let predecessor = self.agent(predecessor);
+            let has_completed = !predecessor.is_working() && predecessor.last_outcome == Some(Status::Completed);
+            require(has_completed, "an agent started before a predecessor had completed")?;
+        }
+        Ok(())
     }
 
     fn check_ending_is_withdrawn(&mut self, id: AgentId) -> Checked {

@@ -21,7 +21,7 @@ use super::{
     lenient,
 };
 use crate::{
-    AgentId, Brief, Child, Error, Input, Limit, Result, Session, Spawn, Text, Wait,
+    AgentId, Brief, Child, Error, Input, Limit, Result, Session, Spawn, Text, Turn, Wait,
     lifecycle::{Origin, Verb},
     text::{head, quote},
 };
@@ -176,7 +176,10 @@ impl Executor {
             }
             ToolAction::Finish => {
                 let call: args::Finish = read(arguments)?;
-                let status = session.act(Verb::Finish(call.result)).await?.status()?;
+                let status = match Turn::of(session) {
+                    Some(turn) => turn.try_to_finish(call.result).await?,
+                    None => session.act(Verb::Finish(call.result)).await?.status()?,
+                };
                 Ok(json!({"status": status}))
             }
         }

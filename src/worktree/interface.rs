@@ -70,6 +70,16 @@ impl Worktree {
         format!("refs/subagents/{}", self.name())
     }
 
+    /// The file that has the first of the workspace's ports.
+    pub(super) fn port_file(&self) -> PathBuf {
+        self.private_folder().join("port")
+    }
+
+    /// The first of the ten ports that are this workspace's alone.
+    pub fn first_port(&self) -> Option<u16> {
+        std::fs::read_to_string(self.port_file()).ok()?.parse().ok()
+    }
+
     /// The file that names the turn which has begun here, and whose work is not all saved.
     pub(super) fn open_turn_file(&self) -> PathBuf {
         self.private_folder().join("turn")
@@ -92,6 +102,25 @@ pub(crate) enum Occasion {
     Stopped,
     /// The folder is about to be removed.
     Removal,
+}
+
+/// Why a command of the user's runs in a workspace.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Setup,
+    Check,
+}
+
+/// How a set-up or a check went.
+pub(crate) struct CommandResult {
+    /// The commit that the command ran on.
+    pub commit: Option<String>,
+    /// The end of what it printed.
+    pub output: String,
+    /// How it ended, unless it succeeded.
+    pub failure: Option<String>,
+    /// The tracked files whose changes by a set-up were undone.
+    pub undone: Vec<String>,
 }
 
 /// The first line of a task, as a commit's title.

@@ -15,19 +15,24 @@ use super::{
     lock::{Lock, LockMode},
     make::checkout,
     repository::Notes,
-    user::NO_REPOSITORY,
+    user::{Branch, NO_REPOSITORY},
 };
 use crate::{AgentId, Workspace, lifecycle::Checkout};
 
 const VANISHED: &str = "its folder vanished while it was at work, with all that was not yet saved";
 
-/// The repository that has `folder`, with its HEAD as it is now. `parent` is the workspace that the spawner works in.
+/// The repository that has `folder`, with the commit that `base` or else its HEAD stands for now. `parent` is the workspace
+/// that the spawner works in.
 pub(crate) async fn read_checkout(
     folder: PathBuf,
+    base: Option<String>,
     parent: Option<Worktree>,
     stop: impl Future<Output = String>,
 ) -> Result<Checkout> {
-    supervise(stop, move |supervisor| checkout::read(&std::path::absolute(folder)?, parent.as_ref(), supervisor)).await
+    supervise(stop, move |supervisor| {
+        checkout::read(&std::path::absolute(folder)?, base.as_deref(), parent.as_ref(), supervisor)
+    })
+    .await
 }
 
 pub(crate) enum Entered {
@@ -38,14 +43,20 @@ pub(crate) enum Entered {
 }
 
 impl Worktree {
-    /// Names a workspace and its branch, and makes nothing.
+    /// Names a workspace and its branch, and finds the commit that it starts from. It makes no folder.
     pub async fn plan(
         checkout: Checkout,
         agent: AgentId,
         title: String,
+        predecessors: Vec<Workspace>,
         stop: impl Future<Output = String>,
     ) -> Result<Self> {
-        supervise(stop, move |supervisor| checkout::name(checkout, agent, &title, supervisor)).await
+        supervise(stop, move |supervisor| {
+            let mut worktree = checkout::name(checkout, agent, &title, supervisor)?;
+            worktree.start_after(&predecessors, supervisor)?;
+            Ok(worktree)
+        })
+        .await
     }
 
     /// Readies the workspace for a run of its own agent.
@@ -134,6 +145,24 @@ impl Worktree {
         .await
     }
 
+    /// Moves a branch of the user's from `from` on to `to`, which is a commit of this workspace. Gives false if the branch
+    /// is at neither `from` nor a commit that has `to`.
+    pub async fn fast_forward(
+        self,
+        branch: String,
+        from: String,
+        to: String,
+        stop: impl Future<Output = String>,
+    ) -> Result<bool> {
+        supervise(stop, move |supervisor| {
+            let repository = self.repository(supervisor)?.ok_or_else(|| io::Error::other(NO_REPOSITORY))?;
+            let mut on_that_branch = self;
+            on_that_branch.workspace.branch = branch;
+            Branch::read(&on_that_branch, &repository)?.fast_forward(&from, &to)
+        })
+        .await
+    }
+
     /// The agent's own change, as a patch.
     pub async fn diff(self, stop: impl Future<Output = String>) -> Result<Vec<u8>> {
         supervise(stop, move |supervisor| self.patch(supervisor)).await
@@ -160,6 +189,7 @@ impl Worktree {
         let repository = self.adopt(supervisor)?.ok_or_else(|| io::Error::other(NO_REPOSITORY))?;
         repository.remove_stale_locks()?;
         let mut notes = Notes::read(&repository, &self.workspace.head)?;
+        self.restore_after_crash(&repository, &mut notes)?;
         self.finish_refreshing(&repository, &mut notes)?;
         // A turn that goes on after a crash finds everything as it left it.
         if !is_empty && self.open_turn()? != Some(entering.turn) {
@@ -168,6 +198,7 @@ impl Worktree {
         notes.title = entering.title;
         notes.write(&repository.git_folder)?;
         fs::create_dir_all(self.dir())?;
+        self.claim_ports()?;
         fs::write(self.open_turn_file(), entering.turn.to_string())
     }
 

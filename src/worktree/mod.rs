@@ -13,12 +13,14 @@
 //! | `user` | the user's repository, and the agent's branch in it |
 //! | `make` | naming a workspace, making it, and bringing it up to date |
 //! | `save` | saving, showing and removing the agent's work |
+//! | `commands` | running a set-up or a check, and undoing what it writes |
 //! | `jobs` | what the runtime asks for |
 //!
 //! Every job can be repeated after a crash. A folder is removed only once the user's repository has all that is in it.
 //!
 //! Without the feature `workspaces`, the file `without_feature.rs` takes this one's place.
 
+mod commands;
 mod disk;
 mod git;
 mod interface;
@@ -31,7 +33,8 @@ mod save;
 mod user;
 
 pub(crate) use self::{
-    interface::{Entering, Occasion, REPOSITORY_VARIABLES, Worktree, after, title_of},
+    commands::run_in_place,
+    interface::{CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of},
     jobs::{Entered, read_checkout},
     lock::Lock,
 };

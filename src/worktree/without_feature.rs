@@ -9,10 +9,13 @@ mod interface;
 use std::{
     io::{self, Result},
     path::PathBuf,
+    process::Command,
     time::Duration,
 };
 
-pub(crate) use self::interface::{Entering, Occasion, REPOSITORY_VARIABLES, Worktree, after, title_of};
+pub(crate) use self::interface::{
+    CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of,
+};
 use crate::{AgentId, Workspace, lifecycle::Checkout};
 
 /// No workspace can be locked, so no runner is ever started in one.
@@ -28,12 +31,47 @@ fn missing_feature() -> io::Error {
     io::Error::other("this build handles no workspace; turn on the feature `workspaces` of `subagents`")
 }
 
-pub(crate) async fn read_checkout(_: PathBuf, _parent: Option<Worktree>, _stop: impl Future) -> Result<Checkout> {
+pub(crate) async fn read_checkout(
+    _: PathBuf,
+    _base: Option<String>,
+    _parent: Option<Worktree>,
+    _stop: impl Future,
+) -> Result<Checkout> {
     Err(missing_feature())
 }
 
+pub(crate) async fn run_in_place(_: Command, _stop: impl Future) -> Result<CommandResult> {
+    Err(missing_feature())
+}
+
+pub(crate) enum Reserved {}
+
+impl Reserved {
+    pub async fn run(self, _: Command, _: Purpose, _stop: impl Future) -> Result<CommandResult> {
+        match self {}
+    }
+}
+
 impl Worktree {
-    pub async fn plan(_: Checkout, _: AgentId, _title: String, _stop: impl Future) -> Result<Self> {
+    pub async fn needs_setup(self, _stop: impl Future) -> Result<bool> {
+        Err(missing_feature())
+    }
+
+    pub async fn reserve(self, _stop: impl Future) -> Result<Reserved> {
+        Err(missing_feature())
+    }
+
+    pub async fn fast_forward(self, _branch: String, _from: String, _to: String, _stop: impl Future) -> Result<bool> {
+        Err(missing_feature())
+    }
+
+    pub async fn plan(
+        _: Checkout,
+        _: AgentId,
+        _title: String,
+        _after: Vec<Workspace>,
+        _stop: impl Future,
+    ) -> Result<Self> {
         Err(missing_feature())
     }
 

@@ -76,6 +76,7 @@ impl TreeState {
             location: parent.location_of_child(&details),
             labels: details.labels,
             group: details.group,
+            needs_no_budget: details.needs_no_budget,
             ..Extras::default()
         };
         let mut child = Agent::new(record.agent, Some(parent_index), profile);

@@ -22,6 +22,7 @@ pub(super) struct Footprint {
     has_run: bool,
     has_slot: bool,
     is_blocked: bool,
+    is_dependent: bool,
     has_workspace_job: bool,
     /// The root's own status is not counted.
     status: Option<Status>,
@@ -60,6 +61,7 @@ impl TreeState {
             has_run: agent.run.is_some(),
             has_slot: agent.has_slot(),
             is_blocked: agent.reason == Some(QueueReason::Blocked),
+            is_dependent: agent.depends_on_siblings(),
             has_workspace_job: agent.workspace_job().is_some(),
             status: is_child.then_some(agent.status),
             outcome: if agent.parent == Some(Index::ROOT) { agent.outcome() } else { None },
@@ -119,6 +121,9 @@ impl TreeState {
         update_set(&mut self.runs, index, before.has_run, after.has_run);
         update_set(&mut self.blocked, index, before.is_blocked, after.is_blocked);
         update_set(&mut self.workspace_jobs, index, before.has_workspace_job, after.has_workspace_job);
+        if before.is_dependent && !after.is_dependent {
+            self.unlist_as_dependent(index);
+        }
         if before.closable_since != after.closable_since {
             if let Some(since) = before.closable_since {
                 self.closable.remove(&since);

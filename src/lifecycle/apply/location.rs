@@ -1,7 +1,8 @@
 //! Where each agent works, and how its workspace stands.
 
+use super::Applied;
 use crate::{
-    Text, Timestamp, Workspace,
+    Merged, Text, Timestamp, Workspace,
     lifecycle::{
         state::{Agent, Location},
         values::{Checkout, SpawnDetails},
@@ -63,11 +64,21 @@ impl Agent {
         }
     }
 
+    pub(super) fn note_merge(&mut self, merged: &Merged) -> Applied {
+        let location = self.location_mut();
+        location.workspace.as_mut().ok_or("it has no workspace")?.merged = Some(merged.clone());
+        // If the agent was closed earlier, its branch is still to be removed.
+        location.is_put_away = false;
+        Ok(())
+    }
+
     /// The workspace has just been saved or removed.
     pub(super) fn update_workspace(&mut self, workspace: &Workspace, is_put_away: bool) {
         let has_children_at_work = self.working_child_count() > 0;
         let location = self.location_mut();
-        location.workspace = Some(workspace.clone());
+        // The save may have begun before the merge was recorded.
+        let merged = location.workspace.take().and_then(|before| before.merged);
+        location.workspace = Some(Workspace { merged, ..workspace.clone() });
         location.is_unsaved = has_children_at_work;
         location.is_in_use = false;
         location.is_put_away = is_put_away;

@@ -5,6 +5,7 @@ mod ending;
 mod footprint;
 mod inbox;
 mod location;
+mod order;
 mod record;
 mod retry;
 mod runs;

@@ -1,6 +1,6 @@
 //! The steps that every record takes, and the one place that gives each event its effect.
 
-use super::{Applied, footprint::Footprint, saved::NewValue};
+use super::{Applied, NOT_OPEN, footprint::Footprint, saved::NewValue};
 use crate::{
     AgentId, Message, Result, Source, Status,
     lifecycle::{
@@ -130,11 +130,22 @@ impl TreeState {
             Event::Closed { ending: Some(ending) } => self.end_turn(index, ending, id),
             Event::Closed { ending: None } => {}
 
+            // The order of siblings
+            Event::Ordered { after } => self.set_predecessors(index, after),
+            Event::Deferred {} => {}
+
+            // Checks
+            Event::Checked { check } => {
+                agent.run.as_mut().ok_or(NOT_OPEN)?.is_checked = true;
+                agent.extras_mut().check = Some(check.clone());
+            }
+            Event::SentBack { text } => self.receive(index, Message { id, source: Source::Check, text: text.clone() }),
+
             // A retry
             Event::Retried {} => self.reopen_turn(index, now)?,
             Event::Resuspended { .. } => {}
             Event::Withdrawn { messages } => self.withdraw_endings(index, messages),
-            Event::Replaced { .. } => self.mark_replaced(index),
+            Event::Replaced { by } => self.mark_replaced(index, *by),
 
             // The inbox
             Event::Sent { text, key, timeout_ms, trace } => {
@@ -247,6 +258,7 @@ impl TreeState {
                 agent.place(machine, checkout.as_deref(), workspace.as_deref());
             }
             Event::Prepared {} => agent.end_preparing(now),
+            Event::Merged { merged } => agent.note_merge(merged)?,
             Event::Left { output, stderr, workspace, put_away } => {
                 if let Some(workspace) = workspace {
                     agent.update_workspace(workspace, *put_away);

@@ -7,7 +7,7 @@ use std::{
 
 use super::Applied;
 use crate::{
-    Ending, Message, Status, StopReason, Timestamp,
+    AgentId, Ending, Message, Status, StopReason, Timestamp,
     lifecycle::state::{ChildEnding, Index, OpenTurn, TreeState, UnfinishedTurn, UnreadEnding, UnsavedWork},
 };
 
@@ -52,6 +52,7 @@ impl TreeState {
         let extras = agent.extras_mut();
         let unfinished = *extras.unfinished.take().ok_or("it has no turn to retry")?;
         let listed_ending = extras.listed_ending.take();
+        extras.check = None;
         agent.last_ending = None;
 
         agent.open_turn = unfinished.turn;
@@ -124,10 +125,10 @@ impl TreeState {
         }
     }
 
-    pub(super) fn mark_replaced(&mut self, index: Index) {
+    pub(super) fn mark_replaced(&mut self, index: Index, by: AgentId) {
         let agent = self.agent_mut(index);
         let extras = agent.extras_mut();
-        extras.is_replaced = true;
+        extras.replaced_by = Some(by);
         extras.unfinished = None;
         // The replacement has just joined the group at the end, and takes this agent's place in it.
         if let Some(name) = extras.group.take()

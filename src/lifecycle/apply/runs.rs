@@ -22,6 +22,11 @@ impl TreeState {
         let started_over_budget = self.budget_is_spent();
         let agent = self.agent_mut(index);
         agent.hand_workspace_to_runner();
+        if let Some(extras) = &mut agent.extras
+            && let Some(order) = &mut extras.order
+        {
+            order.has_started = true;
+        }
         let is_new_turn = agent.open_turn.is_none();
         let turn = agent.open_turn.get_or_insert_with(|| Box::new(OpenTurn { deadline, ..OpenTurn::default() }));
         turn.wake_at = None;
@@ -40,6 +45,7 @@ impl TreeState {
             working_since: Some(now),
             is_preparing,
             started_over_budget,
+            is_checked: false,
         }));
         if is_new_turn && let Some(message) = took {
             agent.join_trace_of(message);

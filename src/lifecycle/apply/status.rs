@@ -76,7 +76,8 @@ impl Agent {
     fn begin_next_turn(&mut self) {
         self.turn_id = TurnId(self.turn_id.0.saturating_add(1));
         if let Some(extras) = &mut self.extras {
-            extras.is_replaced = false;
+            extras.replaced_by = None;
+            extras.check = None;
             extras.unfinished = None;
         }
     }

@@ -17,7 +17,7 @@ pub(crate) use self::{
     reply::{Novelty, Reply, Selection},
     rules::Blocking,
     saving::{FailedTry, Save, WaitRequest, WaitTime},
-    verb::{GateWait, Reading, Receipt, Verb},
+    verb::{CheckRun, GateWait, Reading, Receipt, Verb},
 };
 pub(super) use self::{
     effect::EarlierRuns,

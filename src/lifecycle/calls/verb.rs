@@ -12,7 +12,7 @@ use super::{
     saving::{FailedTry, Save, WaitRequest},
 };
 use crate::{
-    Activity, AgentId, AskId, Input, LimitWait, Spawn, Text, Usage, Wait, Workspace,
+    Activity, AgentId, AskId, Input, LimitWait, Merged, Spawn, Text, TurnId, Usage, Wait, Workspace,
     lifecycle::{
         questions::SeenEndings,
         state::WorkerInfo,
@@ -34,6 +34,12 @@ pub(crate) enum Verb {
     },
     Cancel(AgentId),
     Close(AgentId),
+    /// Records that the agent's work is merged, and closes the agent if it has had no turn since `turn`.
+    CloseMerged {
+        id: AgentId,
+        turn: TurnId,
+        merged: Box<Merged>,
+    },
     /// Says what the caller must fetch from the store before a `Retry` of this agent.
     PlanRetry(AgentId),
     /// `tasks` has the first input of each agent that is to be replaced.
@@ -111,6 +117,7 @@ pub(crate) enum Verb {
     CheckBudget,
     /// Gives the status that a return would leave the turn in.
     StatusOnReturn,
+    RecordCheck(Box<CheckRun>),
     Finish(Value),
 
     /// Ties the agent to a machine, and to a workspace if it is given one.
@@ -156,6 +163,7 @@ impl Verb {
             Self::Send { to, input } => rules(AnyoneByName, Never, Needs::Receiver(*to, input)),
             Self::Cancel(id) => rules(Anyone, Never, Needs::Named(*id)),
             Self::Close(id) => rules(Anyone, Never, Needs::NamedAndOpenBelow(*id)),
+            Self::CloseMerged { id, .. } => rules(Anyone, Never, Needs::NamedAndOpenBelow(*id)),
             Self::PlanRetry(id) => rules(Anyone, Never, Needs::NamedAndUnfinishedBelow(*id)),
             Self::Retry { id, .. } => rules(AnyoneByName, Never, Needs::NamedAndUnfinishedBelow(*id)),
             Self::List => rules(Anyone, Never, Needs::Children),
@@ -204,6 +212,7 @@ impl Verb {
             Self::Use(_) => rules(Runner, Never, Needs::Nothing),
             Self::CheckBudget => rules(Turn, Never, Needs::Nothing),
             Self::StatusOnReturn => rules(Turn, Never, Needs::Nothing),
+            Self::RecordCheck(_) => rules(Turn, Never, Needs::Nothing),
             // A host can call the tool `finish`, and the decision tells it why a root cannot finish.
             Self::Finish(_) => rules(Anyone, EndsTurn, Needs::OpenBelow),
 
@@ -289,4 +298,12 @@ pub(crate) struct GateWait {
     pub gate: Text,
     /// Set if the gate is closed for a rate or usage limit.
     pub limit: Option<Box<LimitWait>>,
+}
+
+/// One run of an agent's check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CheckRun {
+    pub passed: bool,
+    pub commit: Option<String>,
+    pub output: Text,
 }

@@ -1,6 +1,6 @@
 //! One decision in progress, and how it records an event.
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::{collections::VecDeque, num::NonZeroU64, sync::Arc};
 
 use crate::{
     AgentId, Limit, Result, Text, Timestamp, WorkerId,
@@ -28,6 +28,8 @@ pub(super) struct Decider<'a> {
     pub with_news_for_waits: Vec<Index>,
     /// Parked agents whose wait has ended. They start last, so that their runs hear of all that this decision ends.
     pub to_unpark: Vec<Index>,
+    /// Agents whose predecessors may stand otherwise than they did.
+    pub to_put_in_order: VecDeque<Index>,
     /// Workers that are known to be gone.
     pub dead: Vec<WorkerId>,
     /// The caller, if it is a host that shares the root.
@@ -50,6 +52,7 @@ impl<'a> Decider<'a> {
             to_wake: Vec::new(),
             with_news_for_waits: Vec::new(),
             to_unpark: Vec::new(),
+            to_put_in_order: VecDeque::new(),
             dead: Vec::new(),
             host: None,
             scope: None,
@@ -140,6 +143,10 @@ impl<'a> Decider<'a> {
         let is_working = self.state[agent].is_working();
         if is_working != was_working {
             self.waiters.child_changed(parent, agent, !is_working);
+            self.to_put_in_order.extend(self.state.dependents_of(agent));
+            if is_working && self.state[agent].depends_on_siblings() {
+                self.to_put_in_order.push_back(agent);
+            }
         }
         if rules.tells == Tells::Parent {
             self.waiters.check(parent);

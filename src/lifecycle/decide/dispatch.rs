@@ -87,6 +87,9 @@ impl Decider<'_> {
             }
             Verb::Cancel(id) => Reply::Status(self.cancel(self.target(agent, caller, id)?)?),
             Verb::Close(id) => Reply::Status(self.close(self.target(agent, caller, id)?)?),
+            Verb::CloseMerged { id, turn, merged } => {
+                Reply::Status(self.close_merged(self.target(agent, caller, id)?, turn, merged)?)
+            }
             Verb::PlanRetry(id) => self.plan_retry(agent, caller, id)?,
             Verb::Retry { id, tasks } => Reply::Ids(self.retry(agent, caller, id, &tasks)?),
             Verb::List => Reply::of_children(self.state.children(self.state[agent].id)),
@@ -153,8 +156,11 @@ impl Decider<'_> {
             }
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
             Verb::CheckBudget => Reply::NanodollarsLeft(self.state.nanodollars_left()),
-            Verb::StatusOnReturn if self.state[agent].expects_more() => Reply::Status(Status::Queued),
+            Verb::StatusOnReturn if self.state[agent].expects_more() || self.state.expects_answer(agent) => {
+                Reply::Status(Status::Queued)
+            }
             Verb::StatusOnReturn => Reply::Status(Status::Completed),
+            Verb::RecordCheck(run) => done(self.record_check(agent, *run))?,
             Verb::Finish(result) => Reply::Status(self.finish(agent, result)?),
 
             // Where and when a turn works

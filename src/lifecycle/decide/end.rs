@@ -2,7 +2,7 @@
 
 use super::decider::Decider;
 use crate::{
-    Ending, Limit, Result, Status, StopReason, Text, Usage, WorkerId,
+    Ending, Error, Limit, Merged, Result, Status, StopReason, Text, TurnId, Usage, WorkerId,
     id::RunId,
     lifecycle::{calls::Effect, events::Event, state::Index},
 };
@@ -90,6 +90,21 @@ impl Decider<'_> {
         }
         self.emit(agent, Event::Closed { ending })?;
         Ok(Status::Closed)
+    }
+
+    /// Records a merge of the agent's work. Closes the agent too, unless it has been given more work since `turn` ended.
+    pub(super) fn close_merged(&mut self, index: Index, turn: TurnId, merged: Box<Merged>) -> Result<Status> {
+        let agent = &self.state[index];
+        let Some(workspace) = agent.location().and_then(|location| location.workspace.as_ref()) else {
+            return Err(Error::invalid(format!("the agent {} has no workspace, so it has nothing to merge", agent.id)));
+        };
+        self.check_text(index, &merged.head)?;
+        self.check_text(index, &merged.commit)?;
+        if workspace.merged.as_ref() != Some(&merged) {
+            self.emit(index, Event::Merged { merged })?;
+        }
+        let has_more_work = self.state[index].ending().is_none_or(|ending| ending.turn_id != turn);
+        if has_more_work { Ok(self.state.shown_status(index)) } else { self.close(index) }
     }
 
     fn close_below(&mut self, agent: Index) -> Result<()> {

@@ -47,7 +47,10 @@ impl Decider<'_> {
     /// Whether the turn may stay open after this exit, so that its clock still matters.
     fn may_run_again(&self, agent: Index, exit: &Exit) -> bool {
         match exit {
-            Exit::Returned(_) => self.state[agent].expects_more() || self.state.expects_answer(agent),
+            Exit::Returned(_) => {
+                let has_failed_check = self.state[agent].check_of_run().is_some_and(|check| !check.passed);
+                has_failed_check || self.state[agent].expects_more() || self.state.expects_answer(agent)
+            }
             Exit::Parked(_) | Exit::Blocked(_) => true,
             Exit::Failed { transient, .. } => *transient,
             Exit::Killed | Exit::Lost => false,
@@ -70,6 +73,7 @@ impl Decider<'_> {
             return self.fail(agent, StopReason::OutputLimit, &error, Some(output));
         }
         self.forward_to_parent(agent, &output)?;
+        self.send_back_if_check_failed(agent)?;
         if self.state.expects_answer(agent) {
             self.emit(agent, Event::Suspended { reason: QueueReason::Ask, output })?;
         } else if self.state[agent].expects_more() {
@@ -79,6 +83,9 @@ impl Decider<'_> {
             return self.end(agent, end.output(output).runner_is_gone());
         } else if let Err(why) = self.check_output(agent, &output) {
             return self.fail(agent, StopReason::Error, &why, Some(output));
+        } else if let Some(why) = self.why_check_failed(agent) {
+            let end = End::new(Status::Failed, StopReason::CheckFailed).error(why);
+            return self.end(agent, end.output(output).runner_is_gone());
         } else {
             self.end(agent, End::new(Status::Completed, StopReason::EndTurn).output(output).runner_is_gone())?;
         }

@@ -5,6 +5,7 @@
 
 mod ask;
 mod blocking;
+mod checks;
 mod deadline;
 mod decider;
 mod dispatch;
@@ -14,6 +15,7 @@ mod exit;
 mod groups;
 mod hosts;
 mod open;
+mod order;
 mod parking;
 mod readers;
 mod recover;

@@ -9,7 +9,7 @@ use crate::{
         calls::{Caller, Reply},
         events::Event,
         state::Index,
-        values::{Origin, SpawnDetails},
+        values::{Origin, References, SpawnDetails},
     },
 };
 
@@ -45,6 +45,7 @@ impl Decider<'_> {
         let levels = self.with_descendants(self.first_siblings(target, caller)?);
         self.admit_retry(&levels)?;
         let mut carried_on = self.carry_on(levels, tasks)?;
+        carried_on.extend(self.put_dependents_in_order()?);
         for agent in self.blocked_from(target) {
             self.emit(agent, Event::Queued {})?;
             carried_on.push(self.state[agent].id);
@@ -55,6 +56,12 @@ impl Decider<'_> {
             }
         }
         Ok(carried_on)
+    }
+
+    /// Retries an agent that has not started, and so has no descendants.
+    pub(super) fn retry_alone(&mut self, agent: Index) -> Result<()> {
+        self.carry_on(vec![Siblings { parent: self.state[agent].parent, agents: vec![agent] }], &BTreeMap::new())?;
+        Ok(())
     }
 
     pub(super) fn retry_what_the_budget_stopped(&mut self) -> Result<()> {
@@ -115,6 +122,9 @@ impl Decider<'_> {
         if siblings.agents.is_empty() {
             return Ok(siblings);
         }
+        // An agent would only be cancelled again without the predecessors that have failed it.
+        let with_predecessors = self.with_predecessors(siblings.agents, |earlier| self.did_not_complete(earlier));
+        siblings.agents = with_predecessors.into_iter().collect();
 
         let parent = siblings.parent.unwrap_or(Index::ROOT);
         if self.nothing_starts_below(parent) {
@@ -206,7 +216,8 @@ impl Decider<'_> {
         let all = levels.iter().flat_map(|siblings| &siblings.agents);
         let replacements = all.filter(|&&agent| self.state[agent].status.is_final()).count();
         let composed = first.agents.iter().filter(|&&agent| self.state.profile(agent).origin == Origin::Composed);
-        self.admit(parent, &NewChildren { all: replacements, delegated: 0, composed: composed.count() })
+        let composed = composed.count();
+        self.admit(parent, &NewChildren { all: replacements, delegated: 0, composed, needing_budget: replacements })
     }
 
     /// Gives the ids of the first siblings. An agent that is final is replaced if `tasks` has its task, and left if not.
@@ -279,7 +290,9 @@ impl Decider<'_> {
             env: location.env,
             checkout: location.checkout,
             trace: None,
+            needs_no_budget: extras.needs_no_budget,
         };
+        let after = self.state[old].predecessors().to_vec();
         let request = Spawn {
             agent: pinned.spec.name.clone(),
             brief: None,
@@ -287,6 +300,7 @@ impl Decider<'_> {
             input: Input { text: task.clone(), key: extras.key, timeout_ms: extras.timeout_ms },
             origin: profile.origin,
             details: Some(Box::new(details)),
+            references: Some(Box::new(References { after, ..References::default() })),
         };
         self.create(parent, request, pinned)
     }

@@ -37,6 +37,7 @@ impl Decider<'_> {
         self.unpark()?;
         // Each failure is an ending, which may wake a parent in turn.
         loop {
+            self.put_dependents_in_order()?;
             for agent in std::mem::take(&mut self.to_wake) {
                 if self.state[agent].wakes_on_inbox() && self.state[agent].oldest_unread().is_some() {
                     self.start_or_queue(agent)?;
@@ -72,6 +73,7 @@ impl Decider<'_> {
         let state = &*self.state;
         let parent = state[agent].parent;
         state[agent].run.is_none()
+            && !state[agent].depends_on_siblings()
             && self.free_slots > 0
             && state.has_free_slot()
             && state.child_queue(parent).is_some_and(|queue| queue.has_room(state.max_running(parent)))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::decider::Decider;
 use crate::{
@@ -32,6 +32,7 @@ pub(super) struct NewChildren {
     pub all: usize,
     pub delegated: usize,
     pub composed: usize,
+    pub needing_budget: usize,
 }
 
 /// A batch that has been taken from is shrunk whenever it has room for this many more requests.
@@ -44,6 +45,10 @@ struct Specs {
     by_name: HashMap<Text, u32>,
 }
 
+fn refers_to_a_key(request: &Spawn) -> bool {
+    request.references.as_ref().is_some_and(|references| !references.after_keys.is_empty())
+}
+
 impl Decider<'_> {
     pub(super) fn spawn(&mut self, parent: Index, mut requests: Vec<Spawn>, types: &[Pinned]) -> Result<Vec<AgentId>> {
         let mut specs = Specs::default();
@@ -54,6 +59,8 @@ impl Decider<'_> {
                 new.all += 1;
                 new.delegated += usize::from(request.origin == Origin::Delegated);
                 new.composed += usize::from(request.origin == Origin::Composed);
+                let needs_no_budget = request.details.as_ref().is_some_and(|details| details.needs_no_budget);
+                new.needing_budget += usize::from(!needs_no_budget);
             }
         }
         if new.all > 0 {
@@ -66,18 +73,28 @@ impl Decider<'_> {
         self.state.by_id.reserve(new.all);
         self.out.records.reserve(new.all + specs.pinned.len());
         let mut ids: Vec<AgentId> = Vec::with_capacity(plans.len());
+        let mut ids_by_key: HashMap<Text, AgentId> = HashMap::default();
+        let refers_to_keys = requests.iter().any(refers_to_a_key);
         // Taken from the back and shrunk on the way, so that a huge batch is not held twice.
         requests.reverse();
         for plan in plans {
-            let Some(request) = requests.pop() else { break };
+            let Some(mut request) = requests.pop() else { break };
             if requests.capacity() - requests.len() > SHRINK_STEP {
                 requests.shrink_to_fit();
             }
-            ids.push(match plan {
+            if let Some(references) = &mut request.references {
+                references.after.extend(references.after_keys.iter().filter_map(|key| ids_by_key.get(key)));
+            }
+            let key = if refers_to_keys { request.input.key.clone() } else { None };
+            let id = match plan {
                 Plan::New(spec) => self.create(parent, request, &specs.pinned[spec as usize])?,
                 Plan::Known(child) => self.state[child].id,
                 Plan::SameAs(earlier) => ids[earlier as usize],
-            });
+            };
+            if let Some(key) = key {
+                ids_by_key.insert(key, id);
+            }
+            ids.push(id);
         }
         Ok(ids)
     }
@@ -86,9 +103,14 @@ impl Decider<'_> {
         // Each key that is new in this batch, with the fingerprint and the place of its first request.
         let mut new_keys: HashMap<&str, (u64, u32)> = HashMap::default();
         let members = self.members_by_key(parent, requests);
+        let mut known_keys: HashSet<&str> = HashSet::default();
         let mut plans = Vec::with_capacity(requests.len());
         for (place, request) in requests.iter().enumerate() {
             self.check_request(parent, request)?;
+            if let Some(references) = &request.references {
+                let is_earlier_key = |key: &str| new_keys.contains_key(key) || known_keys.contains(key);
+                self.check_predecessors(parent, references, is_earlier_key)?;
+            }
             let spec = self.resolve_spec(parent, request, types, specs)?;
             let Some(key) = &request.input.key else {
                 plans.push(Plan::New(spec));
@@ -101,6 +123,7 @@ impl Decider<'_> {
                 None => self.state.use_of_key(parent, key),
             };
             let (first_fingerprint, plan) = if let Some(used) = used {
+                known_keys.insert(key);
                 (used.fingerprint, Plan::Known(used.to))
             } else if let Some(&(first_fingerprint, first_place)) = new_keys.get(&**key) {
                 (first_fingerprint, Plan::SameAs(first_place))
@@ -149,6 +172,13 @@ impl Decider<'_> {
         let place = specs.pinned.len() as u32;
         let pinned = if let Some(brief) = &request.brief {
             self.compose_spec(parent, brief)?
+        } else if let Some(pinned) = request.own_spec() {
+            if self.state.spec(parent).is_some_and(|spec| !spec.roster.is_empty()) {
+                return Err(Error::not_allowed(
+                    "an agent with a roster spawns only the types in it; name one of those",
+                ));
+            }
+            pinned.clone()
         } else if let Some(&known) = specs.by_name.get(&request.agent) {
             return Ok(known);
         } else {
@@ -210,7 +240,7 @@ impl Decider<'_> {
         if new.composed > 0 {
             self.check_alive(parent, new.composed)?;
         }
-        if state.budget_is_spent() {
+        if new.needing_budget > 0 && state.budget_is_spent() {
             return Err(Error::BudgetExhausted);
         }
         Ok(())
@@ -228,7 +258,7 @@ impl Decider<'_> {
         if !self.state.versions.contains_key(&version) {
             self.emit(parent, Event::Pinned { version: version.clone(), spec: pinned.spec.clone() })?;
         }
-        let Spawn { name, input, origin, mut details, .. } = request;
+        let Spawn { name, input, origin, mut details, references, .. } = request;
         if self.trace.is_some() {
             details.get_or_insert_default().trace.clone_from(&self.trace);
         }
@@ -244,10 +274,14 @@ impl Decider<'_> {
         };
         let id = (self.env.new_id)();
         let child = self.emit_first(id, Some(parent), event)?;
+        if let Some(references) = references {
+            self.put_after(child, &references.after)?;
+        }
         if let Some(replaced) = replaced
             && !self.state[replaced].is_working()
         {
             self.emit(replaced, Event::Replaced { by: id })?;
+            self.hand_dependents_over(replaced, child)?;
         }
         self.give_to_caller(child)?;
         Ok(id)

@@ -59,6 +59,9 @@ impl Decider<'_> {
         }
         let result = json::canonical(result);
         self.check_text(index, &result)?;
+        if let Some(why) = self.why_check_failed(index) {
+            return self.refuse_or_fail_finish(index, why, result.into());
+        }
         self.end(index, End::new(Status::Completed, StopReason::Finished).output(result.into()))?;
         self.close(index)
     }

@@ -9,14 +9,14 @@ use crate::{
     AgentId, AgentSpec, Labels, Limits, Text, Timestamp, TurnId, Usage, Version, WorkerId,
     json::is_default,
     lifecycle::values::{
-        Activity, Ask, AskId, Checkout, Ending, LimitWait, Origin, QueueReason, SpawnDetails, Workspace,
+        Activity, Ask, AskId, Check, Checkout, Ending, LimitWait, Merged, Origin, QueueReason, SpawnDetails, Workspace,
     },
 };
 
 /// Something that happened to an agent.
 ///
 /// A message is named by the [position](super::Record::position) of the record that brought it: a `Spawned`, `Sent`,
-/// `Received` or `Answered`, or a child's `Ended` or `Closed` with an ending.
+/// `Received`, `Answered` or `SentBack`, or a child's `Ended` or `Closed` with an ending.
 ///
 /// A lead's wait begins with an `Asked` if it has an ask, a `TimerSet` if it has only a time, and otherwise an `Awaited`.
 /// A `scope` names the step or the round that a report was made in. A `trace` is the sender's W3C `traceparent`.
@@ -343,6 +343,21 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         key: Option<Text>,
     },
+    /// Its first turn starts only when these siblings have completed.
+    #[non_exhaustive]
+    Ordered { after: Vec<AgentId> },
+    /// It was queued for a slot, and now waits for the siblings that it comes after.
+    #[non_exhaustive]
+    Deferred {},
+    /// Its check has run, on the work of its present run.
+    #[non_exhaustive]
+    Checked { check: Box<Check> },
+    /// Its check has failed, and it got this message about that.
+    #[non_exhaustive]
+    SentBack { text: Text },
+    /// The work on its workspace's branch is in another branch now.
+    #[non_exhaustive]
+    Merged { merged: Box<Merged> },
 }
 
 impl Event {

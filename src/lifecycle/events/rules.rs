@@ -115,7 +115,7 @@ impl Event {
     #[rustfmt::skip]
     pub(in crate::lifecycle) fn rules(&self) -> EventRules<'_> {
         use self::{Content::*, Doing::*, EventNeeds as Needs, Row::*, StatusChange::*, Tells::*};
-        use QueueReason::{Retry, Slot};
+        use QueueReason::{After, Retry, Slot};
 
         let rules = |status, doing, tells, row, needs, content| EventRules { status, doing, tells, row, needs, content };
         match self {
@@ -145,6 +145,14 @@ impl Event {
                 let output = ending.as_ref().and_then(|ending| ending.output.as_ref());
                 rules(Closes(ending.as_ref()), Own, Nobody, Same, Needs::Agent, Output(output))
             }
+
+            // The order of siblings
+            Self::Ordered { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
+            Self::Deferred {} => rules(Requeues(After), Others, Nobody, Same, Needs::Agent, Small),
+
+            // Checks
+            Self::Checked { check } => rules(Keeps, Own, Nobody, Same, Needs::Agent, Text(&check.output)),
+            Self::SentBack { text } => rules(Keeps, Own, Inbox, Same, Needs::Agent, Text(text)),
 
             // A retry
             Self::Retried {} => rules(Reopens, Own, Nobody, Same, Needs::AgentAndChildren, Small),
@@ -201,6 +209,7 @@ impl Event {
             Self::Hosted { .. } => rules(Keeps, Others, Parent, Same, Needs::Agent, Small),
             Self::Placed { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
             Self::Prepared {} => rules(Keeps, Own, Nobody, Same, Needs::Agent, Small),
+            Self::Merged { .. } => rules(Keeps, Others, Nobody, Changed, Needs::Agent, Small),
             Self::Left { output, .. } => rules(Keeps, Own, Parent, Changed, Needs::Agent, Output(output.as_ref())),
         }
     }

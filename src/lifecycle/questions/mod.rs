@@ -3,6 +3,7 @@
 mod agents;
 mod asks;
 mod inbox;
+mod order;
 mod past;
 mod scheduling;
 mod seen_endings;
@@ -10,5 +11,5 @@ mod showing;
 mod totals;
 mod workspaces;
 
-pub(super) use self::agents::SUGGESTED_CHILDREN;
 pub(crate) use self::seen_endings::SeenEndings;
+pub(super) use self::{agents::SUGGESTED_CHILDREN, order::Predecessors};

@@ -1,8 +1,11 @@
 //! Agents as users are shown them.
 
 use crate::{
-    AgentId, Child, Ending, Status, Text, Timestamp, WaitsFor,
-    lifecycle::state::{ChildEnding, Index, TreeState},
+    AgentId, AgentSpec, Child, Ending, Status, Text, Timestamp, WaitsFor,
+    lifecycle::{
+        state::{ChildEnding, Index, TreeState},
+        values::Checkout,
+    },
 };
 
 impl TreeState {
@@ -17,6 +20,16 @@ impl TreeState {
         let mut children = Vec::with_capacity(self[parent].child_count());
         children.extend(self.all_children(parent).map(|child| self.show(child)));
         children
+    }
+
+    /// The spec that this agent is pinned to.
+    pub fn spec_of(&self, id: AgentId) -> Option<&AgentSpec> {
+        self.spec(self.lookup(id)?).map(|spec| &**spec)
+    }
+
+    /// What this agent's workspace is made from, or will be.
+    pub fn checkout_of(&self, id: AgentId) -> Option<&Checkout> {
+        self[self.lookup(id)?].location()?.checkout.as_ref()
     }
 
     /// The status to show. A root that host code drives has no turn, so it shows how its children stand.
@@ -50,6 +63,7 @@ impl TreeState {
             key: agent.key().cloned(),
             version: None,
             workspace: agent.location().and_then(|location| location.workspace.clone()).map(Box::new),
+            check: agent.check().cloned().map(Box::new),
         }
     }
 
@@ -60,7 +74,7 @@ impl TreeState {
         if is_unchanged {
             return now;
         }
-        Child { status: then.ending.outcome, reason: None, ending: Some(then.ending.lean()), ..now }
+        Child { status: then.ending.outcome, reason: None, ending: Some(then.ending.lean()), check: None, ..now }
     }
 
     pub(crate) fn waits_for(&self, index: Index) -> Option<WaitsFor> {

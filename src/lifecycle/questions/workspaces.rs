@@ -1,7 +1,7 @@
 //! Whose workspace an agent works in, and what is still to be done to each workspace.
 
 use crate::{
-    Limit, Timestamp,
+    Limit, Timestamp, Workspace,
     lifecycle::state::{Agent, Index, TreeState, WorkspaceContext, WorkspaceJob},
     time::millis,
 };
@@ -40,8 +40,16 @@ impl TreeState {
         Some(Box::new(WorkspaceContext {
             inherited: owner_above.and_then(|owner| self[owner].location().cloned()),
             has_children_at_work: agent.working_child_count() > 0,
+            of_predecessors: self.workspaces_to_start_from(index),
             time_left_ms: self.deadline_if_not_held(index).map_or(0, |deadline| millis(deadline.since(now))),
         }))
+    }
+
+    fn workspaces_to_start_from(&self, index: Index) -> Vec<Workspace> {
+        if !self[index].may_start_from_siblings() {
+            return Vec::new();
+        }
+        self.predecessors_of(index).filter_map(|predecessor| self[predecessor].location()?.workspace.clone()).collect()
     }
 
     /// The workspaces that must be saved or removed, and in which no descendant's runner is left.

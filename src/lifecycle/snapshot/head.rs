@@ -18,7 +18,7 @@ use crate::{
 
 /// Raise this with any change to the fields of the state, or to what `apply` makes of a record. A snapshot with another
 /// layout is thrown away, and the state is rebuilt from the history.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 
 /// `TreeState` is public, and must not be serializable. The compiler checks that this copy has all its fields.
 #[derive(Serialize, Deserialize)]
@@ -53,6 +53,7 @@ struct Fields {
     timers: BTreeSet<(Timestamp, Index)>,
     runs: BTreeSet<Index>,
     blocked: BTreeSet<Index>,
+    dependents: BTreeSet<(AgentId, Index)>,
     workspace_jobs: BTreeSet<Index>,
     closable: BTreeMap<u64, Index>,
     hosts: BTreeMap<WorkerId, usize>,

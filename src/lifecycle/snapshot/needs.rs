@@ -102,7 +102,7 @@ fn is_alive(agent: &Agent) -> bool {
     let has_unread_ending = agent.is_ending_unread || agent.oldest_unread_ending().is_some();
     let workspace = agent.location().and_then(|location| location.workspace.as_ref());
     let workspace_needs_care = agent.workspace_job().is_some() || workspace.is_some_and(|it| it.problem.is_some());
-    is_root || is_busy || has_unread_ending || workspace_needs_care
+    is_root || is_busy || has_unread_ending || workspace_needs_care || agent.depends_on_siblings()
 }
 
 /// The parts that are needed, as they are gathered.
@@ -130,7 +130,10 @@ impl NeededParts<'_> {
             Needs::NamedAndUnfinishedBelow(id) => {
                 self.add_named(caller, &[id]);
                 if let Some(agent) = state.lookup(id) {
-                    self.add_unfinished_below(agent);
+                    // A retry brings the agent's predecessors along.
+                    let has_predecessors = !state[agent].predecessors().is_empty();
+                    let top = if has_predecessors { state[agent].parent } else { None };
+                    self.add_unfinished_below(top.unwrap_or(agent));
                 }
             }
             Needs::OpenBelow => self.add_open_below(caller),
@@ -225,11 +228,24 @@ impl NeededParts<'_> {
         }
         let replaced: Vec<AgentId> = requests.iter().filter_map(|request| request.details.as_ref()?.replaces).collect();
         self.add_named(caller, &replaced);
+        let mut references = requests.iter().filter_map(|request| request.references.as_ref());
+        if references.any(|references| !references.after.is_empty() || !references.after_keys.is_empty()) {
+            // A predecessor may have been replaced by any other sibling.
+            self.add_children(caller);
+        }
+        for references in requests.iter().filter_map(|request| request.references.as_ref()) {
+            self.add_named(caller, &references.after);
+        }
     }
 
     fn add_for_send(&mut self, caller: Index, to: AgentId, input: &Input) {
         self.add_named(caller, &[to]);
         self.add_key(caller, input.key.as_ref());
+        if let Some(receiver) = self.state.lookup(to)
+            && self.state[receiver].may_start_from_siblings()
+        {
+            self.add_ids(self.state[receiver].predecessors());
+        }
         // An operator sends in the name of the receiver's parent.
         if let Some(receiver) = self.state.lookup(to)
             && let Some(parent) = self.state[receiver].parent
@@ -379,8 +395,11 @@ impl NeededParts<'_> {
         }
     }
 
-    /// The children that the agent's receipts and its open turn name.
+    /// The agent's predecessors, and the children that its receipts and its open turn name.
     fn add_referred_to(&mut self, agent: &Agent) {
+        if agent.may_start_from_siblings() {
+            self.add_ids(agent.predecessors());
+        }
         if let Some(family) = agent.family() {
             for child in family.deliveries.children_under_receipts() {
                 self.add_part_of(child);

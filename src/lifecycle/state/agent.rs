@@ -10,7 +10,7 @@ use super::{
 use crate::{
     AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId,
     json::is_default,
-    lifecycle::values::{Ending, Message, QueueReason, Status},
+    lifecycle::values::{Check, Ending, Message, QueueReason, Status},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,15 +79,30 @@ pub(crate) struct Extras {
     pub listed_ending: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<Box<UnfinishedTurn>>,
-    /// A sibling has taken over the agent's task.
+    /// The sibling that has taken over the agent's task.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_replaced: bool,
+    pub replaced_by: Option<AgentId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Option<Box<Order>>,
+    /// The latest result of the check in the agent's latest turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub check: Option<Box<Check>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs_no_budget: bool,
     /// The signals that no wait has taken, oldest first.
     #[serde(skip_serializing_if = "is_default")]
     pub signals: Vec<Signal>,
     /// The traces of unread messages, oldest first. A turn belongs to the trace of the message that begins it.
     #[serde(skip_serializing_if = "is_default")]
     pub traces: VecDeque<MessageTrace>,
+}
+
+/// An agent's place among its siblings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    /// The siblings that must complete before the agent's first start.
+    pub predecessors: Vec<AgentId>,
+    pub has_started: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +134,9 @@ pub(crate) struct Run {
     /// The tree's budget was already spent when the run started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub started_over_budget: bool,
+    /// The agent's latest check is of this run's work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_checked: bool,
 }
 
 /// Who the agent is.
@@ -216,7 +234,12 @@ impl Agent {
     }
 
     pub(in crate::lifecycle) fn wakes_for_free(&self) -> bool {
-        self.turn_details().is_some_and(|details| details.past.is_of_a_lead() && !details.has_overspent)
+        self.needs_no_budget()
+            || self.turn_details().is_some_and(|details| details.past.is_of_a_lead() && !details.has_overspent)
+    }
+
+    pub(in crate::lifecycle) fn needs_no_budget(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.needs_no_budget)
     }
 
     pub fn is_parked(&self) -> bool {
@@ -234,7 +257,20 @@ impl Agent {
     }
 
     pub fn is_replaced(&self) -> bool {
-        self.extras.as_ref().is_some_and(|extras| extras.is_replaced)
+        self.replaced_by().is_some()
+    }
+
+    pub(in crate::lifecycle) fn replaced_by(&self) -> Option<AgentId> {
+        self.extras.as_ref()?.replaced_by
+    }
+
+    pub fn check(&self) -> Option<&Check> {
+        self.extras.as_ref()?.check.as_deref()
+    }
+
+    /// The check of the present run's work.
+    pub(in crate::lifecycle) fn check_of_run(&self) -> Option<&Check> {
+        if self.runner()?.is_checked { self.check() } else { None }
     }
 
     /// How the agent's task stands, if the agent is at rest and no sibling has taken the task over.
@@ -244,6 +280,28 @@ impl Agent {
 
     pub(in crate::lifecycle) fn unfinished_turn(&self) -> Option<&UnfinishedTurn> {
         self.extras.as_ref()?.unfinished.as_deref()
+    }
+}
+
+/// The agent's place among its siblings.
+impl Agent {
+    fn order(&self) -> Option<&Order> {
+        self.extras.as_ref()?.order.as_deref()
+    }
+
+    pub fn predecessors(&self) -> &[AgentId] {
+        self.order().map(|order| order.predecessors.as_slice()).unwrap_or_default()
+    }
+
+    /// Whether the agent has predecessors, and may yet get a workspace that starts from theirs.
+    pub(in crate::lifecycle) fn may_start_from_siblings(&self) -> bool {
+        let has_workspace = self.location().is_some_and(|location| location.workspace.is_some());
+        self.order().is_some() && !has_workspace
+    }
+
+    /// Whether the agent has predecessors, and its first start is still to come.
+    pub(in crate::lifecycle) fn depends_on_siblings(&self) -> bool {
+        self.order().is_some_and(|order| !order.has_started) && !self.status.is_final()
     }
 }
 

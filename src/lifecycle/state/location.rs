@@ -58,6 +58,8 @@ pub(crate) struct WorkspaceContext {
     /// The location of the nearest ancestor that has a workspace.
     pub inherited: Option<Location>,
     pub has_children_at_work: bool,
+    /// The workspaces whose merged work the agent's own starts from. The list is empty once the agent has its own.
+    pub of_predecessors: Vec<Workspace>,
     /// The time until the turn's deadline.
     pub time_left_ms: u64,
 }

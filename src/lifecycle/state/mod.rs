@@ -31,7 +31,7 @@ pub(crate) use self::{
     waits::{DurableWait, SavedWait, Signal, WaitEnd},
 };
 pub(super) use self::{
-    agent::{Extras, MessageTrace, Run},
+    agent::{Extras, MessageTrace, Order, Run},
     agent_table::AgentTable,
     deliveries::{ChildEnding, InboxItem},
     family::{Family, StatusCounts, UnreadEnding},

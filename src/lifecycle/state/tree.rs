@@ -63,6 +63,8 @@ pub struct TreeState {
     pub(in crate::lifecycle) runs: BTreeSet<Index>,
     /// The agents whose code does not fit their past.
     pub(in crate::lifecycle) blocked: BTreeSet<Index>,
+    /// Each predecessor with each agent that depends on it.
+    pub(in crate::lifecycle) dependents: BTreeSet<(AgentId, Index)>,
     /// The agents whose workspace must be saved or removed.
     pub(in crate::lifecycle) workspace_jobs: BTreeSet<Index>,
     /// The agents that `keep_ended` may close, by the id of their ending.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, QueueReason, Status, StopReason, Workspace};
+use super::{Check, Ending, QueueReason, Status, StopReason, Workspace};
 use crate::{AgentId, Error, Text, Usage, Version, json::is_default};
 
 /// One agent as its parent sees it.
@@ -27,6 +27,8 @@ pub struct Child {
     pub(crate) version: Option<Version>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) workspace: Option<Box<Workspace>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) check: Option<Box<Check>>,
 }
 
 /// By itself, a flattened `Option` reads an ending that it cannot parse as no ending.
@@ -67,6 +69,11 @@ impl Child {
     /// Its worktree, once it has one.
     pub fn workspace(&self) -> Option<&Workspace> {
         self.workspace.as_deref()
+    }
+
+    /// The latest result of its [check](crate::AgentSpec::check), once that has run in its latest turn.
+    pub fn check(&self) -> Option<&Check> {
+        self.check.as_deref()
     }
 
     /// Whether a sibling has taken over its task, as after a [retry](crate::Session::retry) of a detached child.

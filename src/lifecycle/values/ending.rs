@@ -56,6 +56,10 @@ pub enum StopReason {
     Shutdown,
     /// Some of its work is not on its [workspace](crate::Workspace)'s branch.
     UnsavedWork,
+    /// A sibling that it comes [after](crate::Spawn::after) did not complete.
+    PredecessorFailed,
+    /// Its work failed its [check](crate::AgentSpec::check) in each attempt.
+    CheckFailed,
 }
 
 /// The record of a turn's end.

@@ -57,6 +57,8 @@ pub enum Source {
     Person,
     /// A person's answer to this ask, as JSON.
     Answer(AskId),
+    /// The notice that the agent's work has failed its [check](crate::AgentSpec::check), with the end of the output.
+    Check,
 }
 
 /// One item of an agent's inbox.

@@ -2,6 +2,7 @@
 
 mod activity;
 mod ask;
+mod check;
 mod child;
 mod ending;
 mod message;
@@ -16,6 +17,7 @@ mod workspace;
 pub use self::{
     activity::{Activity, ToolState},
     ask::{Ask, AskId, OpenAsk},
+    check::Check,
     child::Child,
     ending::{Ending, StopReason},
     message::{Input, Message, Source},
@@ -24,10 +26,11 @@ pub use self::{
     status::{QueueReason, Status},
     wait::Wait,
     waits_for::{LimitWait, WaitsFor},
-    workspace::{Checkout, Workspace},
+    workspace::{Checkout, Merged, Workspace},
 };
 pub(crate) use self::{
     ending::{MAX_ERROR_BYTES, cut_error},
+    spawn::References,
     wait::WaitTimeout,
 };
 

@@ -1,11 +1,15 @@
 //! A request for a child.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Input};
-use crate::{AgentId, Brief, Labels, Text, json::is_default, spec::launch::Env};
+use crate::{
+    AgentId, AgentSpec, Brief, Labels, Text,
+    json::is_default,
+    spec::{Pinned, launch::Env},
+};
 
 /// A request for one child.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +20,21 @@ pub struct Spawn {
     pub(crate) input: Input,
     pub(crate) origin: Origin,
     pub(crate) details: Option<Box<SpawnDetails>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) references: Option<Box<References>>,
+}
+
+/// What a request refers to. Each is looked up before the child is recorded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct References {
+    /// The child's spec, if it is not of a registered type.
+    pub spec: Option<Pinned>,
+    /// The name of the commit that the child's workspace starts from.
+    pub base: Option<String>,
+    pub after: Vec<AgentId>,
+    /// The keys of earlier requests of the same call.
+    pub after_keys: Vec<Text>,
 }
 
 /// What only some spawns set. None of it is compared when a key is repeated.
@@ -46,6 +65,9 @@ pub struct SpawnDetails {
     /// The W3C `traceparent` of the span that spawned it.
     #[serde(skip_serializing_if = "is_default")]
     pub trace: Option<Text>,
+    /// See [`Spawn::needs_no_budget`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs_no_budget: bool,
 }
 
 impl Spawn {
@@ -58,7 +80,16 @@ impl Spawn {
             input: Input::new(input),
             origin: Origin::Spawned,
             details: None,
+            references: None,
         }
+    }
+
+    /// A child of this very spec, which need not be registered. Its turns go to the
+    /// [runner](crate::RuntimeBuilder::runner) of the spec's name. An agent with a roster cannot spawn such a child.
+    pub fn of(spec: AgentSpec, input: impl AsRef<str>) -> Self {
+        let mut request = Self::new(spec.name(), input);
+        request.references.get_or_insert_default().spec = Some(Pinned::new(Arc::new(spec)));
+        request
     }
 
     /// A child composed from `brief`, within the caller's [`Envelope`](crate::Envelope). It shares the caller's runner.
@@ -124,6 +155,48 @@ impl Spawn {
     pub fn replacing(mut self, sibling: AgentId) -> Self {
         self.details.get_or_insert_default().replaces = Some(sibling);
         self
+    }
+
+    /// The child is [queued](crate::QueueReason::After) until this sibling has completed. Call this once for each sibling,
+    /// for up to 1,000. If the child has a [workspace](crate::Workspace), that starts from the siblings' merged work.
+    ///
+    /// If such a sibling ends in any other way, the child is [cancelled](crate::StopReason::PredecessorFailed). The child
+    /// waits again as soon as that sibling is retried, replaced or sent more input.
+    #[must_use]
+    pub fn after(mut self, sibling: AgentId) -> Self {
+        self.references.get_or_insert_default().after.push(sibling);
+        self
+    }
+
+    /// Like [`after`](Self::after), for the earlier request of the same [`spawn_all`](crate::Session::spawn_all) or
+    /// [group](crate::Turn::spawn_group) that has this [key](Self::key).
+    #[must_use]
+    pub fn after_key(mut self, key: impl AsRef<str>) -> Self {
+        self.references.get_or_insert_default().after_keys.push(Text::new(key));
+        self
+    }
+
+    /// The branch, tag or commit that the child's [workspace](crate::Workspace) starts from, in place of its parent's HEAD.
+    /// The spawn is refused if git does not know the name, or if the child gets no workspace.
+    #[must_use]
+    pub fn base(mut self, name: impl Into<String>) -> Self {
+        self.references.get_or_insert_default().base = Some(name.into());
+        self
+    }
+
+    /// Lets the child be spawned and run when the tree's budget is spent. Use this for a child that calls no model.
+    #[must_use]
+    pub fn needs_no_budget(mut self) -> Self {
+        self.details.get_or_insert_default().needs_no_budget = true;
+        self
+    }
+
+    pub(crate) fn own_spec(&self) -> Option<&Pinned> {
+        self.references.as_ref()?.spec.as_ref()
+    }
+
+    pub(crate) fn named_base(&self) -> Option<&str> {
+        self.references.as_ref()?.base.as_deref()
     }
 
     pub(crate) fn group(&self) -> Option<&Text> {

@@ -124,13 +124,15 @@ pub enum QueueReason {
     Message,
     /// Code that fits what the turn has saved. [`WaitsFor::Code`](crate::WaitsFor::Code) says what does not fit.
     Blocked,
+    /// The siblings that it comes [after](crate::Spawn::after), to complete.
+    After,
 }
 
 impl QueueReason {
     /// Whether the agent has handed back its runner until something comes, and is not merely waiting for its next start.
     pub(crate) fn is_suspension(self) -> bool {
         match self {
-            Self::Slot | Self::Retry => false,
+            Self::Slot | Self::Retry | Self::After => false,
             Self::Children | Self::Ask | Self::Timer | Self::Limit | Self::Signal | Self::Message | Self::Blocked => {
                 true
             }
@@ -141,7 +143,7 @@ impl QueueReason {
     pub fn needs_somebody(self) -> bool {
         match self {
             Self::Ask | Self::Signal | Self::Message | Self::Blocked => true,
-            Self::Slot | Self::Children | Self::Retry | Self::Timer | Self::Limit => false,
+            Self::Slot | Self::Children | Self::Retry | Self::Timer | Self::Limit | Self::After => false,
         }
     }
 }

@@ -37,11 +37,30 @@ pub struct Workspace {
     /// from before a rebase.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: Vec<String>,
+    /// Where its work has gone, once that is [merged](crate::Session::close_merged).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub merged: Option<Merged>,
 }
 
-/// What a workspace is made from.
+/// A workspace's work, as it was merged into another branch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[doc(hidden)]
+#[non_exhaustive]
+pub struct Merged {
+    /// The commit of the workspace's branch that was merged.
+    pub head: String,
+    /// The commit of the other branch that has the work.
+    pub commit: String,
+}
+
+impl Merged {
+    /// Says that `commit` has all the work up to `head`.
+    pub fn new(head: impl Into<String>, commit: impl Into<String>) -> Self {
+        Self { head: head.into(), commit: commit.into() }
+    }
+}
+
+/// The user's checkout that a workspace is made from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkout {
     /// The folder of the user's own checkout.
     pub(crate) top: String,
@@ -59,4 +78,27 @@ pub struct Checkout {
     /// The folder's earlier path, if it has been told to move.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) moved_from: Option<String>,
+}
+
+impl Checkout {
+    /// The top folder of the checkout.
+    pub fn folder(&self) -> &str {
+        &self.top
+    }
+
+    /// The repository's git folder.
+    pub fn repository(&self) -> &str {
+        &self.repository
+    }
+
+    /// The path from the top folder to where the agent works. It is empty for the top itself.
+    pub fn subfolder(&self) -> &str {
+        &self.prefix
+    }
+
+    /// The branch that the agent was spawned on: its [base](crate::Spawn::base) if that is one of the user's local branches,
+    /// and otherwise the branch that its parent had out.
+    pub fn branch(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
 }

@@ -143,7 +143,7 @@ impl<'a> ModelLoop<'a> {
                 return ModelEntry::ToolAnswered { id, ask, allowed: text == "true" };
             }
             Source::Answer(ask) => format!("[a person answers question {ask}] {text}"),
-            Source::Task | Source::Person => text.into(),
+            Source::Task | Source::Person | Source::Check => text.into(),
             Source::Parent => format!("[message from your parent] {text}"),
             Source::Child(child) => self.bounded(format!("[agent {child} says] {text}")),
             _ => self.bounded(text.into()),

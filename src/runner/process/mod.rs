@@ -5,7 +5,7 @@ pub(crate) mod pipe_buffer;
 pub(crate) mod socket;
 pub(crate) mod start;
 
-use std::{convert::Infallible, io, pin::pin, process::ExitStatus, time::Duration};
+use std::{borrow::Cow, convert::Infallible, io, pin::pin, process::ExitStatus, time::Duration};
 
 use async_trait::async_trait;
 use tokio::{
@@ -20,7 +20,7 @@ use self::{
     socket::Socket,
     start::{Program, cannot_start},
 };
-use crate::{Error, Limit, Runner, StopReason, Turn, TurnError, TurnResult, Wait, program::Family};
+use crate::{Error, Limit, Runner, Source, StopReason, Turn, TurnError, TurnResult, Wait, program::Family};
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const TRANSIENT_EXIT_CODE: i32 = 75;
@@ -171,11 +171,19 @@ async fn run_to_exit(
 async fn feed_and_stop_if_cancelled(turn: &Turn, family: &Family, stdin: Option<ChildStdin>) -> Infallible {
     if let Some(mut stdin) = stdin {
         // A command is free not to read its input.
-        let _ = stdin.write_all(turn.input().as_bytes()).await;
+        let _ = stdin.write_all(input_of(turn).as_bytes()).await;
     }
     turn.cancelled().await;
     family.ask_to_stop().await;
     std::future::pending().await
+}
+
+/// A command remembers nothing, so it gets its task again with the news of a failed check.
+fn input_of(turn: &Turn) -> Cow<'_, str> {
+    if turn.message().source() == Source::Check {
+        return format!("{}\n\n{}", turn.task(), turn.input()).into();
+    }
+    turn.input().into()
 }
 
 fn error_of_exit(status: ExitStatus, stderr: &str) -> TurnError {

@@ -1,6 +1,6 @@
 //! Starting a program with three pipes. While descriptors or processes are short, it waits.
 
-use std::{io, process::Stdio, sync::LazyLock, time::Duration};
+use std::{io, process::Stdio, sync::LazyLock};
 
 use rustix::process::{Resource, getrlimit};
 use tokio::{
@@ -10,7 +10,7 @@ use tokio::{
 
 use crate::{
     Turn, TurnError,
-    program::{Family, is_shortage},
+    program::{Family, retry_during_shortage},
     text::quote,
 };
 
@@ -18,7 +18,6 @@ use crate::{
 const DESCRIPTORS_EACH: u64 = 5;
 /// These descriptors are left for the store and for the host's own files.
 const DESCRIPTORS_KEPT: u64 = 128;
-const PAUSE_IN_SHORTAGE: Duration = Duration::from_millis(100);
 
 /// One permit for each program that this process has descriptors for.
 static PROGRAM_SLOTS: LazyLock<Semaphore> = LazyLock::new(|| {
@@ -53,15 +52,6 @@ impl Program {
         let child = retry_during_shortage(|| command.spawn()).await?;
         family.started(child.id().unwrap_or_default())?;
         Ok(Self { family, child, _slot: None })
-    }
-}
-
-async fn retry_during_shortage<T>(mut start: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    loop {
-        match start() {
-            Err(error) if is_shortage(&error) => tokio::time::sleep(PAUSE_IN_SHORTAGE).await,
-            started => return started,
-        }
     }
 }
 

@@ -57,9 +57,22 @@ impl TurnActor {
         // An earlier run returned this output, and only its save failed. If the save works now, no runner is needed.
         let output = unsaved_output?;
         match turn.try_saving().await {
-            Ok(true) => Some(Exit::Returned(output)),
+            Ok(true) => Some(self.checked(Exit::Returned(output)).await),
             Ok(false) => None,
             Err(error) => Some(error.into_exit()),
+        }
+    }
+
+    /// Runs the agent's check if its runner has returned, and gives the run's exit.
+    async fn checked(&self, exit: Exit) -> Exit {
+        let Exit::Returned(output) = &exit else { return exit };
+        let Some(turn) = Turn::new(self.tree.clone(), self.turn.clone()) else { return exit };
+        if turn.spec().get_check().is_none() || self.turn.cancellation.is_cancelled() {
+            return exit;
+        }
+        match Box::pin(turn.check_before_returning()).await {
+            Ok(()) => exit,
+            Err(error) => error.partial_output(output).into_exit(),
         }
     }
 
@@ -111,6 +124,6 @@ impl TurnActor {
         if let Some(pieces) = self.turn.unrecorded.take_rest(secrets) {
             self.tree.cast(record(pieces));
         }
-        exit
+        self.checked(exit).await
     }
 }

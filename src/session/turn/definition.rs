@@ -71,6 +71,11 @@ impl Turn {
         })
     }
 
+    /// The turn that holds this session. A host's has none.
+    pub(crate) fn of(session: &Session) -> Option<Self> {
+        Self::new(session.caller.tree.clone(), session.turn()?.clone())
+    }
+
     pub(crate) fn tree(&self) -> &TreeHandle {
         &self.session.caller.tree
     }

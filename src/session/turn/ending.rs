@@ -62,14 +62,21 @@ impl Turn {
     ///
     /// # Errors
     /// - [`Error::NotAllowed`](crate::Error::NotAllowed) for a root, while a child is at work, if the agent's
-    ///   [workspace](Self::workspace) cannot be saved, or while input from the parent is unread.
+    ///   [workspace](Self::workspace) cannot be saved, if its work fails its
+    ///   [check](crate::AgentSpec::check), or while input from the parent is unread.
     ///   [`take_messages`](Self::take_messages) reads that input.
     /// - [`Error::SchemaMismatch`](crate::Error::SchemaMismatch) if the result does not fit the spec's schema.
     /// - [`Error::Invalid`](crate::Error::Invalid) if the result is too deep.
     /// - [`Error::OverLimit`](crate::Error::OverLimit) if the result is too long.
     pub async fn finish(&self, result: Value) -> Result<()> {
+        self.try_to_finish(result).await?;
+        Ok(())
+    }
+
+    /// Gives the agent's status afterwards, which is `failed` if the last attempt at its check has failed.
+    pub(crate) async fn try_to_finish(&self, result: Value) -> Result<Status> {
         json::check_depth("the result", &result)?;
-        Box::pin(self.save_before_finishing()).await?;
-        self.perform(Verb::Finish(result)).await
+        Box::pin(self.prepare_to_finish()).await?;
+        self.session.act(Verb::Finish(result)).await?.status()
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use super::definition::Turn;
 use crate::{
-    Result, Workspace,
+    Error, Result, Workspace,
     lifecycle::{Location, Verb},
     session::live_turn::folder_within,
     worktree::{REPOSITORY_VARIABLES, Worktree},
@@ -40,8 +40,9 @@ impl Turn {
         Some(&earlier.unsaved.as_ref()?.why)
     }
 
-    /// A command that starts in the agent's [folder](Self::dir), with the agent's `env`, `SUBAGENTS_AGENT_ID` and
-    /// `SUBAGENTS_TURN_ID`. The command inherits all other variables, including [the store's](Self::store_variables).
+    /// A command that starts in the agent's [folder](Self::dir), with the agent's `env`, `SUBAGENTS_AGENT_ID`,
+    /// `SUBAGENTS_TURN_ID`, and in a workspace `SUBAGENTS_PORT`. The command inherits all other variables, including
+    /// [the store's](Self::store_variables).
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         let dir = self.dir();
@@ -49,11 +50,15 @@ impl Turn {
             command.current_dir(&dir);
             command.env("PWD", std::path::absolute(&dir).unwrap_or(dir));
         }
-        if self.live.worktree_in_use().is_some() {
+        if let Some(worktree) = self.live.worktree_in_use() {
             // These variables would point git at another repository than the workspace.
             for name in REPOSITORY_VARIABLES {
                 command.env_remove(name);
             }
+            match worktree.first_port() {
+                Some(port) => command.env("SUBAGENTS_PORT", port.to_string()),
+                None => command.env_remove("SUBAGENTS_PORT"),
+            };
         }
         for (name, value) in self.live.env() {
             match value {
@@ -64,6 +69,21 @@ impl Turn {
         command.env("SUBAGENTS_AGENT_ID", self.agent_id().to_string());
         command.env("SUBAGENTS_TURN_ID", self.id().to_string());
         command
+    }
+
+    /// Moves a branch of the user's repository forward from the commit `from` to `to`, which is a commit in the agent's own
+    /// [workspace](Self::workspace). If the user has the branch checked out, the files follow as in `git merge --ff-only`.
+    ///
+    /// Gives whether the branch has `to` afterwards, so the call is safe to repeat. A branch that is no longer at `from` is
+    /// left alone.
+    ///
+    /// # Errors
+    /// [`Error::Setup`] if the agent has no workspace, `to` does not come after `from`, or a change of the user's is in the way.
+    pub async fn fast_forward(&self, branch: &str, from: &str, to: &str) -> Result<bool> {
+        let worktree =
+            self.live.worktree.get().ok_or_else(|| Error::setup("this agent has no workspace of its own"))?;
+        let moving = worktree.clone().fast_forward(branch.into(), from.into(), to.into(), self.preparing_must_stop());
+        moving.await.map_err(|error| Error::setup(error.to_string()))
     }
 
     /// Has all later turns of the agent run on this machine. Call this if the agent keeps something here that those turns

@@ -1,5 +1,6 @@
 //! [`Turn`], which is all that a runner is given. Each file adds the methods for one job.
 
+mod checking;
 mod definition;
 mod entry_reader;
 mod workspace;

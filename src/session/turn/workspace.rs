@@ -26,6 +26,7 @@ impl Turn {
         let worktree = self.place_worktree().await?;
         let worktree = self.live.worktree.get_or_init(|| Box::new(worktree));
         self.enter_own_worktree(worktree).await?;
+        self.set_up(worktree).await?;
         self.perform(Verb::Prepared).await?;
         Ok(())
     }
@@ -47,8 +48,21 @@ impl Turn {
         Ok(saved.is_some_and(|workspace| workspace.problem.is_none()))
     }
 
-    /// A turn that calls `finish` ends while its runner is still there, so its work is saved before the turn ends.
-    pub(super) async fn save_before_finishing(&self) -> Result<()> {
+    /// A turn that calls `finish` ends while its runner is still there, so its work is saved and checked before the turn ends.
+    pub(super) async fn prepare_to_finish(&self) -> Result<()> {
+        self.save_before_finishing().await?;
+        let as_error = |error: TurnError| Error::setup(error.to_string());
+        let checked = self.check_work().await.map_err(as_error);
+        if self.spec.get_check().is_some()
+            && let Some(worktree) = self.live.worktree.get()
+        {
+            // The runner goes on if the check has failed.
+            self.enter_own_worktree(worktree).await.map_err(as_error)?;
+        }
+        checked
+    }
+
+    async fn save_before_finishing(&self) -> Result<()> {
         let Some(worktree) = self.live.worktree.get() else { return Ok(()) };
         let saved = self.save_in_mid_run(worktree).await.map_err(|error| Error::setup(error.to_string()))?;
         let Some(workspace) = saved else {
@@ -112,15 +126,17 @@ impl Turn {
             Some(checkout) => checkout,
             None => {
                 let folder = self.dir_without_worktree();
-                read_checkout(folder, self.live.inherited_worktree(), self.preparing_must_stop()).await?
+                read_checkout(folder, None, self.live.inherited_worktree(), self.preparing_must_stop()).await?
             }
         };
         let title = self.mask(self.name().unwrap_or(self.spec.name()));
-        Worktree::plan(checkout, self.agent_id(), title, self.preparing_must_stop()).await
+        let context = self.live.request.workspace_context.as_ref();
+        let predecessors = context.map(|context| context.of_predecessors.clone()).unwrap_or_default();
+        Worktree::plan(checkout, self.agent_id(), title, predecessors, self.preparing_must_stop()).await
     }
 
     /// Completes when a job that begins now to prepare the workspace must be given up, and gives the reason.
-    async fn preparing_must_stop(&self) -> String {
+    pub(super) async fn preparing_must_stop(&self) -> String {
         let limit = Duration::from_millis(self.limit(Limit::WorkspaceTimeoutMs));
         tokio::select! {
             () = self.cancelled() => "its turn was stopped".into(),

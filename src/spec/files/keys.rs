@@ -16,8 +16,8 @@ use super::{
     values::{acp, choice, command, count, duration, limits, names, text, tools, typed, word},
 };
 use crate::{
-    AgentSpec, Permission, Retry, ToolSet, secrets::is_secret_name, spec::validation::validate_effort, text::quote,
-    time::millis,
+    AgentSpec, Permission, Retry, Shell, ToolSet, secrets::is_secret_name, spec::validation::validate_effort,
+    text::quote, time::millis,
 };
 
 const MILLIS_PER_MINUTE: f64 = 60_000.0;
@@ -133,6 +133,10 @@ impl Draft {
             Key::Command => spec.command = command(field.value()?)?,
             Key::Acp => spec.acp = acp(field.value()?)?,
             Key::Isolation => spec.isolation = choice(&text(field.value()?)?, "worktree or none")?,
+            Key::Setup => spec.setup = Some(shell(field)?),
+            Key::Check => spec.check = Some(shell(field)?),
+            Key::CheckAttempts => spec.check_attempts = Some(count(field.value()?)?),
+            Key::CheckTimeout => spec.check_timeout_ms = Some(millis(duration(field.value()?)?)),
             Key::Cwd => spec.cwd = Some(text(field.value()?)?),
             Key::Env => set_env(spec, field.value()?, warn)?,
             Key::Timeout => spec.timeout_ms = Some(millis(duration(field.value()?)?)),
@@ -229,6 +233,14 @@ fn set_model(spec: &mut AgentSpec, value: Value) -> Result<(), String> {
         spec.model = Some(name);
     }
     Ok(())
+}
+
+/// A line such as `[ -f x ] && make` is no YAML, and is then taken as it is written.
+fn shell(field: &Field) -> Result<Shell, String> {
+    match field.value().or_else(|_| field.prose())? {
+        words @ Value::Array(_) => command(words).map(Shell::Words),
+        line => Ok(Shell::Line(text(line)?.replace("\r\n", "\n"))),
+    }
 }
 
 fn set_env(spec: &mut AgentSpec, table: Value, warn: Warn<'_>) -> Result<(), String> {

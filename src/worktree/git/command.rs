@@ -107,7 +107,7 @@ impl Git {
     }
 
     pub fn commit_of(&self, name: &str) -> Result<Option<String>> {
-        self.ask(&["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")])
+        self.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
     }
 
     pub fn tree_of(&self, commit: &str) -> Result<String> {

@@ -30,7 +30,7 @@ pub fn merged_tree(git: &Git, ours: &str, theirs: &str) -> Result<Option<String>
     let merged = git.ask(&["merge-tree", "--write-tree", "--no-messages", ours, theirs]);
     merged.map_err(|error| match error.kind() {
         io::ErrorKind::TimedOut => error,
-        _ => io::Error::other(format!("to join your commits with the agent's needs git 2.38 or later: {error}")),
+        _ => io::Error::other(format!("to join two lines of work needs git 2.38 or later: {error}")),
     })
 }
 

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::{
     AgentId, Workspace,
     lifecycle::Checkout,
+    text::quote,
     worktree::{
         git::{Git, Supervisor},
         interface::Worktree,
@@ -22,8 +23,9 @@ const NAME_LENGTH: usize = 32;
 /// A branch's name has this many digits from the end of the agent's id, which is its random part.
 const ID_DIGITS: usize = 12;
 
-/// The repository that has `folder`, with its HEAD as it is now. `parent` is the workspace that the spawner works in.
-pub fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Supervisor) -> Result<Checkout> {
+/// The repository that has `folder`, with the commit that `base` or else its HEAD stands for now. `parent` is the workspace
+/// that the spawner works in.
+pub fn read(folder: &Path, base: Option<&str>, parent: Option<&Worktree>, supervisor: &Supervisor) -> Result<Checkout> {
     // In a parent's workspace these two commands obey that agent's settings, but start no program.
     let git = Git::in_folder(folder, supervisor);
     let shown = folder.display();
@@ -38,23 +40,26 @@ pub fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Supervisor) -
     let [top, repository, prefix] = places[..] else {
         return Err(io::Error::other(format!("{folder:?} can give no workspace, since its path has a line break")));
     };
-    let Some(base) = git.variable("GIT_ALLOW_PROTOCOL", "none").commit_of("HEAD")? else {
-        return Err(io::Error::other(format!(
-            "the repository of {shown} has no commit to start a workspace from; make one"
-        )));
+    let Some(commit) = git.variable("GIT_ALLOW_PROTOCOL", "none").commit_of(base.unwrap_or("HEAD"))? else {
+        return Err(io::Error::other(match base {
+            Some(base) => format!("the base {} is no branch, tag or commit of the repository of {shown}", quote(base)),
+            None => format!("the repository of {shown} has no commit to start a workspace from; make one"),
+        }));
     };
     let mut checkout = Checkout {
         top: top.into(),
         repository: repository.into(),
-        base,
+        base: commit,
         prefix: prefix.trim_end_matches('/').into(),
-        branch: git.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])?,
+        branch: branch_spawned_on(&git, base)?,
         parent: None,
         moved_from: None,
     };
 
     let Some(parent) = parent else {
-        warn_of_uncommitted_changes(&git, top);
+        if base.is_none_or(|base| base == "HEAD") {
+            warn_of_uncommitted_changes(&git, top);
+        }
         return Ok(checkout);
     };
     // A child that starts from its parent's workspace still has its branch in the user's repository.
@@ -64,6 +69,19 @@ pub fn read(folder: &Path, parent: Option<&Worktree>, supervisor: &Supervisor) -
         checkout.parent = Some(Box::new(parent.workspace.clone()));
     }
     Ok(checkout)
+}
+
+fn branch_spawned_on(git: &Git, base: Option<&str>) -> Result<Option<String>> {
+    let mut full_name = None;
+    if let Some(base) = base {
+        full_name = git.ask(&["rev-parse", "--quiet", "--verify", "--symbolic-full-name", "--end-of-options", base])?;
+    }
+    let is_an_agents =
+        |name: &str| name.starts_with("refs/heads/subagents/") || name.starts_with("refs/heads/subagents-");
+    if full_name.as_ref().is_none_or(|name| !name.starts_with("refs/heads/") || is_an_agents(name)) {
+        full_name = git.ask(&["symbolic-ref", "--quiet", "HEAD"])?;
+    }
+    Ok(full_name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.into())))
 }
 
 fn warn_of_uncommitted_changes(git: &Git, top: &str) {

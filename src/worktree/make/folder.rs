@@ -63,7 +63,7 @@ impl Worktree {
 
     /// The notes for a new repository that starts where the user's branch is.
     fn first_notes(&self, tip: &str) -> Notes {
-        let mut notes = Notes::starting_at(tip);
+        let mut notes = Notes { is_new: true, ..Notes::starting_at(tip) };
         if tip != self.workspace.head {
             notes.users_commit = Some(tip.into());
         }

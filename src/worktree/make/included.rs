@@ -1,10 +1,6 @@
 //! Copying the ignored files that `.worktreeinclude` names, such as `.env`.
 
-use std::{
-    collections::BTreeSet,
-    io::{Result, Write},
-    path::Path,
-};
+use std::{collections::BTreeSet, io::Result, path::Path};
 
 use fs_err as fs;
 
@@ -62,19 +58,5 @@ fn ignore(repository: &Repository, user: &Git, names: &[Vec<u8>]) -> Result<()> 
         let ignored_folder = folders_above(name).find(|folder| ignored_folders.contains(*folder));
         tops.insert(ignored_folder.unwrap_or(name));
     }
-
-    let mut rules = Vec::new();
-    for name in tops {
-        rules.extend(b"\n/");
-        for &byte in name {
-            match byte {
-                b'\n' => rules.push(b'?'),
-                b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', byte]),
-                _ => rules.push(byte),
-            }
-        }
-    }
-    rules.push(b'\n');
-    let exclude = repository.git_folder.join("info/exclude");
-    fs::OpenOptions::new().create(true).append(true).open(exclude)?.write_all(&rules)
+    repository.ignore(tops)
 }

@@ -5,6 +5,8 @@ pub(super) mod checkout;
 mod clone;
 mod folder;
 mod included;
+mod ports;
 mod refresh;
 mod settings;
+mod start;
 mod submodules;

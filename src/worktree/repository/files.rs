@@ -48,11 +48,8 @@ impl Files {
     pub fn compare(repository: &Repository, head: &str, users_top: &Path) -> Result<Self> {
         let git = all_files(repository);
         let mut words = vec!["ls-files", "-z", "-v", "--stage", "--modified", "--others", "--exclude-standard"];
-        let own_rules = repository.common_folder.join("info/exclude");
-        let own_rules_option = format!("--exclude-from={}", own_rules.display());
-        if own_rules.is_file() {
-            words.push(&own_rules_option);
-        }
+        let own_rules = repository.own_ignore_rules();
+        words.extend(own_rules.as_deref());
 
         let mut files = Self::default();
         for line in split_list(&git.bytes(&words)?) {

@@ -8,11 +8,12 @@ mod open;
 mod operation;
 mod reflog;
 pub(super) mod refs;
+mod untracked;
 
 pub(super) use self::{
     files::{Files, TreeOfFiles},
     nested::find_with_own_commits,
-    notes::Notes,
+    notes::{Notes, RestorePoint},
     open::{Repository, git_folder_of},
     reflog::OUR_MESSAGE,
     refs::Refs,

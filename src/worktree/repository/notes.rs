@@ -1,6 +1,6 @@
 //! What we remember of a workspace between saves. It is in the workspace's git folder, so it moves and goes with that.
 
-use std::io::Result;
+use std::{collections::BTreeSet, io::Result};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,11 +21,39 @@ pub struct Notes {
     pub moving_to: Option<String>,
     /// The title for the commit of what is uncommitted.
     pub title: Option<String>,
+    /// The folder is new, and no set-up has succeeded in it.
+    #[serde(default)]
+    pub is_new: bool,
+    /// A set-up or a check has begun here. Until the folder is restored, what is in it is not the agent's work.
+    #[serde(default)]
+    pub restore_point: Option<RestorePoint>,
+}
+
+/// How the agent left its repository, with all its work saved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RestorePoint {
+    pub head_branch: Option<String>,
+    pub head_commit: String,
+    /// The commit of the agent's own branch.
+    pub work: String,
+    /// The commit that the command was given.
+    pub given: String,
+    /// What was neither tracked nor ignored, and yet no work, such as one of git's own worktrees.
+    pub untracked: BTreeSet<Vec<u8>>,
+    pub head_log_bytes: u64,
 }
 
 impl Notes {
     pub fn starting_at(commit: &str) -> Self {
-        Self { synced: commit.into(), users_commit: None, followed_branch: None, moving_to: None, title: None }
+        Self {
+            synced: commit.into(),
+            users_commit: None,
+            followed_branch: None,
+            moving_to: None,
+            title: None,
+            is_new: false,
+            restore_point: None,
+        }
     }
 
     /// A repository that has no notes, such as one that the user put there, is taken to have had `last_saved`.
@@ -37,11 +65,15 @@ impl Notes {
         }
     }
 
-    /// The agent can write the file, and these three fields are handed to git.
+    /// The agent can write the file, and these fields are handed to git.
     fn has_only_object_ids(&self) -> bool {
         is_object_id(&self.synced)
             && self.users_commit.as_deref().is_none_or(is_object_id)
             && self.moving_to.as_deref().is_none_or(is_object_id)
+            && self.restore_point.as_ref().is_none_or(|point| {
+                [&point.head_commit, &point.work, &point.given].into_iter().all(|commit| is_object_id(commit))
+                    && point.head_branch.as_ref().is_none_or(|branch| branch.starts_with("refs/heads/"))
+            })
     }
 
     pub fn write(&self, git_folder: &std::path::Path) -> Result<()> {

@@ -31,6 +31,9 @@ impl Worktree {
     /// Gives `None` if the branch has all that there is to show.
     fn unsaved_patch(&self, repository: &Repository) -> Result<Option<Vec<u8>>> {
         let notes = Notes::read(repository, &self.workspace.head)?;
+        if notes.restore_point.is_some() {
+            return Ok(None);
+        }
         let position = Position::read(self, repository, &notes)?;
         let git = repository.content();
         let mut newest = position.work.clone();
@@ -78,7 +81,7 @@ impl Worktree {
     fn fork_point(&self, git: &Git, tip: &str, refs: &Refs) -> Result<String> {
         let base = &self.workspace.base;
         let spawned_from = self.checkout.branch.as_deref();
-        let mut words = vec!["merge-base", tip, base];
+        let mut words = vec!["merge-base", "--all", tip, base];
         for (name, commit) in &refs.direct {
             // In the agent's repository, a branch that it has committed to is no longer the user's.
             let commit = refs.get(&given_name(name)).unwrap_or(commit);
@@ -91,7 +94,9 @@ impl Worktree {
                 words.push(commit);
             }
         }
-        Ok(git.ask(&words)?.unwrap_or_else(|| base.clone()))
+        // A base that has other agents' work is not in the history of the branch that this work was merged into.
+        let candidates = git.ask(&words)?.unwrap_or_default();
+        Ok(candidates.lines().find(|commit| commit != base).unwrap_or(base).into())
     }
 }
 

@@ -4,5 +4,6 @@ mod diff;
 mod markers;
 mod position;
 mod remove;
+pub(super) mod restore;
 mod strays;
 mod work;

@@ -40,9 +40,11 @@ impl Worktree {
         disk::remove_folder(&discarded)?;
         disk::if_found(fs::rename(self.path(), &discarded))?;
         disk::remove_folder(&discarded)?;
-        if has_repository && record.head == record.base {
-            self.delete_empty_branch(supervisor)?;
+        let is_merged = record.merged.as_ref().is_some_and(|merged| merged.head == record.head);
+        if has_repository && (is_merged || record.head == record.base) {
+            self.delete_branch(&record.head, supervisor)?;
         }
+        self.release_ports()?;
         disk::remove_folder(&self.private_folder())?;
         self.remove_old_place();
         Ok(Workspace { removed: true, problem: None, ..record })
@@ -80,12 +82,12 @@ impl Worktree {
         Ok(())
     }
 
-    fn delete_empty_branch(&self, supervisor: &Supervisor) -> Result<()> {
+    fn delete_branch(&self, tip: &str, supervisor: &Supervisor) -> Result<()> {
         let user = self.user(supervisor);
         let branch = self.reference();
         if !self.is_being_rebased()? && self.users_checkouts(supervisor)?.is_empty() {
             // The deletion fails if the branch has just moved, or is gone already. Neither is an error.
-            user.uninterrupted().succeeds(&["update-ref", "--no-deref", "-d", &branch, &self.workspace.base])?;
+            user.uninterrupted().succeeds(&["update-ref", "--no-deref", "-d", &branch, tip])?;
         }
         Ok(())
     }

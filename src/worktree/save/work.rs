@@ -67,6 +67,7 @@ impl Save<'_> {
             // The agent has made its repository anew.
             repository.take_users_objects()?;
         }
+        worktree.restore_after_crash(repository, &mut self.notes)?;
         worktree.finish_refreshing(repository, &mut self.notes)?;
         let position = Position::read(worktree, repository, &self.notes)?;
         match self.commit_files(&position) {

@@ -1,12 +1,17 @@
 //! The agent's branch in the user's repository, and the refs beside it under which unfinished work is kept.
 
-use std::{fmt::Write, io::Result, path::Path, time::Duration};
+use std::{
+    fmt::Write,
+    io::{self, Result},
+    path::Path,
+    time::Duration,
+};
 
 use super::checkouts;
 use crate::worktree::{
     disk,
     git::{
-        Git, commits,
+        Git, commits, is_object_id,
         objects::{self, ProtectedPack},
         short,
     },
@@ -112,6 +117,40 @@ impl<'a> Branch<'a> {
         }
         notes.synced = work.into();
         Ok(None)
+    }
+
+    /// Moves the branch from `from` on to `to`. Gives false if the branch is at neither `from` nor a commit that has `to`.
+    pub fn fast_forward(&self, from: &str, to: &str) -> Result<bool> {
+        let name = &self.worktree.workspace.branch;
+        let user = self.repository.user();
+        let tip = self.tip().ok_or_else(|| io::Error::other(format!("there is no branch {name}")))?;
+        if !is_object_id(from) || !is_object_id(to) {
+            return Err(io::Error::other("a branch is moved from one commit's full id to another's"));
+        }
+        if tip != from {
+            return Ok(user.commit_of(to)?.is_some() && user.is_ancestor(to, tip)?);
+        }
+        if !self.repository.content().is_ancestor(from, to)? {
+            return Err(io::Error::other(format!("{} does not come after the branch {name}", short(to))));
+        }
+        if self.worktree.is_being_rebased()? {
+            return Err(io::Error::other(format!("you are in the middle of a rebase of {name}; end that")));
+        }
+
+        let _pack = self.send(to)?;
+        let reference = self.worktree.reference();
+        let moved = match self.worktree.users_checkouts(&self.repository.supervisor)?.first() {
+            Some(folder) => checkouts::merge_forward(folder, &reference, from, to, &self.repository.supervisor),
+            None => {
+                let words = ["update-ref", "--no-deref", "-m", "subagents: merge", &reference, to, from];
+                user.uninterrupted().setting("core.fsync=reference").bytes(&words).map(drop)
+            }
+        };
+        match (moved, user.commit_of(&reference)?) {
+            (Err(error), Some(tip)) if tip == from => Err(error),
+            (_, Some(tip)) => user.is_ancestor(to, &tip),
+            (_, None) => Ok(false),
+        }
     }
 
     fn merge(&self, tree: Option<String>, work: &str, tip: &str) -> Result<Option<String>> {

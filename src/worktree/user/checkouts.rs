@@ -1,7 +1,7 @@
 //! The user's own checkouts, when one has an agent's branch out.
 
 use std::{
-    io::Result,
+    io::{self, Result},
     path::{Path, PathBuf},
 };
 
@@ -11,6 +11,8 @@ use crate::worktree::{
     interface::Worktree,
     repository::git_folder_of,
 };
+
+const MERGE_TRIES: u32 = 100;
 
 impl Worktree {
     /// The folders in which the user has the agent's branch out.
@@ -74,4 +76,28 @@ pub fn follow(top: &Path, from: &str, to: &str, scratch: &Path, supervisor: &Sup
     trial.feed(&["checkout-index", &prefix, "-z", "--stdin"], &written)?;
 
     checkout.uninterrupted().move_files(from, to)
+}
+
+/// Has the branch that is checked out in `top` go from one commit on to another, with its files.
+///
+/// One git does all of it, and outlasts this process. So no crash leaves the files ahead of the branch.
+pub fn merge_forward(top: &Path, branch: &str, from: &str, to: &str, supervisor: &Supervisor) -> Result<()> {
+    let checkout = Git::in_folder(top, supervisor);
+    let options = ["--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore"];
+    let mut tries = 1;
+    loop {
+        let is_as_it_was = checkout.ask(&["symbolic-ref", "--quiet", "HEAD"])?.as_deref() == Some(branch)
+            && checkout.commit_of("HEAD")?.as_deref() == Some(from);
+        if !is_as_it_was {
+            return Ok(());
+        }
+        let merging = checkout.uninterrupted().variable("GIT_REFLOG_ACTION", "subagents merge");
+        let Err(error) = merging.bytes(&[&["merge"], &options[..], &[to]].concat()) else { return Ok(()) };
+        // An editor's or a prompt's `git status` holds the index for a moment.
+        if tries == MERGE_TRIES || !error.to_string().contains("index.lock") {
+            return Err(io::Error::other(format!("the files in {} cannot follow the branch: {error}", top.display())));
+        }
+        tries += 1;
+        supervisor.pause("the wait for the index")?;
+    }
 }

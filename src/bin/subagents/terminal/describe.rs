@@ -151,6 +151,7 @@ fn event_detail(event: &Event, width: usize) -> String {
         | Event::Spawned { input: text, .. }
         | Event::Sent { text, .. }
         | Event::Received { text, .. }
+        | Event::SentBack { text, .. }
         | Event::Said { text, .. }
         | Event::Progressed { text, .. }
         | Event::Noted { json: text, .. }
@@ -193,6 +194,14 @@ fn event_detail(event: &Event, width: usize) -> String {
         Event::Hosted { worker: None, .. } => "by any worker".into(),
         Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
         Event::Replaced { by, .. } => format!("by {}", by.short()),
+        Event::Ordered { after, .. } => {
+            brief(&format!("after {}", after.iter().map(|id| id.short()).collect::<Vec<String>>().join(", ")), width)
+        }
+        Event::Checked { check, .. } if check.passed => "passed".into(),
+        Event::Checked { check, .. } => {
+            brief(&format!("failed in attempt {}: {}", check.attempts, check.output), width)
+        }
+        Event::Merged { merged, .. } => brief(&format!("as {:.12}", merged.commit), width),
         Event::Resuspended { reason, .. } => format!("({reason})"),
         Event::Stopped { killed: true, .. } => "killed after its grace period".into(),
         Event::Took { messages, .. } | Event::Delivered { messages, .. } | Event::Withdrawn { messages, .. } => {

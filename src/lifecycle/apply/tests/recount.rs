@@ -75,6 +75,9 @@ impl TreeState {
 
     fn assert_indexes(&self, all: &[Index]) {
         assert_eq!(self.runs, self.those(all, |it| it.run.is_some()));
+        let dependents = self.those(all, Agent::depends_on_siblings).into_iter();
+        let pairs = dependents.flat_map(|it| self[it].predecessors().iter().map(move |&earlier| (earlier, it)));
+        assert_eq!(self.dependents, pairs.collect());
         assert_eq!(self.blocked, self.those(all, |it| it.reason == Some(QueueReason::Blocked)));
         assert_eq!(self.workspace_jobs, self.those(all, |it| it.workspace_job().is_some()));
         let mut hosts = BTreeMap::new();

@@ -1,0 +1,73 @@
+//! The commit that a workspace starts from, if its agent comes after siblings that have workspaces too.
+
+use std::io::{self, Result};
+
+use crate::{
+    Workspace,
+    worktree::{
+        git::{Git, Supervisor, commits},
+        interface::Worktree,
+    },
+};
+
+impl Worktree {
+    /// Has a workspace that is not made yet start from its base merged with the work of these others.
+    pub(in crate::worktree) fn start_after(&mut self, others: &[Workspace], supervisor: &Supervisor) -> Result<()> {
+        if others.is_empty() {
+            return Ok(());
+        }
+        let user = self.user(supervisor);
+        // The base may be only in the parent's repository, from which the new one gets its objects too.
+        let git = match self.parents_repository(supervisor)? {
+            Some(parent) => {
+                parent.take_users_objects()?;
+                parent.content()
+            }
+            None => user.clone(),
+        };
+
+        let mut start = self.workspace.base.clone();
+        for other in others.iter().filter(|other| other.repository == self.workspace.repository) {
+            let Some(work) = commit_with_work_of(other, &user)? else { continue };
+            start = join(&git, &start, &work, &other.branch)?.ok_or_else(|| {
+                io::Error::other(format!(
+                    "it comes after {}, whose work conflicts with the rest of what it is to start from; merge the agents \
+                     that it comes after, and then retry it",
+                    other.branch
+                ))
+            })?;
+        }
+        self.workspace.base = start.clone();
+        self.workspace.head = start;
+        Ok(())
+    }
+}
+
+/// Gives `None` if the workspace had no work, and its commit has gone with its branch.
+fn commit_with_work_of(workspace: &Workspace, user: &Git) -> Result<Option<String>> {
+    let tip = user.commit_of(&format!("refs/heads/{}", workspace.branch))?;
+    let work = match (&workspace.merged, tip) {
+        (Some(merged), Some(tip)) if tip != merged.head => tip,
+        (Some(merged), _) => merged.commit.clone(),
+        (None, tip) => tip.unwrap_or_else(|| workspace.head.clone()),
+    };
+    if user.commit_of(&work)?.is_some() {
+        return Ok(Some(work));
+    }
+    if workspace.files_changed == 0 {
+        return Ok(None);
+    }
+    Err(io::Error::other(format!("it comes after {}, whose work is no longer in the repository", workspace.branch)))
+}
+
+/// A commit that has both, or `None` if they conflict.
+fn join(git: &Git, start: &str, work: &str, branch: &str) -> Result<Option<String>> {
+    if git.is_ancestor(work, start)? {
+        return Ok(Some(start.into()));
+    }
+    if git.is_ancestor(start, work)? {
+        return Ok(Some(work.into()));
+    }
+    let Some(tree) = commits::merged_tree(git, start, work)? else { return Ok(None) };
+    commits::commit(git, &tree, &[start.into(), work.into()], &format!("Merge {branch}")).map(Some)
+}

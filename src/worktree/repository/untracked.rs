@@ -1,0 +1,56 @@
+//! The files of a repository that git does not track: listing them, and having git ignore them.
+
+use std::{
+    collections::BTreeSet,
+    io::{Result, Write},
+};
+
+use fs_err as fs;
+
+use super::open::Repository;
+use crate::worktree::git::split_list;
+
+impl Repository {
+    /// What is neither tracked nor ignored. The name of a repository inside this one ends in a slash.
+    pub fn untracked(&self) -> Result<BTreeSet<Vec<u8>>> {
+        self.list_untracked(&[])
+    }
+
+    /// The topmost folders in which nothing is tracked, and something is not ignored. Each name ends in a slash.
+    pub fn untracked_folders(&self) -> Result<BTreeSet<Vec<u8>>> {
+        let mut names = self.list_untracked(&["--directory", "--no-empty-directory"])?;
+        names.retain(|name| name.ends_with(b"/"));
+        Ok(names)
+    }
+
+    fn list_untracked(&self, options: &[&str]) -> Result<BTreeSet<Vec<u8>>> {
+        let own_rules = self.own_ignore_rules();
+        let mut words = [&["ls-files", "-z", "--others", "--exclude-standard"], options].concat();
+        words.extend(own_rules.as_deref());
+        Ok(split_list(&self.content().bytes(&words)?).map(Vec::from).collect())
+    }
+
+    /// The option of `git ls-files` for the rules in this repository's git folder, which our git would not read by itself.
+    pub(super) fn own_ignore_rules(&self) -> Option<String> {
+        let file = self.common_folder.join("info/exclude");
+        file.is_file().then(|| format!("--exclude-from={}", file.display()))
+    }
+
+    /// Keeps these files and folders out of commits, whatever becomes of any `.gitignore`.
+    pub fn ignore<'a>(&self, names: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        let mut rules = Vec::new();
+        for name in names {
+            rules.extend(b"\n/");
+            for &byte in name {
+                match byte {
+                    b'\n' => rules.push(b'?'),
+                    b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', byte]),
+                    _ => rules.push(byte),
+                }
+            }
+        }
+        rules.push(b'\n');
+        let exclude = self.git_folder.join("info/exclude");
+        fs::OpenOptions::new().create(true).append(true).open(exclude)?.write_all(&rules)
+    }
+}

@@ -1,0 +1,128 @@
+//! Keeping what a set-up or a check writes out of the agent's work.
+//!
+//! Before such a command, the work is saved and a restore point is noted. After the command, or at the next job if a crash
+//! came between, the repository goes back to that point.
+
+use std::{collections::BTreeSet, io::Result};
+
+use fs_err as fs;
+
+use super::position::Position;
+use crate::worktree::{
+    disk,
+    git::{as_text, commits, folders_above, split_list},
+    interface::Worktree,
+    repository::{Files, Notes, OUR_MESSAGE, Repository, RestorePoint},
+    user::Branch,
+};
+
+const HEAD_LOG: &str = "logs/HEAD";
+/// A new folder with more files than this is ignored as a whole. In a smaller one, the agent's own new files still count.
+const MOST_FILES_IGNORED_BY_NAME: usize = 100;
+
+impl Worktree {
+    /// Notes a restore point, and checks out the saved work. Gives that commit. Call it only straight after a whole save.
+    pub(in crate::worktree) fn note_restore_point(&self, repository: &Repository) -> Result<String> {
+        let mut notes = Notes::read(repository, &self.workspace.head)?;
+        let Position { head_branch, head_commit, work, .. } = Position::read(self, repository, &notes)?;
+        let given = repository.user().commit_of(&self.reference())?.unwrap_or_else(|| work.clone());
+        let head_log = disk::if_found(fs::metadata(repository.git_folder.join(HEAD_LOG)))?;
+        let is_checked_out = given == head_commit;
+        notes.restore_point = Some(RestorePoint {
+            head_branch,
+            head_commit,
+            work,
+            given: given.clone(),
+            untracked: repository.untracked()?,
+            head_log_bytes: head_log.map_or(0, |log| log.len()),
+        });
+        notes.write(&repository.git_folder)?;
+        if !is_checked_out {
+            repository.take_users_objects()?;
+            repository.content().bytes(&["read-tree", "--reset", "-u", &given])?;
+            repository.refs().bytes(&["update-ref", "-m", OUR_MESSAGE, "--no-deref", "HEAD", &given])?;
+        }
+        Ok(given)
+    }
+
+    /// Goes back to a restore point that a crash or a kill has left. A person may have worked in the folder since, so what
+    /// is undone is kept under a ref.
+    pub(in crate::worktree) fn restore_after_crash(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
+        let Some(point) = &notes.restore_point else { return Ok(()) };
+        repository.remove_stale_locks()?;
+        let head = repository.refs().commit_of("HEAD")?.unwrap_or_else(|| point.given.clone());
+        let files = Files::compare(repository, &head, self.checkout.top.as_ref())?;
+        if files.may_differ {
+            let written = files.write_tree(repository, &self.private_folder())?;
+            let aside = commits::commit_aside(&repository.content(), &written.tree, &head)?;
+            Branch::read(self, repository)?.keep(&aside)?;
+        } else if head != point.given && head != point.head_commit {
+            Branch::read(self, repository)?.keep(&head)?;
+        }
+        self.restore(repository, notes)
+    }
+
+    pub(in crate::worktree) fn restore(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
+        let Some(point) = &notes.restore_point else { return Ok(()) };
+        repository.remove_stale_locks()?;
+        repository.end_operation()?;
+        repository.content().bytes(&["read-tree", "--reset", "-u", &point.head_commit])?;
+        remove_new_files(repository, point)?;
+
+        let git = repository.refs();
+        let set = |name: &str, commit: &str| git.bytes(&["update-ref", "-m", OUR_MESSAGE, "--no-deref", name, commit]);
+        set(&self.reference(), &point.work)?;
+        if let Some(branch) = &point.head_branch {
+            set(branch, &point.head_commit)?;
+            git.bytes(&["symbolic-ref", "HEAD", branch])?;
+        } else {
+            set("HEAD", &point.head_commit)?;
+        }
+        // A save looks in this log for commits that the agent has left behind.
+        let head_log = fs::OpenOptions::new().write(true).open(repository.git_folder.join(HEAD_LOG));
+        if let Some(log) = disk::if_found(head_log)? {
+            log.set_len(point.head_log_bytes.min(log.metadata()?.len()))?;
+        }
+        notes.restore_point = None;
+        notes.write(&repository.git_folder)
+    }
+}
+
+/// A new `.gitignore` can hide other new files until it is removed itself.
+fn remove_new_files(repository: &Repository, point: &RestorePoint) -> Result<()> {
+    loop {
+        let untracked = repository.untracked()?;
+        let mut has_removed_rules = false;
+        for name in untracked.difference(&point.untracked) {
+            let path = repository.folder.join(disk::path_of(name));
+            if name.ends_with(b"/") {
+                disk::remove_folder(&path)?;
+            } else {
+                disk::remove_file(&path)?;
+            }
+            has_removed_rules |= path.ends_with(".gitignore");
+        }
+        if !has_removed_rules {
+            return Ok(());
+        }
+    }
+}
+
+/// Has git ignore what is new since the restore point, so that it stays. Gives the tracked files that have changed.
+pub(in crate::worktree) fn keep_new_files(repository: &Repository, point: &RestorePoint) -> Result<Vec<String>> {
+    let untracked = repository.untracked()?;
+    let new: Vec<&[u8]> = untracked.difference(&point.untracked).map(Vec::as_slice).collect();
+    let mut large_folders = BTreeSet::new();
+    for mut folder in repository.untracked_folders()? {
+        let inside = untracked.range(folder.clone()..).take_while(|name| name.starts_with(&folder));
+        if inside.count() > MOST_FILES_IGNORED_BY_NAME {
+            folder.pop();
+            large_folders.insert(folder);
+        }
+    }
+    let in_no_large_folder = |name: &&[u8]| !folders_above(name).any(|folder| large_folders.contains(folder));
+    repository.ignore(new.into_iter().filter(in_no_large_folder).chain(large_folders.iter().map(Vec::as_slice)))?;
+
+    let changed = repository.content().bytes(&["ls-files", "-z", "--modified"])?;
+    Ok(split_list(&changed).map(as_text).collect())
+}
