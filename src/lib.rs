@@ -23,6 +23,7 @@
 //! | do its turns | [`Runner`], [`Turn`]; `ProcessRunner`, `ModelRunner` and `AcpRunner`, with the features `process`, `model` and `acp` |
 //! | spawn, send, cancel and wait | [`Session`], [`Spawn`], [`Wait`], [`Outcome`] |
 //! | write a lead that spawns, waits and loops | [Leads](Runner#leads), [`AgentType`], [`Group`] |
+//! | turn a list of tasks into checked, merged commits | [`AgentSpec::check`], [`Spawn::after`]; `backlog`, with the feature of that name |
 //! | share a rate limit | [`Gate`] |
 //! | survive a crash | [`store`], [`OnCrash`], [`Spawn::key`], [`Turn::step`] |
 //! | give a model the tools | [`tools`] |
@@ -39,7 +40,7 @@
 //! | `schemas` | checks against JSON Schemas, [`AgentType::spec`], [`Turn::question`], [`Turn::signal`] and [`tools`] | a `result_schema` and every ask are refused |
 //! | `agent-files` | [`files`] | |
 //! | `scoped-rules` | rules on commands and paths, such as `Bash(git diff:*)` | a spec with such a rule is refused |
-//! | `workspaces` | [`Isolation::Worktree`] | a spec that asks for a worktree is refused |
+//! | `workspaces` | [`Isolation::Worktree`], [`AgentSpec::setup`] and [`AgentSpec::check`] | a spec that has one of them is refused |
 //! | `metrics` | counters and histograms, through the `metrics` crate | |
 //! | `opentelemetry` | traces that stay whole through a park, a crash or a move | a span is under its caller's only within one run |
 //! | `perf` | ids that need no system call, and short texts that need no allocation | the same results, more slowly |
@@ -50,6 +51,8 @@
     allow(dead_code, unused_imports, reason = "only a feature that is off uses them")
 )]
 
+#[cfg(feature = "backlog")]
+pub mod backlog;
 mod error;
 mod feed;
 mod gate;

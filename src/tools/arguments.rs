@@ -16,6 +16,10 @@ pub(super) struct SpawnAgent {
     pub timeout_ms: Option<u64>,
     /// Any text. Repeating a call with the same key gives the first agent again, and starts no other.
     pub key: Option<String>,
+    /// The ids or names of your agents that must complete first. It then starts from their work.
+    pub after: Option<Vec<String>>,
+    /// The git branch, tag or commit that it starts from. Usually left out, for the HEAD.
+    pub base: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -147,4 +151,23 @@ pub(super) struct MessageSubagent {
 pub(super) struct FindAgentTypes {
     /// A few words on the work, such as "rust review".
     pub words: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ReadDiff {
+    /// The id of one of your agents.
+    pub id: String,
+    /// The byte at which to go on: the `next_offset` of the last result. 0 unless set.
+    pub offset: Option<usize>,
+}
+
+#[cfg(all(feature = "backlog", feature = "mcp"))]
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct MergeAgents {
+    /// The agents whose work to merge. Leave it out for all that are not closed.
+    pub ids: Option<Vec<String>>,
+    /// The local branch to merge into. Usually left out, for the one that they were started on.
+    pub into: Option<String>,
+    /// The longest wait, in milliseconds: 30000 unless set, and at most 600000.
+    pub timeout_ms: Option<u64>,
 }

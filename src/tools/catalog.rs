@@ -6,7 +6,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use super::{arguments as args, tool::Tool};
-use crate::{AgentSpec, Envelope, Limit, Permission, Session, ToolSet, text::head};
+use crate::{AgentSpec, Envelope, Isolation, Limit, Permission, Session, ToolSet, text::head};
 
 /// Model providers refuse a longer name. Three more bytes are kept for a number that tells equal names apart.
 const MAX_NAME: usize = 61;
@@ -23,6 +23,9 @@ pub(super) enum ToolAction {
     CloseAgent,
     ListAgents,
     ReadOutput,
+    ReadDiff,
+    #[cfg(all(feature = "backlog", feature = "mcp"))]
+    MergeAgents,
     #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
     FindAgentTypes,
     Spawn,
@@ -143,6 +146,23 @@ pub(super) fn entries_for_host(session: &Session) -> Vec<CatalogEntry> {
     catalog.entries
 }
 
+/// The tool that merges, if any type has a workspace.
+#[cfg(all(feature = "backlog", feature = "mcp"))]
+pub(super) fn entries_for_merging(session: &Session) -> Vec<CatalogEntry> {
+    let mut catalog = Catalog { entries: Vec::new(), types: spawnable_types(session) };
+    if catalog.has_workspaces() {
+        catalog.add::<args::MergeAgents>(
+            "merge_agents",
+            ToolAction::MergeAgents,
+            json!({"ids": [SOME_ID], "timeout_ms": 30000}),
+            "Merges your agents' work into the user's branch, one commit each, as each completes. The branch moves only \
+             to a commit that has passed the check. Conflicts go back to their agents, and merged agents are closed. If \
+             the time runs out, the status is \"incomplete\" and the merge goes on: make the same call again.",
+        );
+    }
+    permitted(catalog.entries, session)
+}
+
 /// The plain form of a schema that every provider takes: no references, formats or nullable types.
 fn schema<T: JsonSchema>() -> Value {
     let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
@@ -226,6 +246,13 @@ impl Catalog<'_> {
             SpawnArguments { agent_type: "agent", task: "task" },
             SPAWN_AGENT,
         );
+        let has_workspaces = self.has_workspaces();
+        if !has_workspaces
+            && let Some(spawner) = self.entries.last_mut()
+            && let Some(arguments) = spawner.tool.parameters["properties"].as_object_mut()
+        {
+            arguments.shift_remove("base");
+        }
         self.add::<args::SendInput>(
             "send_input",
             ToolAction::SendInput,
@@ -253,6 +280,18 @@ impl Catalog<'_> {
             "Lists your agents with their ids, names and statuses. Use it if you have lost an id.",
         );
         self.add_read_output();
+        if has_workspaces {
+            self.add::<args::ReadDiff>(
+                "read_diff",
+                ToolAction::ReadDiff,
+                json!({"id": SOME_ID, "offset": 0}),
+                "Reads the change that an agent has made in its workspace, as a patch, a part at a time.",
+            );
+        }
+    }
+
+    fn has_workspaces(&self) -> bool {
+        self.types.iter().any(|spec| spec.get_isolation() == Isolation::Worktree)
     }
 
     fn add_read_output(&mut self) -> &mut CatalogEntry {

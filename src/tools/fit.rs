@@ -6,12 +6,18 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use crate::{AgentId, AgentSpec, Child, Ending, OpenAsk, Outcome, Status, lifecycle::Novelty, text::head};
+use crate::{
+    AgentId, AgentSpec, Child, Ending, OpenAsk, Outcome, Status,
+    lifecycle::Novelty,
+    text::{head, last_bytes},
+};
 
 const MAX_TYPES_SHOWN: usize = 20;
 const LABEL_BYTES: usize = 100;
 /// An error keeps this much before any output gets a byte.
 const ERROR_BYTES: usize = 300;
+/// A check that has passed sums up in its last lines.
+const CHECK_BYTES: usize = 200;
 /// No entry is smaller, which bounds how many can fit.
 const MIN_ENTRY_BYTES: usize = 60;
 /// The order in which children get room, by how they ended. `None` is a child that has not ended, and the children that
@@ -94,6 +100,13 @@ fn entry(child: &Child, bytes: usize, error_bytes: usize) -> Value {
     }
     if let Some(workspace) = child.workspace() {
         entry["workspace"] = json!(workspace);
+    }
+    if let Some(check) = child.check() {
+        entry["check"] = json!({"passed": check.passed, "attempts": check.attempts, "commit": check.commit});
+        // The error has the end of a failed check's output.
+        if check.passed {
+            entry["check"]["output"] = last_bytes(&check.output, bytes.min(CHECK_BYTES)).into();
+        }
     }
     if ending.is_truncated() {
         entry["truncated"] = true.into();
@@ -266,15 +279,23 @@ pub(super) fn types(types: &[&AgentSpec], words: &str, room: usize) -> Value {
 
 /// The part of a child's output from `offset` on.
 pub(super) fn page(child: &Child, offset: usize, room: usize) -> Value {
-    let output = child.output().unwrap_or_default();
-    let offset = output.floor_char_boundary(offset);
-    largest_that_fits((output.len() - offset).min(room), room, |bytes| {
-        let part = head(&output[offset..], bytes);
+    page_of(child, "output", child.output().unwrap_or_default(), offset, room)
+}
+
+/// The part of a child's patch from `offset` on.
+pub(super) fn diff_page(child: &Child, patch: &str, offset: usize, room: usize) -> Value {
+    page_of(child, "diff", patch, offset, room)
+}
+
+fn page_of(child: &Child, field: &str, text: &str, offset: usize, room: usize) -> Value {
+    let offset = text.floor_char_boundary(offset);
+    largest_that_fits((text.len() - offset).min(room), room, |bytes| {
+        let part = head(&text[offset..], bytes);
         let end = offset + part.len();
-        let next = if end < output.len() { Some(end) } else { None };
+        let next = if end < text.len() { Some(end) } else { None };
         let mut value = json!({
             "id": child.id(), "status": child.status(), "offset": offset, "next_offset": next,
-            "total_bytes": output.len(), "output": part,
+            "total_bytes": text.len(), field: part,
         });
         if let Some(error) = child.error() {
             value["error"] = head(error, room / 16).into();

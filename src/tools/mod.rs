@@ -24,6 +24,8 @@ mod host;
 mod lenient;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(all(feature = "backlog", feature = "mcp"))]
+mod merging;
 mod tool;
 mod toolbox;
 mod verbs;

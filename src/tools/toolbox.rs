@@ -34,6 +34,13 @@ impl Toolbox {
         Self { entries: catalog::entries_for_host(session).into(), executor: Executor::for_mcp_host(session) }
     }
 
+    #[cfg(all(feature = "backlog", feature = "mcp"))]
+    pub(super) fn with_merging(self) -> Self {
+        let mut entries = self.entries.to_vec();
+        entries.extend(catalog::entries_for_merging(&self.executor.session));
+        Self { entries: entries.into(), ..self }
+    }
+
     /// The sets that the turn's spec picks.
     pub fn for_turn(turn: &Turn) -> Self {
         Self::new(turn.session(), turn.spec().toolsets.iter().copied())

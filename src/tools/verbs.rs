@@ -1,6 +1,7 @@
 //! What each tool does. The tool sets are different names for the same few calls of a Session.
 
 use std::{
+    collections::HashSet,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,7 +22,7 @@ use super::{
     lenient,
 };
 use crate::{
-    AgentId, Brief, Child, Error, Input, Limit, Result, Session, Spawn, Text, Turn, Wait,
+    AgentId, Brief, Child, Error, Input, Limit, Result, Session, Spawn, Status, Text, Turn, Wait,
     lifecycle::{Origin, Verb},
     text::{head, quote},
 };
@@ -64,11 +65,19 @@ pub(super) struct Executor {
     has_cut_text: Arc<AtomicBool>,
     /// This is set if the tools are served to an MCP host.
     pub host: Option<Arc<Mutex<HostAsks>>>,
+    #[cfg(all(feature = "backlog", feature = "mcp"))]
+    merges: super::merging::Merges,
 }
 
 impl Executor {
     pub fn new(session: &Session) -> Self {
-        Self { session: session.clone(), has_cut_text: Arc::default(), host: None }
+        Self {
+            session: session.clone(),
+            has_cut_text: Arc::default(),
+            host: None,
+            #[cfg(all(feature = "backlog", feature = "mcp"))]
+            merges: super::merging::Merges::default(),
+        }
     }
 
     #[cfg(feature = "mcp")]
@@ -100,6 +109,12 @@ impl Executor {
                 }
                 let mut request = self.spawn_request(&call.agent, call.task, call.key.or(key))?;
                 request.input.timeout_ms = call.timeout_ms;
+                for earlier in call.after.unwrap_or_default() {
+                    request = request.after(self.child_id(&earlier).await?);
+                }
+                if let Some(base) = call.base.filter(|base| !base.trim().is_empty()) {
+                    request = request.base(base.trim());
+                }
                 self.spawn(request.name(call.name.unwrap_or_default())).await
             }
             ToolAction::Spawn => {
@@ -157,7 +172,8 @@ impl Executor {
             }
             ToolAction::ListAgents => {
                 let call: args::ListAgents = read(arguments)?;
-                let children = session.lean().list().await?;
+                let mut children = session.lean().list().await?;
+                children.retain(|child| !is_the_merge_queues(child));
                 Ok(fit::list(&children, call.offset.unwrap_or(0), room))
             }
             ToolAction::ReadOutput => {
@@ -170,6 +186,14 @@ impl Executor {
                 }
                 Ok(fit::page(&child, call.offset.unwrap_or(0), room))
             }
+            ToolAction::ReadDiff => {
+                let call: args::ReadDiff = read(arguments)?;
+                let child = session.lean().status(self.child_id(&call.id).await?).await?;
+                let patch = session.observer().diff(child.id()).await?;
+                Ok(fit::diff_page(&child, &String::from_utf8_lossy(&patch), call.offset.unwrap_or(0), room))
+            }
+            #[cfg(all(feature = "backlog", feature = "mcp"))]
+            ToolAction::MergeAgents => self.merge(read(arguments)?).await,
             ToolAction::FindAgentTypes => {
                 let call: args::FindAgentTypes = read(arguments)?;
                 Ok(fit::types(&catalog::spawnable_types(session), &call.words, room))
@@ -183,6 +207,20 @@ impl Executor {
                 Ok(json!({"status": status}))
             }
         }
+    }
+
+    #[cfg(all(feature = "backlog", feature = "mcp"))]
+    async fn merge(&self, call: args::MergeAgents) -> Result<Value> {
+        let mut ids = Vec::new();
+        for id in call.ids.unwrap_or_default() {
+            ids.push(self.child_id(&id).await?.to_string());
+        }
+        let mut request = crate::backlog::Merge::only(ids);
+        if let Some(branch) = call.into.filter(|branch| !branch.trim().is_empty()) {
+            request = request.target(branch.trim());
+        }
+        let timeout = clamped(call.timeout_ms.unwrap_or(self.session.limit(Limit::WaitTimeoutMs)));
+        self.merges.wait_for(&self.session, request, timeout, self.max_result_bytes()).await
     }
 
     fn spawn_request(&self, agent: &str, task: String, key: Option<String>) -> Result<Spawn> {
@@ -231,6 +269,7 @@ impl Executor {
             let id = self.child_id(&id).await?;
             wait.ids.get_or_insert_default().push(id);
         }
+        let names_nobody = wait.ids.is_none();
         wait.key = key.map(Text::from);
         if let Some(timeout_ms) = call.timeout_ms {
             wait = wait.timeout(clamped(timeout_ms));
@@ -242,6 +281,13 @@ impl Executor {
 
         let mut selection = self.session.showing(fit::most_shown(self.max_result_bytes())).select(wait).await?;
         let mut novelty = selection.novelty.take().unwrap_or_default();
+        if names_nobody {
+            // A child that has called `finish` is closed too, and its result must still be given once.
+            let old: HashSet<AgentId> = novelty.old.iter().map(|&(id, _)| id).collect();
+            let is_put_away = |child: &Child| child.status() == Status::Closed && old.contains(&child.id());
+            selection.children.retain(|child| !is_put_away(child) && !is_the_merge_queues(child));
+            novelty.last_delivered.retain(|child| !is_the_merge_queues(child));
+        }
         let mut frame = json!({});
         if self.host.is_none() {
             novelty.last_delivered.clear();
@@ -288,6 +334,16 @@ impl Executor {
         }
         Err(Error::AmbiguousAgent { id, candidates: matching.into_iter().map(describe).collect() })
     }
+}
+
+#[cfg(feature = "backlog")]
+fn is_the_merge_queues(child: &Child) -> bool {
+    crate::backlog::Backlog::is_own_type(child.agent())
+}
+
+#[cfg(not(feature = "backlog"))]
+fn is_the_merge_queues(_: &Child) -> bool {
+    false
 }
 
 /// Whether `wanted`, which is in lower case, is the child's name, or the start or the end of its id.

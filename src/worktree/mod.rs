@@ -22,7 +22,7 @@
 
 mod commands;
 mod disk;
-mod git;
+pub(crate) mod git;
 mod interface;
 mod jobs;
 mod lock;

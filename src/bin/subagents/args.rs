@@ -85,6 +85,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   subagents run shout hello world
   subagents run fixer --each bugs.txt --via claude --worktree    Coding agents, each on a branch
+  subagents run fixer --tasks backlog/ --via claude --check 'make test' --root night --merge
   subagents run review --each files.txt --root pr-42            Again after a crash, it carries on
   subagents run review --each files.txt --root pr-42 --retry    Also restarts what did not complete")]
     Run(Run),
@@ -103,6 +104,17 @@ pub enum Command {
         #[arg(value_name = "ID", help_heading = "Arguments")]
         ids: Vec<String>,
     },
+    /// Show how each task of a root stands: its state, its check, its change, and whether it merges cleanly
+    #[command(after_help = "Example:\n  subagents status night")]
+    Status {
+        /// A root's name or id
+        root: String,
+    },
+    /// Merge a root's tasks, one commit each, and move the branch only to a commit that has passed the check
+    #[command(after_help = "Examples:
+  subagents merge night
+  subagents merge night oxford-comma dates.2 --into release    Only these")]
+    Merge(Merge),
     /// Show a tree's agents, or with no ROOT the roots
     #[command(after_help = "Example:\n  subagents tree pr-42 --json")]
     Tree {
@@ -291,6 +303,20 @@ pub struct Resume {
 }
 
 #[derive(Args)]
+pub struct Merge {
+    /// A root's name or id
+    pub root: String,
+    /// Only these tasks or attempts, by name, id or branch
+    #[arg(value_name = "TASK")]
+    pub tasks: Vec<String>,
+    /// The local branch to merge into [default: the one that the run began on]
+    #[arg(long, value_name = "BRANCH")]
+    pub into: Option<String>,
+    #[command(flatten)]
+    pub turn_flags: TurnFlags,
+}
+
+#[derive(Args)]
 pub struct Mcp {
     /// The root that keeps this server's children across restarts. Servers can share one [default: a new one]
     #[arg(long, value_name = "NAME")]
@@ -321,11 +347,23 @@ pub struct Run {
     /// The type of agent
     pub agent: String,
     /// One input for each child
-    #[arg(value_name = "INPUT", required_unless_present = "each")]
+    #[arg(value_name = "INPUT", required_unless_present_any = ["each", "tasks"])]
     pub inputs: Vec<String>,
     /// One more child for each non-blank line of this file, or of stdin
     #[arg(long, value_name = "FILE|-")]
     pub each: Option<PathBuf>,
+    /// A folder of task files, a Markdown checklist, or JSON. Each task gets a child with a workspace
+    #[arg(long, value_name = "PATH|-", conflicts_with_all = ["inputs", "each"])]
+    pub tasks: Option<PathBuf>,
+    /// The branch, tag or commit that the children's workspaces start from [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// Merge each task as it passes, as `merge` does
+    #[arg(long)]
+    pub merge: bool,
+    /// Give each task to this many children. `merge` takes the smallest change that has passed
+    #[arg(long, value_name = "N")]
+    pub best_of: Option<NonZeroUsize>,
     /// Run again with the same root and inputs, it carries on and repeats nothing [default: a new one]
     #[arg(long, value_name = "NAME")]
     pub root: Option<String>,
@@ -348,6 +386,13 @@ pub struct Run {
     pub budget: Budget,
     #[command(flatten)]
     pub turn_flags: TurnFlags,
+}
+
+impl Run {
+    /// Whether the inputs are tasks, which have names and are meant to be merged.
+    pub fn has_tasks(&self) -> bool {
+        self.tasks.is_some() || self.merge || self.best_of.is_some()
+    }
 }
 
 impl Options {

@@ -25,6 +25,11 @@ pub fn time_above_zero(text: &str) -> Result<Duration, String> {
     Ok(time)
 }
 
+/// A variable that is not set, as in `--check "$TESTS"`, must not turn into a check that always passes.
+pub fn shell_line(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("the command is empty; leave the flag out for none") } else { Ok(text.into()) }
+}
+
 pub fn alias(text: &str) -> Result<(String, String), &'static str> {
     key_and_value(text).ok_or("write NAME=MODEL")
 }

@@ -87,6 +87,7 @@ async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> 
         }
         Command::Resume(resume) => return running::resume(options, &resume).await,
         Command::Retry { resume, ids } => return running::retry(options, &resume, &ids).await,
+        Command::Merge(args) => return running::merge(options, &args).await,
         Command::Send { id, input, wait, turn_flags } => {
             if wait || options.is_in_background() {
                 return running::send(options, &turn_flags, &id, input).await;
@@ -111,6 +112,7 @@ async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> 
                 inspect::events::of_agent(options, &id, after, extent).await?;
             }
         }
+        Command::Status { root } => inspect::status::show(options, &root).await?,
         Command::Diff { id } => inspect::diff::show(options, &id).await?,
         Command::Report { root, depth, html } => inspect::report::show(options, &root, depth, html.as_deref()).await?,
         Command::Asks { root } => inspect::asks::list(options, &root).await?,
@@ -140,6 +142,12 @@ async fn dispatch_run(options: &Options, mut args: Run) -> Result<Exit, Failure>
     let names_a_tree = args.root.is_some() || options.is_store_on_command_line;
     if !names_a_tree && let Some(agent) = Enclosing::agent() {
         return running::run_inside_agent(options, &agent, args).await;
+    }
+    if args.has_tasks() || args.base.is_some() {
+        args.turn_flags.worktree = true;
+    }
+    if args.has_tasks() {
+        return running::run_tasks(options, args).await;
     }
     if options.is_in_background() {
         // The foreground process has read the list, and passes it on as stdin.

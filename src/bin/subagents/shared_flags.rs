@@ -1,6 +1,10 @@
 //! The groups of flags that several commands take: a tree's budget, and how to run turns.
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+    time::Duration,
+};
 
 use clap::Args;
 use subagents::{Approve, Gate};
@@ -52,13 +56,26 @@ pub struct TurnFlags {
     /// The turns that this process runs at once [default: 32 on PostgreSQL, else no limit]
     #[arg(long, value_name = "N")]
     pub capacity: Option<usize>,
-    /// Run model agents' files on this coding agent
-    #[arg(long, value_name = "NAME", value_parser = ["claude", "codex", "gemini", "opencode"], ignore_case = true)]
-    pub via: Option<String>,
+    /// Run model agents' files on this coding agent. Tasks are dealt out over several, as in claude,codex
+    #[arg(long, value_name = "NAME", value_parser = ["claude", "codex", "gemini", "opencode"])]
+    #[arg(ignore_case = true, value_delimiter = ',')]
+    pub via: Vec<String>,
     /// Give every child a clone of the repository and a branch of its own
     #[arg(long)]
     pub worktree: bool,
-    /// The time to make a child's workspace, which does not count against its deadline [default: the root's, or 10m]
+    /// A line of shell that runs once in each new workspace, before its agent
+    #[arg(long, value_name = "COMMAND", value_parser = flag_values::shell_line)]
+    pub setup: Option<String>,
+    /// A line of shell that must pass on each child's saved work. A failure goes back to the agent
+    #[arg(long, value_name = "COMMAND", value_parser = flag_values::shell_line)]
+    pub check: Option<String>,
+    /// How often the check may run in one turn [default: the agent file's, or 3, and 1 for a command]
+    #[arg(long, value_name = "N")]
+    pub check_attempts: Option<NonZeroU32>,
+    /// The time after which a check is killed, and has failed [default: the agent file's, or 30m]
+    #[arg(long, value_name = "TIME", value_parser = flag_values::time_above_zero)]
+    pub check_timeout: Option<Duration>,
+    /// The time to make a child's workspace, and again for its set-up. Neither counts against its deadline [default: the root's, or 10m]
     #[arg(long, value_name = "TIME", value_parser = flag_values::time_above_zero)]
     pub workspace_timeout: Option<Duration>,
     /// What becomes of a coding agent's request that no rule decides

@@ -277,9 +277,8 @@ impl Decider<'_> {
         if let Some(references) = references {
             self.put_after(child, &references.after)?;
         }
-        if let Some(replaced) = replaced
-            && !self.state[replaced].is_working()
-        {
+        if let Some(replaced) = replaced {
+            self.cancel(replaced)?;
             self.emit(replaced, Event::Replaced { by: id })?;
             self.hand_dependents_over(replaced, child)?;
         }

@@ -149,8 +149,8 @@ impl Spawn {
         self
     }
 
-    /// The child takes over the task of this sibling, which has ended. The sibling's outcome then no longer counts for
-    /// the root's status, and a [retry](crate::Session::retry) leaves the sibling alone.
+    /// The child takes over the task of this sibling, which is cancelled if it is at work. The sibling's outcome then no
+    /// longer counts for the root's status, and a [retry](crate::Session::retry) leaves the sibling alone.
     #[must_use]
     pub fn replacing(mut self, sibling: AgentId) -> Self {
         self.details.get_or_insert_default().replaces = Some(sibling);

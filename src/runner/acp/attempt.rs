@@ -235,7 +235,7 @@ async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Prog
     match starting.await.ok_or(Error::TurnEnded)? {
         Ok(running) => Ok((running, policy_folder)),
         Err(error) => {
-            let hint = preset.map(|preset| format!("; install it with `npm install -g {}`", preset.package));
+            let hint = preset.map(|preset| format!("; {}", preset.how_to_install()));
             Err(cannot_start(turn, program, &error, &hint.unwrap_or_default()))
         }
     }

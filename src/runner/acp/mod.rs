@@ -21,7 +21,7 @@ use async_trait::async_trait;
 pub use self::settings::Approve;
 use self::{
     attempt::{Attempt, AttemptError},
-    preset::Product,
+    preset::{Preset, Product},
     reading::failure::LimitKind,
     record::{Past, Progress},
     settings::{AcpSettings, service_name},
@@ -87,6 +87,19 @@ impl AcpRunner {
         let name = self.settings.priced_as(spec);
         let lacks_a_price = Product::of(spec.get_acp()).needs_a_price() && !self.settings.prices.has(&name);
         lacks_a_price.then_some(name)
+    }
+
+    /// The program that the spec's coding agent starts as. A spec without a coding agent has none.
+    pub fn program(spec: &AgentSpec) -> Option<&str> {
+        match Preset::of(spec.get_acp()) {
+            Some(preset) => preset.command.first().copied(),
+            None => spec.get_acp().first().map(String::as_str),
+        }
+    }
+
+    /// How to install that program, if the coding agent is one that is known by name.
+    pub fn how_to_install(spec: &AgentSpec) -> Option<String> {
+        Preset::of(spec.get_acp()).map(Preset::how_to_install)
     }
 
     /// The rules and caps that the spec's coding agent cannot be held to, each as a sentence. Show them before a run.

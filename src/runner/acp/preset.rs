@@ -57,6 +57,10 @@ impl Preset {
     pub fn of(words: &[String]) -> Option<&'static Self> {
         PRESETS.iter().find(|preset| words == [preset.name])
     }
+
+    pub fn how_to_install(&self) -> String {
+        format!("install it with `npm install -g {}`", self.package)
+    }
 }
 
 impl Product {

@@ -49,6 +49,13 @@ impl McpServer {
         Self(ToolHandler { outlives_host: true, ..self.0 })
     }
 
+    /// Also offers `merge_agents`, if any type has a workspace. The Runtime needs the merge queue's
+    /// [runners](crate::backlog::Backlog::register).
+    #[cfg(feature = "backlog")]
+    pub fn merges(self) -> Self {
+        Self(ToolHandler { tools: self.0.tools.with_merging(), ..self.0 })
+    }
+
     /// How the commands start that the model passes on to its user, such as `subagents --store team.db`.
     pub fn program(self, program: impl Into<String>) -> Self {
         if let Some(host) = &self.0.tools.executor.host {
@@ -95,6 +102,8 @@ fn annotations(action: &ToolAction) -> ToolAnnotations {
     let hints = ToolAnnotations::new();
     match action {
         ToolAction::SpawnAgent | ToolAction::SendInput => hints.read_only(false).destructive(true).open_world(true),
+        #[cfg(feature = "backlog")]
+        ToolAction::MergeAgents => hints.read_only(false).destructive(true).open_world(true),
         ToolAction::CloseAgent => hints.read_only(false).destructive(true).open_world(false),
         _ => hints.read_only(true).open_world(false),
     }

@@ -7,14 +7,22 @@ use super::{command::Git, output::as_text};
 /// Makes a commit with the user's identity, or with ours if git knows none.
 pub fn commit(git: &Git, tree: &str, parents: &[String], title: &str) -> Result<String> {
     let mut git = git.clone();
-    if !git.succeeds(&["var", "GIT_COMMITTER_IDENT"])? || !git.succeeds(&["var", "GIT_AUTHOR_IDENT"])? {
-        git = git.setting("user.name=subagents").setting("user.email=subagents@localhost");
+    for setting in stand_in_identity(&git)? {
+        git = git.setting(setting);
     }
     let mut words = vec!["commit-tree", "--no-gpg-sign", tree];
     for parent in parents {
         words.extend(["-p", parent]);
     }
     Ok(as_text(&git.feed(&words, format!("{title}\n").as_bytes())?))
+}
+
+/// The settings that give git our identity, if it knows none.
+pub fn stand_in_identity(git: &Git) -> Result<&'static [&'static str]> {
+    if git.succeeds(&["var", "GIT_COMMITTER_IDENT"])? && git.succeeds(&["var", "GIT_AUTHOR_IDENT"])? {
+        return Ok(&[]);
+    }
+    Ok(&["user.name=subagents", "user.email=subagents@localhost"])
 }
 
 /// A commit of unfinished files. It has its parent's date, so the same files give the same commit each time.

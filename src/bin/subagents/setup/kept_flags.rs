@@ -31,9 +31,21 @@ pub struct KeptFlags {
     /// The variables that say where a provider's server is. No flag means the same as such a variable does:
     /// `OPENAI_BASE_URL` leaves some models alone that `--base-url` takes.
     pub address_variables: BTreeMap<String, String>,
+    /// Set if the root's children are tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<TaskMode>,
     /// Whether the root has kept flags before. Its label must then be written even if the last of them is cleared.
     #[serde(skip)]
     replaces_a_label: bool,
+}
+
+/// What the last `run` of a root's tasks was to do with those that pass.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskMode {
+    /// They wait for a person's `merge`.
+    Review,
+    Merge,
 }
 
 /// Which models are called, and where.
@@ -69,6 +81,7 @@ impl KeptFlags {
             mcp_configs: turn_flags.mcp_config.iter().filter_map(|file| std::path::absolute(file).ok()).collect(),
             folder: None,
             address_variables: ModelRunner::address_variables_of_this_process(),
+            tasks: None,
             replaces_a_label: false,
         }
     }
@@ -96,6 +109,18 @@ impl KeptFlags {
     pub async fn added_to_kept(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Option<Self> {
         let kept = Self::read(options, root_name).await?;
         Some(Self::with_blank_addresses(turn_flags).filled_from(kept).without_blank_addresses())
+    }
+
+    /// Changes to the folder in which the root was started, since a turn goes on in the folder in which it began.
+    pub fn go_to_folder(&self, options: &Options) -> std::io::Result<()> {
+        if let Some(started_in) = &self.folder
+            && started_in.is_dir()
+            && options.is_store_in_git_folder
+            && !options.is_agents_folder_given
+        {
+            std::env::set_current_dir(started_in)?;
+        }
+        Ok(())
     }
 
     /// The flag or the variable of an address that could not be stored.
@@ -128,6 +153,7 @@ impl KeptFlags {
     fn filled_from(mut self, kept: Self) -> Self {
         self.replaces_a_label = kept != Self::default();
         self.folder = kept.folder;
+        self.tasks = kept.tasks;
         self.prices = merge(kept.prices, self.prices, |old, new| old.model == new.model);
         self.contexts = merge(kept.contexts, self.contexts, |(old, _), (new, _)| old == new);
         if self.mcp_configs.is_empty() {

@@ -7,6 +7,7 @@ pub mod kept_flags;
 mod limits;
 pub mod open_root;
 pub mod program_types;
+pub mod programs;
 pub mod roots;
 pub mod runners;
 pub mod runtime;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use subagents::{Runtime, files::Folder};
+use subagents::{AgentSpec, Runtime, backlog::Backlog, files::Folder};
 
 use super::{host_tools, kept_flags::KeptFlags, runners::RunnerBySpec, spec_warnings::SpecChecker, store::Mode};
 use crate::{Failure, args::Options, shared_flags::TurnFlags, terminal::output};
@@ -15,6 +15,8 @@ const SILENT_WAIT: Duration = Duration::from_secs(1);
 pub enum Purpose<'a> {
     /// It spawns agents of this one type.
     RunType(&'a str),
+    /// It gives tasks to agents of these specs.
+    RunTasks(&'a [AgentSpec]),
     /// It offers every type that has an agent file.
     ServeAllTypes,
     /// It runs what a stored tree is owed, of whatever types the tree has pinned.
@@ -50,12 +52,22 @@ impl RuntimePlan<'_> {
         if turn_flags.capacity == Some(0) && !options.is_postgres() {
             return Err("--capacity 0 leaves every turn to workers, and only a PostgreSQL store has those".into());
         }
+        if turn_flags.via.len() > 1 && !matches!(purpose, Purpose::RunTasks(_)) {
+            return Err(
+                "only tasks are dealt out over several coding agents; add --tasks or --best-of, or name one".into()
+            );
+        }
         let store = options.open(Mode::Create).await?;
         let tools = host_tools::load(&kept_flags.mcp_configs, Some(&*store)).await?;
         let checker = SpecChecker { folder, turn_flags, tools: &tools };
         for file in folder.agents() {
             if purpose == Purpose::ServeAllTypes || purpose == Purpose::RunType(file.spec().name()) {
                 checker.warn_about(&turn_flags.spec_of(file));
+            }
+        }
+        if let Purpose::RunTasks(specs) = purpose {
+            for spec in specs {
+                checker.warn_about(spec);
             }
         }
 
@@ -68,15 +80,16 @@ impl RuntimePlan<'_> {
         let runs_any_type = match purpose {
             Purpose::CarryOn => true,
             Purpose::LeaveToProgram => false,
-            Purpose::RunType(_) | Purpose::ServeAllTypes => !options.is_postgres(),
+            Purpose::RunType(_) | Purpose::RunTasks(_) | Purpose::ServeAllTypes => !options.is_postgres(),
         };
         if runs_any_type {
             builder = builder.default_runner(runner);
         }
         builder = match trees {
+            // A merge must run beside the user's repository, and a worker may be on any machine.
             Trees::All => builder,
-            Trees::OwnAlone => builder.only_own_roots(),
-            Trees::OwnShared => builder.share_roots(),
+            Trees::OwnAlone => Backlog::register(builder).only_own_roots(),
+            Trees::OwnShared => Backlog::register(builder).share_roots(),
         };
         if let Some(turns) = turn_flags.capacity {
             builder = builder.capacity(turns);

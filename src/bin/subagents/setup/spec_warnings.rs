@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use subagents::{
-    Access, AcpRunner, AgentSpec, HostTool, Permission, Rule,
+    Access, AcpRunner, AgentSpec, HostTool, Isolation, Permission, Rule,
     files::{AgentFile, Folder},
 };
 
@@ -53,6 +53,9 @@ impl SpecChecker<'_> {
     /// A gap is something that the agent's file or the flags ask for, and that its runner cannot do.
     fn collect_gaps(&self, spec: &AgentSpec, access: &Access, warnings: &mut BTreeSet<String>) {
         let mut gaps = AcpRunner::unenforced(spec, access);
+        if spec.get_setup().is_some() && spec.get_isolation() != Isolation::Worktree {
+            gaps.push("its set-up does not run, since it has no workspace; add --worktree".into());
+        }
         match RunsOn::of(spec) {
             RunsOn::CodingAgent => gaps.extend(self.gaps_of_coding_agent(spec)),
             RunsOn::Model if access.restrictions(&[]).iter().any(denies_reading_a_path) => gaps.push(

@@ -24,13 +24,45 @@ impl RunsOn {
 }
 
 impl TurnFlags {
-    /// The file's spec with `--via` and `--worktree` in it, so that they are pinned with each child.
+    /// The file's spec with the flags in it, so that they are pinned with each child.
     pub fn spec_of(&self, file: &AgentFile) -> AgentSpec {
-        file.spec().clone().map_all(|spec| self.apply_to(spec))
+        self.spec_via(file, self.via.first())
     }
 
-    fn apply_to(&self, mut spec: AgentSpec) -> AgentSpec {
-        if let Some(coding_agent) = &self.via
+    /// The file's spec for each coding agent that `--via` names, or its one spec without that flag.
+    pub fn specs_of(&self, file: &AgentFile) -> Vec<AgentSpec> {
+        if self.via.is_empty() {
+            return vec![self.spec_of(file)];
+        }
+        self.via.iter().map(|via| self.spec_via(file, Some(via))).collect()
+    }
+
+    /// Whether any flag changes the specs of agent files.
+    pub fn changes_specs(&self) -> bool {
+        let changes_check = self.check.is_some() || self.check_attempts.is_some() || self.check_timeout.is_some();
+        !self.via.is_empty() || self.worktree || self.setup.is_some() || changes_check
+    }
+
+    /// The check is for the agent's whole work, so the members of its roster do not get it.
+    fn spec_via(&self, file: &AgentFile, via: Option<&String>) -> AgentSpec {
+        let mut spec = file.spec().clone().map_all(|spec| self.apply_to(spec, via));
+        if let Some(check) = &self.check {
+            spec = spec.check(check.as_str());
+        }
+        if let Some(attempts) = self.check_attempts {
+            spec = spec.check_attempts(attempts.get());
+        }
+        if let Some(timeout) = self.check_timeout {
+            spec = spec.check_timeout(timeout);
+        }
+        spec
+    }
+
+    fn apply_to(&self, mut spec: AgentSpec, via: Option<&String>) -> AgentSpec {
+        if let Some(setup) = &self.setup {
+            spec = spec.setup(setup.as_str());
+        }
+        if let Some(coding_agent) = via
             && RunsOn::of(&spec) == RunsOn::Model
         {
             if let Some(model) = self.model_for(&spec) {

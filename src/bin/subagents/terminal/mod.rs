@@ -6,5 +6,6 @@ pub mod outage;
 pub mod outcome;
 pub mod output;
 pub mod progress;
+pub mod tasks;
 pub mod text;
 pub mod warnings;

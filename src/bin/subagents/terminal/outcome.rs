@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
-use subagents::{AgentId, Child, Error, Outcome, observe::Observer};
+use subagents::{AgentId, Child, Error, Outcome, Status, observe::Observer};
 
 use super::{
     describe, hints, outage, output,
@@ -66,9 +66,17 @@ impl OutputReader<'_> {
 impl Printout<'_> {
     /// The exit says whether every child completed, even if nobody has read the output to its end.
     pub async fn print(&self, options: &Options) -> Result<Exit, Failure> {
+        self.print_with(options, &[]).await
+    }
+
+    /// Like [`print`](Self::print), with more fields in the JSON.
+    pub async fn print_with(&self, options: &Options, more_fields: &[(&str, Value)]) -> Result<Exit, Failure> {
         let mut reader = OutputReader { outputs: self.outputs, damaged: Vec::new() };
-        let printed =
-            if options.json { self.print_json(&mut reader).await } else { self.print_table(&mut reader).await };
+        let printed = if options.json {
+            self.print_json(&mut reader, more_fields).await
+        } else {
+            self.print_table(&mut reader).await
+        };
         if let Err(error) = printed
             && !output::is_closed_pipe(&error)
         {
@@ -82,7 +90,7 @@ impl Printout<'_> {
     }
 
     /// Prints what [`Outcome`] serializes as, piece by piece, so that only one output is in memory at a time.
-    async fn print_json(&self, reader: &mut OutputReader<'_>) -> Result<(), Failure> {
+    async fn print_json(&self, reader: &mut OutputReader<'_>, more_fields: &[(&str, Value)]) -> Result<(), Failure> {
         let outcome = self.outcome;
         let buckets = [
             ("completed", outcome.completed()),
@@ -107,6 +115,9 @@ impl Printout<'_> {
         write_field(&mut out, "summary", json!(outcome.summary()))?;
         if !outcome.asks().is_empty() {
             write_field(&mut out, "asks", json!(outcome.asks()))?;
+        }
+        for (name, value) in more_fields {
+            write_field(&mut out, name, value.clone())?;
         }
         writeln!(out, "}}")?;
         Ok(out.flush()?)
@@ -182,17 +193,26 @@ async fn results_table(children: &[Child], reader: &mut OutputReader<'_>) -> Res
     Ok(lines)
 }
 
-/// A line for each child that has a workspace, under a line on how to take its change.
+/// A line for each child whose workspace has something. Only finished work is offered for merging.
 fn branch_lines(children: &[Child]) -> Vec<String> {
-    let mut lines = Vec::new();
+    let mut finished = Vec::new();
+    let mut unfinished = Vec::new();
     for child in children {
-        if let Some(workspace) = child.workspace() {
-            lines.push(format!("{}  {}", child.id().short(), safe(&describe::workspace(workspace))));
+        let Some(workspace) = child.workspace().filter(|workspace| workspace.merged.is_none()) else { continue };
+        let line = format!("{}  {}", child.id().short(), safe(&describe::workspace(workspace)));
+        let has_completed = child.ending().is_some_and(|ending| ending.outcome() == Status::Completed);
+        if has_completed && workspace.files_changed > 0 {
+            finished.push(line);
+        } else if workspace.files_changed > 0 || workspace.problem.is_some() || !workspace.kept.is_empty() {
+            unfinished.push(line);
         }
     }
-    if !lines.is_empty() {
+    if !finished.is_empty() {
         let program = hints::program();
-        lines.insert(0, format!("\nRead a change with `{program} diff ID`, and take it with `git merge BRANCH`:"));
+        finished.insert(0, format!("\nRead a change with `{program} diff ID`, and take it with `git merge BRANCH`:"));
     }
-    lines
+    if !unfinished.is_empty() {
+        unfinished.insert(0, "\nWork that is not finished:".into());
+    }
+    [finished, unfinished].concat()
 }

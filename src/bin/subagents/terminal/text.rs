@@ -42,8 +42,12 @@ pub fn first_bytes(text: &str, max_bytes: usize) -> &str {
 /// A flag with its value, to be pasted into a shell.
 pub fn shell_flag(name: &str, value: &str) -> String {
     let separator = if value.starts_with('-') { '=' } else { ' ' };
-    let quoted = shlex::try_quote(value).unwrap_or_default();
-    safe(&format!("{name}{separator}{quoted}"))
+    format!("{name}{separator}{}", shell_word(value))
+}
+
+/// The text as one word, to be pasted into a shell.
+pub fn shell_word(text: &str) -> String {
+    safe(&shlex::try_quote(text).unwrap_or_default())
 }
 
 /// The lines of aligned columns under a heading. The cells must be safe already, and may be coloured.

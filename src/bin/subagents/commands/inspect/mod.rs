@@ -7,4 +7,5 @@ pub mod diff;
 pub mod events;
 pub mod report;
 pub mod roots;
+pub mod status;
 pub mod tree;

@@ -49,7 +49,7 @@ async fn root_for(options: &Options, args: &Mcp, given_flags: &KeptFlags) -> Roo
 
 async fn serve_root(runtime: &Runtime, root: Root, args: &Mcp) -> Result<(), Failure> {
     let session = outage::retry_at_start(async || runtime.session(root.clone()).await).await?;
-    let mut server = McpServer::new(&session).program(hints::program());
+    let mut server = McpServer::new(&session).program(hints::program()).merges();
     if args.detach {
         server = server.outlives_host();
     }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures_util::future::try_join_all;
 use sha2::{Digest, Sha256};
-use subagents::{AgentId, AgentSpec, Child, Error, Input, Session, Spawn, Status};
+use subagents::{AgentId, AgentSpec, Child, Error, Input, Session, Spawn, Status, backlog::Backlog};
 
 use crate::{args::Run, terminal::text::first_bytes};
 
@@ -21,7 +21,10 @@ enum Assigned {
 }
 
 pub fn spawn_for(args: &Run, input: &str) -> Spawn {
-    let spawn = Spawn::new(&args.agent, input).name(first_bytes(input, MAX_NAME_BYTES));
+    let mut spawn = Spawn::new(&args.agent, input).name(first_bytes(input, MAX_NAME_BYTES));
+    if let Some(base) = &args.base {
+        spawn = spawn.base(base);
+    }
     if let Some(timeout) = args.timeout { spawn.timeout(timeout) } else { spawn }
 }
 
@@ -81,12 +84,12 @@ fn ended_badly(child: &Child) -> bool {
     child.ending().is_some_and(|ending| ending.outcome() != Status::Completed)
 }
 
-/// Leaves out each child that another has replaced.
+/// Leaves out each child that another has replaced, and the merge queue's own.
 pub fn without_replaced(mut children: Vec<Child>) -> Vec<Child> {
     let keys: HashSet<String> = children.iter().filter_map(Child::key).map(String::from).collect();
     // In a tree of 0.1 or 0.2, only the keys say that `--retry` has replaced a child.
     let has_successor = |child: &Child| child.key().and_then(next_key).is_some_and(|next| keys.contains(&next));
-    children.retain(|child| !child.is_replaced() && !has_successor(child));
+    children.retain(|child| !child.is_replaced() && !has_successor(child) && !Backlog::is_own_type(child.agent()));
     children
 }
 

@@ -1,10 +1,12 @@
 //! Reading the list of inputs for `run --each`.
 
 use std::{
+    collections::BTreeMap,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
+use serde::de::IgnoredAny;
 use subagents::{Limit, Limits};
 
 use crate::{Failure, args::Run};
@@ -20,8 +22,23 @@ impl Run {
     /// The inputs that `--each` lists.
     pub fn listed_inputs(&self) -> Result<Vec<String>, Failure> {
         let Some(file) = &self.each else { return Ok(Vec::new()) };
-        Ok(read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?)
+        let pointer = "; for a list of tasks, use --tasks in place of --each";
+        if file.is_dir() {
+            return Err(format!("{} is a folder{pointer}", file.display()).into());
+        }
+        let lines = read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        if is_json_list(&lines) {
+            return Err(format!("{} is a JSON list, and not one input on each line{pointer}", file.display()).into());
+        }
+        Ok(lines)
     }
+}
+
+/// Whether the lines are together one list of objects. Lines that are each a value of their own are good inputs.
+fn is_json_list(lines: &[String]) -> bool {
+    let starts_as_a_list = lines.first().is_some_and(|line| line.trim_start().starts_with('['));
+    starts_as_a_list
+        && serde_json::from_str::<Vec<BTreeMap<String, IgnoredAny>>>(&lines.concat()).is_ok_and(|list| !list.is_empty())
 }
 
 /// Gives the non-blank lines. A list or a line that is past its limit is refused without being read to its end.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use subagents::{
-    AgentId, Child, Error, Outcome, QueueReason, Root, Runtime, Session, Wait, observe::Observer, summarize,
+    AgentId, Child, Error, Outcome, QueueReason, Root, Runtime, Session, Wait, backlog::Merge, observe::Observer,
+    summarize,
 };
 
-use super::{announce_asks, children, retrying, shortfall};
+use super::{announce_asks, children, merge, retrying, shortfall};
 use crate::{
     Exit, Failure,
     args::{Options, Resume},
@@ -15,7 +16,7 @@ use crate::{
     process::{detach, signals},
     setup::{
         agent_files,
-        kept_flags::KeptFlags,
+        kept_flags::{KeptFlags, TaskMode},
         open_root, program_types,
         runtime::{self, Purpose, RuntimePlan},
     },
@@ -23,6 +24,7 @@ use crate::{
         hints, outage,
         outcome::{Outputs, Printout},
         output, progress,
+        tasks::TasksPrintout,
     },
 };
 
@@ -49,14 +51,7 @@ async fn carry_on(
     let root = observer.root_of(agent_in_tree).await?;
     let turn_flags = &args.turn_flags;
     let kept_flags = &KeptFlags::restore(options, &root.name, turn_flags).await?;
-    // A turn goes on in the folder in which it began.
-    if let Some(started_in) = &kept_flags.folder
-        && started_in.is_dir()
-        && options.is_store_in_git_folder
-        && !options.is_agents_folder_given
-    {
-        std::env::set_current_dir(started_in)?;
-    }
+    kept_flags.go_to_folder(options)?;
     let folder = &agent_files::load_if_any(options)?;
     if let Some(name) = program_types::first_in_tree(observer, root.id, folder).await? {
         return leave_to_program(options, observer, &name, to_retry).await;
@@ -72,12 +67,18 @@ async fn carry_on(
     let opened = signals::until_stopped(&stop, open_root::start_and_open(&plan, &root.name, open)).await;
     let (runtime, session) = opened.ok_or("stopped before the root was opened")??;
 
+    let mut left_out = None;
     let work = async {
         if !to_retry.is_empty() {
             outage::retry_at_start(async || retrying::start(&session, to_retry).await).await?;
         }
         if args.detach {
             detach::print_root_and_release(options, &root.name, &session)?;
+        }
+        if kept_flags.tasks == Some(TaskMode::Merge) {
+            left_out = Some(merge::until_merged(&session, &Merge::all()).await?.left_out);
+        }
+        if args.detach {
             detach::until_at_rest(&runtime, &session).await?;
         } else {
             wait_for_tree(&session).await?;
@@ -98,6 +99,10 @@ async fn carry_on(
     }
 
     let outcome = &outcome_of_tree(observer, root.id).await?;
+    if kept_flags.tasks.is_some() {
+        let printout = TasksPrintout { observer, root: root.id, root_name: &root.name, outcome, left_out, was_stopped };
+        return printout.print(options).await;
+    }
     let outputs = Outputs::InJournal { observer, root: root.id };
     Printout { outcome, outputs, root_name: &root.name, advice: advice(outcome, root.id) }.print(options).await
 }

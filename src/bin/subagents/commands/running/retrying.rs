@@ -45,7 +45,7 @@ pub async fn start(session: &Session, targets: &[AgentId]) -> Result<(), Error> 
         // Only the command line knows which children an earlier `run --retry` has replaced.
         let mut children = children::without_replaced(session.list().await?);
         children.retain(|child| child.ending().is_none_or(|ending| ending.outcome() != Status::Completed));
-        children.retain(|child| child.reason() != Some(QueueReason::Slot));
+        children.retain(|child| !matches!(child.reason(), Some(QueueReason::Slot | QueueReason::After)));
         targets = children.iter().map(Child::id).collect();
     }
     let retried = try_join_all(targets.into_iter().map(|id| session.retry(id))).await?;

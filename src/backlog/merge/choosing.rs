@@ -1,0 +1,251 @@
+//! Which attempt at each task is to be merged, and which of those can go in now. Nothing here waits or runs git.
+
+use std::collections::{HashMap, HashSet};
+
+use super::request::LeftOut;
+use crate::{
+    AgentId, Error, Result, Status,
+    backlog::{
+        ledger::Ledger,
+        list::normal_name,
+        status::{TaskState, TaskStatus},
+    },
+    text::{listing, quote},
+};
+
+/// A shorter part of an id could be meant as anything.
+const MIN_ID_PART_BYTES: usize = 6;
+
+/// The tasks that a caller has named.
+pub(super) struct Named {
+    /// The names of the agents that were named, directly or by their task, each with its task's key. A name outlasts a
+    /// replacement, as an id would not.
+    attempts: HashSet<(String, String)>,
+}
+
+impl Named {
+    /// Gives `None` if there are no names, which means all tasks.
+    pub fn find(ledger: &Ledger, names: &[String]) -> Result<Option<Self>> {
+        let mut attempts = HashSet::new();
+        for name in names {
+            let wanted = normal_name(name);
+            let mut tasks = HashSet::new();
+            for attempt in ledger.attempts() {
+                let id = attempt.entry.id.to_string();
+                let is_id = wanted.len() >= MIN_ID_PART_BYTES && (id.starts_with(&wanted) || id.ends_with(&wanted));
+                let is_branch = attempt.child.workspace().is_some_and(|workspace| workspace.branch == *name);
+                let is_name = normal_name(&attempt.name()) == wanted || normal_name(&attempt.task_name()) == wanted;
+                if is_id || is_branch || is_name {
+                    tasks.insert(attempt.task_key());
+                    attempts.insert((attempt.name(), attempt.task_key()));
+                }
+            }
+            if tasks.is_empty() {
+                let known: Vec<String> = ledger.attempts().map(|attempt| attempt.name()).collect();
+                return Err(Error::invalid(format!("no task is {}; the tasks are: {}", quote(name), listing(&known))));
+            }
+            if tasks.len() > 1 {
+                return Err(Error::invalid(format!("several tasks are {}; name one by its whole id", quote(name))));
+            }
+        }
+        Ok(if names.is_empty() { None } else { Some(Self { attempts }) })
+    }
+}
+
+/// What the queue has found out about attempts that are ready.
+pub(super) trait Obstacles {
+    /// Why the attempt cannot be merged as it is.
+    fn why_given_up(&self, id: AgentId) -> Option<&str>;
+    /// Whether the attempt is to wait while another resolves its conflict in the same files.
+    fn is_held(&self, id: AgentId) -> bool;
+}
+
+/// One attempt that is to go in.
+pub(super) struct Pick<'a> {
+    pub task: &'a TaskStatus,
+    /// The picks that must go in before it.
+    pub needs: Vec<AgentId>,
+}
+
+#[derive(Default)]
+pub(super) struct Choice<'a> {
+    /// Each comes after those that it needs.
+    pub picks: Vec<Pick<'a>>,
+    /// Whether some task may yet become ready.
+    pub has_more_to_come: bool,
+    pub merged: Vec<&'a TaskStatus>,
+    /// The other attempts at tasks that are merged.
+    pub beaten: Vec<&'a TaskStatus>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// How a task stands for those that come after it.
+#[derive(Clone)]
+enum Standing {
+    /// Its work is in the target, or will be with these picks. `attempt` is the one that has the work.
+    In {
+        attempt: AgentId,
+        picks: Vec<AgentId>,
+    },
+    ToCome,
+    Out,
+}
+
+struct Chooser<'a, 'b, O> {
+    ledger: &'b Ledger,
+    named: Option<&'b Named>,
+    obstacles: &'b O,
+    standings: HashMap<String, Standing>,
+    choice: Choice<'a>,
+}
+
+pub(super) fn choose<'a>(
+    tasks: &'a [TaskStatus],
+    ledger: &Ledger,
+    named: Option<&Named>,
+    obstacles: &impl Obstacles,
+) -> Choice<'a> {
+    let mut chooser = Chooser { ledger, named, obstacles, standings: HashMap::new(), choice: Choice::default() };
+    let mut undecided = by_task(tasks, ledger);
+    // A predecessor is older than the task that comes after it, unless it is a replacement. So one pass nearly always does.
+    while !undecided.is_empty() {
+        let keys: HashSet<String> = undecided.iter().map(|task| task.key.clone()).collect();
+        let mut later = Vec::new();
+        for task in undecided {
+            let is_undecided = |key: &String| keys.contains(key) && !chooser.standings.contains_key(key);
+            if task.after.iter().any(is_undecided) {
+                later.push(task);
+            } else {
+                chooser.decide(task);
+            }
+        }
+        if later.len() == keys.len() {
+            // Tasks that came after each other in turn, in two lists.
+            chooser.decide(later.remove(0));
+        }
+        undecided = later;
+    }
+    chooser.choice
+}
+
+/// A task with all its attempts.
+struct Attempts<'a> {
+    key: String,
+    /// The keys of the tasks that it comes after.
+    after: Vec<String>,
+    attempts: Vec<&'a TaskStatus>,
+}
+
+fn by_task<'a>(tasks: &'a [TaskStatus], ledger: &Ledger) -> Vec<Attempts<'a>> {
+    let mut places = HashMap::new();
+    let mut grouped: Vec<Attempts<'a>> = Vec::new();
+    for task in tasks {
+        let Some(attempt) = ledger.attempt(task.id) else { continue };
+        let place = *places.entry(attempt.task_key()).or_insert(grouped.len());
+        if place == grouped.len() {
+            let predecessors = attempt.predecessors.iter().filter_map(|&id| ledger.attempt(id));
+            let after = predecessors.map(|predecessor| predecessor.task_key()).collect();
+            grouped.push(Attempts { key: attempt.task_key(), after, attempts: Vec::new() });
+        }
+        grouped[place].attempts.push(task);
+    }
+    grouped
+}
+
+impl<'a, O: Obstacles> Chooser<'a, '_, O> {
+    fn decide(&mut self, task: Attempts<'a>) {
+        let standing = self.standing_of(&task);
+        self.standings.insert(task.key, standing);
+    }
+
+    /// Closing an agent takes it out of the queue, unless it is named.
+    fn is_wanted(&self, attempt: &TaskStatus, key: &str) -> bool {
+        match self.named {
+            Some(named) => named.attempts.contains(&(attempt.name.clone(), key.into())),
+            None => attempt.status != Status::Closed || attempt.commit.is_some(),
+        }
+    }
+
+    fn standing_of(&mut self, task: &Attempts<'a>) -> Standing {
+        let mut wanted: Vec<&TaskStatus> =
+            task.attempts.iter().copied().filter(|it| self.is_wanted(it, &task.key)).collect();
+        if let Some(&winner) = task.attempts.iter().find(|attempt| attempt.commit.is_some()) {
+            let is_asked_for = !wanted.is_empty();
+            if is_asked_for {
+                self.choice.beaten.extend(task.attempts.iter().filter(|attempt| attempt.id != winner.id));
+            }
+            if let Some(other) = wanted.first()
+                && wanted.iter().all(|attempt| attempt.id != winner.id)
+            {
+                self.leave_out(other, format!("{} is merged already", winner.name));
+            }
+            // The winner may have been given more work since.
+            wanted.retain(|attempt| attempt.id == winner.id);
+            if winner.state == TaskState::Merged || wanted.is_empty() {
+                self.choice.merged.extend(wanted);
+                return Standing::In { attempt: winner.id, picks: Vec::new() };
+            }
+        }
+
+        if wanted.iter().any(|attempt| attempt.state.is_at_work() || self.obstacles.is_held(attempt.id)) {
+            self.choice.has_more_to_come = true;
+            return Standing::ToCome;
+        }
+        let best = self.best_of(&wanted, task);
+        let is_empty = task.attempts.iter().all(|attempt| attempt.state != TaskState::Ready)
+            && task.attempts.iter().any(|attempt| attempt.state == TaskState::Empty);
+        if best.is_none() && !is_empty {
+            let is_ready = |attempt: &&&TaskStatus| attempt.state == TaskState::Ready;
+            if let Some(attempt) = wanted.iter().find(is_ready).or(wanted.first()) {
+                let why = self.obstacles.why_given_up(attempt.id).or(attempt.error.as_deref());
+                self.leave_out(attempt, why.unwrap_or("it changed nothing").into());
+            }
+            return Standing::Out;
+        }
+
+        let mut needs = Vec::new();
+        for earlier in &task.after {
+            match self.standings.get(earlier) {
+                Some(Standing::In { picks, .. }) => needs.extend(picks),
+                Some(Standing::ToCome) => return Standing::ToCome,
+                Some(Standing::Out) | None => {
+                    if let Some(best) = best {
+                        self.leave_out(best, format!("it comes after {}, which is not merged", self.name_of(earlier)));
+                    }
+                    return Standing::Out;
+                }
+            }
+        }
+        needs.sort();
+        needs.dedup();
+        let Some(best) = best else { return Standing::In { attempt: task.attempts[0].id, picks: needs } };
+        self.choice.picks.push(Pick { task: best, needs });
+        Standing::In { attempt: best.id, picks: vec![best.id] }
+    }
+
+    /// The smallest change, among those that started from the attempts which won before it if there are any such.
+    fn best_of(&self, attempts: &[&'a TaskStatus], task: &Attempts<'a>) -> Option<&'a TaskStatus> {
+        let mut winners = Vec::new();
+        for earlier in &task.after {
+            if let Some(Standing::In { attempt, .. }) = self.standings.get(earlier) {
+                winners.push(*attempt);
+            }
+        }
+        let started_from_others = |attempt: &TaskStatus| {
+            let predecessors = self.ledger.attempt(attempt.id).map(|it| it.predecessors).unwrap_or_default();
+            predecessors.iter().any(|predecessor| !winners.contains(predecessor))
+        };
+        let can_go_in = |it: &&TaskStatus| it.state == TaskState::Ready && self.obstacles.why_given_up(it.id).is_none();
+        let rank = |it: &&TaskStatus| (started_from_others(it), it.lines_added + it.lines_removed, it.files_changed);
+        attempts.iter().copied().filter(can_go_in).min_by_key(rank)
+    }
+
+    fn name_of(&self, key: &str) -> String {
+        let attempt = key.parse().ok().and_then(|id| self.ledger.attempt(id));
+        attempt.map_or_else(|| key.into(), |attempt| attempt.task_name())
+    }
+
+    fn leave_out(&mut self, attempt: &TaskStatus, why: String) {
+        self.choice.left_out.push(LeftOut { name: attempt.name.clone(), id: attempt.id, why });
+    }
+}

@@ -1,0 +1,178 @@
+//! Making one commit of each task of a batch, in the merger's own workspace, with the user's hooks and signing.
+
+use std::{collections::HashSet, io, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Batch, Candidate, Judged, Verdict};
+use crate::{
+    Limit, Merged, Turn, TurnError,
+    backlog::change::{Work, trailer},
+    program::{Daemons, capture},
+    text::last_bytes,
+    worktree::{
+        after,
+        git::{Git, commits, supervise},
+    },
+};
+
+const OUTPUT_BYTES: usize = 2000;
+/// A conflict names this many of the task's files, by which the queue sees which other tasks would conflict with it.
+const MOST_PATHS: usize = 20;
+
+/// The commits of a batch, each on the one before.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Chain {
+    pub links: Vec<Link>,
+    pub commits: Vec<ChainCommit>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChainCommit {
+    pub commit: String,
+    /// The place of its task in the chain's `links`.
+    pub link: usize,
+}
+
+/// What became of one task, if the chain's first `rests_on` commits go in.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Link {
+    pub judged: Judged,
+    pub rests_on: usize,
+}
+
+/// What git makes of a task before anything is committed.
+enum Prepared {
+    Decided(Verdict),
+    /// The files and the index have the task's change.
+    Staged,
+}
+
+/// Leaves the workspace as it found it, so that the merger's own branch never has work.
+pub(super) async fn build_chain(turn: &Turn, batch: &Batch, onto: &str) -> Result<Chain, TurnError> {
+    let _pause = turn.pause_deadline();
+    reset(turn, onto).await?;
+    let chain = commit_all(turn, batch, onto).await;
+    reset(turn, onto).await?;
+    chain
+}
+
+async fn commit_all(turn: &Turn, batch: &Batch, onto: &str) -> Result<Chain, TurnError> {
+    let mut chain = Chain::default();
+    let mut stays_out = HashSet::new();
+    for candidate in &batch.candidates {
+        if candidate.needs.iter().any(|needed| stays_out.contains(needed)) {
+            stays_out.insert(candidate.id);
+            continue;
+        }
+        let tip = chain.commits.last().map_or(onto, |last| &last.commit).to_owned();
+        let verdict = match prepare(turn, candidate, onto, &tip).await? {
+            Prepared::Decided(verdict) => verdict,
+            Prepared::Staged => {
+                let verdict = commit(turn, candidate).await?;
+                if let Verdict::Merged(merged) = &verdict {
+                    chain.commits.push(ChainCommit { commit: merged.commit.clone(), link: chain.links.len() });
+                }
+                verdict
+            }
+        };
+        if !matches!(verdict, Verdict::Merged(_)) {
+            stays_out.insert(candidate.id);
+        }
+        let judged = Judged { id: candidate.id, turn: candidate.turn, verdict };
+        chain.links.push(Link { judged, rests_on: chain.commits.len() });
+    }
+    Ok(chain)
+}
+
+async fn prepare(turn: &Turn, candidate: &Candidate, onto: &str, tip: &str) -> io::Result<Prepared> {
+    let candidate = candidate.clone();
+    let onto = onto.to_owned();
+    let tip = tip.to_owned();
+    with_git(turn, move |git| {
+        let change = match Work::read(git, candidate.id, &candidate.workspace, &candidate.head, &onto)? {
+            Work::Merged(merged) => return Ok(Prepared::Decided(Verdict::Merged(merged))),
+            Work::Unmerged(change) => change,
+        };
+        let Some(tree) = change.applied_to(git, &tip)? else {
+            let mut paths = change.paths(git)?;
+            paths.truncate(MOST_PATHS);
+            return Ok(Prepared::Decided(Verdict::Conflict { paths }));
+        };
+        if tree == git.tree_of(&tip)? {
+            return Ok(Prepared::Decided(Verdict::Merged(Merged::new(change.head, tip))));
+        }
+        git.bytes(&["read-tree", "--reset", "-u", &tree])?;
+        Ok(Prepared::Staged)
+    })
+    .await
+}
+
+async fn commit(turn: &Turn, candidate: &Candidate) -> io::Result<Verdict> {
+    let identity = with_git(turn, commits::stand_in_identity).await?;
+    let message = format!("--message={}\n\n{}", turn.mask(&candidate.title), trailer(candidate.id, &candidate.head));
+    let mut words: Vec<&str> = identity.iter().flat_map(|setting| ["-c", setting]).collect();
+    // A hook may have undone all of the change.
+    words.extend(["commit", "--quiet", "--allow-empty", "--cleanup=whitespace", &message]);
+
+    let mut failure = run_with_hooks(turn, &words).await?;
+    // A formatter's hook mends the files and fails, and passes the next time.
+    if failure.is_some() && with_git(turn, stage_what_hooks_changed).await? {
+        failure = run_with_hooks(turn, &words).await?;
+    }
+    let Some(output) = failure else {
+        let commit = with_git(turn, |git| git.text(&["rev-parse", "--verify", "HEAD"])).await?;
+        return Ok(Verdict::Merged(Merged::new(&candidate.head, commit)));
+    };
+    match run_with_hooks(turn, &["hook", "run", "--ignore-missing", "pre-commit"]).await? {
+        Some(output) => Ok(Verdict::RefusedByHook { output }),
+        None => Ok(Verdict::NoCommit { output }),
+    }
+}
+
+/// Gives whether there was anything to stage.
+fn stage_what_hooks_changed(git: &Git) -> io::Result<bool> {
+    let has_changes = git.ask(&["diff", "--quiet"])?.is_none();
+    git.bytes(&["add", "--update"])?;
+    Ok(has_changes)
+}
+
+/// Runs git as the user would. Gives the end of its output if it fails.
+async fn run_with_hooks(turn: &Turn, words: &[&str]) -> io::Result<Option<String>> {
+    let mut command = turn.command("git");
+    command.args(words);
+    for name in turn.store_variables() {
+        command.env_remove(name);
+    }
+    // To sign may start an agent that is meant to stay.
+    let captured = capture(command, Daemons::Spare, must_stop(turn)).await?;
+    let Some(failure) = captured.failure else { return Ok(None) };
+    let output = format!("{} ({failure})", turn.mask(captured.output.trim()));
+    Ok(Some(last_bytes(output.trim(), OUTPUT_BYTES).into()))
+}
+
+async fn reset(turn: &Turn, commit: &str) -> io::Result<()> {
+    let commit = commit.to_owned();
+    with_git(turn, move |git| {
+        git.bytes(&["reset", "--quiet", "--hard", &commit])?;
+        git.bytes(&["clean", "--quiet", "-ffd"])?;
+        Ok(())
+    })
+    .await
+}
+
+async fn with_git<T: Send + 'static>(
+    turn: &Turn,
+    job: impl FnOnce(&Git) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let folder = turn.dir();
+    supervise(must_stop(turn), move |supervisor| job(&Git::in_folder(&folder, supervisor))).await
+}
+
+async fn must_stop(turn: &Turn) -> String {
+    let limit = Duration::from_millis(turn.limit(Limit::WorkspaceTimeoutMs));
+    tokio::select! {
+        () = turn.cancelled() => "the merge was stopped".into(),
+        late = after(limit) => format!("{late}, the limit `workspace_timeout`"),
+    }
+}

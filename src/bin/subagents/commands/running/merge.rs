@@ -1,0 +1,92 @@
+//! `merge`: the merge queue of one root, with the turns of the agents that it sends back.
+
+use subagents::{
+    AgentId, Error, Root, Runtime, Session,
+    backlog::{self, Backlog, Merge, MergeOutcome},
+};
+
+use super::announce_asks;
+use crate::{
+    Exit, Failure,
+    args::{self, Options},
+    process::signals,
+    setup::{
+        agent_files,
+        kept_flags::KeptFlags,
+        open_root, program_types,
+        runtime::{self, Purpose, RuntimePlan},
+    },
+    terminal::{hints, outage, output, progress, tasks},
+};
+
+pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failure> {
+    let (observer, id) = options.observe(&args.root).await?;
+    let root = observer.root_of(id).await?;
+    let mut names = args.tasks.clone();
+    if id != root.id {
+        // `merge ROOT/TASK` means that task, and not all of its root.
+        names.push(id.to_string());
+    }
+    let turn_flags = &args.turn_flags;
+    let kept_flags = &KeptFlags::restore(options, &root.name, turn_flags).await?;
+    kept_flags.go_to_folder(options)?;
+    let folder = &agent_files::load_if_any(options)?;
+    let mut purpose = Purpose::CarryOn;
+    if let Some(name) = program_types::first_in_tree(&observer, root.id, folder).await? {
+        output::note(format_args!("the type {name:?} is a program's own code, so that program runs what is sent back"));
+        purpose = Purpose::LeaveToProgram;
+    }
+
+    let stop = signals::log_and_listen()?;
+    let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose };
+    let to_open = Root::new(&root.name).limits(turn_flags.limits(None));
+    let open = async |runtime: &Runtime| runtime.session(to_open.clone()).await;
+    let opened = signals::until_stopped(&stop, open_root::start_and_open(&plan, &root.name, open)).await;
+    let (runtime, session) = opened.ok_or("stopped before the root was opened")??;
+
+    let work = async {
+        let outcome = until_merged(&session, &request_of(args, names)).await?;
+        runtime::finish_started_turns(&runtime).await;
+        Ok::<MergeOutcome, Failure>(outcome)
+    };
+    let ended = signals::until_stopped(&stop, work).await;
+    let _ = runtime.shutdown().await;
+    let Some(outcome) = ended.transpose()? else {
+        output::note(format_args!(
+            "stopped; to carry on, run the same command, or see: {} status {}",
+            hints::program(),
+            root.id.short()
+        ));
+        return Ok(Exit::NotAllWell);
+    };
+    if outcome.merged.is_empty() && outcome.left_out.is_empty() && backlog::status(&observer, root.id).await?.is_empty()
+    {
+        return Err(tasks::no_tasks(&root.name));
+    }
+    tasks::print_merge(options, &outcome)?;
+    Ok(Exit::success_if(outcome.left_out.is_empty()))
+}
+
+fn request_of(args: &args::Merge, names: Vec<String>) -> Merge {
+    let mut request = Merge::only(names);
+    if let Some(branch) = &args.into {
+        request = request.target(branch);
+    }
+    if let Some(setup) = &args.turn_flags.setup {
+        request = request.setup(setup.as_str());
+    }
+    if let Some(check) = &args.turn_flags.check {
+        request = request.check(check.as_str());
+    }
+    request
+}
+
+/// Runs the queue to its end, and shows the tree's progress and its asks meanwhile.
+pub(super) async fn until_merged(session: &Session, request: &Merge) -> Result<MergeOutcome, Error> {
+    let children = outage::retry_forever(async || session.list().await).await?;
+    let tasks = children.iter().filter(|child| !Backlog::is_own_type(child.agent()));
+    let ids: Vec<AgentId> = tasks.map(|child| child.id()).collect();
+    let backlog = Backlog::new(session);
+    let merging = outage::retry_forever(async || backlog.merge(request).await);
+    progress::during(session, &ids, announce_asks::during(session, merging)).await
+}
