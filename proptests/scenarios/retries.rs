@@ -134,14 +134,15 @@ fn only_a_replacement_needs_room_in_the_tree() {
 }
 
 #[test]
-fn a_spawn_replaces_only_a_sibling_that_has_ended() {
+fn a_spawn_replaces_only_a_sibling_and_cancels_one_that_is_at_work() {
     let (mut core, lead) = Core::with_running_lead();
     let failed = core.failed(Host);
     let replacing = |id| spawn_all([Spawn::new("a", "").replacing(id)]);
     assert_eq!(core.refused(lead, replacing(failed)), Error::NotAChild { id: failed, caller: lead.agent });
     core.ok(Host, replacing(failed));
     core.ok(Host, replacing(lead.agent));
-    assert_eq!([failed, lead.agent].map(|id| core.child(id).is_replaced()), [true, false]);
+    assert_eq!([failed, lead.agent].map(|id| core.child(id).is_replaced()), [true, true]);
+    assert_eq!(core.status(lead.agent), Status::Cancelled);
     assert_eq!(ids_in(core.ok(Host, retry(failed))), []);
 }
 

@@ -84,7 +84,7 @@ impl Reserved {
         let repository = self.worktree.own_repository(supervisor)?;
         let mut notes = Notes::read(&repository, &self.worktree.workspace.head)?;
         let mut undone = Vec::new();
-        if is_set_up && let Some(point) = &notes.restore_point {
+        if is_set_up && let Some(point) = &mut notes.restore_point {
             undone = keep_new_files(&repository, point)?;
             notes.is_new = false;
         }

@@ -34,6 +34,7 @@ mod model_server;
 #[cfg(all(feature = "model", feature = "sqlite"))]
 mod new_fixture;
 mod observing;
+mod order;
 mod outages;
 mod own_store;
 mod past;

@@ -165,7 +165,7 @@ async fn with_git<T: Send + 'static>(
     turn: &Turn,
     job: impl FnOnce(&Git) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    let folder = turn.dir();
+    let folder = turn.workspace().map_or_else(|| turn.dir(), |workspace| workspace.path.clone().into());
     supervise(must_stop(turn), move |supervisor| job(&Git::in_folder(&folder, supervisor))).await
 }
 

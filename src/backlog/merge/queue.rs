@@ -223,7 +223,7 @@ impl Queue<'_> {
 
         let mut checkers: Vec<AgentSpec> = Vec::new();
         for attempt in candidates.iter().filter_map(|candidate| self.ledger.attempt(candidate.id)) {
-            if let Some(checker) = self.checker_for(&attempt)
+            if let Some(checker) = self.checker_for(&attempt, checkout.subfolder())
                 && !checkers.contains(&checker)
             {
                 checkers.push(checker);
@@ -244,7 +244,8 @@ impl Queue<'_> {
         Ok(Spawn::of(spec, input).name("merge").cwd(folder).base(base).priority(i16::MAX).needs_no_budget())
     }
 
-    fn checker_for(&self, attempt: &Attempt<'_>) -> Option<AgentSpec> {
+    /// The checker works in the same subfolder as the attempt, and gets there from the merger's.
+    fn checker_for(&self, attempt: &Attempt<'_>, mergers_subfolder: &str) -> Option<AgentSpec> {
         let check = self.request.check.as_ref().or(attempt.spec.get_check())?;
         let mut spec = own_spec(CHECKER, "Checks one commit of a merge", attempt.spec)
             .check(check.clone())
@@ -253,7 +254,8 @@ impl Queue<'_> {
         if let Some(setup) = self.request.setup.as_ref().or(attempt.spec.get_setup()) {
             spec = spec.setup(setup.clone());
         }
-        Some(spec.cwd(format!("./{}", attempt.checkout?.subfolder())))
+        let to_top = "../".repeat(Path::new(mergers_subfolder).components().count());
+        Some(spec.cwd(format!("./{to_top}{}", attempt.checkout?.subfolder())))
     }
 }
 

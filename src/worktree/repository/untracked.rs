@@ -16,9 +16,9 @@ impl Repository {
         self.list_untracked(&[])
     }
 
-    /// The topmost folders in which nothing is tracked, and something is not ignored. Each name ends in a slash.
+    /// The topmost folders in which nothing is tracked, apart from ignored ones. Each name ends in a slash.
     pub fn untracked_folders(&self) -> Result<BTreeSet<Vec<u8>>> {
-        let mut names = self.list_untracked(&["--directory", "--no-empty-directory"])?;
+        let mut names = self.list_untracked(&["--directory"])?;
         names.retain(|name| name.ends_with(b"/"));
         Ok(names)
     }

@@ -6,6 +6,7 @@
 use std::{collections::BTreeSet, io::Result};
 
 use fs_err as fs;
+use walkdir::WalkDir;
 
 use super::position::Position;
 use crate::worktree::{
@@ -33,7 +34,7 @@ impl Worktree {
             head_commit,
             work,
             given: given.clone(),
-            untracked: repository.untracked()?,
+            untracked: &repository.untracked()? | &repository.untracked_folders()?,
             head_log_bytes: head_log.map_or(0, |log| log.len()),
         });
         notes.write(&repository.git_folder)?;
@@ -68,6 +69,7 @@ impl Worktree {
         repository.end_operation()?;
         repository.content().bytes(&["read-tree", "--reset", "-u", &point.head_commit])?;
         remove_new_files(repository, point)?;
+        remove_new_empty_folders(repository, point)?;
 
         let git = repository.refs();
         let set = |name: &str, commit: &str| git.bytes(&["update-ref", "-m", OUR_MESSAGE, "--no-deref", name, commit]);
@@ -108,12 +110,24 @@ fn remove_new_files(repository: &Repository, point: &RestorePoint) -> Result<()>
     }
 }
 
-/// Has git ignore what is new since the restore point, so that it stays. Gives the tracked files that have changed.
-pub(in crate::worktree) fn keep_new_files(repository: &Repository, point: &RestorePoint) -> Result<Vec<String>> {
+fn remove_new_empty_folders(repository: &Repository, point: &RestorePoint) -> Result<()> {
+    for name in repository.untracked_folders()?.difference(&point.untracked) {
+        let inside = WalkDir::new(repository.folder.join(disk::path_of(name))).contents_first(true);
+        for folder in inside.into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
+            // This fails for a folder that has ignored files, which stay.
+            let _ = fs::remove_dir(folder.path());
+        }
+    }
+    Ok(())
+}
+
+/// Has all that is new since the restore point stay, and has git ignore it. Gives the tracked files that have changed.
+pub(in crate::worktree) fn keep_new_files(repository: &Repository, point: &mut RestorePoint) -> Result<Vec<String>> {
     let untracked = repository.untracked()?;
     let new: Vec<&[u8]> = untracked.difference(&point.untracked).map(Vec::as_slice).collect();
     let mut large_folders = BTreeSet::new();
-    for mut folder in repository.untracked_folders()? {
+    let folders = repository.untracked_folders()?;
+    for mut folder in folders.iter().cloned() {
         let inside = untracked.range(folder.clone()..).take_while(|name| name.starts_with(&folder));
         if inside.count() > MOST_FILES_IGNORED_BY_NAME {
             folder.pop();
@@ -122,6 +136,7 @@ pub(in crate::worktree) fn keep_new_files(repository: &Repository, point: &Resto
     }
     let in_no_large_folder = |name: &&[u8]| !folders_above(name).any(|folder| large_folders.contains(folder));
     repository.ignore(new.into_iter().filter(in_no_large_folder).chain(large_folders.iter().map(Vec::as_slice)))?;
+    point.untracked.extend(folders);
 
     let changed = repository.content().bytes(&["ls-files", "-z", "--modified"])?;
     Ok(split_list(&changed).map(as_text).collect())

@@ -59,7 +59,8 @@ impl TreeState {
         assert_eq!(self.is_at_rest(), count(works) == 0);
         assert_eq!(
             self.startable_agents,
-            count(|it| matches!(it.reason, Some(QueueReason::Slot | QueueReason::Retry)) && !it.wakes_for_free())
+            count(|it| matches!(it.reason, Some(QueueReason::Slot | QueueReason::Retry | QueueReason::After))
+                && !it.wakes_for_free())
         );
         assert_eq!(self.open_agents, count(|it| it.parent.is_some() && !it.status.is_final()));
         assert_eq!(self.slots_taken, count(|it| it.runner().is_some_and(|run| run.working_since.is_some())));

@@ -1,7 +1,13 @@
 //! What `retry` does before it goes on as `resume` does.
 
+use std::collections::HashSet;
+
 use futures_util::future::try_join_all;
-use subagents::{AgentId, Child, Error, QueueReason, Session, Status, observe::Observer};
+use subagents::{
+    AgentId, Child, Error, QueueReason, Session, Status,
+    backlog::{Backlog, TaskStatus},
+    observe::Observer,
+};
 
 use super::children;
 use crate::{Failure, terminal::output};
@@ -46,6 +52,10 @@ pub async fn start(session: &Session, targets: &[AgentId]) -> Result<(), Error> 
         let mut children = children::without_replaced(session.list().await?);
         children.retain(|child| child.ending().is_none_or(|ending| ending.outcome() != Status::Completed));
         children.retain(|child| !matches!(child.reason(), Some(QueueReason::Slot | QueueReason::After)));
+        if children.iter().any(|child| child.status() == Status::Closed && child.workspace().is_some()) {
+            let beaten = beaten_attempts(session).await?;
+            children.retain(|child| !beaten.contains(&child.id()));
+        }
         targets = children.iter().map(Child::id).collect();
     }
     let retried = try_join_all(targets.into_iter().map(|id| session.retry(id))).await?;
@@ -55,4 +65,12 @@ pub async fn start(session: &Session, targets: &[AgentId]) -> Result<(), Error> 
         count => output::note(format_args!("retrying {count} agents")),
     }
     Ok(())
+}
+
+/// The attempts at tasks of which another attempt is merged.
+async fn beaten_attempts(session: &Session) -> Result<HashSet<AgentId>, Error> {
+    let attempts = Backlog::new(session).status().await?;
+    let merged: HashSet<&str> = attempts.iter().filter(|it| it.commit.is_some()).map(|it| it.task.as_str()).collect();
+    let is_beaten = |it: &&TaskStatus| it.name != it.task && it.commit.is_none() && merged.contains(it.task.as_str());
+    Ok(attempts.iter().filter(is_beaten).map(|attempt| attempt.id).collect())
 }
