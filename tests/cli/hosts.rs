@@ -55,7 +55,7 @@ impl Host {
     }
 
     #[track_caller]
-    fn call(&mut self, name: &str, arguments: Value) -> Value {
+    pub fn call(&mut self, name: &str, arguments: Value) -> Value {
         let mut reply = self.request("tools/call", json!({"name": name, "arguments": arguments}));
         assert_eq!(reply["result"]["isError"], false, "{reply}");
         reply["result"]["structuredContent"].take()

@@ -1,5 +1,6 @@
 //! The built binary, as real processes.
 
+mod backlog;
 mod carrying_on;
 mod chat;
 mod coding_agents;
@@ -24,6 +25,7 @@ mod postgres;
 mod programs;
 mod providers;
 mod real_agents;
+mod real_backlog;
 mod real_replies;
 mod real_rules;
 mod reference;

@@ -122,7 +122,7 @@ fn after_a_kill_nothing_is_left_and_the_resume_goes_on() {
 }
 
 /// Runs the agent itself as a host, with the printed settings, and gives the results of its tool calls.
-fn as_host(sandbox: &Sandbox, host: &str, script: &str) -> Vec<String> {
+pub fn as_host(sandbox: &Sandbox, host: &str, script: &str) -> Vec<String> {
     let mut command = sandbox.program(host);
     if host == "claude" {
         command.args(["-p", script, "--allowedTools", "mcp__subagents"]);

@@ -223,6 +223,13 @@ impl Ran {
     }
 }
 
+/// The seeds of a property test. `SUBAGENTS_SEEDS=100..200` picks others than the usual.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(seeds) = std::env::var("SUBAGENTS_SEEDS") else { return usual };
+    let (first, end) = seeds.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 /// Waits for another process to get somewhere.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

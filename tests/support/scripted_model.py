@@ -15,6 +15,7 @@ The newest user text with `@@verb words@@` in it is the script, and each tool re
     http STATUS       fail the request
 
 `limit FILE` is no step. While FILE exists, the step after it gets its provider's usage limit, and FILE gets a line.
+`when TEXT :: COMMAND` is no step either. A later user text with TEXT in it, and with no script, has COMMAND run.
 """
 
 import json
@@ -29,7 +30,7 @@ from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 Stop = Literal["done", "cut", "blocked", "broken"]
-MARK = re.compile(r"@@(sh|tool|tools|say|think|cut|blocked|flaky|http|limit) (.*?)@@", re.DOTALL)
+MARK = re.compile(r"@@(sh|tool|tools|say|think|cut|blocked|flaky|http|limit|when) (.*?)@@", re.DOTALL)
 RESETS_IN_SECONDS = 8
 has_broken_off: set[str] = set()
 
@@ -73,16 +74,23 @@ class Conversation:
         self.said: list[str] = []
         self.script: list[Step] = []
         self.results: list[str] = []
+        self.reactions: dict[str, str] = {}
         self.namespaces: dict[str, str | None] = {}
 
     def add_user_text(self, text: str) -> None:
         marks = MARK.findall(text)
+        if not marks:
+            marks = [("sh", command) for trigger, command in self.reactions.items() if trigger in text]
         if marks:
             self.script, self.results = [], []
         limit = None
         for verb, words in marks:
             if verb == "limit":
                 limit = Path(words)
+                continue
+            if verb == "when":
+                trigger, command = words.split(" :: ", 1)
+                self.reactions[trigger] = command
                 continue
             self.script.append(Step(verb, words, limit))
             limit = None

@@ -251,11 +251,9 @@ impl World {
 
 #[test]
 fn no_work_is_lost_undone_or_swapped_and_completed_means_that_the_branch_has_it() {
-    let seeds = std::env::var("SUBAGENTS_SEEDS").unwrap_or("0..10".into());
-    let (first, end) = seeds.split_once("..").unwrap();
     let mut completed = 0;
     let mut unsaved = 0;
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds(0..10) {
         let mut world = World::new(seed);
         for _ in 0..ROUNDS {
             world.round();
