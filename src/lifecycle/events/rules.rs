@@ -2,7 +2,7 @@
 
 use super::Event;
 use crate::{
-    Limits, Text,
+    AgentId, Limits, Text,
     lifecycle::values::{Activity, Ending, QueueReason, Status},
 };
 
@@ -84,6 +84,7 @@ pub(crate) enum Row {
 #[derive(Clone, Copy)]
 pub(crate) enum EventNeeds<'a> {
     Agent,
+    AgentAndSiblings(&'a [AgentId]),
     /// The agent does not exist yet.
     Parent,
     AgentAndChildren,
@@ -147,7 +148,7 @@ impl Event {
             }
 
             // The order of siblings
-            Self::Ordered { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
+            Self::Ordered { after } => rules(Keeps, Others, Nobody, Same, Needs::AgentAndSiblings(after), Small),
             Self::Deferred {} => rules(Requeues(After), Others, Nobody, Same, Needs::Agent, Small),
 
             // Checks

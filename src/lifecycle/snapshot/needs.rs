@@ -173,8 +173,14 @@ impl NeededParts<'_> {
 
     fn add_for_record(&mut self, record: &Record) {
         let state = self.state;
+        // The record may bring the agent back to life.
+        self.add_predecessors(record.agent);
         match record.event.rules().needs {
             EventNeeds::Agent => self.add_ids(&[record.agent]),
+            EventNeeds::AgentAndSiblings(siblings) => {
+                self.add_ids(&[record.agent]);
+                self.add_ids(siblings);
+            }
             EventNeeds::Parent => self.add_ids(record.parent().as_slice()),
             EventNeeds::AgentAndChildren => self.add_with_children(record.agent),
             EventNeeds::Limits(limits) => self.add_for_limits(limits),
@@ -241,11 +247,7 @@ impl NeededParts<'_> {
     fn add_for_send(&mut self, caller: Index, to: AgentId, input: &Input) {
         self.add_named(caller, &[to]);
         self.add_key(caller, input.key.as_ref());
-        if let Some(receiver) = self.state.lookup(to)
-            && self.state[receiver].may_start_from_siblings()
-        {
-            self.add_ids(self.state[receiver].predecessors());
-        }
+        self.add_predecessors(to);
         // An operator sends in the name of the receiver's parent.
         if let Some(receiver) = self.state.lookup(to)
             && let Some(parent) = self.state[receiver].parent
@@ -395,11 +397,18 @@ impl NeededParts<'_> {
         }
     }
 
+    /// Adds nothing until the agent itself is loaded.
+    fn add_predecessors(&mut self, id: AgentId) {
+        if let Some(agent) = self.state.lookup(id)
+            && self.state[agent].may_start_from_siblings()
+        {
+            self.add_ids(self.state[agent].predecessors());
+        }
+    }
+
     /// The agent's predecessors, and the children that its receipts and its open turn name.
     fn add_referred_to(&mut self, agent: &Agent) {
-        if agent.may_start_from_siblings() {
-            self.add_ids(agent.predecessors());
-        }
+        self.add_predecessors(agent.id);
         if let Some(family) = agent.family() {
             for child in family.deliveries.children_under_receipts() {
                 self.add_part_of(child);
