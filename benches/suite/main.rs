@@ -5,6 +5,8 @@
 //! Each measurement runs in a process of its own, which is this program with `--measure`, so that its peak memory
 //! is its own.
 
+#[cfg(feature = "cli")]
+mod backlog;
 mod baselines;
 mod chart;
 #[cfg(feature = "process")]
@@ -106,6 +108,10 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "chat" => model::chat(size).await,
         #[cfg(feature = "cli")]
         "page" => page::first_view(size).await,
+        #[cfg(feature = "cli")]
+        "merge" => backlog::merging(size),
+        #[cfg(feature = "cli")]
+        "status" => backlog::status(size),
         "churn" => growth::churn(size).await,
         "limits" => growth::refusals(size).await,
         #[cfg(feature = "postgres")]

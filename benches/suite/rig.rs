@@ -67,3 +67,9 @@ pub fn measurement(name: &str, size: usize) -> Fallible<Command> {
     command.args(["--measure", name, &size.to_string()]);
     Ok(command)
 }
+
+#[cfg(feature = "process")]
+pub fn sh(folder: &Path, line: &str) -> Fallible<()> {
+    let status = Command::new("sh").args(["-ec", line]).current_dir(folder).status()?;
+    if status.success() { Ok(()) } else { Err(format!("{line} failed").into()) }
+}

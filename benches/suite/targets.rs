@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `churn` takes an hour and `release` needs a second build, so they run only when they are named.
-pub const DEFAULT_GROUPS: [&str; 16] = [
+pub const DEFAULT_GROUPS: [&str; 17] = [
     "peer",
     "floor",
     "scale",
@@ -23,6 +23,7 @@ pub const DEFAULT_GROUPS: [&str; 16] = [
     "commands",
     "waiting",
     "workspaces",
+    "backlog",
     "model",
     "page",
     "limits",
@@ -111,6 +112,7 @@ impl Suite {
             "commands" => commands(),
             "waiting" => waiting(),
             "workspaces" => workspaces(),
+            "backlog" => backlog(),
             "model" => model(),
             "page" => page(),
             "limits" => limits(),
@@ -354,6 +356,22 @@ fn workspaces() -> Fallible<()> {
     show("a workspace of 20,000 files, over a git worktree", one.median("ratio"), Target::AtMost(1.3));
     show("  its seconds", one.median("seconds"), Target::None);
     show("sixteen at once, over sixteen git worktrees at once", run(1, 16)?.median("ratio"), Target::AtMost(1.3));
+    Ok(())
+}
+
+fn backlog() -> Fallible<()> {
+    let clean = Runs::ours(1, "merge", 20)?;
+    show("checks to merge 20 tasks that do not collide", clean.median("checks"), Target::AtMost(2.0));
+    show("  its seconds", clean.median("seconds"), Target::None);
+    let mut most_checks: f64 = 0.0;
+    for bad_place in 0..20 {
+        most_checks = most_checks.max(Runs::ours(1, "merge", bad_place)?.median("checks"));
+    }
+    show("checks with one bad task among them, at its worst place", most_checks, Target::AtMost(12.0));
+    let few = Runs::ours(1, "status", 20)?.median("seconds");
+    let many = Runs::ours(1, "status", 200)?.median("seconds");
+    show("status of 200 tasks, over that of 20", many / few, Target::AtMost(12.0));
+    show("  its seconds", many, Target::None);
     Ok(())
 }
 

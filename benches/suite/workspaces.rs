@@ -1,23 +1,18 @@
 //! Making, saving and removing workspaces in a large repository, beside git's own worktrees.
 
-use std::{fs, path::Path, process::Command, time::Instant};
+use std::{fs, path::Path, time::Instant};
 
 use serde_json::{Value, json};
 use subagents::{Isolation, Limits, ProcessRunner, Spawn, SqliteStore, Wait};
 
 use crate::{
     Fallible,
-    rig::{builder, median, scratch, spec},
+    rig::{builder, median, scratch, sh, spec},
 };
 
 const FOLDERS: usize = 200;
 const FILES_IN_EACH: usize = 100;
 const EDIT: &str = "echo more >> 0/0; echo new > new";
-
-fn sh(folder: &Path, line: &str) -> Fallible<()> {
-    let status = Command::new("sh").args(["-ec", line]).current_dir(folder).status()?;
-    if status.success() { Ok(()) } else { Err(format!("{line} failed").into()) }
-}
 
 fn make_repository(top: &Path) -> Fallible<()> {
     for folder in 0..FOLDERS {
