@@ -166,6 +166,10 @@ fn every_field_that_the_commands_print_is_explained() {
         "events job --tree",
         "prune --older-than 0s --dry-run",
         "delete job",
+        "run work two fail --root tasks --merge --check true",
+        "status tasks",
+        "merge tasks",
+        "events tasks --tree",
     ];
     let mut names = BTreeSet::new();
     for command in commands {
