@@ -17,8 +17,11 @@ mod shortage;
 #[cfg(not(unix))]
 pub(crate) use tempfile::tempdir as temp_folder;
 
+pub(crate) use self::family::Family;
 #[cfg(not(unix))]
 pub(crate) use self::family::wait_for_kills;
+#[cfg(feature = "process")]
+pub(crate) use self::shortage::retry_during_shortage;
 #[cfg(feature = "workspaces")]
 pub(crate) use self::{
     captured::{Daemons, capture},
@@ -26,4 +29,3 @@ pub(crate) use self::{
 };
 #[cfg(unix)]
 pub(crate) use self::{cleanup::temp_folder, scanner::wait_for_kills};
-pub(crate) use self::{family::Family, shortage::retry_during_shortage};

@@ -11,7 +11,6 @@ use super::{
     interface::{CommandResult, Occasion, Purpose, Worktree, after},
     lock::{Lock, LockMode},
     repository::{Notes, Repository},
-    save::restore::keep_new_files,
     user::NO_REPOSITORY,
 };
 use crate::program::{Daemons, capture};
@@ -83,12 +82,10 @@ impl Reserved {
     fn restore(self, is_set_up: bool, supervisor: &Supervisor) -> Result<Vec<String>> {
         let repository = self.worktree.own_repository(supervisor)?;
         let mut notes = Notes::read(&repository, &self.worktree.workspace.head)?;
-        let mut undone = Vec::new();
-        if is_set_up && let Some(point) = &mut notes.restore_point {
-            undone = keep_new_files(&repository, point)?;
-            notes.is_new = false;
+        if is_set_up {
+            return self.worktree.restore_after_setup(&repository, &mut notes);
         }
-        self.worktree.restore(&repository, &mut notes)?;
-        Ok(undone)
+        self.worktree.restore_after_command(&repository, &mut notes)?;
+        Ok(Vec::new())
     }
 }

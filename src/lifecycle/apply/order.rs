@@ -1,7 +1,7 @@
 //! The siblings that an agent comes after, and the tree's index of who depends on whom.
 
 use crate::{
-    AgentId,
+    AgentId, Isolation,
     lifecycle::state::{Index, Order, TreeState},
 };
 
@@ -11,6 +11,15 @@ impl TreeState {
         let order = Order { predecessors: predecessors.into(), has_started: false };
         self.agent_mut(index).extras_mut().order = Some(Box::new(order));
         self.list_as_dependent(index);
+    }
+
+    /// An agent whose turn has ended before it got its workspace has not started from its predecessors' work yet.
+    pub(super) fn depend_again_if_not_placed(&mut self, index: Index) {
+        let needs_workspace = self.spec(index).is_some_and(|spec| spec.isolation == Isolation::Worktree);
+        if needs_workspace && self[index].may_start_from_siblings() {
+            let predecessors = self[index].predecessors().to_vec();
+            self.set_predecessors(index, &predecessors);
+        }
     }
 
     fn list_as_dependent(&mut self, index: Index) {

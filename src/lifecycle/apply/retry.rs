@@ -32,10 +32,11 @@ impl TreeState {
             }
         }
 
-        let agent = self.agent_mut(index);
-        if agent.status == Status::Completed || agent.status.is_final() {
+        if self[index].status == Status::Completed || self[index].status.is_final() {
             return;
         }
+        self.depend_again_if_not_placed(index);
+        let agent = self.agent_mut(index);
         if ending.stop_reason == StopReason::UnsavedWork
             && let Some(turn) = &mut unfinished.turn
         {

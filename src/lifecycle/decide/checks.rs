@@ -12,7 +12,8 @@ const QUOTED_BYTES: usize = 2000;
 
 impl Decider<'_> {
     pub(super) fn record_check(&mut self, agent: Index, run: CheckRun) -> Result<()> {
-        let earlier = self.state[agent].check().map_or(0, |check| check.attempts);
+        // A `finish` can pass the check and be refused for another reason. That uses up no attempt.
+        let earlier = self.state[agent].check().filter(|check| !check.passed).map_or(0, |check| check.attempts);
         let CheckRun { passed, commit, output } = run;
         let check = Check { passed, attempts: earlier.saturating_add(1), commit, output };
         self.emit(agent, Event::Checked { check: Box::new(check) })
@@ -22,7 +23,8 @@ impl Decider<'_> {
         self.state.spec(agent).is_some_and(|spec| check.attempts < spec.get_check_attempts())
     }
 
-    /// If the work of a runner that has returned failed its check, tells the agent so while it has attempts left.
+    /// If the work of a runner that has returned failed its check, tells the agent so while it has attempts left. Like a
+    /// child's message, this one keeps the turn open until it has been read.
     pub(super) fn send_back_if_check_failed(&mut self, agent: Index) -> Result<()> {
         let Some(check) = self.state[agent].check_of_run() else { return Ok(()) };
         if check.passed || !self.has_attempts_left(agent, check) {
@@ -51,6 +53,18 @@ impl Decider<'_> {
         }
         let times = if check.attempts == 1 { String::new() } else { format!(" {} times", check.attempts) };
         Some(format!("its check failed{times}: {}", last_bytes(&check.output, QUOTED_BYTES)))
+    }
+
+    /// Why a check that has passed says nothing of the work that was saved after it.
+    pub(super) fn why_check_is_stale(&self, agent: Index) -> Option<String> {
+        let checked = self.state[agent].check_of_run()?.commit.as_ref()?;
+        let saved = &self.state[agent].location()?.workspace.as_ref()?.head;
+        if saved == checked {
+            return None;
+        }
+        Some(format!(
+            "its branch moved on during its check, from {checked:.8} to {saved:.8}; retry it, to check that too"
+        ))
     }
 
     /// Refuses a `finish` whose work has not passed its check, or after the last attempt fails the turn.

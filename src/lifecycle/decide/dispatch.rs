@@ -156,9 +156,7 @@ impl Decider<'_> {
             }
             Verb::CheckBudget if self.state.budget_is_spent() => return Err(Error::BudgetExhausted),
             Verb::CheckBudget => Reply::NanodollarsLeft(self.state.nanodollars_left()),
-            Verb::StatusOnReturn if self.state[agent].expects_more() || self.state.expects_answer(agent) => {
-                Reply::Status(Status::Queued)
-            }
+            Verb::StatusOnReturn if self.stays_open_on_return(agent) => Reply::Status(Status::Queued),
             Verb::StatusOnReturn => Reply::Status(Status::Completed),
             Verb::RecordCheck(run) => done(self.record_check(agent, *run))?,
             Verb::Finish(result) => Reply::Status(self.finish(agent, result)?),

@@ -49,12 +49,16 @@ impl Decider<'_> {
         match exit {
             Exit::Returned(_) => {
                 let has_failed_check = self.state[agent].check_of_run().is_some_and(|check| !check.passed);
-                has_failed_check || self.state[agent].expects_more() || self.state.expects_answer(agent)
+                has_failed_check || self.stays_open_on_return(agent)
             }
             Exit::Parked(_) | Exit::Blocked(_) => true,
             Exit::Failed { transient, .. } => *transient,
             Exit::Killed | Exit::Lost => false,
         }
+    }
+
+    pub(super) fn stays_open_on_return(&self, agent: Index) -> bool {
+        self.state[agent].expects_more() || self.state.expects_answer(agent)
     }
 
     fn exited_late(&mut self, agent: Index, exit: Exit) -> Result<()> {
@@ -83,7 +87,7 @@ impl Decider<'_> {
             return self.end(agent, end.output(output).runner_is_gone());
         } else if let Err(why) = self.check_output(agent, &output) {
             return self.fail(agent, StopReason::Error, &why, Some(output));
-        } else if let Some(why) = self.why_check_failed(agent) {
+        } else if let Some(why) = self.why_check_failed(agent).or_else(|| self.why_check_is_stale(agent)) {
             let end = End::new(Status::Failed, StopReason::CheckFailed).error(why);
             return self.end(agent, end.output(output).runner_is_gone());
         } else {

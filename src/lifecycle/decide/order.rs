@@ -109,6 +109,14 @@ impl Decider<'_> {
         Ok(brought_back)
     }
 
+    /// Whether the agent has ended before its runner got its task, because of the siblings that it comes after.
+    pub(super) fn was_kept_from_starting(&self, index: Index) -> bool {
+        let agent = &self.state[index];
+        let reason = agent.ending().map(|ending| ending.stop_reason);
+        let has_such_an_ending = matches!(reason, Some(StopReason::PredecessorFailed | StopReason::Error));
+        has_such_an_ending && agent.depends_on_siblings() && agent.unfinished_turn().is_some()
+    }
+
     fn can_be_brought_back(&self, index: Index) -> bool {
         let agent = &self.state[index];
         let was_cancelled = agent.ending().is_some_and(|ending| ending.stop_reason == StopReason::PredecessorFailed);

@@ -111,7 +111,7 @@ impl Decider<'_> {
     fn emit_start(&mut self, index: Index, worker: WorkerId) -> Result<TurnRequest> {
         let agent = &self.state[index];
         // A repeated run has the same input again, and takes nothing new.
-        let took = if agent.has_input() { None } else { agent.oldest_unread() };
+        let took = if agent.has_input() { None } else { agent.next_input() };
         let turn_id = if agent.is_working() { agent.turn_id } else { TurnId(agent.turn_id.0.saturating_add(1)) };
         let queued_ms = if self.state.awaits_slot(index) { millis(self.now.since(agent.since)) } else { 0 };
         self.emit(index, Event::Started { turn_id, worker, took })?;

@@ -50,6 +50,10 @@ impl Decider<'_> {
         if caller != Caller::Operator {
             self.give_to_caller(child)?;
         }
+        // A new turn would begin with this message, and the task would be lost.
+        if self.was_kept_from_starting(child) {
+            self.retry_alone(child)?;
+        }
         let trace = self.trace.clone();
         self.emit(child, Event::Sent { text: input.text, key: input.key, timeout_ms: input.timeout_ms, trace })?;
         self.start_on_input(child)

@@ -231,7 +231,9 @@ impl Decider<'_> {
         check(Limit::MaxDepth, state.limit(parent, Limit::MaxDepth), state.profile(parent).depth + 1)?;
         // The agents that `keep_ended` may close make room at the end of the decision.
         let must_stay_open = state.open_agents - state.closable.len();
-        check(Limit::MaxAgents, state.limits.get(Limit::MaxAgents), must_stay_open + new.all)?;
+        if new.needing_budget > 0 {
+            check(Limit::MaxAgents, state.limits.get(Limit::MaxAgents), must_stay_open + new.needing_budget)?;
+        }
         if new.delegated > 0
             && let Some(turn) = &agent.open_turn
         {

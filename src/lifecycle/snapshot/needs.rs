@@ -234,13 +234,14 @@ impl NeededParts<'_> {
         }
         let replaced: Vec<AgentId> = requests.iter().filter_map(|request| request.details.as_ref()?.replaces).collect();
         self.add_named(caller, &replaced);
-        let mut references = requests.iter().filter_map(|request| request.references.as_ref());
-        if references.any(|references| !references.after.is_empty() || !references.after_keys.is_empty()) {
-            // A predecessor may have been replaced by any other sibling.
-            self.add_children(caller);
-        }
+        let mut has_predecessors = false;
         for references in requests.iter().filter_map(|request| request.references.as_ref()) {
             self.add_named(caller, &references.after);
+            has_predecessors |= !references.after.is_empty() || !references.after_keys.is_empty();
+        }
+        if has_predecessors {
+            // A predecessor may have been replaced by any other sibling.
+            self.add_children(caller);
         }
     }
 

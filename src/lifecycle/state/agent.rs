@@ -8,7 +8,7 @@ use super::{
     DurableWait, Family, InboxItem, Index, Location, OpenTurn, Past, Signal, TurnDetails, UnfinishedTurn, WorkspaceJob,
 };
 use crate::{
-    AgentId, Labels, Text, Timestamp, TurnId, Usage, WorkerId,
+    AgentId, Labels, Source, Text, Timestamp, TurnId, Usage, WorkerId,
     json::is_default,
     lifecycle::values::{Check, Ending, Message, QueueReason, Status},
 };
@@ -432,6 +432,16 @@ impl Agent {
     pub fn oldest_unread(&self) -> Option<u64> {
         let message = self.messages.front().map(Message::id);
         [message, self.oldest_unread_ending()].into_iter().flatten().min()
+    }
+
+    /// What a run takes as its input. A failed check is dealt with before the follow-ups that came during the work.
+    pub(in crate::lifecycle) fn next_input(&self) -> Option<u64> {
+        if self.check().is_some()
+            && let Some(notice) = self.messages.iter().find(|message| message.source == Source::Check)
+        {
+            return Some(notice.id);
+        }
+        self.oldest_unread()
     }
 
     /// Whether the agent is at rest, and its parent has not been given its last ending.

@@ -10,7 +10,7 @@ use crate::Text;
 pub struct Check {
     /// Whether the check exited with 0 within its time.
     pub passed: bool,
-    /// How often the check has run since the turn began or was retried.
+    /// How often the check has run since the turn began, was retried or last passed it.
     pub attempts: u32,
     /// The commit that was checked. An agent without a workspace of its own has none.
     pub commit: Option<String>,

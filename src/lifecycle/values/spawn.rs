@@ -184,7 +184,8 @@ impl Spawn {
         self
     }
 
-    /// Lets the child be spawned and run when the tree's budget is spent. Use this for a child that calls no model.
+    /// Lets the child be spawned and run when the tree's budget is spent, or its `max_agents` is reached. Use this for a
+    /// short-lived child that calls no model.
     #[must_use]
     pub fn needs_no_budget(mut self) -> Self {
         self.details.get_or_insert_default().needs_no_budget = true;

@@ -1,6 +1,6 @@
 //! An agent's set-up, which runs before its runner, and its check, which runs after it.
 
-use std::process::Command;
+use std::{io, process::Command};
 
 use super::definition::Turn;
 use crate::{
@@ -49,7 +49,6 @@ impl Turn {
         self.check_work().await
     }
 
-    /// Records nothing if the work cannot be saved, since the turn then fails for that reason.
     pub(super) async fn check_work(&self) -> Result<(), TurnError> {
         let Some(check) = self.spec.get_check() else { return Ok(()) };
         let _pause = self.pause_deadline();
@@ -57,8 +56,10 @@ impl Turn {
         let command = self.command_for(check);
         let result = if let Some(worktree) = self.live.worktree.get() {
             self.live.workspace_lock.let_go();
-            let Ok(reserved) = worktree.clone().reserve(self.preparing_must_stop()).await else { return Ok(()) };
-            reserved.run(command, Purpose::Check, self.check_must_stop()).await
+            match worktree.clone().reserve(self.preparing_must_stop()).await {
+                Ok(reserved) => reserved.run(command, Purpose::Check, self.check_must_stop()).await,
+                Err(why) => Ok(not_run(&why)),
+            }
         } else {
             run_in_place(command, self.check_must_stop()).await
         };
@@ -103,4 +104,10 @@ impl Turn {
             late = after(self.spec.get_check_timeout()) => format!("{late}, the limit `check_timeout`"),
         }
     }
+}
+
+/// Work that cannot be saved counts as having failed the check, so that the agent hears of it.
+fn not_run(why: &io::Error) -> CommandResult {
+    let failure = format!("it was not run, since the work is not all on its branch: {why}");
+    CommandResult { commit: None, output: String::new(), failure: Some(failure), undone: Vec::new() }
 }

@@ -52,13 +52,14 @@ impl Turn {
     }
 
     /// Whether returning now would suspend the turn, so that the runner is run again later. That is so while a child is at
-    /// work, or while a child's message or ending is unread.
+    /// work, while a child's message or ending is unread, or while an ask that it has left open awaits its answer.
     pub async fn will_wake(&self) -> Result<bool> {
         let status = self.session.act(Verb::StatusOnReturn).await?.status()?;
         Ok(status == Status::Queued)
     }
 
     /// Delivers `result` to the parent and closes this agent for good. What the runner returns afterwards is ignored.
+    /// This is not cancel safe if the agent has a [check](crate::AgentSpec::check).
     ///
     /// # Errors
     /// - [`Error::NotAllowed`](crate::Error::NotAllowed) for a root, while a child is at work, if the agent's

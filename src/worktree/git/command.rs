@@ -93,6 +93,16 @@ impl Git {
         Ok(self.ask_with(words, &[])?.map(|answer| as_text(&answer)))
     }
 
+    /// Runs a command that prints its result also when it exits with 1.
+    #[cfg(feature = "backlog")]
+    pub fn text_despite_exit_1(&self, words: &[&str]) -> Result<String> {
+        let output = self.output(words, &[], Stdio::piped())?;
+        if output.status.code() == Some(1) && !output.stdout.is_empty() {
+            return Ok(as_text(&output.stdout));
+        }
+        Ok(as_text(&succeeded(words, output)?))
+    }
+
     pub fn ask_with(&self, words: &[&str], input: &[u8]) -> Result<Option<Vec<u8>>> {
         let output = self.output(words, input, Stdio::piped())?;
         if output.status.code() == Some(1) {

@@ -48,6 +48,15 @@ pub fn merged_tree_from(git: &Git, base: &str, ours: &str, theirs: &str) -> Resu
     merged_tree(git, &on_base(ours)?, &on_base(theirs)?)
 }
 
+/// A commit after `ours` that also has the changes of `theirs`, apart from the lines in which the two conflict.
+#[cfg(feature = "backlog")]
+pub fn merged_in_our_favour(git: &Git, ours: &str, theirs: &str) -> Result<String> {
+    // `-X ours` would need git 2.43.
+    let biased = git.setting("merge.default=biased").setting("merge.biased.driver=git merge-file --ours %A %O %B");
+    let printed = biased.text_despite_exit_1(&["merge-tree", "--write-tree", "--no-messages", ours, theirs])?;
+    commit_aside(git, printed.lines().next().unwrap_or_default(), ours)
+}
+
 /// Whether `commit` has all the changes of `other`, be it by its history or after a rebase.
 pub fn has_changes_of(git: &Git, commit: &str, other: &str) -> Result<bool> {
     Ok(git.is_ancestor(other, commit)? || merged_tree(git, commit, other)? == Some(git.tree_of(commit)?))

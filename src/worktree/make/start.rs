@@ -26,10 +26,14 @@ impl Worktree {
             None => user.clone(),
         };
 
+        let mut others: Vec<&Workspace> = others.iter().collect();
+        others.retain(|other| other.repository == self.workspace.repository);
+        // The work of one that is not merged may build on that of one which is.
+        others.sort_by_key(|other| other.merged.is_none());
         let mut start = self.workspace.base.clone();
-        for other in others.iter().filter(|other| other.repository == self.workspace.repository) {
+        for other in others {
             let Some(work) = commit_with_work_of(other, &user)? else { continue };
-            start = join(&git, &start, &work, &other.branch)?.ok_or_else(|| {
+            start = join(&git, &start, &work, other)?.ok_or_else(|| {
                 io::Error::other(format!(
                     "it comes after {}, whose work conflicts with the rest of what it is to start from; merge the agents \
                      that it comes after, and then retry it",
@@ -61,13 +65,19 @@ fn commit_with_work_of(workspace: &Workspace, user: &Git) -> Result<Option<Strin
 }
 
 /// A commit that has both, or `None` if they conflict.
-fn join(git: &Git, start: &str, work: &str, branch: &str) -> Result<Option<String>> {
+fn join(git: &Git, start: &str, work: &str, of: &Workspace) -> Result<Option<String>> {
     if git.is_ancestor(work, start)? {
         return Ok(Some(start.into()));
     }
     if git.is_ancestor(start, work)? {
         return Ok(Some(work.into()));
     }
-    let Some(tree) = commits::merged_tree(git, start, work)? else { return Ok(None) };
-    commits::commit(git, &tree, &[start.into(), work.into()], &format!("Merge {branch}")).map(Some)
+    let mut tree = commits::merged_tree(git, start, work)?;
+    // What the work started from may be there under another commit, which git's history does not show.
+    let own_start = of.merge_base.as_ref().unwrap_or(&of.base);
+    if tree.is_none() && of.merged.is_none() && commits::has_changes_of(git, start, own_start)? {
+        tree = commits::merged_tree_from(git, own_start, start, work)?;
+    }
+    let Some(tree) = tree else { return Ok(None) };
+    commits::commit(git, &tree, &[start.into(), work.into()], &format!("Merge {}", of.branch)).map(Some)
 }

@@ -183,12 +183,7 @@ fn judge_submodule(outer: &Repository, submodule: &Submodule, users_top: &Path) 
         return Ok(SubmodulePlan::Commit);
     }
     let unsaved = |what: &str| Ok(SubmodulePlan::Unsaved(format!("`{}` is a submodule, and {what}", path.display())));
-    let users_copy = Repository::open(&users_top.join(&path), &outer.user_folder, &outer.supervisor)?;
-    let trusted = match users_copy {
-        Some(copy) => copy.common_folder,
-        None => outer.user_folder.clone(),
-    };
-    let Some(inner) = Repository::open(&folder, &trusted, &outer.supervisor)? else {
+    let Some(inner) = outer.open_submodule(&folder, &users_top.join(&path))? else {
         return if disk::list(&folder)?.is_empty() {
             Ok(SubmodulePlan::Nothing)
         } else {

@@ -107,6 +107,15 @@ impl Repository {
         Ok(())
     }
 
+    /// Gives `None` for a submodule that is not filled. Its files are read with the settings of the user's copy, if there is one.
+    pub fn open_submodule(&self, folder: &Path, users_folder: &Path) -> Result<Option<Self>> {
+        let trusted = match Self::open(users_folder, &self.user_folder, &self.supervisor)? {
+            Some(copy) => copy.common_folder,
+            None => self.user_folder.clone(),
+        };
+        Self::open(folder, &trusted, &self.supervisor)
+    }
+
     pub fn index(&self) -> PathBuf {
         self.git_folder.join("index")
     }

@@ -50,6 +50,7 @@ impl Repository {
             }
         }
         rules.push(b'\n');
+        fs::create_dir_all(self.git_folder.join("info"))?;
         let exclude = self.git_folder.join("info/exclude");
         fs::OpenOptions::new().create(true).append(true).open(exclude)?.write_all(&rules)
     }

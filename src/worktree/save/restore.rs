@@ -3,7 +3,7 @@
 //! Before such a command, the work is saved and a restore point is noted. After the command, or at the next job if a crash
 //! came between, the repository goes back to that point.
 
-use std::{collections::BTreeSet, io::Result};
+use std::{collections::BTreeSet, io::Result, path::Path};
 
 use fs_err as fs;
 use walkdir::WalkDir;
@@ -18,8 +18,11 @@ use crate::worktree::{
 };
 
 const HEAD_LOG: &str = "logs/HEAD";
-/// A new folder with more files than this is ignored as a whole. In a smaller one, the agent's own new files still count.
-const MOST_FILES_IGNORED_BY_NAME: usize = 100;
+/// A ref of the workspace's own repository. Its log has what was undone after each check.
+const UNDONE: &str = "refs/undone";
+/// A new folder with more files than this is ignored as a whole, since git tries each rule on each file. In a smaller one, the
+/// agent's own new files still count.
+const MOST_FILES_IGNORED_BY_NAME: usize = 5000;
 
 impl Worktree {
     /// Notes a restore point, and checks out the saved work. Gives that commit. Call it only straight after a whole save.
@@ -49,26 +52,83 @@ impl Worktree {
     /// Goes back to a restore point that a crash or a kill has left. A person may have worked in the folder since, so what
     /// is undone is kept under a ref.
     pub(in crate::worktree) fn restore_after_crash(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
-        let Some(point) = &notes.restore_point else { return Ok(()) };
+        if let Some(commit) = self.commit_to_be_undone(repository, notes)? {
+            Branch::read(self, repository)?.keep(&commit)?;
+        }
+        self.restore(repository, notes)
+    }
+
+    /// After a check, or a set-up that has failed. What is undone is nearly always the command's alone, so it is kept only as
+    /// long as the workspace is.
+    pub(in crate::worktree) fn restore_after_command(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
+        for submodule in self.filled_submodules(repository)? {
+            submodule.content().bytes(&["read-tree", "--reset", "-u", "HEAD"])?;
+            remove_new_files(&submodule, &BTreeSet::new())?;
+        }
+        if let Some(commit) = self.commit_to_be_undone(repository, notes)? {
+            repository.refs().bytes(&["update-ref", "--create-reflog", UNDONE, &commit])?;
+        }
+        self.restore(repository, notes)
+    }
+
+    /// Has the files that a set-up has added stay, and has git ignore them. Gives the tracked files whose changes are undone.
+    pub(in crate::worktree) fn restore_after_setup(
+        &self,
+        repository: &Repository,
+        notes: &mut Notes,
+    ) -> Result<Vec<String>> {
+        let Some(point) = &mut notes.restore_point else { return Ok(Vec::new()) };
+        let mut undone = Vec::new();
+        for submodule in self.filled_submodules(repository)? {
+            undone.extend(undo_changes(&submodule, "HEAD")?);
+            ignore_new_files(&submodule, &BTreeSet::new())?;
+        }
+        // This comes first, since a change to a `.gitignore` would hide new files until it is undone.
+        undone.extend(undo_changes(repository, &point.head_commit)?);
+        ignore_new_files(repository, &point.untracked)?;
+        point.untracked.extend(repository.untracked_folders()?);
+        notes.is_new = false;
+        self.restore(repository, notes)?;
+        Ok(undone)
+    }
+
+    /// A commit with all that has changed since the restore point, if anything has.
+    fn commit_to_be_undone(&self, repository: &Repository, notes: &Notes) -> Result<Option<String>> {
+        let Some(point) = &notes.restore_point else { return Ok(None) };
         repository.remove_stale_locks()?;
         let head = repository.refs().commit_of("HEAD")?.unwrap_or_else(|| point.given.clone());
         let files = Files::compare(repository, &head, self.checkout.top.as_ref())?;
         if files.may_differ {
             let written = files.write_tree(repository, &self.private_folder())?;
-            let aside = commits::commit_aside(&repository.content(), &written.tree, &head)?;
-            Branch::read(self, repository)?.keep(&aside)?;
-        } else if head != point.given && head != point.head_commit {
-            Branch::read(self, repository)?.keep(&head)?;
+            return commits::commit_aside(&repository.content(), &written.tree, &head).map(Some);
         }
-        self.restore(repository, notes)
+        Ok(Some(head).filter(|head| *head != point.given && *head != point.head_commit))
     }
 
-    pub(in crate::worktree) fn restore(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
+    /// At any depth. Each was clean at the restore point, since the save before that would have failed otherwise.
+    fn filled_submodules(&self, repository: &Repository) -> Result<Vec<Repository>> {
+        let mut found = Vec::new();
+        if !repository.folder.join(".gitmodules").exists() {
+            return Ok(found);
+        }
+        for submodule in repository.submodules()? {
+            let folder = repository.folder.join(disk::path_of(&submodule.path));
+            let Ok(path) = folder.strip_prefix(self.path()) else { continue };
+            let users_folder = Path::new(&self.checkout.top).join(path);
+            if let Some(inner) = repository.open_submodule(&folder, &users_folder)? {
+                found.extend(self.filled_submodules(&inner)?);
+                found.push(inner);
+            }
+        }
+        Ok(found)
+    }
+
+    fn restore(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
         let Some(point) = &notes.restore_point else { return Ok(()) };
         repository.remove_stale_locks()?;
         repository.end_operation()?;
         repository.content().bytes(&["read-tree", "--reset", "-u", &point.head_commit])?;
-        remove_new_files(repository, point)?;
+        remove_new_files(repository, &point.untracked)?;
         remove_new_empty_folders(repository, point)?;
 
         let git = repository.refs();
@@ -91,11 +151,11 @@ impl Worktree {
 }
 
 /// A new `.gitignore` can hide other new files until it is removed itself.
-fn remove_new_files(repository: &Repository, point: &RestorePoint) -> Result<()> {
+fn remove_new_files(repository: &Repository, old: &BTreeSet<Vec<u8>>) -> Result<()> {
     loop {
         let untracked = repository.untracked()?;
         let mut has_removed_rules = false;
-        for name in untracked.difference(&point.untracked) {
+        for name in untracked.difference(old) {
             let path = repository.folder.join(disk::path_of(name));
             if name.ends_with(b"/") {
                 disk::remove_folder(&path)?;
@@ -121,23 +181,30 @@ fn remove_new_empty_folders(repository: &Repository, point: &RestorePoint) -> Re
     Ok(())
 }
 
-/// Has all that is new since the restore point stay, and has git ignore it. Gives the tracked files that have changed.
-pub(in crate::worktree) fn keep_new_files(repository: &Repository, point: &mut RestorePoint) -> Result<Vec<String>> {
+/// Gives the tracked files that had changed.
+fn undo_changes(repository: &Repository, commit: &str) -> Result<Vec<String>> {
+    repository.remove_stale_locks()?;
+    let changed = repository.content().bytes(&["ls-files", "-z", "--modified"])?;
+    repository.content().bytes(&["read-tree", "--reset", "-u", commit])?;
+    Ok(split_list(&changed).map(as_text).collect())
+}
+
+fn ignore_new_files(repository: &Repository, old: &BTreeSet<Vec<u8>>) -> Result<()> {
     let untracked = repository.untracked()?;
-    let new: Vec<&[u8]> = untracked.difference(&point.untracked).map(Vec::as_slice).collect();
     let mut large_folders = BTreeSet::new();
-    let folders = repository.untracked_folders()?;
-    for mut folder in folders.iter().cloned() {
+    for mut folder in repository.untracked_folders()? {
         let inside = untracked.range(folder.clone()..).take_while(|name| name.starts_with(&folder));
         if inside.count() > MOST_FILES_IGNORED_BY_NAME {
             folder.pop();
+            tracing::warn!(
+                "the set-up made over {MOST_FILES_IGNORED_BY_NAME} files in one folder, so nothing that the agent writes \
+                 in {} is saved; if that is as it should be, name the folder in .gitignore",
+                as_text(&folder)
+            );
             large_folders.insert(folder);
         }
     }
+    let new = untracked.difference(old).map(Vec::as_slice);
     let in_no_large_folder = |name: &&[u8]| !folders_above(name).any(|folder| large_folders.contains(folder));
-    repository.ignore(new.into_iter().filter(in_no_large_folder).chain(large_folders.iter().map(Vec::as_slice)))?;
-    point.untracked.extend(folders);
-
-    let changed = repository.content().bytes(&["ls-files", "-z", "--modified"])?;
-    Ok(split_list(&changed).map(as_text).collect())
+    repository.ignore(new.filter(in_no_large_folder).chain(large_folders.iter().map(Vec::as_slice)))
 }

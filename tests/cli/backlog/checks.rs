@@ -147,11 +147,11 @@ fn what_a_check_had_written_at_a_kill_or_a_cancel_is_no_work() {
 #[test]
 fn a_set_up_runs_once_and_its_files_stay_but_are_no_work() {
     let sandbox = shell_sandbox();
-    let setup = "echo setup >> $LOG; mkdir env made; for n in $(seq 150); do touch env/$n; done; touch lock made/a; echo x >> file";
+    let setup = "echo setup >> $LOG; mkdir env made; seq -f env/%g 5001 | xargs touch; seq -f made/%g 150 | xargs touch; touch lock; echo x >> file";
     let ran = sandbox
         .start_with("run sh --root r --worktree --json --setup", &[setup, "ls env/9 lock; touch made/mine env/x"])
         .finish();
-    ran.exits(0, &["those changes are undone: file"]);
+    ran.exits(0, &["those changes are undone: file", "nothing that the agent writes in env is saved"]);
     let child = only_child(ran);
     assert_eq!(changed(&sandbox, &child), "made/mine");
     sandbox.start_with("send --wait", &[child["id"].as_str().unwrap(), "ls lock"]).finish().exits(0, &[]);
@@ -201,4 +201,43 @@ fn a_bad_command_is_refused_before_any_agent_starts() {
     sandbox.shell_agent("never", "check_attempts = 0");
     sandbox.run("agents").exits(1, &["must be above zero"]);
     assert!(sandbox.log().is_empty());
+}
+
+#[test]
+fn a_branch_that_moves_during_its_check_has_not_passed() {
+    let sandbox = shell_sandbox();
+    let check = format!("[ ! -e bad ] && {{ {}; }}", wait_for_go(&sandbox));
+    let run = sandbox.start_with("run sh --root r --worktree --json --check", &[&check, "touch new"]);
+    eventually("the check runs", || sandbox.log().len() == 1);
+    let branch = &row(&sandbox, "touch new")["branch"];
+    sandbox.sh(&format!(
+        "git switch -q {branch}; touch bad; git add bad; git commit -qm bad; git switch -q main; touch go"
+    ));
+    let child = only_child(run.finish());
+    assert_eq!(child["stop_reason"], "check_failed", "{child}");
+}
+
+#[test]
+fn work_that_cannot_be_checked_says_why() {
+    let sandbox = shell_sandbox();
+    let script = "git switch -qd; touch lost; git add lost; git commit -qm lost; git switch -q -; touch new";
+    let child = run_sh(&sandbox, &["--check", "true", script]);
+    assert!(child["error"].as_str().unwrap().contains("on no branch"), "{child}");
+}
+
+#[test]
+fn what_is_undone_after_a_check_can_be_got_back() {
+    let sandbox = shell_sandbox();
+    let child = run_sh(&sandbox, &["--check", "echo by hand > note", "touch new"]);
+    assert_eq!(sandbox.sh(&format!("git -C {} show refs/undone:note", child["workspace"]["path"])), "by hand");
+}
+
+#[test]
+fn a_set_up_keeps_what_its_own_rule_ignores_and_may_build_in_a_submodule() {
+    let sandbox = shell_sandbox();
+    sandbox.sh("git clone -q . tasks-lib; git -c protocol.file.allow=always submodule -q add ./tasks-lib lib; git commit -qm lib");
+    let setup = "echo deps/ >> .gitignore; mkdir deps; touch deps/a lib/built";
+    let check = "ls deps/a lib/built && touch lib/report && echo x >> lib/file";
+    let child = run_sh(&sandbox, &["--setup", setup, "--check", check, "touch new"]);
+    assert_eq!((&child["status"], changed(&sandbox, &child)), (&json!("completed"), "new".into()), "{child}");
 }

@@ -192,7 +192,9 @@ fn event_detail(event: &Event, width: usize) -> String {
         }
         Event::Hosted { worker: Some(worker), .. } => format!("by {worker}"),
         Event::Hosted { worker: None, .. } => "by any worker".into(),
-        Event::Stalled { ms, .. } => format!("the store held it up for {}", time(Duration::from_millis(*ms))),
+        Event::Stalled { ms, .. } => {
+            format!("the store, its set-up or its check held it up for {}", time(Duration::from_millis(*ms)))
+        }
         Event::Replaced { by, .. } => format!("by {}", by.short()),
         Event::Ordered { after, .. } => {
             brief(&format!("after {}", after.iter().map(|id| id.short()).collect::<Vec<String>>().join(", ")), width)
