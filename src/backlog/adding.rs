@@ -11,6 +11,7 @@ use futures_util::future::try_join_all;
 use super::{
     ledger::{Attempt, Ledger, TASK_LABEL},
     list::{Task, TaskList, normal_name},
+    naming::with_lasting_names,
 };
 use crate::{
     AgentId, AgentSpec, Error, Isolation, Result, Session, Spawn,
@@ -93,6 +94,8 @@ pub struct Added {
     pub ids: Vec<AgentId>,
     /// The tasks that have changed in the list, and are left as they are since they have completed.
     pub changed_too_late: Vec<String>,
+    /// The tasks that are not merged, and keep a spec that is not the plan's, with its set-up and its check.
+    pub with_older_spec: Vec<String>,
 }
 
 /// The child of one attempt.
@@ -114,6 +117,7 @@ struct Changes {
     retried: Vec<AgentId>,
     assigned: Vec<Assigned>,
     changed_too_late: Vec<String>,
+    with_older_spec: Vec<String>,
 }
 
 pub(super) async fn add(session: &Session, list: &TaskList, plan: &Plan) -> Result<Added> {
@@ -130,7 +134,11 @@ pub(super) async fn add(session: &Session, list: &TaskList, plan: &Plan) -> Resu
         Assigned::Existing(id) => id,
         Assigned::New { place, .. } => ids[place],
     };
-    Ok(Added { ids: changes.assigned.into_iter().map(id_of).collect(), changed_too_late: changes.changed_too_late })
+    Ok(Added {
+        ids: changes.assigned.into_iter().map(id_of).collect(),
+        changed_too_late: changes.changed_too_late,
+        with_older_spec: changes.with_older_spec,
+    })
 }
 
 /// Compares a list with the children that earlier lists have got.
@@ -166,7 +174,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn with(mut self, list: &TaskList) -> Result<Changes> {
-        for task in list.tasks() {
+        for task in &with_lasting_names(list, self.ledger) {
             let key = normal_name(&task.name);
             let children = match self.earlier.remove(&key) {
                 Some(attempts) => self.keep_or_replace(task, &attempts)?,
@@ -212,6 +220,9 @@ impl<'a> Comparison<'a> {
             }
             if goes_again {
                 self.changes.retried.push(id);
+            }
+            if !is_merged && !has_same_spec() {
+                self.changes.with_older_spec.push(attempt.name());
             }
             children.push(Assigned::Existing(id));
         }

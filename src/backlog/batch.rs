@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::request::Merge;
 use crate::{AgentId, AgentSpec, Merged, TurnId, Workspace};
 
 /// Tasks that go into one branch together.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Batch {
+    /// What the batch was made for.
+    pub request: Merge,
     pub target: String,
     /// Each comes after those that it depends on.
     pub candidates: Vec<Candidate>,
@@ -19,6 +22,8 @@ pub(super) struct Candidate {
     pub id: AgentId,
     /// The agent's last turn.
     pub turn: TurnId,
+    /// A task that is closed is merged only if it was named.
+    pub was_closed: bool,
     pub title: String,
     pub workspace: Workspace,
     /// The commit of the workspace's branch.
@@ -32,7 +37,7 @@ pub(super) struct Candidate {
 pub(super) struct Report {
     pub target: String,
     pub verdicts: Vec<Judged>,
-    /// Somebody else moved the target meanwhile, so nothing was decided.
+    /// Somebody else moved the target or closed a candidate meanwhile, so nothing was decided.
     pub was_overtaken: bool,
     /// Why the whole batch could not be merged.
     pub error: Option<String>,
@@ -67,12 +72,40 @@ pub(super) enum Verdict {
     },
 }
 
+/// Why a merger did not take the work of an agent's turn.
+pub(super) struct Refusal {
+    pub id: AgentId,
+    pub turn: TurnId,
+    pub why: String,
+}
+
+/// Reads a merger's input and its output. A merger that was cancelled has refused nothing.
+pub(super) fn refusals(input: &str, output: &str) -> Vec<Refusal> {
+    let mut found = Vec::new();
+    let Ok(report) = serde_json::from_str::<Report>(output) else { return found };
+    if let Some(why) = &report.error
+        && let Ok(batch) = serde_json::from_str::<Batch>(input)
+    {
+        for Candidate { id, turn, .. } in batch.candidates {
+            found.push(Refusal { id, turn, why: why.clone() });
+        }
+    }
+    for Judged { id, turn, verdict } in report.verdicts {
+        if !matches!(verdict, Verdict::Merged(_)) {
+            found.push(Refusal { id, turn, why: verdict.explain(&report.target) });
+        }
+    }
+    found
+}
+
 impl Verdict {
     /// Why the task is left out.
     pub fn explain(&self, target: &str) -> String {
         match self {
             Self::Merged(_) => format!("it is in {target}"),
-            Self::Conflict { .. } => format!("it conflicts with {target}"),
+            Self::Conflict { .. } => {
+                format!("it conflicts with {target}; resolve that on its branch, or give its agent more check attempts")
+            }
             Self::Red { output } => format!("the check fails when it is merged into {target}: {output}"),
             Self::RefusedByHook { output } => format!("the pre-commit hook refuses it: {output}"),
             Self::NoCommit { output } => format!("`git commit` failed: {output}"),

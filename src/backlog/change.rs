@@ -13,7 +13,7 @@ const TRAILER: &str = "Subagents-Task:";
 
 /// The work of a task that is not in the target yet.
 pub(super) struct Change {
-    /// The newest commit before `head` that is not the task's own, or that is merged already.
+    /// A commit with all of `head` that is not the task's own, or that is merged already.
     pub from: String,
     pub head: String,
 }
@@ -46,17 +46,35 @@ impl Work {
             not_its_own.push(&earlier.head);
         }
 
-        // There are several if the agent has merged the target, and the target has its base or its earlier work only as a
-        // commit of ours. The target's commit then has all of it.
         let common = git.ask(&[&["merge-base", "--all", head, target], &not_its_own[..]].concat())?.unwrap_or_default();
-        let of_target = common.lines().find(|commit| !not_its_own.contains(commit));
-        let from = of_target.or(common.lines().next()).unwrap_or(&workspace.base);
+        // There are several if the agent has merged the target, and the target lacks the commits that the agent started from.
+        // No change of any of them is the task's own, whether the target has squashed it, undone it or never had it.
+        let mut common: Vec<&str> = common.lines().collect();
+        common.sort_by_key(|commit| not_its_own.contains(commit));
+        let mut from = common.first().map_or_else(|| workspace.base.clone(), ToString::to_string);
+        for other in common.iter().skip(1) {
+            from = commits::merged_in_our_favour(git, &from, other)?;
+        }
         let was_merged_by_hand = from == head && workspace.files_changed > 0 && git.is_ancestor(head, target)?;
         if was_merged_by_hand {
             return Ok(Self::Merged(Merged::new(head, head)));
         }
-        Ok(Self::Unmerged(Change { from: from.into(), head: head.into() }))
+        Ok(Self::Unmerged(Change { from, head: head.into() }))
     }
+}
+
+/// Gives `None` if `target` does not have the work of this earlier merge. A rebase may have given the work another commit.
+pub(super) fn find_in(git: &Git, agent: AgentId, workspace: &Workspace, target: &str) -> Result<Option<Merged>> {
+    let Some(merged) = &workspace.merged else { return Ok(None) };
+    let exists = git.commit_of(&merged.commit)?.is_some();
+    if exists && git.is_ancestor(&merged.commit, target)? {
+        return Ok(Some(merged.clone()));
+    }
+    if let Some(rewritten) = last_merge(git, agent, workspace, target)?.filter(|found| found.head == merged.head) {
+        return Ok(Some(rewritten));
+    }
+    let is_squashed = exists && commits::has_changes_of(git, target, &merged.commit)?;
+    Ok(is_squashed.then(|| Merged::new(&merged.head, target)))
 }
 
 fn last_merge(git: &Git, agent: AgentId, workspace: &Workspace, target: &str) -> Result<Option<Merged>> {

@@ -4,8 +4,10 @@ use super::{
     adding::{self, Added, Plan},
     ledger::{CHECKER, MERGER},
     list::TaskList,
-    merge::{self, Merge, MergeOutcome},
-    status::{TaskStatus, status},
+    merge::{self, MergeOutcome},
+    request::Merge,
+    status::TaskStatus,
+    survey::status,
 };
 use crate::{Result, RuntimeBuilder, Session};
 

@@ -2,9 +2,12 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use super::list::normal_name;
+use super::{
+    batch::{Refusal, refusals},
+    list::normal_name,
+};
 use crate::{
-    Activity, AgentId, AgentSpec, Child, Error, Isolation, Result, Status, Text, Timestamp, ToolState, Usage,
+    Activity, AgentId, AgentSpec, Child, Error, Isolation, Result, Status, Text, Timestamp, ToolState, TurnId, Usage,
     lifecycle::{Checkout, Event, Record, TreeState},
     observe::Observer,
 };
@@ -42,6 +45,10 @@ pub(super) struct Entry {
     pub has_ever_completed: bool,
     /// How often the merge queue has sent the child back since anybody else gave it work.
     pub times_sent_back: u32,
+    /// The last merge's reason not to take the child's work.
+    refusal: Option<Refusal>,
+    /// Whether a crash or a shutdown has cut short a run of the child, or of a descendant.
+    was_interrupted: bool,
 }
 
 /// A child that has a workspace, as an attempt at its task.
@@ -65,6 +72,12 @@ impl Attempt<'_> {
     /// This is the same for all attempts at one task.
     pub fn task_key(&self) -> String {
         self.entry.task.as_deref().map_or_else(|| self.entry.id.to_string(), normal_name)
+    }
+
+    /// Why the last merge did not take the work of the attempt's last turn.
+    pub fn why_left_out(&self) -> Option<&str> {
+        let refusal = self.entry.refusal.as_ref()?;
+        (refusal.turn == self.child.ending()?.turn_id()).then_some(&refusal.why)
     }
 
     pub fn has_completed(&self) -> bool {
@@ -97,6 +110,7 @@ impl Entry {
 
     fn note_own_or_below(&mut self, event: &Event) {
         match event {
+            Event::Interrupted { .. } => self.was_interrupted = true,
             Event::Used { usage, .. } => self.usage += **usage,
             Event::Acted { pieces, .. } => {
                 let is_refusal = |piece: &&Activity| matches!(piece, Activity::Tool { state: ToolState::Refused, .. });
@@ -149,8 +163,31 @@ impl Ledger {
         entry.note_own_or_below(record.event());
         if entry.id == record.agent() {
             entry.note_own(record);
+            if let Event::Ended { ending, .. } = record.event()
+                && self.is_merger(record.agent())
+            {
+                self.note_refusals(place, ending.output().unwrap_or_default());
+            }
         }
         Ok(())
+    }
+
+    fn note_refusals(&mut self, mergers_place: usize, report: &str) {
+        for refusal in refusals(&self.entries[mergers_place].text, report) {
+            if let Some(&place) = self.places.get(&refusal.id) {
+                self.entries[place].refusal = Some(refusal);
+            }
+        }
+    }
+
+    fn is_merger(&self, id: AgentId) -> bool {
+        self.state.spec_of(id).is_some_and(|spec| spec.name() == MERGER)
+    }
+
+    /// The child's input, if a crash or a shutdown has cut its work short.
+    pub fn input_if_interrupted(&self, id: AgentId) -> Option<&str> {
+        let entry = &self.entries[*self.places.get(&id)?];
+        entry.was_interrupted.then_some(&entry.text)
     }
 
     fn add_agent(&mut self, record: &Record, text: &Text, task: Option<&str>) {
@@ -169,6 +206,8 @@ impl Ledger {
                 running_since: None,
                 has_ever_completed: false,
                 times_sent_back: 0,
+                refusal: None,
+                was_interrupted: false,
             });
         }
     }
@@ -195,6 +234,11 @@ impl Ledger {
         })
     }
 
+    /// Gives `None` while the attempt is at work.
+    pub fn last_turn(&self, id: AgentId) -> Option<TurnId> {
+        Some(self.attempt(id)?.child.ending()?.turn_id())
+    }
+
     /// In spawn order, with those that have been replaced.
     pub fn all_attempts(&self) -> impl Iterator<Item = Attempt<'_>> {
         self.entries.iter().filter_map(|entry| self.attempt(entry.id))
@@ -207,7 +251,7 @@ impl Ledger {
 
     /// In spawn order.
     pub fn mergers(&self) -> Vec<Child> {
-        let is_merger = |entry: &&Entry| self.state.spec_of(entry.id).is_some_and(|spec| spec.name() == MERGER);
-        self.entries.iter().filter(is_merger).filter_map(|entry| self.state.agent(entry.id)).collect()
+        let ids = self.entries.iter().map(|entry| entry.id);
+        ids.filter(|&id| self.is_merger(id)).filter_map(|id| self.state.agent(id)).collect()
     }
 }

@@ -24,17 +24,23 @@
 //! ```
 
 mod adding;
+mod batch;
 mod change;
 mod handle;
 mod ledger;
 mod list;
 mod merge;
+mod naming;
+mod request;
 mod status;
+mod survey;
 
 pub use self::{
     adding::{Added, Plan},
     handle::Backlog,
     list::{Task, TaskList},
-    merge::{LeftOut, Merge, MergeOutcome},
-    status::{TaskState, TaskStatus, status},
+    merge::{LeftOut, MergeOutcome},
+    request::Merge,
+    status::{TaskState, TaskStatus},
+    survey::status,
 };

@@ -1,17 +1,21 @@
-//! What a caller asks of the merge queue, and what comes of it.
+//! What a caller asks of the merge queue.
 
-use serde::Serialize;
+use std::time::Duration;
 
-use crate::{AgentId, Shell, backlog::status::TaskStatus};
+use serde::{Deserialize, Serialize};
+
+use crate::Shell;
 
 /// Which tasks to [merge](crate::backlog::Backlog::merge), and where.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Merge {
     pub(super) names: Vec<String>,
     pub(super) target: Option<String>,
     pub(super) setup: Option<Shell>,
     pub(super) check: Option<Shell>,
+    pub(super) check_attempts: Option<u32>,
+    pub(super) check_timeout: Option<Duration>,
 }
 
 impl Merge {
@@ -40,26 +44,15 @@ impl Merge {
     pub fn check(self, command: impl Into<Shell>) -> Self {
         Self { check: Some(command.into()), ..self }
     }
-}
 
-/// What became of the tasks of a [`Merge`]. A task that changed nothing is in neither list.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct MergeOutcome {
-    /// The tasks that are in their target, also those that were before.
-    pub merged: Vec<TaskStatus>,
-    /// The tasks that are not.
-    pub left_out: Vec<LeftOut>,
-}
+    /// How often each task is tried, in place of its own [number](crate::AgentSpec::check_attempts). Between two tries, the
+    /// task goes back to its agent.
+    pub fn check_attempts(self, attempts: u32) -> Self {
+        Self { check_attempts: Some(attempts), ..self }
+    }
 
-/// A task that was not merged. Its work stays on its branch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct LeftOut {
-    /// The name of its agent.
-    pub name: String,
-    /// The id of its agent.
-    pub id: AgentId,
-    /// The reason.
-    pub why: String,
+    /// The time limit of the check for the merged work, in place of the tasks' [own](crate::AgentSpec::check_timeout).
+    pub fn check_timeout(self, timeout: Duration) -> Self {
+        Self { check_timeout: Some(timeout), ..self }
+    }
 }

@@ -8,6 +8,7 @@ use futures_util::{
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::task::AbortHandle;
 
 use super::fit::largest_that_fits;
 use crate::{
@@ -20,13 +21,14 @@ const NAME_BYTES: usize = 100;
 /// A reason keeps its start, which says what happened, and its end, where a check sums up.
 const REASON_PART_BYTES: usize = 300;
 
-/// The merges that have been begun, and whose outcomes no call has given yet. Clones share them.
+/// The merges that are under way. Clones share them.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Merges(Arc<Mutex<Vec<Begun>>>);
 
 #[derive(Debug)]
 struct Begun {
     request: Merge,
+    task: AbortHandle,
     outcome: Shared<BoxFuture<'static, Result<MergeOutcome>>>,
 }
 
@@ -39,20 +41,22 @@ impl Merges {
             }
             return Ok(json!({"status": "incomplete", "next": next}));
         };
-        self.0.lock().retain(|begun| begun.request != request);
         Ok(show(&outcome?, room))
     }
 
     fn begin_or_join(&self, session: &Session, request: &Merge) -> Shared<BoxFuture<'static, Result<MergeOutcome>>> {
         let mut merges = self.0.lock();
+        // The outcome of a merge that has ended would leave out the children that have completed since.
+        merges.retain(|begun| !begun.task.is_finished());
         if let Some(begun) = merges.iter().find(|begun| begun.request == *request) {
             return begun.outcome.clone();
         }
         let backlog = Backlog::new(session);
         let own_request = request.clone();
         let task = tokio::spawn(async move { backlog.merge(&own_request).await });
+        let handle = task.abort_handle();
         let outcome = task.map(|joined| joined.unwrap_or(Err(Error::Stopped))).boxed().shared();
-        merges.push(Begun { request: request.clone(), outcome: outcome.clone() });
+        merges.push(Begun { request: request.clone(), task: handle, outcome: outcome.clone() });
         outcome
     }
 }

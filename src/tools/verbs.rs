@@ -211,6 +211,9 @@ impl Executor {
 
     #[cfg(all(feature = "backlog", feature = "mcp"))]
     async fn merge(&self, call: args::MergeAgents) -> Result<Value> {
+        if call.ids.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("`ids` is empty; name the agents to merge, or leave `ids` out to merge all"));
+        }
         let mut ids = Vec::new();
         for id in call.ids.unwrap_or_default() {
             ids.push(self.child_id(&id).await?.to_string());

@@ -49,7 +49,7 @@ impl Host {
         serde_json::from_str(&self.output.next().expect("the server has gone").unwrap()).unwrap()
     }
 
-    fn request(&mut self, method: &str, params: Value) -> Value {
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.post(method, params);
         self.next()
     }

@@ -10,9 +10,12 @@ mod task;
 
 use std::{io::Read, path::Path};
 
+use self::source::Allowance;
 pub use self::task::Task;
-use self::{names::Namer, source::Allowance};
-pub(super) use self::{names::normal as normal_name, task::title_of};
+pub(super) use self::{
+    names::{Namer, is_made_from, normal as normal_name},
+    task::title_of,
+};
 use crate::{Error, Result};
 
 /// Tasks whose names differ and whose order has no cycle. Each comes after those of the list that its `after` names.

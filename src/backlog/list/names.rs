@@ -15,28 +15,46 @@ pub(in crate::backlog) fn normal(name: &str) -> String {
 
 /// Names the texts of one list in turn. A later text never changes the name of an earlier one.
 #[derive(Default)]
-pub(super) struct Namer {
+pub(in crate::backlog) struct Namer {
     taken: HashSet<String>,
     /// How many texts have had all of these words.
     counts: HashMap<String, usize>,
 }
 
+/// Whether a [`Namer`] may have given the text this name.
+pub(in crate::backlog) fn is_made_from(name: &str, text: &str) -> bool {
+    let words = words_of(text);
+    let all_words = join(&words);
+    let has_a_number = name.strip_prefix(&format!("{all_words}-")).is_some_and(|rest| rest.parse::<usize>().is_ok());
+    has_a_number || (USUAL_WORDS.min(words.len())..=words.len()).any(|count| join(&words[..count]) == name)
+}
+
+fn words_of(text: &str) -> Vec<String> {
+    let title = title_of(text).to_lowercase().replace(['\'', '’'], "");
+    let words = title.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words: Vec<String> = words.map(String::from).collect();
+    if words.is_empty() { vec!["task".into()] } else { words }
+}
+
+fn join(words: &[String]) -> String {
+    head(&words.join("-"), MAX_BYTES).trim_end_matches('-').into()
+}
+
 impl Namer {
+    pub fn avoiding(taken: HashSet<String>) -> Self {
+        Self { taken, counts: HashMap::new() }
+    }
+
     /// Takes more words if an earlier text began in the same way, and a number if no word tells the two apart.
     pub fn name(&mut self, text: &str) -> String {
-        let title = title_of(text).to_lowercase().replace(['\'', '’'], "");
-        let mut words: Vec<&str> = title.split(|letter: char| !letter.is_alphanumeric()).collect();
-        words.retain(|word| !word.is_empty());
-        if words.is_empty() {
-            words.push("task");
-        }
-        let join = |count: usize| head(&words[..count].join("-"), MAX_BYTES).trim_end_matches('-').to_owned();
+        let words = words_of(text);
         for count in USUAL_WORDS.min(words.len())..=words.len() {
-            if self.taken.insert(join(count)) {
-                return join(count);
+            let name = join(&words[..count]);
+            if self.taken.insert(name.clone()) {
+                return name;
             }
         }
-        let all_words = join(words.len());
+        let all_words = join(&words);
         let count = self.counts.entry(all_words.clone()).or_insert(1);
         loop {
             *count += 1;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::request::LeftOut;
+use super::outcome::LeftOut;
 use crate::{
     AgentId, Error, Result, Status,
     backlog::{
@@ -167,42 +167,55 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
     }
 
     fn standing_of(&mut self, task: &Attempts<'a>) -> Standing {
-        let mut wanted: Vec<&TaskStatus> =
-            task.attempts.iter().copied().filter(|it| self.is_wanted(it, &task.key)).collect();
+        let mut wanted = task.attempts.clone();
+        wanted.retain(|attempt| self.is_wanted(attempt, &task.key));
         if let Some(&winner) = task.attempts.iter().find(|attempt| attempt.commit.is_some()) {
-            let is_asked_for = !wanted.is_empty();
-            if is_asked_for {
-                self.choice.beaten.extend(task.attempts.iter().filter(|attempt| attempt.id != winner.id));
-            }
-            if let Some(other) = wanted.first()
-                && wanted.iter().all(|attempt| attempt.id != winner.id)
-            {
-                self.leave_out(other, format!("{} is merged already", winner.name));
-            }
+            self.note_winner(winner, task, &wanted);
             // The winner may have been given more work since.
             wanted.retain(|attempt| attempt.id == winner.id);
-            if winner.state == TaskState::Merged || wanted.is_empty() {
+            if matches!(winner.state, TaskState::Merged | TaskState::Empty) || wanted.is_empty() {
                 self.choice.merged.extend(wanted);
                 return Standing::In { attempt: winner.id, picks: Vec::new() };
             }
         }
-
         if wanted.iter().any(|attempt| attempt.state.is_at_work() || self.obstacles.is_held(attempt.id)) {
             self.choice.has_more_to_come = true;
             return Standing::ToCome;
         }
+
         let best = self.best_of(&wanted, task);
-        let is_empty = task.attempts.iter().all(|attempt| attempt.state != TaskState::Ready)
-            && task.attempts.iter().any(|attempt| attempt.state == TaskState::Empty);
-        if best.is_none() && !is_empty {
-            let is_ready = |attempt: &&&TaskStatus| attempt.state == TaskState::Ready;
-            if let Some(attempt) = wanted.iter().find(is_ready).or(wanted.first()) {
-                let why = self.obstacles.why_given_up(attempt.id).or(attempt.error.as_deref());
-                self.leave_out(attempt, why.unwrap_or("it changed nothing").into());
-            }
+        let judged = if wanted.is_empty() { &task.attempts } else { &wanted };
+        if best.is_none() && !judged.iter().all(|attempt| self.had_nothing_to_do(attempt)) {
+            self.leave_out_one_of(&wanted);
             return Standing::Out;
         }
+        self.standing_after_predecessors(task, best)
+    }
 
+    fn note_winner(&mut self, winner: &TaskStatus, task: &Attempts<'a>, wanted: &[&TaskStatus]) {
+        let Some(first_wanted) = wanted.first() else { return };
+        self.choice.beaten.extend(task.attempts.iter().filter(|attempt| attempt.id != winner.id));
+        if wanted.iter().all(|attempt| attempt.id != winner.id) {
+            self.leave_out(first_wanted, format!("{} is merged already", winner.name));
+        }
+    }
+
+    /// An attempt that is empty after it was sent back has thrown its change away.
+    fn had_nothing_to_do(&self, attempt: &TaskStatus) -> bool {
+        let was_sent_back = self.ledger.attempt(attempt.id).is_some_and(|it| it.entry.times_sent_back > 0);
+        attempt.state == TaskState::Empty && !was_sent_back
+    }
+
+    /// Names the attempt that has come furthest.
+    fn leave_out_one_of(&mut self, attempts: &[&TaskStatus]) {
+        let with_work = attempts.iter().filter(|attempt| !self.had_nothing_to_do(attempt));
+        let Some(attempt) = with_work.min_by_key(|attempt| attempt.state) else { return };
+        let why = self.obstacles.why_given_up(attempt.id).or(attempt.error.as_deref());
+        self.leave_out(attempt, why.unwrap_or("it has no change left since it was sent back").into());
+    }
+
+    /// A task with no change has no `best`, and only passes on what it needs.
+    fn standing_after_predecessors(&mut self, task: &Attempts<'a>, best: Option<&'a TaskStatus>) -> Standing {
         let mut needs = Vec::new();
         for earlier in &task.after {
             match self.standings.get(earlier) {

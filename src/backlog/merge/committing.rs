@@ -4,10 +4,12 @@ use std::{collections::HashSet, io, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::batch::{Batch, Candidate, Judged, Verdict};
 use crate::{
     Limit, Merged, Turn, TurnError,
-    backlog::change::{Work, trailer},
+    backlog::{
+        batch::{Batch, Candidate, Judged, Verdict},
+        change::{Work, trailer},
+    },
     program::{Daemons, capture},
     text::last_bytes,
     worktree::{
@@ -69,9 +71,12 @@ async fn commit_all(turn: &Turn, batch: &Batch, onto: &str) -> Result<Chain, Tur
         let verdict = match prepare(turn, candidate, onto, &tip).await? {
             Prepared::Decided(verdict) => verdict,
             Prepared::Staged => {
-                let verdict = commit(turn, candidate).await?;
+                let verdict = commit_under_some_title(turn, candidate, &tip).await?;
                 if let Verdict::Merged(merged) = &verdict {
                     chain.commits.push(ChainCommit { commit: merged.commit.clone(), link: chain.links.len() });
+                } else {
+                    // Git can fail after it has made the commit.
+                    reset(turn, &tip).await?;
                 }
                 verdict
             }
@@ -108,9 +113,25 @@ async fn prepare(turn: &Turn, candidate: &Candidate, onto: &str, tip: &str) -> i
     .await
 }
 
-async fn commit(turn: &Turn, candidate: &Candidate) -> io::Result<Verdict> {
+/// A hook that refuses the task's title may take that of the branch's last commit, which a person or the agent can change.
+async fn commit_under_some_title(turn: &Turn, candidate: &Candidate, tip: &str) -> io::Result<Verdict> {
+    let verdict = commit(turn, candidate, &candidate.title).await?;
+    if !matches!(verdict, Verdict::NoCommit { .. }) {
+        return Ok(verdict);
+    }
+    let head = candidate.head.clone();
+    let title = with_git(turn, move |git| git.text(&["rev-list", "-n1", "--no-commit-header", "--format=%s", &head]));
+    let title = title.await?;
+    let is_commit_made = with_git(turn, |git| git.commit_of("HEAD")).await?.as_deref() != Some(tip);
+    if is_commit_made || title == candidate.title {
+        return Ok(verdict);
+    }
+    commit(turn, candidate, &title).await
+}
+
+async fn commit(turn: &Turn, candidate: &Candidate, title: &str) -> io::Result<Verdict> {
     let identity = with_git(turn, commits::stand_in_identity).await?;
-    let message = format!("--message={}\n\n{}", turn.mask(&candidate.title), trailer(candidate.id, &candidate.head));
+    let message = format!("--message={}\n\n{}", turn.mask(title), trailer(candidate.id, &candidate.head));
     let mut words: Vec<&str> = identity.iter().flat_map(|setting| ["-c", setting]).collect();
     // A hook may have undone all of the change.
     words.extend(["commit", "--quiet", "--allow-empty", "--cleanup=whitespace", &message]);

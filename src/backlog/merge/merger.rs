@@ -1,10 +1,14 @@
 //! The lead that merges one batch. It works in a workspace that starts from the target.
 
-use super::{
-    batch::{Batch, Judged, Report, Verdict},
-    committing::{Chain, build_chain},
+use super::committing::{Chain, build_chain};
+use crate::{
+    AgentSpec, Child, Spawn, Status, Turn, TurnError, TurnResult,
+    backlog::{
+        batch::{Batch, Judged, Report, Verdict},
+        ledger::CHECKER,
+    },
+    text::head,
 };
-use crate::{Spawn, Status, Turn, TurnError, TurnResult, text::head};
 
 /// A checker has nothing to do itself. Its workspace, its set-up and its check are the test of its commit.
 pub(in crate::backlog) async fn run_checker(_: Turn) -> TurnResult {
@@ -35,7 +39,12 @@ async fn merge(turn: &Turn, batch: &Batch) -> Result<Report, TurnError> {
 
     let new_tip = chain.commits[..commits].last().map_or(onto, |last| &last.commit);
     if commits > 0 {
-        let land = || async { Ok(turn.fast_forward(&batch.target, onto, new_tip).await?) };
+        let land = || async {
+            if has_a_dropped_task(turn, batch).await? {
+                return Ok(false);
+            }
+            Ok(turn.fast_forward(&batch.target, onto, new_tip).await?)
+        };
         if !turn.step("land", land).await? {
             return Ok(Report { was_overtaken: true, ..Report::default() });
         }
@@ -48,6 +57,17 @@ async fn merge(turn: &Turn, batch: &Batch) -> Result<Report, TurnError> {
         verdicts.push(Judged { verdict: Verdict::Red { output }, ..culprit });
     }
     Ok(Report { verdicts, ..Report::default() })
+}
+
+/// Whether somebody has closed a task since the batch was made, and so no longer wants it.
+async fn has_a_dropped_task(turn: &Turn, batch: &Batch) -> Result<bool, TurnError> {
+    let observer = turn.session().observer();
+    for candidate in batch.candidates.iter().filter(|candidate| !candidate.was_closed) {
+        if observer.agent(candidate.id).await?.status() == Status::Closed {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 struct Passing {
@@ -80,10 +100,11 @@ async fn longest_passing_start(turn: &Turn, batch: &Batch, chain: &Chain) -> Res
 async fn check(turn: &Turn, batch: &Batch, commit: &str) -> Result<Option<String>, TurnError> {
     for (number, spec) in batch.checkers.iter().enumerate() {
         let name = format!("check {} {number}", head(commit, 12));
-        let request = Spawn::of(spec.clone(), commit).name("check").base(commit).needs_no_budget();
-        let outcome = turn.spawn_group(name, [request]).await?.settled().await?;
-        let checker = outcome.children().first().ok_or("no checker was spawned")?;
-        turn.session().close(checker.id()).await?;
+        let mut checker = run_one_checker(turn, &name, spec, commit).await?;
+        if checker.check().is_none() && checker.ending().is_some_and(|ending| ending.outcome() == Status::Failed) {
+            // The set-up has failed, which is more often the network's fault than a task's.
+            checker = run_one_checker(turn, &format!("{name} again"), spec, commit).await?;
+        }
         let error = checker.error().unwrap_or_default();
         match checker.ending().map(|ending| ending.outcome()) {
             Some(Status::Completed) => {}
@@ -92,4 +113,12 @@ async fn check(turn: &Turn, batch: &Batch, commit: &str) -> Result<Option<String
         }
     }
     Ok(None)
+}
+
+async fn run_one_checker(turn: &Turn, name: &str, spec: &AgentSpec, commit: &str) -> Result<Child, TurnError> {
+    let request = Spawn::of(spec.clone(), commit).name(CHECKER).base(commit).needs_no_budget();
+    let outcome = turn.spawn_group(name, [request]).await?.settled().await?;
+    let checker = outcome.children().first().ok_or("no checker was spawned")?;
+    turn.session().close(checker.id()).await?;
+    Ok(checker.clone())
 }

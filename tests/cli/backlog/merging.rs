@@ -130,7 +130,7 @@ fn the_users_hooks_and_signing_apply() {
     ];
     sandbox.write("tasks.json", json!(tasks).to_string());
     let ran = sandbox.start_with("run fixer --tasks tasks.json --root r --merge --setup", &["touch ignored"]).finish();
-    ran.exits(1, &["wip is left out: `git commit` failed"]);
+    ran.exits(1, &["wip: the last merge left it out: `git commit` failed"]);
     assert_eq!(sandbox.log(), ["back linted"]);
     assert_eq!(sandbox.sh("cat notes; ls clean"), "tidy\nclean");
     assert_eq!(sandbox.sh("git cat-file commit main | grep -c 'signed-by-test\\|Reviewed: yes'"), "2");
@@ -222,4 +222,74 @@ fn tasks_are_merged_from_a_subfolder_and_when_the_budget_is_spent() {
     sandbox.sh("cd app; subagents --agents ../agents run coder 'write a ;; say done' --best-of 1 --root r --approve all --budget-tokens 1");
     sandbox.run("merge r").exits(0, &["1 merged."]);
     assert!(sandbox.path("app/a").exists());
+}
+
+#[test]
+fn a_commit_that_fails_after_it_was_made_is_not_built_on() {
+    let sandbox = sandbox();
+    run(&sandbox, &separate_tasks(2), "").exits(0, &[]);
+    write_hook(&sandbox, "post-commit", "[ -e f1 ] || kill -9 $PPID");
+    sandbox.run("merge r").exits(1, &["t0 is left out: `git commit` failed", "1 merged"]);
+    assert_eq!((titles(&sandbox), states(&sandbox)), (vec!["t1".into()], "t0:ready t1:merged".into()));
+}
+
+#[test]
+fn work_that_is_red_or_was_thrown_away_is_named_as_left_out() {
+    let sandbox = sandbox();
+    let mixed = task("mixed", "! mkdir $LOG.first || touch bad");
+    run(&sandbox, &[mixed], "--best-of 2").exits(1, &["1 empty, 1 red"]);
+    sandbox.run("merge r").exits(1, &["its check failed"]);
+
+    let undone = mending(task("undone", "echo ours >> file"), "git reset -q --hard main");
+    run(&sandbox, &[undone], "").exits(0, &[]);
+    sandbox.sh("echo theirs >> file; git commit -qam theirs");
+    sandbox.run("merge r undone").exits(1, &["it has no change left"]);
+}
+
+#[test]
+fn a_set_up_that_fails_once_is_blamed_on_no_task_and_the_queue_needs_no_room() {
+    let sandbox = sandbox();
+    run(&sandbox, &[task("merge", "touch a")], "--max-agents 1").exits(0, &[]);
+    sandbox.start_with("merge r --setup", &["! mkdir $LOG.once"]).finish().exits(0, &["1 merged."]);
+    assert!(sandbox.log().is_empty());
+    sandbox.run("diff r/merge").exits(0, &[]);
+}
+
+#[test]
+fn a_task_starts_from_a_merged_task_and_from_one_that_has_changed_the_same_lines_since() {
+    let sandbox = sandbox();
+    let mut tasks = vec![task("a", "echo two > file"), after(task("b", "echo three > file"), &["a"])];
+    run(&sandbox, &tasks, "").exits(0, &[]);
+    sandbox.run("merge r a").exits(0, &[]);
+    tasks.push(after(task("c", "cp file copy"), &["b", "a"]));
+    run(&sandbox, &tasks, "--merge").exits(0, &["3 merged"]);
+    assert_eq!(sandbox.sh("cat copy"), "three");
+}
+
+#[test]
+fn a_resolved_conflict_does_not_undo_what_another_task_did_to_their_predecessors_work() {
+    let sandbox = sandbox();
+    let tasks = [
+        task("a", "touch old; echo a >> file"),
+        after(task("b", "rm old; sed -i s/a/b/ file"), &["a"]),
+        mending(after(task("c", "echo c >> file"), &["a"]), "sed -i /a/d file"),
+    ];
+    run(&sandbox, &tasks, "--merge").exits(0, &["3 merged"]);
+    assert_eq!(sandbox.sh("git ls-files | xargs; sort file | xargs"), ".gitignore file\nb c one");
+}
+
+#[test]
+fn status_keeps_the_reason_until_the_task_gets_more_tries_or_another_title() {
+    let sandbox = sandbox();
+    write_fixer(&sandbox, "");
+    run(&sandbox, &[task("a", "echo a >> file")], "").exits(0, &[]);
+    sandbox.sh("echo theirs >> file; git commit -qam theirs");
+    sandbox.run("merge r").exits(1, &["more check attempts"]);
+    sandbox.run("status r").exits(0, &["a: the last merge left it out: it conflicts with main"]);
+
+    write_hook(&sandbox, "commit-msg", "grep -q ^fix: $1");
+    sandbox.run("merge r --check-attempts 2").exits(1, &["`git commit` failed"]);
+    sandbox.start_with("send r/a --wait", &["$ git commit -q --allow-empty -m 'fix: a'"]).finish().exits(0, &[]);
+    sandbox.run("merge r").exits(0, &[]);
+    assert_eq!(titles(&sandbox), ["theirs", "fix: a"]);
 }

@@ -24,7 +24,7 @@ use crate::{Exit, Failure, args::Options};
 
 const NAME_WIDTH: usize = 48;
 const TITLE_WIDTH: usize = 72;
-const REASON_WIDTH: usize = 200;
+const REASON_WIDTH: usize = 400;
 /// A reason shows this many of its last lines. A check's summary is at the end of its output.
 const REASON_LINES: usize = 3;
 
@@ -46,10 +46,11 @@ impl TasksPrintout<'_> {
         let Self { observer, root, root_name, outcome, left_out, was_stopped } = self;
         let ids: HashSet<AgentId> = outcome.children().iter().map(Child::id).collect();
         let mut tasks = backlog::status(observer, root).await?;
-        tasks.retain(|task| ids.contains(&task.id));
+        // The merge queue takes the tasks of earlier runs too.
+        tasks.retain(|task| ids.contains(&task.id) || (left_out.is_some() && !is_set_aside(task)));
         let is_done = |task: &&TaskStatus| matches!(task.state, TaskState::Ready | TaskState::Merged);
         let done: HashSet<&str> = tasks.iter().filter(is_done).map(|task| task.task.as_str()).collect();
-        let is_all_done = tasks.iter().all(|task| done.contains(task.task.as_str()));
+        let is_all_done = tasks.iter().all(|task| done.contains(task.task.as_str()) || !ids.contains(&task.id));
         let exit = Exit::success_if(is_all_done && !was_stopped && left_out.as_ref().is_none_or(Vec::is_empty));
 
         if options.json {
@@ -61,7 +62,7 @@ impl TasksPrintout<'_> {
         }
         let mut lines = table(&tasks);
         let has_no_reason_yet = |left: &&LeftOut| tasks.iter().any(|task| task.id == left.id && task.error.is_none());
-        lines.extend(left_out.iter().flatten().filter(has_no_reason_yet).flat_map(left_out_lines));
+        lines.extend(left_out_lines(left_out.iter().flatten().filter(has_no_reason_yet)));
         lines.push(format!("\n{}. Root: {}", tally(&tasks), safe(root_name)));
         lines.extend(advice(&tasks, root_name, was_stopped));
         match output::lines(lines) {
@@ -79,12 +80,8 @@ pub fn no_tasks(root_name: &str) -> Failure {
 pub fn table(tasks: &[TaskStatus]) -> Vec<String> {
     let heading = ["TASK", "STATE", "CHECK", "LINES", "MERGES", "REFUSED", "TIME", "COST"];
     let mut lines = text::table(heading, tasks.iter().map(row));
-    let mut reasons = Vec::new();
-    for task in tasks {
-        if let Some(error) = &task.error {
-            reasons.extend(reason_lines(&brief(&task.name, NAME_WIDTH), error));
-        }
-    }
+    let errors = tasks.iter().filter_map(|task| Some((brief(&task.name, NAME_WIDTH), task.error.as_deref()?)));
+    let reasons = reasons_once_each(errors);
     if !reasons.is_empty() {
         lines.push(String::new());
     }
@@ -144,8 +141,20 @@ fn reason_lines(subject: &str, reason: &str) -> Vec<String> {
     lines
 }
 
-fn left_out_lines(task: &LeftOut) -> Vec<String> {
-    reason_lines(&format!("{} is left out", brief(&task.name, NAME_WIDTH)), &task.why)
+fn left_out_lines<'a>(tasks: impl Iterator<Item = &'a LeftOut>) -> Vec<String> {
+    reasons_once_each(tasks.map(|task| (format!("{} is left out", brief(&task.name, NAME_WIDTH)), task.why.as_str())))
+}
+
+/// A long reason that several subjects in a row share is given for the first alone.
+fn reasons_once_each<'a>(reasons: impl Iterator<Item = (String, &'a str)>) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut last_reason = "";
+    for (subject, reason) in reasons {
+        let is_repeat = reason == last_reason && reason.len() > TITLE_WIDTH;
+        lines.extend(reason_lines(&subject, if is_repeat { "the same" } else { reason }));
+        last_reason = reason;
+    }
+    lines
 }
 
 pub fn tally(tasks: &[TaskStatus]) -> String {
@@ -195,7 +204,7 @@ pub fn print_merge(options: &Options, outcome: &MergeOutcome) -> io::Result<()> 
         lines = text::table(["TASK", "COMMIT", "TITLE"], outcome.merged.iter().map(row));
         lines.push(String::new());
     }
-    lines.extend(outcome.left_out.iter().flat_map(left_out_lines));
+    lines.extend(left_out_lines(outcome.left_out.iter()));
     match outcome.left_out.len() {
         0 => lines.push(format!("{} merged.", outcome.merged.len())),
         left_out => lines.push(format!("\n{} merged, {left_out} left out.", outcome.merged.len())),

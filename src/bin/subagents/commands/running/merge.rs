@@ -16,6 +16,7 @@ use crate::{
         open_root, program_types,
         runtime::{self, Purpose, RuntimePlan},
     },
+    shared_flags::TurnFlags,
     terminal::{hints, outage, output, progress, tasks},
 };
 
@@ -72,11 +73,22 @@ fn request_of(args: &args::Merge, names: Vec<String>) -> Merge {
     if let Some(branch) = &args.into {
         request = request.target(branch);
     }
-    if let Some(setup) = &args.turn_flags.setup {
+    with_flags(request, &args.turn_flags)
+}
+
+/// The flags for the set-up and the check hold for the merged work, whatever the tasks were started with.
+pub(super) fn with_flags(mut request: Merge, flags: &TurnFlags) -> Merge {
+    if let Some(setup) = &flags.setup {
         request = request.setup(setup.as_str());
     }
-    if let Some(check) = &args.turn_flags.check {
+    if let Some(check) = &flags.check {
         request = request.check(check.as_str());
+    }
+    if let Some(attempts) = flags.check_attempts {
+        request = request.check_attempts(attempts.get());
+    }
+    if let Some(timeout) = flags.check_timeout {
+        request = request.check_timeout(timeout);
     }
     request
 }

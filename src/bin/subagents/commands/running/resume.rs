@@ -52,6 +52,11 @@ async fn carry_on(
     let turn_flags = &args.turn_flags;
     let kept_flags = &KeptFlags::restore(options, &root.name, turn_flags).await?;
     kept_flags.go_to_folder(options)?;
+    if turn_flags.setup.is_some() || turn_flags.check.is_some() || turn_flags.check_attempts.is_some() {
+        output::note(
+            "warning: each child keeps the set-up and check that it started with; to change them, use `run --retry`",
+        );
+    }
     let folder = &agent_files::load_if_any(options)?;
     if let Some(name) = program_types::first_in_tree(observer, root.id, folder).await? {
         return leave_to_program(options, observer, &name, to_retry).await;
@@ -76,7 +81,8 @@ async fn carry_on(
             detach::print_root_and_release(options, &root.name, &session)?;
         }
         if kept_flags.tasks == Some(TaskMode::Merge) {
-            left_out = Some(merge::until_merged(&session, &Merge::all()).await?.left_out);
+            let request = merge::with_flags(Merge::all(), turn_flags);
+            left_out = Some(merge::until_merged(&session, &request).await?.left_out);
         }
         if args.detach {
             detach::until_at_rest(&runtime, &session).await?;

@@ -28,7 +28,7 @@ use crate::{
 pub async fn run_tasks(options: &Options, args: Run) -> Result<Exit, Failure> {
     let list = &read_list(options, &args)?;
     if args.detach && !options.is_in_background() {
-        let lines = list.tasks().iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+        let lines = vec![serde_json::to_string(list.tasks())?];
         return detach::run_in_background(BackgroundInput::Lines(lines)).await;
     }
 
@@ -61,7 +61,8 @@ pub async fn run_tasks(options: &Options, args: Run) -> Result<Exit, Failure> {
         }
         let mut left_out = None;
         if args.merge {
-            left_out = Some(merge::until_merged(&session, &Merge::all()).await?.left_out);
+            let request = merge::with_flags(Merge::all(), &args.turn_flags);
+            left_out = Some(merge::until_merged(&session, &request).await?.left_out);
         }
         if args.detach {
             detach::until_at_rest(&runtime, &session).await?;
@@ -134,6 +135,13 @@ async fn add(session: &Session, list: &TaskList, specs: &[AgentSpec], args: &Run
         output::note(format_args!(
             "warning: the task {name:?} has changed since it completed, and is not run again; `send` it a follow-up, or \
              rename it"
+        ));
+    }
+    if let Some(first) = added.with_older_spec.first() {
+        output::note(format_args!(
+            "warning: {} of the tasks, such as {first:?}, keep the agent file, set-up and check that they started with; \
+             --retry starts those afresh that are not ready",
+            added.with_older_spec.len()
         ));
     }
     Ok(added.ids)

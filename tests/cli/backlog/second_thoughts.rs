@@ -1,0 +1,150 @@
+//! A user who changes course: during a merge, after one, or between two runs.
+
+use super::*;
+use crate::hosts::Host;
+
+fn kill_a_merge_in_its_check(sandbox: &Sandbox) -> String {
+    let check = wait_for_go(sandbox);
+    let merge = sandbox.start_with("merge r --check", &[&check]);
+    eventually("the check runs", || sandbox.log().len() == 1);
+    drop(merge);
+    sandbox.expect_no_process();
+    sandbox.write("go", "");
+    check
+}
+
+#[test]
+fn a_merge_that_was_killed_does_not_land_a_task_that_is_closed_since() {
+    let sandbox = sandbox();
+    run(&sandbox, &[task("kept", "touch kept"), task("dropped", "touch dropped")], "").exits(0, &[]);
+    let check = kill_a_merge_in_its_check(&sandbox);
+    sandbox.run("close r/dropped").exits(0, &[]);
+    sandbox.start_with("merge r --check", &[&check]).finish().exits(0, &["1 merged."]);
+    assert_eq!(titles(&sandbox), ["kept"]);
+}
+
+#[test]
+fn a_merge_that_was_killed_gives_way_to_another_request() {
+    let sandbox = sandbox();
+    run(&sandbox, &[task("a", "touch a"), task("b", "touch b")], "").exits(0, &[]);
+    kill_a_merge_in_its_check(&sandbox);
+    std::fs::remove_file(sandbox.path("go")).unwrap();
+    sandbox.run("merge r b").exits(0, &["1 merged."]);
+    assert_eq!(titles(&sandbox), ["b"]);
+    sandbox.run("merge r").exits(0, &["2 merged."]);
+    assert_nothing_is_left(&sandbox);
+}
+
+#[test]
+fn a_follow_up_to_the_winning_attempt_does_not_let_another_win_too() {
+    let sandbox = sandbox();
+    run(&sandbox, &[task("t", "touch $SUBAGENTS_AGENT_ID")], "--best-of 2").exits(0, &[]);
+    let merge = sandbox.start_with("merge r --check", &[&wait_for_go(&sandbox)]);
+    eventually("the check runs", || sandbox.log().len() == 1);
+    sandbox.start_with("send r/t.1 --wait", &["$ seq 9 > more"]).finish().exits(0, &[]);
+    sandbox.write("go", "");
+    merge.finish().exits(0, &[]);
+    assert_eq!(states(&sandbox), "t.1:merged t.2:ready");
+    assert_eq!(sandbox.sh("git ls-files '0*' more | wc -l; tail -1 more"), "2\n9");
+}
+
+#[test]
+fn a_task_counts_as_merged_only_where_its_work_is() {
+    let sandbox = sandbox();
+    sandbox.sh("git branch release");
+    run(&sandbox, &[task("a", "touch a"), after(task("b", "touch b"), &["a"]), task("c", "touch c")], "").exits(0, &[]);
+    sandbox.run("merge r a --into release").exits(0, &[]);
+    assert_eq!((&row(&sandbox, "a")["state"], &row(&sandbox, "a")["target"]), (&json!("merged"), &json!("release")));
+    sandbox.run("merge r").exits(1, &["b is left out: it comes after a", "1 merged, 1 left out"]);
+    sandbox.run("merge r a").exits(1, &["which main does not have"]);
+
+    sandbox.sh("git commit -q --amend -m reworded");
+    assert_eq!(states(&sandbox), "a:merged b:ready c:merged");
+    sandbox.sh("git reset -q --hard HEAD~");
+    assert_eq!(states(&sandbox), "a:merged b:ready c:failed");
+    sandbox.run("merge r c").exits(1, &["git cherry-pick"]);
+}
+
+#[test]
+fn a_resolved_conflict_brings_nothing_of_the_branch_that_the_task_started_from() {
+    let sandbox = sandbox();
+    sandbox.sh("git switch -qc release; echo theirs >> file; git commit -qam theirs; git switch -q main");
+    sandbox.sh("touch unreleased; git add unreleased; git commit -qm unreleased");
+    run(&sandbox, &[task("fix", "echo ours >> file")], "").exits(0, &[]);
+    sandbox.run("merge r --into release").exits(0, &["1 merged."]);
+    assert_eq!(
+        sandbox.sh("git diff --name-only release~ release; git show release:file | sort | xargs"),
+        "file\none ours theirs"
+    );
+}
+
+#[test]
+fn a_task_that_starts_with_the_words_of_an_earlier_one_is_a_task_of_its_own() {
+    let sandbox = sandbox();
+    let run = |what: &str, flags: &str| {
+        sandbox.write("tasks.md", format!("- [ ] Add a test for the {what}\n  $ touch {what}\n"));
+        sandbox.run(&format!("run fixer --tasks tasks.md --root r {flags}")).exits(0, &[]);
+    };
+    run("parser", "--merge");
+    run("lexer", "--detach");
+    run("lexer", "--merge");
+    run("parser", "--merge");
+    assert_eq!(states(&sandbox), "add-a-test-for-the:merged add-a-test-for-the-lexer:merged");
+}
+
+#[test]
+fn a_run_that_merges_shows_the_tasks_of_earlier_runs_too() {
+    let sandbox = sandbox();
+    run(&sandbox, &[task("old", "false")], "").exits(1, &[]);
+    run(&sandbox, &[task("new", "touch new")], "--merge").exits(1, &["old: exit status: 1"]);
+    sandbox.run("close r/old").exits(0, &[]);
+    run(&sandbox, &[task("new", "touch new")], "--merge").exits(0, &[]);
+    run(&sandbox, &[], "--detach").exits(0, &[]);
+}
+
+#[test]
+fn a_host_that_merges_again_is_not_given_an_outcome_from_before_its_newest_child() {
+    let sandbox = sandbox();
+    let mut host = Host::start(&sandbox, "host", "--worktree");
+    host.call("spawn_agent", json!({"agent": "fixer", "task": "a\n$ touch a"}));
+    assert_eq!(host.call("merge_agents", json!({"timeout_ms": 0}))["status"], "incomplete");
+    eventually("the merge has ended", || {
+        sandbox.sh("ls $SUBAGENTS_WORKSPACES || true").is_empty() && titles(&sandbox) == ["a"]
+    });
+    host.call("spawn_agent", json!({"agent": "fixer", "task": "b\n$ touch b"}));
+    let refused = host.request("tools/call", json!({"name": "merge_agents", "arguments": {"ids": []}}));
+    assert_eq!(refused["result"]["isError"], true);
+    assert_eq!(host.call("merge_agents", json!({"timeout_ms": 60_000}))["counts"]["merged"], 2);
+}
+
+#[test]
+fn a_hint_to_a_task_that_could_not_start_comes_after_the_task() {
+    let sandbox = sandbox();
+    let a = task("a", &format!("cat {}; touch a", sandbox.path("go").display()));
+    run(&sandbox, &[a, after(task("b", "touch b"), &["a"])], "").exits(1, &[]);
+    sandbox.start_with("send r/b", &["$ touch hint"]).finish().exits(0, &[]);
+    sandbox.write("go", "");
+    sandbox.run("retry r").exits(0, &[]);
+    assert_eq!(row(&sandbox, "b")["files_changed"], 2);
+}
+
+#[test]
+fn a_task_that_has_no_workspace_yet_never_starts_from_red_work() {
+    let sandbox = sandbox();
+    let tasks = [task("a", "echo a >> file"), task("b", "echo b >> file"), after(task("c", "touch c"), &["a", "b"])];
+    run(&sandbox, &tasks, "").exits(1, &["whose work conflicts"]);
+    sandbox.start_with("send r/b --wait", &["$ git checkout -q main file; touch bad"]).finish().exits(1, &[]);
+    sandbox.run("retry r c").exits(1, &["c: it comes after \"b\", which did not complete"]);
+}
+
+#[test]
+fn a_follow_up_waits_until_the_work_before_it_has_passed_its_check() {
+    let sandbox = sandbox();
+    let first = mending(task("a", &format!("touch bad; {}", wait_for_go(&sandbox))), "mv bad mended");
+    let run = start(&sandbox, &[first], "");
+    eventually("the task runs", || sandbox.log().len() == 1);
+    sandbox.start_with("send r/a", &["$ cp mended copy"]).finish().exits(0, &[]);
+    sandbox.write("go", "");
+    run.finish().exits(0, &[]);
+    assert_eq!(sandbox.sh("subagents diff r/a | grep -c '^diff'"), "2");
+}
