@@ -160,6 +160,10 @@ impl Decider<'_> {
         if let Some(details) = &request.details {
             details.labels.validate()?;
             validate_env(&details.env)?;
+            // Such an agent's program can send any request through its socket.
+            if details.needs_no_budget && self.state.spec(parent).is_some_and(|spec| !spec.roster.is_empty()) {
+                return Err(Error::not_allowed("an agent with a roster cannot lift the tree's budget for a child"));
+            }
             if let Some(sibling) = details.replaces {
                 self.state.child_of(parent, sibling)?;
             }

@@ -185,7 +185,7 @@ impl Spawn {
     }
 
     /// Lets the child be spawned and run when the tree's budget is spent, or its `max_agents` is reached. Use this for a
-    /// short-lived child that calls no model.
+    /// short-lived child that calls no model. An agent with a roster cannot spawn such a child.
     #[must_use]
     pub fn needs_no_budget(mut self) -> Self {
         self.details.get_or_insert_default().needs_no_budget = true;

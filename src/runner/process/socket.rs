@@ -128,9 +128,6 @@ async fn answer(stream: UnixStream, turn: &Turn, repeats: &Repeats) -> io::Resul
 }
 
 async fn spawn_and_wait(turn: &Turn, requests: Vec<Spawn>) -> Result<Vec<Child>> {
-    if requests.iter().any(|request| request.details.as_ref().is_some_and(|details| details.needs_no_budget)) {
-        return Err(Error::not_allowed("an agent's program cannot lift the tree's budget"));
-    }
     let ids = turn.session().spawn_all(requests).await?;
     loop {
         let children = turn.session().wait(Wait::all().ids(ids.iter().copied()).forever()).await?;
