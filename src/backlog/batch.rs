@@ -37,7 +37,7 @@ pub(super) struct Candidate {
 pub(super) struct Report {
     pub target: String,
     pub verdicts: Vec<Judged>,
-    /// Somebody else moved the target or closed a candidate meanwhile, so nothing was decided.
+    /// Somebody else moved the target, or closed or changed a candidate meanwhile, so nothing was decided.
     pub was_overtaken: bool,
     /// Why the whole batch could not be merged.
     pub error: Option<String>,
@@ -112,18 +112,24 @@ impl Verdict {
         }
     }
 
-    /// What the task's agent is asked to do, if it can help.
-    pub fn request_to_mend(&self, target: &str) -> Option<String> {
+    /// What the task's agent is asked to do, if it can help. `bridge` is a commit that it is to merge in place of the target.
+    pub fn request_to_mend(&self, target: &str, bridge: Option<&str>) -> Option<String> {
         let is_plain = target.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
-        let word = if is_plain { target.into() } else { format!("'{}'", target.replace('\'', r"'\''")) };
+        let command = match bridge {
+            Some(commit) => {
+                format!("`git merge {commit}` (that commit stands for {target}; do not merge {target} itself)")
+            }
+            None if is_plain => format!("`git merge {target}`"),
+            None => format!("`git merge '{}'`", target.replace('\'', r"'\''")),
+        };
         match self {
             Self::Conflict { .. } => Some(format!(
-                "Your change conflicts with what is now on {target}. Run `git merge {word}`, resolve each conflict so that \
-                 both sides' work is kept, and commit."
+                "Your change conflicts with what is now on {target}. Run {command}, resolve each conflict so that both \
+                 sides' work is kept, and commit."
             )),
             Self::Red { output } => Some(format!(
-                "Your change fails the check once it is merged with what is now on {target}. Run `git merge {word}`, and mend \
-                 the cause. Do not weaken the check. The end of its output:\n\n{output}"
+                "Your change fails the check once it is merged with what is now on {target}. Run {command}, and mend the \
+                 cause. Do not weaken the check. The end of its output:\n\n{output}"
             )),
             Self::RefusedByHook { output } => Some(format!(
                 "The repository's pre-commit hook refuses your change. Mend the cause, and leave the hook as it is. The end \

@@ -11,10 +11,15 @@ use crate::{
 /// itself says what it has, whatever a crash has kept from the journal.
 const TRAILER: &str = "Subagents-Task:";
 
+/// The title of a commit that [`Change::bridge_to`] has made.
+const BRIDGE_TITLE: &str = "Take the target as it is (made by subagents)";
+
 /// The work of a task that is not in the target yet.
 pub(super) struct Change {
     /// A commit with all of `head` that is not the task's own, or that is merged already.
-    pub from: String,
+    from: String,
+    /// The commits in the history of `head` that `from` is made of.
+    bases: Vec<String>,
     pub head: String,
 }
 
@@ -46,11 +51,14 @@ impl Work {
             not_its_own.push(&earlier.head);
         }
 
+        let bridge = last_bridge(git, workspace, head)?;
+        not_its_own.extend(bridge.as_deref());
         let common = git.ask(&[&["merge-base", "--all", head, target], &not_its_own[..]].concat())?.unwrap_or_default();
         // There are several if the agent has merged the target, and the target lacks the commits that the agent started from.
         // No change of any of them is the task's own, whether the target has squashed it, undone it or never had it.
         let mut common: Vec<&str> = common.lines().collect();
         common.sort_by_key(|commit| not_its_own.contains(commit));
+        let bases = common.iter().map(ToString::to_string).collect();
         let mut from = common.first().map_or_else(|| workspace.base.clone(), ToString::to_string);
         for other in common.iter().skip(1) {
             from = commits::merged_in_our_favour(git, &from, other)?;
@@ -59,7 +67,7 @@ impl Work {
         if was_merged_by_hand {
             return Ok(Self::Merged(Merged::new(head, head)));
         }
-        Ok(Self::Unmerged(Change { from, head: head.into() }))
+        Ok(Self::Unmerged(Change { from, bases, head: head.into() }))
     }
 }
 
@@ -73,8 +81,17 @@ pub(super) fn find_in(git: &Git, agent: AgentId, workspace: &Workspace, target: 
     if let Some(rewritten) = last_merge(git, agent, workspace, target)?.filter(|found| found.head == merged.head) {
         return Ok(Some(rewritten));
     }
-    let is_squashed = exists && commits::has_changes_of(git, target, &merged.commit)?;
+    let Some(before) = git.commit_of(&format!("{}^", merged.commit))? else { return Ok(None) };
+    let is_squashed = commits::merged_tree_from(git, &before, target, &merged.commit)? == Some(git.tree_of(target)?);
     Ok(is_squashed.then(|| Merged::new(&merged.head, target)))
+}
+
+fn last_bridge(git: &Git, workspace: &Workspace, head: &str) -> Result<Option<String>> {
+    let grep = format!("--grep={BRIDGE_TITLE}");
+    let not_before = format!("^{}", workspace.base);
+    let found =
+        git.text(&["rev-list", "-n1", "--ignore-missing", "--merges", "--fixed-strings", &grep, head, &not_before])?;
+    Ok(Some(found).filter(|commit| !commit.is_empty()))
 }
 
 fn last_merge(git: &Git, agent: AgentId, workspace: &Workspace, target: &str) -> Result<Option<Merged>> {
@@ -92,6 +109,27 @@ fn last_merge(git: &Git, agent: AgentId, workspace: &Workspace, target: &str) ->
 }
 
 impl Change {
+    pub fn between(from: &str, head: &str) -> Self {
+        Self { from: from.into(), bases: vec![from.into()], head: head.into() }
+    }
+
+    /// A commit with the files of `target`, for the task's agent to merge in its place. Gives `None` if `target` itself will do.
+    ///
+    /// The target may lack the commits that the task started from, as when it has them squashed. A plain merge would then take
+    /// their changes for the task's own, and would bring back in silence what the task or the target has undone of them.
+    pub fn bridge_to(&self, git: &Git, target: &str) -> Result<Option<String>> {
+        let mut parents = vec![target.to_owned()];
+        for base in &self.bases {
+            if !git.is_ancestor(base, target)? {
+                parents.push(base.clone());
+            }
+        }
+        if parents.len() == 1 {
+            return Ok(None);
+        }
+        commits::commit(git, &git.tree_of(target)?, &parents, BRIDGE_TITLE).map(Some)
+    }
+
     pub fn size(&self, git: &Git) -> Result<Size> {
         let mut size = Size::default();
         // Without `-z`, each file has one line. A binary file has dashes for its counts.
@@ -114,9 +152,12 @@ impl Change {
         commits::merged_tree_from(git, &self.from, commit, &self.head)
     }
 
-    /// Whether the change goes into `target` without a conflict, either with the work that it started from or alone.
-    pub fn merges_cleanly(&self, git: &Git, target: &str) -> Result<bool> {
-        if self.from == target || commits::merged_tree(git, target, &self.head).is_ok_and(|tree| tree.is_some()) {
+    /// Whether the change goes into `target` without a conflict, either alone or with the work of its predecessors.
+    pub fn merges_cleanly(&self, git: &Git, target: &str, has_predecessors: bool) -> Result<bool> {
+        if self.from == target {
+            return Ok(true);
+        }
+        if has_predecessors && commits::merged_tree(git, target, &self.head).is_ok_and(|tree| tree.is_some()) {
             return Ok(true);
         }
         Ok(self.applied_to(git, target)?.is_some())

@@ -28,9 +28,8 @@ pub(super) fn with_lasting_names(list: &TaskList, ledger: &Ledger) -> Vec<Task> 
     pair_off(&mut unnamed, &earlier, &mut lasting_names, str::to_owned);
     pair_off(&mut unnamed, &earlier, &mut lasting_names, title_of);
     let in_list = list.tasks().iter().map(|task| normal_name(&task.name));
-    let mut namer = Namer::avoiding(in_list.chain(earlier_names).collect());
-    let of_other_tasks: HashSet<&str> = earlier.iter().map(|task| task.name.as_str()).collect();
-    for task in unnamed.into_iter().filter(|task| of_other_tasks.contains(task.name.as_str())) {
+    let mut namer = Namer::avoiding(in_list.chain(earlier_names.iter().cloned()).collect());
+    for task in unnamed.into_iter().filter(|task| earlier_names.contains(&task.name)) {
         lasting_names.insert(task.name.clone(), namer.name(&task.text));
     }
 

@@ -43,10 +43,12 @@ pub(super) enum Detail {
     ForMerging,
 }
 
-/// Asks git about a task again only when the task or its branch has changed.
+/// Asks git about a task again only when the task or its branch has changed, or a target has lost commits.
 pub(super) struct Survey {
     detail: Detail,
     known: HashMap<AgentId, Surveyed>,
+    /// The commit that each target had when it was last looked at, by the target's name.
+    targets: HashMap<String, String>,
 }
 
 struct Surveyed {
@@ -57,7 +59,7 @@ struct Surveyed {
 
 impl Survey {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, known: HashMap::new() }
+        Self { detail, known: HashMap::new(), targets: HashMap::new() }
     }
 
     pub async fn add_git(&mut self, mut tasks: Vec<TaskStatus>) -> Result<Vec<TaskStatus>> {
@@ -93,6 +95,14 @@ impl Survey {
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(new) => new.insert(Branches::read(&workspace.repository, supervisor)?),
         };
+        if let Some(target) = &task.target
+            && let Some(now) = branches.tip(target)
+            && let Some(before) = self.targets.insert(target.clone(), now.clone())
+            && before != *now
+            && !branches.git.is_ancestor(&before, now).unwrap_or(false)
+        {
+            self.known.clear();
+        }
         let tip = branches.tip(&workspace.branch).cloned();
         if let Some(known) = self.known.get(&task.id)
             && known.in_journal == *task
@@ -173,7 +183,7 @@ impl TaskStatus {
                     && self.files_changed > 0
                     && detail == Detail::All
                 {
-                    self.merges_cleanly = Some(change.merges_cleanly(git, target)?);
+                    self.merges_cleanly = Some(change.merges_cleanly(git, target, !self.after.is_empty())?);
                 }
             }
         }
@@ -234,9 +244,9 @@ impl TaskStatus {
         self.commit = Some(merged.commit.clone());
         self.head = Some(merged.head.clone());
         if detail == Detail::All {
-            let from = workspace.merge_base.as_ref().unwrap_or(&workspace.base).clone();
+            let from = workspace.merge_base.as_ref().unwrap_or(&workspace.base);
             // Git prunes the commits of a deleted branch in the end.
-            self.note_size(Change { from, head: merged.head.clone() }.size(git).unwrap_or_default());
+            self.note_size(Change::between(from, &merged.head).size(git).unwrap_or_default());
         }
     }
 }

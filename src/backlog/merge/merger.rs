@@ -40,7 +40,7 @@ async fn merge(turn: &Turn, batch: &Batch) -> Result<Report, TurnError> {
     let new_tip = chain.commits[..commits].last().map_or(onto, |last| &last.commit);
     if commits > 0 {
         let land = || async {
-            if has_a_dropped_task(turn, batch).await? {
+            if has_an_outdated_task(turn, batch).await? {
                 return Ok(false);
             }
             Ok(turn.fast_forward(&batch.target, onto, new_tip).await?)
@@ -59,11 +59,12 @@ async fn merge(turn: &Turn, batch: &Batch) -> Result<Report, TurnError> {
     Ok(Report { verdicts, ..Report::default() })
 }
 
-/// Whether somebody has closed a task since the batch was made, and so no longer wants it.
-async fn has_a_dropped_task(turn: &Turn, batch: &Batch) -> Result<bool, TurnError> {
+/// Whether somebody has closed a task since the batch was made, or has given it more work.
+async fn has_an_outdated_task(turn: &Turn, batch: &Batch) -> Result<bool, TurnError> {
     let observer = turn.session().observer();
     for candidate in batch.candidates.iter().filter(|candidate| !candidate.was_closed) {
-        if observer.agent(candidate.id).await?.status() == Status::Closed {
+        let agent = observer.agent(candidate.id).await?;
+        if agent.status() == Status::Closed || agent.ending().map(|ending| ending.turn_id()) != Some(candidate.turn) {
             return Ok(true);
         }
     }

@@ -1,6 +1,9 @@
 //! The loop that gives batches to mergers, and acts on their reports.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    future::pending,
+};
 
 use super::{
     choosing::{Choice, Named, Obstacles, Pick, choose},
@@ -11,11 +14,13 @@ use crate::{
     AgentId, Child, Error, Input, Merged, Result, Session, Spawn, Status, TurnId, Wait,
     backlog::{
         batch::{Batch, Judged, Report, Verdict},
-        ledger::{Ledger, MERGER, SEND_BACK_KEY},
+        change::Work,
+        ledger::{Attempt, Ledger, MERGER, SEND_BACK_KEY},
         request::Merge,
         status::{self, TaskStatus},
-        survey::{Detail, Survey},
+        survey::{Branches, Detail, Survey},
     },
+    worktree::git::supervise,
 };
 
 /// How often in a row others may move the target while a batch is being checked.
@@ -202,7 +207,7 @@ impl Queue<'_> {
         let attempts = self.request.check_attempts.unwrap_or(attempt.spec.get_check_attempts());
         let has_attempts_left = attempt.entry.times_sent_back + 1 < attempts;
         let request = if has_attempts_left && !attempt.child.status().is_final() {
-            verdict.request_to_mend(target)
+            verdict.request_to_mend(target, bridge_for(&attempt, target).await?.as_deref())
         } else {
             None
         };
@@ -250,6 +255,24 @@ impl Queue<'_> {
         }
         Ok(())
     }
+}
+
+/// See [`Change::bridge_to`](crate::backlog::change::Change::bridge_to).
+async fn bridge_for(attempt: &Attempt<'_>, target: &str) -> Result<Option<String>> {
+    let Some(workspace) = attempt.child.workspace().cloned() else { return Ok(None) };
+    let id = attempt.entry.id;
+    let target = target.to_owned();
+    let job = supervise(pending(), move |supervisor| {
+        let branches = Branches::read(&workspace.repository, supervisor)?;
+        let (Some(head), Some(target)) = (branches.tip(&workspace.branch), branches.tip(&target)) else {
+            return Ok(None);
+        };
+        match Work::read(&branches.git, id, &workspace, head, target)? {
+            Work::Unmerged(change) => change.bridge_to(&branches.git, target),
+            Work::Merged(_) => Ok(None),
+        }
+    });
+    job.await.map_err(|error| Error::setup(error.to_string()))
 }
 
 fn report_of(merger: &Child) -> Report {

@@ -63,7 +63,7 @@ impl Decider<'_> {
             return None;
         }
         Some(format!(
-            "its branch moved on during its check, from {checked:.8} to {saved:.8}; retry it, to check that too"
+            "its branch moved on during its check, from {checked:.8} to {saved:.8}; retry it, and if a server wrote the new files, have git ignore those"
         ))
     }
 

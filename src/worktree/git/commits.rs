@@ -51,8 +51,9 @@ pub fn merged_tree_from(git: &Git, base: &str, ours: &str, theirs: &str) -> Resu
 /// A commit after `ours` that also has the changes of `theirs`, apart from the lines in which the two conflict.
 #[cfg(feature = "backlog")]
 pub fn merged_in_our_favour(git: &Git, ours: &str, theirs: &str) -> Result<String> {
-    // `-X ours` would need git 2.43.
-    let biased = git.setting("merge.default=biased").setting("merge.biased.driver=git merge-file --ours %A %O %B");
+    // `-X ours` would need git 2.43. A binary file makes `merge-file` fail, and stays ours.
+    let biased =
+        git.setting("merge.default=biased").setting("merge.biased.driver=git merge-file --ours %A %O %B || true");
     let printed = biased.text_despite_exit_1(&["merge-tree", "--write-tree", "--no-messages", ours, theirs])?;
     commit_aside(git, printed.lines().next().unwrap_or_default(), ours)
 }

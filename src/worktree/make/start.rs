@@ -33,6 +33,9 @@ impl Worktree {
         let mut start = self.workspace.base.clone();
         for other in others {
             let Some(work) = commit_with_work_of(other, &user)? else { continue };
+            if has_rewritten_merge(&git, &start, other, &work)? {
+                continue;
+            }
             start = join(&git, &start, &work, other)?.ok_or_else(|| {
                 io::Error::other(format!(
                     "it comes after {}, whose work conflicts with the rest of what it is to start from; merge the agents \
@@ -62,6 +65,13 @@ fn commit_with_work_of(workspace: &Workspace, user: &Git) -> Result<Option<Strin
         return Ok(None);
     }
     Err(io::Error::other(format!("it comes after {}, whose work is no longer in the repository", workspace.branch)))
+}
+
+/// Whether `start` has the merged work under another commit, as after a rebase. A merge's message names the merged head.
+fn has_rewritten_merge(git: &Git, start: &str, workspace: &Workspace, work: &str) -> Result<bool> {
+    let Some(merged) = workspace.merged.as_ref().filter(|merged| merged.commit == work) else { return Ok(false) };
+    let grep = format!("--grep={}", merged.head);
+    Ok(!git.text(&["rev-list", "-n1", "--fixed-strings", &grep, start, &format!("^{work}")])?.is_empty())
 }
 
 /// A commit that has both, or `None` if they conflict.

@@ -62,7 +62,7 @@ impl Worktree {
     /// long as the workspace is.
     pub(in crate::worktree) fn restore_after_command(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
         for submodule in self.filled_submodules(repository)? {
-            submodule.content().bytes(&["read-tree", "--reset", "-u", "HEAD"])?;
+            undo_changes_in_submodule(&submodule)?;
             remove_new_files(&submodule, &BTreeSet::new())?;
         }
         if let Some(commit) = self.commit_to_be_undone(repository, notes)? {
@@ -80,7 +80,7 @@ impl Worktree {
         let Some(point) = &mut notes.restore_point else { return Ok(Vec::new()) };
         let mut undone = Vec::new();
         for submodule in self.filled_submodules(repository)? {
-            undone.extend(undo_changes(&submodule, "HEAD")?);
+            undone.extend(undo_changes_in_submodule(&submodule)?);
             ignore_new_files(&submodule, &BTreeSet::new())?;
         }
         // This comes first, since a change to a `.gitignore` would hide new files until it is undone.
@@ -187,6 +187,11 @@ fn undo_changes(repository: &Repository, commit: &str) -> Result<Vec<String>> {
     let changed = repository.content().bytes(&["ls-files", "-z", "--modified"])?;
     repository.content().bytes(&["read-tree", "--reset", "-u", commit])?;
     Ok(split_list(&changed).map(as_text).collect())
+}
+
+fn undo_changes_in_submodule(submodule: &Repository) -> Result<Vec<String>> {
+    let Some(head) = submodule.refs().commit_of("HEAD")? else { return Ok(Vec::new()) };
+    undo_changes(submodule, &head)
 }
 
 fn ignore_new_files(repository: &Repository, old: &BTreeSet<Vec<u8>>) -> Result<()> {

@@ -235,8 +235,9 @@ fn what_is_undone_after_a_check_can_be_got_back() {
 #[test]
 fn a_set_up_keeps_what_its_own_rule_ignores_and_may_build_in_a_submodule() {
     let sandbox = shell_sandbox();
-    sandbox.sh("git clone -q . tasks-lib; git -c protocol.file.allow=always submodule -q add ./tasks-lib lib; git commit -qm lib");
-    let setup = "echo deps/ >> .gitignore; mkdir deps; touch deps/a lib/built";
+    sandbox.sh("git clone -q . tasks-lib; git -c protocol.file.allow=always submodule -q add $PWD/tasks-lib lib; git commit -qm lib");
+    sandbox.sh("git submodule -q deinit lib");
+    let setup = "git -c protocol.file.allow=always submodule -q update --init; echo deps/ >> .gitignore; mkdir deps; touch deps/a lib/built";
     let check = "ls deps/a lib/built && touch lib/report && echo x >> lib/file";
     let child = run_sh(&sandbox, &["--setup", setup, "--check", check, "touch new"]);
     assert_eq!((&child["status"], changed(&sandbox, &child)), (&json!("completed"), "new".into()), "{child}");

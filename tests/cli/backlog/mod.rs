@@ -19,7 +19,7 @@ const FIXER: &str = r#"input=$(cat)
 case $input in
     *"conflicts with what is now on"* | *"fails the check once"* | *"pre-commit hook refuses"*)
         echo "back $(cat .git/title)" >> $LOG
-        git merge -q --no-edit $(echo "$input" | sed -n 's/.*Run .git merge \([a-z]*\).*/\1/p') || { sed -i '/^[<=>]\{7\}/d' $(git diff --name-only --diff-filter=U); git commit -qanm resolved; }
+        git merge -q --no-edit $(echo "$input" | sed -n 's/.*Run .git merge \([a-z0-9]*\).*/\1/p') || { sed -i '/^[<=>]\{7\}/d' $(git diff --name-only --diff-filter=U); git commit -qanm resolved; }
         sh .git/mend ;;
     *"failed its check"*) sh .git/mend ;;
     *)

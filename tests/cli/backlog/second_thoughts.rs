@@ -36,7 +36,7 @@ fn a_merge_that_was_killed_gives_way_to_another_request() {
 }
 
 #[test]
-fn a_follow_up_to_the_winning_attempt_does_not_let_another_win_too() {
+fn a_follow_up_to_the_attempt_that_is_being_merged_leaves_one_winner() {
     let sandbox = sandbox();
     run(&sandbox, &[task("t", "touch $SUBAGENTS_AGENT_ID")], "--best-of 2").exits(0, &[]);
     let merge = sandbox.start_with("merge r --check", &[&wait_for_go(&sandbox)]);
@@ -44,8 +44,8 @@ fn a_follow_up_to_the_winning_attempt_does_not_let_another_win_too() {
     sandbox.start_with("send r/t.1 --wait", &["$ seq 9 > more"]).finish().exits(0, &[]);
     sandbox.write("go", "");
     merge.finish().exits(0, &[]);
-    assert_eq!(states(&sandbox), "t.1:merged t.2:ready");
-    assert_eq!(sandbox.sh("git ls-files '0*' more | wc -l; tail -1 more"), "2\n9");
+    assert_eq!(states(&sandbox), "t.1:ready t.2:merged");
+    assert_eq!(sandbox.sh("git ls-files '0*' more | wc -l"), "1");
 }
 
 #[test]
@@ -147,4 +147,41 @@ fn a_follow_up_waits_until_the_work_before_it_has_passed_its_check() {
     sandbox.write("go", "");
     run.finish().exits(0, &[]);
     assert_eq!(sandbox.sh("subagents diff r/a | grep -c '^diff'"), "2");
+}
+
+#[test]
+fn a_dependent_that_is_sent_back_keeps_what_it_has_undone_of_its_predecessors_work() {
+    let sandbox = sandbox();
+    let a = task("a", r"touch junk; printf '\0a' > binary");
+    run(&sandbox, &[a, after(task("b", "rm junk; echo b >> file"), &["a"])], "").exits(0, &[]);
+    sandbox.run("merge r a").exits(0, &[]);
+    sandbox.sh(r"echo theirs >> file; printf '\0u' > binary; git commit -qam theirs");
+    sandbox.run("merge r").exits(0, &["2 merged."]);
+    assert_eq!(sandbox.sh("git diff --name-status HEAD~ | xargs; sort file | xargs"), "M file D junk\nb one theirs");
+}
+
+#[test]
+fn a_merged_task_outlasts_a_rebase_and_a_squash() {
+    let sandbox = sandbox();
+    let mut tasks = vec![task("a", "echo a > file"), task("b", "touch b")];
+    run(&sandbox, &tasks, "--merge").exits(0, &["in main"]);
+    sandbox.sh("git rebase -qf --ignore-date --signoff HEAD~2; echo later > file; git commit -qam later");
+    tasks.push(after(task("c", "cp file copy"), &["a"]));
+    run(&sandbox, &tasks, "--merge").exits(0, &["3 merged"]);
+    assert_eq!(sandbox.sh("cat copy"), "later");
+    sandbox.sh("git reset -q --soft HEAD~4; git commit -qm squashed");
+    assert_eq!(row(&sandbox, "b")["state"], "merged");
+}
+
+#[test]
+fn a_reset_in_the_middle_of_a_run_keeps_out_the_tasks_that_need_what_was_dropped() {
+    let sandbox = sandbox();
+    let last = task("last", &format!("touch last; {}", wait_for_go(&sandbox)));
+    let tasks = [task("a", "touch a"), after(task("b", "touch b"), &["a"]), after(last, &["a"])];
+    let run = start(&sandbox, &tasks, "--merge");
+    eventually("two are merged", || {
+        titles(&sandbox).len() == 2 && states(&sandbox) == "a:merged b:merged last:working"
+    });
+    sandbox.sh("git reset -q --hard HEAD~2; touch go");
+    run.finish().exits(1, &["last is left out: it comes after a"]);
 }

@@ -100,11 +100,18 @@ fn row(task: &TaskStatus) -> [String; 8] {
         state_cell(task),
         or_dash(check),
         or_dash((task.files_changed > 0).then(|| format!("+{} -{}", task.lines_added, task.lines_removed))),
-        or_dash(task.merges_cleanly.map(|is_clean| if is_clean { "cleanly" } else { "conflict" }.into())),
+        or_dash(merges_cell(task)),
         or_dash((task.refused > 0).then(|| task.refused.to_string())),
         or_dash((task.time_ms > 0).then(|| describe::time(Duration::from_millis(task.time_ms)))),
         or_dash((task.usage.calls() > 0).then(|| describe::cost(task.usage))),
     ]
+}
+
+fn merges_cell(task: &TaskStatus) -> Option<String> {
+    if task.state == TaskState::Merged {
+        return Some(format!("in {}", brief(task.target.as_deref()?, NAME_WIDTH)));
+    }
+    Some(if task.merges_cleanly? { "cleanly" } else { "conflict" }.into())
 }
 
 fn is_set_aside(task: &TaskStatus) -> bool {
