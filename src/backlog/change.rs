@@ -51,9 +51,12 @@ impl Work {
             not_its_own.push(&earlier.head);
         }
 
-        let bridge = last_bridge(git, workspace, head)?;
-        not_its_own.extend(bridge.as_deref());
-        let common = git.ask(&[&["merge-base", "--all", head, target], &not_its_own[..]].concat())?.unwrap_or_default();
+        let mut common = merge_bases(git, head, target, &not_its_own)?;
+        let bridge = if common.lines().count() > 1 { last_bridge(git, workspace, head)? } else { None };
+        if let Some(bridge) = &bridge {
+            not_its_own.push(bridge);
+            common = merge_bases(git, head, target, &not_its_own)?;
+        }
         // There are several if the agent has merged the target, and the target lacks the commits that the agent started from.
         // No change of any of them is the task's own, whether the target has squashed it, undone it or never had it.
         let mut common: Vec<&str> = common.lines().collect();
@@ -84,6 +87,11 @@ pub(super) fn find_in(git: &Git, agent: AgentId, workspace: &Workspace, target: 
     let Some(before) = git.commit_of(&format!("{}^", merged.commit))? else { return Ok(None) };
     let is_squashed = commits::merged_tree_from(git, &before, target, &merged.commit)? == Some(git.tree_of(target)?);
     Ok(is_squashed.then(|| Merged::new(&merged.head, target)))
+}
+
+/// The newest commits of `head` that `target` or any of the `others` has too, one on each line.
+fn merge_bases(git: &Git, head: &str, target: &str, others: &[&str]) -> Result<String> {
+    Ok(git.ask(&[&["merge-base", "--all", head, target], others].concat())?.unwrap_or_default())
 }
 
 fn last_bridge(git: &Git, workspace: &Workspace, head: &str) -> Result<Option<String>> {
@@ -157,7 +165,8 @@ impl Change {
         if self.from == target {
             return Ok(true);
         }
-        if has_predecessors && commits::merged_tree(git, target, &self.head).is_ok_and(|tree| tree.is_some()) {
+        let plain_merge_tells = has_predecessors || git.is_ancestor(&self.from, target)?;
+        if plain_merge_tells && commits::merged_tree(git, target, &self.head).is_ok_and(|tree| tree.is_some()) {
             return Ok(true);
         }
         Ok(self.applied_to(git, target)?.is_some())
