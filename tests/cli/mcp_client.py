@@ -69,7 +69,8 @@ async def main() -> None:
             (good, "did b"),
             (slow, "did block"),
         ]
-        assert outcome["failed"][0]["status"] == "closed"
+        assert outcome["failed"] == []
+        assert (await call(again, "wait_agent", ids=[bad]))["failed"][0]["status"] == "closed"
     print("all steps passed")
 
 
