@@ -75,7 +75,12 @@ impl Work {
 }
 
 /// Gives `None` if `target` does not have the work of this earlier merge. A rebase may have given the work another commit.
-pub(super) fn find_in(git: &Git, agent: AgentId, workspace: &Workspace, target: &str) -> Result<Option<Merged>> {
+pub(super) fn find_merged_work(
+    git: &Git,
+    agent: AgentId,
+    workspace: &Workspace,
+    target: &str,
+) -> Result<Option<Merged>> {
     let Some(merged) = &workspace.merged else { return Ok(None) };
     let exists = git.commit_of(&merged.commit)?.is_some();
     if exists && git.is_ancestor(&merged.commit, target)? {

@@ -15,7 +15,10 @@ use super::{
 use crate::{
     AgentId, Error, Merged, Result, Workspace,
     observe::Observer,
-    worktree::git::{Git, Supervisor, short, supervise},
+    worktree::{
+        git::{Git, Supervisor, short, supervise},
+        is_agents_branch,
+    },
 };
 
 /// How each task of this parent stands, in spawn order. This changes nothing, so it works whoever owns the tree.
@@ -147,8 +150,7 @@ impl Branches {
         }
         let listed =
             self.git.text(&["for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads"])?;
-        let is_an_agents = |branch: &str| branch.starts_with("subagents/") || branch.starts_with("subagents-");
-        Ok(listed.lines().find(|branch| !is_an_agents(branch)).map(String::from))
+        Ok(listed.lines().find(|branch| !is_agents_branch(branch)).map(String::from))
     }
 }
 
@@ -159,7 +161,7 @@ impl TaskStatus {
         if let Some(merged) = &workspace.merged
             && tip.is_none_or(|tip| *tip == merged.head)
         {
-            return self.follow_up_merge(workspace, merged, branches, detail);
+            return self.locate_merged_work(workspace, merged, branches, detail);
         }
         if tip.is_none() && workspace.files_changed == 0 {
             self.note_size(Size::default());
@@ -191,7 +193,7 @@ impl TaskStatus {
     }
 
     /// The merge may have been into another branch, and the user may have reset the target since.
-    fn follow_up_merge(
+    fn locate_merged_work(
         &mut self,
         workspace: &Workspace,
         merged: &Merged,
@@ -204,7 +206,7 @@ impl TaskStatus {
             self.note_merged(git, workspace, merged, detail);
             return Ok(());
         };
-        if let Some(found) = change::find_in(git, self.id, workspace, tip)? {
+        if let Some(found) = change::find_merged_work(git, self.id, workspace, tip)? {
             self.note_merged(git, workspace, &found, detail);
             return Ok(());
         }

@@ -38,3 +38,6 @@ pub(crate) use self::{
     jobs::{Entered, read_checkout},
     lock::Lock,
 };
+
+#[cfg(feature = "backlog")]
+pub(crate) use self::make::checkout::is_agents_branch;

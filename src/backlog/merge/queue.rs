@@ -71,10 +71,11 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
         queue.ledger.catch_up().await?;
         let mergers = queue.ledger.mergers();
         if let Some(open) = mergers.iter().find(|merger| !merger.status().is_final()) {
-            // It is another caller's, or a crash has left it. If it has failed, our own batch will find out why.
+            // It is another caller's, or a crash has left it.
             if queue.is_left_from_another_request(open.id()) {
                 session.cancel(open.id()).await?;
             }
+            // If it has failed, our own batch will find out why.
             queue.finish(open.id()).await?;
             continue;
         }
@@ -139,14 +140,14 @@ impl Queue<'_> {
     /// Merges the first pick, and those others that go into the same branch.
     async fn merge_batch(&mut self, picks: &[Pick<'_>], mergers: &[Child]) -> Result<()> {
         let candidates = candidates_of(picks, &self.ledger);
-        let ids: Vec<AgentId> = candidates.iter().map(|candidate| candidate.id).collect();
-        let turns: Vec<TurnId> = candidates.iter().map(|candidate| candidate.turn).collect();
+        let turns: HashMap<AgentId, TurnId> =
+            candidates.iter().map(|candidate| (candidate.id, candidate.turn)).collect();
         let end = match request_for(self.request, &self.ledger, picks[0].task, candidates).await {
             Ok(request) => self.spawn_and_finish(request, mergers).await?,
             Err(why) => BatchEnd::NothingCanBeMerged { why },
         };
         let BatchEnd::NothingCanBeMerged { why } = end else { return Ok(()) };
-        for (id, turn) in ids.into_iter().zip(turns) {
+        for (id, turn) in turns {
             self.given_up.insert(id, GivenUp { turn, why: why.clone() });
         }
         Ok(())

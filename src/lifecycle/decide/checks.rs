@@ -2,9 +2,9 @@
 
 use super::{decider::Decider, end::End};
 use crate::{
-    Check, Error, Limit, Result, Status, StopReason, Text,
+    Check, Error, Result, Status, StopReason, Text,
     lifecycle::{calls::CheckRun, events::Event, state::Index},
-    text::{head, last_bytes},
+    text::last_bytes,
 };
 
 /// The error of a turn that has failed its check quotes this much of the end of the output.
@@ -30,8 +30,7 @@ impl Decider<'_> {
         if check.passed || !self.has_attempts_left(agent, check) {
             return Ok(());
         }
-        let limit = usize::try_from(self.state.limit(agent, Limit::MaxTextBytes)).unwrap_or(usize::MAX);
-        let text = head(&self.request_to_mend(agent, check), limit).into();
+        let text = self.cut_to_limit(agent, &self.request_to_mend(agent, check));
         self.emit(agent, Event::SentBack { text })
     }
 
@@ -63,7 +62,8 @@ impl Decider<'_> {
             return None;
         }
         Some(format!(
-            "its branch moved on during its check, from {checked:.8} to {saved:.8}; retry it, and if a server wrote the new files, have git ignore those"
+            "its branch moved on during its check, from {checked:.8} to {saved:.8}; retry it, and if a server wrote \
+             the new files, have git ignore those"
         ))
     }
 

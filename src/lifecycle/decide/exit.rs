@@ -153,7 +153,7 @@ impl Decider<'_> {
         self.emit(index, Event::Left { output, stderr, workspace: results.workspace, put_away: results.put_away })
     }
 
-    fn cut_to_limit(&self, agent: Index, text: &str) -> Text {
+    pub(super) fn cut_to_limit(&self, agent: Index, text: &str) -> Text {
         let limit = self.state.limit(agent, Limit::MaxTextBytes);
         head(text, usize::try_from(limit).unwrap_or(usize::MAX)).into()
     }

@@ -136,10 +136,10 @@ impl Decider<'_> {
             return Err(self.has_ended(parent, remedy));
         }
         // A replacement has a new id, and the parent's turn may hold the old one.
-        let mut named_or_brought_along = siblings.agents.iter().filter(|_| parent != target);
-        if let Some(&to_replace) = named_or_brought_along.find(|&&agent| self.state[agent].status.is_final())
+        if parent != target
             && self.state[parent].is_working()
             && !is_caller(parent)
+            && let Some(&to_replace) = siblings.agents.iter().find(|&&agent| self.state[agent].status.is_final())
         {
             return Err(self.has_ended(to_replace, "its parent is at work, and only that can replace it"));
         }

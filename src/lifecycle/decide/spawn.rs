@@ -161,7 +161,7 @@ impl Decider<'_> {
             details.labels.validate()?;
             validate_env(&details.env)?;
             // Such an agent's program can send any request through its socket.
-            if details.needs_no_budget && self.state.spec(parent).is_some_and(|spec| !spec.roster.is_empty()) {
+            if details.needs_no_budget && self.has_roster(parent) {
                 return Err(Error::not_allowed("an agent with a roster cannot lift the tree's budget for a child"));
             }
             if let Some(sibling) = details.replaces {
@@ -177,7 +177,7 @@ impl Decider<'_> {
         let pinned = if let Some(brief) = &request.brief {
             self.compose_spec(parent, brief)?
         } else if let Some(pinned) = request.own_spec() {
-            if self.state.spec(parent).is_some_and(|spec| !spec.roster.is_empty()) {
+            if self.has_roster(parent) {
                 return Err(Error::not_allowed(
                     "an agent with a roster spawns only the types in it; name one of those",
                 ));
@@ -196,6 +196,10 @@ impl Decider<'_> {
         }
         specs.pinned.push(pinned);
         Ok(place)
+    }
+
+    fn has_roster(&self, agent: Index) -> bool {
+        self.state.spec(agent).is_some_and(|spec| !spec.roster.is_empty())
     }
 
     fn compose_spec(&self, parent: Index, brief: &Brief) -> Result<Pinned> {

@@ -71,14 +71,18 @@ pub fn read(folder: &Path, base: Option<&str>, parent: Option<&Worktree>, superv
     Ok(checkout)
 }
 
+/// Whether a local branch is named as the branch of a workspace is.
+pub fn is_agents_branch(branch: &str) -> bool {
+    branch.starts_with("subagents/") || branch.starts_with("subagents-")
+}
+
 fn branch_spawned_on(git: &Git, base: Option<&str>) -> Result<Option<String>> {
     let mut full_name = None;
     if let Some(base) = base {
         full_name = git.ask(&["rev-parse", "--quiet", "--verify", "--symbolic-full-name", "--end-of-options", base])?;
     }
-    let is_an_agents =
-        |name: &str| name.starts_with("refs/heads/subagents/") || name.starts_with("refs/heads/subagents-");
-    if full_name.as_ref().is_none_or(|name| !name.starts_with("refs/heads/") || is_an_agents(name)) {
+    let local_branch = full_name.as_ref().and_then(|name| name.strip_prefix("refs/heads/"));
+    if local_branch.is_none_or(is_agents_branch) {
         full_name = git.ask(&["symbolic-ref", "--quiet", "HEAD"])?;
     }
     Ok(full_name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.into())))
