@@ -71,6 +71,8 @@ mod program;
 mod proptests;
 mod runner;
 mod runtime;
+#[cfg_attr(not(all(feature = "workspaces", unix)), path = "sandbox/unavailable.rs")]
+mod sandbox;
 mod secrets;
 mod session;
 mod spec;
@@ -128,10 +130,11 @@ pub use self::{
     },
     runner::Prices,
     runtime::{Operator, Root, Runtime, RuntimeBuilder},
+    sandbox::ProgramNeeds,
     session::{Emitted, Runner, SendSignal, Session, Turn, TurnError, TurnResult},
     spec::{
         Access, AgentSpec, Brief, Envelope, Isolation, Limit, Limits, OnCrash, Permission, Permissions, Replies, Retry,
-        Rule, Shell, ToolSet, Tools, Version, narrow,
+        Rule, Sandbox, Shell, ToolSet, Tools, Version, narrow,
     },
     text::Text,
     time::Timestamp,

@@ -52,6 +52,18 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
     words.any(|word| SECRET_NAME_ENDINGS.iter().any(|ending| word.ends_with(ending)))
 }
 
+/// Whether a variable is named like a secret, or has a password in its value.
+#[cfg(all(feature = "workspaces", unix))]
+pub(crate) fn looks_secret(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    // These only say which of git's settings a variable has.
+    let is_name_of_setting = name.starts_with("GIT_CONFIG_KEY_");
+    let has_short_sign =
+        name.split('_').any(|word| ["PASS", "PAT", "AUTH", "DSN", "COOKIE", "WEBHOOK"].contains(&word));
+    let has_password = password_in(value).is_some() || password_parameter(value).is_some();
+    (is_secret_name(&name) && !is_name_of_setting) || has_short_sign || has_password
+}
+
 /// Whether text that has this value is unlikely to have it by chance.
 fn is_distinctive(value: &str) -> bool {
     let is_word = value.chars().all(|c| c.is_ascii_alphabetic()) || value.chars().all(|c| c.is_ascii_digit());

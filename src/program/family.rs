@@ -76,11 +76,17 @@ impl Family {
 
 #[cfg(feature = "process")]
 impl Family {
-    /// Sends each process of the family SIGTERM, once.
+    /// Sends each process of the family SIGTERM, once. A sandbox is spared, since its program would die with it at once.
     pub async fn ask_to_stop(&self) {
         let mut members = self.members().await;
-        members.retain(|member| !self.has_in_group(member.identity.id));
-        self.signal_group(Signal::TERM);
+        let leader = self.membership.lock().leader;
+        let is_confined = members.iter().any(|member| member.is_part_of_sandbox && Some(member.identity.id) == leader);
+        if is_confined && members.iter().any(|member| !member.is_part_of_sandbox) {
+            members.retain(|member| !member.is_part_of_sandbox);
+        } else {
+            members.retain(|member| !self.has_in_group(member.identity.id));
+            self.signal_group(Signal::TERM);
+        }
         for member in members {
             let _ = rustix::process::kill_process(member.identity.id, Signal::TERM);
         }

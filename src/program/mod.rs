@@ -29,3 +29,6 @@ pub(crate) use self::{
 };
 #[cfg(unix)]
 pub(crate) use self::{cleanup::temp_folder, scanner::wait_for_kills};
+
+#[cfg(all(feature = "workspaces", unix))]
+pub(crate) use self::processes::SANDBOX_VARIABLE;

@@ -6,6 +6,9 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 
 use super::mark::Mark;
 
+/// The processes that make up a sandbox have this variable, and the program inside it has not.
+pub(crate) const SANDBOX_VARIABLE: &str = "SUBAGENTS_SANDBOX_PLAN";
+
 /// One process. With the time of its start, it is not mistaken for a later one that has the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Identity {
@@ -20,6 +23,8 @@ pub(super) struct Process {
     /// Whether it is at work, rather than waiting for something.
     #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "only a command's pipes are drained"))]
     pub is_busy: bool,
+    #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "only a command is asked to stop"))]
+    pub is_part_of_sandbox: bool,
 }
 
 /// What tells a program's processes from all others.
@@ -60,6 +65,7 @@ impl Processes {
             identity: Identity { id, started: listed.start_time() },
             parent: listed.parent().and_then(to_pid),
             is_busy: matches!(listed.status(), ProcessStatus::Run | ProcessStatus::UninterruptibleDiskSleep),
+            is_part_of_sandbox: listed.environ().iter().any(is_sandbox_variable),
         };
         self.by_id.insert(id, process);
         if let Some(parent) = process.parent {
@@ -100,6 +106,10 @@ impl Processes {
         }
         found
     }
+}
+
+fn is_sandbox_variable(variable: &std::ffi::OsString) -> bool {
+    variable.as_encoded_bytes().starts_with(SANDBOX_VARIABLE.as_bytes())
 }
 
 fn to_pid(id: sysinfo::Pid) -> Option<Pid> {

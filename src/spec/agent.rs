@@ -11,6 +11,7 @@ use super::{
     limits::Limits,
     permissions::Permissions,
     policy::{Isolation, OnCrash, Replies, Retry, ToolSet},
+    sandbox::Sandbox,
     shell::Shell,
     tools::Tools,
 };
@@ -86,6 +87,8 @@ pub struct AgentSpec {
     pub(crate) check_attempts: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) check_timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) sandbox: Option<Sandbox>,
 }
 
 impl AgentSpec {
@@ -120,6 +123,7 @@ impl AgentSpec {
             check: None,
             check_attempts: None,
             check_timeout_ms: None,
+            sandbox: None,
         }
     }
 
@@ -296,6 +300,13 @@ impl AgentSpec {
         Self { check_timeout_ms: Some(millis(timeout)), ..self }
     }
 
+    /// Confines the agent's programs, its set-up, its check and its MCP servers, and those of all agents below it. A
+    /// descendant's own policy can only narrow this one. If the sandbox cannot start, no program does.
+    #[must_use]
+    pub fn sandbox(self, policy: Sandbox) -> Self {
+        Self { sandbox: Some(policy), ..self }
+    }
+
     /// The name of the type.
     pub fn name(&self) -> &str {
         &self.name
@@ -390,6 +401,11 @@ impl AgentSpec {
     /// See [`check_timeout`](Self::check_timeout).
     pub fn get_check_timeout(&self) -> Duration {
         self.check_timeout_ms.map_or(DEFAULT_CHECK_TIMEOUT, Duration::from_millis)
+    }
+
+    /// See [`sandbox`](Self::sandbox). [`Turn::sandbox`](crate::Turn::sandbox) has the policy that an agent got.
+    pub fn get_sandbox(&self) -> Option<&Sandbox> {
+        self.sandbox.as_ref()
     }
 
     /// Applies `change` to this spec, and to every one in its roster, at any depth.

@@ -11,6 +11,7 @@ pub(crate) mod limits;
 mod pattern;
 mod permissions;
 mod policy;
+pub(crate) mod sandbox;
 mod scope;
 mod shell;
 mod tools;
@@ -25,6 +26,7 @@ pub use self::{
     limits::{Limit, Limits},
     permissions::{Permission, Permissions, Rule},
     policy::{Isolation, OnCrash, Replies, Retry, ToolSet},
+    sandbox::Sandbox,
     shell::Shell,
     tools::{Tools, narrow},
     version::Version,

@@ -65,6 +65,9 @@ impl AgentSpec {
             ));
         }
         self.validate_setup_and_check()?;
+        if let Some(policy) = &self.sandbox {
+            policy.validate()?;
+        }
         validate_env(&self.env)?;
         self.tools.validate()?;
         self.permissions.validate()?;

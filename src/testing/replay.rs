@@ -99,6 +99,7 @@ async fn check(
         store: observer.store.clone(),
         types: tree.state.pinned_types(),
         limits: Limits::new(),
+        allowed_hosts: Vec::new(),
         machine: None,
         host: None,
         counter: AtomicU64::new(0),

@@ -23,6 +23,8 @@ pub(crate) const REPOSITORY_VARIABLES: [&str; 8] = [
     "GIT_NAMESPACE",
 ];
 const TITLE_BYTES: usize = 200;
+/// A workspace is a confined agent's if its private folder has this file. So any process knows that without the store.
+const CONFINED_FILE: &str = "subagents-confined";
 
 /// An agent's workspace, whether or not its folder is there.
 #[derive(Clone, Debug)]
@@ -57,7 +59,20 @@ impl Worktree {
 
     /// A hidden folder beside the workspace. It has the lock, and whatever is half made or half removed.
     pub(super) fn private_folder(&self) -> PathBuf {
-        self.path().with_file_name(format!(".{}", self.name()))
+        private_folder_of(self.path())
+    }
+
+    pub(super) fn confined_file(&self) -> PathBuf {
+        self.private_folder().join(CONFINED_FILE)
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.confined_file().exists()
+    }
+
+    /// The temporary files and the caches of the confined agents that work here.
+    pub fn scratch_folder(&self) -> PathBuf {
+        self.private_folder().join("scratch")
     }
 
     /// The branch's full name, in both repositories.
@@ -86,11 +101,26 @@ impl Worktree {
     }
 }
 
+fn private_folder_of(workspace: &Path) -> PathBuf {
+    workspace.with_file_name(format!(".{}", workspace.file_name().unwrap_or_default().display()))
+}
+
+/// The top of the confined workspace that has this folder. A workspace that is being made counts too.
+pub(super) fn confined_top(folder: &Path) -> Option<&Path> {
+    let is_top = |top: &&Path| {
+        let is_draft = top.with_file_name(CONFINED_FILE).exists();
+        is_draft || private_folder_of(top).join(CONFINED_FILE).exists()
+    };
+    // An agent could make such a file further in.
+    folder.ancestors().filter(is_top).last()
+}
+
 /// A turn that is about to run in a workspace.
 pub(crate) struct Entering {
     pub turn: TurnId,
     /// The title for the commit of what the turn leaves uncommitted.
     pub title: Option<String>,
+    pub is_confined: bool,
 }
 
 /// Why a workspace is saved.

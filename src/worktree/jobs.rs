@@ -8,6 +8,8 @@ use std::{
 
 use fs_err as fs;
 
+#[cfg(feature = "backlog")]
+use super::repository::Repository;
 use super::{
     disk,
     git::{Supervisor, supervise},
@@ -163,6 +165,19 @@ impl Worktree {
         .await
     }
 
+    /// Runs a job with git that obeys none of the workspace's own settings.
+    #[cfg(feature = "backlog")]
+    pub async fn with_git<T: Send + 'static>(
+        self,
+        stop: impl Future<Output = String>,
+        job: impl FnOnce(&Repository) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        supervise(stop, move |supervisor| {
+            job(&self.repository(supervisor)?.ok_or_else(|| io::Error::other(NO_REPOSITORY))?)
+        })
+        .await
+    }
+
     /// The agent's own change, as a patch.
     pub async fn diff(self, stop: impl Future<Output = String>) -> Result<Vec<u8>> {
         supervise(stop, move |supervisor| self.patch(supervisor)).await
@@ -182,6 +197,9 @@ impl Worktree {
     }
 
     fn prepare(&self, entering: Entering, supervisor: &Supervisor) -> Result<()> {
+        if entering.is_confined {
+            fs::write(self.confined_file(), "")?;
+        }
         let is_empty = disk::list(self.path())?.is_empty();
         if is_empty {
             self.make(supervisor)?;

@@ -7,6 +7,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `interface`, `plan`, `disk` | the types that the runtime holds, the pure tables that say what a save does, and files |
+//! | `place` | where workspaces are, and confined agents' own folders |
 //! | `git` | running git, and moving objects so that a `git gc` takes none away |
 //! | `lock` | who may touch a workspace |
 //! | `repository` | reading an agent's repository without obeying its settings and hooks |
@@ -27,6 +28,7 @@ mod interface;
 mod jobs;
 mod lock;
 mod make;
+mod place;
 mod plan;
 mod repository;
 mod save;
@@ -37,7 +39,8 @@ pub(crate) use self::{
     interface::{CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of},
     jobs::{Entered, read_checkout},
     lock::Lock,
+    place::{OwnFolder, folder_of_workspaces, remove_own_folders},
 };
 
 #[cfg(feature = "backlog")]
-pub(crate) use self::make::checkout::is_agents_branch;
+pub(crate) use self::{make::checkout::is_agents_branch, repository::Repository};

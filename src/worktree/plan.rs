@@ -2,7 +2,7 @@
 
 /// What git has begun in the agent's repository, and not ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Operation {
+pub(crate) enum Operation {
     None,
     /// A merge, or the pick or revert of one commit. The next commit ends it.
     NeedsCommit,

@@ -5,6 +5,7 @@
 //! owed waits for a build with the feature.
 
 mod interface;
+mod place;
 
 use std::{
     io::{self, Result},
@@ -16,6 +17,7 @@ use std::{
 pub(crate) use self::interface::{
     CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of,
 };
+pub(crate) use self::place::{OwnFolder, folder_of_workspaces, remove_own_folders};
 use crate::{AgentId, Workspace, lifecycle::Checkout};
 
 /// No workspace can be locked, so no runner is ever started in one.

@@ -164,6 +164,13 @@ impl Decider<'_> {
             if details.needs_no_budget && self.has_roster(parent) {
                 return Err(Error::not_allowed("an agent with a roster cannot lift the tree's budget for a child"));
             }
+            // A folder could be another repository, and a variable could stand for a secret of this process.
+            let could_widen = details.cwd.is_some() || details.env.values().any(Option::is_some);
+            if could_widen && self.has_roster(parent) && self.state.profile(parent).sandbox.is_some() {
+                return Err(Error::not_allowed(
+                    "a confined agent with a roster cannot give a child a folder or variables",
+                ));
+            }
             if let Some(sibling) = details.replaces {
                 self.state.child_of(parent, sibling)?;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, AgentSpec, Limit, Limits, Replies, Text, lifecycle::values::Origin, spec::Pinned};
+use crate::{Access, AgentSpec, Limit, Limits, Replies, Sandbox, Text, lifecycle::values::Origin, spec::Pinned};
 
 /// A coding agent's default deadline.
 const CODING_TURN_MS: u64 = 3_600_000;
@@ -24,6 +24,9 @@ pub(crate) struct Profile {
     pub origin: Origin,
     /// Whether its own spec or an ancestor's lets it ask a person.
     pub escalates: bool,
+    /// What its own policy and all its ancestors' allow, if any of them is confined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Profile {
@@ -37,6 +40,7 @@ impl Profile {
             model: None,
             origin: Origin::Spawned,
             escalates: false,
+            sandbox: None,
         };
         match pinned {
             Some(pinned) => Self { depth: 0, ..host.child(pinned, Origin::Spawned) },
@@ -52,7 +56,13 @@ impl Profile {
             Some(own) if !own.eq_ignore_ascii_case("inherit") => Some(own.clone()),
             _ => self.model.clone(),
         };
+        let sandbox = match (&spec.sandbox, &self.sandbox) {
+            (Some(own), Some(outer)) => Some(Arc::new(own.within(outer))),
+            (Some(own), None) => Some(Arc::new(own.clone())),
+            (None, outer) => outer.clone(),
+        };
         Self {
+            sandbox,
             runner: runner.clone(),
             depth: self.depth + 1,
             access: self.access.for_child(&spec.tools, &spec.permissions),

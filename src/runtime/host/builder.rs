@@ -48,6 +48,7 @@ pub struct RuntimeBuilder {
     runners: Runners,
     limits: Limits,
     capacity: Option<usize>,
+    allowed_hosts: Vec<String>,
     gates: BTreeMap<String, Gate>,
     supervisor: Option<ActorCell>,
     only_own_roots: bool,
@@ -112,6 +113,13 @@ impl RuntimeBuilder {
     /// With 0 it only makes calls, and leaves every turn to other workers.
     pub fn capacity(self, turns: usize) -> Self {
         Self { capacity: Some(turns), ..self }
+    }
+
+    /// Lets every [confined](AgentSpec::sandbox) turn that this runtime runs reach one more host, whatever policy the agent
+    /// has pinned. The host is written as for [`Sandbox::host`](crate::Sandbox::host).
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.allowed_hosts.push(host.into());
+        self
     }
 
     /// Defines a gate, which turns [`enter`](crate::Turn::enter). The definition is stored when the runtime starts, for
@@ -201,6 +209,7 @@ impl RuntimeBuilder {
                 store,
                 types,
                 limits: self.limits,
+                allowed_hosts: self.allowed_hosts,
                 machine: self.runners.machine.clone(),
                 host: runs_own_children.then(|| Mutex::new(self.runners.worker_info(worker))),
                 counter: AtomicU64::new(0),

@@ -5,7 +5,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::operator::Operator;
-use crate::{AgentId, Error, Limit, Limits, Result, StoreErrorKind, store::RootEntry, worktree::after};
+use crate::{
+    AgentId, Error, Limit, Limits, Result, StoreErrorKind,
+    store::RootEntry,
+    worktree::{after, remove_own_folders},
+};
 
 /// How long an owner has to release a tree that is to be deleted. An idle worker does so well within it.
 const DELETE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -118,6 +122,13 @@ impl Operator {
             return Err(error);
         }
         let was_removed = self.store.remove(root.id, root.position).await?;
-        Ok(if was_removed { Removal::Done } else { Removal::InUse })
+        if !was_removed {
+            return Ok(Removal::InUse);
+        }
+        let root = root.id;
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || remove_own_folders(root)).await {
+            tracing::warn!("the sessions of the tree's confined agents cannot be removed: {error}");
+        }
+        Ok(Removal::Done)
     }
 }

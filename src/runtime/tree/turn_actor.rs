@@ -91,6 +91,22 @@ impl TurnActor {
 
     async fn run(&self) -> Exit {
         let Some(turn) = Turn::new(self.tree.clone(), self.turn.clone()) else { return Exit::Lost };
+        if turn.sandbox().is_none() {
+            return self.run_turn(turn).await;
+        }
+        let exit = Box::pin(turn.watch_sandbox(self.run_turn(turn.clone()))).await;
+        self.record_last_activity();
+        exit
+    }
+
+    /// The last activity is just ahead of the exit in the tree's mailbox, so the two share a commit.
+    fn record_last_activity(&self) {
+        if let Some(pieces) = self.turn.unrecorded.take_rest(|| self.turn.secrets(&self.tree)) {
+            self.tree.cast(Command::Act(Caller::Turn(self.turn.request.run), Verb::Emit(pieces)));
+        }
+    }
+
+    async fn run_turn(&self, turn: Turn) -> Exit {
         let Some(runner) = &self.runner else { return Exit::Lost };
         // A turn that was stopped before it began never enters its runner.
         if self.turn.cancellation.is_cancelled() {
@@ -120,10 +136,7 @@ impl TurnActor {
         if !last_calls.is_empty() {
             Box::pin(self.make_last_calls(last_calls)).await;
         }
-        // The last activity is just ahead of the exit in the tree's mailbox, so the two share a commit.
-        if let Some(pieces) = self.turn.unrecorded.take_rest(secrets) {
-            self.tree.cast(record(pieces));
-        }
+        self.record_last_activity();
         self.checked(exit).await
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Common {
     pub types: BTreeMap<Text, Pinned>,
     /// The limits that the Runtime was given.
     pub limits: Limits,
+    /// The hosts that all confined turns in this Runtime may reach.
+    pub allowed_hosts: Vec<String>,
     /// This machine's name. It is `None` on a store without leases, all of whose processes are on one machine.
     pub machine: Option<Text>,
     /// This is set if the Runtime itself runs the turns of the agents that it spawns or sends to.

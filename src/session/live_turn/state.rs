@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Limit, Timestamp,
     lifecycle::{Past, TurnRequest},
+    sandbox::Launcher,
     secrets::Secrets,
     session::replay::Replay,
     worktree::Worktree,
@@ -39,6 +40,8 @@ pub(crate) struct LiveTurn {
     /// The agent's own workspace, once the run has found or planned it.
     pub worktree: OnceLock<Box<Worktree>>,
     pub workspace_lock: WorkspaceLock,
+    /// This is set when a confined run starts its first program.
+    pub launcher: OnceLock<Box<Launcher>>,
     pub output_so_far: Mutex<Option<ReadText>>,
     pub stderr_so_far: Mutex<Option<ReadText>>,
     pub(super) secrets: OnceLock<Secrets>,
@@ -64,6 +67,7 @@ impl LiveTurn {
             unrecorded: Unrecorded::default(),
             worktree: OnceLock::new(),
             workspace_lock: WorkspaceLock::default(),
+            launcher: OnceLock::new(),
             output_so_far: Mutex::default(),
             stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),

@@ -4,7 +4,7 @@ use std::{io, process::Command};
 
 use super::definition::Turn;
 use crate::{
-    Error, Shell, Text,
+    Error, ProgramNeeds, Shell, Text,
     lifecycle::{CheckRun, Verb},
     session::turn_error::TurnError,
     text::{last_bytes, listing, quote},
@@ -27,8 +27,9 @@ impl Turn {
         self.live.workspace_lock.let_go();
         let cannot_run =
             |error| TurnError::new(format!("its set-up {} cannot run: {error}", quote(&setup.to_string())));
+        let command = self.command_for(setup).map_err(cannot_run)?;
         let reserved = worktree.clone().reserve(self.preparing_must_stop()).await.map_err(cannot_run)?;
-        let running = reserved.run(self.command_for(setup), Purpose::Setup, self.preparing_must_stop());
+        let running = reserved.run(command, Purpose::Setup, self.preparing_must_stop());
         let result = running.await.map_err(cannot_run)?;
         if result.failure.is_some() {
             return Err(TurnError::new(format!("its set-up failed: {}", self.end_of(&result, SETUP_OUTPUT_BYTES))));
@@ -53,7 +54,8 @@ impl Turn {
         let Some(check) = self.spec.get_check() else { return Ok(()) };
         let _pause = self.pause_deadline();
         self.announce("check", check).await?;
-        let command = self.command_for(check);
+        let cannot_run = |error| TurnError::new(format!("its check {} cannot run: {error}", quote(&check.to_string())));
+        let command = self.command_for(check).map_err(cannot_run)?;
         let result = if let Some(worktree) = self.live.worktree.get() {
             self.live.workspace_lock.let_go();
             match worktree.clone().reserve(self.preparing_must_stop()).await {
@@ -63,8 +65,7 @@ impl Turn {
         } else {
             run_in_place(command, self.check_must_stop()).await
         };
-        let result = result
-            .map_err(|error| TurnError::new(format!("its check {} cannot run: {error}", quote(&check.to_string()))))?;
+        let result = result.map_err(cannot_run)?;
         if self.live.cancellation.is_cancelled() {
             return Err(Error::TurnEnded.into());
         }
@@ -78,14 +79,14 @@ impl Turn {
     }
 
     /// The command runs the agent's code, so it gets no more of our variables than a coding agent does.
-    fn command_for(&self, shell: &Shell) -> Command {
+    fn command_for(&self, shell: &Shell) -> io::Result<Command> {
         let words = shell.words();
-        let mut command = self.command(words.first().unwrap_or(&""));
+        let mut command = self.unconfined_command(words.first().unwrap_or(&""));
         command.args(words.iter().skip(1)).env_remove("SUBAGENTS_SOCKET");
         for name in self.store_variables() {
             command.env_remove(name);
         }
-        command
+        self.confine(command, &ProgramNeeds::default())
     }
 
     /// The end of the output, with secrets masked, and then how the command ended if it failed.

@@ -27,6 +27,7 @@ const TEXTS_PER_VALUE: u64 = 4;
 /// | [Notes and the transcript](#notes-and-the-transcript) | [`note`](Self::note), [`notes`](Self::notes) |
 /// | [How the turn ends](#how-the-turn-ends) | [`cancelled`](Self::cancelled), [`finish`](Self::finish) |
 /// | [Folder and programs](#folder-and-programs) | [`dir`](Self::dir), [`command`](Self::command) |
+/// | [Sandbox](#sandbox) | [`confine`](Self::confine) |
 /// | [Secrets](#secrets) | [`mask`](Self::mask) |
 /// | [Permissions](#permissions) | [`check_tool`](Self::check_tool) |
 /// | [Budget](#budget) | [`check_budget`](Self::check_budget), [`record_usage`](Self::record_usage) |

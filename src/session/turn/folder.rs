@@ -8,7 +8,7 @@ use std::{
 
 use super::definition::Turn;
 use crate::{
-    Error, Result, Workspace,
+    Error, ProgramNeeds, Result, Workspace,
     lifecycle::{Location, Verb},
     session::live_turn::folder_within,
     worktree::{REPOSITORY_VARIABLES, Worktree},
@@ -43,7 +43,22 @@ impl Turn {
     /// A command that starts in the agent's [folder](Self::dir), with the agent's `env`, `SUBAGENTS_AGENT_ID`,
     /// `SUBAGENTS_TURN_ID`, and in a workspace `SUBAGENTS_PORT`. The command inherits all other variables, including
     /// [the store's](Self::store_variables).
+    ///
+    /// If the agent has a [sandbox](Self::sandbox), the command runs in it and inherits no secret. If the sandbox cannot
+    /// start, the command says why on its stderr, and exits with 125.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        match self.confine(self.unconfined_command(program), &ProgramNeeds::default()) {
+            Ok(command) => command,
+            Err(error) => {
+                let mut refusal = Command::new("/bin/sh");
+                refusal.args(["-c", r#"echo "$0" >&2; exit 125"#, &error.to_string()]);
+                refusal
+            }
+        }
+    }
+
+    /// Like [`command`](Self::command), but outside any sandbox. Pass it to [`confine`](Self::confine) once it is ready.
+    pub fn unconfined_command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         let dir = self.dir();
         if dir != Path::new(".") {

@@ -18,6 +18,8 @@ mod ending;
 
 mod folder;
 
+mod confinement;
+
 mod secrets;
 
 mod permissions;

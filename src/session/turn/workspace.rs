@@ -87,7 +87,8 @@ impl Turn {
 
     /// Makes the folder if it is not there yet, and locks it for this run.
     async fn enter_own_worktree(&self, worktree: &Worktree) -> Result<(), TurnError> {
-        let entering = Entering { turn: self.id(), title: title_of(&self.mask(self.task())) };
+        let title = title_of(&self.mask(self.task()));
+        let entering = Entering { turn: self.id(), title, is_confined: self.sandbox().is_some() };
         let path = &worktree.workspace.path;
         match worktree.clone().enter(entering, self.preparing_must_stop()).await {
             Ok(Entered::Holding(lock)) => {

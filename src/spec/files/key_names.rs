@@ -33,6 +33,7 @@ pub(super) enum Key {
     Check,
     CheckAttempts,
     CheckTimeout,
+    Sandbox,
     Cwd,
     Env,
     Timeout,

@@ -13,7 +13,7 @@ use super::{
     folder::{AgentFile, FIRST_LINE, Remark},
     harness::Harness,
     key_names::{Key, warning_for_ignored},
-    values::{acp, choice, command, count, duration, limits, names, text, tools, typed, word},
+    values::{acp, choice, command, count, duration, limits, names, sandbox, text, tools, typed, word},
 };
 use crate::{
     AgentSpec, Permission, Retry, Shell, ToolSet, secrets::is_secret_name, spec::validation::validate_effort,
@@ -137,6 +137,7 @@ impl Draft {
             Key::Check => spec.check = Some(shell(field)?),
             Key::CheckAttempts => spec.check_attempts = Some(count(field.value()?)?),
             Key::CheckTimeout => spec.check_timeout_ms = Some(millis(duration(field.value()?)?)),
+            Key::Sandbox => spec.sandbox = sandbox(field.value()?)?,
             Key::Cwd => spec.cwd = Some(text(field.value()?)?),
             Key::Env => set_env(spec, field.value()?, warn)?,
             Key::Timeout => spec.timeout_ms = Some(millis(duration(field.value()?)?)),

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::key_names::normalise;
-use crate::{Limits, Permission, spec::scope::Scoped, text::quote};
+use crate::{Limits, Permission, Sandbox, spec::scope::Scoped, text::quote};
 
 const ACP_PRESETS: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
 
@@ -92,6 +92,26 @@ pub(super) fn limits(table: Value) -> Result<Limits, String> {
         };
     }
     Ok(limits)
+}
+
+/// `true`, `false`, or a table that widens the sandbox.
+pub(super) fn sandbox(value: Value) -> Result<Option<Sandbox>, String> {
+    let Value::Object(table) = value else {
+        let is_confined: bool =
+            choice(&text(value)?.to_lowercase(), "true, false, or a table of hosts, read and write")?;
+        return Ok(is_confined.then(Sandbox::new));
+    };
+    let mut policy = Sandbox::new();
+    for (key, entries) in table {
+        let add: fn(Sandbox, String) -> Sandbox = match normalise(&key).as_str() {
+            "hosts" => Sandbox::host,
+            "read" => Sandbox::read,
+            "write" => Sandbox::write,
+            _ => return Err(format!("{} is not one of hosts, read and write", quote(&key))),
+        };
+        policy = names(entries)?.into_iter().fold(policy, add);
+    }
+    Ok(Some(policy))
 }
 
 /// A list, or names between commas. A comma inside brackets does not separate.

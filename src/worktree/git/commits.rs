@@ -1,4 +1,4 @@
-//! The commits that we make ourselves. They run no hook and are not signed.
+//! The commits that we make ourselves. They run no hook.
 
 use std::io::{self, Result};
 
@@ -23,6 +23,18 @@ pub fn stand_in_identity(git: &Git) -> Result<&'static [&'static str]> {
         return Ok(&[]);
     }
     Ok(&["user.name=subagents", "user.email=subagents@localhost"])
+}
+
+/// A signed commit with the files, the parent and the message of this one.
+#[cfg(feature = "backlog")]
+pub fn signed_copy(git: &Git, commit: &str) -> Result<String> {
+    let message = git.text(&["rev-list", "-n1", "--no-commit-header", "--format=%B", commit])?;
+    let mut git = git.clone();
+    for setting in stand_in_identity(&git)? {
+        git = git.setting(setting);
+    }
+    let words = ["commit-tree", "--gpg-sign", "-p", &format!("{commit}^"), &format!("{commit}^{{tree}}")];
+    Ok(as_text(&git.feed(&words, format!("{}\n", message.trim_end()).as_bytes())?))
 }
 
 /// A commit of unfinished files. It has its parent's date, so the same files give the same commit each time.

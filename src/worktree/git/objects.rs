@@ -13,17 +13,27 @@ use crate::worktree::disk;
 /// The files of a pack. Git sees a pack once it has its index, so that comes last.
 const PACK_FILES: [&str; 5] = ["pack", "promisor", "mtimes", "rev", "idx"];
 
-/// Gives the object folder `to` all that `from` has, by hard links. Unlike git's alternates, those outlast a prune.
+/// Which objects are shared by hard links. The others are copied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Linking {
+    All,
+    Packs,
+    Nothing,
+}
+
+/// Gives the object folder `to` all that `from` has. Unlike git's alternates, links and copies outlast a prune.
 ///
 /// Read the refs first. All that they reach is then shared, though a `git gc` is at work: that writes a new pack before
 /// it deletes what the pack replaces, so loose objects are taken first, and packs until none has gone meanwhile.
-pub fn share(from: &Path, to: &Path) -> Result<()> {
+pub fn share(from: &Path, to: &Path, linking: Linking) -> Result<()> {
+    let put_loose: Put = if linking == Linking::All { link_into } else { copy_into };
+    let put_packed: Put = if linking == Linking::Nothing { copy_into } else { link_into };
     for folder in disk::list(from)? {
         // Loose objects are in folders that are named by the first two digits of their ids.
         let Some(name) = folder.file_name().filter(|name| name.len() == 2) else { continue };
         make_folder(&to.join(name))?;
         for object in disk::list(&folder)? {
-            disk::if_found(link_into(&object, &to.join(name)))?;
+            disk::if_found(put_loose(&object, &to.join(name)))?;
         }
     }
     make_folder(&to.join("pack"))?;
@@ -32,7 +42,7 @@ pub fn share(from: &Path, to: &Path) -> Result<()> {
         let indexes = pack_indexes(from)?;
         let mut has_all = true;
         for index in &indexes {
-            let linked = disk::if_found(link_pack(index, &to.join("pack")))?;
+            let linked = disk::if_found(put_pack(index, &to.join("pack"), put_packed))?;
             if linked.is_none() {
                 has_all = false;
             }
@@ -55,9 +65,12 @@ fn pack_indexes(objects: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn link_pack(index: &Path, folder: &Path) -> Result<()> {
+/// A way to put a file into a folder.
+type Put = fn(&Path, &Path) -> Result<()>;
+
+fn put_pack(index: &Path, folder: &Path, put: Put) -> Result<()> {
     for extension in PACK_FILES {
-        let linked = link_into(&index.with_extension(extension), folder);
+        let linked = put(&index.with_extension(extension), folder);
         if matches!(extension, "pack" | "idx") {
             linked?;
         } else {
@@ -75,15 +88,24 @@ fn link_into(file: &Path, folder: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Err(error),
         Err(_) if link.exists() => Ok(()),
         Err(_) => {
-            let mut source = fs::File::open(file)?;
-            let mut copy = tempfile::NamedTempFile::with_prefix_in(".subagents-", folder)?;
-            std::io::copy(&mut source, &mut copy)?;
-            copy.as_file().set_permissions(source.metadata()?.permissions())?;
-            copy.as_file().sync_all()?;
-            copy.persist(link)?;
-            Ok(())
+            copy_into(file, folder)?;
+            fs::File::open(link)?.sync_all()
         }
     }
+}
+
+/// The copy appears whole or not at all.
+fn copy_into(file: &Path, folder: &Path) -> Result<()> {
+    let name = folder.join(file.file_name().unwrap_or_default());
+    if name.exists() {
+        return Ok(());
+    }
+    let mut source = fs::File::open(file)?;
+    let mut copy = tempfile::NamedTempFile::with_prefix_in(".subagents-", folder)?;
+    std::io::copy(&mut source, &mut copy)?;
+    copy.as_file().set_permissions(source.metadata()?.permissions())?;
+    copy.persist(name)?;
+    Ok(())
 }
 
 /// The repository may itself borrow objects from others.
@@ -137,7 +159,7 @@ pub fn send(from: &Git, revisions: &str, scratch: &Path, to: &Path) -> Result<Pr
     make_folder(&packs)?;
     let protected = ProtectedPack { keep_file: packs.join(format!("pack-{hash}.keep")) };
     fs::File::create(&protected.keep_file)?;
-    link_pack(&pack, &packs)?;
+    put_pack(&pack, &packs, link_into)?;
     fs::File::open(&packs)?.sync_all()?;
     Ok(protected)
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     io::{self, Result},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use crate::{
     worktree::{
         git::{Git, Supervisor},
         interface::Worktree,
+        place::folder_of_workspaces,
     },
 };
 
@@ -67,6 +68,9 @@ pub fn read(folder: &Path, base: Option<&str>, parent: Option<&Worktree>, superv
         checkout.top = parent.checkout.top.clone();
         checkout.repository = parent.checkout.repository.clone();
         checkout.parent = Some(Box::new(parent.workspace.clone()));
+    } else if parent.is_confined() && folder.starts_with(parent.path()) {
+        // We would trust that repository's settings, and write a branch to it.
+        return Err(io::Error::other(format!("{shown} can give no workspace, since it is in another repository")));
     }
     Ok(checkout)
 }
@@ -127,25 +131,8 @@ pub fn name(checkout: Checkout, agent: AgentId, title: &str, supervisor: &Superv
 
 /// Where a workspace of this name belongs.
 pub fn path_for(name: &str) -> Result<String> {
-    let path = std::path::absolute(folder_of_workspaces()?)?.join(name);
+    let path = folder_of_workspaces()?.join(name);
     path.to_str().map(String::from).ok_or_else(|| not_utf8(&path))
-}
-
-fn folder_of_workspaces() -> Result<PathBuf> {
-    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(chosen) = variable("SUBAGENTS_WORKSPACES") {
-        return Ok(chosen);
-    }
-    // The XDG specification says that a relative path is to be ignored.
-    if let Some(state) = variable("XDG_STATE_HOME")
-        && state.is_absolute()
-    {
-        return Ok(state.join("subagents/workspaces"));
-    }
-    match std::env::home_dir() {
-        Some(home) => Ok(home.join(".local/state/subagents/workspaces")),
-        None => Err(io::Error::other("this user has no home folder; name one for workspaces in SUBAGENTS_WORKSPACES")),
-    }
 }
 
 fn not_utf8(path: &Path) -> io::Error {

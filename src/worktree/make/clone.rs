@@ -39,7 +39,7 @@ pub fn new_repository(
 
 /// Writes the files of a new repository. No agent has had the repository yet, so its settings are still the user's.
 pub fn check_out(repository: &Repository, settings: &UserSettings, commit: &str) -> Result<()> {
-    let git = Git::in_folder(&repository.folder, &repository.supervisor).setting("checkout.workers=0");
+    let git = repository.in_its_folder().setting("checkout.workers=0");
     git.bytes(&["read-tree", "--reset", "-u", commit])?;
     set_hooks_folder(repository, settings, &repository.folder)
 }

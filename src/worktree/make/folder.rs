@@ -15,7 +15,7 @@ use super::{
 };
 use crate::worktree::{
     disk,
-    git::{Git, Supervisor, objects},
+    git::{Git, Supervisor},
     interface::Worktree,
     repository::{Notes, Refs, refs},
     user::Branch,
@@ -42,7 +42,7 @@ impl Worktree {
         let repository = new_repository(folder, &settings, &users_refs, &branch, start, supervisor)?;
         if let Some(parent) = self.parents_repository(supervisor)? {
             // The commit that the child starts from may be nowhere else yet.
-            objects::share(&parent.objects(), &repository.objects())?;
+            repository.take_objects(&parent.objects())?;
         }
         refs::write_ref(&repository.git_folder, "HEAD", &format!("ref: {branch}"))?;
         refs::write_ref(&repository.git_folder, &branch, start)?;

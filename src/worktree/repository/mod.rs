@@ -1,5 +1,6 @@
 //! A repository that an agent can write: its files, its refs, its logs, and our notes on it.
 
+mod confined;
 mod files;
 mod index;
 mod nested;
@@ -10,11 +11,12 @@ mod reflog;
 pub(super) mod refs;
 mod untracked;
 
+pub(crate) use self::open::Repository;
 pub(super) use self::{
     files::{Files, TreeOfFiles},
     nested::find_with_own_commits,
     notes::{Notes, RestorePoint},
-    open::{Repository, git_folder_of},
+    open::git_folder_of,
     reflog::OUR_MESSAGE,
     refs::Refs,
 };

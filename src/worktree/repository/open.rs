@@ -11,9 +11,14 @@ use std::{
 
 use fs_err as fs;
 
+use super::confined::{CHECKOUT_VARIABLE, Drivers};
 use crate::worktree::{
     disk,
-    git::{Git, Supervisor, objects},
+    git::{
+        Git, Supervisor,
+        objects::{self, Linking},
+    },
+    interface::confined_top,
 };
 
 /// Locks that a killed git leaves behind.
@@ -30,6 +35,8 @@ pub struct Repository {
     pub supervisor: Supervisor,
     /// What stands in for the required filters that only the agent has set up.
     filter_settings: Vec<String>,
+    /// This is set if the repository is in a confined agent's workspace.
+    drivers: Option<Drivers>,
 }
 
 impl Repository {
@@ -45,6 +52,15 @@ impl Repository {
         user_folder: &Path,
         supervisor: &Supervisor,
     ) -> Result<Self> {
+        let mut drivers = None;
+        if let Some(top) = confined_top(folder) {
+            let of_user = Drivers::read(&Git::in_git_folder(user_folder, supervisor), user_folder)?;
+            of_user.check_git_folder(&git_folder.canonicalize()?, top)?;
+            if disk::exists(&git_folder.join("commondir")) {
+                of_user.check_git_folder(&common_folder_of(&git_folder)?, top)?;
+            }
+            drivers = Some(of_user);
+        }
         Ok(Self {
             folder: folder.into(),
             common_folder: common_folder_of(&git_folder)?,
@@ -52,6 +68,7 @@ impl Repository {
             user_folder: user_folder.into(),
             supervisor: supervisor.clone(),
             filter_settings: Vec::new(),
+            drivers,
         })
     }
 
@@ -68,7 +85,7 @@ impl Repository {
 
     /// Git for this repository's files, index and objects. It knows none of its refs, so name commits by their ids.
     pub fn content(&self) -> Git {
-        let mut git = Git::in_folder(&self.folder, &self.supervisor);
+        let mut git = self.in_its_folder();
         for setting in &self.filter_settings {
             git = git.setting(setting);
         }
@@ -76,6 +93,18 @@ impl Repository {
             .variable("GIT_WORK_TREE", &self.folder)
             .variable("GIT_INDEX_FILE", self.index())
             .variable("GIT_OBJECT_DIRECTORY", self.objects())
+    }
+
+    /// Git as this repository, with its settings. Use it only while no agent has had the repository.
+    pub fn in_its_folder(&self) -> Git {
+        let mut git = Git::in_folder(&self.folder, &self.supervisor);
+        if let Some(drivers) = &self.drivers {
+            git = git.variable(CHECKOUT_VARIABLE, &drivers.users_checkout);
+            for setting in &drivers.settings {
+                git = git.setting(setting);
+            }
+        }
+        git
     }
 
     /// We never run an agent's filter. But to go without one that is required would commit a secret in clear, or a large
@@ -125,7 +154,17 @@ impl Repository {
     }
 
     pub fn take_users_objects(&self) -> Result<()> {
-        objects::share(&common_folder_of(&self.user_folder)?.join("objects"), &self.objects())
+        self.take_objects(&common_folder_of(&self.user_folder)?.join("objects"))
+    }
+
+    /// A confined agent could write through a hard link. Its sandbox keeps it only from the packs at the workspace's top.
+    pub fn take_objects(&self, from: &Path) -> Result<()> {
+        let linking = match confined_top(&self.folder) {
+            None => Linking::All,
+            Some(top) if top.canonicalize()?.join(".git") == self.common_folder => Linking::Packs,
+            Some(_) => Linking::Nothing,
+        };
+        objects::share(from, &self.objects(), linking)
     }
 
     /// Git trusts what an index says of each file that is older than it, so the copy must be no newer.

@@ -1,0 +1,109 @@
+//! What `launch.mjs` is to set up for one program.
+
+use std::{
+    collections::BTreeSet,
+    io::{Error, Result},
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+
+use super::{
+    hidden,
+    interface::{Bounds, ProgramNeeds},
+};
+use crate::{spec::sandbox::Host, text::quote};
+
+/// In a folder that a policy opens, these say what git, a coding agent or we run outside the sandbox.
+const RUN_OUTSIDE: [&str; 8] =
+    [".git", ".subagents", ".claude", ".codex", ".gemini", ".opencode", ".mcp.json", "opencode.json"];
+/// The package lets every program write here, so agents would share it with one another and with Claude Code.
+const SHARED_TEMPORARY_FOLDER: &str = "/tmp/claude";
+
+#[derive(Serialize)]
+pub(super) struct Plan {
+    pub package: PathBuf,
+    /// The launcher's own folder.
+    pub control: PathBuf,
+    /// Where the program starts.
+    pub folder: PathBuf,
+    #[serde(flatten)]
+    pub network: Network,
+    #[serde(flatten)]
+    pub files: Files,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Network {
+    hosts: BTreeSet<String>,
+    /// The allowed ports of this machine.
+    ports: BTreeSet<u16>,
+}
+
+impl Network {
+    pub fn of(bounds: &Bounds, needs: &ProgramNeeds) -> Result<Self> {
+        let mut network = Self::default();
+        for entry in bounds.policy.hosts.iter().chain(&needs.hosts) {
+            let host =
+                Host::read(entry).map_err(|why| Error::other(format!("the sandbox's host {} {why}", quote(entry))))?;
+            match host.port {
+                Some(port) if host.is_this_machine() => network.ports.insert(port),
+                _ => network.hosts.insert(entry.clone()),
+            };
+        }
+        Ok(network)
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Files {
+    hidden: Vec<PathBuf>,
+    /// These are read even inside what is hidden.
+    readable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    /// These are not written even inside what is writable. Each exists, or the package would make a placeholder for it.
+    read_only: Vec<PathBuf>,
+}
+
+impl Files {
+    pub fn of(bounds: &Bounds, needs: &ProgramNeeds) -> Result<Self> {
+        let mut readable = hidden::exceptions(bounds);
+        readable.extend(existing(needs.reads.clone()));
+        let mut hidden = hidden::paths(bounds);
+        hidden.retain(|path| !readable.contains(path));
+
+        let mut writable = vec![bounds.scratch.clone(), bounds.own_folder.clone()];
+        let mut read_only = vec![SHARED_TEMPORARY_FOLDER.into()];
+        if let Some(home) = std::env::home_dir() {
+            // The package opens these two as well.
+            read_only.extend([home.join(".npm/_logs"), home.join(".claude/debug")]);
+        }
+        if let Some(workspace) = &bounds.workspace
+            && workspace.is_writable
+        {
+            writable.push(workspace.folder.clone());
+            // The packs are hard links to the user's own.
+            read_only.push(workspace.folder.join(".git/objects/pack"));
+        }
+        for path in &bounds.policy.write {
+            let folder = hidden::from_policy(path);
+            if !folder.exists() {
+                return Err(Error::other(format!("the sandbox's path {} does not exist; make it", quote(path))));
+            }
+            read_only.extend(RUN_OUTSIDE.iter().map(|name| folder.join(name)));
+            writable.push(folder);
+        }
+        let mut read_only = existing(read_only);
+        // To name a path that is hidden would bring it back.
+        read_only.retain(|path| is_inside(path, &readable) || !is_inside(path, &hidden));
+        Ok(Self { hidden, readable, writable: existing(writable), read_only })
+    }
+}
+
+fn existing(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+fn is_inside(path: &Path, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
