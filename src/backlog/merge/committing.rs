@@ -5,7 +5,7 @@ use std::{collections::HashSet, io, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Limit, Merged, Turn, TurnError,
+    Limit, Merged, ProgramNeeds, Turn, TurnError,
     backlog::{
         batch::{Batch, Candidate, Judged, Verdict},
         change::{Work, trailer},
@@ -13,8 +13,8 @@ use crate::{
     program::{Daemons, capture},
     text::last_bytes,
     worktree::{
-        after,
-        git::{Git, commits, supervise},
+        Repository, after,
+        git::{Git, commits},
     },
 };
 
@@ -122,7 +122,7 @@ async fn commit_under_some_title(turn: &Turn, candidate: &Candidate, tip: &str) 
     let head = candidate.head.clone();
     let title = with_git(turn, move |git| git.text(&["rev-list", "-n1", "--no-commit-header", "--format=%s", &head]));
     let title = title.await?;
-    let is_commit_made = with_git(turn, |git| git.commit_of("HEAD")).await?.as_deref() != Some(tip);
+    let is_commit_made = with_repository(turn, last_commit).await? != tip;
     if is_commit_made || title == candidate.title {
         return Ok(verdict);
     }
@@ -133,6 +133,11 @@ async fn commit(turn: &Turn, candidate: &Candidate, title: &str) -> io::Result<V
     let identity = with_git(turn, commits::stand_in_identity).await?;
     let message = format!("--message={}\n\n{}", turn.mask(title), trailer(candidate.id, &candidate.head));
     let mut words: Vec<&str> = identity.iter().flat_map(|setting| ["-c", setting]).collect();
+    let is_confined = turn.sandbox().is_some();
+    if is_confined {
+        // The keys are hidden in the sandbox, so the commit is signed afterwards.
+        words.extend(["-c", "commit.gpgsign=false"]);
+    }
     // A hook may have undone all of the change.
     words.extend(["commit", "--quiet", "--allow-empty", "--cleanup=whitespace", &message]);
 
@@ -142,7 +147,10 @@ async fn commit(turn: &Turn, candidate: &Candidate, title: &str) -> io::Result<V
         failure = run_with_hooks(turn, &words).await?;
     }
     let Some(output) = failure else {
-        let commit = with_git(turn, |git| git.text(&["rev-parse", "--verify", "HEAD"])).await?;
+        if is_confined && let Err(error) = with_repository(turn, sign_if_wanted).await {
+            return Ok(Verdict::NoCommit { output: turn.mask(&error.to_string()) });
+        }
+        let commit = with_repository(turn, last_commit).await?;
         return Ok(Verdict::Merged(Merged::new(&candidate.head, commit)));
     };
     match run_with_hooks(turn, &["hook", "run", "--ignore-missing", "pre-commit"]).await? {
@@ -151,20 +159,36 @@ async fn commit(turn: &Turn, candidate: &Candidate, title: &str) -> io::Result<V
     }
 }
 
-/// Gives whether there was anything to stage.
+fn last_commit(repository: &Repository) -> io::Result<String> {
+    repository.refs().text(&["rev-parse", "--verify", "HEAD"])
+}
+
+/// Replaces the last commit with a signed one, if the user signs their commits.
+fn sign_if_wanted(repository: &Repository) -> io::Result<()> {
+    let user = repository.user().variable("GIT_OBJECT_DIRECTORY", repository.objects());
+    if user.ask(&["config", "--bool", "commit.gpgsign"])?.as_deref() != Some("true") {
+        return Ok(());
+    }
+    let signed = commits::signed_copy(&user, &last_commit(repository)?)?;
+    repository.refs().bytes(&["update-ref", "HEAD", &signed])?;
+    Ok(())
+}
+
+/// Gives whether there was anything to stage. `git add` would obey the settings of a submodule.
 fn stage_what_hooks_changed(git: &Git) -> io::Result<bool> {
-    let has_changes = git.ask(&["diff", "--quiet"])?.is_none();
-    git.bytes(&["add", "--update"])?;
-    Ok(has_changes)
+    let changed = git.bytes(&["ls-files", "-z", "--modified"])?;
+    git.feed(&["update-index", "--remove", "-z", "--stdin"], &changed)?;
+    Ok(!changed.is_empty())
 }
 
 /// Runs git as the user would. Gives the end of its output if it fails.
 async fn run_with_hooks(turn: &Turn, words: &[&str]) -> io::Result<Option<String>> {
-    let mut command = turn.command("git");
+    let mut command = turn.unconfined_command("git");
     command.args(words);
     for name in turn.store_variables() {
         command.env_remove(name);
     }
+    let command = turn.confine(command, &ProgramNeeds::default())?;
     // To sign may start an agent that is meant to stay.
     let captured = capture(command, Daemons::Spare, must_stop(turn)).await?;
     let Some(failure) = captured.failure else { return Ok(None) };
@@ -174,20 +198,30 @@ async fn run_with_hooks(turn: &Turn, words: &[&str]) -> io::Result<Option<String
 
 async fn reset(turn: &Turn, commit: &str) -> io::Result<()> {
     let commit = commit.to_owned();
-    with_git(turn, move |git| {
-        git.bytes(&["reset", "--quiet", "--hard", &commit])?;
-        git.bytes(&["clean", "--quiet", "-ffd"])?;
+    with_repository(turn, move |repository| {
+        repository.content().bytes(&["read-tree", "--reset", "-u", &commit])?;
+        repository.refs().bytes(&["update-ref", "-m", &format!("reset: moving to {commit}"), "HEAD", &commit])?;
+        repository.content().bytes(&["clean", "--quiet", "-ffd"])?;
         Ok(())
     })
     .await
 }
 
+/// Git for the merger's files and objects. It knows no ref of the merger's, so name commits by their ids.
 async fn with_git<T: Send + 'static>(
     turn: &Turn,
     job: impl FnOnce(&Git) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    let folder = turn.workspace().map_or_else(|| turn.dir(), |workspace| workspace.path.clone().into());
-    supervise(must_stop(turn), move |supervisor| job(&Git::in_folder(&folder, supervisor))).await
+    with_repository(turn, |repository| job(&repository.content())).await
+}
+
+/// A hook runs the tasks' code, which may write to the merger's settings. So we obey those no more than an agent's.
+async fn with_repository<T: Send + 'static>(
+    turn: &Turn,
+    job: impl FnOnce(&Repository) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let worktree = turn.live.worktree_in_use().ok_or_else(|| io::Error::other("the merger has no workspace"))?;
+    worktree.with_git(must_stop(turn), job).await
 }
 
 async fn must_stop(turn: &Turn) -> String {

@@ -4,7 +4,7 @@ use std::{future::pending, io, path::Path};
 
 use super::choosing::Pick;
 use crate::{
-    AgentSpec, Isolation, OnCrash, Spawn, Status,
+    AgentSpec, Isolation, OnCrash, Sandbox, Spawn, Status,
     backlog::{
         batch::{Batch, Candidate},
         ledger::{Attempt, CHECKER, Ledger, MERGER},
@@ -59,7 +59,11 @@ pub(super) async fn request_for(
     check_target(checkout.repository(), &target).await.map_err(|error| error.to_string())?;
 
     let mut checkers: Vec<AgentSpec> = Vec::new();
+    let mut policy: Option<Sandbox> = None;
     for attempt in candidates.iter().filter_map(|candidate| ledger.attempt(candidate.id)) {
+        if let Some(of_task) = attempt.spec.get_sandbox() {
+            policy = Some(of_task.joined(&policy.unwrap_or_default()));
+        }
         if let Some(checker) = checker_for(request, &attempt, checkout.subfolder())
             && !checkers.contains(&checker)
         {
@@ -67,6 +71,10 @@ pub(super) async fn request_for(
         }
     }
     let mut spec = own_spec(MERGER, "Merges tasks that are ready", attempt.spec);
+    // Every hook and check of the batch may run the code of a confined task. The checkers inherit the policy.
+    if let Some(policy) = policy {
+        spec = spec.sandbox(policy);
+    }
     // A hook may need what the set-up installs.
     if let Some(setup) = request.setup.as_ref().or(attempt.spec.get_setup())
         && has_commit_hooks(checkout.repository()).await.map_err(|error| error.to_string())?

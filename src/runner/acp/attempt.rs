@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use super::{
+    confined,
     connection::Connection,
     conversation::{Conversation, OUR_SERVER, Prompter},
     handover,
@@ -25,7 +26,7 @@ use super::{
     },
     record::Past,
     session::{self, AgentSession},
-    settings::AcpSettings,
+    settings::{AcpSettings, Approve},
 };
 use crate::{
     Error, Permit, Turn, TurnError,
@@ -74,7 +75,7 @@ impl Attempt<'_> {
         let turn = self.turn;
         let socket = Socket::open(turn)?;
         let cwd = self.cwd()?;
-        let (mut program, _policy_folder) = start(turn, &cwd, socket.as_ref()).await?;
+        let (mut program, _policy_folder) = start(turn, &cwd, socket.as_ref(), self.settings.approve).await?;
 
         let stderr = PipeBuffer::default();
         stderr.show_if_timed_out(turn);
@@ -190,7 +191,8 @@ impl Attempt<'_> {
         if let Some(socket) = socket {
             servers.push(our_server(&settings.subagents_program, socket));
         }
-        let opening = timeout(settings.start_timeout, session::open(connection, turn, past, cwd, servers));
+        let opening =
+            timeout(settings.start_timeout, session::open(connection, turn, past, cwd, servers, settings.approve));
         match turn.cancellation().run_until_cancelled(opening).await {
             Some(Ok(opened)) => opened,
             Some(Err(_elapsed)) => {
@@ -212,7 +214,12 @@ fn our_server(program: &Path, socket: &Socket) -> McpServer {
 
 /// Starts the agent's program. If the program was handed a file of policies, this also returns that file's folder,
 /// which must outlive the program.
-async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Program, Option<TempDir>), TurnError> {
+async fn start(
+    turn: &Turn,
+    cwd: &Path,
+    socket: Option<&Socket>,
+    approve: Approve,
+) -> Result<(Program, Option<TempDir>), TurnError> {
     let acp = turn.spec().get_acp();
     let preset = Preset::of(acp);
     let words = match preset {
@@ -223,13 +230,15 @@ async fn start(turn: &Turn, cwd: &Path, socket: Option<&Socket>) -> Result<(Prog
         let name = turn.spec().name();
         return Err(TurnError::new(format!("the agent type `{name}` names no coding agent; give it `acp`")));
     };
-    let mut command = turn.command(program);
+    let mut command = turn.unconfined_command(program);
     command.args(arguments).current_dir(cwd).env("PWD", cwd);
     let policy_folder = handover::prepare(Product::of(acp), turn, &mut command)?;
     for name in turn.store_variables() {
         command.env_remove(name);
     }
-    Socket::hand_to(socket, &mut command);
+    let mut needs = confined::prepare(Product::of(acp), turn, approve, &mut command)?;
+    Socket::hand_to(socket, &mut command, &mut needs);
+    let command = turn.confine(command, &needs)?;
 
     let starting = turn.cancellation().run_until_cancelled(Program::start(command, turn));
     match starting.await.ok_or(Error::TurnEnded)? {

@@ -5,6 +5,7 @@
 //! writes is understood by `reading`, and what a later run must know is kept by `record`.
 
 mod attempt;
+mod confined;
 mod connection;
 mod conversation;
 mod handover;

@@ -14,11 +14,13 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
+    confined,
     connection::{Connection, to_json},
     handover,
     preset::Product,
     reading::failure::AgentFailure,
     record::Past,
+    settings::Approve,
 };
 use crate::{Turn, text::quote};
 
@@ -72,6 +74,7 @@ pub(super) async fn open(
     past: &Past,
     cwd: &Path,
     servers: Vec<McpServer>,
+    approve: Approve,
 ) -> Result<AgentSession, AgentFailure> {
     let hello = greet(connection).await?;
     let product = Product::named(hello.agent_info.as_ref().map_or("", |agent| &agent.name));
@@ -103,7 +106,9 @@ pub(super) async fn open(
         turn.stay_on_this_machine().await?;
     }
 
-    set_mode(connection, &id, &state).await?;
+    let modes: &[&str] =
+        if confined::runs_freely(product, turn, approve) { &[confined::CODEX_FREE_MODE] } else { &ASKING_MODES };
+    set_mode(connection, &id, &state, modes).await?;
     if let Some(model) = turn.spec().get_model()
         && !model.eq_ignore_ascii_case("inherit")
     {
@@ -163,13 +168,18 @@ async fn load(
     }
 }
 
-/// Puts the agent in a mode in which it asks. The mode is set even if the agent is in it already, since the answer then
+/// Puts the agent in the first of these modes that it has. The mode is set even if the agent is in it already, since the answer then
 /// comes after all of a loaded session's history.
-async fn set_mode(connection: &mut Connection, session: &SessionId, state: &SessionState) -> Result<(), AgentFailure> {
+async fn set_mode(
+    connection: &mut Connection,
+    session: &SessionId,
+    state: &SessionState,
+    wanted: &[&str],
+) -> Result<(), AgentFailure> {
     let Some(modes) = &state.modes else { return Ok(()) };
     let is_offered = |mode: &&str| modes.available_modes.iter().any(|choice| choice.id == *mode);
-    if let Some(mode) = ASKING_MODES.into_iter().find(is_offered) {
-        let request = SetSessionModeRequest::new(session.clone(), mode);
+    if let Some(mode) = wanted.iter().copied().find(is_offered) {
+        let request = SetSessionModeRequest::new(session.clone(), mode.to_owned());
         connection.request::<IgnoredAny>("session/set_mode", request).await?;
     }
     Ok(())

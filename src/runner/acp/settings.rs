@@ -2,17 +2,22 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{AgentSpec, Error, Prices, text::head};
 
 const MAX_SERVICE_NAME_BYTES: usize = 100;
 
 /// What becomes of a coding agent's request that no rule decides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 #[strum(parse_err_ty = Error, parse_err_fn = unknown_approval)]
 #[non_exhaustive]
 pub enum Approve {
-    /// A person is asked.
+    /// A person is asked, unless the agent is [confined](crate::AgentSpec::sandbox). Then the request is granted.
     #[default]
     Ask,
     /// The request is granted.

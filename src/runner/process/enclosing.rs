@@ -1,14 +1,14 @@
 //! The agent that this process is a part of.
 
-use std::{ffi::OsString, io, path::PathBuf};
+use std::{ffi::OsString, io, net::Ipv4Addr, path::PathBuf};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::UnixStream,
+    net::{TcpStream, UnixStream},
 };
 
-use super::socket::{SOCKET_VARIABLE, SocketRequest};
+use super::socket::{PortAddress, SOCKET_VARIABLE, SocketRequest, Stream};
 use crate::{Child, Error, Outcome, Result, Spawn, summarize};
 
 const AGENT_VARIABLE: &str = "SUBAGENTS_AGENT_ID";
@@ -58,8 +58,18 @@ impl Enclosing {
         self.connect(SocketRequest::Mcp).await
     }
 
-    async fn connect(&self, request: SocketRequest) -> Result<UnixStream> {
-        let mut stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
+    async fn open_stream(&self) -> io::Result<Box<dyn Stream>> {
+        if !self.socket.is_file() {
+            return Ok(Box::new(UnixStream::connect(&self.socket).await?));
+        }
+        let address: PortAddress = serde_json::from_slice(&std::fs::read(&self.socket)?)?;
+        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, address.port)).await?;
+        stream.write_all(address.token.as_bytes()).await?;
+        Ok(Box::new(stream))
+    }
+
+    async fn connect(&self, request: SocketRequest) -> Result<Box<dyn Stream>> {
+        let mut stream = self.open_stream().await.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::TurnEnded,
             _ => Error::setup(format!("cannot reach the agent's socket {}: {error}", self.socket.display())),
         })?;

@@ -20,7 +20,9 @@ use self::{
     socket::Socket,
     start::{Program, cannot_start},
 };
-use crate::{Error, Limit, Runner, Source, StopReason, Turn, TurnError, TurnResult, Wait, program::Family};
+use crate::{
+    Error, Limit, ProgramNeeds, Runner, Source, StopReason, Turn, TurnError, TurnResult, Wait, program::Family,
+};
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const TRANSIENT_EXIT_CODE: i32 = 75;
@@ -54,9 +56,11 @@ impl Runner for ProcessRunner {
             return Err(TurnError::new(format!("the agent type `{}` has no command", turn.spec().name())));
         };
         let socket = Socket::open(&turn)?;
-        let mut command = turn.command(program);
+        let mut command = turn.unconfined_command(program);
         command.args(arguments);
-        Socket::hand_to(socket.as_ref(), &mut command);
+        let mut needs = ProgramNeeds::default();
+        Socket::hand_to(socket.as_ref(), &mut command, &mut needs);
+        let command = turn.confine(command, &needs)?;
         let started = turn.cancellation().run_until_cancelled(Program::start(command, &turn)).await;
         let mut running = started.ok_or(Error::TurnEnded)?.map_err(|error| {
             let hint = if program.contains(' ') { "; give each word of a command on its own" } else { "" };

@@ -1,8 +1,9 @@
 //! The private socket through which a program acts as its agent, for one run.
 //!
-//! A connection begins with one line of JSON, a [`SocketRequest`].
+//! A connection begins with one line of JSON, a [`SocketRequest`]. A sandbox blocks Unix sockets, so a confined agent gets a
+//! port on the loopback. Its socket's path is then a plain file with a [`PortAddress`], whose token goes before that line.
 
-use std::{collections::BTreeMap, convert::Infallible, io, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, io, net::Ipv4Addr, path::PathBuf, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -10,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{UnixListener, UnixStream},
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    net::{TcpListener, UnixListener},
 };
 
-use crate::{Child, Error, Result, Spawn, Turn, Wait, program::temp_folder};
+use crate::{Child, Error, ProgramNeeds, Result, Spawn, Turn, Wait, program::temp_folder};
 
 pub(crate) const SOCKET_VARIABLE: &str = "SUBAGENTS_SOCKET";
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+const TIME_FOR_TOKEN: Duration = Duration::from_secs(30);
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -29,10 +31,26 @@ pub(super) enum SocketRequest {
     Mcp,
 }
 
+/// Any user of the machine can connect to the port, and only ours can read the token.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PortAddress {
+    pub port: u16,
+    pub token: String,
+}
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+enum Listener {
+    Unix(UnixListener),
+    Port(TcpListener, PortAddress),
+}
+
 /// The listening end. Only the user who runs this process can enter the socket's folder.
 pub(crate) struct Socket {
     folder: TempDir,
-    listener: UnixListener,
+    listener: Listener,
 }
 
 impl Socket {
@@ -41,16 +59,23 @@ impl Socket {
         if turn.spec().roster().next().is_none() {
             return Ok(None);
         }
-        let socket = Self::bind().map_err(|error| {
+        let socket = Self::bind(turn).map_err(|error| {
             Error::setup(format!("cannot open the agent's socket: {error}; set TMPDIR to a short, writable path"))
         })?;
         Ok(Some(socket))
     }
 
-    fn bind() -> io::Result<Self> {
+    fn bind(turn: &Turn) -> io::Result<Self> {
         let folder = temp_folder()?;
-        let listener = UnixListener::bind(folder.path().join("socket"))?;
-        Ok(Self { folder, listener })
+        let path = folder.path().join("socket");
+        if turn.sandbox().is_none() {
+            return Ok(Self { folder, listener: Listener::Unix(UnixListener::bind(path)?) });
+        }
+        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let address = PortAddress { port: listener.local_addr()?.port(), token: uuid::Uuid::new_v4().to_string() };
+        std::fs::write(path, serde_json::to_vec(&address)?)?;
+        Ok(Self { folder, listener: Listener::Port(TcpListener::from_std(listener)?, address) })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -58,11 +83,34 @@ impl Socket {
     }
 
     /// Tells the command of this socket, or of none. It must never inherit the socket of an agent further up.
-    pub fn hand_to(socket: Option<&Self>, command: &mut std::process::Command) {
-        match socket {
-            Some(socket) => command.env(SOCKET_VARIABLE, socket.path()),
-            None => command.env_remove(SOCKET_VARIABLE),
+    pub fn hand_to(socket: Option<&Self>, command: &mut std::process::Command, needs: &mut ProgramNeeds) {
+        let Some(socket) = socket else {
+            command.env_remove(SOCKET_VARIABLE);
+            return;
         };
+        command.env(SOCKET_VARIABLE, socket.path());
+        if let Listener::Port(_, address) = &socket.listener {
+            needs.hosts.push(format!("localhost:{}", address.port));
+        }
+    }
+
+    async fn accept(&self) -> io::Result<Box<dyn Stream>> {
+        Ok(match &self.listener {
+            Listener::Unix(listener) => Box::new(listener.accept().await?.0),
+            Listener::Port(listener, _) => Box::new(listener.accept().await?.0),
+        })
+    }
+
+    /// Reads the token, if the connection must begin with one.
+    async fn admit(&self, stream: &mut dyn Stream) -> io::Result<()> {
+        let Listener::Port(_, address) = &self.listener else { return Ok(()) };
+        let mut given = vec![0; address.token.len()];
+        tokio::time::timeout(TIME_FOR_TOKEN, stream.read_exact(&mut given)).await??;
+        // The time that it takes to compare digests tells nothing of the token.
+        if Sha256::digest(given) != Sha256::digest(&address.token) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        Ok(())
     }
 
     /// Answers connections until the future is dropped.
@@ -72,8 +120,8 @@ impl Socket {
         let mut connections = FuturesUnordered::new();
         loop {
             tokio::select! {
-                accepted = socket.listener.accept() => match accepted {
-                    Ok((stream, _)) => connections.push(answer(stream, turn, &repeats)),
+                accepted = socket.accept() => match accepted {
+                    Ok(stream) => connections.push(answer(socket, stream, turn, &repeats)),
                     Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await,
                 },
                 Some(_) = connections.next() => {}
@@ -97,8 +145,9 @@ impl Repeats {
     }
 }
 
-async fn answer(stream: UnixStream, turn: &Turn, repeats: &Repeats) -> io::Result<()> {
-    let (input, mut output) = stream.into_split();
+async fn answer(socket: &Socket, mut stream: Box<dyn Stream>, turn: &Turn, repeats: &Repeats) -> io::Result<()> {
+    socket.admit(&mut *stream).await?;
+    let (input, mut output) = tokio::io::split(stream);
     let mut input = BufReader::new(input);
     let mut line = String::new();
     (&mut input).take(MAX_REQUEST_BYTES).read_line(&mut line).await?;

@@ -31,6 +31,7 @@ pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, appr
     let by_default = match approve {
         Approve::All => Permission::Allow,
         Approve::None => Permission::Deny,
+        Approve::Ask if turn.sandbox().is_some() => Permission::Allow,
         Approve::Ask => Permission::Ask,
     };
     match by_rules(turn, call, product).unwrap_or(by_default) {

@@ -62,8 +62,16 @@ pub(crate) fn session_meta(turn: &Turn, dollars_left: Option<f64>) -> Map<String
         options.insert("tools".into(), json!(held));
     }
     options.insert("disallowedTools".into(), json!(denied));
+    let mut settings = Map::new();
     if !asked.is_empty() {
-        options.insert("settings".into(), json!({"permissions": {"ask": asked}}));
+        settings.insert("permissions".into(), json!({"ask": asked}));
+    }
+    if turn.sandbox().is_some() {
+        // Sandboxes do not nest.
+        settings.insert("sandbox".into(), json!({"enabled": false}));
+    }
+    if !settings.is_empty() {
+        options.insert("settings".into(), settings.into());
     }
     if let Some(steps) = turn.spec().get_max_steps() {
         options.insert("maxTurns".into(), steps.into());

@@ -13,8 +13,8 @@ use std::{io, process::Command};
 
 use tempfile::TempDir;
 
-pub(super) use self::claude::session_meta as claude_session_meta;
 use self::restrictions::{Restrictions, add_gap};
+pub(super) use self::{claude::session_meta as claude_session_meta, environment::variable};
 use super::preset::Product;
 use crate::{Access, AgentSpec, Turn};
 

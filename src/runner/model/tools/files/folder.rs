@@ -56,6 +56,10 @@ impl AgentFolder {
         ["", "-wal", "-shm", "-journal"].contains(&suffix) || suffix.starts_with("-worker-")
     }
 
+    pub fn is_hidden_by_sandbox(&self, path: &Path) -> bool {
+        !self.turn.may_read(&self.root.join(path))
+    }
+
     /// Whether a file is a hard link to one of the store's. This is asked before the file is opened, since closing any
     /// descriptor of a SQLite file drops this process's locks on it.
     #[cfg(unix)]
@@ -87,6 +91,9 @@ impl AgentFolder {
         let file = self.dir.metadata(path)?;
         if self.is_store(path) || self.is_link_to_store(&file) {
             return Err(io::Error::other("it belongs to the store, which agents cannot read"));
+        }
+        if self.is_hidden_by_sandbox(path) {
+            return Err(io::Error::other("your sandbox hides it"));
         }
         if file.is_dir() {
             return Err(io::Error::other("it is a folder; Glob lists its files"));

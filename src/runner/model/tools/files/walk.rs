@@ -56,7 +56,7 @@ impl<'a> FileWalk<'a> {
             let from_start = entry.path().strip_prefix(&self.start).unwrap_or(entry.path());
             let fits = self.glob.as_ref().is_none_or(|glob| glob.is_match(from_folder) || glob.is_match(from_start));
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-            if !is_file || !fits || self.folder.is_store(from_folder) {
+            if !is_file || !fits || self.folder.is_store(from_folder) || self.folder.is_hidden_by_sandbox(from_folder) {
                 continue;
             }
             if visit(from_folder, &entry).is_break() {

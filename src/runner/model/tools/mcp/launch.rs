@@ -7,11 +7,11 @@ use std::{
 };
 
 use super::config::{ServerConfig, as_text};
-use crate::{AgentId, Turn};
+use crate::{AgentId, ProgramNeeds, Turn};
 
-/// Whether the agent works elsewhere than this process, in a workspace or a `cwd`.
-pub(super) fn has_own_folder(turn: &Turn) -> bool {
-    turn.dir() != Path::new(".")
+/// Whether the agent is confined, or works elsewhere than this process, in a workspace or a `cwd`.
+pub(super) fn needs_own_server(turn: &Turn) -> bool {
+    turn.sandbox().is_some() || turn.dir() != Path::new(".")
 }
 
 /// A server in this process's folder. It inherits every variable but those that are `withheld`.
@@ -45,14 +45,14 @@ pub(super) fn for_agent(config: &ServerConfig, withheld: &[OsString], turn: &Tur
 
     let is_path = config.command.contains('/');
     let program = if is_path { folders.translate(&config.command) } else { config.command.clone() };
-    let mut command = turn.command(program);
+    let mut command = turn.unconfined_command(program);
     for name in withheld.iter().chain(&turn.store_variables()) {
         command.env_remove(name);
     }
     command.current_dir(&folders.own).env("PWD", &folders.own);
     command.args(config.args.iter().map(|argument| folders.translate(argument)));
     command.envs(config.env.iter().map(|(name, value)| (name, folders.translate(&as_text(value)))));
-    Ok(command)
+    turn.confine(command, &ProgramNeeds::default())
 }
 
 fn top_of_repository(folder: &Path) -> Option<PathBuf> {

@@ -33,7 +33,7 @@ pub(super) struct ToolServer {
     withheld: Vec<OsString>,
     secrets: Secrets,
     shared: Arc<Instance>,
-    /// An instance for each running agent that has a folder of its own.
+    /// An instance for each running agent that is confined, or has a folder of its own.
     private: parking_lot::Mutex<HashMap<AgentId, Arc<Instance>>>,
 }
 
@@ -88,7 +88,7 @@ impl ToolServer {
         for secret in self.config.secrets() {
             turn.keep_secret(&secret);
         }
-        let is_private = !self.config.command.is_empty() && launch::has_own_folder(turn);
+        let is_private = !self.config.command.is_empty() && launch::needs_own_server(turn);
         let instance = if is_private {
             self.private.lock().entry(turn.agent_id()).or_default().clone()
         } else {
