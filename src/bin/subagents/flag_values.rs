@@ -93,3 +93,8 @@ pub fn context(text: &str) -> Result<(String, u64), String> {
     }
     Err(format!("write MODEL=TOKENS with at least {MIN_CONTEXT_TOKENS}, such as local=32768"))
 }
+
+pub fn host(text: &str) -> Result<String, String> {
+    subagents::Sandbox::new().host(text).validate().map_err(|error| error.to_string())?;
+    Ok(text.trim().to_lowercase())
+}

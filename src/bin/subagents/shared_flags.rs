@@ -78,9 +78,15 @@ pub struct TurnFlags {
     /// The time to make a child's workspace, and again for its set-up. Neither counts against its deadline [default: the root's, or 10m]
     #[arg(long, value_name = "TIME", value_parser = flag_values::time_above_zero)]
     pub workspace_timeout: Option<Duration>,
-    /// What becomes of a coding agent's request that no rule decides
-    #[arg(long, value_name = "ask|all|none", default_value = "ask", value_parser = flag_values::approve)]
-    pub approve: Approve,
+    /// Confine each child, with its set-up, its check and all below it. Commands are then granted without asking
+    #[arg(long)]
+    pub sandbox: bool,
+    /// Let confined agents reach this host, such as pypi.org, *.example.com or localhost:5432. It can be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = flag_values::host)]
+    pub allow_host: Vec<String>,
+    /// What becomes of a coding agent's request that no rule decides [default: the root's, or ask]
+    #[arg(long, value_name = "ask|all|none", value_parser = flag_values::approve)]
+    pub approve: Option<Approve>,
     /// A limit that all processes of the store share: NAME=5 at once, NAME=60/1m, or NAME=5,60/1m. Calls of a model
     /// pass the gate of its name
     #[arg(long, value_name = "NAME=LIMIT", value_parser = flag_values::gate)]

@@ -19,6 +19,9 @@ pub async fn serve(options: &Options, turn_flags: &TurnFlags, drain: Duration) -
     if !options.is_postgres() {
         return Err("a worker needs a store that machines share; give --store postgres://…".into());
     }
+    if turn_flags.sandbox {
+        return Err("a worker runs each agent as it was spawned; give --sandbox to `run` or to `mcp`".into());
+    }
     let folder = &agent_files::load_at_least_one(options)?;
     let stop = signals::log_and_listen()?;
     let kept_flags = &KeptFlags::given(turn_flags);

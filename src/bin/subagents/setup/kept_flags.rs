@@ -1,12 +1,15 @@
-//! The flags that a root keeps, so that whoever carries it on reaches the same models, at the same prices.
+//! The flags that a root keeps, so that whoever carries it on has the same models, prices and policy.
 //!
 //! Each setting is kept by itself. A flag that is given again replaces only that flag, or only its entry for that one
 //! model, alias or provider. A variable that is set replaces only that variable.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use serde::{Deserialize, Serialize};
-use subagents::{ModelRunner, Root, observe::Observer};
+use subagents::{AgentId, Approve, ModelRunner, Root, observe::Observer};
 
 use super::{roots, store::Mode};
 use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags};
@@ -34,6 +37,13 @@ pub struct KeptFlags {
     /// Set if the root's children are tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approve: Option<Approve>,
+    /// Whether the root was started with `--sandbox`. Every later child is then confined too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sandbox: bool,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub allowed_hosts: BTreeSet<String>,
     /// Whether the root has kept flags before. Its label must then be written even if the last of them is cleared.
     #[serde(skip)]
     replaces_a_label: bool,
@@ -82,13 +92,16 @@ impl KeptFlags {
             folder: None,
             address_variables: ModelRunner::address_variables_of_this_process(),
             tasks: None,
+            approve: turn_flags.approve,
+            sandbox: turn_flags.sandbox,
+            allowed_hosts: turn_flags.allow_host.iter().cloned().collect(),
             replaces_a_label: false,
         }
     }
 
     /// Gives what this command was given, and for the rest what the root has kept.
     pub async fn restore(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Result<Self, Failure> {
-        let Some(flags) = Self::added_to_kept(options, root_name, turn_flags).await else {
+        let Some(flags) = Self::added_to_kept(options, root_name, turn_flags).await? else {
             let mut given = Self::given(turn_flags);
             if options.is_store_in_git_folder {
                 given.folder = Some(std::env::current_dir()?);
@@ -106,9 +119,29 @@ impl KeptFlags {
     }
 
     /// What the root is to keep from now on. `None` if the root is new.
-    pub async fn added_to_kept(options: &Options, root_name: &str, turn_flags: &TurnFlags) -> Option<Self> {
-        let kept = Self::read(options, root_name).await?;
-        Some(Self::with_blank_addresses(turn_flags).filled_from(kept).without_blank_addresses())
+    pub async fn added_to_kept(
+        options: &Options,
+        root_name: &str,
+        turn_flags: &TurnFlags,
+    ) -> Result<Option<Self>, Failure> {
+        let Some(kept) = Self::read(options, root_name).await else { return Ok(None) };
+        if turn_flags.sandbox && !kept.sandbox {
+            return Err(format!(
+                "the root {root_name:?} was started without --sandbox, and its agents cannot be confined afterwards; start \
+                 a new root, or leave the flag out"
+            )
+            .into());
+        }
+        Ok(Some(Self::with_blank_addresses(turn_flags).filled_from(kept).without_blank_addresses()))
+    }
+
+    /// What a tree has kept at this moment.
+    pub async fn of_tree(observer: &Observer, root: AgentId) -> subagents::Result<Self> {
+        Ok(Self::in_labels(&observer.overview(root).await?.labels))
+    }
+
+    fn in_labels(labels: &subagents::Labels) -> Self {
+        labels.get(LABEL).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     /// Changes to the folder in which the root was started, since a turn goes on in the folder in which it began.
@@ -146,14 +179,16 @@ impl KeptFlags {
     async fn read(options: &Options, root_name: &str) -> Option<Self> {
         let store = options.open(Mode::ReadOnly).await.ok()?;
         let Ok(Some(tree)) = roots::stored_tree(&Observer::shared(store), root_name).await else { return None };
-        let Some(json) = tree.labels.get(LABEL) else { return Some(Self::default()) };
-        Some(serde_json::from_str(json).unwrap_or_default())
+        Some(Self::in_labels(&tree.labels))
     }
 
     fn filled_from(mut self, kept: Self) -> Self {
         self.replaces_a_label = kept != Self::default();
         self.folder = kept.folder;
         self.tasks = kept.tasks;
+        self.approve = self.approve.or(kept.approve);
+        self.sandbox = kept.sandbox;
+        self.allowed_hosts.extend(kept.allowed_hosts);
         self.prices = merge(kept.prices, self.prices, |old, new| old.model == new.model);
         self.contexts = merge(kept.contexts, self.contexts, |(old, _), (new, _)| old == new);
         if self.mcp_configs.is_empty() {

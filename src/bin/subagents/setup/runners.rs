@@ -1,9 +1,10 @@
 //! The runner that the flags describe.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use subagents::{
-    AcpRunner, AgentSpec, HostTool, ModelRunner, Prices, ProcessRunner, Runner, Turn, TurnResult, async_trait,
+    AcpRunner, AgentSpec, Approve, HostTool, ModelRunner, Prices, ProcessRunner, Runner, Session, Turn, TurnResult,
+    async_trait,
 };
 
 use super::{kept_flags::KeptFlags, specs::RunsOn};
@@ -14,14 +15,13 @@ use crate::{Failure, shared_flags::TurnFlags};
 pub struct RunnerBySpec {
     model: Arc<ModelRunner>,
     coding_agent: AcpRunner,
+    /// A worker's `--approve`. Any other command puts its own into the tree.
+    own_approve: Option<Approve>,
 }
 
 impl RunnerBySpec {
     pub fn new(turn_flags: &TurnFlags, kept_flags: &KeptFlags, tools: Vec<HostTool>) -> Result<Self, Failure> {
-        let coding_agent = AcpRunner::new()
-            .approve(turn_flags.approve)
-            .prices(prices(kept_flags))
-            .subagents_program(std::env::current_exe()?);
+        let coding_agent = AcpRunner::new().prices(prices(kept_flags)).subagents_program(std::env::current_exe()?);
         let mut model = model_runner(kept_flags)?;
         for tool in tools {
             model = model.tool(tool);
@@ -29,7 +29,20 @@ impl RunnerBySpec {
         if turn_flags.stream {
             model = model.stream();
         }
-        Ok(Self { model: Arc::new(model), coding_agent })
+        Ok(Self { model: Arc::new(model), coding_agent, own_approve: None })
+    }
+
+    /// Has this policy hold for all trees, whatever they have kept.
+    pub fn approve(self, own_approve: Option<Approve>) -> Self {
+        Self { own_approve, ..self }
+    }
+
+    async fn run_coding_agent(&self, turn: Turn) -> TurnResult {
+        let approve = match self.own_approve {
+            Some(own) => own,
+            None => kept_approve(turn.session()).await?,
+        };
+        self.coding_agent.clone().approve(approve).run(turn).await
     }
 }
 
@@ -37,9 +50,19 @@ impl RunnerBySpec {
 impl Runner for RunnerBySpec {
     async fn run(&self, turn: Turn) -> TurnResult {
         match RunsOn::of(turn.spec()) {
-            RunsOn::CodingAgent => self.coding_agent.run(turn).await,
+            RunsOn::CodingAgent => self.run_coding_agent(turn).await,
             RunsOn::Command => ProcessRunner::new().run(turn).await,
             RunsOn::Model => self.model.run(turn).await,
+        }
+    }
+}
+
+/// A store that is out of reach must not fail the turn, so the read is repeated.
+async fn kept_approve(session: &Session) -> subagents::Result<Approve> {
+    loop {
+        match KeptFlags::of_tree(&session.observer(), session.root()).await {
+            Err(error) if error.is_outage() => tokio::time::sleep(Duration::from_secs(1)).await,
+            kept => return Ok(kept?.approve.unwrap_or_default()),
         }
     }
 }

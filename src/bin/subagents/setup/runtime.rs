@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use subagents::{AgentSpec, Runtime, backlog::Backlog, files::Folder};
+use futures_util::future::try_join_all;
+use subagents::{AgentSpec, Runtime, Sandbox, backlog::Backlog, files::Folder};
 
 use super::{host_tools, kept_flags::KeptFlags, runners::RunnerBySpec, spec_warnings::SpecChecker, store::Mode};
 use crate::{Failure, args::Options, shared_flags::TurnFlags, terminal::output};
@@ -57,21 +58,19 @@ impl RuntimePlan<'_> {
                 "only tasks are dealt out over several coding agents; add --tasks or --best-of, or name one".into()
             );
         }
+        let specs = self.specs_to_spawn();
+        self.check_sandboxes(&specs).await?;
         let store = options.open(Mode::Create).await?;
         let tools = host_tools::load(&kept_flags.mcp_configs, Some(&*store)).await?;
         let checker = SpecChecker { folder, turn_flags, tools: &tools };
-        for file in folder.agents() {
-            if purpose == Purpose::ServeAllTypes || purpose == Purpose::RunType(file.spec().name()) {
-                checker.warn_about(&turn_flags.spec_of(file));
-            }
-        }
-        if let Purpose::RunTasks(specs) = purpose {
-            for spec in specs {
-                checker.warn_about(spec);
-            }
+        for spec in &specs {
+            checker.warn_about(spec);
         }
 
-        let runner = RunnerBySpec::new(turn_flags, kept_flags, tools)?;
+        let mut runner = RunnerBySpec::new(turn_flags, kept_flags, tools)?;
+        if trees == Trees::All {
+            runner = runner.approve(turn_flags.approve);
+        }
         let mut builder = Runtime::builder().shared_store(store);
         for file in folder.agents() {
             builder = builder.agent(turn_flags.spec_of(file), runner.clone());
@@ -97,7 +96,51 @@ impl RuntimePlan<'_> {
         for (name, gate) in &turn_flags.gate {
             builder = builder.gate(name, gate.clone());
         }
+        for host in &kept_flags.allowed_hosts {
+            builder = builder.allow_host(host);
+        }
         Ok(builder.start().await?)
+    }
+
+    fn specs_to_spawn(&self) -> Vec<AgentSpec> {
+        if let Purpose::RunTasks(specs) = self.purpose {
+            return specs.to_vec();
+        }
+        let is_spawned = |name: &str| self.purpose == Purpose::ServeAllTypes || self.purpose == Purpose::RunType(name);
+        let files = self.folder.agents().iter().filter(|file| is_spawned(file.spec().name()));
+        files.map(|file| self.turn_flags.spec_of(file)).collect()
+    }
+
+    /// Refuses to start if an agent is to be confined, and its sandbox does not work here.
+    async fn check_sandboxes(&self, specs: &[AgentSpec]) -> Result<(), Failure> {
+        let mut policies = Vec::new();
+        for spec in specs {
+            collect_policies(spec, &mut policies);
+        }
+        if policies.is_empty() && self.kept_flags.sandbox {
+            policies.push(Sandbox::new());
+        }
+        let is_run = matches!(self.purpose, Purpose::RunType(_) | Purpose::RunTasks(_));
+        if policies.is_empty() && is_run && !self.turn_flags.allow_host.is_empty() {
+            return Err("--allow-host widens a sandbox, and no agent here is confined; add --sandbox".into());
+        }
+        let runs_turns = self.turn_flags.capacity != Some(0);
+        if runs_turns {
+            try_join_all(policies.iter().map(Sandbox::try_out)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Adds the policies of the agent and its roster, each once.
+fn collect_policies(spec: &AgentSpec, policies: &mut Vec<Sandbox>) {
+    if let Some(policy) = spec.get_sandbox()
+        && !policies.contains(policy)
+    {
+        policies.push(policy.clone());
+    }
+    for member in spec.roster() {
+        collect_policies(member, policies);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What runs a spec, and how the flags change the spec of an agent file.
 
-use subagents::{AgentSpec, Isolation, files::AgentFile};
+use subagents::{AgentSpec, Isolation, Sandbox, files::AgentFile};
 
 use crate::shared_flags::TurnFlags;
 
@@ -40,7 +40,7 @@ impl TurnFlags {
     /// Whether any flag changes the specs of agent files.
     pub fn changes_specs(&self) -> bool {
         let changes_check = self.check.is_some() || self.check_attempts.is_some() || self.check_timeout.is_some();
-        !self.via.is_empty() || self.worktree || self.setup.is_some() || changes_check
+        !self.via.is_empty() || self.worktree || self.sandbox || self.setup.is_some() || changes_check
     }
 
     /// The check is for the agent's whole work, so the members of its roster do not get it.
@@ -54,6 +54,19 @@ impl TurnFlags {
         }
         if let Some(timeout) = self.check_timeout {
             spec = spec.check_timeout(timeout);
+        }
+        self.confine(spec)
+    }
+
+    /// The members of the roster inherit the sandbox.
+    fn confine(&self, mut spec: AgentSpec) -> AgentSpec {
+        if self.sandbox && spec.get_sandbox().is_none() {
+            spec = spec.sandbox(Sandbox::new());
+        }
+        // No confined agent writes to the user's checkout, so without a workspace it could change no file.
+        let has_nowhere_to_write = spec.get_sandbox().is_some_and(|policy| !policy.writes_elsewhere());
+        if has_nowhere_to_write && is_in_a_repository() {
+            spec = spec.isolation(Isolation::Worktree);
         }
         spec
     }
@@ -86,4 +99,8 @@ impl TurnFlags {
             _ => self.model.as_ref().filter(|model| !model.is_empty()),
         }
     }
+}
+
+fn is_in_a_repository() -> bool {
+    std::env::current_dir().is_ok_and(|here| here.ancestors().any(|folder| folder.join(".git").exists()))
 }

@@ -16,34 +16,34 @@ use crate::{
     terminal::{hints, outage, output},
 };
 
-pub async fn serve(options: &Options, args: Mcp) -> Result<(), Failure> {
+pub async fn serve(options: &Options, mut args: Mcp) -> Result<(), Failure> {
+    let name = &args.root.clone().unwrap_or_else(|| roots::new_name("mcp"));
+    let mut own_flags = KeptFlags::given(&args.turn_flags);
+    // This server has its own models, but it must not erase the flags that a stored root has kept, or leave its sandbox.
+    let with_kept = KeptFlags::added_to_kept(options, name, &args.turn_flags).await?;
+    let to_keep = &with_kept.unwrap_or_else(|| own_flags.clone());
+    args.turn_flags.sandbox = to_keep.sandbox;
+    own_flags.allowed_hosts.clone_from(&to_keep.allowed_hosts);
+
     let turn_flags = &args.turn_flags;
     let folder = &agent_files::load_at_least_one(options)?;
     let specs: Vec<AgentSpec> = folder.agents().iter().map(|file| turn_flags.spec_of(file)).collect();
     spec_warnings::warn_of_budget(&specs, &args.budget);
 
     let stop = signals::log_and_listen()?;
-    let kept_flags = &KeptFlags::given(turn_flags);
-    let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose: Purpose::ServeAllTypes };
+    let plan = RuntimePlan { options, folder, turn_flags, kept_flags: &own_flags, purpose: Purpose::ServeAllTypes };
     let runtime = plan.start(Trees::OwnShared).await?;
-    let root = root_for(options, &args, kept_flags).await;
+    let root = root_for(name, &args, to_keep);
     let serving = serve_root(&runtime, root, &args);
     let served = signals::until_stopped(&stop, runtime::while_alive(&runtime, serving)).await;
     runtime.shutdown().await?;
     served.unwrap_or(Ok(()))
 }
 
-async fn root_for(options: &Options, args: &Mcp, given_flags: &KeptFlags) -> Root {
-    let name = args.root.clone().unwrap_or_else(|| roots::new_name("mcp"));
-    // This server runs on its own flags alone, but it must not erase those that a stored root has kept.
-    let with_kept = match &args.root {
-        Some(name) => KeptFlags::added_to_kept(options, name, &args.turn_flags).await,
-        None => None,
-    };
-    let kept_flags = with_kept.as_ref().unwrap_or(given_flags);
+fn root_for(name: &str, args: &Mcp, kept_flags: &KeptFlags) -> Root {
     let limits = args.budget.add_to(args.turn_flags.limits(args.max_running));
     let keep_ended = args.keep_ended.unwrap_or(limits.get(Limit::MaxAgents) as usize);
-    let root = kept_flags.keep_in(roots::with_limits(&name, limits.keep_ended(keep_ended)));
+    let root = kept_flags.keep_in(roots::with_limits(name, limits.keep_ended(keep_ended)));
     if args.detach { detach::mark(root) } else { root }
 }
 

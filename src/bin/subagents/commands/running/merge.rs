@@ -40,7 +40,7 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
 
     let stop = signals::log_and_listen()?;
     let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose };
-    let to_open = Root::new(&root.name).limits(turn_flags.limits(None));
+    let to_open = kept_flags.keep_in(Root::new(&root.name).limits(turn_flags.limits(None)));
     let open = async |runtime: &Runtime| runtime.session(to_open.clone()).await;
     let opened = signals::until_stopped(&stop, open_root::start_and_open(&plan, &root.name, open)).await;
     let (runtime, session) = opened.ok_or("stopped before the root was opened")??;

@@ -34,6 +34,7 @@ pub(super) const NOT_SPAWNED: &str = "stopped before the children were spawned";
 pub async fn run(options: &Options, mut args: Run) -> Result<Exit, Failure> {
     let root_name = &args.root.clone().unwrap_or_else(|| roots::new_name("run"));
     let kept_flags = &KeptFlags::restore(options, root_name, &args.turn_flags).await?;
+    args.turn_flags.sandbox = kept_flags.sandbox;
     let folder = &agent_files::load(options, WarnOf::FilesUsedBy(&args.agent))?;
     let spec = args.turn_flags.spec_of(file_of(folder, &args.agent)?);
     check_specs(slice::from_ref(&spec), &args, kept_flags).await?;
@@ -89,10 +90,17 @@ pub async fn run(options: &Options, mut args: Run) -> Result<Exit, Failure> {
 
 /// `run` inside an agent's program, where it spawns children of that agent.
 pub async fn run_inside_agent(options: &Options, agent: &Enclosing, mut args: Run) -> Result<Exit, Failure> {
-    if args.turn_flags.changes_specs() || args.has_tasks() || args.retry || args.detach || args.max_running.is_some() {
+    let changes_policy = !args.turn_flags.allow_host.is_empty();
+    if args.turn_flags.changes_specs()
+        || changes_policy
+        || args.has_tasks()
+        || args.retry
+        || args.detach
+        || args.max_running.is_some()
+    {
         return Err(
-            "inside an agent, its roster and limits hold; leave out --via, --worktree, --setup, --check, --tasks, \
-            --merge, --best-of, --retry, --detach and --max-running"
+            "inside an agent, its roster and limits hold; leave out --via, --worktree, --setup, --check, --sandbox, \
+            --allow-host, --tasks, --merge, --best-of, --retry, --detach and --max-running"
                 .into(),
         );
     }

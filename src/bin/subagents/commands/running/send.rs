@@ -86,7 +86,7 @@ async fn join_root(
     }
     let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose };
     let runtime = plan.start(Trees::OwnShared).await?;
-    let root = Root::new(&root.name).limits(turn_flags.limits(None));
+    let root = kept_flags.keep_in(Root::new(&root.name).limits(turn_flags.limits(None)));
     let session = outage::retry_at_start(async || runtime.session(root.clone()).await).await?;
     Ok((runtime, session))
 }

@@ -25,7 +25,7 @@ use crate::{
     terminal::{outage, output, tasks::TasksPrintout},
 };
 
-pub async fn run_tasks(options: &Options, args: Run) -> Result<Exit, Failure> {
+pub async fn run_tasks(options: &Options, mut args: Run) -> Result<Exit, Failure> {
     let list = &read_list(options, &args)?;
     if args.detach && !options.is_in_background() {
         let lines = vec![serde_json::to_string(list.tasks())?];
@@ -36,6 +36,7 @@ pub async fn run_tasks(options: &Options, args: Run) -> Result<Exit, Failure> {
     let mut kept_flags = KeptFlags::restore(options, root_name, &args.turn_flags).await?;
     kept_flags.tasks = Some(if args.merge { TaskMode::Merge } else { TaskMode::Review });
     let kept_flags = &kept_flags;
+    args.turn_flags.sandbox = kept_flags.sandbox;
     let folder = &agent_files::load(options, WarnOf::FilesUsedBy(&args.agent))?;
     let specs = &specs_for(list, folder, &args)?;
     run::check_specs(specs, &args, kept_flags).await?;
