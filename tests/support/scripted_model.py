@@ -76,6 +76,7 @@ class Conversation:
         self.results: list[str] = []
         self.reactions: dict[str, str] = {}
         self.namespaces: dict[str, str | None] = {}
+        self.may_escalate = True
 
     def add_user_text(self, text: str) -> None:
         marks = MARK.findall(text)
@@ -115,6 +116,9 @@ class Conversation:
             self.results.append(flat(message["output"]))
         elif message.get("role") == "tool":
             self.results.append(flat(message["content"]))
+        elif message.get("role") == "developer" and "<permissions instructions>" in flat(message["content"]):
+            # Codex tells its model whether it may ask to leave Codex's own sandbox.
+            self.may_escalate = "Approval policy is currently never" not in flat(message["content"])
         elif message.get("role") == "user":
             for part in parts(message.get("content") or message.get("parts")):
                 if part.get("type") == "tool_result":
@@ -136,7 +140,7 @@ class Conversation:
                 "Bash": {"command": step.words},
                 "bash": {"command": step.words, "description": "Runs the script"},
                 "run_shell_command": {"command": step.words},
-                "exec_command": {"cmd": step.words, "yield_time_ms": 30000} | reason,
+                "exec_command": {"cmd": step.words, "yield_time_ms": 30000} | (reason if self.may_escalate else {}),
             }
             for name, arguments in shells.items():
                 if name in self.namespaces:
