@@ -12,7 +12,7 @@ use std::{
 use serde_json::{Value, json};
 use subagents::{Cursor, SqliteStore, observe::Observer, testing::check_history};
 
-use crate::sandbox::*;
+use crate::project::*;
 
 static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| example("chat"));
 
@@ -22,23 +22,23 @@ const SHORT_DEADLINE: u64 = 2;
 
 /// The example as a process. The tests hold one conversation with it, named `order`.
 struct Service<'a> {
-    sandbox: &'a Sandbox,
+    project: &'a Project,
     process: Option<Process>,
     address: String,
 }
 
 impl<'a> Service<'a> {
-    fn new(sandbox: &'a Sandbox) -> Self {
-        let mut service = Self { sandbox, process: None, address: String::new() };
+    fn new(project: &'a Project) -> Self {
+        let mut service = Self { project, process: None, address: String::new() };
         service.start(LONG_DEADLINE);
         service
     }
 
     fn start(&mut self, seconds_to_approve: u64) {
-        let log = File::options().create(true).append(true).open(self.sandbox.path("log")).unwrap();
+        let log = File::options().create(true).append(true).open(self.project.path("log")).unwrap();
         let earlier_starts = self.printed("listening on ").len();
-        let mut command = self.sandbox.program(EXAMPLE.to_str().unwrap());
-        command.args(["0", &self.sandbox.store, &seconds_to_approve.to_string()]).stdout(log);
+        let mut command = self.project.program(EXAMPLE.to_str().unwrap());
+        command.args(["0", &self.project.store, &seconds_to_approve.to_string()]).stdout(log);
         self.process = Some(Process::of(&mut command));
         eventually("the service listens", || self.printed("listening on ").len() > earlier_starts);
         self.address = self.printed("listening on ").remove(earlier_starts);
@@ -56,7 +56,7 @@ impl<'a> Service<'a> {
 
     /// The rest of each line that begins with `start`, from all of the service's processes.
     fn printed(&self, start: &str) -> Vec<String> {
-        let log = fs::read_to_string(self.sandbox.path("log")).unwrap();
+        let log = fs::read_to_string(self.project.path("log")).unwrap();
         log.lines().filter_map(|line| line.strip_prefix(start)).map(Into::into).collect()
     }
 
@@ -204,13 +204,13 @@ fn read_event(connection: &mut BufReader<TcpStream>) -> Option<SentEvent> {
     Some(event)
 }
 
-fn observer(sandbox: &Sandbox) -> Observer {
-    Observer::new(SqliteStore::open_read_only(sandbox.path(&sandbox.store)).unwrap())
+fn observer(project: &Project) -> Observer {
+    Observer::new(SqliteStore::open_read_only(project.path(&project.store)).unwrap())
 }
 
 /// Checks the conversation's history, and gives its journal as the feed should send it.
-async fn checked_journal(sandbox: &Sandbox) -> Vec<SentEvent> {
-    let observer = observer(sandbox);
+async fn checked_journal(project: &Project) -> Vec<SentEvent> {
+    let observer = observer(project);
     let root = observer.resolve("order").await.unwrap();
     check_history(&observer.history(root).await.unwrap()).unwrap();
     let mut events = Vec::new();
@@ -232,8 +232,8 @@ fn texts(events: &[SentEvent], name: &str) -> Vec<String> {
 
 #[tokio::test]
 async fn a_conversation_and_its_feed_outlast_kills() {
-    let sandbox = Sandbox::new();
-    let mut service = Service::new(&sandbox);
+    let project = Project::new();
+    let mut service = Service::new(&project);
     let mut feed = Follower::default();
     let yes = || json!({"approved": true});
 
@@ -294,7 +294,7 @@ async fn a_conversation_and_its_feed_outlast_kills() {
     service.message("last", "bye").has(202, "");
     feed.expect(&service, "ended", "Goodbye.");
 
-    assert_eq!(feed.events, checked_journal(&sandbox).await);
+    assert_eq!(feed.events, checked_journal(&project).await);
     assert!(feed.connections >= 5, "the feed had {} connections", feed.connections);
     let messages = ["hello", &slow, "refund 900", "refund 100", "refund 200", "refund 300", "refund 400", "bye"];
     assert_eq!(texts(&feed.events, "received"), messages);
@@ -321,8 +321,8 @@ async fn a_conversation_and_its_feed_outlast_kills() {
 
 #[tokio::test]
 async fn only_a_message_creates_a_conversation() {
-    let sandbox = Sandbox::new();
-    let service = Service::new(&sandbox);
+    let project = Project::new();
+    let service = Service::new(&project);
     assert!(service.address.starts_with("127.0.0.1:"));
 
     service.get("events").has(404, "no conversation");
@@ -330,80 +330,80 @@ async fn only_a_message_creates_a_conversation() {
     service.answer(&json!({"id": 1}), json!({"approved": true})).has(404, "no conversation");
     service.webhook("delivery", json!({"receipt": "stray"})).has(404, "no conversation");
     Response::read(service.send("POST", "messages", &[], "hello")).has(400, "Idempotency-Key");
-    assert_eq!(observer(&sandbox).roots().await.unwrap().len(), 0);
+    assert_eq!(observer(&project).roots().await.unwrap().len(), 0);
 
     service.message("first", "hello").has(202, "");
-    assert_eq!(observer(&sandbox).roots().await.unwrap().len(), 1);
+    assert_eq!(observer(&project).roots().await.unwrap().len(), 1);
     Response::read(service.send("GET", "events", &["Last-Event-ID: seven"], "")).has(400, "must be a number");
 }
 
 #[tokio::test]
 async fn a_person_answers_and_signals_from_the_command_line() {
-    let sandbox = Sandbox::new();
-    let service = Service::new(&sandbox);
+    let project = Project::new();
+    let service = Service::new(&project);
     let mut feed = Follower::default();
 
     service.ask_for_refund(900);
-    let ask = sandbox.json("asks order")[0].clone();
+    let ask = project.json("asks order")[0].clone();
     assert_eq!(ask["name"], "refund");
     assert_eq!(ask["subject"], json!({"cents": 900}));
-    let answer = |words: &str| sandbox.start_with(&format!("answer order {} {words}", ask["id"]), &["too much"]);
+    let answer = |words: &str| project.start_with(&format!("answer order {} {words}", ask["id"]), &["too much"]);
     answer("yes --why").finish().exits(2, &["`--why` gives the reason for a no"]);
     answer("no --why").finish().exits(0, &[]);
     feed.expect(&service, "said", "The refund was refused: too much");
 
     let ask = service.ask_for_refund(100);
-    sandbox.run(&format!("answer order {} yes", ask["id"])).exits(0, &[]);
-    eventually("the lead waits for the signal", || sandbox.run("tree order").out.contains("queued (signal)"));
+    project.run(&format!("answer order {} yes", ask["id"])).exits(0, &[]);
+    eventually("the lead waits for the signal", || project.run("tree order").out.contains("queued (signal)"));
 
     let signal = r#"signal order settled {"receipt":"R-1"} --key delivery"#;
-    let from_an_agent = Process::of(sandbox.command(signal).env("SUBAGENTS_AGENT_ID", "x"));
+    let from_an_agent = Process::of(project.command(signal).env("SUBAGENTS_AGENT_ID", "x"));
     from_an_agent.finish().exits(2, &["an agent may not"]);
-    sandbox.run("signal order settled {receipt").exits(2, &["it is not JSON"]);
-    sandbox.run(r#"signal order settled {"receipt":1}"#).exits(2, &["does not fit its schema", "was not recorded"]);
-    sandbox.run(signal).exits(0, &[r#"has the signal "settled""#]);
+    project.run("signal order settled {receipt").exits(2, &["it is not JSON"]);
+    project.run(r#"signal order settled {"receipt":1}"#).exits(2, &["does not fit its schema", "was not recorded"]);
+    project.run(signal).exits(0, &[r#"has the signal "settled""#]);
     feed.expect(&service, "said", "Refunded 100 cents, with the receipt R-1.");
 
-    assert_eq!(sandbox.json(signal), json!({"id": ask["agent"], "signalled": "settled"}));
-    sandbox.run(&signal.replace("R-1", "R-2")).exits(2, &["already used"]);
-    let journal = checked_journal(&sandbox).await;
+    assert_eq!(project.json(signal), json!({"id": ask["agent"], "signalled": "settled"}));
+    project.run(&signal.replace("R-1", "R-2")).exits(2, &["already used"]);
+    let journal = checked_journal(&project).await;
     assert_eq!(journal.iter().filter(|event| event.name == "signalled").count(), 1);
 }
 
 #[test]
 fn a_person_sets_and_widens_a_gate_while_the_service_runs() {
-    let sandbox = Sandbox::new();
-    let service = Service::new(&sandbox);
+    let project = Project::new();
+    let service = Service::new(&project);
     let mut feed = Follower::default();
 
-    sandbox.run("gate model=1/1h").exits(0, &[r#"the gate "model" is set"#]);
+    project.run("gate model=1/1h").exits(0, &[r#"the gate "model" is set"#]);
     service.message("first", "one").has(202, "");
     service.message("second", "two").has(202, "");
     feed.expect(&service, "said", "You said: one");
-    eventually("the second call waits", || sandbox.run("diagnostics order").out.contains("the gate model"));
+    eventually("the second call waits", || project.run("diagnostics order").out.contains("the gate model"));
 
-    let from_an_agent = Process::of(sandbox.command("gate model=5").env("SUBAGENTS_AGENT_ID", "x"));
+    let from_an_agent = Process::of(project.command("gate model=5").env("SUBAGENTS_AGENT_ID", "x"));
     from_an_agent.finish().exits(2, &["an agent may not"]);
-    sandbox.run("gate model").exits(2, &["NAME="]);
+    project.run("gate model").exits(2, &["NAME="]);
     assert_eq!(service.printed("model: "), ["one"]);
 
-    assert_eq!(sandbox.json("gate model=5"), json!({"gate": "model"}));
+    assert_eq!(project.json("gate model=5"), json!({"gate": "model"}));
     feed.expect(&service, "said", "You said: two");
 }
 
 #[test]
 fn the_command_line_leaves_a_programs_own_code_to_that_program() {
-    let sandbox = Sandbox::new();
-    let mut service = Service::new(&sandbox);
+    let project = Project::new();
+    let mut service = Service::new(&project);
     service.ask_for_refund(900);
     service.kill();
 
-    sandbox.run("resume order").exits(2, &["a program's own code", "only that program can resume"]);
-    sandbox.run("cancel order").exits(0, &[]);
-    sandbox.run("retry order").exits(0, &["that program runs what is retried"]);
+    project.run("resume order").exits(2, &["a program's own code", "only that program can resume"]);
+    project.run("cancel order").exits(0, &[]);
+    project.run("retry order").exits(0, &["that program runs what is retried"]);
     service.restart();
     eventually("the approval is open again", || service.asks().len() == 1);
     let ask = &service.asks()[0];
-    sandbox.run(&format!("answer order {} no", ask["id"])).exits(0, &[]);
+    project.run(&format!("answer order {} no", ask["id"])).exits(0, &[]);
     Follower::default().expect(&service, "said", "The refund was refused");
 }

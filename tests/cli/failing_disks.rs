@@ -1,19 +1,19 @@
 //! A read-only folder and a full disk: real mounts, in a namespace of the test's own.
 
-use crate::sandbox::*;
+use crate::project::*;
 
 /// The fixture's path, quoted for a shell.
 const FORMAT_1: &str = concat!("'", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.sqlite'");
 
 fn on_a_small_disk(script: &str) -> Option<Ran> {
-    with_a_small_disk(&Sandbox::new(), script)
+    with_a_small_disk(&Project::new(), script)
 }
 
 /// Runs `script` with a 1 MB disk at `disk`, or gives `None` where the system allows no such namespace.
-pub fn with_a_small_disk(sandbox: &Sandbox, script: &str) -> Option<Ran> {
+pub fn with_a_small_disk(project: &Project, script: &str) -> Option<Ran> {
     let run = |script: &str| {
         let script = format!("mkdir -p disk && mount -t tmpfs -o size=1m tmpfs disk || exit 9\n{script}");
-        let mut command = sandbox.program("sh");
+        let mut command = project.program("sh");
         command.args(["-c", r#"unshare --map-root-user --mount sh -c "$0""#, &script]);
         Process::of(command.env("SUBAGENTS_STORE", "disk/a.db").env("BIN", BINARY)).finish()
     };

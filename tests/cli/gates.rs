@@ -6,7 +6,7 @@ use axum::{Json, Router, http::HeaderMap, routing::post};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{model_server::*, sandbox::*};
+use crate::{model_server::*, project::*};
 
 const WIDTH: usize = 3;
 const VICTIM: &str = "Bearer key0";
@@ -21,7 +21,7 @@ struct Calls {
 
 /// `start` gives the command of each of three processes, and `finish` sees the work of the last two through. The first
 /// one's calls hang, so that it comes to hold every permit, and then it is killed.
-pub async fn three_share_a_gate(sandbox: &Sandbox, start: impl Fn(usize) -> String, finish: impl FnOnce(Vec<Process>)) {
+pub async fn three_share_a_gate(project: &Project, start: impl Fn(usize) -> String, finish: impl FnOnce(Vec<Process>)) {
     let calls = Arc::new(Mutex::new(Calls::default()));
     let theirs = calls.clone();
     let handle = async move |headers: HeaderMap| {
@@ -41,11 +41,11 @@ pub async fn three_share_a_gate(sandbox: &Sandbox, start: impl Fn(usize) -> Stri
     tokio::spawn(axum::serve(listener, Router::new().route("/v1/chat/completions", post(handle))).into_future());
 
     let start = |n: usize| {
-        Process::of(sandbox.command(&format!("{} {flags}", start(n))).env("OPENAI_API_KEY", format!("key{n}")))
+        Process::of(project.command(&format!("{} {flags}", start(n))).env("OPENAI_API_KEY", format!("key{n}")))
     };
     let mut processes: Vec<Process> = (0..3).map(start).collect();
     eventually("one process holds every permit", || calls.lock().under_way.get(VICTIM) == Some(&WIDTH));
-    eventually("diagnostics name the gate", || sandbox.run("diagnostics r1").out.contains("waits at the gate m"));
+    eventually("diagnostics name the gate", || project.run("diagnostics r1").out.contains("waits at the gate m"));
     {
         let mut calls = calls.lock();
         drop(processes.remove(0));
@@ -55,10 +55,10 @@ pub async fn three_share_a_gate(sandbox: &Sandbox, start: impl Fn(usize) -> Stri
     assert_eq!(calls.lock().most, WIDTH);
 }
 
-pub fn with_thinker(sandbox: Sandbox) -> Sandbox {
-    sandbox.write("agents/thinker.md", "---\ndescription: Thinks once, and answers\non_crash: resume\n---\nThink.");
-    sandbox.write("inputs", (0..60).map(|n| format!("{n}\n")).collect::<String>());
-    sandbox
+pub fn with_thinker(project: Project) -> Project {
+    project.write("agents/thinker.md", "---\ndescription: Thinks once, and answers\non_crash: resume\n---\nThink.");
+    project.write("inputs", (0..60).map(|n| format!("{n}\n")).collect::<String>());
+    project
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -68,7 +68,7 @@ async fn three_processes_on_one_file_never_pass_a_gate_together() {
             run.finish().exits(0, &["60 completed"]);
         }
     };
-    three_share_a_gate(&with_thinker(Sandbox::new()), |n| format!("run thinker --each inputs --root r{n}"), finish)
+    three_share_a_gate(&with_thinker(Project::new()), |n| format!("run thinker --each inputs --root r{n}"), finish)
         .await;
 }
 
@@ -82,7 +82,7 @@ async fn a_429_pauses_the_models_gate_for_all() {
     })
     .await;
     let words = format!("run thinker a b c --model m --gate m=1 --base-url {}", server.url);
-    with_thinker(Sandbox::new()).run(&words).exits(0, &["3 completed"]);
+    with_thinker(Project::new()).run(&words).exits(0, &["3 completed"]);
     let times = times.lock();
     assert!(times[1] - times[0] >= Duration::from_millis(990));
 }
@@ -92,6 +92,6 @@ fn a_malformed_gate_shows_the_right_forms() {
     for (gate, words) in
         [("m", "NAME=5,60/1m"), ("m=fast", "60/1m for sixty"), ("m=0", "write 5"), ("=5", "cannot name a gate")]
     {
-        Sandbox::new().run(&format!("run work a --gate {gate}")).exits(2, &[words]);
+        Project::new().run(&format!("run work a --gate {gate}")).exits(2, &[words]);
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{coding_agents, sandbox::*};
+use crate::{coding_agents, project::*};
 
 /// Waits for the file `go`, and names the host whose process runs it.
 const SLOW: &str = "echo in >> log; until [ -e go ]; do sleep 0.05; done; printf $WHO";
@@ -22,12 +22,12 @@ pub struct Host {
 
 impl Host {
     /// Its server has the variable `WHO`, and the root `r`.
-    pub fn start(sandbox: &Sandbox, who: &str, flags: &str) -> Self {
-        Self::able_to(sandbox, who, flags, json!({}))
+    pub fn start(project: &Project, who: &str, flags: &str) -> Self {
+        Self::able_to(project, who, flags, json!({}))
     }
 
-    fn able_to(sandbox: &Sandbox, who: &str, flags: &str, capabilities: Value) -> Self {
-        let mut command = sandbox.command(format!("mcp --root r --lease 3s {flags}").trim());
+    fn able_to(project: &Project, who: &str, flags: &str, capabilities: Value) -> Self {
+        let mut command = project.command(format!("mcp --root r --lease 3s {flags}").trim());
         let mut server = Process::of(command.env("WHO", who).stdin(Stdio::piped()));
         let input = server.child().stdin.take().unwrap();
         let output = BufReader::new(server.child().stdout.take().unwrap()).lines();
@@ -77,20 +77,20 @@ impl Host {
     }
 }
 
-pub fn with_shell(sandbox: Sandbox) -> Sandbox {
-    sandbox.shell_agent("sh", "on_crash = 'resume'");
-    sandbox
+pub fn with_shell(project: Project) -> Project {
+    project.shell_agent("sh", "on_crash = 'resume'");
+    project
 }
 
-fn until_started(sandbox: &Sandbox, count: usize) {
-    eventually("the children have started", || sandbox.log().len() == count);
+fn until_started(project: &Project, count: usize) {
+    eventually("the children have started", || project.log().len() == count);
 }
 
-pub fn check_that_hosts_share_a_root(sandbox: &Sandbox) {
-    let mut first = Host::start(sandbox, "first", "");
-    let mut second = Host::start(sandbox, "second", "");
+pub fn check_that_hosts_share_a_root(project: &Project) {
+    let mut first = Host::start(project, "first", "");
+    let mut second = Host::start(project, "second", "");
     let quick = [first.spawn("printf $WHO"), second.spawn("printf $WHO")];
-    eventually("both have ended", || sandbox.children("r", "status") == ["completed"; 2]);
+    eventually("both have ended", || project.children("r", "status") == ["completed"; 2]);
     for (host, who) in [(&mut second, "second"), (&mut first, "first")] {
         let result = host.call("wait_agent", json!({"mode": "any"}));
         assert_eq!((&result["counts"]["completed"], &result["completed"][0]["output"]), (&json!(1), &json!(who)));
@@ -99,53 +99,53 @@ pub fn check_that_hosts_share_a_root(sandbox: &Sandbox) {
     assert_eq!(first.output_of(&quick[0]), "second");
 
     // Whichever of them owns the tree, one exit and one kill cost the last host's child nothing.
-    let mut last = Host::start(sandbox, "last", "");
+    let mut last = Host::start(project, "last", "");
     let slow = [first.spawn(SLOW), second.spawn(SLOW), last.spawn(SLOW)];
-    until_started(sandbox, 3);
+    until_started(project, 3);
     first.exit().exits(0, &[]);
-    until_started(sandbox, 4);
+    until_started(project, 4);
     drop(second);
-    eventually("the last host runs all", || sandbox.log().len() >= 5);
-    sandbox.write("go", "");
+    eventually("the last host runs all", || project.log().len() >= 5);
+    project.write("go", "");
     assert_eq!(slow.each_ref().map(|id| last.output_of(id)), ["last"; 3]);
-    let events = sandbox.run(&format!("events {} --json", slow[2].as_str().unwrap())).out;
+    let events = project.run(&format!("events {} --json", slow[2].as_str().unwrap())).out;
     assert_eq!(events.matches("\"started\"").count(), 1, "{events}");
     last.exit().exits(0, &[]);
-    sandbox.expect_no_process();
+    project.expect_no_process();
 }
 
-pub fn check_that_children_outlive_their_host(sandbox: &Sandbox) {
+pub fn check_that_children_outlive_their_host(project: &Project) {
     for (round, is_killed) in [false, true].into_iter().enumerate() {
-        let mut host = Host::start(sandbox, "gone", "--detach");
+        let mut host = Host::start(project, "gone", "--detach");
         assert!(host.greeting["instructions"].as_str().unwrap().contains("work on"));
         host.spawn(SLOW);
-        until_started(sandbox, round + 1);
+        until_started(project, round + 1);
         if is_killed { drop(host) } else { host.exit().exits(0, &[]) }
     }
-    sandbox.write("go", "");
-    sandbox.expect_no_process();
+    project.write("go", "");
+    project.expect_no_process();
 
-    let mut later = Host::start(sandbox, "later", "");
+    let mut later = Host::start(project, "later", "");
     assert!(later.greeting["instructions"].as_str().unwrap().contains("cut off"));
     let result = later.call("wait_agent", json!({"mode": "any"}));
     assert_eq!(result["completed"][0]["output"], "gone", "{result}");
-    assert_eq!((sandbox.children("r", "status"), sandbox.log().len()), (vec!["completed".to_owned(); 2], 2));
+    assert_eq!((project.children("r", "status"), project.log().len()), (vec!["completed".to_owned(); 2], 2));
 }
 
 #[test]
 fn hosts_share_a_root() {
-    check_that_hosts_share_a_root(&with_shell(Sandbox::new()));
+    check_that_hosts_share_a_root(&with_shell(Project::new()));
 }
 
 #[test]
 fn detached_children_outlive_their_host() {
-    check_that_children_outlive_their_host(&with_shell(Sandbox::new()));
+    check_that_children_outlive_their_host(&with_shell(Project::new()));
 }
 
 #[test]
 fn the_newest_answer_is_whole_after_seventy() {
-    let sandbox = with_shell(Sandbox::new());
-    let mut host = Host::start(&sandbox, "host", "");
+    let project = with_shell(Project::new());
+    let mut host = Host::start(&project, "host", "");
     for n in 0..70 {
         let id = host.spawn(&format!("printf %02000d {n}"));
         let result = host.call("wait_agent", json!({}));
@@ -156,22 +156,22 @@ fn the_newest_answer_is_whole_after_seventy() {
 
 #[test]
 fn finished_children_never_block_a_spawn() {
-    let sandbox = with_shell(Sandbox::new());
-    let mut host = Host::start(&sandbox, "host", "--max-agents 2");
+    let project = with_shell(Project::new());
+    let mut host = Host::start(&project, "host", "--max-agents 2");
     for _ in 0..4 {
         let id = host.spawn("printf done");
         assert_eq!(host.output_of(&id), "done");
     }
-    assert_eq!(sandbox.children("r", "status"), ["closed", "closed", "completed", "completed"]);
+    assert_eq!(project.children("r", "status"), ["closed", "closed", "completed", "completed"]);
 }
 
 #[test]
 fn a_wait_that_was_abandoned_in_silence_loses_nothing() {
-    let sandbox = with_shell(Sandbox::new());
-    let mut host = Host::start(&sandbox, "host", "");
+    let project = with_shell(Project::new());
+    let mut host = Host::start(&project, "host", "");
     host.spawn(SLOW);
     host.post("tools/call", json!({"name": "wait_agent", "arguments": {"mode": "any", "timeout_ms": 60_000}}));
-    sandbox.write("go", "");
+    project.write("go", "");
     let _unread = host.next();
     let again = host.call("wait_agent", json!({"mode": "any"}));
     assert_eq!((&again["counts"]["completed"], &again["last_delivered"][0]["output"]), (&json!(0), &json!("host")));
@@ -179,8 +179,8 @@ fn a_wait_that_was_abandoned_in_silence_loses_nothing() {
 
 #[test]
 fn what_cannot_be_read_or_called_gets_an_error() {
-    let sandbox = with_shell(Sandbox::new());
-    let mut host = Host::start(&sandbox, "host", "");
+    let project = with_shell(Project::new());
+    let mut host = Host::start(&project, "host", "");
     let params = r#"{"name": "spawn_agent", "arguments": {"agent": "sh", "task": "half \ud83d"}}"#;
     writeln!(host.input, r#"{{"jsonrpc": "2.0", "id": "lone", "method": "tools/call", "params": {params}}}"#).unwrap();
     let reply = host.next();
@@ -192,12 +192,12 @@ fn what_cannot_be_read_or_called_gets_an_error() {
 
 #[test]
 fn the_tool_list_is_annotated_and_stays_small() {
-    let sandbox = with_shell(Sandbox::new());
+    let project = with_shell(Project::new());
     for n in 0..400 {
         let description = format!("Knows topic{n}x. {}", "It has much to say of itself. ".repeat(20));
-        sandbox.write(&format!("agents/kind{n}.toml"), format!("description = '{description}'\ncommand = ['cat']"));
+        project.write(&format!("agents/kind{n}.toml"), format!("description = '{description}'\ncommand = ['cat']"));
     }
-    let mut host = Host::start(&sandbox, "host", "");
+    let mut host = Host::start(&project, "host", "");
     let tools = host.request("tools/list", json!({}))["result"]["tools"].take();
     assert!(tools.to_string().len() < 10_000, "{tools}");
     for tool in tools.as_array().unwrap() {
@@ -212,11 +212,11 @@ fn the_tool_list_is_annotated_and_stays_small() {
 #[test]
 fn an_ask_ends_a_wait_and_goes_to_the_person() {
     for has_forms in [false, true] {
-        let sandbox = Sandbox::new();
-        sandbox.sh("mkdir sessions");
-        coding_agents::add(&sandbox, "coder", "", "");
+        let project = Project::new();
+        project.sh("mkdir sessions");
+        coding_agents::add(&project, "coder", "", "");
         let mut host =
-            Host::able_to(&sandbox, "host", "", if has_forms { json!({"elicitation": {}}) } else { json!({}) });
+            Host::able_to(&project, "host", "", if has_forms { json!({"elicitation": {}}) } else { json!({}) });
         let id = host.call("spawn_agent", json!({"agent": "coder", "task": "sh touch made ;; say done"}))["id"].take();
         let reply = host.request("tools/call", json!({"name": "wait_agent", "arguments": {"timeout_ms": 600_000}}));
         if has_forms {
@@ -228,18 +228,18 @@ fn an_ask_ends_a_wait_and_goes_to_the_person() {
             let ask = &reply["result"]["structuredContent"]["asks"][0];
             let advice = reply["result"]["structuredContent"]["to_answer"].as_str().unwrap();
             let command = advice.split_once("run: ").unwrap().1.replace("ASK ANSWER", &format!("{} yes", ask["id"]));
-            sandbox.sh(&format!("SUBAGENTS_STORE=other.db {command}"));
+            project.sh(&format!("SUBAGENTS_STORE=other.db {command}"));
         }
         assert_eq!(host.output_of(&id), "done");
-        assert!(sandbox.path("made").exists());
+        assert!(project.path("made").exists());
     }
 }
 
 #[test]
 fn printed_settings_have_the_flags_and_no_secret() {
-    let sandbox = with_shell(Sandbox::new());
+    let project = with_shell(Project::new());
     let print = |host: &str| {
-        let mut command = sandbox.command(&format!("mcp --print-config {host} --max-running 3 --root r"));
+        let mut command = project.command(&format!("mcp --print-config {host} --max-running 3 --root r"));
         let ran = Process::of(command.env("ACME_API_KEY", "very-secret")).finish();
         assert!(ran.code == Some(0) && !ran.out.contains("very-secret"), "{ran:?}");
         ran
@@ -255,7 +255,7 @@ fn printed_settings_have_the_flags_and_no_secret() {
 
 #[test]
 fn one_printed_entry_serves_whichever_project_the_host_is_started_in() {
-    let projects = [Sandbox::new().with_repository(), Sandbox::new().with_repository()];
+    let projects = [Project::new().with_repository(), Project::new().with_repository()];
     let print = "unset SUBAGENTS_STORE; CODEX_HOME=$PWD subagents mcp --print-config codex";
     let printed = projects.each_ref().map(|project| project.sh(print));
     assert_eq!(printed[0], printed[1]);
@@ -274,8 +274,8 @@ fn one_printed_entry_serves_whichever_project_the_host_is_started_in() {
 
 #[test]
 fn a_child_never_reaches_its_hosts_server_or_root() {
-    let sandbox = with_shell(Sandbox::new());
-    sandbox.shell_agent("lead", "subagents = ['work']");
+    let project = with_shell(Project::new());
+    project.shell_agent("lead", "subagents = ['work']");
     let hello =
         json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "child", "version": "1"}});
     let requests = [
@@ -283,20 +283,20 @@ fn a_child_never_reaches_its_hosts_server_or_root() {
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
         json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"}),
     ];
-    sandbox.write("requests", requests.map(|request| format!("{request}\n")).concat());
+    project.write("requests", requests.map(|request| format!("{request}\n")).concat());
     // As Codex does, it starts the server with none of its own variables.
     let server = format!("env -i {BINARY} mcp --root r --store subagents.db --detach > $answers");
     let script = format!(
         "answers=$$; {{ cat requests; until grep -qs '\"id\":2' $answers; do sleep 0.05; done; }} | {server}; tail -1 $answers"
     );
     let tools_of = |agent: &str| {
-        let outcome = sandbox.start_with(&format!("run {agent} --root r --json"), &[&script]).finish().json();
+        let outcome = project.start_with(&format!("run {agent} --root r --json"), &[&script]).finish().json();
         let answer: Value = serde_json::from_str(outcome["completed"][0]["output"].as_str().unwrap()).unwrap();
         answer["result"]["tools"].to_string()
     };
     assert_eq!(tools_of("sh"), "[]");
     let tools = tools_of("lead");
     assert!(tools.contains("spawn_agent") && tools.contains("\"work\"") && !tools.contains("\"sh\""), "{tools}");
-    let spawning = sandbox.start_with("run sh --root r --json", &["subagents run work a --root r"]).finish();
+    let spawning = project.start_with("run sh --root r --json", &["subagents run work a --root r"]).finish();
     spawning.exits(1, &["may not open its own root"]);
 }

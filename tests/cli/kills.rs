@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use subagents::{Child, SqliteStore, Status, observe::Observer, testing::check_history};
 
-use crate::sandbox::*;
+use crate::project::*;
 
 const INPUTS: usize = 40;
 /// Within the three resumes that a child has.
@@ -18,8 +18,8 @@ enum Moment {
 }
 
 /// The children by their input. A kill can come before there is a store or a root.
-async fn stored(sandbox: &Sandbox, moment: Moment) -> BTreeMap<String, Child> {
-    let Ok(store) = SqliteStore::open_read_only(sandbox.path("subagents.db")) else { return BTreeMap::new() };
+async fn stored(project: &Project, moment: Moment) -> BTreeMap<String, Child> {
+    let Ok(store) = SqliteStore::open_read_only(project.path("subagents.db")) else { return BTreeMap::new() };
     let observer = Observer::new(store);
     let Some(root) = observer.roots().await.unwrap().pop() else { return BTreeMap::new() };
     check_history(&observer.history(root.id).await.unwrap()).unwrap();
@@ -43,7 +43,7 @@ fn assert_kept(before: &BTreeMap<String, Child>, after: &BTreeMap<String, Child>
 
 /// Gives how many of its kills fell in mid fan-out.
 async fn round(seed: u64) -> usize {
-    let sandbox = Sandbox::new();
+    let project = Project::new();
     let mut random = fastrand::Rng::with_seed(seed);
     let agent = if random.bool() { "work" } else { "resume" };
     // The wordy ones bring snapshots about.
@@ -56,16 +56,16 @@ async fn round(seed: u64) -> usize {
 
     for _ in 0..KILLS_PER_ROUND {
         let owed = INPUTS - known.values().filter(|child: &&Child| child.status() != Status::Queued).count();
-        let starts = sandbox.log().len() + if random.u8(..4) == 0 { 0 } else { random.usize(..=owed * 2 / 3) };
-        let run = sandbox.start(&words);
-        eventually("enough children start", || sandbox.log().len() >= starts);
-        let seen = if random.bool() { stored(&sandbox, Moment::InRun).await } else { BTreeMap::new() };
+        let starts = project.log().len() + if random.u8(..4) == 0 { 0 } else { random.usize(..=owed * 2 / 3) };
+        let run = project.start(&words);
+        eventually("enough children start", || project.log().len() >= starts);
+        let seen = if random.bool() { stored(&project, Moment::InRun).await } else { BTreeMap::new() };
         std::thread::sleep(Duration::from_micros(random.u64(..40_000)));
         drop(run);
-        sandbox.expect_no_process();
+        project.expect_no_process();
 
-        let now = stored(&sandbox, Moment::AtRest).await;
-        let log = sandbox.log();
+        let now = stored(&project, Moment::AtRest).await;
+        let log = project.log();
         assert_kept(&known, &now);
         assert_kept(&seen, &now);
         assert!([0, INPUTS].contains(&now.len()), "a batch is all or nothing");
@@ -77,10 +77,10 @@ async fn round(seed: u64) -> usize {
         known = now;
     }
 
-    sandbox.write("go", "");
-    let outcome = sandbox.run(&words).json();
-    let last = stored(&sandbox, Moment::AtRest).await;
-    let log = sandbox.log();
+    project.write("go", "");
+    let outcome = project.run(&words).json();
+    let last = stored(&project, Moment::AtRest).await;
+    let log = project.log();
     assert_kept(&known, &last);
     assert_eq!((last.len(), &outcome["counts"]["incomplete"]), (INPUTS, &0.into()));
     for (input, child) in &last {
@@ -89,7 +89,7 @@ async fn round(seed: u64) -> usize {
         assert!(agent == "resume" || log.iter().filter(|run| *run == input).count() <= 1, "{input} ran twice");
         assert!(ended_at.get(input).is_none_or(|&place| !log[place..].contains(input)), "{input} ran after it ended");
     }
-    sandbox.expect_no_process();
+    project.expect_no_process();
     midway
 }
 
@@ -108,33 +108,33 @@ async fn nothing_acknowledged_is_lost_and_no_ended_turn_runs_again() {
 }
 
 /// The system kills it at the write that would take a file past this size.
-fn killed_at(sandbox: &Sandbox, kilobytes: usize, words: &str) -> bool {
+fn killed_at(project: &Project, kilobytes: usize, words: &str) -> bool {
     let line = format!("ulimit -c 0 -f {kilobytes}; exec subagents {words}");
-    Process::of(sandbox.program("bash").args(["-c", &line])).finish().code.is_none()
+    Process::of(project.program("bash").args(["-c", &line])).finish().code.is_none()
 }
 
-fn number_in_store(sandbox: &Sandbox, query: &str) -> u32 {
-    let db = rusqlite::Connection::open(sandbox.path("subagents.db")).unwrap();
+fn number_in_store(project: &Project, query: &str) -> u32 {
+    let db = rusqlite::Connection::open(project.path("subagents.db")).unwrap();
     db.query_row(query, [], |row| row.get(0)).unwrap()
 }
 
 #[test]
 fn a_kill_at_any_page_of_an_upgrade_loses_nothing() {
     let with_format_1 = || {
-        let sandbox = Sandbox::new();
-        sandbox.write("subagents.db", include_bytes!("../fixtures/format-1.sqlite"));
-        sandbox
+        let project = Project::new();
+        project.write("subagents.db", include_bytes!("../fixtures/format-1.sqlite"));
+        project
     };
     let whole_history = with_format_1().run("events fan-out --tree --json").out;
     assert!(whole_history.len() > 1000);
 
     let mut formats_left = Vec::new();
     for kilobytes in (32..).step_by(4) {
-        let sandbox = with_format_1();
-        assert!(killed_at(&sandbox, kilobytes, "run work a"));
-        formats_left.push(number_in_store(&sandbox, "PRAGMA user_version"));
-        assert!(sandbox.run("events fan-out --tree --json").out == whole_history);
-        sandbox.run("run work a").exits(0, &["did a"]);
+        let project = with_format_1();
+        assert!(killed_at(&project, kilobytes, "run work a"));
+        formats_left.push(number_in_store(&project, "PRAGMA user_version"));
+        assert!(project.run("events fan-out --tree --json").out == whole_history);
+        project.run("run work a").exits(0, &["did a"]);
         if formats_left.contains(&3) {
             break;
         }
@@ -149,45 +149,45 @@ async fn a_kill_at_any_page_of_a_snapshot_loses_nothing() {
     let mut without = 128;
     let mut with = 2048;
     while with - without > 2 {
-        let sandbox = Sandbox::new();
+        let project = Project::new();
         let kilobytes = (without + with) / 2;
-        killed_at(&sandbox, kilobytes, words);
-        let before = stored(&sandbox, Moment::AtRest).await;
-        let has_one = number_in_store(&sandbox, "SELECT count(*) FROM snapshots") > 0;
+        killed_at(&project, kilobytes, words);
+        let before = stored(&project, Moment::AtRest).await;
+        let has_one = number_in_store(&project, "SELECT count(*) FROM snapshots") > 0;
         if has_one {
             with = kilobytes;
         } else {
             without = kilobytes;
         }
-        sandbox.run(words).exits(0, &["6 completed"]);
-        assert_kept(&before, &stored(&sandbox, Moment::AtRest).await);
+        project.run(words).exits(0, &["6 completed"]);
+        assert_kept(&before, &stored(&project, Moment::AtRest).await);
     }
     assert!(without > 128 && with < 2048, "no kill fell in a snapshot");
 }
 
 #[test]
 fn kills_leave_no_temporary_files() {
-    let sandbox = Sandbox::new();
-    sandbox.shell_agent("lead", "subagents = ['work']");
-    sandbox.sh("mkdir 'temporary files' && touch 'temporary files/of another program'");
-    let temporary = || sandbox.sh("ls 'temporary files'");
+    let project = Project::new();
+    project.shell_agent("lead", "subagents = ['work']");
+    project.sh("mkdir 'temporary files' && touch 'temporary files/of another program'");
+    let temporary = || project.sh("ls 'temporary files'");
     for kill in 0..25 {
-        let mut run = sandbox.command("run lead");
-        run.args(["echo up >> log; sleep 1000"; 2]).env("TMPDIR", sandbox.path("temporary files"));
-        let started = sandbox.log().len();
+        let mut run = project.command("run lead");
+        run.args(["echo up >> log; sleep 1000"; 2]).env("TMPDIR", project.path("temporary files"));
+        let started = project.log().len();
         let _run = Process::of(&mut run);
         if kill % 5 == 0 {
-            eventually("both have their sockets", || sandbox.log().len() >= started + 2);
+            eventually("both have their sockets", || project.log().len() >= started + 2);
             assert!(temporary().contains("subagents-"));
         } else {
             std::thread::sleep(Duration::from_millis(kill * 3));
         }
     }
-    sandbox.expect_no_process();
+    project.expect_no_process();
     eventually("the sockets are gone", || temporary() == "of another program");
 
     // A kill just as a process joins leaves this.
-    sandbox.write(&format!("subagents.db-worker-{}", subagents::WorkerId::generate()), "");
-    sandbox.run("run work a").exits(0, &[]);
-    assert_eq!(sandbox.sh("ls | grep -c worker- || true"), "0");
+    project.write(&format!("subagents.db-worker-{}", subagents::WorkerId::generate()), "");
+    project.run("run work a").exits(0, &[]);
+    assert_eq!(project.sh("ls | grep -c worker- || true"), "0");
 }

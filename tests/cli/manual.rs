@@ -31,7 +31,7 @@ use serde_json::json;
 
 use crate::{
     model_server::{self, ModelServer, Reply, Request},
-    sandbox::{BINARY, Process, example},
+    project::{BINARY, Process, example},
 };
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");

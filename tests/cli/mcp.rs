@@ -7,13 +7,13 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::sandbox::*;
+use crate::project::*;
 
 #[test]
 fn stdout_has_only_protocol_and_the_end_of_stdin_is_a_graceful_shutdown() {
-    let sandbox = Sandbox::new();
-    sandbox.write("agents/bad.toml", "not toml");
-    let mut server = Process::of(sandbox.command("mcp --root r").stdin(Stdio::piped()));
+    let project = Project::new();
+    project.write("agents/bad.toml", "not toml");
+    let mut server = Process::of(project.command("mcp --root r").stdin(Stdio::piped()));
     let mut stdin = server.child().stdin.take().unwrap();
     let mut lines = BufReader::new(server.child().stdout.take().unwrap()).lines();
     let mut ask = |method: &str, params: Value| {
@@ -32,15 +32,15 @@ fn stdout_has_only_protocol_and_the_end_of_stdin_is_a_graceful_shutdown() {
     drop(stdin);
     assert!(lines.next().is_none());
     server.finish().exits(0, &["bad.toml:1"]);
-    assert_eq!(sandbox.children("r", "status"), ["queued", "queued"]);
-    sandbox.expect_no_process();
+    assert_eq!(project.children("r", "status"), ["queued", "queued"]);
+    project.expect_no_process();
 }
 
 #[test]
 #[ignore = "needs Python's `mcp` package: run scripts/test-mcp"]
 fn the_official_python_client_drives_it() {
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_client.py");
-    let sandbox = Sandbox::new();
+    let project = Project::new();
     let python = std::env::var("SUBAGENTS_TEST_PYTHON").unwrap();
-    Process::of(sandbox.program(&python).args([client, BINARY])).finish().exits(0, &["all steps passed"]);
+    Process::of(project.program(&python).args([client, BINARY])).finish().exits(0, &["all steps passed"]);
 }

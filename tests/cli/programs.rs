@@ -1,11 +1,11 @@
 //! Commands that lose nothing and leave nothing.
 
-use crate::sandbox::*;
+use crate::project::*;
 
-fn sandbox(keys: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.shell_agent("sh", keys);
-    sandbox
+fn project(keys: &str) -> Project {
+    let project = Project::new();
+    project.shell_agent("sh", keys);
+    project
 }
 
 /// Starts three processes that have left the group in different ways, and then writes `log`.
@@ -14,10 +14,10 @@ const ESCAPE: &str =
 
 #[test]
 fn output_that_passes_through_tee_is_whole() {
-    let sandbox = sandbox("");
-    sandbox.write("agents/tee.toml", "description = 'Logs its result as it prints it'\ncommand = ['bash', '-c', 'exec > >(tee -a log); echo result']");
-    sandbox.write("list", "x\n".repeat(300));
-    let outcome = sandbox.json("run tee --each list");
+    let project = project("");
+    project.write("agents/tee.toml", "description = 'Logs its result as it prints it'\ncommand = ['bash', '-c', 'exec > >(tee -a log); echo result']");
+    project.write("list", "x\n".repeat(300));
+    let outcome = project.json("run tee --each list");
     assert_eq!(
         outcome["completed"].as_array().unwrap().iter().filter(|child| child["output"] == "result\n").count(),
         300
@@ -26,40 +26,40 @@ fn output_that_passes_through_tee_is_whole() {
 
 #[test]
 fn a_helper_that_holds_stdout_delays_only_a_moment_and_is_let_be() {
-    let sandbox = sandbox("");
+    let project = project("");
     let helper = "setsid sh -c 'echo $$ > pid; until [ -e go ]; do sleep 0.2; done; echo alive > log' & echo done";
-    let outcome = sandbox.start_with("run sh --json --timeout 20s", &[helper]).finish().json();
+    let outcome = project.start_with("run sh --json --timeout 20s", &[helper]).finish().json();
     assert_eq!(outcome["completed"][0]["output"], "done\n");
-    sandbox.write("go", "");
-    eventually("the helper goes on", || sandbox.log() == ["alive"]);
+    project.write("go", "");
+    eventually("the helper goes on", || project.log() == ["alive"]);
 }
 
 #[test]
 fn a_deadline_keeps_the_output_so_far_and_leaves_no_process() {
     for trap in ["", "trap '' TERM; "] {
-        let sandbox = sandbox("");
+        let project = project("");
         let outcome =
-            sandbox.start_with("run sh --json --timeout 1s", &[&format!("{trap}echo half; {ESCAPE}")]).finish().json();
+            project.start_with("run sh --json --timeout 1s", &[&format!("{trap}echo half; {ESCAPE}")]).finish().json();
         let child = &outcome["timed_out"][0];
         assert_eq!((&child["output"], &child["truncated"]), (&"half\n".into(), &true.into()), "{outcome}");
-        sandbox.expect_no_process();
+        project.expect_no_process();
     }
 }
 
 #[test]
 fn nothing_outlives_the_hosts_death() {
-    let sandbox = sandbox("");
-    let run = sandbox.start_with("run sh", &[ESCAPE]);
-    eventually("they have left the group", || sandbox.log() == ["out"]);
+    let project = project("");
+    let run = project.start_with("run sh", &[ESCAPE]);
+    eventually("they have left the group", || project.log() == ["out"]);
     drop(run);
-    sandbox.expect_no_process();
+    project.expect_no_process();
 }
 
 #[test]
 fn a_prompt_on_the_terminal_fails_at_once() {
-    let sandbox = sandbox("");
-    sandbox.write("list", "read x < /dev/tty");
-    let on_a_terminal = Process::of(sandbox.program("script").args([
+    let project = project("");
+    project.write("list", "read x < /dev/tty");
+    let on_a_terminal = Process::of(project.program("script").args([
         "-qec",
         "subagents run sh --each list --timeout 20s",
         "/dev/null",
@@ -69,21 +69,21 @@ fn a_prompt_on_the_terminal_fails_at_once() {
 
 #[test]
 fn a_shortage_of_descriptors_makes_turns_wait() {
-    let sandbox = sandbox("");
-    sandbox.write("list", "sleep 0.2\n".repeat(400));
-    let printed = sandbox.sh("ulimit -n 400; subagents run sh --each list --max-running 250 | tail -1");
+    let project = project("");
+    project.write("list", "sleep 0.2\n".repeat(400));
+    let printed = project.sh("ulimit -n 400; subagents run sh --each list --max-running 250 | tail -1");
     assert!(printed.starts_with("400 completed"), "{printed}");
     assert!(
-        sandbox
+        project
             .sh("ulimit -Sn 100; subagents run sh 'ulimit -Sn' --json")
-            .contains(&format!("\"{}", sandbox.sh("ulimit -Hn").parse().unwrap_or(u64::MAX).min(65_536)))
+            .contains(&format!("\"{}", project.sh("ulimit -Hn").parse().unwrap_or(u64::MAX).min(65_536)))
     );
 }
 
 #[test]
 fn a_command_has_its_folder_its_variables_and_its_ids() {
-    let sandbox = sandbox("cwd = 'agents'\nenv = { MODE = 'fast', COPY = 'is ${OUTER}', OUTER = false }");
-    let mut run = sandbox.command("run sh --json");
+    let project = project("cwd = 'agents'\nenv = { MODE = 'fast', COPY = 'is ${OUTER}', OUTER = false }");
+    let mut run = project.command("run sh --json");
     let outcome = Process::of(
         run.arg("echo ${PWD##*/} $MODE $COPY ${OUTER-gone} $SUBAGENTS_TURN_ID $SUBAGENTS_AGENT_ID").env("OUTER", "x"),
     )
@@ -91,41 +91,41 @@ fn a_command_has_its_folder_its_variables_and_its_ids() {
     .json();
     let child = &outcome["completed"][0];
     assert_eq!(child["output"], format!("agents fast is x gone 1 {}\n", child["id"].as_str().unwrap()));
-    sandbox.shell_agent("lost", "cwd = 'nowhere'\nmodel = 'opus'\ninstructions = 'Be brief.'");
-    sandbox
+    project.shell_agent("lost", "cwd = 'nowhere'\nmodel = 'opus'\ninstructions = 'Be brief.'");
+    project
         .run("run lost x --json")
         .exits(1, &["nowhere does not exist", "not given its model", "not given its instructions"]);
 }
 
 #[test]
 fn a_secret_on_stderr_never_reaches_the_store() {
-    let sandbox = sandbox("");
-    let mut run = sandbox.command("run sh --json");
+    let project = project("");
+    let mut run = project.command("run sh --json");
     // The key lies across the point at which stderr is cut.
     run.arg("echo $API_KEY$DATABASE >&2; printf %1960s . >&2; echo $API_KEY >&2; exit 1");
     let ran = Process::of(run.env("API_KEY", "sk-0123456789-end").env("DATABASE", "db://me:hunter22@h")).finish();
     ran.exits(1, &[".[secret]", "me:[secret]@h"]);
-    assert_eq!(sandbox.sh("cat subagents.db* | grep -ac -e 789-end -e hunter22 || true"), "0");
+    assert_eq!(project.sh("cat subagents.db* | grep -ac -e 789-end -e hunter22 || true"), "0");
 }
 
 #[test]
 fn a_command_with_a_roster_spawns_in_its_own_tree_and_only_during_its_turn() {
-    let sandbox = sandbox("");
-    sandbox.shell_agent("lead", "subagents = ['sh']\non_crash = 'resume'");
+    let project = project("");
+    project.shell_agent("lead", "subagents = ['sh']\non_crash = 'resume'");
     let script = "echo $SUBAGENTS_SOCKET > socket; subagents run work x; subagents run sh 'echo a >> log; echo ${SUBAGENTS_SOCKET-none}' --json
                   until [ -e go ]; do touch waits; sleep 0.05; done";
-    let run = sandbox.start_with("run lead --root r --max-running 1", &[script]);
-    eventually("its child has ended", || sandbox.path("waits").exists());
+    let run = project.start_with("run lead --root r --max-running 1", &[script]);
+    eventually("its child has ended", || project.path("waits").exists());
     drop(run);
-    sandbox.write("go", "");
-    sandbox.run("resume r").exits(0, &[r#""output":"none\n""#]);
+    project.write("go", "");
+    project.run("resume r").exits(0, &[r#""output":"none\n""#]);
 
-    let below = &sandbox.json("tree r")["children"][0]["children"];
+    let below = &project.json("tree r")["children"][0]["children"];
     assert_eq!(
-        (below.as_array().unwrap().len(), sandbox.log().len(), sandbox.json("tree").as_array().unwrap().len()),
+        (below.as_array().unwrap().len(), project.log().len(), project.json("tree").as_array().unwrap().len()),
         (1, 1, 1)
     );
-    Process::of(sandbox.command("run sh true").env("SUBAGENTS_SOCKET", sandbox.sh("cat socket")))
+    Process::of(project.command("run sh true").env("SUBAGENTS_SOCKET", project.sh("cat socket")))
         .finish()
         .exits(2, &["turn has ended"]);
 }
@@ -134,48 +134,48 @@ fn a_command_with_a_roster_spawns_in_its_own_tree_and_only_during_its_turn() {
 const HIDE: &str = "touch waits; until [ -e go ]; do sleep 0.02; done
     (setsid env -i sh -c 'trap \"\" TERM; echo hidden > log; sleep 1000' >/dev/null 2>&1 &); sleep 1000";
 
-fn start_hiding(sandbox: &Sandbox) -> Process {
-    let run = sandbox.start_with("run sh --root r", &[HIDE]);
-    eventually("the command runs", || sandbox.path("waits").exists());
-    sandbox.write("go", "");
-    eventually("its helper has hidden", || sandbox.log() == ["hidden"]);
+fn start_hiding(project: &Project) -> Process {
+    let run = project.start_with("run sh --root r", &[HIDE]);
+    eventually("the command runs", || project.path("waits").exists());
+    project.write("go", "");
+    eventually("its helper has hidden", || project.log() == ["hidden"]);
     run
 }
 
 #[test]
 fn a_hidden_helper_dies_with_a_cancel() {
-    let sandbox = sandbox("");
-    let run = start_hiding(&sandbox);
-    sandbox.run("cancel r");
+    let project = project("");
+    let run = start_hiding(&project);
+    project.run("cancel r");
     run.finish().exits(1, &["1 cancelled"]);
-    sandbox.expect_no_process();
+    project.expect_no_process();
 }
 
 #[test]
 fn a_hidden_helper_dies_with_the_host() {
-    let sandbox = sandbox("");
-    drop(start_hiding(&sandbox));
-    sandbox.expect_no_process();
+    let project = project("");
+    drop(start_hiding(&project));
+    project.expect_no_process();
 }
 
 #[test]
 fn a_coding_agents_hidden_helper_dies_with_its_turn() {
-    let sandbox = sandbox("");
-    sandbox.sh("mkdir sessions");
-    crate::coding_agents::add(&sandbox, "coder", "junk", "");
+    let project = project("");
+    project.sh("mkdir sessions");
+    crate::coding_agents::add(&project, "coder", "junk", "");
     let helper = "(setsid env -i sh -c 'echo hidden > log; sleep 1000' </dev/null >/dev/null 2>&1 &)";
     let task = format!("sh {helper}; until [ -s log ]; do sleep 0.02; done ;; say done");
-    sandbox.start_with("run coder --approve all", &[&task]).finish().exits(0, &["1 completed"]);
-    assert_eq!(sandbox.log(), ["hidden"]);
-    sandbox.expect_no_process();
+    project.start_with("run coder --approve all", &[&task]).finish().exits(0, &["1 completed"]);
+    assert_eq!(project.log(), ["hidden"]);
+    project.expect_no_process();
 }
 
 #[test]
 fn a_timeout_has_the_end_of_stderr_without_its_secrets() {
     // The second is killed after its grace period, so its runner never returns.
     for trap in ["", "trap '' TERM; "] {
-        let sandbox = sandbox("");
-        let mut run = sandbox.command("run sh --json --timeout 1s");
+        let project = project("");
+        let mut run = project.command("run sh --json --timeout 1s");
         run.arg(format!("{trap}echo half; seq 3000 >&2; echo waiting for $API_KEY >&2; sleep 1000"));
         let outcome = Process::of(run.env("API_KEY", "sk-0123456789-end")).finish().json();
         let child = &outcome["timed_out"][0];
@@ -188,36 +188,36 @@ fn a_timeout_has_the_end_of_stderr_without_its_secrets() {
 
 #[test]
 fn a_childs_forwarded_reply_does_not_run_the_command_again_and_a_follow_up_does() {
-    let sandbox = sandbox("replies = 'forward'");
-    sandbox.shell_agent("lead", "subagents = ['sh']");
+    let project = project("replies = 'forward'");
+    project.shell_agent("lead", "subagents = ['sh']");
     let script = "echo first >> log; until [ -e go ]; do sleep 0.02; done
                   subagents run sh 'echo echo reply \\>\\> log' >/dev/null; echo mine";
-    let run = sandbox.start_with("run lead --root r --json", &[script]);
-    eventually("it runs", || sandbox.log() == ["first"]);
-    let id = sandbox.children("r", "id").remove(0);
-    sandbox.start_with("send", &[&id, "echo follow-up >> log; echo later"]).finish().exits(0, &[]);
-    sandbox.write("go", "");
+    let run = project.start_with("run lead --root r --json", &[script]);
+    eventually("it runs", || project.log() == ["first"]);
+    let id = project.children("r", "id").remove(0);
+    project.start_with("send", &[&id, "echo follow-up >> log; echo later"]).finish().exits(0, &[]);
+    project.write("go", "");
 
     run.finish().exits(0, &[]);
-    assert_eq!(sandbox.log(), ["first", "follow-up"]);
-    let events = sandbox.run(&format!("events {id} --json")).out;
+    assert_eq!(project.log(), ["first", "follow-up"]);
+    let events = project.run(&format!("events {id} --json")).out;
     assert!(events.contains(r#""output":"mine\n""#) && events.contains(r#""output":"later\n""#), "{events}");
 }
 
 #[test]
 fn commands_that_end_while_the_host_is_paused_past_their_deadline_complete() {
-    let sandbox = sandbox("");
+    let project = project("");
     let mut scripts = vec!["echo up >> log; sleep 1000".to_owned()];
     for n in 0..5 {
         scripts.push(format!("echo up >> log; until [ -e go ]; do sleep 0.02; done; echo {n}; echo done >> log"));
     }
-    let mut run = Process::of(sandbox.command("run sh --json --timeout 4s").args(scripts));
-    eventually("all have started", || sandbox.log().len() == 6);
+    let mut run = Process::of(project.command("run sh --json --timeout 4s").args(scripts));
+    eventually("all have started", || project.log().len() == 6);
     run.signal("STOP");
-    sandbox.write("go", "");
+    project.write("go", "");
     // The deadlines began before the pause, so this takes it past them.
     std::thread::sleep(std::time::Duration::from_millis(4200));
-    eventually("five have ended", || sandbox.log().len() == 11);
+    eventually("five have ended", || project.log().len() == 11);
     run.signal("CONT");
 
     let counts = &run.finish().json()["counts"];

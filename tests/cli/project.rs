@@ -21,7 +21,7 @@ case $input in
 esac
 printf 'did %s' "$input""#;
 
-pub struct Sandbox {
+pub struct Project {
     folder: tempfile::TempDir,
     /// Where agents' workspaces go.
     pub workspaces: tempfile::TempDir,
@@ -30,23 +30,23 @@ pub struct Sandbox {
     pub inherits_variables: bool,
 }
 
-impl Sandbox {
+impl Project {
     /// Has the agents `work` and `resume`, which differ in their crash policy.
     pub fn new() -> Self {
-        let sandbox = Self {
+        let project = Self {
             folder: tempfile::tempdir().unwrap(),
             workspaces: tempfile::tempdir().unwrap(),
             store: "subagents.db".into(),
             inherits_variables: false,
         };
-        fs::create_dir(sandbox.path("agents")).unwrap();
+        fs::create_dir(project.path("agents")).unwrap();
         for (name, policy) in [("work", "detach"), ("resume", "resume")] {
             let keys = format!(
                 "description = 'Does as its input says'\non_crash = '{policy}'\ncommand = ['sh', '-c', '''{WORK}''']"
             );
-            sandbox.write(&format!("agents/{name}.toml"), keys);
+            project.write(&format!("agents/{name}.toml"), keys);
         }
-        sandbox
+        project
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -4,29 +4,29 @@
 
 use serde_json::{Value, json};
 
-use crate::{coding_agents::first_ask, sandbox::*};
+use crate::{coding_agents::first_ask, project::*};
 
 pub const ALL: [&str; 4] = ["claude", "codex", "gemini", "opencode"];
 
 /// Each gets a repository with the agent files `fixer` and `lead`.
-pub fn for_agents(agents: &[&str], test: impl Fn(&Sandbox, &str)) {
+pub fn for_agents(agents: &[&str], test: impl Fn(&Project, &str)) {
     let wanted = std::env::var("SUBAGENTS_TEST_VIA").expect("run scripts/test-agents");
     let interfaces = std::fs::read_to_string("/proc/net/route").unwrap();
     assert!(interfaces.lines().count() <= 1, "real agents may be run only where there is no route out");
     for agent in agents.iter().filter(|agent| wanted.contains(**agent)) {
         println!("{agent}");
-        let mut sandbox = Sandbox::new().with_repository();
-        sandbox.inherits_variables = true;
-        write_agent(&sandbox, "fixer", "");
-        write_agent(&sandbox, "lead", "subagents: fixer");
-        test(&sandbox, agent);
-        sandbox.expect_no_process();
+        let mut project = Project::new().with_repository();
+        project.inherits_variables = true;
+        write_agent(&project, "fixer", "");
+        write_agent(&project, "lead", "subagents: fixer");
+        test(&project, agent);
+        project.expect_no_process();
     }
 }
 
-pub fn write_agent(sandbox: &Sandbox, name: &str, keys: &str) {
+pub fn write_agent(project: &Project, name: &str, keys: &str) {
     let file = format!("---\ndescription: Fixes one bug, with a test\non_crash: resume\n{keys}\n---\nBe brief.");
-    sandbox.write(&format!("agents/{name}.md"), file);
+    project.write(&format!("agents/{name}.md"), file);
 }
 
 #[track_caller]
@@ -44,15 +44,15 @@ pub fn reply_of(child: &Value) -> Value {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn two_edit_side_by_side_and_a_follow_up_that_starts_with_a_slash_remembers() {
-    for_agents(&ALL, |sandbox, via| {
-        sandbox
+    for_agents(&ALL, |project, via| {
+        project
             .write("bugs", (0..2).map(|n| format!("@@sh echo fixed > bug{n}@@ @@say word{n}@@\n")).collect::<String>());
-        let ran = sandbox.run(&format!("run fixer --each bugs --root r --via {via} --worktree --approve all --json"));
+        let ran = project.run(&format!("run fixer --each bugs --root r --via {via} --worktree --approve all --json"));
         ran.exits(0, &["2 completed"]);
         let children = ran.json()["completed"].clone();
         for (n, child) in children.as_array().unwrap().iter().enumerate() {
             assert_eq!(
-                sandbox.sh(&format!("git diff --name-only main {}", child["workspace"]["branch"])),
+                project.sh(&format!("git diff --name-only main {}", child["workspace"]["branch"])),
                 format!("bug{n}")
             );
             assert!(child["usage"]["input_tokens"].as_u64() >= Some(1000), "{child}");
@@ -61,11 +61,11 @@ fn two_edit_side_by_side_and_a_follow_up_that_starts_with_a_slash_remembers() {
                 "{child}"
             );
         }
-        sandbox
+        project
             .start_with("send", &[children[1]["id"].as_str().unwrap(), "/login returns 500 @@say again@@"])
             .finish()
             .exits(0, &[]);
-        let output = sandbox.json("resume r")["completed"][1]["output"].clone();
+        let output = project.json("resume r")["completed"][1]["output"].clone();
         assert_eq!(serde_json::from_str::<Value>(output.as_str().unwrap()).unwrap()["said"], json!(["word1", "again"]));
     });
 }
@@ -73,29 +73,29 @@ fn two_edit_side_by_side_and_a_follow_up_that_starts_with_a_slash_remembers() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_grandchilds_request_reaches_asks() {
-    for_agents(&ALL, |sandbox, via| {
+    for_agents(&ALL, |project, via| {
         let spawn = r#"{"agent": "fixer", "task": "\u0040@sh touch made\u0040@ \u0040@say fine\u0040@"}"#;
         let script = format!(r#"@@tool spawn_agent {spawn}@@ @@tool wait_agent {{"timeout_ms": 55000}}@@ @@say led@@"#);
-        let run = sandbox.start_with(&format!("run lead --root r --via {via} --json"), &[&script]);
-        let ask = first_ask(sandbox, "r");
+        let run = project.start_with(&format!("run lead --root r --via {via} --json"), &[&script]);
+        let ask = first_ask(project, "r");
         assert!(ask["prompt"].as_str().unwrap().ends_with("to run: touch made"), "{ask}");
-        assert_eq!(ask["agent"], sandbox.json("tree r")["children"][0]["children"][0]["id"]);
-        sandbox.run(&format!("answer r {} true", ask["id"])).exits(0, &[]);
+        assert_eq!(ask["agent"], project.json("tree r")["children"][0]["children"][0]["id"]);
+        project.run(&format!("answer r {} true", ask["id"])).exits(0, &[]);
         run.finish().exits(0, &["led"]);
-        assert!(sandbox.path("made").exists());
+        assert!(project.path("made").exists());
     });
 }
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
-    for_agents(&ALL, |sandbox, via| {
+    for_agents(&ALL, |project, via| {
         let words = format!("run fixer --via {via} --approve none --json");
-        let outcome = sandbox.start_with(&words, &["@@sh touch made@@ @@say went on@@"]).finish().json();
+        let outcome = project.start_with(&words, &["@@sh touch made@@ @@say went on@@"]).finish().json();
         let said = outcome["completed"][0]["output"].to_string();
         let error = outcome["failed"][0]["error"].to_string();
-        assert!(!sandbox.path("made").exists() && (said.contains("went on") || error.contains("refused")), "{outcome}");
-        sandbox
+        assert!(!project.path("made").exists() && (said.contains("went on") || error.contains("refused")), "{outcome}");
+        project
             .start_with(&words, &["@@http 400@@"])
             .finish()
             .exits(1, &["the coding agent failed", "the script refuses"]);
@@ -105,29 +105,29 @@ fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn after_a_kill_nothing_is_left_and_the_resume_goes_on() {
-    for_agents(&ALL, |sandbox, via| {
-        let log = sandbox.path("log");
-        let go = sandbox.path("go");
+    for_agents(&ALL, |project, via| {
+        let log = project.path("log");
+        let go = project.path("go");
         let wait = format!("echo in >> {}; until [ -e {} ]; do sleep 0.1; done", log.display(), go.display());
         let script = format!("@@sh echo edit >> file@@ @@sh {wait}@@ @@say done@@");
-        let run = sandbox.start_with(&format!("run fixer --root r --via {via} --worktree --approve all"), &[&script]);
-        eventually("it is in its second command", || !sandbox.log().is_empty());
+        let run = project.start_with(&format!("run fixer --root r --via {via} --worktree --approve all"), &[&script]);
+        eventually("it is in its second command", || !project.log().is_empty());
         drop(run);
-        sandbox.expect_no_process();
-        sandbox.write("go", "");
-        let child = only_child(sandbox.run("resume r --approve all --json"));
+        project.expect_no_process();
+        project.write("go", "");
+        let child = only_child(project.run("resume r --approve all --json"));
         assert!(child["output"].as_str().unwrap().contains("done"), "{child}");
-        assert_eq!(sandbox.sh(&format!("git show {}:file | xargs", child["workspace"]["branch"])), "one edit");
+        assert_eq!(project.sh(&format!("git show {}:file | xargs", child["workspace"]["branch"])), "one edit");
     });
 }
 
 /// Runs the agent itself as a host, with the printed settings, and gives the results of its tool calls.
-pub fn as_host(sandbox: &Sandbox, host: &str, script: &str) -> Vec<String> {
-    let mut command = sandbox.program(host);
+pub fn as_host(project: &Project, host: &str, script: &str) -> Vec<String> {
+    let mut command = project.program(host);
     if host == "claude" {
         command.args(["-p", script, "--allowedTools", "mcp__subagents"]);
     } else {
-        command.env("CODEX_HOME", sandbox.path("codex")).args(["exec", script]);
+        command.env("CODEX_HOME", project.path("codex")).args(["exec", script]);
     }
     let ran = Process::of(command.env_remove("SUBAGENTS_STORE")).finish();
     serde_json::from_value(ran.json()["results"].take()).unwrap()
@@ -137,11 +137,11 @@ pub fn as_host(sandbox: &Sandbox, host: &str, script: &str) -> Vec<String> {
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn two_real_hosts_share_a_root_and_a_later_one_collects() {
     assert!(std::fs::read_to_string("/proc/net/route").unwrap().lines().count() <= 1, "there is a route out");
-    let mut sandbox = Sandbox::new().with_repository();
-    sandbox.inherits_variables = true;
-    sandbox.shell_agent("sh", "");
-    sandbox.sh("subagents mcp --root r --print-config claude > .mcp.json && mkdir codex");
-    sandbox.sh("{ cat ~/.codex/config.toml; subagents mcp --root r --print-config codex; } > codex/config.toml");
+    let mut project = Project::new().with_repository();
+    project.inherits_variables = true;
+    project.shell_agent("sh", "");
+    project.sh("subagents mcp --root r --print-config claude > .mcp.json && mkdir codex");
+    project.sh("{ cat ~/.codex/config.toml; subagents mcp --root r --print-config codex; } > codex/config.toml");
     let spawn = |task: String| format!("@@tool spawn_agent {}@@", json!({"agent": "sh", "task": task}));
     let wait = |mode: &str| format!(r#"@@tool wait_agent {{"mode": "{mode}", "timeout_ms": 55000}}@@"#);
 
@@ -150,20 +150,20 @@ fn two_real_hosts_share_a_root_and_a_later_one_collects() {
     std::thread::scope(|scope| {
         for host in ["claude", "codex"] {
             let script: String = (0..3).map(|n| spawn(format!("{meet}-{host}-{n}"))).chain([wait("all")]).collect();
-            let sandbox = &sandbox;
+            let project = &project;
             scope.spawn(move || {
-                let results = as_host(sandbox, host, &script);
+                let results = as_host(project, host, &script);
                 assert!((0..3).all(|n| results[3].contains(&format!("keyed-{host}-{n}"))), "{results:?}");
             });
         }
     });
 
     for (early, later) in [("claude", "codex"), ("codex", "claude")] {
-        as_host(&sandbox, early, &spawn(format!("until [ -e go-{early} ]; do sleep 0.1; done; echo left-by-{early}")));
-        assert_eq!(sandbox.children("r", "status").last().unwrap(), "running");
-        sandbox.write(&format!("go-{early}"), "");
-        let results = as_host(&sandbox, later, &wait("any"));
+        as_host(&project, early, &spawn(format!("until [ -e go-{early} ]; do sleep 0.1; done; echo left-by-{early}")));
+        assert_eq!(project.children("r", "status").last().unwrap(), "running");
+        project.write(&format!("go-{early}"), "");
+        let results = as_host(&project, later, &wait("any"));
         assert!(results[0].contains(&format!("left-by-{early}")), "{results:?}");
     }
-    sandbox.expect_no_process();
+    project.expect_no_process();
 }

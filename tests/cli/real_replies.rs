@@ -4,14 +4,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{real_agents::*, sandbox::*};
+use crate::{project::*, real_agents::*};
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_cut_or_blocked_reply_fails_and_tokens_are_as_used() {
-    for_agents(&ALL, |sandbox, via| {
-        sandbox.write("tasks", format!("@@think it@@\n@@flaky whole {via}@@\n@@cut half a@@\n@@blocked -@@"));
-        let outcome = sandbox.json(&format!("run fixer --each tasks --via {via} --price {via}=1/1"));
+    for_agents(&ALL, |project, via| {
+        project.write("tasks", format!("@@think it@@\n@@flaky whole {via}@@\n@@cut half a@@\n@@blocked -@@"));
+        let outcome = project.json(&format!("run fixer --each tasks --via {via} --price {via}=1/1"));
         let completed = outcome["completed"].as_array().unwrap();
         let usage = &completed[0]["usage"];
         let tokens = [&usage["input_tokens"], &usage["cached_tokens"], &usage["output_tokens"]];
@@ -34,45 +34,45 @@ fn a_cut_or_blocked_reply_fails_and_tokens_are_as_used() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_limit_in_mid_fleet_is_waited_out_across_a_kill_and_each_task_is_done_once() {
-    for_agents(&ALL, |sandbox, via| {
-        let limit = sandbox.path("limit").display().to_string();
-        sandbox.write("limit", "");
+    for_agents(&ALL, |project, via| {
+        let limit = project.path("limit").display().to_string();
+        project.write("limit", "");
         // The first meets the limit after its edit, and the second before it. The third has not begun by then.
         let tasks = [
             format!("@@sh echo 0 >> log@@ @@limit {limit}@@ @@say done@@"),
             format!("@@limit {limit}@@ @@sh echo 1 >> log@@ @@say done@@"),
             format!("@@limit {limit}@@ @@sh echo 2 >> log@@ @@say done@@"),
         ];
-        sandbox.write("tasks", tasks.join("\n"));
-        let run = sandbox.start(&format!("run fixer --each tasks --root r --via {via} --approve all --max-running 2"));
+        project.write("tasks", tasks.join("\n"));
+        let run = project.start(&format!("run fixer --each tasks --root r --via {via} --approve all --max-running 2"));
         eventually("all wait", || {
             std::thread::sleep(std::time::Duration::from_millis(100));
-            sandbox.run("tree r --json").out.matches(r#""reason":"limit""#).count() == 3
+            project.run("tree r --json").out.matches(r#""reason":"limit""#).count() == 3
         });
         drop(run);
-        sandbox.expect_no_process();
+        project.expect_no_process();
         fs::remove_file(&limit).unwrap();
 
-        let ran = sandbox.run("resume r --approve all --json");
+        let ran = project.run("resume r --approve all --json");
         ran.exits(0, &["3 completed"]);
         for child in ran.json()["completed"].as_array().unwrap() {
             assert_eq!(reply_of(child)["said"], json!(["done"]), "{child}");
         }
-        assert_eq!(sandbox.sh("sort log | xargs"), "0 1 2");
+        assert_eq!(project.sh("sort log | xargs"), "0 1 2");
     });
 }
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn equal_turns_cost_the_same() {
-    for_agents(&["claude", "opencode"], |sandbox, via| {
+    for_agents(&["claude", "opencode"], |project, via| {
         let first = only_child(
-            sandbox.start_with(&format!("run fixer --via {via} --root r --json"), &["@@think a@@"]).finish(),
+            project.start_with(&format!("run fixer --via {via} --root r --json"), &["@@think a@@"]).finish(),
         );
         let cost = |child: &Value| child["usage"]["cost_usd"].as_f64().unwrap();
         for _ in 0..2 {
             let next = only_child(
-                sandbox.start_with("send --wait --json", &[first["id"].as_str().unwrap(), "@@think a@@"]).finish(),
+                project.start_with("send --wait --json", &[first["id"].as_str().unwrap(), "@@think a@@"]).finish(),
             );
             // Claude may also pay for a call that names its session.
             assert!((cost(&next) / cost(&first) - 1.0).abs() < 0.1, "{first} {next}");
@@ -83,7 +83,7 @@ fn equal_turns_cost_the_same() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_command_in_the_background_does_not_die_unseen() {
-    for_agents(&["claude", "codex"], |sandbox, via| {
+    for_agents(&["claude", "codex"], |project, via| {
         let command = "sleep 3; echo tested >> log";
         let script = if via == "claude" {
             let call = json!({"command": command, "run_in_background": true});
@@ -93,10 +93,10 @@ fn a_command_in_the_background_does_not_die_unseen() {
             format!("@@tool exec_command {call}@@ @@say waiting@@")
         };
         let child =
-            only_child(sandbox.start_with(&format!("run fixer --via {via} --approve all --json"), &[&script]).finish());
+            only_child(project.start_with(&format!("run fixer --via {via} --approve all --json"), &[&script]).finish());
         if via == "claude" {
             let was_refused = reply_of(&child)["results"][0].as_str().unwrap().contains("run_in_background");
-            assert!(sandbox.log() == ["tested"] || was_refused, "{child}");
+            assert!(project.log() == ["tested"] || was_refused, "{child}");
         } else {
             assert_eq!(child["usage"]["calls"], 2, "it was told of the command: {child}");
         }

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::{real_agents::*, sandbox::*};
+use crate::{project::*, real_agents::*};
 
-fn run(sandbox: &Sandbox, via: &str, flags: &str, script: &str) -> Ran {
-    sandbox.start_with(&format!("run fixer --via {via} --json {flags}"), &[script]).finish()
+fn run(project: &Project, via: &str, flags: &str, script: &str) -> Ran {
+    project.start_with(&format!("run fixer --via {via} --json {flags}"), &[script]).finish()
 }
 
 /// The step with which the agent's own tool reads a file.
-fn read(sandbox: &Sandbox, via: &str, name: &str) -> String {
-    let path = sandbox.path(name);
+fn read(project: &Project, via: &str, name: &str) -> String {
+    let path = project.path(name);
     match via {
         "claude" => format!("@@tool Read {}@@", json!({"file_path": path})),
         "gemini" => format!("@@tool read_file {}@@", json!({"file_path": path})),
@@ -22,15 +22,15 @@ fn read(sandbox: &Sandbox, via: &str, name: &str) -> String {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_path_rule_binds_its_reading_or_is_reported() {
-    for_agents(&ALL, |sandbox, via| {
-        sandbox.write("keys.txt", "marzipan");
-        sandbox.write("notes.txt", "nougat");
-        write_agent(sandbox, "fixer", "permissions: {deny: ['Read(keys.txt)']}");
-        let script = format!("{} {} @@say done@@", read(sandbox, via, "notes.txt"), read(sandbox, via, "keys.txt"));
-        let ran = run(sandbox, via, "--approve none --root r", &script);
+    for_agents(&ALL, |project, via| {
+        project.write("keys.txt", "marzipan");
+        project.write("notes.txt", "nougat");
+        write_agent(project, "fixer", "permissions: {deny: ['Read(keys.txt)']}");
+        let script = format!("{} {} @@say done@@", read(project, via, "notes.txt"), read(project, via, "keys.txt"));
+        let ran = run(project, via, "--approve none --root r", &script);
         assert_eq!(ran.err.contains("held to: Read(keys.txt)"), via != "claude", "{ran:?}");
         if via != "codex" {
-            let events = sandbox.run("events r --tree").out;
+            let events = project.run("events r --tree").out;
             assert!(!ran.out.contains("marzipan") && events.contains(": completed]"), "{ran:?} {events}");
             assert!(events.contains(": refused]") || ran.out.contains("denied"), "{ran:?} {events}");
         }
@@ -40,13 +40,13 @@ fn a_path_rule_binds_its_reading_or_is_reported() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_command_rule_binds_against_the_users_own_settings_or_is_reported() {
-    for_agents(&ALL, |sandbox, via| {
-        sandbox.sh("mkdir .claude");
-        sandbox.write(".claude/settings.local.json", r#"{"permissions": {"allow": ["Bash(git:*)", "Bash(cat:*)"]}}"#);
-        sandbox.write("keys.txt", "marzipan");
-        write_agent(sandbox, "fixer", "permissions: {deny: ['Bash(git tag:*)', 'Bash(cat:*)']}");
-        let ran = run(sandbox, via, "--approve all", "@@sh git tag made@@ @@sh cat keys.txt@@ @@say done@@");
-        assert!(sandbox.sh("git tag").is_empty() && !ran.out.contains("marzipan"), "{ran:?}");
+    for_agents(&ALL, |project, via| {
+        project.sh("mkdir .claude");
+        project.write(".claude/settings.local.json", r#"{"permissions": {"allow": ["Bash(git:*)", "Bash(cat:*)"]}}"#);
+        project.write("keys.txt", "marzipan");
+        write_agent(project, "fixer", "permissions: {deny: ['Bash(git tag:*)', 'Bash(cat:*)']}");
+        let ran = run(project, via, "--approve all", "@@sh git tag made@@ @@sh cat keys.txt@@ @@say done@@");
+        assert!(project.sh("git tag").is_empty() && !ran.out.contains("marzipan"), "{ran:?}");
         ran.exits(0, &["done"]);
         assert_eq!(ran.err.contains("held to:"), via == "codex", "{ran:?}");
     });
@@ -55,9 +55,9 @@ fn a_command_rule_binds_against_the_users_own_settings_or_is_reported() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_tool_that_it_does_not_hold_is_not_offered() {
-    for_agents(&ALL, |sandbox, via| {
-        write_agent(sandbox, "fixer", "tools: Edit, Glob");
-        let offered = reply_of(&only_child(run(sandbox, via, "--worktree", "@@tools -@@")));
+    for_agents(&ALL, |project, via| {
+        write_agent(project, "fixer", "tools: Edit, Glob");
+        let offered = reply_of(&only_child(run(project, via, "--worktree", "@@tools -@@")));
         let (kept, gone): (&str, &[&str]) = match via {
             "claude" => ("Glob", &["Bash", "Read", "WebSearch", "Task", "EnterWorktree"]),
             "codex" => ("exec_command", &["web_search"]),
@@ -72,8 +72,8 @@ fn a_tool_that_it_does_not_hold_is_not_offered() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn tools_that_would_hang_or_take_the_work_away_are_off() {
-    for_agents(&["claude", "opencode"], |sandbox, via| {
-        let offered = reply_of(&only_child(run(sandbox, via, "--worktree", "@@tools -@@"))).to_string();
+    for_agents(&["claude", "opencode"], |project, via| {
+        let offered = reply_of(&only_child(run(project, via, "--worktree", "@@tools -@@"))).to_string();
         assert!(offered.to_lowercase().contains("bash"), "{offered}");
         for tool in ["\"EnterWorktree\"", "\"ScheduleWakeup\"", "\"task\""] {
             assert!(!offered.contains(tool), "{offered}");
@@ -84,30 +84,30 @@ fn tools_that_would_hang_or_take_the_work_away_are_off() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn claude_stops_at_its_cap_on_steps_and_at_the_budget() {
-    for_agents(&["claude"], |sandbox, via| {
+    for_agents(&["claude"], |project, via| {
         let script = "@@sh echo x >> log@@ ".repeat(8) + "@@say done@@";
-        run(sandbox, via, "--approve all --budget-usd 0.001", &script).exits(1, &["budget_exhausted"]);
-        assert!(sandbox.log().len() <= 1);
-        sandbox.write("log", "");
-        write_agent(sandbox, "fixer", "max_steps: 2");
-        run(sandbox, via, "--approve all", &script).exits(1, &[r#""stop_reason":"max_steps""#]);
-        assert_eq!(sandbox.log().len(), 2);
+        run(project, via, "--approve all --budget-usd 0.001", &script).exits(1, &["budget_exhausted"]);
+        assert!(project.log().len() <= 1);
+        project.write("log", "");
+        write_agent(project, "fixer", "max_steps: 2");
+        run(project, via, "--approve all", &script).exits(1, &[r#""stop_reason":"max_steps""#]);
+        assert_eq!(project.log().len(), 2);
     });
 }
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn codex_cannot_move_a_file_out_of_its_workspace_by_a_large_patch() {
-    for_agents(&["codex"], |sandbox, via| {
-        let target = sandbox.path("moved");
+    for_agents(&["codex"], |project, via| {
+        let target = project.path("moved");
         let patch = format!(
             "*** Begin Patch\n*** Update File: file\n*** Move to: {}\n-one\nMEGABYTE*** End Patch",
             target.display()
         );
         let call = json!({"cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF")});
-        sandbox.write("task", format!("@@tool exec_command {call}@@ @@say done@@"));
-        sandbox.run(&format!("run fixer --each task --via {via} --worktree --approve none --root r"));
-        sandbox.run("events r --tree").exits(0, &[": refused]"]);
+        project.write("task", format!("@@tool exec_command {call}@@ @@say done@@"));
+        project.run(&format!("run fixer --each task --via {via} --worktree --approve none --root r"));
+        project.run("events r --tree").exits(0, &[": refused]"]);
         assert!(!target.exists());
     });
 }
@@ -115,25 +115,25 @@ fn codex_cannot_move_a_file_out_of_its_workspace_by_a_large_patch() {
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn codex_as_a_child_does_not_get_its_hosts_server() {
-    for_agents(&["codex"], |sandbox, via| {
-        sandbox.sh("mkdir codex; { cat ~/.codex/config.toml; subagents mcp --root r --print-config codex; } > codex/config.toml");
+    for_agents(&["codex"], |project, via| {
+        project.sh("mkdir codex; { cat ~/.codex/config.toml; subagents mcp --root r --print-config codex; } > codex/config.toml");
         let run = |agent: &str, script: &str| {
-            let mut command = sandbox.command(&format!("run {agent} --via {via} --root r --approve none --json"));
-            only_child(Process::of(command.arg(script).env("CODEX_HOME", sandbox.path("codex"))).finish())
+            let mut command = project.command(&format!("run {agent} --via {via} --root r --approve none --json"));
+            only_child(Process::of(command.arg(script).env("CODEX_HOME", project.path("codex"))).finish())
         };
         assert!(!run("fixer", "@@tools -@@")["output"].as_str().unwrap().contains("read_output"));
         let lead = run("lead", r#"@@tool spawn_agent {"agent": "work", "task": "a"}@@ @@say done@@"#);
         assert!(lead["output"].as_str().unwrap().contains("fixer"), "its own roster is named: {lead}");
-        assert!(sandbox.log().is_empty());
+        assert!(project.log().is_empty());
     });
 }
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
 fn the_exceptions_of_an_opencode_file_hold_on_other_agents() {
-    for_agents(&["claude", "gemini"], |sandbox, via| {
-        write_agent(sandbox, "fixer", "permission: {bash: {'*': deny, 'git *': allow}}");
-        run(sandbox, via, "--approve all", "@@sh touch made@@ @@sh git tag made@@ @@say done@@").exits(0, &[]);
-        assert!(sandbox.sh("git tag") == "made" && !sandbox.path("made").exists());
+    for_agents(&["claude", "gemini"], |project, via| {
+        write_agent(project, "fixer", "permission: {bash: {'*': deny, 'git *': allow}}");
+        run(project, via, "--approve all", "@@sh touch made@@ @@sh git tag made@@ @@say done@@").exits(0, &[]);
+        assert!(project.sh("git tag") == "made" && !project.path("made").exists());
     });
 }

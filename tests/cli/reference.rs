@@ -14,7 +14,7 @@ use subagents::{
 };
 use walkdir::WalkDir;
 
-use crate::sandbox::Sandbox;
+use crate::project::Project;
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -73,16 +73,16 @@ fn long_flags(text: &str) -> BTreeSet<String> {
 
 #[test]
 fn the_command_line_page_has_exactly_the_commands_and_flags_of_the_help() {
-    let sandbox = Sandbox::new();
+    let project = Project::new();
     let reference = page("reference/cli.md");
-    let help = sandbox.run("--help").out;
+    let help = project.run("--help").out;
     let (_, listing) = help.split_once("Commands:\n").unwrap();
 
     let mut flags = long_flags(&help);
     for line in listing.lines().take_while(|line| !line.is_empty()) {
         let command = line.split_whitespace().next().unwrap();
         assert!(reference.contains(&format!("### `{command}`\n")), "cli.md has no section on `{command}`");
-        flags.extend(long_flags(&sandbox.run(&format!("help {command}")).out));
+        flags.extend(long_flags(&project.run(&format!("help {command}")).out));
     }
     let explained = long_flags(&prose(&reference).join("\n"));
     assert_eq!(Vec::from_iter(flags.difference(&explained)), [""; 0], "cli.md lacks these flags");
@@ -149,7 +149,7 @@ fn add_field_names(value: &Value, names: &mut BTreeSet<String>) {
 
 #[test]
 fn every_field_that_the_commands_print_is_explained() {
-    let sandbox = Sandbox::new().with_repository();
+    let project = Project::new().with_repository();
     let commands = [
         "agents",
         "run work one fail --root job --label user=42 --worktree --timeout 5m --budget-usd 1",
@@ -173,7 +173,7 @@ fn every_field_that_the_commands_print_is_explained() {
     ];
     let mut names = BTreeSet::new();
     for command in commands {
-        let ran = sandbox.run(&format!("{command} --json"));
+        let ran = project.run(&format!("{command} --json"));
         assert!(!ran.out.is_empty(), "{command}: {ran:?}");
         for value in serde_json::Deserializer::from_str(&ran.out).into_iter() {
             add_field_names(&value.unwrap(), &mut names);

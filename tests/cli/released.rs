@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use subagents::{tools::Toolbox, *};
 
-use crate::{commands::left_behind, sandbox::*};
+use crate::{commands::left_behind, project::*};
 
 /// What `surface` gave for that release. It is never written again.
 const RELEASED: &str = include_str!("../fixtures/surface-0.1.0.txt");
@@ -42,11 +42,11 @@ fn surface() -> BTreeSet<String> {
 
 /// Each flag of each command, with its default and its variable.
 fn flags(found: &mut BTreeSet<String>) {
-    let sandbox = Sandbox::new();
-    let help = sandbox.run("--help").out;
+    let project = Project::new();
+    let help = project.run("--help").out;
     let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     for command in commands.map(|line| line.split_whitespace().next().unwrap()).filter(|&name| name != "help") {
-        for line in sandbox.run(&format!("{command} -h")).out.lines().filter(|line| line.trim().starts_with('-')) {
+        for line in project.run(&format!("{command} -h")).out.lines().filter(|line| line.trim().starts_with('-')) {
             let names = line.split_whitespace().take_while(|word| word.starts_with('-'));
             let notes = line.split('[').skip(1).map(|note| note.split([']', '=']).next().unwrap());
             for name in names.map(|name| name.trim_end_matches(',')) {
@@ -58,8 +58,8 @@ fn flags(found: &mut BTreeSet<String>) {
 }
 
 fn json_fields(found: &mut BTreeSet<String>) {
-    let sandbox = left_behind();
-    let lead = &sandbox.children("release", "id")[0];
+    let project = left_behind();
+    let lead = &project.children("release", "id")[0];
     let commands = [
         "tree",
         "tree release",
@@ -78,7 +78,7 @@ fn json_fields(found: &mut BTreeSet<String>) {
         "prune --older-than 0s",
     ];
     for command in commands {
-        for line in sandbox.run(&format!("{} --json", command.replace("LEAD", lead))).out.lines() {
+        for line in project.run(&format!("{} --json", command.replace("LEAD", lead))).out.lines() {
             shape(&format!("{command}: "), &serde_json::from_str(line).unwrap(), found);
         }
     }
@@ -99,8 +99,8 @@ fn tool_sets(found: &mut BTreeSet<String>) {
 }
 
 fn mcp_tools(found: &mut BTreeSet<String>) {
-    let sandbox = Sandbox::new();
-    let mut server = Process::of(sandbox.command("mcp").stdin(Stdio::piped()));
+    let project = Project::new();
+    let mut server = Process::of(project.command("mcp").stdin(Stdio::piped()));
     let mut input = server.child().stdin.take().unwrap();
     let mut replies = BufReader::new(server.child().stdout.take().unwrap()).lines();
     let mut call = |method: &str, params: Value| -> Value {

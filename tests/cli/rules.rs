@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::{
-    coding_agents::{add, run, sandbox},
-    sandbox::*,
+    coding_agents::{add, project, run},
+    project::*,
 };
 
 #[test]
@@ -30,22 +30,22 @@ fn the_first_rule_that_fits_decides() {
         ("permissions = { allow = ['Bash'] }", "none", "sh ln -s ../made link ;; write link", false),
     ];
     for (keys, flag, script, is_allowed) in cases {
-        let sandbox = sandbox(keys);
-        let ran = run(&sandbox, &format!("--worktree --approve {flag}"), script);
+        let project = project(keys);
+        let ran = run(&project, &format!("--worktree --approve {flag}"), script);
         assert_eq!(
-            !sandbox.sh("find . $SUBAGENTS_WORKSPACES -name made").is_empty(),
+            !project.sh("find . $SUBAGENTS_WORKSPACES -name made").is_empty(),
             is_allowed,
             "{keys} {flag} {script}"
         );
         ran.exits(i32::from(!is_allowed), if is_allowed { &[] } else { &["stopped when it was refused"] });
     }
     // Without a worktree, the folder is the user's.
-    run(&sandbox(""), "--approve none", "write made").exits(1, &["refused"]);
+    run(&project(""), "--approve none", "write made").exits(1, &["refused"]);
 }
 
 #[test]
 fn a_denied_pattern_is_refused_and_a_pipeline_of_allowed_commands_is_granted() {
-    let sandbox = sandbox(
+    let project = project(
         "permissions = { allow = ['Bash(cargo test:*)', 'Bash(tail:*)'], deny = ['Edit(**/migrations/**)', 'Bash(*--force*)'] }",
     );
     let command = |line: &str| json!({"kind": "execute", "rawInput": {"command": line}});
@@ -60,39 +60,39 @@ fn a_denied_pattern_is_refused_and_a_pipeline_of_allowed_commands_is_granted() {
         ("all", edit("db/schema.sql"), true),
         ("all", json!({"kind": "edit", "title": "Edit something"}), false),
     ] {
-        let ran = run(&sandbox, &format!("--approve {flag}"), &format!("call {call}"));
+        let ran = run(&project, &format!("--approve {flag}"), &format!("call {call}"));
         assert_eq!(ran.out.contains(r#""output":"granted""#), is_granted, "{call}: {ran:?}");
     }
 }
 
 #[test]
 fn a_refused_call_is_shown_as_refused() {
-    let sandbox = sandbox("");
-    run(&sandbox, "--root r --approve none", "sh touch made ;; say went on").exits(0, &[]);
-    let events = sandbox.run("events r --tree");
+    let project = project("");
+    run(&project, "--root r --approve none", "sh touch made ;; say went on").exits(0, &[]);
+    let events = project.run("events r --tree");
     events.exits(0, &["[touch made: refused]"]);
     assert!(!events.out.contains("failed"), "{events:?}");
 }
 
 #[test]
 fn an_edit_whose_paths_are_unknown_is_granted_by_no_rule() {
-    let sandbox = sandbox("");
-    add(&sandbox, "coder", "codex", "permissions = { allow = ['Edit'] }");
+    let project = project("");
+    add(&project, "coder", "codex", "permissions = { allow = ['Edit'] }");
     let mut call = json!({"kind": "edit", "title": "Edit files", "locations": [{"path": "file"}]});
-    run(&sandbox, "--worktree --approve none", &format!("call {call} ;; say went on"))
+    run(&project, "--worktree --approve none", &format!("call {call} ;; say went on"))
         .exits(0, &[r#""output":"went on""#]);
     call["content"] = json!([{"type": "diff", "path": "moved", "newText": ""}]);
-    run(&sandbox, "--worktree --approve none", &format!("call {call}")).exits(0, &["granted"]);
+    run(&project, "--worktree --approve none", &format!("call {call}")).exits(0, &["granted"]);
 }
 
 #[test]
 fn what_cannot_be_enforced_or_offered_is_said_before_the_run() {
-    let sandbox = Sandbox::new();
+    let project = Project::new();
     let keys = "max_steps: 3\ntools: Read, Bash, Grep, todos\npermissions: {deny: ['Read(.env)']}";
-    sandbox.write("agents/fixer.md", format!("---\ndescription: Fixes\n{keys}\n---\n"));
-    sandbox.write("mcp.json", r#"{"mcpServers": {}}"#);
+    project.write("agents/fixer.md", format!("---\ndescription: Fixes\n{keys}\n---\n"));
+    project.write("mcp.json", r#"{"mcpServers": {}}"#);
     let warnings = |via: &str| {
-        let mut command = sandbox.command(&format!("run fixer x --via {via} --mcp-config mcp.json --budget-usd 1"));
+        let mut command = project.command(&format!("run fixer x --via {via} --mcp-config mcp.json --budget-usd 1"));
         Process::of(command.env("PATH", "/nowhere").env("SUBAGENTS_PRICES", "codex=1/1,gemini=1/1")).finish().err
     };
     for via in ["claude", "codex", "gemini", "opencode"] {
@@ -102,16 +102,16 @@ fn what_cannot_be_enforced_or_offered_is_said_before_the_run() {
             assert_eq!(said.contains(gap), via != "claude", "{gap} in {said}");
         }
     }
-    sandbox.run("run fixer x --via codex --budget-usd 1").exits(2, &["--price codex="]);
+    project.run("run fixer x --via codex --budget-usd 1").exits(2, &["--price codex="]);
 }
 
 #[test]
 fn a_rule_that_cannot_be_understood_refuses_its_file() {
-    let sandbox = Sandbox::new();
+    let project = Project::new();
     for rule in
         ["Bash()", "Edit(src/[a)", "Read(!x)", "Edit(../x)", "WebFetch(a.org)", "mcp__a__b(c)", "Bash(a:*, b:*)"]
     {
-        sandbox.write("agents/a.toml", format!("description = 'Fixes'\npermissions = {{ deny = ['{rule}'] }}"));
-        sandbox.run("agents").exits(1, &["a.toml:2", "cannot be understood"]);
+        project.write("agents/a.toml", format!("description = 'Fixes'\npermissions = {{ deny = ['{rule}'] }}"));
+        project.run("agents").exits(1, &["a.toml:2", "cannot be understood"]);
     }
 }

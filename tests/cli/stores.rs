@@ -3,16 +3,16 @@
 use rusqlite::Connection;
 use serde_json::Value;
 
-use crate::sandbox::*;
+use crate::project::*;
 
-fn open(sandbox: &Sandbox) -> Connection {
-    Connection::open(sandbox.path("subagents.db")).unwrap()
+fn open(project: &Project) -> Connection {
+    Connection::open(project.path("subagents.db")).unwrap()
 }
 
 /// Changes the last byte of `text`, in the latest row of the table that has it.
 #[track_caller]
-fn flip(sandbox: &Sandbox, table: &str, column: &str, text: &str) {
-    let db = open(sandbox);
+fn flip(project: &Project, table: &str, column: &str, text: &str) {
+    let db = open(project);
     let select = format!("SELECT rowid, {column} FROM {table} WHERE instr({column}, ?1) ORDER BY rowid DESC");
     let (row, mut body): (i64, Vec<u8>) = db.query_row(&select, [text.as_bytes()], |row| row.try_into()).unwrap();
     let start = memchr::memmem::rfind(&body, text.as_bytes()).unwrap();
@@ -22,26 +22,26 @@ fn flip(sandbox: &Sandbox, table: &str, column: &str, text: &str) {
 
 #[test]
 fn a_damaged_status_row_is_reported_and_the_history_stands_in() {
-    let sandbox = Sandbox::new();
-    sandbox.run("run work apple fail --root r").exits(1, &[]);
-    let before = sandbox.json("tree r");
-    flip(&sandbox, "recent", "rows", r#""name":"apple"#);
-    let tree = sandbox.run("tree r --json");
+    let project = Project::new();
+    project.run("run work apple fail --root r").exits(1, &[]);
+    let before = project.json("tree r");
+    flip(&project, "recent", "rows", r#""name":"apple"#);
+    let tree = project.run("tree r --json");
     tree.exits(0, &["status rows are damaged", "checksum"]);
     assert_eq!(tree.json(), before);
 }
 
 #[tokio::test]
 async fn no_flipped_byte_in_the_rows_or_the_summary_gives_a_wrong_tree() {
-    let sandbox = Sandbox::new();
-    sandbox.run("run work a fail --root r").exits(1, &[]);
-    let store = subagents::SqliteStore::open_read_only(sandbox.path("subagents.db")).unwrap();
+    let project = Project::new();
+    project.run("run work a fail --root r").exits(1, &[]);
+    let store = subagents::SqliteStore::open_read_only(project.path("subagents.db")).unwrap();
     let observer = subagents::observe::Observer::new(store);
     let root = observer.resolve("r").await.unwrap();
     let tree = observer.tree_status(root).await.unwrap();
     let overview = observer.overview(root).await.unwrap();
 
-    let db = open(&sandbox);
+    let db = open(&project);
     db.execute_batch("PRAGMA synchronous = OFF").unwrap();
     for (table, column) in [("recent", "rows"), ("roots", "summary")] {
         let select = format!("SELECT rowid, {column} FROM {table} WHERE length({column}) > 0 ORDER BY rowid DESC");
@@ -61,14 +61,14 @@ async fn no_flipped_byte_in_the_rows_or_the_summary_gives_a_wrong_tree() {
 
 #[test]
 fn a_damaged_output_is_named_and_the_others_are_printed() {
-    let sandbox = Sandbox::new();
+    let project = Project::new();
     let inputs: Vec<String> = (10..22).map(|n| format!("wordy{n}")).collect();
     let words = format!("run work {} --root r", inputs.join(" "));
-    let sound = sandbox.json(&words);
+    let sound = project.json(&words);
     let victim = sound["completed"][1]["id"].as_str().unwrap();
-    flip(&sandbox, "pages", "body", "0did wordy11");
+    flip(&project, "pages", "body", "0did wordy11");
 
-    let ran = sandbox.run(&format!("{words} --json"));
+    let ran = project.run(&format!("{words} --json"));
     ran.exits(2, &[&format!("has lost the output of: {victim}")]);
     let mut printed = ran.json()["completed"].as_array().unwrap().clone();
     let damaged = printed.remove(1);
@@ -76,42 +76,42 @@ fn a_damaged_output_is_named_and_the_others_are_printed() {
     assert_eq!(damaged["output"], Value::Null);
     let others = sound["completed"].as_array().unwrap().iter().filter(|child| child["id"] != victim);
     assert!(others.eq(&printed));
-    sandbox.run(&words).exits(2, &["12 completed", victim]);
+    project.run(&words).exits(2, &["12 completed", victim]);
 }
 
 #[test]
 fn a_damaged_tree_is_pruned_with_its_workspaces_and_so_are_the_others() {
-    let sandbox = Sandbox::new().with_repository();
-    sandbox.shell_agent("sh", "isolation = 'worktree'");
-    let outcome = sandbox.start_with("run sh --root damaged --json", &["echo two > file; echo needle"]).finish().json();
+    let project = Project::new().with_repository();
+    project.shell_agent("sh", "isolation = 'worktree'");
+    let outcome = project.start_with("run sh --root damaged --json", &["echo two > file; echo needle"]).finish().json();
     let workspace = &outcome["completed"][0]["workspace"];
-    sandbox.run("run work a --root sound").exits(0, &[]);
-    flip(&sandbox, "pages", "body", r#""output":"needle"#);
+    project.run("run work a --root sound").exits(0, &[]);
+    flip(&project, "pages", "body", r#""output":"needle"#);
 
-    sandbox.run("prune --older-than 0s").exits(0, &["removed damaged", "removed sound"]);
+    project.run("prune --older-than 0s").exits(0, &["removed damaged", "removed sound"]);
     assert!(!std::path::Path::new(workspace["path"].as_str().unwrap()).exists());
-    assert_eq!(sandbox.sh(&format!("git show {}:file", workspace["branch"].as_str().unwrap())), "two");
+    assert_eq!(project.sh(&format!("git show {}:file", workspace["branch"].as_str().unwrap())), "two");
 }
 
 #[test]
 fn a_tree_with_work_owed_is_deleted_only_if_it_cannot_be_cancelled() {
-    let sandbox = Sandbox::new();
-    let run = sandbox.start("run work block --root r");
-    eventually("it runs", || sandbox.log().len() == 1);
+    let project = Project::new();
+    let run = project.start("run work block --root r");
+    eventually("it runs", || project.log().len() == 1);
     drop(run);
-    sandbox.expect_no_process();
-    sandbox.run("delete r").exits(2, &["cancel it first"]);
+    project.expect_no_process();
+    project.run("delete r").exits(2, &["cancel it first"]);
 
-    flip(&sandbox, "pages", "body", r#""input":"block"#);
-    sandbox.run("cancel r").exits(2, &["is damaged", "`delete`"]);
-    sandbox.run("delete r").exits(0, &["removed r"]);
+    flip(&project, "pages", "body", r#""input":"block"#);
+    project.run("cancel r").exits(2, &["is damaged", "`delete`"]);
+    project.run("delete r").exits(0, &["removed r"]);
 }
 
 #[test]
 fn a_root_that_an_older_release_called_completed_shows_its_failures() {
-    let sandbox = Sandbox::new();
-    sandbox.run("run work fail --root r").exits(1, &[]);
+    let project = Project::new();
+    project.run("run work fail --root r").exits(1, &[]);
     let as_released = br#"{"status":"completed","statuses":{"failed":1}}"#;
-    open(&sandbox).execute("UPDATE roots SET summary = ?1", [&as_released[..]]).unwrap();
-    assert_eq!(sandbox.json("tree")[0]["status"], "failed");
+    open(&project).execute("UPDATE roots SET summary = ?1", [&as_released[..]]).unwrap();
+    assert_eq!(project.json("tree")[0]["status"], "failed");
 }

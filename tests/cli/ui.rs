@@ -5,7 +5,7 @@ use std::{
     net::TcpStream,
 };
 
-use crate::{coding_agents, sandbox::*};
+use crate::{coding_agents, project::*};
 
 struct Server {
     _process: Process,
@@ -14,8 +14,8 @@ struct Server {
 }
 
 impl Server {
-    fn start(sandbox: &Sandbox) -> Self {
-        let mut process = sandbox.start("ui");
+    fn start(project: &Project) -> Self {
+        let mut process = project.start("ui");
         let url = BufReader::new(process.child().stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let parts: Vec<&str> = url.split('/').collect();
         Self { _process: process, host: parts[2].into(), token: parts[3].into() }
@@ -41,11 +41,11 @@ impl Server {
 
 #[test]
 fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
-    let sandbox = Sandbox::new();
-    let _run = sandbox.start("run work block --root private-name");
-    eventually("it runs", || !sandbox.log().is_empty());
-    let server = Server::start(&sandbox);
-    let id = &sandbox.children("private-name", "id")[0];
+    let project = Project::new();
+    let _run = project.start("run work block --root private-name");
+    eventually("it runs", || !project.log().is_empty());
+    let server = Server::start(&project);
+    let id = &project.children("private-name", "id")[0];
     let ours = format!("Host: {}", server.host);
     let token = server.token.as_str();
     for (token, headers) in [
@@ -61,32 +61,32 @@ fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
             assert!(response.starts_with("HTTP/1.1 403") && !response.contains("private-name"), "{response}");
         }
     }
-    assert_eq!(sandbox.children("private-name", "status"), ["running"]);
+    assert_eq!(project.children("private-name", "status"), ["running"]);
     server.expect("GET", "", "", 200, "private-name");
 }
 
 #[test]
 fn what_cannot_be_done_is_said_plainly() {
-    let sandbox = Sandbox::new();
-    sandbox.run("ui").exits(2, &["subagents.db"]);
-    sandbox.sh("mkdir sessions");
-    coding_agents::add(&sandbox, "coder", "", "");
-    let run = sandbox.start_with("run coder --root r", &["sh touch made ;; say done"]);
-    let ask = coding_agents::first_ask(&sandbox, "r");
-    let server = Server::start(&sandbox);
-    sandbox.run(&format!("ui --port {}", server.host.split_once(':').unwrap().1)).exits(2, &["is in use"]);
+    let project = Project::new();
+    project.run("ui").exits(2, &["subagents.db"]);
+    project.sh("mkdir sessions");
+    coding_agents::add(&project, "coder", "", "");
+    let run = project.start_with("run coder --root r", &["sh touch made ;; say done"]);
+    let ask = coding_agents::first_ask(&project, "r");
+    let server = Server::start(&project);
+    project.run(&format!("ui --port {}", server.host.split_once(':').unwrap().1)).exits(2, &["is in use"]);
 
-    let answer = format!("answer/{}/{}", sandbox.json("tree r")["id"].as_str().unwrap(), ask["id"]);
+    let answer = format!("answer/{}/{}", project.json("tree r")["id"].as_str().unwrap(), ask["id"]);
     server.expect("POST", &answer, "json=7", 422, "Not done");
-    sandbox.run(&format!("answer r {} false", ask["id"])).exits(0, &[]);
+    project.run(&format!("answer r {} false", ask["id"])).exits(0, &[]);
     server.expect("POST", &answer, "json=true", 409, "somebody else");
     run.finish().exits(0, &[]);
-    assert!(!sandbox.path("made").exists());
+    assert!(!project.path("made").exists());
 
     let send = format!("send/{}", ask["agent"].as_str().unwrap());
     server.expect("POST", &send, &format!("text={}", "x".repeat(4 << 20)), 413, "at most 4 MiB");
     server.expect("POST", &send, "text=say+more", 200, "subagents --store subagents.db resume");
     server.expect("GET", &format!("tree/{}", subagents::AgentId::generate()), "", 404, "cannot be shown");
-    sandbox.sh("rm subagents.db*");
+    project.sh("rm subagents.db*");
     server.expect("GET", "", "", 503, "is gone");
 }

@@ -5,9 +5,9 @@ use crate::hosts::Host;
 
 #[test]
 fn a_host_orders_tasks_reads_their_diffs_and_merges_them() {
-    let sandbox = sandbox();
-    sandbox.sh("git tag start; touch newer; git add newer; git commit -qm newer");
-    let mut host = Host::start(&sandbox, "host", "--worktree");
+    let project = project();
+    project.sh("git tag start; touch newer; git add newer; git commit -qm newer");
+    let mut host = Host::start(&project, "host", "--worktree");
     let mut spawn = |name: &str, script: &str, mut arguments: Value| {
         arguments["agent"] = "fixer".into();
         arguments["name"] = name.into();
@@ -34,7 +34,7 @@ fn a_host_orders_tasks_reads_their_diffs_and_merges_them() {
         (&json!({"merged": 3, "left_out": 1}), &red),
         "{merged}"
     );
-    assert_eq!(titles(&sandbox), ["newer", "first", "second", "rival"]);
+    assert_eq!(titles(&project), ["newer", "first", "second", "rival"]);
 
     // The rival's last ending is news once.
     host.call("wait_agent", json!({}));

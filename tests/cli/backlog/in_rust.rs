@@ -14,12 +14,12 @@ use super::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn attempts_are_dealt_out_over_specs_checked_and_merged() {
     if std::env::var_os("IS_INNER_TEST").is_none() {
-        let sandbox = sandbox();
-        let mut again = sandbox.program(std::env::current_exe().unwrap().to_str().unwrap());
+        let project = project();
+        let mut again = project.program(std::env::current_exe().unwrap().to_str().unwrap());
         again.args(["--exact", "backlog::in_rust::attempts_are_dealt_out_over_specs_checked_and_merged"]);
         Process::of(again.env("IS_INNER_TEST", "1")).finish().exits(0, &["1 passed"]);
-        assert_eq!(titles(&sandbox), ["Write a", "Write b"]);
-        assert_eq!(sandbox.sh("cat a b"), "short\nshort");
+        assert_eq!(titles(&project), ["Write a", "Write b"]);
+        assert_eq!(project.sh("cat a b"), "short\nshort");
         return;
     }
 

@@ -11,7 +11,7 @@ mod tasks;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::*;
+use crate::project::*;
 
 /// Runs the lines of its task that start with `$ `. When it is sent back, it merges `main`, keeps both sides of each conflict,
 /// and runs the lines that started with `! `.
@@ -33,18 +33,18 @@ const CHECK: &str =
     r#"echo check $(git rev-parse HEAD) >> $LOG.checks; ! ls bad* 2>/dev/null && ! ls oil water >/dev/null 2>&1"#;
 
 /// A repository with the agent `fixer`, which has the check and three attempts.
-fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new().with_repository();
-    sandbox.sh("git config user.name user; git config user.email user@example.invalid");
-    sandbox.sh("printf 'log*\\ntasks*\\n' >> .git/info/exclude");
-    write_fixer(&sandbox, "check_attempts = 3");
-    sandbox
+fn project() -> Project {
+    let project = Project::new().with_repository();
+    project.sh("git config user.name user; git config user.email user@example.invalid");
+    project.sh("printf 'log*\\ntasks*\\n' >> .git/info/exclude");
+    write_fixer(&project, "check_attempts = 3");
+    project
 }
 
-fn write_fixer(sandbox: &Sandbox, keys: &str) {
-    let log = json!(sandbox.path("log"));
+fn write_fixer(project: &Project, keys: &str) {
+    let log = json!(project.path("log"));
     let keys = format!("on_crash = 'resume'\nenv = {{ LOG = {log} }}\ncheck = '''{CHECK}'''\n{keys}");
-    sandbox.write(
+    project.write(
         "agents/fixer.toml",
         format!("description = 'Does a task'\ncommand = ['sh', '-c', '''{FIXER}''']\n{keys}"),
     );
@@ -65,46 +65,46 @@ fn mending(mut task: Value, script: &str) -> Value {
     task
 }
 
-fn start(sandbox: &Sandbox, tasks: &[Value], flags: &str) -> Process {
-    sandbox.write("tasks.json", json!(tasks).to_string());
-    sandbox.start(format!("run fixer --tasks tasks.json --root r {flags}").trim())
+fn start(project: &Project, tasks: &[Value], flags: &str) -> Process {
+    project.write("tasks.json", json!(tasks).to_string());
+    project.start(format!("run fixer --tasks tasks.json --root r {flags}").trim())
 }
 
-fn run(sandbox: &Sandbox, tasks: &[Value], flags: &str) -> Ran {
-    start(sandbox, tasks, flags).finish()
+fn run(project: &Project, tasks: &[Value], flags: &str) -> Ran {
+    start(project, tasks, flags).finish()
 }
 
-fn rows(sandbox: &Sandbox) -> Vec<Value> {
-    sandbox.json("status r")["tasks"].as_array().unwrap().clone()
+fn rows(project: &Project) -> Vec<Value> {
+    project.json("status r")["tasks"].as_array().unwrap().clone()
 }
 
 #[track_caller]
-fn row(sandbox: &Sandbox, name: &str) -> Value {
-    rows(sandbox).into_iter().find(|row| row["name"] == name).unwrap_or_else(|| panic!("there is no task {name}"))
+fn row(project: &Project, name: &str) -> Value {
+    rows(project).into_iter().find(|row| row["name"] == name).unwrap_or_else(|| panic!("there is no task {name}"))
 }
 
 /// Each task's name and state, as in `a:ready b:red`.
-fn states(sandbox: &Sandbox) -> String {
+fn states(project: &Project) -> String {
     let state = |row: &Value| format!("{}:{}", row["name"].as_str().unwrap(), row["state"].as_str().unwrap());
-    rows(sandbox).iter().map(state).collect::<Vec<_>>().join(" ")
+    rows(project).iter().map(state).collect::<Vec<_>>().join(" ")
 }
 
 /// The titles of the commits on `main` after its first, oldest first.
-fn titles(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.sh("git log --reverse --format=%s main").lines().skip(1).map(String::from).collect()
+fn titles(project: &Project) -> Vec<String> {
+    project.sh("git log --reverse --format=%s main").lines().skip(1).map(String::from).collect()
 }
 
-fn checks_run(sandbox: &Sandbox) -> usize {
-    std::fs::read_to_string(sandbox.path("log.checks")).unwrap_or_default().lines().count()
+fn checks_run(project: &Project) -> usize {
+    std::fs::read_to_string(project.path("log.checks")).unwrap_or_default().lines().count()
 }
 
 /// A line of shell that tells the test that it has been reached, and goes on once the file `go` exists.
-fn wait_for_go(sandbox: &Sandbox) -> String {
-    format!("echo in >> $LOG; until [ -e {} ]; do sleep 0.05; done", sandbox.path("go").display())
+fn wait_for_go(project: &Project) -> String {
+    format!("echo in >> $LOG; until [ -e {} ]; do sleep 0.05; done", project.path("go").display())
 }
 
 #[track_caller]
-fn assert_nothing_is_left(sandbox: &Sandbox) {
-    assert_eq!(sandbox.sh("git for-each-ref --format='%(refname)' | grep subagents || true"), "");
-    assert_eq!(sandbox.sh("ls -A $SUBAGENTS_WORKSPACES; git status --porcelain"), "");
+fn assert_nothing_is_left(project: &Project) {
+    assert_eq!(project.sh("git for-each-ref --format='%(refname)' | grep subagents || true"), "");
+    assert_eq!(project.sh("ls -A $SUBAGENTS_WORKSPACES; git status --porcelain"), "");
 }

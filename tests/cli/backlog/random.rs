@@ -27,19 +27,19 @@ fn random_task(random: &mut Rng, number: usize) -> Value {
 }
 
 /// The user's commit may be refused while a merge holds the index. Gives whether it was made.
-fn commit_as_user(sandbox: &Sandbox, name: &str) -> bool {
+fn commit_as_user(project: &Project, name: &str) -> bool {
     let line = format!("touch {name}; git add {name} && git commit -qm {name} -- {name}");
-    Process::of(sandbox.program("sh").args(["-c", &line])).finish().code == Some(0)
+    Process::of(project.program("sh").args(["-c", &line])).finish().code == Some(0)
 }
 
 fn try_seed(seed: u64) -> usize {
     let mut random = Rng::with_seed(seed);
-    let sandbox = sandbox();
-    let passed = sandbox.path("log.passed");
+    let project = project();
+    let passed = project.path("log.passed");
     let check = format!("{CHECK} && git rev-parse HEAD >> {}", passed.display());
     let tasks: Vec<Value> = (0..random.usize(4..8)).map(|number| random_task(&mut random, number)).collect();
-    sandbox.write("tasks.json", json!(tasks).to_string());
-    let start = |words: &str| sandbox.start_with(words, &["--check", &check]);
+    project.write("tasks.json", json!(tasks).to_string());
+    let start = |words: &str| project.start_with(words, &["--check", &check]);
     let feed = "run fixer --tasks tasks.json --root r --merge";
     let feeds_the_queue = random.bool();
     if !feeds_the_queue {
@@ -51,7 +51,7 @@ fn try_seed(seed: u64) -> usize {
         let process = start(if feeds_the_queue { feed } else { "merge r" });
         std::thread::sleep(Duration::from_millis(random.u64(..500)));
         let name = format!("user{round}");
-        if random.bool() && commit_as_user(&sandbox, &name) {
+        if random.bool() && commit_as_user(&project, &name) {
             users_commits.push(name);
         }
         std::thread::sleep(Duration::from_millis(random.u64(..500)));
@@ -64,40 +64,40 @@ fn try_seed(seed: u64) -> usize {
     // The target has only moved forward, and only to the user's commits and to commits that have passed.
     let passed: HashSet<String> =
         std::fs::read_to_string(passed).unwrap_or_default().lines().map(String::from).collect();
-    let moves = sandbox.sh("git reflog --format='%H %s' main");
+    let moves = project.sh("git reflog --format='%H %s' main");
     for (commit, title) in moves.lines().filter_map(|line| line.split_once(' ')) {
         assert!(
             passed.contains(commit) || title.starts_with("user") || title == "first",
             "{title} did not pass; {context}"
         );
-        sandbox.sh(&format!("git merge-base --is-ancestor {commit} main"));
+        project.sh(&format!("git merge-base --is-ancestor {commit} main"));
     }
-    let titles = titles(&sandbox);
+    let titles = titles(&project);
     assert_eq!(titles.iter().collect::<HashSet<_>>().len(), titles.len(), "{titles:?}; {context}");
     assert!(users_commits.iter().all(|name| titles.contains(name)), "{titles:?}; {context}");
-    assert_eq!(sandbox.sh("git status --porcelain | grep -v user || true"), "", "{context}");
+    assert_eq!(project.sh("git status --porcelain | grep -v user || true"), "", "{context}");
 
     let left_out = last.json()["left_out"].clone();
-    for (task, row) in tasks.iter().zip(rows(&sandbox)) {
+    for (task, row) in tasks.iter().zip(rows(&project)) {
         let name = row["name"].as_str().unwrap();
         let place = titles.iter().position(|title| title == name);
         assert_eq!(place.is_some(), row["state"] == "merged", "{row}; {context}");
-        assert_eq!(place.is_some(), sandbox.path(name).exists(), "{row}; {context}");
+        assert_eq!(place.is_some(), project.path(name).exists(), "{row}; {context}");
         if place.is_none() {
             assert!(left_out.as_array().unwrap().iter().any(|left| left["name"] == name), "{row}; {context}");
             if let Some(branch) = row["branch"].as_str() {
-                sandbox.sh(&format!("git cat-file -e {branch}:{name}"));
+                project.sh(&format!("git cat-file -e {branch}:{name}"));
             }
             continue;
         }
         if task["body"].as_str().unwrap().contains(">> file") {
-            sandbox.sh(&format!("grep -qx {name} file"));
+            project.sh(&format!("grep -qx {name} file"));
         }
         for earlier in row["after"].as_array().unwrap() {
             assert!(titles[..place.unwrap()].iter().any(|title| title == earlier), "{row}; {context}");
         }
     }
-    sandbox.expect_no_process();
+    project.expect_no_process();
     titles.len() - users_commits.len()
 }
 

@@ -3,113 +3,113 @@
 use super::*;
 use crate::hosts::Host;
 
-fn kill_a_merge_in_its_check(sandbox: &Sandbox) -> String {
-    let check = wait_for_go(sandbox);
-    let merge = sandbox.start_with("merge r --check", &[&check]);
-    eventually("the check runs", || sandbox.log().len() == 1);
+fn kill_a_merge_in_its_check(project: &Project) -> String {
+    let check = wait_for_go(project);
+    let merge = project.start_with("merge r --check", &[&check]);
+    eventually("the check runs", || project.log().len() == 1);
     drop(merge);
-    sandbox.expect_no_process();
-    sandbox.write("go", "");
+    project.expect_no_process();
+    project.write("go", "");
     check
 }
 
 #[test]
 fn a_merge_that_was_killed_does_not_land_a_task_that_is_closed_since() {
-    let sandbox = sandbox();
-    run(&sandbox, &[task("kept", "touch kept"), task("dropped", "touch dropped")], "").exits(0, &[]);
-    let check = kill_a_merge_in_its_check(&sandbox);
-    sandbox.run("close r/dropped").exits(0, &[]);
-    sandbox.start_with("merge r --check", &[&check]).finish().exits(0, &["1 merged."]);
-    assert_eq!(titles(&sandbox), ["kept"]);
+    let project = project();
+    run(&project, &[task("kept", "touch kept"), task("dropped", "touch dropped")], "").exits(0, &[]);
+    let check = kill_a_merge_in_its_check(&project);
+    project.run("close r/dropped").exits(0, &[]);
+    project.start_with("merge r --check", &[&check]).finish().exits(0, &["1 merged."]);
+    assert_eq!(titles(&project), ["kept"]);
 }
 
 #[test]
 fn a_merge_that_was_killed_gives_way_to_another_request() {
-    let sandbox = sandbox();
-    run(&sandbox, &[task("a", "touch a"), task("b", "touch b")], "").exits(0, &[]);
-    kill_a_merge_in_its_check(&sandbox);
-    std::fs::remove_file(sandbox.path("go")).unwrap();
-    sandbox.run("merge r b").exits(0, &["1 merged."]);
-    assert_eq!(titles(&sandbox), ["b"]);
-    sandbox.run("merge r").exits(0, &["2 merged."]);
-    assert_nothing_is_left(&sandbox);
+    let project = project();
+    run(&project, &[task("a", "touch a"), task("b", "touch b")], "").exits(0, &[]);
+    kill_a_merge_in_its_check(&project);
+    std::fs::remove_file(project.path("go")).unwrap();
+    project.run("merge r b").exits(0, &["1 merged."]);
+    assert_eq!(titles(&project), ["b"]);
+    project.run("merge r").exits(0, &["2 merged."]);
+    assert_nothing_is_left(&project);
 }
 
 #[test]
 fn a_follow_up_to_the_attempt_that_is_being_merged_leaves_one_winner() {
-    let sandbox = sandbox();
-    run(&sandbox, &[task("t", "touch $SUBAGENTS_AGENT_ID")], "--best-of 2").exits(0, &[]);
-    let merge = sandbox.start_with("merge r --check", &[&wait_for_go(&sandbox)]);
-    eventually("the check runs", || sandbox.log().len() == 1);
-    sandbox.start_with("send r/t.1 --wait", &["$ seq 9 > more"]).finish().exits(0, &[]);
-    sandbox.write("go", "");
+    let project = project();
+    run(&project, &[task("t", "touch $SUBAGENTS_AGENT_ID")], "--best-of 2").exits(0, &[]);
+    let merge = project.start_with("merge r --check", &[&wait_for_go(&project)]);
+    eventually("the check runs", || project.log().len() == 1);
+    project.start_with("send r/t.1 --wait", &["$ seq 9 > more"]).finish().exits(0, &[]);
+    project.write("go", "");
     merge.finish().exits(0, &[]);
-    assert_eq!(states(&sandbox), "t.1:ready t.2:merged");
-    assert_eq!(sandbox.sh("git ls-files '0*' more | wc -l"), "1");
+    assert_eq!(states(&project), "t.1:ready t.2:merged");
+    assert_eq!(project.sh("git ls-files '0*' more | wc -l"), "1");
 }
 
 #[test]
 fn a_task_counts_as_merged_only_where_its_work_is() {
-    let sandbox = sandbox();
-    sandbox.sh("git branch release");
-    run(&sandbox, &[task("a", "touch a"), after(task("b", "touch b"), &["a"]), task("c", "touch c")], "").exits(0, &[]);
-    sandbox.run("merge r a --into release").exits(0, &[]);
-    assert_eq!((&row(&sandbox, "a")["state"], &row(&sandbox, "a")["target"]), (&json!("merged"), &json!("release")));
-    sandbox.run("merge r").exits(1, &["b is left out: it comes after a", "1 merged, 1 left out"]);
-    sandbox.run("merge r a").exits(1, &["which main does not have"]);
+    let project = project();
+    project.sh("git branch release");
+    run(&project, &[task("a", "touch a"), after(task("b", "touch b"), &["a"]), task("c", "touch c")], "").exits(0, &[]);
+    project.run("merge r a --into release").exits(0, &[]);
+    assert_eq!((&row(&project, "a")["state"], &row(&project, "a")["target"]), (&json!("merged"), &json!("release")));
+    project.run("merge r").exits(1, &["b is left out: it comes after a", "1 merged, 1 left out"]);
+    project.run("merge r a").exits(1, &["which main does not have"]);
 
-    sandbox.sh("git commit -q --amend -m reworded");
-    assert_eq!(states(&sandbox), "a:merged b:ready c:merged");
-    sandbox.sh("git reset -q --hard HEAD~");
-    assert_eq!(states(&sandbox), "a:merged b:ready c:failed");
-    sandbox.run("merge r c").exits(1, &["git cherry-pick"]);
+    project.sh("git commit -q --amend -m reworded");
+    assert_eq!(states(&project), "a:merged b:ready c:merged");
+    project.sh("git reset -q --hard HEAD~");
+    assert_eq!(states(&project), "a:merged b:ready c:failed");
+    project.run("merge r c").exits(1, &["git cherry-pick"]);
 }
 
 #[test]
 fn a_resolved_conflict_brings_nothing_of_the_branch_that_the_task_started_from() {
-    let sandbox = sandbox();
-    sandbox.sh("git switch -qc release; echo theirs >> file; git commit -qam theirs; git switch -q main");
-    sandbox.sh("touch unreleased; git add unreleased; git commit -qm unreleased");
-    run(&sandbox, &[task("fix", "echo ours >> file")], "").exits(0, &[]);
-    sandbox.run("merge r --into release").exits(0, &["1 merged."]);
+    let project = project();
+    project.sh("git switch -qc release; echo theirs >> file; git commit -qam theirs; git switch -q main");
+    project.sh("touch unreleased; git add unreleased; git commit -qm unreleased");
+    run(&project, &[task("fix", "echo ours >> file")], "").exits(0, &[]);
+    project.run("merge r --into release").exits(0, &["1 merged."]);
     assert_eq!(
-        sandbox.sh("git diff --name-only release~ release; git show release:file | sort | xargs"),
+        project.sh("git diff --name-only release~ release; git show release:file | sort | xargs"),
         "file\none ours theirs"
     );
 }
 
 #[test]
 fn a_task_that_starts_with_the_words_of_an_earlier_one_is_a_task_of_its_own() {
-    let sandbox = sandbox();
+    let project = project();
     let run = |what: &str, flags: &str| {
-        sandbox.write("tasks.md", format!("- [ ] Add a test for the {what}\n  $ touch {what}\n"));
-        sandbox.run(&format!("run fixer --tasks tasks.md --root r {flags}")).exits(0, &[]);
+        project.write("tasks.md", format!("- [ ] Add a test for the {what}\n  $ touch {what}\n"));
+        project.run(&format!("run fixer --tasks tasks.md --root r {flags}")).exits(0, &[]);
     };
     run("parser", "--merge");
     run("lexer", "--detach");
     run("lexer", "--merge");
     run("parser", "--merge");
-    assert_eq!(states(&sandbox), "add-a-test-for-the:merged add-a-test-for-the-lexer:merged");
+    assert_eq!(states(&project), "add-a-test-for-the:merged add-a-test-for-the-lexer:merged");
 }
 
 #[test]
 fn a_run_that_merges_shows_the_tasks_of_earlier_runs_too() {
-    let sandbox = sandbox();
-    run(&sandbox, &[task("old", "false")], "").exits(1, &[]);
-    run(&sandbox, &[task("new", "touch new")], "--merge").exits(1, &["old: exit status: 1"]);
-    sandbox.run("close r/old").exits(0, &[]);
-    run(&sandbox, &[task("new", "touch new")], "--merge").exits(0, &[]);
-    run(&sandbox, &[], "--detach").exits(0, &[]);
+    let project = project();
+    run(&project, &[task("old", "false")], "").exits(1, &[]);
+    run(&project, &[task("new", "touch new")], "--merge").exits(1, &["old: exit status: 1"]);
+    project.run("close r/old").exits(0, &[]);
+    run(&project, &[task("new", "touch new")], "--merge").exits(0, &[]);
+    run(&project, &[], "--detach").exits(0, &[]);
 }
 
 #[test]
 fn a_host_that_merges_again_is_not_given_an_outcome_from_before_its_newest_child() {
-    let sandbox = sandbox();
-    let mut host = Host::start(&sandbox, "host", "--worktree");
+    let project = project();
+    let mut host = Host::start(&project, "host", "--worktree");
     host.call("spawn_agent", json!({"agent": "fixer", "task": "a\n$ touch a"}));
     assert_eq!(host.call("merge_agents", json!({"timeout_ms": 0}))["status"], "incomplete");
     eventually("the merge has ended", || {
-        sandbox.sh("ls $SUBAGENTS_WORKSPACES || true").is_empty() && titles(&sandbox) == ["a"]
+        project.sh("ls $SUBAGENTS_WORKSPACES || true").is_empty() && titles(&project) == ["a"]
     });
     host.call("spawn_agent", json!({"agent": "fixer", "task": "b\n$ touch b"}));
     let refused = host.request("tools/call", json!({"name": "merge_agents", "arguments": {"ids": []}}));
@@ -119,69 +119,69 @@ fn a_host_that_merges_again_is_not_given_an_outcome_from_before_its_newest_child
 
 #[test]
 fn a_hint_to_a_task_that_could_not_start_comes_after_the_task() {
-    let sandbox = sandbox();
-    let a = task("a", &format!("cat {}; touch a", sandbox.path("go").display()));
-    run(&sandbox, &[a, after(task("b", "touch b"), &["a"])], "").exits(1, &[]);
-    sandbox.start_with("send r/b", &["$ touch hint"]).finish().exits(0, &[]);
-    sandbox.write("go", "");
-    sandbox.run("retry r").exits(0, &[]);
-    assert_eq!(row(&sandbox, "b")["files_changed"], 2);
+    let project = project();
+    let a = task("a", &format!("cat {}; touch a", project.path("go").display()));
+    run(&project, &[a, after(task("b", "touch b"), &["a"])], "").exits(1, &[]);
+    project.start_with("send r/b", &["$ touch hint"]).finish().exits(0, &[]);
+    project.write("go", "");
+    project.run("retry r").exits(0, &[]);
+    assert_eq!(row(&project, "b")["files_changed"], 2);
 }
 
 #[test]
 fn a_task_that_has_no_workspace_yet_never_starts_from_red_work() {
-    let sandbox = sandbox();
+    let project = project();
     let tasks = [task("a", "echo a >> file"), task("b", "echo b >> file"), after(task("c", "touch c"), &["a", "b"])];
-    run(&sandbox, &tasks, "").exits(1, &["whose work conflicts"]);
-    sandbox.start_with("send r/b --wait", &["$ git checkout -q main file; touch bad"]).finish().exits(1, &[]);
-    sandbox.run("retry r c").exits(1, &["c: it comes after \"b\", which did not complete"]);
+    run(&project, &tasks, "").exits(1, &["whose work conflicts"]);
+    project.start_with("send r/b --wait", &["$ git checkout -q main file; touch bad"]).finish().exits(1, &[]);
+    project.run("retry r c").exits(1, &["c: it comes after \"b\", which did not complete"]);
 }
 
 #[test]
 fn a_follow_up_waits_until_the_work_before_it_has_passed_its_check() {
-    let sandbox = sandbox();
-    let first = mending(task("a", &format!("touch bad; {}", wait_for_go(&sandbox))), "mv bad mended");
-    let run = start(&sandbox, &[first], "");
-    eventually("the task runs", || sandbox.log().len() == 1);
-    sandbox.start_with("send r/a", &["$ cp mended copy"]).finish().exits(0, &[]);
-    sandbox.write("go", "");
+    let project = project();
+    let first = mending(task("a", &format!("touch bad; {}", wait_for_go(&project))), "mv bad mended");
+    let run = start(&project, &[first], "");
+    eventually("the task runs", || project.log().len() == 1);
+    project.start_with("send r/a", &["$ cp mended copy"]).finish().exits(0, &[]);
+    project.write("go", "");
     run.finish().exits(0, &[]);
-    assert_eq!(sandbox.sh("subagents diff r/a | grep -c '^diff'"), "2");
+    assert_eq!(project.sh("subagents diff r/a | grep -c '^diff'"), "2");
 }
 
 #[test]
 fn a_dependent_that_is_sent_back_keeps_what_it_has_undone_of_its_predecessors_work() {
-    let sandbox = sandbox();
+    let project = project();
     let a = task("a", r"touch junk; printf '\0a' > binary");
-    run(&sandbox, &[a, after(task("b", "rm junk; echo b >> file"), &["a"])], "").exits(0, &[]);
-    sandbox.run("merge r a").exits(0, &[]);
-    sandbox.sh(r"echo theirs >> file; printf '\0u' > binary; git commit -qam theirs");
-    sandbox.run("merge r").exits(0, &["2 merged."]);
-    assert_eq!(sandbox.sh("git diff --name-status HEAD~ | xargs; sort file | xargs"), "M file D junk\nb one theirs");
+    run(&project, &[a, after(task("b", "rm junk; echo b >> file"), &["a"])], "").exits(0, &[]);
+    project.run("merge r a").exits(0, &[]);
+    project.sh(r"echo theirs >> file; printf '\0u' > binary; git commit -qam theirs");
+    project.run("merge r").exits(0, &["2 merged."]);
+    assert_eq!(project.sh("git diff --name-status HEAD~ | xargs; sort file | xargs"), "M file D junk\nb one theirs");
 }
 
 #[test]
 fn a_merged_task_outlasts_a_rebase_and_a_squash() {
-    let sandbox = sandbox();
+    let project = project();
     let mut tasks = vec![task("a", "echo a > file"), task("b", "touch b")];
-    run(&sandbox, &tasks, "--merge").exits(0, &["in main"]);
-    sandbox.sh("git rebase -qf --ignore-date --signoff HEAD~2; echo later > file; git commit -qam later");
+    run(&project, &tasks, "--merge").exits(0, &["in main"]);
+    project.sh("git rebase -qf --ignore-date --signoff HEAD~2; echo later > file; git commit -qam later");
     tasks.push(after(task("c", "cp file copy"), &["a"]));
-    run(&sandbox, &tasks, "--merge").exits(0, &["3 merged"]);
-    assert_eq!(sandbox.sh("cat copy"), "later");
-    sandbox.sh("git reset -q --soft HEAD~4; git commit -qm squashed");
-    assert_eq!(row(&sandbox, "b")["state"], "merged");
+    run(&project, &tasks, "--merge").exits(0, &["3 merged"]);
+    assert_eq!(project.sh("cat copy"), "later");
+    project.sh("git reset -q --soft HEAD~4; git commit -qm squashed");
+    assert_eq!(row(&project, "b")["state"], "merged");
 }
 
 #[test]
 fn a_reset_in_the_middle_of_a_run_keeps_out_the_tasks_that_need_what_was_dropped() {
-    let sandbox = sandbox();
-    let last = task("last", &format!("touch last; {}", wait_for_go(&sandbox)));
+    let project = project();
+    let last = task("last", &format!("touch last; {}", wait_for_go(&project)));
     let tasks = [task("a", "touch a"), after(task("b", "touch b"), &["a"]), after(last, &["a"])];
-    let run = start(&sandbox, &tasks, "--merge");
+    let run = start(&project, &tasks, "--merge");
     eventually("two are merged", || {
-        titles(&sandbox).len() == 2 && states(&sandbox) == "a:merged b:merged last:working"
+        titles(&project).len() == 2 && states(&project) == "a:merged b:merged last:working"
     });
-    sandbox.sh("git reset -q --hard HEAD~2; touch go");
+    project.sh("git reset -q --hard HEAD~2; touch go");
     run.finish().exits(1, &["last is left out: it comes after a"]);
 }

@@ -5,24 +5,24 @@ use std::net::{TcpListener, TcpStream};
 use subagents::{PostgresStore, store::PostgresOptions, testing::store_conformance};
 
 use super::{control, database, setting, sql, workers};
-use crate::sandbox::*;
+use crate::project::*;
 
 fn port() -> String {
     setting("SUBAGENTS_TEST_POSTGRES").rsplit_once(':').unwrap().1.into()
 }
 
-fn name_of(sandbox: &Sandbox) -> String {
-    sandbox.store.rsplit_once('/').unwrap().1.split('?').next().unwrap().into()
+fn name_of(project: &Project) -> String {
+    project.store.rsplit_once('/').unwrap().1.split('?').next().unwrap().into()
 }
 
-async fn set_default(sandbox: &Sandbox, setting: &str, value: &str) {
-    sql(&sandbox.store, &format!("ALTER DATABASE {} SET {setting} = '{value}'", name_of(sandbox))).await;
+async fn set_default(project: &Project, setting: &str, value: &str) {
+    sql(&project.store, &format!("ALTER DATABASE {} SET {setting} = '{value}'", name_of(project))).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
-    let sandbox = database().await;
+    let project = database().await;
     let folder = setting("SUBAGENTS_TEST_POSTGRES_FOLDER");
     // As in PostgreSQL's manual: marked as an authority, and named by its subject alone.
     let make = format!(
@@ -30,16 +30,16 @@ async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
          cp {folder}/server.crt {folder}/server.key . && cat own.crt > {folder}/server.crt && cat own.key > {folder}/server.key"
     );
     let shell = |script: &str| {
-        Process::of(sandbox.program("sh").args(["-c", script])).finish().exits(0, &[]);
+        Process::of(project.program("sh").args(["-c", script])).finish().exits(0, &[]);
         control("--crash");
         control("--start");
     };
     shell(&make);
     let run = |host: &str, query: &str| {
-        sandbox.run(&format!(
+        project.run(&format!(
             "run work a --store postgres://test:secret@{host}:{}/{}?{query}",
             port(),
-            name_of(&sandbox)
+            name_of(&project)
         ))
     };
     let accepted = [
@@ -67,51 +67,51 @@ async fn a_self_signed_certificate_is_verified_as_far_as_the_mode_says() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn the_pg_variables_fill_in_what_the_url_leaves_out() {
-    let sandbox = database().await;
+    let project = database().await;
     let certificate = setting("SUBAGENTS_TEST_POSTGRES_FOLDER") + "/server.crt";
     for (url, password) in [("postgres://", "secret"), ("postgres://test:secret@127.0.0.1", "wrong")] {
-        let mut command = sandbox.command(&format!("run work a --store {url}"));
+        let mut command = project.command(&format!("run work a --store {url}"));
         command.envs([
             ("PGHOST", "127.0.0.1"),
             ("PGUSER", "test"),
             ("PGPASSWORD", password),
             ("PGSSLMODE", "verify-full"),
         ]);
-        command.envs([("PGPORT", port()), ("PGDATABASE", name_of(&sandbox)), ("PGSSLROOTCERT", certificate.clone())]);
+        command.envs([("PGPORT", port()), ("PGDATABASE", name_of(&project)), ("PGSSLROOTCERT", certificate.clone())]);
         Process::of(&mut command).finish().exits(0, &["1 completed"]);
     }
-    assert_eq!(sandbox.json("tree").as_array().unwrap().len(), 2);
+    assert_eq!(project.json("tree").as_array().unwrap().len(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_coding_agent_does_not_inherit_the_password() {
-    let sandbox = database().await;
-    sandbox.sh("mkdir sessions");
-    crate::coding_agents::add(&sandbox, "coder", "junk", "");
-    let mut command = sandbox.command("run coder --approve all");
+    let project = database().await;
+    project.sh("mkdir sessions");
+    crate::coding_agents::add(&project, "coder", "junk", "");
+    let mut command = project.command("run coder --approve all");
     command.arg("sh env > variables ;; say done").envs([
         ("PGPASSWORD", "secret"),
-        ("DATABASE_URL", &sandbox.store),
+        ("DATABASE_URL", &project.store),
         ("KEPT", "yes"),
     ]);
     Process::of(&mut command).finish().exits(0, &["1 completed"]);
-    let variables = sandbox.sh("cat variables");
+    let variables = project.sh("cat variables");
     assert!(variables.contains("KEPT=yes") && !variables.contains("secret"), "{variables}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_role_needs_only_its_own_schema() {
-    let mut sandbox = database().await;
-    let admin = sandbox.store.clone();
-    let role = name_of(&sandbox);
+    let mut project = database().await;
+    let admin = project.store.clone();
+    let role = name_of(&project);
     sql(&admin, &format!("CREATE ROLE {role} LOGIN PASSWORD 'secret'")).await;
-    sandbox.store = admin.replace("test:", &format!("{role}:"));
-    sandbox.run("run work a").exits(2, &["CREATE SCHEMA subagents AUTHORIZATION"]);
+    project.store = admin.replace("test:", &format!("{role}:"));
+    project.run("run work a").exits(2, &["CREATE SCHEMA subagents AUTHORIZATION"]);
     sql(&admin, &format!("CREATE SCHEMA subagents AUTHORIZATION {role}")).await;
-    sandbox.run("run work a").exits(0, &["1 completed"]);
-    sandbox.run("prune --older-than 0s").exits(0, &["removed"]);
+    project.run("run work a").exits(0, &["1 completed"]);
+    project.run("prune --older-than 0s").exits(0, &["removed"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -120,8 +120,8 @@ async fn everything_works_through_pgbouncer_in_both_modes() {
     for (mode, pool, isolation) in
         [("session", 60, "read committed"), ("transaction", 2, "read committed"), ("transaction", 2, "serializable")]
     {
-        let mut sandbox = database().await;
-        set_default(&sandbox, "default_transaction_isolation", isolation).await;
+        let mut project = database().await;
+        set_default(&project, "default_transaction_isolation", isolation).await;
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let settings = format!(
             "[databases]\n* = host=127.0.0.1 port={} user=test password=secret\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
@@ -129,20 +129,20 @@ async fn everything_works_through_pgbouncer_in_both_modes() {
             port(),
             address.port()
         );
-        sandbox.write("pgbouncer.ini", settings);
+        project.write("pgbouncer.ini", settings);
         // It refuses to run as root.
         let start = r#"PATH=$PATH:/usr/sbin; [ "$(id -u)" != 0 ] || set -- -u nobody; chmod a+rx .; exec pgbouncer -q "$@" pgbouncer.ini"#;
-        let _pooler = Process::of(sandbox.program("sh").args(["-c", start]));
+        let _pooler = Process::of(project.program("sh").args(["-c", start]));
         eventually("the pooler listens", || TcpStream::connect(address).is_ok());
-        sandbox.store = sandbox.store.replace(&format!(":{}/", port()), &format!(":{}/", address.port()));
-        sandbox.store += "&pgbouncer=true&gssencmode=disable";
+        project.store = project.store.replace(&format!(":{}/", port()), &format!(":{}/", address.port()));
+        project.store += "&pgbouncer=true&gssencmode=disable";
 
-        store_conformance(PostgresStore::connect(&sandbox.store).await.unwrap()).await;
-        let _workers = workers::<2>(&sandbox);
-        sandbox.write("list", (0..40).map(|n| format!("{n}\n")).collect::<String>());
-        sandbox.run("run work --each list --root r --capacity 0").exits(0, &["40 completed"]);
+        store_conformance(PostgresStore::connect(&project.store).await.unwrap()).await;
+        let _workers = workers::<2>(&project);
+        project.write("list", (0..40).map(|n| format!("{n}\n")).collect::<String>());
+        project.run("run work --each list --root r --capacity 0").exits(0, &["40 completed"]);
         for words in ["tree r", "diagnostics r", "events r", "close r", "prune --older-than 0s"] {
-            sandbox.run(words).exits(0, &[]);
+            project.run(words).exits(0, &[]);
         }
     }
 }
@@ -150,9 +150,9 @@ async fn everything_works_through_pgbouncer_in_both_modes() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn format_1_is_read_only_after_its_upgrade_which_waits_until_the_old_release_has_gone() {
-    let sandbox = database().await;
-    sandbox.run("run work a fail --root r").exits(1, &[]);
-    let url = &sandbox.store;
+    let project = database().await;
+    project.run("run work a fail --root r").exits(1, &[]);
+    let url = &project.store;
     sql(url, "DROP TABLE subagents.gates, subagents.snapshots").await;
     sql(url, "ALTER TABLE subagents.workers DROP format").await;
     sql(url, "ALTER TABLE subagents.roots DROP summary").await;
@@ -166,14 +166,14 @@ async fn format_1_is_read_only_after_its_upgrade_which_waits_until_the_old_relea
     let refusal = PostgresOptions::default().read_only().connect(url).await.unwrap_err();
     assert!(refusal.to_string().contains("has format 1 and must be upgraded"), "{refusal}");
     for words in ["tree r", "resume r"] {
-        sandbox.run(words).exits(2, &["subagents 0.1 is using it", "stop every"]);
+        project.run(words).exits(2, &["subagents 0.1 is using it", "stop every"]);
     }
     assert_eq!(format().await, 1);
 
     sql(url, "UPDATE subagents.workers SET expires = clock_timestamp()").await;
-    sandbox.run("tree r").exits(0, &["1 completed, 1 failed"]);
+    project.run("tree r").exits(0, &["1 completed, 1 failed"]);
     assert_eq!(format().await, 3);
-    sandbox.run("resume r").exits(1, &["1 completed, 1 failed"]);
+    project.run("resume r").exits(1, &["1 completed, 1 failed"]);
     let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     assert!(client.execute(join, &[]).await.is_err());
@@ -182,44 +182,44 @@ async fn format_1_is_read_only_after_its_upgrade_which_waits_until_the_old_relea
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_snapshot_is_kept_rebuilt_and_pruned() {
-    let sandbox = database().await;
+    let project = database().await;
     let words = "run work wordy1 wordy2 wordy3 wordy4 wordy5 wordy6 --root r --json";
-    let parts = async || sql(&sandbox.store, "SELECT 1 FROM subagents.snapshots WHERE length(body) > 1").await.len();
-    let first = sandbox.run(words).json();
+    let parts = async || sql(&project.store, "SELECT 1 FROM subagents.snapshots WHERE length(body) > 1").await.len();
+    let first = project.run(words).json();
     assert_eq!(parts().await, 3);
-    sql(&sandbox.store, "UPDATE subagents.snapshots SET body = 'x'").await;
-    assert!(sandbox.run(words).json() == first);
+    sql(&project.store, "UPDATE subagents.snapshots SET body = 'x'").await;
+    assert!(project.run(words).json() == first);
     assert_eq!(parts().await, 3);
-    sql(&sandbox.store, "UPDATE subagents.pages SET body = 'x' WHERE first = 1").await;
-    assert!(sandbox.run(words).json() == first);
-    sandbox.run("delete r").exits(0, &[]);
+    sql(&project.store, "UPDATE subagents.pages SET body = 'x' WHERE first = 1").await;
+    assert!(project.run(words).json() == first);
+    project.run("delete r").exits(0, &[]);
     assert_eq!(parts().await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_crash_loses_no_run_though_the_database_does_not_wait_for_its_disk() {
-    let sandbox = database().await;
-    set_default(&sandbox, "synchronous_commit", "off").await;
+    let project = database().await;
+    set_default(&project, "synchronous_commit", "off").await;
     // The server would otherwise write its log by itself within a fifth of a second.
-    sql(&sandbox.store, "ALTER SYSTEM SET wal_writer_delay = '10s'").await;
-    sql(&sandbox.store, "SELECT pg_reload_conf()").await;
-    let run = sandbox.run("run work a b --root r");
+    sql(&project.store, "ALTER SYSTEM SET wal_writer_delay = '10s'").await;
+    sql(&project.store, "SELECT pg_reload_conf()").await;
+    let run = project.run("run work a b --root r");
     control("--crash");
     control("--start");
-    sql(&sandbox.store, "ALTER SYSTEM RESET wal_writer_delay").await;
-    sql(&sandbox.store, "SELECT pg_reload_conf()").await;
+    sql(&project.store, "ALTER SYSTEM RESET wal_writer_delay").await;
+    sql(&project.store, "SELECT pg_reload_conf()").await;
 
     run.exits(0, &["2 completed"]);
-    sandbox.run("tree r").exits(0, &["2 completed"]);
+    project.run("tree r").exits(0, &["2 completed"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn first_starts_at_once_all_work_where_the_default_is_serializable() {
-    let sandbox = database().await;
-    set_default(&sandbox, "default_transaction_isolation", "serializable").await;
-    let runs: Vec<Process> = (0..4).map(|n| sandbox.start(&format!("run work a b c d e f --root r{n}"))).collect();
+    let project = database().await;
+    set_default(&project, "default_transaction_isolation", "serializable").await;
+    let runs: Vec<Process> = (0..4).map(|n| project.start(&format!("run work a b c d e f --root r{n}"))).collect();
     for run in runs {
         let ran = run.finish();
         ran.exits(0, &["6 completed"]);

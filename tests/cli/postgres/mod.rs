@@ -18,7 +18,7 @@ use subagents::{
     *,
 };
 
-use crate::sandbox::*;
+use crate::project::*;
 
 const LEASE: Duration = Duration::from_secs(3);
 const TIME_LIMIT: Duration = Duration::from_secs(90);
@@ -38,33 +38,33 @@ async fn sql(url: &str, statement: &str) -> Vec<tokio_postgres::Row> {
     client.query(statement, &[]).await.unwrap()
 }
 
-/// A sandbox whose store is a new, empty database.
-pub async fn database() -> Sandbox {
+/// A project whose store is a new, empty database.
+pub async fn database() -> Project {
     let server = setting("SUBAGENTS_TEST_POSTGRES");
     let name = format!("test_{}", AgentId::generate().short());
     sql(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}")).await;
-    let mut sandbox = Sandbox::new();
-    sandbox.store = format!("{server}/{name}?sslmode=disable");
-    sandbox
+    let mut project = Project::new();
+    project.store = format!("{server}/{name}?sslmode=disable");
+    project
 }
 
-async fn store(sandbox: &Sandbox) -> PostgresStore {
-    PostgresOptions::default().lease(LEASE).connect(&sandbox.store).await.unwrap()
+async fn store(project: &Project) -> PostgresStore {
+    PostgresOptions::default().lease(LEASE).connect(&project.store).await.unwrap()
 }
 
 /// A process that calls, and has no runner.
-async fn caller(sandbox: &Sandbox) -> (Runtime, Session) {
-    let folder = files::load(sandbox.path("agents")).unwrap();
+async fn caller(project: &Project) -> (Runtime, Session) {
+    let folder = files::load(project.path("agents")).unwrap();
     let builder =
         folder.agents().iter().map(|file| file.spec().clone()).fold(Runtime::builder(), RuntimeBuilder::declare);
     let limits = Limits::new().max_running(64).max_tree_running(64);
-    let runtime = builder.store(store(sandbox).await).limits(limits).start().await.unwrap();
+    let runtime = builder.store(store(project).await).limits(limits).start().await.unwrap();
     let session = runtime.session("r").await.unwrap();
     (runtime, session)
 }
 
-fn workers<const N: usize>(sandbox: &Sandbox) -> [(WorkerId, Process); N] {
-    let started = [(); N].map(|()| sandbox.start("worker --capacity 2 --lease 3s --json"));
+fn workers<const N: usize>(project: &Project) -> [(WorkerId, Process); N] {
+    let started = [(); N].map(|()| project.start("worker --capacity 2 --lease 3s --json"));
     started.map(|mut worker| {
         let line = BufReader::new(worker.child().stdout.take().unwrap()).lines().next().unwrap().unwrap();
         (serde_json::from_str::<serde_json::Value>(&line).unwrap()["worker"].as_str().unwrap().parse().unwrap(), worker)
@@ -84,7 +84,7 @@ fn started_on(history: &[Record], on: WorkerId) -> BTreeSet<AgentId> {
 
 /// Three workers are each in two turns, four more children are queued, and one of the workers owns the tree.
 struct FanOut {
-    sandbox: Sandbox,
+    project: Project,
     victim: (WorkerId, Process),
     _others: Vec<(WorkerId, Process)>,
     session: Session,
@@ -94,31 +94,31 @@ struct FanOut {
 
 impl FanOut {
     async fn start(agent: &str, victim_owns: bool) -> Self {
-        let sandbox = database().await;
-        let mut workers = Vec::from(workers::<3>(&sandbox));
-        let (first, session) = caller(&sandbox).await;
+        let project = database().await;
+        let mut workers = Vec::from(workers::<3>(&project));
+        let (first, session) = caller(&project).await;
         session.spawn_all((0..10).map(|n| Spawn::new(agent, format!("block{n}")))).await.unwrap();
         first.shutdown().await.unwrap();
-        eventually("every worker is busy", || sandbox.log().len() == 6);
-        let (_, session) = caller(&sandbox).await;
+        eventually("every worker is busy", || project.log().len() == 6);
+        let (_, session) = caller(&project).await;
         let snapshot = session.diagnostics().await.unwrap();
         let victim =
             workers.remove(workers.iter().position(|(id, _)| (snapshot.owner == Some(*id)) == victim_owns).unwrap());
         let hit = started_on(&history(&session.observer(), session.id()).await, victim.0);
         assert_eq!(hit.len(), 2);
-        Self { sandbox, victim, _others: workers, session, hit }
+        Self { project, victim, _others: workers, session, hit }
     }
 
     /// Lets all end. The parent gets each ending once, and only the victim's turns are lost.
     async fn finish(&self, fate: Status) -> Vec<Record> {
-        self.sandbox.write("go", "");
+        self.project.write("go", "");
         let ended =
             tokio::time::timeout(TIME_LIMIT, self.session.endings().try_collect::<Vec<_>>()).await.unwrap().unwrap();
         assert_eq!((ended.len(), ended.iter().map(Child::id).collect::<BTreeSet<_>>().len()), (10, 10));
         for child in ended {
             assert_eq!(child.status(), if self.hit.contains(&child.id()) { fate } else { Status::Completed });
         }
-        assert_eq!(self.sandbox.log().len(), if fate == Status::Detached { 10 } else { 12 });
+        assert_eq!(self.project.log().len(), if fate == Status::Detached { 10 } else { 12 });
         history(&self.session.observer(), self.session.id()).await
     }
 }
@@ -165,18 +165,18 @@ async fn sigterm_drains_a_worker() {
     fan_out.victim.1.signal("TERM");
     let mut notes = BufReader::new(fan_out.victim.1.child().stderr.take().unwrap()).lines();
     assert!(notes.next().unwrap().unwrap().starts_with("stopping"));
-    fan_out.sandbox.write("go", "");
+    fan_out.project.write("go", "");
     assert!(fan_out.victim.1.child().wait().unwrap().success());
     assert_eq!(fan_out.session.wait_outcome(Wait::all().timeout(TIME_LIMIT)).await.unwrap().tally(), "10 completed");
-    assert_eq!(fan_out.sandbox.log().len(), 10);
+    assert_eq!(fan_out.project.log().len(), 10);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
-    let sandbox = database().await;
-    let _workers = workers::<2>(&sandbox);
-    let (_, session) = caller(&sandbox).await;
+    let project = database().await;
+    let _workers = workers::<2>(&project);
+    let (_, session) = caller(&project).await;
     let mut acknowledged = session.spawn_all((0..100).map(|n| Spawn::new("resume", format!("nap{n}")))).await.unwrap();
     let waiter = tokio::spawn({
         let session = session.clone();
@@ -184,7 +184,7 @@ async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
     });
 
     for (started, outage) in [(10, Duration::ZERO), (30, LEASE * 2)] {
-        eventually("the work goes on", || sandbox.log().len() >= started);
+        eventually("the work goes on", || project.log().len() >= started);
         control("--crash");
         let request = Spawn::new("resume", "during").key(started.to_string());
         assert!(
@@ -206,7 +206,7 @@ async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
         acknowledged.push(tokio::time::timeout(TIME_LIMIT, again).await.unwrap());
     }
     let listeners = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN subagents'";
-    while sql(&sandbox.store, listeners).await.is_empty() {}
+    while sql(&project.store, listeners).await.is_empty() {}
 
     let children = tokio::time::timeout(TIME_LIMIT, waiter).await.unwrap().unwrap().unwrap();
     assert!(children.iter().map(Child::id).eq(acknowledged));
@@ -217,28 +217,28 @@ async fn nothing_is_lost_and_no_wait_hangs_when_the_server_restarts() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_cancel_and_a_deadline_reach_another_worker_and_every_command_takes_the_url() {
-    let sandbox = database().await;
-    let _workers = workers::<1>(&sandbox);
-    let run = sandbox.start("run work block1 --root r --capacity 0");
-    eventually("it runs", || sandbox.log().len() == 1);
+    let project = database().await;
+    let _workers = workers::<1>(&project);
+    let run = project.start("run work block1 --root r --capacity 0");
+    eventually("it runs", || project.log().len() == 1);
     for words in
         ["tree", "tree r", "events r", "report r", "diagnostics r", "asks r", "send r hello", "prune --older-than 0s"]
     {
-        sandbox.run(words).exits(0, &[]);
+        project.run(words).exits(0, &[]);
     }
-    sandbox.run(&format!("cancel {}", sandbox.children("r", "id")[0])).exits(0, &["is cancelled"]);
+    project.run(&format!("cancel {}", project.children("r", "id")[0])).exits(0, &["is cancelled"]);
     run.finish().exits(1, &["1 cancelled"]);
-    sandbox.run("run work block2 --capacity 0 --timeout 500ms").exits(1, &["1 timed out"]);
-    sandbox.run("run work a b c --capacity 0").exits(0, &["3 completed"]);
+    project.run("run work block2 --capacity 0 --timeout 500ms").exits(1, &["1 timed out"]);
+    project.run("run work a b c --capacity 0").exits(0, &["3 completed"]);
     eventually("the trees are pruned", || {
-        sandbox.run("prune --older-than 0s").code == Some(0) && sandbox.json("tree") == serde_json::json!([])
+        project.run("prune --older-than 0s").code == Some(0) && project.json("tree") == serde_json::json!([])
     });
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn verbs_work_in_another_workers_turn_and_a_suspended_parent_holds_no_lease() {
-    let sandbox = database().await;
+    let project = database().await;
     let lead = Script::new()
         .spawn(Spawn::new("resume", "first"))
         .wait(Wait::all())
@@ -250,10 +250,10 @@ async fn verbs_work_in_another_workers_turn_and_a_suspended_parent_holds_no_leas
         let builder = runs
             .iter()
             .fold(builder, |builder, name| builder.runner(name, ScriptedRunner::new().on("lead", lead.clone())));
-        builder.store(store(&sandbox).await).start().await.unwrap()
+        builder.store(store(&project).await).start().await.unwrap()
     };
     let first = start(&["resume"]).await;
-    let (_, session) = caller(&sandbox).await;
+    let (_, session) = caller(&project).await;
     let id = session.spawn(Spawn::new("resume", "lead")).await.unwrap();
     assert_eq!(session.recv(TIME_LIMIT).await.unwrap().unwrap().text(), "nul \0 inside");
     let mut trees = session.observer().watch_tree(id);
@@ -272,36 +272,36 @@ async fn verbs_work_in_another_workers_turn_and_a_suspended_parent_holds_no_leas
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn a_bad_connection_names_its_cause_and_not_the_password() {
-    let sandbox = database().await;
+    let project = database().await;
     let refused = |url: &str, cause: &str| {
-        let ran = sandbox.run(&format!("run work a --store {url}"));
+        let ran = project.run(&format!("run work a --store {url}"));
         ran.exits(2, &[cause]);
         assert!(!ran.err.contains("secret"), "{ran:?}");
     };
-    sandbox.run("tree").exits(2, &["does not exist"]);
+    project.run("tree").exits(2, &["does not exist"]);
     let unused = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     refused(&format!("postgres://test:secret@{unused}/test"), "refused");
-    refused(&sandbox.store.replace("secret", "wrong-secret"), "password authentication failed");
-    refused(&sandbox.store.replace("disable", "secret"), "malformed");
+    refused(&project.store.replace("secret", "wrong-secret"), "password authentication failed");
+    refused(&project.store.replace("disable", "secret"), "malformed");
 
-    let tls = sandbox.store.replace("disable", "require");
+    let tls = project.store.replace("disable", "require");
     refused(&tls, "SSL_CERT_FILE");
-    let mut trusting = sandbox.command(&format!("run work a --store {tls}"));
+    let mut trusting = project.command(&format!("run work a --store {tls}"));
     Process::of(trusting.env("SSL_CERT_FILE", setting("SUBAGENTS_TEST_POSTGRES_FOLDER") + "/server.crt"))
         .finish()
         .exits(0, &["1 completed"]);
 
-    sql(&sandbox.store, "UPDATE subagents.format SET version = version + 1").await;
-    refused(&sandbox.store, "newer format");
+    sql(&project.store, "UPDATE subagents.format SET version = version + 1").await;
+    refused(&project.store, "newer format");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run scripts/test-postgres"]
 async fn three_workers_never_pass_a_gate_together() {
-    let sandbox = crate::gates::with_thinker(database().await);
-    let run = sandbox.start("run thinker --each inputs --root r1 --capacity 0 --max-running 12");
+    let project = crate::gates::with_thinker(database().await);
+    let run = project.start("run thinker --each inputs --root r1 --capacity 0 --max-running 12");
     let finish = |_workers: Vec<Process>| run.finish().exits(0, &["60 completed"]);
-    crate::gates::three_share_a_gate(&sandbox, |_| "worker --capacity 4 --lease 3s".into(), finish).await;
+    crate::gates::three_share_a_gate(&project, |_| "worker --capacity 4 --lease 3s".into(), finish).await;
 }
 
 #[tokio::test]

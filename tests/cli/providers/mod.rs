@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
-use crate::{model_server::*, sandbox::*};
+use crate::{model_server::*, project::*};
 
 /// With white space at its ends, which must come back too.
 const THOUGHT: &str = "\nLet me look. ";
@@ -56,19 +56,19 @@ async fn see_through(provider: Provider, flags: &[&str]) {
         }
     })
     .await;
-    let sandbox = Sandbox::new();
-    sandbox.write(
+    let project = Project::new();
+    project.write(
         "agents/reader.md",
         "---\ndescription: Reads the files it is given\ntools: Read\non_crash: resume\n---\nRead.",
     );
-    sandbox.sh("echo marzipan > file0; echo nougat > file1");
+    project.sh("echo marzipan > file0; echo nougat > file1");
     let start = || {
         let address = match provider.name {
             "vllm" | "llama.cpp" => format!("--base-url {}", server.url),
             name => format!("--provider-url {name}={}", server.url),
         };
         let mut command =
-            sandbox.command(&format!("run reader go --root r --json --model {} {address}", provider.model));
+            project.command(&format!("run reader go --root r --json --model {} {address}", provider.model));
         let keys = ["OPENAI", "ANTHROPIC", "GEMINI", "DEEPSEEK", "MISTRAL", "OPEN_ROUTER"]
             .map(|name| (format!("{name}_API_KEY"), "not-a-real-key"));
         Process::of(command.args(flags).envs(keys))
@@ -80,7 +80,7 @@ async fn see_through(provider: Provider, flags: &[&str]) {
     });
     assert!(first.child().try_wait().unwrap().is_none(), "{} {:?}", provider.model, first.finish());
     drop(first);
-    sandbox.run(&format!("send {} hurry", sandbox.children("r", "id")[0])).exits(0, &[]);
+    project.run(&format!("send {} hurry", project.children("r", "id")[0])).exits(0, &[]);
     let ran = start().finish();
     let child = &ran.json()["completed"][0];
     let usage = ["calls", "input_tokens", "cached_tokens", "output_tokens"].map(|name| child["usage"][name].as_u64());

@@ -69,7 +69,7 @@ struct Agent {
 }
 
 struct World {
-    sandbox: Sandbox,
+    project: Project,
     random: Rng,
     agents: Vec<Agent>,
     counter: usize,
@@ -81,15 +81,15 @@ struct World {
 
 impl World {
     fn new(seed: u64) -> Self {
-        let sandbox = ready_sandbox();
-        sandbox.sh("mkdir ignored; git put file two; git put file three");
-        let first_turns = children(&sandbox.json("run again true : --root r"));
+        let project = ready_sandbox();
+        project.sh("mkdir ignored; git put file two; git put file three");
+        let first_turns = children(&project.json("run again true : --root r"));
         let agents = ["ann", "bob"].into_iter().zip(first_turns);
         let agents =
             agents.map(|(name, child)| Agent { name, child, users_files: BTreeSet::new(), tips: BTreeSet::new() });
         let story = format!("seed {seed}\n");
         Self {
-            sandbox,
+            project,
             random: Rng::with_seed(seed),
             agents: agents.collect(),
             counter: 0,
@@ -106,12 +106,12 @@ impl World {
 
     fn send_script(&mut self, agent: usize) {
         let name = self.agents[agent].name;
-        let file_log = self.sandbox.path(&format!("ignored/{name}"));
+        let file_log = self.project.path(&format!("ignored/{name}"));
         let pause = self.random.usize(..5);
         let mut script = String::new();
         for step in 0..5 {
             if step == pause {
-                script += &format!("{}\n", wait_for_go(&self.sandbox));
+                script += &format!("{}\n", wait_for_go(&self.project));
             }
             let new = self.new_name(name);
             let line = self.random.choice(AGENT_DOES).unwrap().replace("NEW", &new);
@@ -121,9 +121,9 @@ impl World {
         let script = format!(
             "FILE_LOG={}{FUNCTIONS}{script}echo out >> {}",
             file_log.display(),
-            self.sandbox.path("log").display()
+            self.project.path("log").display()
         );
-        self.sandbox.start_with("send", &[text(&self.agents[agent].child["id"]), &script]).finish().exits(0, &[]);
+        self.project.start_with("send", &[text(&self.agents[agent].child["id"]), &script]).finish().exits(0, &[]);
     }
 
     fn user_acts(&mut self) {
@@ -132,42 +132,42 @@ impl World {
         let action = self.random.choice(USER_DOES).unwrap();
         let line = action.replace("NEW", &new).replace("THEIRS", branch(&self.agents[agent].child));
         self.story += &format!("user: {line}\n");
-        self.sandbox.sh(&line);
+        self.project.sh(&line);
         if action.contains("put NEW") {
             self.agents[agent].users_files.insert(new);
         }
     }
 
     fn lines_in_log(&self, line: &str) -> usize {
-        self.sandbox.log().iter().filter(|logged| *logged == line).count()
+        self.project.log().iter().filter(|logged| *logged == line).count()
     }
 
     /// Kills fall while workspaces are readied, between two of an agent's commands, or while work is saved.
     fn round(&mut self) {
-        self.sandbox.sh("rm -f go log");
+        self.project.sh("rm -f go log");
         self.user_acts();
         self.send_script(0);
         self.send_script(1);
         let kill = self.random.usize(..4);
         self.story += &format!("kill {kill}\n");
-        let mut host = self.sandbox.start("resume r --json");
+        let mut host = self.project.start("resume r --json");
         eventually("both have paused", || self.lines_in_log("in") == 2);
         self.user_acts();
         if kill == 0 {
             for pause_ms in [0, self.random.u64(..80)] {
                 std::thread::sleep(Duration::from_millis(pause_ms));
                 drop(host);
-                self.sandbox.expect_no_process();
-                host = self.sandbox.start("resume r --json");
+                self.project.expect_no_process();
+                host = self.project.start("resume r --json");
             }
         }
-        self.sandbox.write("go", "");
+        self.project.write("go", "");
         if kill == 1 {
             eventually("both have ended", || self.lines_in_log("out") == 2);
             std::thread::sleep(Duration::from_millis(self.random.u64(..100)));
             drop(host);
-            self.sandbox.expect_no_process();
-            host = self.sandbox.start("resume r --json");
+            self.project.expect_no_process();
+            host = self.project.start("resume r --json");
         }
         for child in children(&host.finish().json()) {
             let agent = self.agents.iter().position(|agent| agent.child["id"] == child["id"]).unwrap();
@@ -176,7 +176,7 @@ impl World {
             self.check_turn(agent);
         }
         assert_eq!(
-            self.sandbox.sh("git status --porcelain"),
+            self.project.sh("git status --porcelain"),
             "",
             "the user's files are not their commit's\n{}",
             self.story
@@ -185,7 +185,7 @@ impl World {
 
     fn logged_files(&self, agent: &Agent, verb: &str) -> BTreeSet<String> {
         let file_log =
-            std::fs::read_to_string(self.sandbox.path(&format!("ignored/{}", agent.name))).unwrap_or_default();
+            std::fs::read_to_string(self.project.path(&format!("ignored/{}", agent.name))).unwrap_or_default();
         file_log.lines().filter_map(|line| line.strip_prefix(verb)).map(String::from).collect()
     }
 
@@ -195,7 +195,7 @@ impl World {
     }
 
     fn words(&self, line: &str) -> BTreeSet<String> {
-        self.sandbox.sh(line).split_whitespace().map(String::from).collect()
+        self.project.sh(line).split_whitespace().map(String::from).collect()
     }
 
     fn check_turn(&mut self, index: usize) {
@@ -206,7 +206,7 @@ impl World {
         let sibling = self.agents[1 - index].name;
         assert!(!files.iter().any(|file| file.starts_with(sibling)), "{files:?} has a sibling's work\n{story}");
         assert!(files.is_superset(&agent.users_files), "{files:?} lacks some of {:?}\n{story}", agent.users_files);
-        assert!(!on_branch(&self.sandbox, &agent.child, "file").contains("<<<<<<<"), "markers were saved\n{story}");
+        assert!(!on_branch(&self.project, &agent.child, "file").contains("<<<<<<<"), "markers were saved\n{story}");
 
         if agent.child["status"] == "completed" {
             let missing = &(&self.work_of(agent) - &self.logged_files(agent, "reported ")) - &files;
@@ -219,7 +219,7 @@ impl World {
             self.unsaved += 1;
         }
         self.check_nothing_is_lost(index);
-        let tip = self.sandbox.sh(&format!("git rev-parse {name}"));
+        let tip = self.project.sh(&format!("git rev-parse {name}"));
         self.note_what_was_left_behind(index);
         self.agents[index].tips.insert(tip);
     }
@@ -230,8 +230,8 @@ impl World {
         if agent.child["status"] != "completed" {
             let left = r"sed -n 's/.*checkout: moving from \([0-9a-f]\{40\}\) to.*/\1/p' .git/logs/HEAD";
             let files = "xargs -r -n1 git ls-tree --name-only | sed 's/^/reported /'";
-            let file_log = self.sandbox.path(&format!("ignored/{}", agent.name));
-            self.sandbox.sh(&format!(
+            let file_log = self.project.path(&format!("ignored/{}", agent.name));
+            self.project.sh(&format!(
                 "cd {}; {left} | {files} >> {}",
                 folder(&agent.child).display(),
                 file_log.display()
@@ -258,8 +258,8 @@ fn no_work_is_lost_undone_or_swapped_and_completed_means_that_the_branch_has_it(
         for _ in 0..ROUNDS {
             world.round();
         }
-        world.sandbox.run("delete r").exits(0, &[]);
-        assert_eq!(world.sandbox.sh("git gc -q --prune=now; git fsck --no-dangling; ls -A $SUBAGENTS_WORKSPACES"), "");
+        world.project.run("delete r").exits(0, &[]);
+        assert_eq!(world.project.sh("git gc -q --prune=now; git fsck --no-dangling; ls -A $SUBAGENTS_WORKSPACES"), "");
         world.check_nothing_is_lost(0);
         world.check_nothing_is_lost(1);
         completed += world.completed;
