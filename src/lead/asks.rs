@@ -69,7 +69,8 @@ impl Turn {
     }
 
     /// Asks a person, and keeps the runner alive until they answer. Use this in a runner that holds a process or a
-    /// connection. The agent stays `running` and keeps its place under its parent's cap, and its default deadline stops.
+    /// connection. The agent stays `running`, and its default deadline stops. It lends its slot to a sibling, as long as
+    /// its parent has fewer than twice `max_running` runners.
     ///
     /// The ask ends if the future is dropped or the run is lost.
     ///
@@ -78,6 +79,21 @@ impl Turn {
     /// [`Error::NotAllowed`] as for [`approve`](Self::approve).
     pub async fn ask_in_place(&self, ask: Ask) -> Result<Value> {
         let unanswered = Error::unanswered(ask.prompt());
+        match self.end_of_ask_in_place(ask).await? {
+            Some(WaitEnd::Answer { json, .. }) => Ok(serde_json::from_str(&json).unwrap_or_default()),
+            _ => Err(unanswered),
+        }
+    }
+
+    /// Like [`ask_in_place`](Self::ask_in_place), for a [question of yes or no](Ask::confirm). A no has the person's reason.
+    ///
+    /// # Errors
+    /// [`Error::NotAllowed`] as for [`approve`](Self::approve).
+    pub async fn approve_in_place(&self, ask: Ask) -> Result<Approval> {
+        Ok(self.end_of_ask_in_place(ask).await?.map_or(Approval::Expired, approval_in))
+    }
+
+    async fn end_of_ask_in_place(&self, ask: Ask) -> Result<Option<WaitEnd>> {
         let request = WaitRequest { ask: Some(with_checked_depth(ask)?), in_place: true, ..WaitRequest::default() };
         let name = saved_name::in_place(self.live.request.run.start, self.tree().common().next_number());
 
@@ -89,10 +105,7 @@ impl Turn {
             Err(error) => Err(error),
         };
         open.name = None;
-        match &ended?.wait()?.end {
-            Some(WaitEnd::Answer { json, .. }) => Ok(serde_json::from_str(json).unwrap_or_default()),
-            _ => Err(unanswered),
-        }
+        Ok(ended?.wait()?.end.clone())
     }
 }
 
@@ -147,6 +160,15 @@ impl<'a, T> PendingApproval<'a, T> {
     }
 }
 
+fn approval_in(end: WaitEnd) -> Approval {
+    match end {
+        WaitEnd::Answer { json, .. } if json == "true" => Approval::Yes,
+        WaitEnd::Answer { why, .. } => Approval::No(why.map(|why| why.to_string())),
+        WaitEnd::Message(message) => Approval::Message(message),
+        _ => Approval::Expired,
+    }
+}
+
 fn as_it_is(_name: &str, approval: Approval) -> Result<Approval> {
     Ok(approval)
 }
@@ -163,12 +185,7 @@ impl<T> Future for PendingApproval<'_, T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let approval = match std::task::ready!(self.call.poll_unpin(context))? {
-            WaitEnd::Answer { json, .. } if json == "true" => Approval::Yes,
-            WaitEnd::Answer { why, .. } => Approval::No(why.map(|why| why.to_string())),
-            WaitEnd::Message(message) => Approval::Message(message),
-            _ => Approval::Expired,
-        };
+        let approval = approval_in(std::task::ready!(self.call.poll_unpin(context))?);
         Poll::Ready((self.read)(&self.name, approval))
     }
 }

@@ -293,12 +293,22 @@ impl Session {
         Ok(())
     }
 
-    /// Answers an ask with `false`, and gives a reason that an [approval](crate::Approval::No) passes on to its lead.
+    /// Answers an ask with `false`, and gives a reason that the agent reads. A lead gets it in its [approval](crate::Approval::No).
     ///
     /// # Errors
     /// As for [`answer`](Self::answer).
     pub async fn refuse(&self, ask: AskId, why: impl AsRef<str>) -> Result<()> {
         self.act(Verb::Refuse(ask, Text::new(why))).await?;
+        Ok(())
+    }
+
+    /// Answers an ask with `true`, and adds its [rules](Ask::rules) to the tree. Open and later asks that those cover are
+    /// granted too, whichever agent of the tree makes them.
+    ///
+    /// # Errors
+    /// As for [`answer`](Self::answer), or [`Error::Invalid`] if the ask has no rule.
+    pub async fn grant_always(&self, ask: AskId) -> Result<()> {
+        self.act(Verb::GrantAlways(ask)).await?;
         Ok(())
     }
 

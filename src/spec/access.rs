@@ -5,16 +5,27 @@ use serde::{Deserialize, Serialize};
 use super::{
     agent::AgentSpec,
     permissions::{Permission, Permissions, Rule},
-    scope::{Folders, Part, parts_of},
+    scope::{Folders, Part, parts_of, rule_for_like},
     tools::{Tools, narrow},
 };
 use crate::{Error, Result};
+
+const MAX_RULE_BYTES: usize = 2000;
 
 /// The tools that one agent holds, with its own permissions and those of its ancestors.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
     tools: Tools,
     rules: Vec<Permissions>,
+}
+
+/// A subject that ends in `*` gets no rule, since that would pass for a rule for its like.
+fn rule_for_this_alone(names: &[&str], subject: &str) -> Vec<String> {
+    let subject = subject.trim();
+    match names.first() {
+        Some(tool) if subject.len() <= MAX_RULE_BYTES && !subject.ends_with('*') => vec![format!("{tool}({subject})")],
+        _ => Vec::new(),
+    }
 }
 
 impl Access {
@@ -97,6 +108,35 @@ impl Access {
             }
         }
         if strictest.is_none() && is_all_granted { Some(Permission::Allow) } else { strictest }
+    }
+
+    /// The answer of [`Turn::rules_for_like`](crate::Turn::rules_for_like).
+    pub(crate) fn rules_for_like(
+        &self,
+        own: &Permissions,
+        names: &[&str],
+        subject: &str,
+        folders: &Folders,
+    ) -> Vec<String> {
+        let asks_about_a_scope =
+            self.restrictions(&[]).iter().any(|rule| rule.permission == Permission::Ask && rule.scope().is_some());
+        let mut rules = Vec::new();
+        for part in parts_of(names, Some(subject), folders) {
+            let is_restricted = self.restriction_of(&part).is_some();
+            // A rule for the like of another call must not lift an `ask` that was written for this one.
+            if is_restricted && asks_about_a_scope {
+                return rule_for_this_alone(names, subject);
+            }
+            if part.is_incidental || (!is_restricted && own.decide_part(&part) == Some(Permission::Allow)) {
+                continue;
+            }
+            match rule_for_like(&part) {
+                Some(rule) if rules.contains(&rule) => {}
+                Some(rule) => rules.push(rule),
+                None => return rule_for_this_alone(names, subject),
+            }
+        }
+        rules
     }
 
     /// Gives `Deny` or `Ask` if something restricts the part, and never `Allow`.

@@ -31,4 +31,7 @@ pub use self::{
     tools::{Tools, narrow},
     version::Version,
 };
-pub(crate) use self::{scope::Folders, version::Pinned};
+pub(crate) use self::{
+    scope::{Folders, is_within},
+    version::Pinned,
+};

@@ -328,13 +328,21 @@ impl HistoryChecker {
         require(!parent.notices.contains(&last_ending_position), "a turn was retried with its ending still to be read")
     }
 
+    /// How many children have lent their slots while they wait for a person.
+    fn asking_children(&self, parent: Option<AgentId>) -> u64 {
+        let askers: BTreeSet<AgentId> = self.state.asks().iter().map(|open| open.agent).collect();
+        let is_blocked_child = |agent: &&TrackedAgent| agent.parent == parent && agent.has_runner && !agent.has_slot;
+        askers.iter().filter_map(|id| self.agents.get(id)).filter(is_blocked_child).count() as u64
+    }
+
     /// Checks a start against the caps and the queue. The runner that starts has not been counted yet.
     fn check_start(&self, id: AgentId) -> Checked {
         let agent = &self.agents[&id];
         let parent_index = agent.parent.and_then(|parent| self.state.find(parent).ok());
         let cap = parent_index.map_or(1, |parent| self.state.limit(parent, Limit::MaxRunning));
-        let runners = self.runners_by_parent.get(&agent.parent);
-        require(runners.is_none_or(|&runners| runners < cap), "the parent's cap was passed")?;
+        let runners = self.runners_by_parent.get(&agent.parent).copied().unwrap_or(0);
+        let has_room = runners < cap || (runners < 2 * cap && runners - self.asking_children(agent.parent) < cap);
+        require(has_room, "the parent's cap was passed")?;
         require(self.slots_taken < self.state.tree_limit(Limit::MaxTreeRunning), "the tree's cap was passed")?;
 
         let Some(queue) = self.queues.get(&self.queue_key(id)?) else { return Ok(()) };

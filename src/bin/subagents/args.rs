@@ -204,15 +204,21 @@ pub enum Command {
         root: String,
     },
     /// Answer one of a tree's questions, with JSON or plain text
-    #[command(after_help = "Example:\n  subagents answer pr-42 17 yes", allow_negative_numbers = true)]
+    #[command(
+        after_help = "Example:\n  subagents answer pr-42 17 yes\n  subagents answer pr-42 18 always\n  subagents answer pr-42 19 no 'Use the test database'",
+        allow_negative_numbers = true
+    )]
     Answer {
         /// A root's name or id
         root: String,
         /// The number that `asks` shows
         ask: u64,
-        /// The answer
+        /// The answer. To a request: yes, no, or always, which also grants its like from now on
         answer: String,
-        /// The reason for a no, which the lead is given
+        /// The same as --why
+        #[arg(conflicts_with = "why")]
+        reason: Option<String>,
+        /// The reason for a no, which the agent reads
         #[arg(long, value_name = "TEXT")]
         why: Option<String>,
     },

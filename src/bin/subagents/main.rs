@@ -119,7 +119,9 @@ async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> 
         Command::Diagnostics { root, silent_after } => inspect::diagnostics::show(options, &root, silent_after).await?,
         Command::Cancel { id } => operate::act_on_agent(options, &id, Verb::Cancel).await?,
         Command::Close { id } => operate::act_on_agent(options, &id, Verb::Close).await?,
-        Command::Answer { root, ask, answer, why } => operate::answer(options, &root, ask.into(), answer, why).await?,
+        Command::Answer { root, ask, answer, reason, why } => {
+            operate::answer(options, &root, ask.into(), answer, why.or(reason)).await?;
+        }
         Command::Signal { id, name, value, key } => operate::signal(options, &id, &name, value, key).await?,
         Command::Gate { gate: (name, gate) } => operate::set_gate(options, &name, gate).await?,
         Command::Prune { older_than, dry_run } => operate::prune(options, older_than, dry_run).await?,

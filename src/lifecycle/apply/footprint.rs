@@ -21,6 +21,7 @@ pub(super) struct Footprint {
     has_unread_ending: bool,
     has_run: bool,
     has_slot: bool,
+    waits_for_person: bool,
     is_blocked: bool,
     is_dependent: bool,
     has_workspace_job: bool,
@@ -60,6 +61,7 @@ impl TreeState {
             has_unread_ending: agent.rests_with_unread_ending(),
             has_run: agent.run.is_some(),
             has_slot: agent.has_slot(),
+            waits_for_person: agent.waits_for_person(),
             is_blocked: agent.reason == Some(QueueReason::Blocked),
             is_dependent: agent.depends_on_siblings(),
             has_workspace_job: agent.workspace_job().is_some(),
@@ -180,6 +182,7 @@ impl TreeState {
             None => &mut self.root_queue,
         };
         recount(&mut queue.slots_taken, before.has_run, after.has_run);
+        recount(&mut queue.slots_lent, before.waits_for_person, after.waits_for_person);
         if let Some((name, ticket)) = place_to_leave {
             queue.leave(&name, ticket);
         }

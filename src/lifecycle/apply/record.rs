@@ -189,7 +189,7 @@ impl TreeState {
             Event::Awaited { name, cases } => {
                 self.begin_wait(index, DurableWait::without_ask(id, name, (**cases).clone()))?;
             }
-            Event::Answered { ask, json } => {
+            Event::Answered { ask, json, .. } => {
                 self.receive(index, Message { id, source: Source::Answer(*ask), text: json.clone() });
                 self.close_unnamed_ask(index, *ask, now)?;
             }
@@ -198,6 +198,7 @@ impl TreeState {
             }
             Event::Resolved { ask, json: None, .. } => self.end_wait(index, ask.0, WaitEnd::Time, record)?,
             Event::Woken { name, by } => self.wake_by(index, name, by, record)?,
+            Event::Granted { rules } => self.granted_rules.extend(rules.iter().cloned()),
             Event::Dropped { name } => self.drop_wait(index, name)?,
             Event::Signalled { name, json, key } => {
                 let key = key.as_ref().map(|key| signal_key(name, key));

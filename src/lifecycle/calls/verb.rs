@@ -80,6 +80,8 @@ pub(crate) enum Verb {
     Answer(AskId, Value),
     /// Answers `false`, with a reason.
     Refuse(AskId, Text),
+    /// Answers `true`, and adds the ask's rules to the tree.
+    GrantAlways(AskId),
 
     /// Gives what the name stands for, which is a new wait unless something was saved under the name before. The answer
     /// to a wait without a name is a message.
@@ -186,6 +188,7 @@ impl Verb {
             Self::Asks => rules(Anyone, Never, Needs::Nothing),
             Self::NextAsk(_) => rules(People, For(Forever), Needs::Nothing),
             Self::Answer(..) => rules(People, Never, Needs::Nothing),
+            Self::GrantAlways(_) => rules(People, Never, Needs::Nothing),
             Self::Refuse(..) => rules(People, Never, Needs::Nothing),
 
             // Durable waits

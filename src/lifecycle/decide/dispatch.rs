@@ -129,6 +129,7 @@ impl Decider<'_> {
             Verb::Asks => Reply::Asks(self.state.open_asks()),
             Verb::NextAsk(known) => return self.await_goal(call, agent, caller, Goal::AskAfter(known)),
             Verb::Answer(ask, answer) => done(self.answer_ask(ask, answer, None))?,
+            Verb::GrantAlways(ask) => done(self.grant_always(ask))?,
             Verb::Refuse(ask, why) => done(self.answer_ask(ask, false.into(), Some(why)))?,
 
             // Durable waits

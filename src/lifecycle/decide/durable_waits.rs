@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::decider::Decider;
 use crate::{
-    Ask, Error, Limit, Result, Text, Timestamp, json,
+    Ask, AskId, Error, Limit, Result, Text, Timestamp, json,
     lifecycle::{
         calls::{Reply, WaitRequest, WaitTime},
         events::{Event, WaitCases, WokenBy},
@@ -33,6 +33,15 @@ impl Decider<'_> {
             self.begin_scopes()?;
         }
         self.emit(agent, event)?;
+        if let Some(ask) = &ask
+            && self.state.is_always_granted(ask)
+        {
+            let id = AskId(self.state.position);
+            let begun = self.same_wait(agent, name.as_deref(), Some(ask));
+            self.answer_ask(id, true.into(), None)?;
+            // An ask without a name leaves nothing saved.
+            return self.same_wait(agent, name.as_deref(), None).or(begun).ok_or_else(Reply::mismatch);
+        }
         // What came before the wait wins, even over a deadline that has already passed.
         self.give_to_waits(agent)?;
         self.end_waits_that_are_due(agent)?;
@@ -58,6 +67,10 @@ impl Decider<'_> {
         }
         self.check_text(agent, ask.prompt())?;
         json::compile(ask.schema())?;
+        if !ask.rules().is_empty() {
+            self.check_text(agent, &ask.rules().concat())?;
+            json::check_schema(ask.schema(), &true.into())?;
+        }
         Ok(())
     }
 
@@ -107,7 +120,7 @@ impl Decider<'_> {
         due.sort_by_key(|wait| wait.until);
         for wait in due {
             match (wait.name.clone(), wait.ask_id()) {
-                (None, Some(ask)) => self.emit(agent, Event::Answered { ask, json: "null".into() })?,
+                (None, Some(ask)) => self.emit(agent, Event::Answered { ask, json: "null".into(), why: None })?,
                 (Some(_), Some(ask)) => self.end_wait(agent, Event::Resolved { ask, json: None, why: None })?,
                 (Some(name), None) if wait.is_only_a_timer() => {
                     // An agent that is parked for this sleep has its own time to wake. Format 2 never recorded the end of

@@ -169,7 +169,12 @@ pub enum Event {
     },
     /// A person answered, with this JSON, which is a message. It is `null` if the ask ran out of time.
     #[non_exhaustive]
-    Answered { ask: AskId, json: Text },
+    Answered {
+        ask: AskId,
+        json: Text,
+        #[serde(default, skip_serializing_if = "is_default")]
+        why: Option<Text>,
+    },
     /// Its turn ended. `stopping` says that a runner of the agent still exists, and has been asked to stop.
     #[non_exhaustive]
     Ended {
@@ -335,6 +340,9 @@ pub enum Event {
     /// scopes.
     #[non_exhaustive]
     Scoped {},
+    /// A person has answered "always". From here on, an ask of this tree that these rules cover is granted at once.
+    #[non_exhaustive]
+    Granted { rules: Vec<String> },
     /// It was sent the signal `name`, with this JSON.
     #[non_exhaustive]
     Signalled {

@@ -179,6 +179,7 @@ impl Event {
             Self::Answered { .. } => rules(Keeps, Own, Inbox, Changed, Needs::Agent, Small),
             Self::Resolved { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
             Self::Woken { .. } => rules(Keeps, Own, Nobody, Changed, Needs::Agent, Small),
+            Self::Granted { .. } => rules(Keeps, Others, Nobody, Same, Needs::Agent, Small),
             Self::Dropped { .. } => rules(Keeps, Own, Waits, Changed, Needs::Agent, Small),
             Self::Signalled { json, .. } => rules(Keeps, Others, Waits, Same, Needs::Agent, Text(json)),
 
@@ -313,7 +314,7 @@ mod tests {
         let kind = |event: Event| (event.rules().is_message(), event.concerns_parent());
         assert_eq!(kind(Event::Sent { text: "hi".into(), key: None, timeout_ms: None, trace: None }), (true, true));
         assert_eq!(kind(Event::Received { text: "hi".into(), from: None, key: None, trace: None }), (true, false));
-        assert_eq!(kind(Event::Answered { ask: AskId(1), json: "true".into() }), (true, false));
+        assert_eq!(kind(Event::Answered { ask: AskId(1), json: "true".into(), why: None }), (true, false));
         assert_eq!(kind(Event::Queued {}), (false, true));
         assert_eq!(kind(Event::Said { text: "hi".into(), scope: None }), (false, false));
     }

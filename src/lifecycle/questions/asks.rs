@@ -5,6 +5,7 @@ use std::{iter::successors, sync::Arc};
 use crate::{
     Ask, AskId, OpenAsk,
     lifecycle::state::{DurableWait, Index, TreeState},
+    spec::is_within,
 };
 
 impl TreeState {
@@ -27,6 +28,12 @@ impl TreeState {
         let waits = self[agent].waits();
         let place = waits.binary_search_by_key(&id.0, |wait| wait.id).ok()?;
         Some((agent, waits.get(place)?))
+    }
+
+    /// Whether the rules that a person has added cover the ask.
+    pub(in crate::lifecycle) fn is_always_granted(&self, ask: &Ask) -> bool {
+        let is_granted = |rule: &String| self.granted_rules.iter().any(|granted| is_within(rule, granted));
+        !ask.rules().is_empty() && ask.rules().iter().all(is_granted)
     }
 
     /// Whether an answer is to come as a message, so that the agent's turn stays open for it.

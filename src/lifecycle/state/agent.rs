@@ -316,6 +316,11 @@ impl Agent {
         self.run.as_ref().is_some_and(|run| run.working_since.is_some())
     }
 
+    /// Whether the agent has a runner that is blocked while an ask of its own is open.
+    pub(crate) fn waits_for_person(&self) -> bool {
+        self.run.is_some() && !self.has_slot() && self.waits().iter().any(|wait| wait.ask.is_some())
+    }
+
     /// The last thing that the open turn did.
     pub fn activity(&self) -> Option<&Text> {
         self.turn_details()?.last_activity.as_ref()

@@ -25,6 +25,8 @@ pub(crate) fn ticket(priority: i16, position: u64) -> u64 {
 pub(crate) struct ChildQueue {
     /// How many of the children have a runner.
     pub slots_taken: usize,
+    /// How many of those wait for a person.
+    pub slots_lent: usize,
     queues: Vec<NamedQueue>,
 }
 
@@ -67,8 +69,10 @@ impl ChildQueue {
         self.queues.iter().map(|queue| queue.by_ticket.len()).sum()
     }
 
+    /// A child that asks keeps its process, and goes on at once when it is answered. So there is a bound on the loans too.
     pub fn has_room(&self, max_running: u64) -> bool {
-        (self.slots_taken as u64) < max_running
+        let at_work = self.slots_taken - self.slots_lent;
+        (at_work as u64) < max_running && (self.slots_taken as u64) < max_running.saturating_mul(2)
     }
 
     /// Brings this parent's entries in `ready` up to date.

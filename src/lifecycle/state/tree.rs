@@ -38,6 +38,8 @@ pub struct TreeState {
     pub(in crate::lifecycle) asks: BTreeMap<AskId, Index>,
     /// The latest asks that ran out of time, with their deadlines. A late answer is told so.
     pub(in crate::lifecycle) expired_asks: VecDeque<(AskId, Timestamp)>,
+    /// The rules that a person's "always" has added.
+    pub(in crate::lifecycle) granted_rules: BTreeSet<String>,
     /// The history has its `Scoped`, so the names that are saved from now on have their scopes.
     pub(in crate::lifecycle) has_scopes: bool,
     /// The latest runners that had to be killed, with when.

@@ -30,12 +30,14 @@ pub struct Ask {
     pub(crate) name: Option<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) subject: Option<Box<Value>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    rules: Vec<String>,
 }
 
 impl Ask {
     /// A question whose answer must fit this JSON Schema.
     pub fn new(prompt: impl AsRef<str>, schema: Value) -> Self {
-        Self { prompt: Text::new(prompt), schema, name: None, subject: None }
+        Self { prompt: Text::new(prompt), schema, name: None, subject: None, rules: Vec::new() }
     }
 
     /// A question answered by `true` or `false`.
@@ -51,6 +53,18 @@ impl Ask {
     /// A question answered by one of these strings.
     pub fn choice(prompt: impl AsRef<str>, options: impl IntoIterator<Item: Into<String>>) -> Self {
         Self::new(prompt, json!({"enum": options.into_iter().map(Into::into).collect::<Vec<String>>()}))
+    }
+
+    /// Lets a person answer a question of yes or no with [always](crate::Session::grant_always), which adds these rules to the
+    /// tree. An ask whose rules the tree has all is granted at once.
+    #[must_use]
+    pub fn always(self, rules: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { rules: rules.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The rules that the answer [always](Self::always) would add. It is empty if there is no such answer.
+    pub fn rules(&self) -> &[String] {
+        &self.rules
     }
 
     /// The question.
@@ -74,8 +88,8 @@ impl Ask {
     }
 }
 
-/// An [`Ask`] that waits for a person. It serializes as `{id, agent, prompt, schema}`, with `name`, `subject` and
-/// `until` if it has those.
+/// An [`Ask`] that waits for a person. It serializes as `{id, agent, prompt, schema}`, with `name`, `subject`,
+/// `rules` and `until` if it has those.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OpenAsk {

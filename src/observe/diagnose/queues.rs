@@ -94,7 +94,7 @@ fn ms_since_queue_moved(state: &TreeState, facts: &Facts, parent: Index, waiting
 fn has_room_below(state: &TreeState, parent: Option<Index>) -> bool {
     let Some(queue) = state.child_queue(parent) else { return false };
     let cap = parent.map_or(1, |parent| state.limit(parent, Limit::MaxRunning));
-    (queue.slots_taken as u64) < cap && state.has_free_slot()
+    queue.has_room(cap) && state.has_free_slot()
 }
 
 fn lacks_runner(state: &TreeState, facts: &Facts, agent: Index) -> bool {

@@ -128,7 +128,9 @@ impl Attempt<'_> {
             AgentFailure::StoppedAtRefusal(call) => TurnError::new(format!(
                 "the coding agent stopped when it was refused `{call}`; send it other instructions"
             )),
-            AgentFailure::Refused(said) => TurnError::new(format!("the coding agent failed: {said}")),
+            AgentFailure::Refused(said) | AgentFailure::StoppedForReasons(said) => {
+                TurnError::new(format!("the coding agent failed: {said}"))
+            }
             AgentFailure::Silent(what) => {
                 let status = match status {
                     Some(status) if !status.success() => format!(", with {status}"),

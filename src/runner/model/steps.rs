@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     Message, Result, Source, StopReason, Turn, TurnError, TurnResult, Usage,
+    lifecycle::Event,
     text::{head, without_code_block},
 };
 
@@ -127,7 +128,14 @@ impl<'a> ModelLoop<'a> {
     /// Adds the messages to the conversation, except those that an earlier attempt has added.
     async fn hear(&mut self, mut messages: Vec<Message>) -> Result<()> {
         messages.retain(|message| !self.transcript.has_heard(message.id()));
-        let entries: Vec<ModelEntry> = messages.iter().map(|message| self.entry_for(message)).collect();
+        let mut entries = Vec::new();
+        for message in &messages {
+            let mut entry = self.entry_for(message);
+            if let ModelEntry::ToolAnswered { allowed: false, why, .. } = &mut entry {
+                *why = reason_for_refusal(self.turn, message).await;
+            }
+            entries.push(entry);
+        }
         try_join_all(entries.iter().map(|entry| self.turn.transcribe(entry))).await?;
         for entry in entries {
             self.transcript.apply(entry);
@@ -140,7 +148,7 @@ impl<'a> ModelLoop<'a> {
         let text = message.text();
         let text = match message.source() {
             Source::Answer(ask) if self.transcript.call_of(ask).is_some() => {
-                return ModelEntry::ToolAnswered { id, ask, allowed: text == "true" };
+                return ModelEntry::ToolAnswered { id, ask, allowed: text == "true", why: None };
             }
             Source::Answer(ask) => format!("[a person answers question {ask}] {text}"),
             Source::Task | Source::Person | Source::Check => text.into(),
@@ -353,5 +361,15 @@ impl<'a> ModelLoop<'a> {
 
     fn latest_of_this_turn(&self) -> Option<&Exchange> {
         self.transcript.latest().filter(|exchange| exchange.reply.turn == self.turn.id())
+    }
+}
+
+/// An answer's message has only its JSON. The person's reason is in the record that brought the message.
+async fn reason_for_refusal(turn: &Turn, answer: &Message) -> Option<String> {
+    let session = turn.session();
+    let record = session.observer().tree_events(session.root(), answer.id().saturating_sub(1)).next().await?.ok()?;
+    match record.event() {
+        Event::Answered { why, .. } => why.as_ref().map(ToString::to_string),
+        _ => None,
     }
 }

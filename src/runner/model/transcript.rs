@@ -41,6 +41,8 @@ pub(super) enum ModelEntry {
         id: u64,
         ask: AskId,
         allowed: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        why: Option<String>,
     },
     /// What the model is told of a result that does not fit its schema.
     Correction {
@@ -90,7 +92,9 @@ pub(super) enum CallState {
     /// A person has been asked to approve the call.
     Asked(AskId),
     Allowed,
-    Refused,
+    Refused {
+        why: Option<String>,
+    },
     /// The call has this result.
     Done(String),
 }
@@ -156,10 +160,10 @@ impl Transcript {
             }
             ModelEntry::ToolResult { call, text } => self.set_state(call, CallState::Done(text)),
             ModelEntry::ToolAsked { call, ask } => self.set_state(call, CallState::Asked(ask)),
-            ModelEntry::ToolAnswered { id, ask, allowed } => {
+            ModelEntry::ToolAnswered { id, ask, allowed, why } => {
                 self.heard.insert(id);
                 if let Some(call) = self.call_of(ask) {
-                    self.set_state(call, if allowed { CallState::Allowed } else { CallState::Refused });
+                    self.set_state(call, if allowed { CallState::Allowed } else { CallState::Refused { why } });
                 }
             }
             ModelEntry::Correction { text } => {

@@ -132,6 +132,15 @@ impl Operator {
         Ok(())
     }
 
+    /// Grants one of the root's open asks and its like, as [`Session::grant_always`](crate::Session::grant_always) does.
+    ///
+    /// # Errors
+    /// As for that method.
+    pub async fn grant_always(&self, root: AgentId, ask: AskId) -> Result<()> {
+        self.act(root, Verb::GrantAlways(ask)).await?;
+        Ok(())
+    }
+
     /// Sends any agent a signal. With no owner, a lead that waits for it goes on when its root is next opened.
     ///
     /// # Errors

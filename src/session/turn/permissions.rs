@@ -42,17 +42,27 @@ impl Turn {
     /// Like [`permission_for`](Self::permission_for), for a command that starts in `folder`. A relative `folder` starts
     /// from the [agent's folder](Self::dir).
     pub fn permission_in(&self, folder: &Path, names: &[&str], subject: Option<&str>) -> Option<Permission> {
+        self.access().permission_for(&self.spec.permissions, names, subject, &self.folders(folder))
+    }
+
+    /// The rules to [offer](crate::Ask::always) with an ask about this command line or URL, such as `Bash(npm test:*)` for
+    /// `npm test -- --watch`. A command that could do anything, such as `rm` or one with a redirection, gets a rule that
+    /// spells it out. The list is empty if no rule can be offered.
+    pub fn rules_for_like(&self, folder: &Path, names: &[&str], subject: &str) -> Vec<String> {
+        self.access().rules_for_like(&self.spec.permissions, names, subject, &self.folders(folder))
+    }
+
+    fn folders(&self, folder: &Path) -> Folders {
         let top = match self.live.worktree_in_use() {
             Some(worktree) => worktree.workspace.path.clone().into(),
             None => self.dir(),
         };
-        let folders = Folders {
+        Folders {
             top: with_links_followed(top),
             working: with_links_followed(self.dir()),
             command: with_links_followed(self.dir().join(folder)),
             home: std::env::home_dir(),
-        };
-        self.access().permission_for(&self.spec.permissions, names, subject, &folders)
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod command_pattern;
 mod files;
 #[cfg_attr(not(feature = "scoped-rules"), path = "without_gitignore.rs")]
 mod gitignore;
+mod likeness;
 mod part;
 mod path_pattern;
 mod scoped;
@@ -15,8 +16,9 @@ mod tool_kinds;
 mod touched;
 mod wildcard;
 
-pub(crate) use self::files::Folders;
+pub(crate) use self::{files::Folders, likeness::is_within};
 pub(super) use self::{
+    likeness::rule_for_like,
     part::{Part, parts_of},
     path_pattern::Grammar,
     scoped::Scoped,

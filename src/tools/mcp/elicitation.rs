@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::response::complete;
 use crate::{
-    Ask, OpenAsk, Outcome,
+    Ask, AskId, OpenAsk, Outcome, Session,
     tools::{call::ToolResult, toolbox::Toolbox},
 };
 
@@ -39,6 +39,10 @@ pub(super) async fn put_fresh_asks(
     }
     let mut value = result.value;
     for (id, form) in forms.collect::<Vec<(String, ElicitRequest)>>() {
+        let open = tools.executor.session.asks().await.unwrap_or_default();
+        if open.iter().all(|(open_id, _)| open_id.to_string() != id) {
+            continue;
+        }
         if let Ok(response) = context.peer.send_request(ServerRequest::ElicitRequest(form)).await {
             value = with_answers(tools, value, [(id, json!(response))].into()).await;
         }
@@ -76,7 +80,14 @@ fn plain_field(ask: &Ask) -> Option<Value> {
 fn form(open: &OpenAsk) -> Option<ElicitRequest> {
     let field = plain_field(&open.ask)
         .unwrap_or_else(|| json!({"type": "string", "description": format!("JSON that fits {}", open.ask.schema())}));
-    let schema = json!({"type": "object", "properties": {"answer": field}, "required": ["answer"]});
+    let mut schema = json!({"type": "object", "properties": {"answer": field}, "required": ["answer"]});
+    if !open.ask.rules().is_empty() {
+        let description = format!("With a yes, also grant from now on: {}", open.ask.rules().join(", "));
+        schema["properties"]["always"] = json!({"type": "boolean", "description": description, "default": false});
+    }
+    if open.ask.schema()["type"] == "boolean" {
+        schema["properties"]["why"] = json!({"type": "string", "description": "With a no, the reason for the agent"});
+    }
     let message = format!("Agent {} asks: {}", open.agent.short(), open.ask.prompt());
     let params = json!({"mode": "form", "message": message, "requestedSchema": schema});
     serde_json::from_value(json!({"method": "elicitation/create", "params": params})).ok()
@@ -92,21 +103,31 @@ fn answer_in(response: &Value, ask: &Ask) -> Option<Value> {
     }
 }
 
+/// An ask stays open if the response has no answer that fits it.
+async fn record(session: &Session, id: AskId, ask: &Ask, response: &Value) {
+    let Some(answer) = answer_in(response, ask) else { return };
+    let why = response["content"]["why"].as_str().unwrap_or_default().trim();
+    let _ = if answer == true && response["content"]["always"] == true {
+        session.grant_always(id).await
+    } else if answer == false && !why.is_empty() {
+        session.refuse(id, why).await
+    } else {
+        session.answer(id, answer).await
+    };
+}
+
 /// Records the answers, and brings what the result says of its asks up to date.
 async fn with_answers(tools: &Toolbox, mut result: Value, responses: BTreeMap<String, Value>) -> Value {
     let session = &tools.executor.session;
     let Ok(open) = session.asks().await else { return result };
-    let mut still_open = Vec::new();
     for (id, ask) in open {
-        let answer = responses.get(&id.to_string()).and_then(|response| answer_in(response, &ask));
-        let is_answered = match answer {
-            Some(answer) => session.answer(id, answer).await.is_ok(),
-            None => false,
-        };
-        if !is_answered {
-            still_open.push(json!(id));
+        if let Some(response) = responses.get(&id.to_string()) {
+            record(session, id, &ask, response).await;
         }
     }
+    // An "always" may have granted other asks too.
+    let Ok(open) = session.asks().await else { return result };
+    let still_open: Vec<Value> = open.iter().map(|(id, _)| json!(id)).collect();
     if let Some(asks) = result["asks"].as_array_mut() {
         asks.retain(|ask| still_open.contains(&ask["id"]));
     }

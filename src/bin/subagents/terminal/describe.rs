@@ -162,6 +162,7 @@ fn event_detail(event: &Event, width: usize) -> String {
         Event::Suspended { reason, output, .. } => format!("({reason}) {}", brief(output, width)),
         Event::Started { turn_id, .. } => format!("turn {turn_id}"),
         Event::Used { usage: used, .. } => usage(**used),
+        Event::Granted { rules, .. } => brief(&rules.join(", "), width),
         Event::Asked { ask, .. } => brief(ask.prompt(), width),
         Event::Stepped { name, json, .. } | Event::Signalled { name, json, .. } => {
             brief(&format!("{} = {json:.1000}", shown_name(name)), width)
@@ -211,4 +212,9 @@ fn event_detail(event: &Event, width: usize) -> String {
         }
         _ => String::new(),
     }
+}
+
+/// What the answer `always` would do, if the ask has that answer.
+pub fn always(ask: &subagents::Ask) -> Option<String> {
+    if ask.rules().is_empty() { None } else { Some(format!("`always` also grants: {}", ask.rules().join(", "))) }
 }

@@ -66,3 +66,15 @@ mod tests {
         }
     }
 }
+
+/// The commands that answer an ask.
+pub fn to_answer(root: subagents::AgentId, id: subagents::AskId, ask: &subagents::Ask) -> Vec<String> {
+    let answers: &[&str] = if !ask.rules().is_empty() {
+        &["yes", "always", "no"]
+    } else if ask.schema()["type"] == "boolean" {
+        &["yes", "no"]
+    } else {
+        &["ANSWER"]
+    };
+    answers.iter().map(|answer| format!("{} answer {} {id} {answer}", program(), root.short())).collect()
+}

@@ -137,6 +137,7 @@ impl TreeState {
         assert_eq!(self[parent].working_children().collect::<BTreeSet<_>>(), working);
         let composed = working.iter().filter(|&&child| self.profile(child).origin == Origin::Composed);
         assert_eq!(family.composed_working, composed.count());
+        assert_eq!(family.queue.slots_lent, self.those(&children, |it| it.waits_for_person()).len());
         assert_eq!(family.queue.slots_taken, self.those(&children, |it| it.run.is_some()).len());
         assert_eq!(family.queue.waiting(), self.those(&children, is_in_queue).len());
 

@@ -116,7 +116,7 @@ fn an_ask_in_place_ends_with_its_run_and_any_other_with_its_answer() {
 
     tree.emit(1, Event::Resolved { ask: answered, json: Some("true".into()), why: None });
     tree.emit(1, Event::Resolved { ask: ignored, json: None, why: None });
-    tree.emit(1, Event::Answered { ask: unnamed, json: "false".into() });
+    tree.emit(1, Event::Answered { ask: unnamed, json: "false".into(), why: None });
     assert_eq!(end_of(&tree, "answered"), Some(WaitEnd::Answer { json: "true".into(), why: None }));
     assert_eq!(end_of(&tree, "ignored"), Some(WaitEnd::Time));
     assert_eq!(tree.agent(1).messages[0].text(), "false");

@@ -95,10 +95,11 @@ impl Conversation<'_> {
             match self.prompt_once(text).await {
                 Err(AgentFailure::StoppedAtRefusal(call)) if stops_by_itself && refusals < MAX_REFUSALS => {
                     text = wording::about_refusal(&call);
+                    refusals += 1;
                 }
+                Err(AgentFailure::StoppedForReasons(reasons)) => text = wording::after_reasons(&reasons),
                 ended => return ended,
             }
-            refusals += 1;
         }
     }
 
@@ -116,6 +117,9 @@ impl Conversation<'_> {
         }
         let usage = self.meter.read(counts, &reply);
         let mut verdict = match (ended.failure, &ended.response) {
+            (Some(AgentFailure::StoppedForReasons(_)), None) => {
+                Err(AgentFailure::Silent("did not stop to be told why a call was refused".into()))
+            }
             (Some(failure), _) => Err(failure),
             (None, Some(response)) => reply.check(response),
             (None, None) => Err(AgentFailure::ended()),

@@ -7,7 +7,7 @@ use agent_client_protocol_schema::v1::{
 };
 
 use super::super::{preset::Product, reading::call::AgentCall, settings::Approve};
-use crate::{Ask, Error, Permission, Result, Turn, text::head};
+use crate::{Approval, Ask, Permission, Result, Turn, text::head};
 
 /// The name under which the agent is given our own tools.
 pub(crate) const OUR_SERVER: &str = "subagents";
@@ -27,7 +27,7 @@ const GUARDED: [&str; 11] = [
 ];
 
 /// Decides whether the call may go ahead. This may wait for a person's answer.
-pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, approve: Approve) -> Result<bool> {
+pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, approve: Approve) -> Result<Approval> {
     let by_default = match approve {
         Approve::All => Permission::Allow,
         Approve::None => Permission::Deny,
@@ -35,17 +35,53 @@ pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, appr
         Approve::Ask => Permission::Ask,
     };
     match by_rules(turn, call, product).unwrap_or(by_default) {
-        Permission::Allow => Ok(true),
-        Permission::Deny => Ok(false),
+        Permission::Allow => Ok(Approval::Yes),
+        Permission::Deny => Ok(Approval::No(None)),
         Permission::Ask => {
-            let Some(what) = call.description(product) else { return Ok(false) };
+            let Some(what) = call.description(product) else { return Ok(Approval::No(None)) };
             let who = head(turn.name().unwrap_or(turn.spec().name()), 60);
-            match turn.ask_in_place(Ask::confirm(turn.mask(&format!("Allow {who:?} to {what}")))).await {
-                Err(Error::Refused { .. }) => Ok(false),
-                answer => Ok(answer? == true),
+            let mut rules = rules_for_like(turn, call, product).unwrap_or_default();
+            // A masked rule would stand for a call with any secret.
+            if rules.iter().any(|rule| turn.mask(rule) != *rule) {
+                rules.clear();
             }
+            turn.approve_in_place(Ask::confirm(turn.mask(&format!("Allow {who:?} to {what}"))).always(rules)).await
         }
     }
+}
+
+/// What a person's "always" would grant. Gives `None` for a call that must be read each time.
+fn rules_for_like(turn: &Turn, call: &AgentCall, product: Product) -> Option<Vec<String>> {
+    if let Some(name) = call.mcp_name(product) {
+        return Some(vec![name]);
+    }
+    let names = call.names();
+    if let Some(subject) = call.subject() {
+        return Some(turn.rules_for_like(&call.folder, &names, subject));
+    }
+    if !call.is_edit() && !call.is_read() {
+        return (names == ["WebSearch"]).then(|| vec!["WebSearch".into()]);
+    }
+    if call.has_unknown_paths(product) {
+        return None;
+    }
+    let tool = if call.is_edit() { "Edit" } else { "Read" };
+    let mut rules = Vec::new();
+    for path in call.paths() {
+        let is_asked_by_rule = turn.permission_for(&names, path.to_str()) == Some(Permission::Ask);
+        let path = real_path(&turn.dir().join(path))?;
+        let rule = match path_inside(&turn.dir(), &path) {
+            Some(inside) if is_guarded(inside) => return None,
+            Some(inside) if is_asked_by_rule => format!("{tool}(./{})", inside.to_str()?),
+            Some(_) => format!("{tool}(./**)"),
+            None if is_guarded(&path) => return None,
+            None => format!("{tool}(/{})", path.to_str()?),
+        };
+        if !rules.contains(&rule) {
+            rules.push(rule);
+        }
+    }
+    Some(rules)
 }
 
 /// The options with which a request is answered. A lasting grant is never chosen, since later calls would skip our
@@ -64,10 +100,10 @@ impl Answers {
         }
     }
 
-    pub fn for_decision(self, is_allowed: &Result<bool>) -> RequestPermissionOutcome {
-        let option = match is_allowed {
-            Ok(true) => self.allow,
-            Ok(false) => self.reject,
+    pub fn for_decision(self, decision: &Result<Approval>) -> RequestPermissionOutcome {
+        let option = match decision {
+            Ok(Approval::Yes) => self.allow,
+            Ok(_) => self.reject,
             Err(_) => None,
         };
         match option {

@@ -24,10 +24,10 @@ use super::{
         session::AgentSession,
         settings::Approve,
     },
-    permission,
+    permission, wording,
 };
 use crate::{
-    Activity, Limit, Permit, Result, Turn,
+    Activity, Approval, Limit, Permit, Result, Turn,
     runner::{long_text::emit_in_pieces, process::pipe_buffer::PipeBuffer},
     text::head,
 };
@@ -61,12 +61,16 @@ struct PermissionDecision {
     call: ToolCallId,
     outcome: RequestPermissionOutcome,
     is_refused: bool,
+    /// The reason that a person gave for a refusal.
+    why: Option<String>,
 }
 
 /// A prompt that the agent has not answered yet.
 struct OpenPrompt<'a> {
     request: RequestId,
     decisions: FuturesUnordered<BoxFuture<'a, PermissionDecision>>,
+    /// What a person has said in refusing calls, as the agent is to read it.
+    reasons: Vec<String>,
     /// Why the agent was asked to stop.
     failure: Option<AgentFailure>,
     gives_up_at: Option<Instant>,
@@ -80,7 +84,13 @@ impl<'a> Prompter<'a> {
             Ok(request) => request,
             Err(failure) => return PromptEnd { response: None, failure: Some(failure) },
         };
-        let mut open = OpenPrompt { request, decisions: FuturesUnordered::new(), failure: None, gives_up_at: None };
+        let mut open = OpenPrompt {
+            request,
+            decisions: FuturesUnordered::new(),
+            reasons: Vec::new(),
+            failure: None,
+            gives_up_at: None,
+        };
         match self.until_answered(&mut open, reply).await {
             Ok(response) => PromptEnd { response, failure: open.failure },
             Err(failure) => PromptEnd { response: None, failure: open.failure.or(Some(failure)) },
@@ -104,7 +114,7 @@ impl<'a> Prompter<'a> {
                     self.ask_to_stop(open, AgentFailure::turn("it was stopped"), time_allowed)?;
                 }
                 () = sleep_until(open.gives_up_at.unwrap_or_else(Instant::now)), if is_stopping => return Ok(None),
-                Some(decision) = open.decisions.next() => self.answer(decision, reply).await?,
+                Some(decision) = open.decisions.next() => self.answer(decision, open, reply).await?,
                 _ = log_poll.tick(), if self.session.product == Product::OpenCode && !is_stopping => {
                     if let Some(failure) = extensions::in_opencode_log(&self.stderr.text()) {
                         self.ask_to_stop(open, failure, TIME_TO_STOP)?;
@@ -192,24 +202,40 @@ impl<'a> Prompter<'a> {
         let product = self.session.product;
         let approve = self.approve;
         let decide = async move {
-            let is_allowed = permission::decide(turn, &call, product, approve).await;
+            let decision = permission::decide(turn, &call, product, approve).await;
             PermissionDecision {
                 request: id,
                 call: call_id,
-                is_refused: is_allowed != Ok(true),
-                outcome: answers.for_decision(&is_allowed),
+                is_refused: decision != Ok(Approval::Yes),
+                outcome: answers.for_decision(&decision),
+                why: if let Ok(Approval::No(why)) = decision { why } else { None },
             }
         };
         open.decisions.push(decide.boxed());
         Ok(())
     }
 
-    async fn answer(&mut self, decision: PermissionDecision, reply: &mut AgentReply) -> Result<(), AgentFailure> {
+    async fn answer(
+        &mut self,
+        decision: PermissionDecision,
+        open: &mut OpenPrompt<'a>,
+        reply: &mut AgentReply,
+    ) -> Result<(), AgentFailure> {
         if decision.is_refused {
             self.show_call(reply.note_refusal(&decision.call)).await;
         }
         let response = to_json(RequestPermissionResponse::new(decision.outcome))?;
-        self.connection.respond(decision.request, Ok(response))
+        self.connection.respond(decision.request, Ok(response))?;
+        if let Some(why) = decision.why {
+            let call = reply.call(&decision.call).map_or("a tool", |call| head(call.title(), TITLE_BYTES));
+            open.reasons.push(wording::about_reason(call, &why));
+        }
+        // The protocol has no place for a reason. So the agent is stopped, and gets the reason as its next prompt.
+        if !open.reasons.is_empty() && open.decisions.is_empty() {
+            let reasons = open.reasons.join("\n");
+            self.ask_to_stop(open, AgentFailure::StoppedForReasons(reasons), TIME_TO_STOP)?;
+        }
+        Ok(())
     }
 
     async fn show_call(&mut self, news: Option<ToolNews>) {

@@ -67,6 +67,16 @@ pub(super) fn about_refusal(call: &str) -> String {
     )
 }
 
+pub(super) fn about_reason(call: &str, why: &str) -> String {
+    format!("A person refused the call {call:?}, and said: {why}")
+}
+
+pub(super) fn after_reasons(reasons: &str) -> String {
+    format!(
+        "{reasons}\n\nYou were stopped to be told this, so another call may have been cut short. Go on with your work."
+    )
+}
+
 pub(super) fn about_misfit(misfit: &TurnError) -> String {
     format!("Error: {misfit}\nReply with the JSON alone.")
 }

@@ -38,6 +38,8 @@ pub(crate) enum AgentFailure {
     Refused(String),
     /// The agent went no further than this call, which it was refused.
     StoppedAtRefusal(String),
+    /// We stopped the agent, to tell it these reasons that a person gave for refusing calls.
+    StoppedForReasons(String),
     NotLoggedIn(String),
     AccountEmpty(String),
     Limited(LimitMet),

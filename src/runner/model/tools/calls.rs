@@ -97,7 +97,8 @@ impl<'a> AgentTools<'a> {
         };
         if must_ask && *state == CallState::Open {
             let prompt = format!("Allow call {number}: {}({})?", call.name, call.arguments);
-            let ask = turn.ask(Ask::confirm(prompt)).await?;
+            let name = host_tool.map_or(call.name.as_str(), |host_tool| host_tool.name());
+            let ask = turn.ask(Ask::confirm(prompt).always([name])).await?;
             let entry = ModelEntry::ToolAsked { call: number.index, ask };
             turn.transcribe(&entry).await?;
             return Ok(entry);
@@ -105,8 +106,9 @@ impl<'a> AgentTools<'a> {
 
         let title = format!("{} {}", head(&call.name, 100), head(&call.arguments, 200));
         turn.emit(Activity::tool(&title, ToolState::Started))?;
-        let end = if *state == CallState::Refused {
-            CallEnd { state: ToolState::Refused, ..self.failed("the person refused this call") }
+        let end = if let CallState::Refused { why } = state {
+            let reason = why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            CallEnd { state: ToolState::Refused, ..self.failed(&format!("the person refused this call{reason}")) }
         } else if let Some(host_tool) = host_tool {
             self.call_host_tool(host_tool, call).await
         } else if self.toolbox.contains(&call.name) {

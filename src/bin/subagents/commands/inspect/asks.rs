@@ -5,7 +5,7 @@ use subagents::{AgentId, OpenAsk};
 use crate::{
     Failure,
     args::Options,
-    terminal::{output, text::safe},
+    terminal::{describe, output, text::safe},
 };
 
 pub async fn list(options: &Options, root: &str) -> Result<(), Failure> {
@@ -24,5 +24,6 @@ pub async fn list(options: &Options, root: &str) -> Result<(), Failure> {
 /// A person approves what they read here, so none of it is cut.
 fn in_full(open: &OpenAsk, root: AgentId) -> String {
     let from = if open.agent == root { String::new() } else { format!(" from {}", open.agent.short()) };
-    safe(&format!("Ask {}{from}: {}\n  Its answer must fit: {}", open.id, open.ask.prompt(), open.ask.schema()))
+    let answers = describe::always(&open.ask).unwrap_or_else(|| format!("Its answer must fit: {}", open.ask.schema()));
+    safe(&format!("Ask {}{from}: {}\n  {answers}", open.id, open.ask.prompt()))
 }

@@ -5,6 +5,39 @@ use subagents::{AgentId, AskId, Error, Operator};
 
 use crate::{Failure, args::Options, terminal::output};
 
+/// What a person can say to a question of yes or no.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Yes,
+    Always,
+    No { why: Option<String> },
+}
+
+impl Verdict {
+    /// Reads `yes`, `always` or `no`, or their first letters. What follows a no is its reason.
+    pub fn read(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (word, rest) = text.split_once([' ', ',', ':']).unwrap_or((text, ""));
+        let why = rest.trim();
+        match word.to_lowercase().as_str() {
+            "y" | "yes" if why.is_empty() => Some(Self::Yes),
+            "a" | "always" if why.is_empty() => Some(Self::Always),
+            "n" | "no" if why.is_empty() => Some(Self::No { why: None }),
+            "n" | "no" => Some(Self::No { why: Some(why.into()) }),
+            _ => None,
+        }
+    }
+
+    async fn record(self, operator: &Operator, root: AgentId, ask: AskId) -> Result<(), Error> {
+        match self {
+            Self::Yes => operator.answer(root, ask, true.into()).await,
+            Self::Always => operator.grant_always(root, ask).await,
+            Self::No { why: None } => operator.answer(root, ask, false.into()).await,
+            Self::No { why: Some(why) } => operator.refuse(root, ask, why).await,
+        }
+    }
+}
+
 pub async fn answer(
     options: &Options,
     root: &str,
@@ -12,9 +45,9 @@ pub async fn answer(
     text: String,
     why: Option<String>,
 ) -> Result<(), Failure> {
-    let is_no = yes_or_no(&text) == Some(false) || text.trim() == "false";
+    let is_no = Verdict::read(&text) == Some(Verdict::No { why: None }) || text.trim() == "false";
     if why.is_some() && !is_no {
-        return Err("`--why` gives the reason for a no; answer `no`, or leave it out".into());
+        return Err("a reason goes with a no; answer `no`, or put the whole answer in quotes".into());
     }
     let operator = options.operator().await?;
     let root = operator.observer().resolve(root).await?;
@@ -30,12 +63,12 @@ pub async fn answer(
     Ok(output::line(format!("ask {ask} is answered"))?)
 }
 
-/// Answers with a boolean or JSON if the text reads as that and fits the ask, and otherwise with the text as a string.
+/// Answers with a verdict or JSON if the text reads as that and fits the ask, and otherwise with the text as a string.
 pub async fn answer_typed(operator: &Operator, root: AgentId, ask: AskId, text: String) -> Result<(), Error> {
-    if let Some(is_yes) = yes_or_no(&text) {
-        // The word is tried first, so that an ask that takes text gets the word itself.
+    if let Some(verdict) = Verdict::read(&text) {
+        // The words are tried first, so that an ask that takes text gets the words themselves.
         return match operator.answer(root, ask, text.into()).await {
-            Err(Error::SchemaMismatch { .. }) => operator.answer(root, ask, is_yes.into()).await,
+            Err(Error::SchemaMismatch { .. }) => verdict.record(operator, root, ask).await,
             answered => answered,
         };
     }
@@ -48,13 +81,5 @@ pub async fn answer_typed(operator: &Operator, root: AgentId, ask: AskId, text: 
             operator.answer(root, ask, text.into()).await.map_err(|_| json_error)
         }
         answered => answered,
-    }
-}
-
-pub fn yes_or_no(text: &str) -> Option<bool> {
-    match text.trim().to_lowercase().as_str() {
-        "y" | "yes" => Some(true),
-        "n" | "no" => Some(false),
-        _ => None,
     }
 }

@@ -9,7 +9,7 @@ mod signal;
 
 pub use self::{
     act::{Verb, act_on_agent, print_status},
-    answer::{answer, answer_typed, yes_or_no},
+    answer::{Verdict, answer, answer_typed},
     gate::set_gate,
     remove::{delete, prune},
     signal::signal,

@@ -7,12 +7,12 @@ use std::{
     time::Duration,
 };
 
-use subagents::{AskId, Session};
+use subagents::{Ask, AskId, Session};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::{
-    commands::operate::yes_or_no,
-    terminal::{hints, output, progress},
+    commands::operate::Verdict,
+    terminal::{describe, hints, output, progress},
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -41,27 +41,28 @@ async fn announce_forever(session: &Session) -> Infallible {
             let is_yes_or_no = ask.schema()["type"] == "boolean";
             progress::hide();
             output::note(format_args!("ask {id}: {}", ask.prompt()));
+            if let Some(always) = describe::always(&ask) {
+                output::note(format_args!("  {always}"));
+            }
             if is_yes_or_no && has_terminal {
-                let has_ended = ask_on_terminal(session, id, keyboard.get_or_insert_with(typed_lines)).await;
+                let has_ended = ask_on_terminal(session, id, &ask, keyboard.get_or_insert_with(typed_lines)).await;
                 if !has_ended {
-                    print_answer_commands(session, id, &["yes", "no"]);
+                    print_answer_commands(session, id, &ask);
                 }
                 progress::show_again();
                 // The other asks may have ended while the person thought.
                 continue 'read_asks;
             }
-            let answers: &[&str] = if is_yes_or_no { &["yes", "no"] } else { &["ANSWER"] };
-            print_answer_commands(session, id, answers);
+            print_answer_commands(session, id, &ask);
             progress::show_again();
         }
         tokio::time::sleep(POLL).await;
     }
 }
 
-fn print_answer_commands(session: &Session, id: AskId, answers: &[&str]) {
-    let command = format!("{} answer {} {id}", hints::program(), session.root().short());
-    let lines: Vec<String> = answers.iter().map(|answer| format!("  {command} {answer}")).collect();
-    output::note(lines.join("\n"));
+fn print_answer_commands(session: &Session, id: AskId, ask: &Ask) {
+    let commands = hints::to_answer(session.root(), id, ask);
+    output::note(format_args!("  {}", commands.join("\n  ")));
 }
 
 fn typed_lines() -> UnboundedReceiver<String> {
@@ -77,12 +78,13 @@ fn typed_lines() -> UnboundedReceiver<String> {
 }
 
 /// Gives whether the ask has ended, by this answer or otherwise.
-async fn ask_on_terminal(session: &Session, id: AskId, keyboard: &mut UnboundedReceiver<String>) -> bool {
+async fn ask_on_terminal(session: &Session, id: AskId, ask: &Ask, keyboard: &mut UnboundedReceiver<String>) -> bool {
     // What was typed before the question was shown is no answer to it.
     tokio::time::sleep(TIME_FOR_EARLIER_LINES).await;
     while keyboard.try_recv().is_ok() {}
 
-    output::note("  y or n?");
+    let has_always = !ask.rules().is_empty();
+    output::note(if has_always { "  y, a for always, or n and perhaps a reason?" } else { "  y or n?" });
     loop {
         let Ok(typed) = tokio::time::timeout(POLL, keyboard.recv()).await else {
             if has_ended(session, id).await {
@@ -92,8 +94,14 @@ async fn ask_on_terminal(session: &Session, id: AskId, keyboard: &mut UnboundedR
             continue;
         };
         let Some(line) = typed else { return false };
-        let Some(is_yes) = yes_or_no(&line) else { continue };
-        if let Err(error) = session.answer(id, is_yes.into()).await {
+        let answered = match Verdict::read(&line) {
+            Some(Verdict::Yes) => session.answer(id, true.into()).await,
+            Some(Verdict::Always) if has_always => session.grant_always(id).await,
+            Some(Verdict::No { why: None }) => session.answer(id, false.into()).await,
+            Some(Verdict::No { why: Some(why) }) => session.refuse(id, why).await,
+            Some(Verdict::Always) | None => continue,
+        };
+        if let Err(error) = answered {
             output::note(error);
             return false;
         }

@@ -10,11 +10,13 @@ use ratatui::{
 };
 use subagents::OpenAsk;
 
-use crate::terminal::text::safe;
+use crate::terminal::{describe, text::safe};
 
 pub struct Answering {
     open: OpenAsk,
     typed: String,
+    /// What is typed is the reason for a no.
+    is_giving_reason: bool,
     scrolled: u16,
 }
 
@@ -27,11 +29,11 @@ pub enum Typing {
 
 impl Answering {
     pub fn new(open: OpenAsk) -> Self {
-        Self { open, typed: String::new(), scrolled: 0 }
+        Self { open, typed: String::new(), is_giving_reason: false, scrolled: 0 }
     }
 
-    fn is_yes_or_no(&self) -> bool {
-        self.open.ask.schema()["type"] == "boolean"
+    fn takes_one_key(&self) -> bool {
+        self.open.ask.schema()["type"] == "boolean" && !self.is_giving_reason
     }
 
     pub fn press(mut self, key: KeyEvent) -> Typing {
@@ -40,10 +42,18 @@ impl Answering {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Typing::Abandoned,
             KeyCode::Down => self.scrolled = self.scrolled.saturating_add(1),
             KeyCode::Up => self.scrolled = self.scrolled.saturating_sub(1),
-            KeyCode::Char(key @ ('y' | 'n')) if self.is_yes_or_no() => {
+            KeyCode::Char(key @ ('y' | 'n')) if self.takes_one_key() => {
                 return Typing::Done { open: self.open, text: (key == 'y').to_string() };
             }
-            _ if self.is_yes_or_no() => {}
+            // The `a` that opened this screen must grant nothing if it is pressed twice.
+            KeyCode::Char('A') if self.takes_one_key() && !self.open.ask.rules().is_empty() => {
+                return Typing::Done { open: self.open, text: "always".into() };
+            }
+            KeyCode::Char('w') if self.takes_one_key() => self.is_giving_reason = true,
+            _ if self.takes_one_key() => {}
+            KeyCode::Enter if self.is_giving_reason => {
+                return Typing::Done { open: self.open, text: format!("no {}", self.typed) };
+            }
             KeyCode::Enter => return Typing::Done { open: self.open, text: self.typed },
             KeyCode::Backspace => {
                 self.typed.pop();
@@ -57,8 +67,14 @@ impl Answering {
     pub fn draw(&self, frame: &mut Frame<'_>) {
         let [question, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
         let mut text = self.open.ask.prompt().to_owned();
-        let mut keys = "y approves  n refuses".to_owned();
-        if !self.is_yes_or_no() {
+        let mut keys = "y approves  n refuses  w says why not".to_owned();
+        if let Some(always) = describe::always(&self.open.ask) {
+            text += &format!("\n\n{always}");
+            keys = format!("A always  {keys}");
+        }
+        if self.is_giving_reason {
+            keys = format!("Why not? {}▏  Enter refuses", safe(&self.typed));
+        } else if !self.takes_one_key() {
             text += &format!("\n\nThe answer must fit: {}", self.open.ask.schema());
             keys = format!("> {}▏  Enter answers", safe(&self.typed));
         }

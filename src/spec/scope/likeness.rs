@@ -1,0 +1,74 @@
+//! The rule that a person's "always" adds for a call and its like.
+//!
+//! A request is like an earlier one if its own rules are within those that were granted. So only a rule that surely covers
+//! its call is given here, and a call that could do anything gets a rule that spells it out.
+
+use super::{
+    part::{Part, Subject},
+    scoped::Scoped,
+    shell::{Invocation, Word, programs},
+};
+
+/// What these do is all in their arguments.
+const NEVER_BY_NAME: &str = "rm rmdir mv cp ln dd tee chmod chown kill pkill killall curl wget ssh scp rsync nc eval source . \
+    sh bash zsh dash ksh fish python python3 node deno ruby perl php sed awk find xargs env sudo doas su trap alias export";
+/// The second word of these says what they do.
+const HAVE_SUBCOMMANDS: &str = "git gh npm pnpm yarn bun npx uv uvx pip pip3 poetry cargo go make just docker kubectl";
+/// The word after one of these names a script, a module or a program.
+const LEAD_TO_A_NAME: [&str; 4] = ["run", "exec", "x", "-m"];
+
+/// The rule for this part and its like, or `None` if only the very same call is like it.
+pub(in crate::spec) fn rule_for_like(part: &Part<'_>) -> Option<String> {
+    match &part.subject {
+        Subject::Command { command, is_plain: true, .. } => Some(format!("Bash({}:*)", stem_of(command)?)),
+        Subject::Name(host) if part.tools.contains(&"WebFetch") => {
+            Some(format!("WebFetch(domain:{})", host.to_lowercase()))
+        }
+        _ => None,
+    }
+}
+
+/// The first words, which say what kind of command this is.
+fn stem_of(command: &Invocation) -> Option<String> {
+    let words = &command.words;
+    let program = words.first()?;
+    let is_wrapped = programs::unwrapped(words).len() != words.len();
+    if !command.assignments.is_empty() || is_wrapped {
+        return None;
+    }
+    let second = words.get(1).map_or("", |word| &word.text);
+    let is_subcommand = second.starts_with(|first: char| first.is_ascii_lowercase()) && !second.contains(['/', '.']);
+    let takes_files = programs::is_among(program, programs::READERS) || programs::is_among(program, programs::INERT);
+    let has_subcommands = programs::is_among(program, HAVE_SUBCOMMANDS);
+    let runs_a_module = program.name().starts_with("python") && second == "-m";
+
+    let length = if runs_a_module || (has_subcommands && LEAD_TO_A_NAME.contains(&second)) {
+        3
+    } else if has_subcommands || (is_subcommand && !takes_files) {
+        2
+    } else {
+        1
+    };
+    let stem = words.get(..length)?;
+    let last = stem.last()?;
+    let is_open_ended = |word: &Word| programs::is_among(word, NEVER_BY_NAME) || word.name().starts_with("python");
+    let runs_a_program = length == 3 || program.name().ends_with('x');
+    if last.is_option() || (runs_a_program && is_open_ended(last)) || (is_open_ended(program) && !runs_a_module) {
+        return None;
+    }
+    if !stem.iter().all(is_plain) {
+        return None;
+    }
+    Some(Vec::from_iter(stem.iter().map(|word| word.text.as_str())).join(" "))
+}
+
+fn is_plain(word: &Word) -> bool {
+    let is_plain_letter = |letter: char| letter.is_alphanumeric() || "-_./:@+".contains(letter);
+    word.is_literal() && !word.text.is_empty() && word.text.chars().all(is_plain_letter)
+}
+
+/// Whether a person who has granted `granted` has granted `rule` too.
+pub(crate) fn is_within(rule: &str, granted: &str) -> bool {
+    let is_for_like = rule.ends_with(":*)");
+    rule == granted || (is_for_like && Scoped::read(rule).is_some_and(|scoped| scoped.is_inside(granted)))
+}
