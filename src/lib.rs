@@ -139,4 +139,5 @@ pub use self::{
     text::Text,
     time::Timestamp,
     usage::Usage,
+    worktree::local_folder,
 };

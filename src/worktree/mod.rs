@@ -34,12 +34,13 @@ mod repository;
 mod save;
 mod user;
 
+pub use self::place::local_folder;
 pub(crate) use self::{
     commands::run_in_place,
     interface::{CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of},
     jobs::{Entered, read_checkout},
     lock::Lock,
-    place::{OwnFolder, folder_of_workspaces, remove_own_folders},
+    place::{OwnFolder, folder_of_workspaces, remove_local_folder},
 };
 
 #[cfg(feature = "backlog")]

@@ -1,4 +1,4 @@
-//! The folder that has all workspaces, and the folders that confined agents have in it.
+//! The folder that has all workspaces, and the folders that trees and confined agents have in it.
 
 use std::{
     fs,
@@ -33,7 +33,7 @@ pub(crate) struct OwnFolder {
 
 impl OwnFolder {
     pub fn of(root: AgentId, agent: AgentId) -> Result<Self> {
-        Ok(Self { of_tree: folder_of_tree(root)?, agent })
+        Ok(Self { of_tree: local_folder(root)?, agent })
     }
 
     pub fn lasting(&self) -> PathBuf {
@@ -58,16 +58,22 @@ impl OwnFolder {
     }
 }
 
-/// Removes what the tree's confined agents have on this machine.
-pub(crate) fn remove_own_folders(root: AgentId) -> Result<()> {
-    match folder_of_tree(root) {
+/// The folder for what a tree keeps on this machine and not in its store, such as a log or a confined agent's sessions.
+///
+/// It is beside the workspaces, and may not exist yet. No confined agent can read it, apart from its own part. It is removed
+/// when the tree is deleted or pruned from this machine.
+///
+/// # Errors
+/// The user has no home folder, and `SUBAGENTS_WORKSPACES` is not set.
+pub fn local_folder(root: AgentId) -> Result<PathBuf> {
+    Ok(folder_of_workspaces()?.join(".trees").join(root.to_string()))
+}
+
+pub(crate) fn remove_local_folder(root: AgentId) -> Result<()> {
+    match local_folder(root) {
         Ok(folder) => remove_folder(&folder),
         Err(_) => Ok(()),
     }
-}
-
-fn folder_of_tree(root: AgentId) -> Result<PathBuf> {
-    Ok(folder_of_workspaces()?.join(".sandboxes").join(root.to_string()))
 }
 
 fn remove_folder(folder: &Path) -> Result<()> {

@@ -17,7 +17,8 @@ use std::{
 pub(crate) use self::interface::{
     CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of,
 };
-pub(crate) use self::place::{OwnFolder, folder_of_workspaces, remove_own_folders};
+pub use self::place::local_folder;
+pub(crate) use self::place::{OwnFolder, folder_of_workspaces, remove_local_folder};
 use crate::{AgentId, Workspace, lifecycle::Checkout};
 
 /// No workspace can be locked, so no runner is ever started in one.

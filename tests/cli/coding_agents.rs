@@ -120,7 +120,7 @@ fn an_ask_is_put_on_the_terminal_or_else_printed_and_refused_in_time() {
     );
     let mut screen = terminal.child().stdout.take().unwrap();
     let mut shown = Vec::new();
-    while !shown.ends_with(b"y or n?") {
+    while !shown.ends_with(b"perhaps a reason?") {
         screen.read_exact(std::slice::from_mut(shown.push_mut(0))).unwrap();
     }
     terminal.child().stdin.as_mut().unwrap().write_all(b"y\n").unwrap();

@@ -236,6 +236,26 @@ fn an_ask_ends_a_wait_and_goes_to_the_person() {
 }
 
 #[test]
+fn a_form_can_grant_always_or_refuse_with_a_reason() {
+    let project = Project::new();
+    project.sh("mkdir sessions");
+    coding_agents::add(&project, "coder", "", "");
+    let mut host = Host::able_to(&project, "host", "", json!({"elicitation": {}}));
+    let task = "sh touch a.1 ;; sh touch a.2 ;; sh mkdir refused ;; say done";
+    host.call("spawn_agent", json!({"agent": "coder", "task": task}));
+    for content in [json!({"answer": true, "always": true}), json!({"answer": false, "why": "Not there"})] {
+        let form = host.request("tools/call", json!({"name": "wait_agent", "arguments": {"timeout_ms": 600_000}}));
+        let always = &form["params"]["requestedSchema"]["properties"]["always"]["description"];
+        assert!(always.as_str().unwrap().contains("from now on: Bash("), "{form}");
+        let accepted = json!({"action": "accept", "content": content});
+        writeln!(host.input, "{}", json!({"jsonrpc": "2.0", "id": form["id"], "result": accepted})).unwrap();
+        host.next();
+    }
+    eventually("it is told why", || project.sh("cat sessions/*.prompts").contains("and said: Not there"));
+    assert!(project.path("a.2").exists() && !project.path("refused").exists());
+}
+
+#[test]
 fn printed_settings_have_the_flags_and_no_secret() {
     let project = with_shell(Project::new());
     let print = |host: &str| {

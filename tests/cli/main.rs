@@ -39,5 +39,6 @@ mod rules;
 mod run;
 mod stores;
 mod ui;
+mod unattended;
 mod upgrading;
 mod workspaces;

@@ -88,6 +88,20 @@ fn a_grandchilds_request_reaches_asks() {
 
 #[test]
 #[ignore = "needs real coding agents: run scripts/test-agents"]
+fn its_model_reads_the_reason_for_a_no_and_always_spares_the_next_ask() {
+    for_agents(&ALL, |project, via| {
+        let run = project
+            .start_with(&format!("run fixer --root r --via {via} --json"), &["@@sh touch refused.1@@ @@say deaf@@"]);
+        let reason = "@@sh touch made.1@@ @@sh touch made.2@@ @@say heard@@";
+        project.start_with(&format!("answer r {} no", first_ask(project, "r")["id"]), &[reason]).finish().exits(0, &[]);
+        project.run(&format!("answer r {} always", first_ask(project, "r")["id"])).exits(0, &[]);
+        assert_eq!(reply_of(&only_child(run.finish()))["said"].as_array().unwrap().last().unwrap(), "heard");
+        assert_eq!(project.sh("ls *.[12]"), "made.1\nmade.2");
+    });
+}
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
 fn a_refused_command_does_not_run_and_a_failed_model_is_no_success() {
     for_agents(&ALL, |project, via| {
         let words = format!("run fixer --via {via} --approve none --json");

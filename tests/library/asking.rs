@@ -127,3 +127,52 @@ async fn under_escalate_a_child_may_hold_a_tool_that_needs_approval() {
     let rig = Rig::of(check, [careful.escalate()], Root::new("test")).await;
     says(rig.delegate(Spawn::new("careful", "")).await.unwrap().output().unwrap(), &["a person has to approve"]);
 }
+
+/// Asks with its task as the rule, and then works for a second.
+async fn requester(turn: Turn) -> TurnResult {
+    let rules = turn.task().split(',').filter(|rule| !rule.is_empty());
+    let approval = turn.approve_in_place(Ask::confirm("May I?").always(rules)).await?;
+    pass(secs(1)).await;
+    Ok(format!("{approval:?}"))
+}
+
+async fn requesters(max_running: usize, rules: &[&str]) -> Rig {
+    let root = Root::new("test").limits(Limits::new().max_running(max_running));
+    let rig = Rig::of(requester, [spec("asker").escalate().on_crash(OnCrash::Resume)], root).await;
+    rig.spawn_all(rules.iter().map(|rule| Spawn::new("asker", rule))).await.unwrap();
+    pass(ms(10)).await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_asks_lends_its_slot_up_to_twice_the_cap() {
+    use Status::{Completed, Queued, Running};
+    let rig = requesters(2, &[""; 6]).await;
+    assert_eq!(rig.now().await, [Running, Running, Running, Running, Queued, Queued]);
+
+    // Three go on at once, which is over the cap. Nothing starts until they have ended.
+    for (id, _) in &rig.asks().await.unwrap()[..3] {
+        rig.answer(*id, json!(true)).await.unwrap();
+    }
+    pass(ms(500)).await;
+    assert_eq!(rig.now().await, [Running, Running, Running, Running, Queued, Queued]);
+    pass(secs(1)).await;
+    assert_eq!(rig.now().await, [Completed, Completed, Completed, Running, Running, Running]);
+    testing::check_history(&rig.history().await).unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn always_grants_only_what_its_rules_cover_also_after_a_crash() {
+    let rules = ["Bash(git:*)", "Bash(git log:*)", "Bash(git log > x)", "Bash(git:*),Bash(rm:*)", "Bash(gitk:*)", ""];
+    let mut rig = requesters(8, &rules).await;
+    let asks = rig.asks().await.unwrap();
+    let id_of = |rules: &[&str]| asks.iter().find(|(_, ask)| ask.rules() == rules).unwrap().0;
+    says(rig.grant_always(id_of(&[])).await.unwrap_err(), &["has no rule"]);
+    rig.grant_always(id_of(&["Bash(git:*)"])).await.unwrap();
+    assert_eq!(rig.asks().await.unwrap().len(), 4);
+
+    rig.crash().await;
+    pass(secs(2)).await;
+    assert_eq!(rig.asks().await.unwrap().len(), 4);
+    assert_eq!(rig.now().await[..2], [Status::Completed; 2]);
+}

@@ -238,6 +238,28 @@ async fn a_roots_tool_waits_for_a_person_across_a_restart() {
 }
 
 #[tokio::test]
+async fn a_model_reads_the_reason_for_a_no_and_is_not_asked_again_after_always() {
+    let server = ModelServer::start(|request| match request.step() {
+        0 => calls(["write", "erase"].map(|name| (name, json!({})))),
+        1 => calls([("write", json!({}))]),
+        _ => text(json!(request.results())),
+    })
+    .await;
+    let careful = spec("careful").permissions(Permissions::new().ask(["write", "erase"]));
+    let rig = Rig::of(host_tools(runner(&server)), [careful], Root::new("test").agent("careful")).await;
+    rig.tell("go").await.unwrap();
+    rig.settled(secs(60)).await.unwrap();
+    for (id, ask) in rig.asks().await.unwrap() {
+        let answered =
+            if ask.rules() == ["write"] { rig.grant_always(id).await } else { rig.refuse(id, "Keep it").await };
+        answered.unwrap();
+    }
+    assert_eq!(rig.settled(secs(60)).await.unwrap().status(), Status::Completed);
+    says(&server.requests()[2].body, &["the person refused this call: Keep it"]);
+    assert_eq!(server.requests()[2].body.to_string().matches("write ran").count(), 2);
+}
+
+#[tokio::test]
 async fn no_model_is_called_once_the_budget_is_spent() {
     let server = ModelServer::start(|_| calls([("list_agents", json!({}))])).await;
     let root = Root::new("test").limits(Limits::new().budget_calls(2));

@@ -107,6 +107,7 @@ impl Agent {
         let script =
             if script.contains("Reply with the JSON alone") { &self.lines("corrected").join("") } else { script };
         let script = if script.contains("these commands are killed") { "say waited" } else { script };
+        let script = if script.contains("stopped to be told") { "say told" } else { script };
         let mut steps = if script.contains("do nothing twice") || script.contains("This call was refused") {
             self.lines("steps")
         } else {

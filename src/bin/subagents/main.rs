@@ -5,6 +5,7 @@ mod commands;
 mod exit;
 mod flag_values;
 mod html;
+mod notify;
 mod process;
 mod setup;
 mod shared_flags;
@@ -45,6 +46,7 @@ fn main() {
             Exit::Error
         }
     };
+    detach::log_exit(exit);
     std::process::exit(exit.code());
 }
 

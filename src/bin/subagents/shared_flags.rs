@@ -87,6 +87,9 @@ pub struct TurnFlags {
     /// What becomes of a coding agent's request that no rule decides [default: the root's, or ask]
     #[arg(long, value_name = "ask|all|none", value_parser = flag_values::approve)]
     pub approve: Option<Approve>,
+    /// A line of shell that is run with one JSON event on its stdin: ask, limit, failed or finished. Blank turns it off [default: the root's]
+    #[arg(long, value_name = "COMMAND")]
+    pub notify: Option<String>,
     /// A limit that all processes of the store share: NAME=5 at once, NAME=60/1m, or NAME=5,60/1m. Calls of a model
     /// pass the gate of its name
     #[arg(long, value_name = "NAME=LIMIT", value_parser = flag_values::gate)]

@@ -8,7 +8,7 @@ use super::operator::Operator;
 use crate::{
     AgentId, Error, Limit, Limits, Result, StoreErrorKind,
     store::RootEntry,
-    worktree::{after, remove_own_folders},
+    worktree::{after, remove_local_folder},
 };
 
 /// How long an owner has to release a tree that is to be deleted. An idle worker does so well within it.
@@ -126,8 +126,8 @@ impl Operator {
             return Ok(Removal::InUse);
         }
         let root = root.id;
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || remove_own_folders(root)).await {
-            tracing::warn!("the sessions of the tree's confined agents cannot be removed: {error}");
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || remove_local_folder(root)).await {
+            tracing::warn!("what the tree kept on this machine cannot be removed: {error}");
         }
         Ok(Removal::Done)
     }

@@ -22,6 +22,9 @@ pub async fn serve(options: &Options, turn_flags: &TurnFlags, drain: Duration) -
     if turn_flags.sandbox {
         return Err("a worker runs each agent as it was spawned; give --sandbox to `run` or to `mcp`".into());
     }
+    if turn_flags.notify.is_some() {
+        return Err("a worker follows no root; give --notify to the command that opens one, such as `run`".into());
+    }
     let folder = &agent_files::load_at_least_one(options)?;
     let stop = signals::log_and_listen()?;
     let kept_flags = &KeptFlags::given(turn_flags);

@@ -12,6 +12,7 @@ use std::{
     fs::File,
     io::{self, Seek, Write},
     process::{Command, Stdio},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -21,6 +22,7 @@ use tokio::{
     process::ChildStderr,
 };
 
+use super::log;
 use crate::{
     Exit, Failure,
     args::Options,
@@ -32,6 +34,8 @@ const LABEL: &str = "subagents.detach";
 /// The background process's last line on stderr. No note can be mistaken for it, since notes spell this character out.
 const RELEASE_LINE: &str = "\0";
 const POLL: Duration = Duration::from_millis(100);
+
+static IS_RELEASED: AtomicBool = AtomicBool::new(false);
 
 /// What the background process gets as its stdin.
 pub enum BackgroundInput {
@@ -125,17 +129,30 @@ pub fn print_root_and_release(options: &Options, root_name: &str, session: &Sess
         output::note(format_args!("it runs in the background; follow it with: {command}"));
         let _ = output::line(safe(root_name));
     }
-    release_foreground()
+    release_foreground(session)
 }
 
-/// Closes the background process's pipes, which ends the foreground process.
-pub fn release_foreground() -> io::Result<()> {
+/// Closes the background process's pipes, which ends the foreground process. Its stderr goes to the root's log from now on.
+pub fn release_foreground(session: &Session) -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
+    let log = log::open(session.root());
+    if let Err(error) = &log {
+        output::note(format_args!("warning: the background process has no log: {error}"));
+    }
     let _ = writeln!(io::stderr(), "{RELEASE_LINE}");
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
-    rustix::stdio::dup2_stderr(&null)?;
+    rustix::stdio::dup2_stderr(log.as_ref().unwrap_or(&null))?;
+    IS_RELEASED.store(true, Relaxed);
+    output::note(format_args!("{} process {} goes on in the background", log::now(), std::process::id()));
     Ok(())
+}
+
+/// A log that has a process's start and not its end shows that the process was killed, or still runs.
+pub fn log_exit(exit: Exit) {
+    if IS_RELEASED.load(Relaxed) {
+        output::note(format_args!("{} process {} ends with the code {}", log::now(), std::process::id(), exit.code()));
+    }
 }
 
 /// Waits until the tree has no work left. It polls, since a session's wait would take endings from a later host.

@@ -1,5 +1,6 @@
-//! This process: its limits, its signals, and starting it again in the background.
+//! This process: its limits, its signals, starting it again in the background, and its log there.
 
 pub mod descriptors;
 pub mod detach;
+pub mod log;
 pub mod signals;

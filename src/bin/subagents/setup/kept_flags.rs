@@ -9,7 +9,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use subagents::{AgentId, Approve, ModelRunner, Root, observe::Observer};
+use subagents::{
+    AgentId, Approve, Labels, ModelRunner, Root,
+    observe::{Observer, Overview},
+};
 
 use super::{roots, store::Mode};
 use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags};
@@ -44,6 +47,12 @@ pub struct KeptFlags {
     pub sandbox: bool,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub allowed_hosts: BTreeSet<String>,
+    /// The position in the journal from which a person is told what happens, if `--notify` is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notices_since: Option<u64>,
+    /// The `--notify` of this command. It may hold a secret, so it is kept on this machine and not here.
+    #[serde(skip)]
+    pub notify: Option<String>,
     /// Whether the root has kept flags before. Its label must then be written even if the last of them is cleared.
     #[serde(skip)]
     replaces_a_label: bool,
@@ -84,6 +93,7 @@ impl KeptFlags {
             base_url: turn_flags.base_url.clone(),
             provider_urls: turn_flags.provider_url.clone(),
         };
+        let notify = turn_flags.notify.clone().filter(|command| !command.trim().is_empty());
         Self {
             models,
             prices: turn_flags.price.clone(),
@@ -94,6 +104,8 @@ impl KeptFlags {
             tasks: None,
             approve: turn_flags.approve,
             sandbox: turn_flags.sandbox,
+            notices_since: notify.is_some().then_some(0),
+            notify,
             allowed_hosts: turn_flags.allow_host.iter().cloned().collect(),
             replaces_a_label: false,
         }
@@ -124,7 +136,8 @@ impl KeptFlags {
         root_name: &str,
         turn_flags: &TurnFlags,
     ) -> Result<Option<Self>, Failure> {
-        let Some(kept) = Self::read(options, root_name).await else { return Ok(None) };
+        let Some(tree) = stored_tree(options, root_name).await else { return Ok(None) };
+        let kept = Self::in_labels(&tree.labels);
         if turn_flags.sandbox && !kept.sandbox {
             return Err(format!(
                 "the root {root_name:?} was started without --sandbox, and its agents cannot be confined afterwards; start \
@@ -132,7 +145,13 @@ impl KeptFlags {
             )
             .into());
         }
-        Ok(Some(Self::with_blank_addresses(turn_flags).filled_from(kept).without_blank_addresses()))
+        let notices_since = match &turn_flags.notify {
+            Some(command) if command.trim().is_empty() => None,
+            Some(_) => kept.notices_since.or(Some(tree.root.position)),
+            None => kept.notices_since,
+        };
+        let flags = Self::with_blank_addresses(turn_flags).filled_from(kept).without_blank_addresses();
+        Ok(Some(Self { notices_since, ..flags }))
     }
 
     /// What a tree has kept at this moment.
@@ -140,7 +159,7 @@ impl KeptFlags {
         Ok(Self::in_labels(&observer.overview(root).await?.labels))
     }
 
-    fn in_labels(labels: &subagents::Labels) -> Self {
+    fn in_labels(labels: &Labels) -> Self {
         labels.get(LABEL).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
@@ -173,13 +192,6 @@ impl KeptFlags {
         self.models.provider_urls.retain(|(_, url)| !url.trim().is_empty());
         self.address_variables.retain(|_, url| !url.trim().is_empty());
         self
-    }
-
-    /// Gives `None` if the root is new. Any trouble with the store is reported when the command opens it to write.
-    async fn read(options: &Options, root_name: &str) -> Option<Self> {
-        let store = options.open(Mode::ReadOnly).await.ok()?;
-        let Ok(Some(tree)) = roots::stored_tree(&Observer::shared(store), root_name).await else { return None };
-        Some(Self::in_labels(&tree.labels))
     }
 
     fn filled_from(mut self, kept: Self) -> Self {
@@ -237,6 +249,12 @@ impl Models {
             provider_urls: merge(kept.provider_urls, self.provider_urls, has_same_name),
         }
     }
+}
+
+/// Gives `None` if the root is new. Any trouble with the store is reported when the command opens it to write.
+async fn stored_tree(options: &Options, root_name: &str) -> Option<Overview> {
+    let store = options.open(Mode::ReadOnly).await.ok()?;
+    roots::stored_tree(&Observer::shared(store), root_name).await.ok()?
 }
 
 /// Gives the kept entries that no given entry replaces, and then the given ones.

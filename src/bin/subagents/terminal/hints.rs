@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use subagents::{AgentId, Ask, AskId};
+
 use super::text;
 use crate::args::Options;
 
@@ -28,6 +30,18 @@ pub fn program() -> &'static str {
 /// Names the store in the commands that the library advises, since the library does not know our flags.
 pub fn add_store_to(advice: &str) -> String {
     advice.replace(&format!("{PROGRAM} "), &format!("{} ", program()))
+}
+
+/// The commands that answer an ask.
+pub fn to_answer(root: AgentId, id: AskId, ask: &Ask) -> Vec<String> {
+    let answers: &[&str] = if !ask.rules().is_empty() {
+        &["yes", "always", "no"]
+    } else if ask.schema()["type"] == "boolean" {
+        &["yes", "no"]
+    } else {
+        &["ANSWER"]
+    };
+    answers.iter().map(|answer| format!("{} answer {} {id} {answer}", program(), root.short())).collect()
 }
 
 fn without_password(store: &str) -> String {
@@ -65,16 +79,4 @@ mod tests {
             assert_eq!(without_password(store), shown);
         }
     }
-}
-
-/// The commands that answer an ask.
-pub fn to_answer(root: subagents::AgentId, id: subagents::AskId, ask: &subagents::Ask) -> Vec<String> {
-    let answers: &[&str] = if !ask.rules().is_empty() {
-        &["yes", "always", "no"]
-    } else if ask.schema()["type"] == "boolean" {
-        &["yes", "no"]
-    } else {
-        &["ANSWER"]
-    };
-    answers.iter().map(|answer| format!("{} answer {} {id} {answer}", program(), root.short())).collect()
 }

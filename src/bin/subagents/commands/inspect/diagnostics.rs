@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use console::style;
+use serde::Serialize;
 use subagents::{
     Operator,
     observe::{Diagnostics, Finding, TurnInfo},
@@ -11,6 +12,7 @@ use subagents::{
 use crate::{
     Failure,
     args::Options,
+    process::log,
     setup::store::Mode,
     terminal::{
         describe, hints, output,
@@ -24,10 +26,22 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
 
 pub async fn show(options: &Options, agent: &str, silence: Duration) -> Result<(), Failure> {
     let diagnostics = snapshot(options, agent, silence).await?;
+    let (observer, id) = options.observe(agent).await?;
+    let log = log::path_of(observer.root_of(id).await?.id).ok().filter(|log| log.exists());
+    let log = log.map(|log| log.display().to_string());
     if options.json {
-        return Ok(output::json(&diagnostics)?);
+        return Ok(output::json(&WithLog { diagnostics, log })?);
     }
-    Ok(output::lines(lines(diagnostics))?)
+    Ok(output::lines(lines(diagnostics, log))?)
+}
+
+#[derive(Serialize)]
+struct WithLog {
+    #[serde(flatten)]
+    diagnostics: Diagnostics,
+    /// The log of the root's background processes on this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log: Option<String>,
 }
 
 pub async fn snapshot(options: &Options, agent: &str, silence: Duration) -> Result<Diagnostics, Failure> {
@@ -52,7 +66,7 @@ fn millis(millis: u64) -> String {
     describe::time(Duration::from_millis(millis))
 }
 
-fn lines(mut diagnostics: Diagnostics) -> Vec<String> {
+fn lines(mut diagnostics: Diagnostics, log: Option<String>) -> Vec<String> {
     let mut lines: Vec<String> = diagnostics.findings.iter().map(finding_lines).collect();
     if lines.is_empty() {
         lines.push("Nothing is stuck.".into());
@@ -79,6 +93,9 @@ fn lines(mut diagnostics: Diagnostics) -> Vec<String> {
         ),
         format!("Waiters  {}", diagnostics.waiters),
     ]);
+    if let Some(log) = log {
+        lines.push(format!("Log      {}", safe(&log)));
+    }
     if let Some(wake_time) = queue.next_wake {
         lines.push(format!("Timers   the first ends at {wake_time}"));
     }

@@ -1,10 +1,11 @@
 //! Serving the manager tools to an MCP host, over stdin and stdout.
 
-use subagents::{AgentSpec, Limit, Root, Runtime, tools::McpServer};
+use subagents::{AgentSpec, Limit, Root, Runtime, Session, tools::McpServer};
 
 use crate::{
     Failure,
     args::{Mcp, Options},
+    notify::{self, Finish},
     process::{detach, signals},
     setup::{
         agent_files,
@@ -34,7 +35,10 @@ pub async fn serve(options: &Options, mut args: Mcp) -> Result<(), Failure> {
     let plan = RuntimePlan { options, folder, turn_flags, kept_flags: &own_flags, purpose: Purpose::ServeAllTypes };
     let runtime = plan.start(Trees::OwnShared).await?;
     let root = root_for(name, &args, to_keep);
-    let serving = serve_root(&runtime, root, &args);
+    let serving = async {
+        let session = outage::retry_at_start(async || runtime.session(root.clone()).await).await?;
+        notify::during(&session, to_keep, Finish::AtEachRest, serve_root(&runtime, &session, &args)).await
+    };
     let served = signals::until_stopped(&stop, runtime::while_alive(&runtime, serving)).await;
     runtime.shutdown().await?;
     served.unwrap_or(Ok(()))
@@ -47,20 +51,19 @@ fn root_for(name: &str, args: &Mcp, kept_flags: &KeptFlags) -> Root {
     if args.detach { detach::mark(root) } else { root }
 }
 
-async fn serve_root(runtime: &Runtime, root: Root, args: &Mcp) -> Result<(), Failure> {
-    let session = outage::retry_at_start(async || runtime.session(root.clone()).await).await?;
-    let mut server = McpServer::new(&session).program(hints::program()).merges();
+async fn serve_root(runtime: &Runtime, session: &Session, args: &Mcp) -> Result<(), Failure> {
+    let mut server = McpServer::new(session).program(hints::program()).merges();
     if args.detach {
         server = server.outlives_host();
     }
     let served = server.serve(tokio::io::stdin(), tokio::io::stdout()).await;
     if args.detach {
-        // Nobody reads our stderr after the release, so an error is printed now.
+        // After the release our stderr is the log, so an error is printed now, for the host to see.
         if let Err(error) = &served {
             output::note(format_args!("error: {error}"));
         }
-        detach::release_foreground()?;
-        detach::until_at_rest(runtime, &session).await?;
+        detach::release_foreground(session)?;
+        detach::until_at_rest(runtime, session).await?;
     }
     Ok(served?)
 }

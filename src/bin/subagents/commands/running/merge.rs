@@ -9,6 +9,7 @@ use super::announce_asks;
 use crate::{
     Exit, Failure,
     args::{self, Options},
+    notify::{self, Finish},
     process::signals,
     setup::{
         agent_files,
@@ -50,7 +51,7 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
         runtime::finish_started_turns(&runtime).await;
         Ok::<MergeOutcome, Failure>(outcome)
     };
-    let ended = signals::until_stopped(&stop, work).await;
+    let ended = signals::until_stopped(&stop, notify::during(&session, kept_flags, Finish::WithTheWork, work)).await;
     let _ = runtime.shutdown().await;
     let Some(outcome) = ended.transpose()? else {
         output::note(format_args!(

@@ -13,6 +13,7 @@ use crate::{
     Exit, Failure,
     args::{Options, Resume},
     commands::operate,
+    notify::{self, Finish},
     process::{detach, signals},
     setup::{
         agent_files,
@@ -92,7 +93,7 @@ async fn carry_on(
         }
         Ok::<(), Failure>(())
     };
-    let ended = signals::until_stopped(&stop, work).await;
+    let ended = signals::until_stopped(&stop, notify::during(&session, kept_flags, Finish::WithTheWork, work)).await;
     let was_stopped = ended.is_none();
     let shut_down = runtime.shutdown().await;
     match ended {

@@ -13,6 +13,7 @@ use super::{announce_asks, children, shortfall};
 use crate::{
     Exit, Failure,
     args::{Options, Run},
+    notify::{self, Finish},
     process::{detach, signals},
     setup::{
         agent_files::{self, WarnOf},
@@ -60,7 +61,7 @@ pub async fn run(options: &Options, mut args: Run) -> Result<Exit, Failure> {
         runtime::finish_started_turns(&runtime).await;
         Ok::<Outcome, Failure>(outcome)
     };
-    let ended = signals::until_stopped(&stop, work).await;
+    let ended = signals::until_stopped(&stop, notify::during(&session, kept_flags, Finish::WithTheWork, work)).await;
 
     let observer = runtime.observer();
     let outputs = Outputs::InJournal { observer: &observer, root: session.id() };

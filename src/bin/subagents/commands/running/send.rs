@@ -14,6 +14,7 @@ use crate::{
     Exit, Failure,
     args::Options,
     commands::operate,
+    notify::{self, Finish},
     process::{detach, signals},
     setup::{
         agent_files,
@@ -37,7 +38,7 @@ pub async fn send(options: &Options, turn_flags: &TurnFlags, agent: &str, input:
     }
     let root = operator.observer().root_of(id).await?;
     let root_name = &root.name;
-    let stop = signals::stop_signal()?;
+    let stop = if options.is_in_background() { signals::log_and_listen()? } else { signals::stop_signal()? };
     let kept_flags = KeptFlags::restore(options, root_name, turn_flags).await?;
     let (runtime, session) = join_root(options, &operator.observer(), &root, turn_flags, &kept_flags).await?;
     let print = async |agent: Option<Child>| {
@@ -53,14 +54,14 @@ pub async fn send(options: &Options, turn_flags: &TurnFlags, agent: &str, input:
         if options.is_in_background() {
             // The work goes on even if nobody reads this.
             let _ = operate::print_status(options, id, status);
-            detach::release_foreground()?;
+            detach::release_foreground(&session)?;
             detach::until_at_rest(&runtime, &session).await?;
             return Ok(Exit::Success);
         }
         let answer = outage::retry_forever(async || wait_for_answer(&session.observer(), id, &key, sent_after).await);
         print(announce_asks::during(&session, answer).await?).await
     };
-    let ended = signals::until_stopped(&stop, work).await;
+    let ended = signals::until_stopped(&stop, notify::during(&session, &kept_flags, Finish::WithTheWork, work)).await;
     stop.run_until_cancelled(runtime::finish_started_turns(&runtime)).await;
     runtime.shutdown().await?;
     match ended {

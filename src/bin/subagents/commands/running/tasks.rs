@@ -12,6 +12,7 @@ use super::{merge, run};
 use crate::{
     Exit, Failure,
     args::{Options, Run},
+    notify::{self, Finish},
     process::{
         detach::{self, BackgroundInput},
         signals,
@@ -72,7 +73,7 @@ pub async fn run_tasks(options: &Options, mut args: Run) -> Result<Exit, Failure
         runtime::finish_started_turns(&runtime).await;
         Ok::<Option<Vec<LeftOut>>, Failure>(left_out)
     };
-    let ended = signals::until_stopped(&stop, work).await;
+    let ended = signals::until_stopped(&stop, notify::during(&session, kept_flags, Finish::WithTheWork, work)).await;
 
     let observer = &runtime.observer();
     let root = session.id();

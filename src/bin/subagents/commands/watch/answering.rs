@@ -86,3 +86,31 @@ impl Answering {
         frame.render_widget(Line::from(format!("{keys}  ↑↓ scroll  Esc leaves it open")).reversed(), footer);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn answer_after(keys: &str, rules: &[&str]) -> Option<String> {
+        let agent = "01a2cb5e-5c7a-700e-b56c-f2e4f3e79be0";
+        let open = json!({"id": 1, "agent": agent, "prompt": "May I?", "schema": {"type": "boolean"}, "rules": rules});
+        let mut answering = Answering::new(serde_json::from_value(open).unwrap());
+        for key in keys.chars() {
+            match answering.press(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) }.into()) {
+                Typing::GoesOn(next) => answering = next,
+                Typing::Done { text, .. } => return Some(text),
+                Typing::Abandoned => break,
+            }
+        }
+        None
+    }
+
+    #[test]
+    fn a_capital_a_grants_always_and_a_reason_is_typed_after_w() {
+        assert_eq!(answer_after("aA", &["Bash(ls:*)"]).unwrap(), "always");
+        assert_eq!(answer_after("aA\n", &[]), None);
+        assert_eq!(answer_after("wAny other way\n", &["Bash(ls:*)"]).unwrap(), "no Any other way");
+    }
+}
