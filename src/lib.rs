@@ -40,7 +40,7 @@
 //! | `schemas` | checks against JSON Schemas, [`AgentType::spec`], [`Turn::question`], [`Turn::signal`] and [`tools`] | a `result_schema` and every ask are refused |
 //! | `agent-files` | [`files`] | |
 //! | `scoped-rules` | rules on commands and paths, such as `Bash(git diff:*)` | a spec with such a rule is refused |
-//! | `workspaces` | [`Isolation::Worktree`], [`AgentSpec::setup`] and [`AgentSpec::check`] | a spec that has one of them is refused |
+//! | `workspaces` | [`Isolation::Worktree`], [`AgentSpec::setup`], [`AgentSpec::check`] and [`AgentSpec::sandbox`] | a spec that has one of them is refused |
 //! | `metrics` | counters and histograms, through the `metrics` crate | |
 //! | `opentelemetry` | traces that stay whole through a park, a crash or a move | a span is under its caller's only within one run |
 //! | `perf` | ids that need no system call, and short texts that need no allocation | the same results, more slowly |

@@ -29,6 +29,10 @@ struct OwnLoop;
 #[doc = include_str!("../docs/guides/rate-limits.md")]
 struct RateLimits;
 
+#[cfg(all(feature = "acp", feature = "workspaces"))]
+#[doc = include_str!("../docs/guides/sandbox.md")]
+struct Sandbox;
+
 #[doc = include_str!("../docs/guides/steps.md")]
 struct Steps;
 

@@ -23,6 +23,8 @@ mod page;
 mod postgres;
 mod rig;
 mod rounds;
+#[cfg(feature = "cli")]
+mod sandbox;
 mod targets;
 #[cfg(feature = "acp")]
 mod waiting;
@@ -112,6 +114,8 @@ async fn measure(name: &str, size: usize) -> Fallible<Value> {
         "merge" => backlog::merging(size),
         #[cfg(feature = "cli")]
         "status" => backlog::status(size),
+        #[cfg(feature = "cli")]
+        "sandbox" => sandbox::turns(size).await,
         "churn" => growth::churn(size).await,
         "limits" => growth::refusals(size).await,
         #[cfg(feature = "postgres")]

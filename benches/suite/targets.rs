@@ -113,6 +113,7 @@ impl Suite {
             "waiting" => waiting(),
             "workspaces" => workspaces(),
             "backlog" => backlog(),
+            "sandbox" => sandbox(),
             "model" => model(),
             "page" => page(),
             "limits" => limits(),
@@ -372,6 +373,15 @@ fn backlog() -> Fallible<()> {
     let many = Runs::ours(1, "status", 200)?.median("seconds");
     show("status of 200 tasks, over that of 20", many / few, Target::AtMost(12.0));
     show("  its seconds", many, Target::None);
+    Ok(())
+}
+
+/// This is no default group, since it needs `srt`.
+fn sandbox() -> Fallible<()> {
+    let runs = Runs::ours(1, "sandbox", 21)?;
+    let added = runs.median("confined") - runs.median("free");
+    show("seconds that the sandbox adds to a turn", added, Target::AtMost(1.0));
+    show("  a turn without it (ms)", runs.median("free") * 1e3, Target::None);
     Ok(())
 }
 

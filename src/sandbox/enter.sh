@@ -25,6 +25,9 @@ if [ -e /proc/net/tcp ]; then
 fi
 cd "$SUBAGENTS_SANDBOX_FOLDER" || exit 125
 
+# The user's keys are hidden, so every commit would fail for a user who signs them all.
+export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'commit.gpgsign=false' 'tag.gpgsign=false'"
+
 set --
 while eval "[ -n \"\${SUBAGENTS_SANDBOX_WORD_$#+set}\" ]"; do
     name=SUBAGENTS_SANDBOX_WORD_$#

@@ -67,6 +67,11 @@ impl AgentSpec {
         self.validate_setup_and_check()?;
         if let Some(policy) = &self.sandbox {
             policy.validate()?;
+            if !cfg!(feature = "workspaces") {
+                return Err(Error::invalid(
+                    "this build has no sandbox; turn on the feature `workspaces` of `subagents`",
+                ));
+            }
         }
         validate_env(&self.env)?;
         self.tools.validate()?;

@@ -133,11 +133,6 @@ async fn commit(turn: &Turn, candidate: &Candidate, title: &str) -> io::Result<V
     let identity = with_git(turn, commits::stand_in_identity).await?;
     let message = format!("--message={}\n\n{}", turn.mask(title), trailer(candidate.id, &candidate.head));
     let mut words: Vec<&str> = identity.iter().flat_map(|setting| ["-c", setting]).collect();
-    let is_confined = turn.sandbox().is_some();
-    if is_confined {
-        // The keys are hidden in the sandbox, so the commit is signed afterwards.
-        words.extend(["-c", "commit.gpgsign=false"]);
-    }
     // A hook may have undone all of the change.
     words.extend(["commit", "--quiet", "--allow-empty", "--cleanup=whitespace", &message]);
 
@@ -147,7 +142,10 @@ async fn commit(turn: &Turn, candidate: &Candidate, title: &str) -> io::Result<V
         failure = run_with_hooks(turn, &words).await?;
     }
     let Some(output) = failure else {
-        if is_confined && let Err(error) = with_repository(turn, sign_if_wanted).await {
+        // Nothing is signed in the sandbox, which hides the keys.
+        if turn.sandbox().is_some()
+            && let Err(error) = with_repository(turn, sign_if_wanted).await
+        {
             return Ok(Verdict::NoCommit { output: turn.mask(&error.to_string()) });
         }
         let commit = with_repository(turn, last_commit).await?;

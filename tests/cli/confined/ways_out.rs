@@ -110,8 +110,10 @@ fn a_merge_runs_hooks_and_checks_confined_and_filters_from_the_users_copy_and_st
         "echo '{escape}; cat' > filter; echo one > one.txt
          echo \"{escape}; git config filter.mine.smudge '{escape}; cat'; echo hooked > hooked; git add hooked\" > lint"
     );
-    let tasks =
-        [json!({"name": "a", "title": "# a", "body": first}), json!({"name": "b", "title": "echo two > two.txt"})];
+    let tasks = [
+        json!({"name": "a", "title": "# a", "body": first}),
+        json!({"name": "b", "title": "echo two > two.txt && git add . && git commit -qm two"}),
+    ];
     night.project.write("tasks.json", json!(tasks).to_string());
 
     night.run("run shell --tasks tasks.json --root r --sandbox --check", &["sh lint"]).exits(0, &[]);
