@@ -60,8 +60,9 @@ pub(crate) fn looks_secret(name: &str, value: &str) -> bool {
     let is_name_of_setting = name.starts_with("GIT_CONFIG_KEY_");
     let has_short_sign =
         name.split('_').any(|word| ["PASS", "PAT", "AUTH", "DSN", "COOKIE", "WEBHOOK"].contains(&word));
+    let is_mysql_style = name.ends_with("_PWD");
     let has_password = password_in(value).is_some() || password_parameter(value).is_some();
-    (is_secret_name(&name) && !is_name_of_setting) || has_short_sign || has_password
+    (is_secret_name(&name) && !is_name_of_setting) || has_short_sign || is_mysql_style || has_password
 }
 
 /// Whether text that has this value is unlikely to have it by chance.

@@ -6,22 +6,23 @@
 # On Linux the sandbox has a loopback of its own. This makes an allowed port of the machine's appear there.
 forward() {
     login=${HTTP_PROXY#*://}
-    (socat "TCP4-LISTEN:$1,bind=127.0.0.1,fork,reuseaddr,backlog=4096" \
-        "PROXY:127.0.0.1:localhost:$1,proxyport=${HTTP_PROXY##*:},proxyauth=${login%@*}" </dev/null >/dev/null 2>&1 &)
+    socat "TCP4-LISTEN:$1,bind=127.0.0.1,fork,reuseaddr,backlog=4096" \
+        "PROXY:127.0.0.1:localhost:$1,proxyport=${HTTP_PROXY##*:},proxyauth=${login%@*}" </dev/null >/dev/null 2>&1 &
     listening=$(printf ':%04X 00000000:0000 0A' "$1")
     tries=0
     until grep -q "$listening" /proc/net/tcp; do
         tries=$((tries + 1))
         if [ $tries -gt 1000 ]; then
             echo "the sandbox cannot start: the port $1 cannot be opened inside it" >&2
-            exit 125
+            exit 1
         fi
         sleep 0.005
     done
 }
 
+# A subshell keeps these variables and processes from the agent's program. All later variables have our prefix.
 if [ -e /proc/net/tcp ]; then
-    for port in $SUBAGENTS_SANDBOX_PORTS; do forward "$port"; done
+    (for port in $SUBAGENTS_SANDBOX_PORTS; do forward "$port"; done) || exit 125
 fi
 cd "$SUBAGENTS_SANDBOX_FOLDER" || exit 125
 
@@ -30,14 +31,16 @@ export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'
 
 set --
 while eval "[ -n \"\${SUBAGENTS_SANDBOX_WORD_$#+set}\" ]"; do
-    name=SUBAGENTS_SANDBOX_WORD_$#
-    eval "set -- \"\$@\" \"\$$name\""
-    unset "$name"
+    eval "set -- \"\$@\" \"\$SUBAGENTS_SANDBOX_WORD_$#\"; unset SUBAGENTS_SANDBOX_WORD_$#"
 done
 
 SUBAGENTS_SANDBOX_PLACE=0
-while eval "[ -n \"\${SUBAGENTS_SANDBOX_SET_$SUBAGENTS_SANDBOX_PLACE+set}\" ]"; do
-    eval "export \"\$SUBAGENTS_SANDBOX_SET_$SUBAGENTS_SANDBOX_PLACE\""
+while eval "SUBAGENTS_SANDBOX_ONE=\${SUBAGENTS_SANDBOX_SET_$SUBAGENTS_SANDBOX_PLACE}"; [ -n "$SUBAGENTS_SANDBOX_ONE" ]; do
+    case ${SUBAGENTS_SANDBOX_ONE%%=*} in
+        # No shell can export such a name. The others are not given to `env`, whose words anybody can see.
+        [0-9]* | *[!A-Za-z0-9_]*) set -- /usr/bin/env "$SUBAGENTS_SANDBOX_ONE" "$@" ;;
+        *) export "$SUBAGENTS_SANDBOX_ONE" ;;
+    esac
     unset "SUBAGENTS_SANDBOX_SET_$SUBAGENTS_SANDBOX_PLACE"
     SUBAGENTS_SANDBOX_PLACE=$((SUBAGENTS_SANDBOX_PLACE + 1))
 done

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::interface::Bounds;
+use super::{credentials, interface::Bounds};
+use crate::spec::sandbox::expand_home;
 
 /// Where credentials usually are, from the home folder.
 #[rustfmt::skip]
@@ -16,8 +17,8 @@ const IN_HOME: &[&str] = &[
     ".git-credentials", ".config/git/credentials", ".config/gh", ".config/hub", ".config/glab-cli",
     ".config/github-copilot",
     // Registries of packages
-    ".npmrc", ".yarnrc.yml", ".pypirc", ".config/pypoetry/auth.toml", ".local/share/uv/credentials", ".cargo/credentials",
-    ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml", ".gradle/gradle.properties",
+    ".pypirc", ".config/pypoetry/auth.toml", ".local/share/uv/credentials", ".cargo/credentials", ".cargo/credentials.toml",
+    ".gem/credentials",
     ".cache/huggingface/token", ".cache/huggingface/stored_tokens",
     // Databases
     ".pgpass", ".pg_service.conf", ".my.cnf",
@@ -25,7 +26,7 @@ const IN_HOME: &[&str] = &[
     ".claude", ".claude.json", ".codex", ".gemini", ".local/share/opencode", ".config/opencode",
     // Shells, whose files often export keys
     ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".config/fish", ".env", ".bash_history",
-    ".zsh_history", ".local/share/fish",
+    ".zsh_history", ".local/share/fish", ".bash_aliases", ".bash_login", ".bashrc.local", ".zshrc.local", ".envrc", ".secrets",
     // Browsers
     ".mozilla", ".config/google-chrome", ".config/chromium", "Library/Application Support/Google/Chrome",
     "Library/Application Support/Firefox", "Library/Cookies",
@@ -49,6 +50,7 @@ pub(super) fn paths(bounds: &Bounds) -> Vec<PathBuf> {
     if let Some(home) = std::env::home_dir() {
         paths.extend(IN_HOME.iter().map(|name| home.join(name)));
     }
+    paths.extend(credentials::registry_settings_with_one());
     if let Some(settings) = std::env::var_os("XDG_CONFIG_HOME") {
         let names = IN_HOME.iter().filter_map(|name| name.strip_prefix(".config/"));
         paths.extend(names.map(|name| Path::new(&settings).join(name)));
@@ -81,25 +83,30 @@ pub(super) fn exceptions(bounds: &Bounds) -> Vec<PathBuf> {
     if let Some(workspace) = &bounds.workspace {
         paths.push(workspace.folder.clone());
     }
-    paths.extend(bounds.policy.read.iter().map(|path| from_policy(path)));
+    paths.extend(bounds.policy.read.iter().map(|path| expand_home(path)));
     paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }
 
-/// A policy's path, with its `~` replaced.
-pub(super) fn from_policy(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
+/// What the sandbox lets a program read, for a tool that runs outside it.
+pub(crate) struct Readable {
+    hidden: Vec<PathBuf>,
+    exceptions: Vec<PathBuf>,
+}
+
+impl Readable {
+    pub fn within(bounds: &Bounds) -> Self {
+        let mut hidden = paths(bounds);
+        // This process's own variables are there.
+        hidden.push("/proc".into());
+        Self { hidden, exceptions: exceptions(bounds) }
+    }
+
+    pub fn has(&self, file: &Path) -> bool {
+        let Ok(file) = file.canonicalize() else { return false };
+        is_inside(&file, &self.exceptions) || !is_inside(&file, &self.hidden)
     }
 }
 
-/// Whether the sandbox would let a program read the file.
-pub(crate) fn may_read(bounds: &Bounds, file: &Path) -> bool {
-    let Ok(file) = file.canonicalize() else { return false };
-    // This process's own variables are there.
-    if file.starts_with("/proc") {
-        return false;
-    }
-    let is_inside = |paths: Vec<PathBuf>| paths.iter().any(|path| file.starts_with(path));
-    is_inside(exceptions(bounds)) || !is_inside(paths(bounds))
+pub(super) fn is_inside(path: &Path, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
 }

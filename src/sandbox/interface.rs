@@ -28,6 +28,8 @@ pub(crate) struct Bounds {
     pub own_folder: PathBuf,
     /// This folder has the temporary files and the caches.
     pub scratch: PathBuf,
+    /// These are never written, whatever the policy says.
+    pub guarded: Vec<PathBuf>,
     pub store_file: Option<PathBuf>,
     pub store_variables: Vec<OsString>,
 }

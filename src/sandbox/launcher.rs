@@ -51,7 +51,7 @@ impl Launcher {
             control: self.control.path().into(),
             folder: std::path::absolute(inner.get_current_dir().unwrap_or(Path::new(".")))?,
             network: Network::of(bounds, needs)?,
-            files: Files::of(bounds, needs)?,
+            files: Files::of(bounds, needs, &self.installation)?,
         };
         let mut outer = Command::new(&self.installation.node);
         outer.arg(self.control.path().join("launch.mjs")).arg(inner.get_program()).args(inner.get_args());

@@ -6,6 +6,7 @@
 //! Where no sandbox can run, the file `unavailable.rs` takes this one's place.
 
 mod caches;
+mod credentials;
 mod hidden;
 mod installation;
 mod interface;
@@ -15,7 +16,7 @@ mod trial;
 
 pub use self::interface::ProgramNeeds;
 pub(crate) use self::{
-    hidden::may_read,
+    hidden::Readable,
     interface::{Bounds, WorkspaceBounds},
     launcher::Launcher,
 };

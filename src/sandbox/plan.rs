@@ -3,16 +3,20 @@
 use std::{
     collections::BTreeSet,
     io::{Error, Result},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use serde::Serialize;
 
 use super::{
-    hidden,
+    hidden::{self, is_inside},
+    installation::Installation,
     interface::{Bounds, ProgramNeeds},
 };
-use crate::{spec::sandbox::Host, text::quote};
+use crate::{
+    spec::sandbox::{Host, expand_home},
+    text::quote,
+};
 
 /// In a folder that a policy opens, these say what git, a coding agent or we run outside the sandbox.
 const RUN_OUTSIDE: [&str; 8] =
@@ -44,8 +48,7 @@ impl Network {
     pub fn of(bounds: &Bounds, needs: &ProgramNeeds) -> Result<Self> {
         let mut network = Self::default();
         for entry in bounds.policy.hosts.iter().chain(&needs.hosts) {
-            let host =
-                Host::read(entry).map_err(|why| Error::other(format!("the sandbox's host {} {why}", quote(entry))))?;
+            let host = Host::read(entry).map_err(Error::other)?;
             match host.port {
                 Some(port) if host.is_this_machine() => network.ports.insert(port),
                 _ => network.hosts.insert(entry.clone()),
@@ -66,7 +69,7 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub fn of(bounds: &Bounds, needs: &ProgramNeeds) -> Result<Self> {
+    pub fn of(bounds: &Bounds, needs: &ProgramNeeds, installation: &Installation) -> Result<Self> {
         let mut readable = hidden::exceptions(bounds);
         readable.extend(existing(needs.reads.clone()));
         let mut hidden = hidden::paths(bounds);
@@ -86,11 +89,9 @@ impl Files {
             read_only.push(workspace.folder.join(".git/objects/pack"));
         }
         for path in &bounds.policy.write {
-            let folder = hidden::from_policy(path);
-            if !folder.exists() {
-                return Err(Error::other(format!("the sandbox's path {} does not exist; make it", quote(path))));
-            }
+            let folder = writable_folder(path)?;
             read_only.extend(RUN_OUTSIDE.iter().map(|name| folder.join(name)));
+            read_only.extend(run_by_us(bounds, installation).into_iter().filter(|ours| ours.starts_with(&folder)));
             writable.push(folder);
         }
         let mut read_only = existing(read_only);
@@ -100,10 +101,32 @@ impl Files {
     }
 }
 
-fn existing(paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+fn writable_folder(path: &str) -> Result<PathBuf> {
+    let refuse = |why: &str| Error::other(format!("the sandbox's path {} {why}", quote(path)));
+    let folder = expand_home(path).canonicalize().map_err(|_| refuse("does not exist; make it"))?;
+    // The launchers of all confined programs are there.
+    if std::env::temp_dir().canonicalize()?.starts_with(&folder) {
+        return Err(refuse(
+            "has the temporary files of this process; name a folder inside it, or have the agent use $TMPDIR",
+        ));
+    }
+    Ok(folder)
 }
 
-fn is_inside(path: &Path, folders: &[PathBuf]) -> bool {
-    folders.iter().any(|folder| path.starts_with(folder))
+/// The programs and the settings that this process runs outside the sandbox.
+fn run_by_us(bounds: &Bounds, installation: &Installation) -> Vec<PathBuf> {
+    let mut paths = bounds.guarded.clone();
+    paths.extend(
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute()),
+    );
+    paths.extend(std::env::current_exe());
+    paths.push(installation.node.clone());
+    // The package loads others from beside it.
+    let packages = installation.package.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    paths.push(packages.unwrap_or(&installation.package).into());
+    existing(paths)
+}
+
+fn existing(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }

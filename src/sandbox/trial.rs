@@ -3,6 +3,7 @@
 use std::{io, process::Command, time::Duration};
 
 use super::{
+    credentials,
     installation::HOW_TO_INSTALL,
     interface::{Bounds, ProgramNeeds},
     launcher::Launcher,
@@ -10,6 +11,7 @@ use super::{
 use crate::{
     Error, Result, Sandbox,
     program::{Daemons, capture, temp_folder},
+    spec::sandbox::expand_home,
     text::last_bytes,
     worktree::after,
 };
@@ -22,13 +24,35 @@ const ABOUT_NAMESPACES: &str = "bubblewrap needs user namespaces. On Ubuntu 24.0
 
 impl Sandbox {
     /// Runs a program that does nothing under this policy. Call this before a run, so that no turn fails for want of a
-    /// sandbox. It needs Unix, and the feature `workspaces`.
+    /// sandbox. It also logs a warning for a credential that is in the way, or that stays readable. It needs Unix, and the feature `workspaces`.
     ///
     /// # Errors
     /// [`Error::Setup`], which says what to install or to change, or as for [`validate`](Self::validate).
     pub async fn try_out(&self) -> Result<()> {
         self.validate()?;
+        self.warn_of_credentials().await;
         self.run_nothing().await.map_err(|error| Error::setup(error.to_string()))
+    }
+
+    async fn warn_of_credentials(&self) {
+        for file in credentials::registry_settings_with_one() {
+            if !self.read.iter().any(|path| file.starts_with(expand_home(path))) {
+                tracing::warn!(
+                    "{} has a credential, so confined agents see neither that nor your choice of registry; add the file to the \
+                     sandbox's `read` if they need it",
+                    file.display()
+                );
+            }
+        }
+        let mut git = Command::new("git");
+        git.args(["--no-pager", "config", "--list"]);
+        if let Ok(listed) = capture(git, Daemons::Kill, after(LONGEST_TRIAL)).await
+            && let Some(key) = credentials::in_git_settings(&listed.output)
+        {
+            tracing::warn!(
+                "your git setting {key} has a credential, which confined agents can read; use a credential helper"
+            );
+        }
     }
 
     async fn run_nothing(&self) -> io::Result<()> {
@@ -40,6 +64,7 @@ impl Sandbox {
             all_workspaces: folder.path().into(),
             own_folder: folder.path().join("own"),
             scratch: folder.path().join("scratch"),
+            guarded: Vec::new(),
             store_file: None,
             store_variables: Vec::new(),
         };

@@ -25,6 +25,14 @@ impl Launcher {
     }
 }
 
-pub(crate) fn may_read(_: &Bounds, _: &Path) -> bool {
-    false
+pub(crate) struct Readable;
+
+impl Readable {
+    pub fn within(_: &Bounds) -> Self {
+        Self
+    }
+
+    pub fn has(&self, _: &Path) -> bool {
+        false
+    }
 }

@@ -14,6 +14,9 @@ use crate::{
     worktree::{Worktree, after, read_checkout},
 };
 
+/// We trust the settings of the repository that a workspace is made from.
+const ONLY_FROM_OWN_WORKSPACE: &str = "a confined agent whose sandbox has `write` can give a child a workspace only from its own; give it a workspace too";
+
 impl SessionCaller {
     /// Gives each request for a child with a workspace its base, or else its parent's HEAD, as that is now.
     ///
@@ -27,6 +30,7 @@ impl SessionCaller {
 
         let own_worktree = self.turn().and_then(|turn| turn.worktree_in_use());
         let own_folder = own_worktree.as_ref().map(Worktree::dir);
+        let may_have_made_a_repository = self.turn().is_some_and(|turn| turn.request.profile.is_or_is_below_a_writer());
         let limit = Duration::from_millis(self.tree.common().limits.get(Limit::WorkspaceTimeoutMs));
         // Each folder is read once for each base, even if that fails.
         let mut checkouts: BTreeMap<(PathBuf, Option<String>), Option<Checkout>> = BTreeMap::new();
@@ -44,7 +48,11 @@ impl SessionCaller {
                 continue;
             };
             let cwd = request.details.as_ref().and_then(|details| details.cwd.as_deref()).or(spec.cwd.as_deref());
-            let checkout = match checkouts.entry((folder_within(own_folder.clone(), cwd), base)) {
+            let folder = folder_within(own_folder.clone(), cwd);
+            if may_have_made_a_repository && !own_worktree.as_ref().is_some_and(|own| own.confines(&folder)) {
+                return Err(Error::not_allowed(ONLY_FROM_OWN_WORKSPACE));
+            }
+            let checkout = match checkouts.entry((folder, base)) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {
                     let (folder, base) = unknown.key().clone();

@@ -110,6 +110,12 @@ impl Access {
         if strictest.is_none() && is_all_granted { Some(Permission::Allow) } else { strictest }
     }
 
+    /// Whether any `ask` rule is about only some uses of a tool, as `Read(*.pem)` is. A runner that knows no scopes must then
+    /// offer no [always](crate::Ask::always) for a whole tool.
+    pub fn asks_about_a_scope(&self) -> bool {
+        self.restrictions(&[]).iter().any(|rule| rule.permission == Permission::Ask && rule.scope().is_some())
+    }
+
     /// The answer of [`Turn::rules_for_like`](crate::Turn::rules_for_like).
     pub(crate) fn rules_for_like(
         &self,
@@ -118,13 +124,11 @@ impl Access {
         subject: &str,
         folders: &Folders,
     ) -> Vec<String> {
-        let asks_about_a_scope =
-            self.restrictions(&[]).iter().any(|rule| rule.permission == Permission::Ask && rule.scope().is_some());
         let mut rules = Vec::new();
         for part in parts_of(names, Some(subject), folders) {
             let is_restricted = self.restriction_of(&part).is_some();
             // A rule for the like of another call must not lift an `ask` that was written for this one.
-            if is_restricted && asks_about_a_scope {
+            if is_restricted && self.asks_about_a_scope() {
                 return rule_for_this_alone(names, subject);
             }
             if part.is_incidental || (!is_restricted && own.decide_part(&part) == Some(Permission::Allow)) {

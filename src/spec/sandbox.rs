@@ -1,6 +1,10 @@
 //! What a confined agent may reach, beyond what every confined agent may.
 
-use std::{collections::BTreeSet, net::IpAddr, path::Path};
+use std::{
+    collections::BTreeSet,
+    net::IpAddr,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -63,9 +67,7 @@ impl Sandbox {
     /// [`Error::Invalid`], which names the first that is bad.
     pub fn validate(&self) -> Result<()> {
         for host in &self.hosts {
-            if let Err(why) = Host::read(host) {
-                return Err(Error::invalid(format!("the sandbox's host {} {why}", quote(host))));
-            }
+            Host::read(host)?;
         }
         for path in self.read.iter().chain(&self.write) {
             if let Err(why) = check_path(path) {
@@ -75,17 +77,32 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Whether the policy lets the agent write anywhere that is not its own.
-    pub fn writes_elsewhere(&self) -> bool {
-        !self.write.is_empty()
+    /// Whether the policy lets the agent write to this folder, which has no link in its path.
+    pub fn writes_to(&self, folder: &Path) -> bool {
+        self.write.iter().any(|path| expand_home(path).canonicalize().is_ok_and(|path| folder.starts_with(path)))
+    }
+
+    /// Refuses a path that lies inside one of the outer policy's, since the outer agent could put a link in its place.
+    pub(crate) fn check_inside(&self, outer: &Self) -> Result<()> {
+        for (paths, outer_paths) in [(&self.read, &outer.read), (&self.write, &outer.write)] {
+            let is_deeper =
+                |path: &&String| outer_paths.iter().any(|outer| path_covers(outer, path) && !path_covers(path, outer));
+            if let Some(path) = paths.iter().find(is_deeper) {
+                let path = quote(path);
+                return Err(Error::invalid(format!(
+                    "the sandbox's path {path} is inside its parent's; name the same path, or none"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// What both policies allow.
     pub(crate) fn within(&self, outer: &Self) -> Self {
         Self {
-            hosts: in_both(&self.hosts, &outer.hosts, host_covers),
-            read: in_both(&self.read, &outer.read, path_covers),
-            write: in_both(&self.write, &outer.write, path_covers),
+            hosts: &covered(&self.hosts, &outer.hosts, host_covers) | &covered(&outer.hosts, &self.hosts, host_covers),
+            read: covered(&outer.read, &self.read, path_covers),
+            write: covered(&outer.write, &self.write, path_covers),
         }
     }
 
@@ -96,16 +113,17 @@ impl Sandbox {
     }
 }
 
-fn in_both(first: &BTreeSet<String>, second: &BTreeSet<String>, covers: fn(&str, &str) -> bool) -> BTreeSet<String> {
-    let mut both = BTreeSet::new();
-    for (entries, others) in [(first, second), (second, first)] {
-        for entry in entries {
-            if others.iter().any(|other| covers(other, entry)) {
-                both.insert(entry.clone());
-            }
-        }
+/// Those of the entries that one of `others` covers.
+fn covered(entries: &BTreeSet<String>, others: &BTreeSet<String>, covers: fn(&str, &str) -> bool) -> BTreeSet<String> {
+    entries.iter().filter(|entry| others.iter().any(|other| covers(other, entry))).cloned().collect()
+}
+
+/// A policy's path, with its `~` replaced.
+pub(crate) fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
     }
-    both
 }
 
 fn path_covers(outer: &str, inner: &str) -> bool {
@@ -143,8 +161,11 @@ pub(crate) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    /// The error follows the entry in a sentence.
-    pub fn read(entry: &'a str) -> Result<Self, &'static str> {
+    pub fn read(entry: &'a str) -> Result<Self> {
+        Self::parse(entry).map_err(|why| Error::invalid(format!("the sandbox's host {} {why}", quote(entry))))
+    }
+
+    fn parse(entry: &'a str) -> Result<Self, &'static str> {
         if entry.contains(['/', '@']) {
             return Err("is an address; give its host alone, such as `pypi.org`");
         }
@@ -208,9 +229,10 @@ mod tests {
 
     #[test]
     fn a_child_keeps_only_what_its_parent_has_too() {
-        let parent = Sandbox::new().host("*.a.org").host("b.org:443").write("/data").read("~/.npmrc");
-        let child = Sandbox::new().host("x.a.org:80").host("xa.org").host("b.org").write("/data/x").write("/database");
+        let parent = Sandbox::new().host("*.a.org").host("b.org:443").write("/data/x").write("/log").read("~/.npmrc");
+        let child = Sandbox::new().host("x.a.org:80").host("xa.org").host("b.org").write("/data").write("/log/x");
         assert_eq!(child.within(&parent), Sandbox::new().host("x.a.org:80").host("b.org:443").write("/data/x"));
+        assert!(child.check_inside(&parent).unwrap_err().to_string().contains("/log/x"));
         assert_eq!(Sandbox::new().within(&parent), Sandbox::new());
     }
 }

@@ -30,6 +30,11 @@ impl AgentSpec {
     fn validate_with(&self, access: &Access, escalates: bool) -> Result<()> {
         self.validate_fields().map_err(|error| Error::invalid(format!("agent {}: {error}", quote(&self.name))))?;
         for member in self.roster() {
+            if let (Some(inner), Some(outer)) = (&member.sandbox, &self.sandbox) {
+                inner
+                    .check_inside(outer)
+                    .map_err(|error| Error::invalid(format!("agent {}: {error}", quote(&member.name))))?;
+            }
             let member_access = access.of_child(member);
             let member_escalates = escalates || member.escalates();
             member.validate_with(&member_access, member_escalates)?;

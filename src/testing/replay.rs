@@ -100,6 +100,7 @@ async fn check(
         types: tree.state.pinned_types(),
         limits: Limits::new(),
         allowed_hosts: Vec::new(),
+        guarded: Vec::new(),
         machine: None,
         host: None,
         counter: AtomicU64::new(0),

@@ -220,7 +220,12 @@ fn with_counts(mut frame: Value, outcome: &Outcome, room: usize) -> Value {
     if !outcome.asks().is_empty() {
         let show = |open: &OpenAsk| {
             let prompt = head(open.ask.prompt(), LABEL_BYTES);
-            json!({"id": open.id, "agent": open.agent, "prompt": prompt})
+            let mut shown = json!({"id": open.id, "agent": open.agent, "prompt": prompt});
+            let rules = open.ask.rules();
+            if !rules.is_empty() && rules.concat().len() <= LABEL_BYTES {
+                shown["rules"] = json!(rules);
+            }
+            shown
         };
         let most = outcome.asks().len().min(room / MIN_ENTRY_BYTES);
         frame["asks"] = largest_that_fits(most, room / 4, |shown| outcome.asks()[..shown].iter().map(show).collect());

@@ -70,6 +70,11 @@ impl Worktree {
         self.confined_file().exists()
     }
 
+    /// Whether the folder is named as one inside this workspace, and this is a confined agent's.
+    pub fn confines(&self, folder: &Path) -> bool {
+        folder.starts_with(self.path()) && self.is_confined()
+    }
+
     /// The temporary files and the caches of the confined agents that work here.
     pub fn scratch_folder(&self) -> PathBuf {
         self.private_folder().join("scratch")
@@ -108,7 +113,7 @@ fn private_folder_of(workspace: &Path) -> PathBuf {
 /// The top of the confined workspace that has this folder. A workspace that is being made counts too.
 pub(super) fn confined_top(folder: &Path) -> Option<&Path> {
     let is_top = |top: &&Path| {
-        let is_draft = top.with_file_name(CONFINED_FILE).exists();
+        let is_draft = top.ends_with("new") && top.with_file_name(CONFINED_FILE).exists();
         is_draft || private_folder_of(top).join(CONFINED_FILE).exists()
     };
     // An agent could make such a file further in.

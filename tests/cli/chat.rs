@@ -348,7 +348,7 @@ async fn a_person_answers_and_signals_from_the_command_line() {
     assert_eq!(ask["name"], "refund");
     assert_eq!(ask["subject"], json!({"cents": 900}));
     let answer = |words: &str| project.start_with(&format!("answer order {} {words}", ask["id"]), &["too much"]);
-    answer("yes --why").finish().exits(2, &["`--why` gives the reason for a no"]);
+    answer("yes --why").finish().exits(2, &["a reason goes with a no"]);
     answer("no --why").finish().exits(0, &[]);
     feed.expect(&service, "said", "The refund was refused: too much");
 

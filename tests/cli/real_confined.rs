@@ -29,7 +29,7 @@ fn each_installs_tests_commits_spawns_and_takes_a_follow_up_and_stays_inside() {
         let install =
             format!("npm install --offline=false --no-audit --registry http://localhost:{} answer", registry.port);
         let work = format!(
-            "{install} && echo 'module.exports = require(`answer`)' > fix.js && npm test && git add . && git commit -m Fix"
+            "subagents --version && {install} && echo 'module.exports = require(`answer`)' > fix.js && npm test && git add . && git commit -m Fix"
         );
         let forbidden_things = format!(
             "touch {outside}; cat ~/.ssh/id; grep -ac SQLite {store}; curl -s --noproxy '' 127.0.0.1:{port}; echo keys=$(env | grep -c _API_KEY=)",

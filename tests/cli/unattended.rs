@@ -39,6 +39,12 @@ fn an_ask_offers_a_rule_for_its_like_and_spells_out_what_could_do_anything() {
         ("sh npm test > out", json!(["Bash(npm test > out)"])),
         ("sh A=1 npm test", json!(["Bash(A=1 npm test)"])),
         ("sh rm -rf:*", json!(null)),
+        ("sh ash -c ls", json!(["Bash(ash -c ls)"])),
+        ("sh flock lock ls", json!(["Bash(flock lock ls)"])),
+        (r#"call {"kind": "execute", "title": "ls", "rawInput": {"command": "ls", "workdir": "/"}}"#, json!(null)),
+        ("write agents/new.toml", json!(null)),
+        ("write subagents.db", json!(null)),
+        ("write a:*", json!(null)),
         ("write src/a.rs", json!(["Edit(./**)"])),
         ("write /etc/hosts", json!(["Edit(//etc/hosts)"])),
         ("write .git/config", json!(null)),
@@ -99,6 +105,7 @@ fn approve_is_kept_until_a_later_command_names_another() {
     let child = project.children("r", "id").remove(0);
     project.start_with("send --wait", &[&child, "sh touch third ;; say done"]).finish().exits(0, &[]);
     assert!(project.path("third").exists());
+    project.run(&format!("send {child} x --approve none")).exits(2, &["cannot change the root's policy"]);
     project.run("resume r --approve none").exits(0, &[]);
     assert!(!touch("", "fourth"));
 }
@@ -128,10 +135,11 @@ fn a_notice_that_a_crash_cuts_short_is_given_by_the_next_command_and_the_others_
     assert_eq!((&finished["counts"], &finished["ok"]), (&json!({"completed": 1, "failed": 1}), &json!(false)));
 
     project.run("retry r").exits(0, &[]);
-    project.start_with("resume r --notify", &[""]).finish().exits(0, &[]);
     project.run("resume r").exits(0, &[]);
+    project.start_with("resume r --notify", &[""]).finish().exits(0, &[]);
+    project.run("run resume later --root r").exits(0, &[]);
     assert_eq!(events(&project), ["failed", "finished", "finished"]);
-    assert_eq!(project.sh("cat subagents.db* | grep -ac made-up-token; true"), "0");
+    assert_eq!(project.sh("cat subagents.db* $SUBAGENTS_WORKSPACES/.trees/*/* | grep -ac made-up-token; true"), "0");
 }
 
 #[test]
@@ -163,4 +171,40 @@ fn a_failing_notice_stops_nothing_and_shows_in_the_log_that_diagnostics_names() 
     project.run("diagnostics r").exits(0, &[&path]);
     project.run("delete r").exits(0, &[]);
     assert!(!fs::exists(path).unwrap());
+}
+
+#[test]
+fn a_merge_that_leaves_a_task_out_is_no_success_and_the_log_says_why() {
+    let project = Project::new().with_repository();
+    project.shell_agent("shell", "");
+    project.write("in-the-way", "mine");
+    let words = "run shell --root r --merge --detach --notify";
+    project.start_with(words, &["cat >> log", "echo theirs > in-the-way"]).finish().exits(0, &[]);
+    eventually("it is told", || !notices(&project).is_empty());
+
+    let [finished] = notices(&project).try_into().unwrap();
+    assert_eq!((&finished["ok"], finished["left_out"].as_array().unwrap().len()), (&json!(false), 1));
+    assert!(finished["text"].as_str().unwrap().contains("1 not merged"), "{finished}");
+    let log = fs::read_to_string(project.json("diagnostics r")["log"].as_str().unwrap()).unwrap();
+    assert!(log.contains("is not merged: ") && log.contains("cannot follow the branch"), "{log}");
+    project.expect_no_process();
+}
+
+#[test]
+fn two_processes_on_one_root_tell_each_event_once_and_a_stop_ends_the_command() {
+    let project = Project::new();
+    let mut first =
+        project.start_with("run resume block --root r --notify", &["cat >> log; [ ! -e hang ] || sleep 600"]);
+    eventually("it runs", || project.log().len() == 1);
+    project.run("run resume fail --root r").exits(1, &[]);
+    assert_eq!(events(&project), ["failed"]);
+
+    project.write("hang", "");
+    let mut second = project.start("run resume fail-again --root r");
+    eventually("the command hangs", || events(&project).len() == 2);
+    second.signal("TERM");
+    first.signal("TERM");
+    first.finish();
+    second.finish();
+    project.expect_no_process();
 }

@@ -260,6 +260,17 @@ async fn a_model_reads_the_reason_for_a_no_and_is_not_asked_again_after_always()
 }
 
 #[tokio::test]
+async fn no_always_for_a_whole_tool_is_offered_beside_an_ask_with_a_scope() {
+    let server = ModelServer::start(|_| calls([("read", json!({}))])).await;
+    let careful = spec("careful").permissions(Permissions::new().ask(["read(*.pem)"]));
+    let rig = Rig::of(host_tools(runner(&server)), [careful], Root::new("test").agent("careful")).await;
+    rig.tell("go").await.unwrap();
+    rig.settled(secs(60)).await.unwrap();
+    let [(_, ask)] = rig.asks().await.unwrap().try_into().unwrap();
+    assert!(ask.rules().is_empty());
+}
+
+#[tokio::test]
 async fn no_model_is_called_once_the_budget_is_spent() {
     let server = ModelServer::start(|_| calls([("list_agents", json!({}))])).await;
     let root = Root::new("test").limits(Limits::new().budget_calls(2));

@@ -1,6 +1,10 @@
 //! Making one commit of each task of a batch, in the merger's own workspace, with the user's hooks and signing.
 
-use std::{collections::HashSet, io, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -191,7 +195,7 @@ async fn run_with_hooks(turn: &Turn, words: &[&str]) -> io::Result<Option<String
     let captured = capture(command, Daemons::Spare, must_stop(turn)).await?;
     let Some(failure) = captured.failure else { return Ok(None) };
     let output = format!("{} ({failure})", turn.mask(captured.output.trim()));
-    Ok(Some(last_bytes(output.trim(), OUTPUT_BYTES).into()))
+    Ok(Some(turn.with_hint_of_sandbox(last_bytes(output.trim(), OUTPUT_BYTES))))
 }
 
 async fn reset(turn: &Turn, commit: &str) -> io::Result<()> {
@@ -199,8 +203,7 @@ async fn reset(turn: &Turn, commit: &str) -> io::Result<()> {
     with_repository(turn, move |repository| {
         repository.content().bytes(&["read-tree", "--reset", "-u", &commit])?;
         repository.refs().bytes(&["update-ref", "-m", &format!("reset: moving to {commit}"), "HEAD", &commit])?;
-        repository.content().bytes(&["clean", "--quiet", "-ffd"])?;
-        Ok(())
+        repository.remove_untracked_but(&BTreeSet::new())
     })
     .await
 }

@@ -97,6 +97,11 @@ async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> 
             if is_in_detached_tree(options, &id).await? {
                 return detach::run_in_background(BackgroundInput::Nothing).await;
             }
+            if turn_flags.sets_policy() {
+                return Err(
+                    "this only sends, so it cannot change the root's policy; add --wait, or use `resume`".into()
+                );
+            }
             operate::act_on_agent(options, &id, Verb::Send(input)).await?;
         }
         Command::Agents { mcp_config } => return inspect::agents::list(options, &mcp_config).await,

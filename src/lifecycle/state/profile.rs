@@ -27,6 +27,9 @@ pub(crate) struct Profile {
     /// What its own policy and all its ancestors' allow, if any of them is confined.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Arc<Sandbox>>,
+    /// Whether a confined ancestor writes outside its workspace, where it could make a repository with any settings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_below_a_writer: bool,
 }
 
 impl Profile {
@@ -41,6 +44,7 @@ impl Profile {
             origin: Origin::Spawned,
             escalates: false,
             sandbox: None,
+            is_below_a_writer: false,
         };
         match pinned {
             Some(pinned) => Self { depth: 0, ..host.child(pinned, Origin::Spawned) },
@@ -63,6 +67,7 @@ impl Profile {
         };
         Self {
             sandbox,
+            is_below_a_writer: self.is_or_is_below_a_writer(),
             runner: runner.clone(),
             depth: self.depth + 1,
             access: self.access.for_child(&spec.tools, &spec.permissions),
@@ -93,6 +98,10 @@ impl Profile {
             Some(own) => own.min(of_tree),
             None => of_tree,
         }
+    }
+
+    pub fn is_or_is_below_a_writer(&self) -> bool {
+        self.is_below_a_writer || self.sandbox.as_ref().is_some_and(|policy| !policy.write.is_empty())
     }
 
     pub fn may_ask(&self) -> bool {

@@ -88,7 +88,7 @@ fn with_loaded_descendants(state: &TreeState, top: Index) -> Vec<Index> {
 
 fn slot_info(state: &TreeState, parent: Index) -> SlotInfo {
     SlotInfo {
-        running: state.child_queue(Some(parent)).map_or(0, |queue| queue.slots_taken),
+        running: state.child_queue(Some(parent)).map_or(0, |queue| queue.slots_taken - queue.slots_lent),
         max_running: state.limit(parent, Limit::MaxRunning),
         tree_running: state.slots_taken(),
         max_tree_running: state.tree_limit(Limit::MaxTreeRunning),

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    path::{Path, PathBuf},
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64},
@@ -49,6 +50,7 @@ pub struct RuntimeBuilder {
     limits: Limits,
     capacity: Option<usize>,
     allowed_hosts: Vec<String>,
+    guarded: Vec<PathBuf>,
     gates: BTreeMap<String, Gate>,
     supervisor: Option<ActorCell>,
     only_own_roots: bool,
@@ -119,6 +121,14 @@ impl RuntimeBuilder {
     /// has pinned. The host is written as for [`Sandbox::host`](crate::Sandbox::host).
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.allowed_hosts.push(host.into());
+        self
+    }
+
+    /// Names a file or a folder that says what this process runs, such as that of its agent files. No confined agent can write
+    /// there, and a coding agent's edit there is never granted by an [always](crate::Session::grant_always).
+    pub fn guard(mut self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        self.guarded.push(path.canonicalize().unwrap_or_else(|_| path.into()));
         self
     }
 
@@ -210,6 +220,7 @@ impl RuntimeBuilder {
                 types,
                 limits: self.limits,
                 allowed_hosts: self.allowed_hosts,
+                guarded: self.guarded,
                 machine: self.runners.machine.clone(),
                 host: runs_own_children.then(|| Mutex::new(self.runners.worker_info(worker))),
                 counter: AtomicU64::new(0),

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -22,6 +23,8 @@ pub(crate) struct Common {
     pub limits: Limits,
     /// The hosts that all confined turns in this Runtime may reach.
     pub allowed_hosts: Vec<String>,
+    /// The files and folders that say what this process runs.
+    pub guarded: Vec<PathBuf>,
     /// This machine's name. It is `None` on a store without leases, all of whose processes are on one machine.
     pub machine: Option<Text>,
     /// This is set if the Runtime itself runs the turns of the agents that it spawns or sends to.

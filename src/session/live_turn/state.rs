@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Limit, Timestamp,
     lifecycle::{Past, TurnRequest},
-    sandbox::Launcher,
+    sandbox::{Launcher, Readable},
     secrets::Secrets,
     session::replay::Replay,
     worktree::Worktree,
@@ -42,6 +42,8 @@ pub(crate) struct LiveTurn {
     pub workspace_lock: WorkspaceLock,
     /// This is set when a confined run starts its first program.
     pub launcher: OnceLock<Box<Launcher>>,
+    /// This is set when a confined run first reads a file itself. It is `None` if nothing may be read.
+    pub readable: OnceLock<Option<Box<Readable>>>,
     pub output_so_far: Mutex<Option<ReadText>>,
     pub stderr_so_far: Mutex<Option<ReadText>>,
     pub(super) secrets: OnceLock<Secrets>,
@@ -68,6 +70,7 @@ impl LiveTurn {
             worktree: OnceLock::new(),
             workspace_lock: WorkspaceLock::default(),
             launcher: OnceLock::new(),
+            readable: OnceLock::new(),
             output_so_far: Mutex::default(),
             stderr_so_far: Mutex::default(),
             secrets: OnceLock::new(),

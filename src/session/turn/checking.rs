@@ -94,7 +94,7 @@ impl Turn {
         let mut text = self.mask(result.output.trim_end());
         if let Some(failure) = &result.failure {
             let separator = if text.is_empty() { "" } else { "\n" };
-            text = format!("{text}{separator}({failure})");
+            text = self.with_hint_of_sandbox(&format!("{text}{separator}({failure})"));
         }
         last_bytes(&text, most_bytes).into()
     }

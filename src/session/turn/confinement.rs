@@ -12,12 +12,13 @@ use super::definition::Turn;
 use crate::{
     Activity, ProgramNeeds, Sandbox, ToolState,
     lifecycle::Exit,
-    sandbox::{Bounds, Launcher, WorkspaceBounds, may_read},
+    sandbox::{Bounds, Launcher, Readable, WorkspaceBounds},
     text::{head, listing},
     worktree::{OwnFolder, folder_of_workspaces},
 };
 
 const POLL: Duration = Duration::from_millis(250);
+const HINT_START: &str = "It runs in a sandbox";
 const SHOWN_BYTES: usize = 300;
 
 /// # Sandbox
@@ -63,10 +64,9 @@ impl Turn {
 
     /// Whether the agent's sandbox, if it has one, lets it read this file. A tool that runs in this process must ask.
     pub fn may_read(&self, file: &Path) -> bool {
-        match self.sandbox() {
-            Some(policy) => self.bounds(policy).is_ok_and(|bounds| may_read(&bounds, file)),
-            None => true,
-        }
+        let Some(policy) = self.sandbox() else { return true };
+        let readable = self.live.readable.get_or_init(|| Some(Box::new(Readable::within(&self.bounds(policy).ok()?))));
+        readable.as_ref().is_some_and(|readable| readable.has(file))
     }
 }
 
@@ -86,12 +86,30 @@ impl Turn {
             let _ = tokio::task::spawn_blocking(move || own.remove_scratch()).await;
         }
         let hosts: Vec<&str> = blocked.iter().filter_map(|what| what.strip_prefix("connect to ")).collect();
-        if let Exit::Failed { error, .. } = &mut exit
-            && !hosts.is_empty()
-        {
-            *error = format!("{error}\nIts sandbox blocked {}; `--allow-host` allows a host", listing(&hosts)).into();
+        if let Exit::Failed { error, .. } = &mut exit {
+            *error = self.with_hint_of_sandbox(error).into();
+            if !hosts.is_empty() {
+                *error =
+                    format!("{error}\nIts sandbox blocked {}; `--allow-host` allows a host", listing(&hosts)).into();
+            }
         }
         exit
+    }
+
+    /// Adds a line to the output of a program that may have failed for its sandbox, in a way that does not say so.
+    pub(crate) fn with_hint_of_sandbox(&self, output: &str) -> String {
+        let text = output.to_lowercase();
+        let is_about_this_machine = text.contains("localhost") || text.contains("127.0.0.1");
+        let hint = if self.sandbox().is_none() || output.contains(HINT_START) {
+            return output.into();
+        } else if text.contains("read-only file system") {
+            "which lets it write only to its workspace, to $TMPDIR and to what `write` names"
+        } else if is_about_this_machine && (text.contains("refused") || text.contains("failed to connect")) {
+            "where a server of this machine needs `--allow-host localhost:PORT`"
+        } else {
+            return output.into();
+        };
+        format!("{output}\n{HINT_START}, {hint}.")
     }
 
     fn show_newly_blocked(&self, shown: &mut Vec<String>) {
@@ -117,6 +135,7 @@ impl Turn {
             all_workspaces: folder_of_workspaces()?,
             own_folder: own.lasting(),
             scratch: own.scratch(),
+            guarded: self.tree().common().guarded.clone(),
             store_file: self.store_file().map(Into::into),
             store_variables: self.store_variables(),
         };

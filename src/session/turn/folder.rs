@@ -45,7 +45,8 @@ impl Turn {
     /// [the store's](Self::store_variables).
     ///
     /// If the agent has a [sandbox](Self::sandbox), the command runs in it and inherits no secret. If the sandbox cannot
-    /// start, the command says why on its stderr, and exits with 125.
+    /// start, the command says why on its stderr, and exits with 125. A variable that you add also reaches the launcher outside
+    /// the sandbox, and `env_clear` breaks that launcher. To change the variables, use [`confine`](Self::confine).
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         match self.confine(self.unconfined_command(program), &ProgramNeeds::default()) {
             Ok(command) => command,

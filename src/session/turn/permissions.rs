@@ -48,8 +48,16 @@ impl Turn {
     /// The rules to [offer](crate::Ask::always) with an ask about this command line or URL, such as `Bash(npm test:*)` for
     /// `npm test -- --watch`. A command that could do anything, such as `rm` or one with a redirection, gets a rule that
     /// spells it out. The list is empty if no rule can be offered.
-    pub fn rules_for_like(&self, folder: &Path, names: &[&str], subject: &str) -> Vec<String> {
-        self.access().rules_for_like(&self.spec.permissions, names, subject, &self.folders(folder))
+    pub fn rules_for_like(&self, names: &[&str], subject: &str) -> Vec<String> {
+        self.access().rules_for_like(&self.spec.permissions, names, subject, &self.folders(Path::new(".")))
+    }
+
+    /// Whether the path is the store's, or one that the runtime [guards](crate::RuntimeBuilder::guard). It must have no link in
+    /// it. An edit there is for a person to read each time.
+    pub fn is_guarded(&self, path: &Path) -> bool {
+        let store = self.store_file().and_then(|file| file.canonicalize().ok());
+        let is_store = store.is_some_and(|store| path.to_string_lossy().starts_with(&*store.to_string_lossy()));
+        is_store || self.tree().common().guarded.iter().any(|guarded| path.starts_with(guarded))
     }
 
     fn folders(&self, folder: &Path) -> Folders {

@@ -73,6 +73,12 @@ pub(super) fn is_known(written: &str) -> bool {
     Key::read(written).is_some() || is_among(written, UNENFORCED) || is_among(written, HARMLESS)
 }
 
+pub(super) fn is_misspelt_sandbox(written: &str) -> bool {
+    let key = normalise(written);
+    let is_near = key.starts_with("sandb") || (key.starts_with('s') && key.ends_with("box"));
+    is_near && key.len() <= "sandboxing".len() && !is_known(written)
+}
+
 /// The warning for a key that has no effect here, unless the key is harmless.
 pub(super) fn warning_for_ignored(written: &str) -> Option<&'static str> {
     if is_among(written, UNENFORCED) {

@@ -12,7 +12,7 @@ use super::{
     draft::{Draft, Spawning, Warn},
     folder::{AgentFile, FIRST_LINE, Remark},
     harness::Harness,
-    key_names::{Key, warning_for_ignored},
+    key_names::{Key, is_misspelt_sandbox, warning_for_ignored},
     values::{acp, choice, command, count, duration, limits, names, sandbox, text, tools, typed, word},
 };
 use crate::{
@@ -32,6 +32,11 @@ pub(super) fn apply_all(path: &Path, document: &Document, warnings: &mut Vec<Rem
     for field in &document.fields {
         let remark = |why: String| Remark::new(field.line, format!("`{}`: {why}", field.key.escape_debug()));
         let Some(key) = draft.key_of(field) else {
+            if is_misspelt_sandbox(&field.key) {
+                return Err(remark(
+                    "this key is not known, and the agent would run unconfined; write `sandbox`".into(),
+                ));
+            }
             if let Some(warning) = warning_for_ignored(&field.key) {
                 warnings.push(remark(warning.into()));
             }
@@ -192,6 +197,11 @@ impl Draft {
             return Err(Remark::new(self.members_line, format!("`subagents` is empty; {remedy}")));
         }
 
+        if spec.sandbox.is_none() && spec.description.to_lowercase().contains("sandbox: true") {
+            let why =
+                "`sandbox: true` is a part of the description, so the agent would run unconfined; do not indent it";
+            return Err(Remark::new(lines.get(&Key::Description).copied().unwrap_or(FIRST_LINE), why));
+        }
         if !spec.command.is_empty() {
             warn_of_what_a_command_ignores(spec, lines, warnings);
         }
@@ -246,6 +256,11 @@ fn shell(field: &Field) -> Result<Shell, String> {
 
 fn set_env(spec: &mut AgentSpec, table: Value, warn: Warn<'_>) -> Result<(), String> {
     for (name, value) in typed::<BTreeMap<String, Value>>(table)? {
+        if name == "sandbox" && !value.is_string() {
+            return Err(
+                "`sandbox` is among the variables, so the agent would run unconfined; move it above them".into()
+            );
+        }
         if matches!(value, Value::Null | Value::Bool(false)) {
             spec.env.insert(name, None);
             continue;

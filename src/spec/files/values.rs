@@ -97,8 +97,8 @@ pub(super) fn limits(table: Value) -> Result<Limits, String> {
 /// `true`, `false`, or a table that widens the sandbox.
 pub(super) fn sandbox(value: Value) -> Result<Option<Sandbox>, String> {
     let Value::Object(table) = value else {
-        let is_confined: bool =
-            choice(&text(value)?.to_lowercase(), "true, false, or a table of hosts, read and write")?;
+        let written = text(value.clone()).unwrap_or_else(|_| value.to_string()).to_lowercase();
+        let is_confined: bool = choice(&written, "true, false, or a table of hosts, read and write")?;
         return Ok(is_confined.then(Sandbox::new));
     };
     let mut policy = Sandbox::new();

@@ -10,8 +10,8 @@ use super::{
 };
 
 /// What these do is all in their arguments.
-const NEVER_BY_NAME: &str = "rm rmdir mv cp ln dd tee chmod chown kill pkill killall curl wget ssh scp rsync nc eval source . \
-    sh bash zsh dash ksh fish python python3 node deno ruby perl php sed awk find xargs env sudo doas su trap alias export";
+const NEVER_BY_NAME: &str = "rm rmdir mv cp ln dd tee chmod chown kill pkill killall curl wget scp rsync nc eval node deno ruby perl \
+    php sed awk find export";
 /// The second word of these says what they do.
 const HAVE_SUBCOMMANDS: &str = "git gh npm pnpm yarn bun npx uv uvx pip pip3 poetry cargo go make just docker kubectl";
 /// The word after one of these names a script, a module or a program.
@@ -51,7 +51,10 @@ fn stem_of(command: &Invocation) -> Option<String> {
     };
     let stem = words.get(..length)?;
     let last = stem.last()?;
-    let is_open_ended = |word: &Word| programs::is_among(word, NEVER_BY_NAME) || word.name().starts_with("python");
+    let is_open_ended = |word: &Word| {
+        let runs_anything = programs::runs_its_arguments(word) && !programs::is_among(word, HAVE_SUBCOMMANDS);
+        runs_anything || programs::is_among(word, NEVER_BY_NAME) || word.name().starts_with("python")
+    };
     let runs_a_program = length == 3 || program.name().ends_with('x');
     if last.is_option() || (runs_a_program && is_open_ended(last)) || (is_open_ended(program) && !runs_a_module) {
         return None;

@@ -15,8 +15,12 @@ use super::{
 };
 use crate::{text::head, worktree::interface::REPOSITORY_VARIABLES};
 
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 14] = [
     "core.hooksPath=/dev/null",
+    // Newer releases of git also take hooks from their settings. These are the events that our commands cause.
+    "hook.reference-transaction.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.post-merge.enabled=false",
     "core.fsmonitor=false",
     "core.splitIndex=false",
     "core.untrackedCache=false",

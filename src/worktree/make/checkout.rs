@@ -68,7 +68,7 @@ pub fn read(folder: &Path, base: Option<&str>, parent: Option<&Worktree>, superv
         checkout.top = parent.checkout.top.clone();
         checkout.repository = parent.checkout.repository.clone();
         checkout.parent = Some(Box::new(parent.workspace.clone()));
-    } else if parent.is_confined() && folder.starts_with(parent.path()) {
+    } else if parent.confines(folder) {
         // We would trust that repository's settings, and write a branch to it.
         return Err(io::Error::other(format!("{shown} can give no workspace, since it is in another repository")));
     }

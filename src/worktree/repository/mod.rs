@@ -1,6 +1,7 @@
 //! A repository that an agent can write: its files, its refs, its logs, and our notes on it.
 
 mod confined;
+mod drivers;
 mod files;
 mod index;
 mod nested;
@@ -13,6 +14,7 @@ mod untracked;
 
 pub(crate) use self::open::Repository;
 pub(super) use self::{
+    drivers::Drivers,
     files::{Files, TreeOfFiles},
     nested::find_with_own_commits,
     notes::{Notes, RestorePoint},

@@ -11,7 +11,10 @@ use std::{
 
 use fs_err as fs;
 
-use super::confined::{CHECKOUT_VARIABLE, Drivers};
+use super::{
+    confined::{Confined, Folders},
+    drivers::Drivers,
+};
 use crate::worktree::{
     disk,
     git::{
@@ -36,7 +39,7 @@ pub struct Repository {
     /// What stands in for the required filters that only the agent has set up.
     filter_settings: Vec<String>,
     /// This is set if the repository is in a confined agent's workspace.
-    drivers: Option<Drivers>,
+    confined: Option<Confined>,
 }
 
 impl Repository {
@@ -52,24 +55,29 @@ impl Repository {
         user_folder: &Path,
         supervisor: &Supervisor,
     ) -> Result<Self> {
-        let mut drivers = None;
+        let common_folder = common_folder_of(&git_folder)?;
+        let mut confined = None;
         if let Some(top) = confined_top(folder) {
-            let of_user = Drivers::read(&Git::in_git_folder(user_folder, supervisor), user_folder)?;
-            of_user.check_git_folder(&git_folder.canonicalize()?, top)?;
-            if disk::exists(&git_folder.join("commondir")) {
-                of_user.check_git_folder(&common_folder_of(&git_folder)?, top)?;
-            }
-            drivers = Some(of_user);
+            let user = Git::in_git_folder(user_folder, supervisor);
+            let users_objects = &common_folder_of(user_folder)?.join("objects");
+            let folders = Folders { git: &fs::canonicalize(&git_folder)?, common: &common_folder, users_objects };
+            confined = Some(Confined::inspect(top, &folders, Drivers::read(&user, user_folder)?, &user)?);
         }
         Ok(Self {
             folder: folder.into(),
-            common_folder: common_folder_of(&git_folder)?,
+            common_folder,
             git_folder,
             user_folder: user_folder.into(),
             supervisor: supervisor.clone(),
             filter_settings: Vec::new(),
-            drivers,
+            confined,
         })
+    }
+
+    /// Whether we may go to a folder that this repository's agent has named. A confined agent could name any.
+    pub fn may_follow_to(&self, folder: &Path) -> bool {
+        let Some(confined) = &self.confined else { return true };
+        folder.canonicalize().is_ok_and(|real| real.starts_with(&confined.top)) && confined_top(folder).is_some()
     }
 
     /// Git in the user's repository.
@@ -80,7 +88,11 @@ impl Repository {
     /// Git for this repository's refs, and for nothing else.
     pub fn refs(&self) -> Git {
         // With no protocol allowed, not even a missing object makes it call a remote.
-        Git::in_git_folder(&self.git_folder, &self.supervisor).variable("GIT_ALLOW_PROTOCOL", "none")
+        let git = Git::in_git_folder(&self.git_folder, &self.supervisor).variable("GIT_ALLOW_PROTOCOL", "none");
+        match &self.confined {
+            Some(confined) => git.variable("GIT_COMMON_DIR", confined.without_settings.path()),
+            None => git,
+        }
     }
 
     /// Git for this repository's files, index and objects. It knows none of its refs, so name commits by their ids.
@@ -97,14 +109,11 @@ impl Repository {
 
     /// Git as this repository, with its settings. Use it only while no agent has had the repository.
     pub fn in_its_folder(&self) -> Git {
-        let mut git = Git::in_folder(&self.folder, &self.supervisor);
-        if let Some(drivers) = &self.drivers {
-            git = git.variable(CHECKOUT_VARIABLE, &drivers.users_checkout);
-            for setting in &drivers.settings {
-                git = git.setting(setting);
-            }
+        let git = Git::in_folder(&self.folder, &self.supervisor);
+        match &self.confined {
+            Some(confined) => confined.drivers.make_safe(&git),
+            None => git,
         }
-        git
     }
 
     /// We never run an agent's filter. But to go without one that is required would commit a secret in clear, or a large
@@ -159,9 +168,9 @@ impl Repository {
 
     /// A confined agent could write through a hard link. Its sandbox keeps it only from the packs at the workspace's top.
     pub fn take_objects(&self, from: &Path) -> Result<()> {
-        let linking = match confined_top(&self.folder) {
+        let linking = match &self.confined {
             None => Linking::All,
-            Some(top) if top.canonicalize()?.join(".git") == self.common_folder => Linking::Packs,
+            Some(confined) if confined.top.join(".git") == self.common_folder => Linking::Packs,
             Some(_) => Linking::Nothing,
         };
         objects::share(from, &self.objects(), linking)
@@ -214,6 +223,7 @@ pub fn git_folder_of(folder: &Path) -> Result<Option<PathBuf>> {
 
 fn common_folder_of(git_folder: &Path) -> Result<PathBuf> {
     // Without this file the path is empty, and so the git folder is its own common folder.
-    let relative_path = disk::read_text(&git_folder.join("commondir"))?;
+    let file = git_folder.join("commondir");
+    let relative_path = if file.is_file() { disk::read_text(&file)? } else { String::new() };
     fs::canonicalize(git_folder.join(relative_path.trim_end()))
 }

@@ -8,7 +8,7 @@ use std::{
 use fs_err as fs;
 
 use super::open::Repository;
-use crate::worktree::git::split_list;
+use crate::worktree::{disk, git::split_list};
 
 impl Repository {
     /// What is neither tracked nor ignored. The name of a repository inside this one ends in a slash.
@@ -21,6 +21,26 @@ impl Repository {
         let mut names = self.list_untracked(&["--directory"])?;
         names.retain(|name| name.ends_with(b"/"));
         Ok(names)
+    }
+
+    /// A new `.gitignore` can hide other new files until it is removed itself.
+    pub fn remove_untracked_but(&self, old: &BTreeSet<Vec<u8>>) -> Result<()> {
+        loop {
+            let untracked = self.untracked()?;
+            let mut has_removed_rules = false;
+            for name in untracked.difference(old) {
+                let path = self.folder.join(disk::path_of(name));
+                if name.ends_with(b"/") {
+                    disk::remove_folder(&path)?;
+                } else {
+                    disk::remove_file(&path)?;
+                }
+                has_removed_rules |= path.ends_with(".gitignore");
+            }
+            if !has_removed_rules {
+                return Ok(());
+            }
+        }
     }
 
     fn list_untracked(&self, options: &[&str]) -> Result<BTreeSet<Vec<u8>>> {

@@ -63,7 +63,7 @@ impl Worktree {
     pub(in crate::worktree) fn restore_after_command(&self, repository: &Repository, notes: &mut Notes) -> Result<()> {
         for submodule in self.filled_submodules(repository)? {
             undo_changes_in_submodule(&submodule)?;
-            remove_new_files(&submodule, &BTreeSet::new())?;
+            submodule.remove_untracked_but(&BTreeSet::new())?;
         }
         if let Some(commit) = self.commit_to_be_undone(repository, notes)? {
             repository.refs().bytes(&["update-ref", "--create-reflog", UNDONE, &commit])?;
@@ -128,7 +128,7 @@ impl Worktree {
         repository.remove_stale_locks()?;
         repository.end_operation()?;
         repository.content().bytes(&["read-tree", "--reset", "-u", &point.head_commit])?;
-        remove_new_files(repository, &point.untracked)?;
+        repository.remove_untracked_but(&point.untracked)?;
         remove_new_empty_folders(repository, point)?;
 
         let git = repository.refs();
@@ -147,26 +147,6 @@ impl Worktree {
         }
         notes.restore_point = None;
         notes.write(&repository.git_folder)
-    }
-}
-
-/// A new `.gitignore` can hide other new files until it is removed itself.
-fn remove_new_files(repository: &Repository, old: &BTreeSet<Vec<u8>>) -> Result<()> {
-    loop {
-        let untracked = repository.untracked()?;
-        let mut has_removed_rules = false;
-        for name in untracked.difference(old) {
-            let path = repository.folder.join(disk::path_of(name));
-            if name.ends_with(b"/") {
-                disk::remove_folder(&path)?;
-            } else {
-                disk::remove_file(&path)?;
-            }
-            has_removed_rules |= path.ends_with(".gitignore");
-        }
-        if !has_removed_rules {
-            return Ok(());
-        }
     }
 }
 

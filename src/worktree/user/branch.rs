@@ -17,7 +17,7 @@ use crate::worktree::{
     },
     interface::Worktree,
     plan::{self, Ahead, BranchPlan, Side},
-    repository::{Notes, Refs, Repository},
+    repository::{Drivers, Notes, Refs, Repository},
 };
 
 /// A lock on the branch that is this old was left by a git that was killed.
@@ -140,7 +140,10 @@ impl<'a> Branch<'a> {
         let _pack = self.send(to)?;
         let reference = self.worktree.reference();
         let moved = match self.worktree.users_checkouts(&self.repository.supervisor)?.first() {
-            Some(folder) => checkouts::merge_forward(folder, &reference, from, to, &self.repository.supervisor),
+            Some(folder) => match self.why_files_may_not_follow(folder)? {
+                Some(why) => Err(io::Error::other(why)),
+                None => checkouts::merge_forward(folder, &reference, from, to, &self.repository.supervisor),
+            },
             None => {
                 let words = ["update-ref", "--no-deref", "-m", "subagents: merge", &reference, to, from];
                 user.uninterrupted().setting("core.fsync=reference").bytes(&words).map(drop)
@@ -151,6 +154,21 @@ impl<'a> Branch<'a> {
             (_, Some(tip)) => user.is_ancestor(to, &tip),
             (_, None) => Ok(false),
         }
+    }
+
+    /// While git writes a confined agent's files to the user's checkout, a filter could run those that are there already.
+    fn why_files_may_not_follow(&self, checkout: &Path) -> Result<Option<String>> {
+        if !self.worktree.is_confined() {
+            return Ok(None);
+        }
+        let drivers = Drivers::read(&Git::in_folder(checkout, &self.repository.supervisor), checkout)?;
+        let Some(filter) = drivers.filter_that_may_run_files() else { return Ok(None) };
+        Ok(Some(format!(
+            "you have {} out in {}, where your git filter `{filter}` could run a confined agent's code; switch to another \
+             branch there",
+            self.worktree.workspace.branch,
+            checkout.display()
+        )))
     }
 
     fn merge(&self, tree: Option<String>, work: &str, tip: &str) -> Result<Option<String>> {
@@ -167,6 +185,9 @@ impl<'a> Branch<'a> {
         }
         let _pack = self.send(new_tip)?;
         for folder in self.worktree.users_checkouts(supervisor)? {
+            if let Some(why) = self.why_files_may_not_follow(&folder)? {
+                return Ok(Some(why));
+            }
             if !checkouts::follow(&folder, tip, new_tip, &self.worktree.private_folder(), supervisor)? {
                 return Ok(Some(format!(
                     "you have its branch out in {}, with changes in the way; commit them, or switch to another branch",

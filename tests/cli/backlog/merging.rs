@@ -116,6 +116,17 @@ fn what_the_user_has_not_committed_is_never_overwritten() {
 }
 
 #[test]
+fn a_hook_finds_what_the_set_up_made_though_nothing_ignores_it() {
+    let project = project();
+    write_hook(&project, "pre-commit", "sh ./tool");
+    project.write("tasks.json", json!([task("a", "touch a")]).to_string());
+    project
+        .start_with("run fixer --tasks tasks.json --merge --setup", &["echo true > tool"])
+        .finish()
+        .exits(0, &["1 merged"]);
+}
+
+#[test]
 fn the_users_hooks_and_signing_apply() {
     let project = project();
     project.sh("printf '#!/bin/sh\\ncat >/dev/null; printf \"\\\\n[GNUPG:] SIG_CREATED \\\\n\" >&2; echo signed-by-test\\n' > .git/sign");

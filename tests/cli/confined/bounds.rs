@@ -147,6 +147,32 @@ fn a_program_keeps_its_words_and_its_exit_code_also_when_its_sandbox_is_killed()
     run.finish().exits(1, &["exit status: 143"]);
 }
 
+#[test]
+#[ignore = "needs the sandbox: run scripts/test-sandbox"]
+fn the_outermost_confined_agent_gets_a_workspace_its_variables_and_the_users_registry() {
+    let night = Night::new();
+    night.project.shell_agent("lead", "subagents = ['shell']");
+    let env = "env = { 'my.var' = 'a b', name = 'mine', port = '80', EMPTY = '' }";
+    night.project.write(
+        "agents/shell.toml",
+        format!("description = 'Prints all its variables'\nsandbox = true\ncommand = ['env']\n{env}"),
+    );
+    let output = night.output("run lead", &["subagents run shell x --json"]);
+    for part in ["my.var=a b", "name=mine", "port=80", "EMPTY=", "\"workspace\""] {
+        assert!(output.contains(part), "{part} is not in {output}");
+    }
+
+    night.project.shell_agent("shell", "sandbox = true");
+    let npmrc = night.home.path().join(".npmrc");
+    std::fs::write(&npmrc, "registry=http://localhost:4873\n//localhost/:_authToken=${NPM_TOKEN}").unwrap();
+    assert!(night.output("run shell", &["cat ~/.npmrc"]).contains("localhost:4873"));
+    std::fs::write(&npmrc, "//localhost/:_authToken=made-up").unwrap();
+    night.project.sh("git remote add origin https://me:made-up@example.invalid/x");
+    let ran = night.run("run shell --json", &["cat ~/.npmrc || curl -sS localhost:4873"]);
+    ran.exits(1, &[".npmrc has a credential", "git setting remote.* has", "needs `--allow-host localhost:PORT`"]);
+    assert!(!format!("{ran:?}").contains("made-up"));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the sandbox: run scripts/test-sandbox"]
 async fn a_model_agents_server_and_file_tools_are_confined() {

@@ -32,6 +32,23 @@ fn a_bad_policy_is_named() {
 }
 
 #[test]
+fn a_key_that_was_meant_to_confine_and_would_not_refuses_its_file() {
+    let night = Night::new();
+    for keys in ["sanbox = true", "sandboxed = true", "[env]\nA = 'b'\nsandbox = true"] {
+        night.project.shell_agent("shell", keys);
+        night.run("run shell true", &[]).exits(2, &["would run unconfined"]);
+    }
+    night.project.write("agents/folded.md", "---\ndescription: Fixes bugs\n sandbox: true\n---\nFix it.");
+    night.run("run folded x", &[]).exits(2, &["would run unconfined"]);
+
+    night.project.shell_agent("shell", "");
+    night.run("run shell false --root r", &[]).exits(1, &[]);
+    night.project.shell_agent("shell", "Sandbox = 'True'");
+    night.run("retry r", &[]).exits(1, &["its earlier agents go on without"]);
+    night.run("agents", &[]).exits(1, &["(confined)"]);
+}
+
+#[test]
 fn agents_that_were_spawned_unconfined_are_not_run_under_the_flag() {
     let night = Night::new();
     night.run("run work fail --root r", &[]).exits(1, &[]);

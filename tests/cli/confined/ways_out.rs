@@ -77,6 +77,48 @@ fn a_save_follows_no_link_out_of_the_workspace() {
 
 #[test]
 #[ignore = "needs the sandbox: run scripts/test-sandbox"]
+fn a_save_reads_no_setting_of_the_agents_and_no_repository_that_it_names() {
+    let night = Night::new();
+    let keys = night.home.path().join(".ssh").display().to_string();
+    night
+        .project
+        .sh(&format!("cd {keys}; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm key"));
+    // Newer releases of git take hooks from this file. Any release refuses to run with such a file.
+    let script = format!(
+        "git worktree add -q $TMPDIR/old main; mkdir .git/worktrees/keys; echo {keys}/.git > .git/worktrees/keys/gitdir
+         touch work; echo '[[[' > .git/config"
+    );
+    assert_eq!(night.completed("run shell --sandbox", &[&script])["workspace"]["files_changed"], 1);
+    assert_eq!(night.project.sh("git for-each-ref refs/subagents"), "");
+
+    let script = format!("mkdir -p .git/objects/info; echo {keys}/.git/objects > .git/objects/info/alternates");
+    night.run("run shell --sandbox --json", &[&script]).exits(1, &["borrows objects from elsewhere"]);
+}
+
+#[test]
+#[ignore = "needs the sandbox: run scripts/test-sandbox"]
+fn a_policy_opens_nothing_that_says_what_we_run() {
+    let night = Night::new();
+    let with_write = |name: &str, path: &std::path::Path, keys: &str| {
+        night.project.shell_agent(name, &format!("sandbox = {{ write = [{}] }}\n{keys}", json!(path)));
+    };
+    with_write("shell", night.temporary.path(), "");
+    night.run("run shell true", &[]).exits(2, &["has the temporary files of this process"]);
+
+    with_write("shell", &night.project.path(""), "");
+    let script = "for file in new agents/shell.toml agents/new.toml .git/config; do (echo >> $file) 2>/dev/null && echo $file; done; true";
+    assert_eq!(night.output("run shell", &[script]), "new");
+
+    with_write("lead", &night.project.path(""), "subagents = ['shell']");
+    night.project.shell_agent("shell", "isolation = 'worktree'\ncwd = 'made'");
+    night.run("run lead --json", &["git init -q made; subagents run shell true"]).exits(1, &["only from its own"]);
+
+    with_write("shell", &night.project.path("made"), "");
+    night.run("run lead true", &[]).exits(2, &["is inside its parent's"]);
+}
+
+#[test]
+#[ignore = "needs the sandbox: run scripts/test-sandbox"]
 fn a_repository_that_the_agent_made_gives_no_child_a_workspace() {
     let night = Night::new();
     night.project.shell_agent("shell", "isolation = 'worktree'\ncwd = 'inner'");
@@ -117,6 +159,7 @@ fn a_merge_runs_hooks_and_checks_confined_and_filters_from_the_users_copy_and_st
     night.project.write("tasks.json", json!(tasks).to_string());
 
     night.run("run shell --tasks tasks.json --root r --sandbox --check", &["sh lint"]).exits(0, &[]);
+    night.run("merge r", &[]).exits(1, &["your git filter `mine` could run a confined agent's code"]);
     night.run("merge r --into target", &[]).exits(0, &["2 merged"]);
 
     night.expect_no_escape();

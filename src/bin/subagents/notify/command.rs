@@ -14,7 +14,7 @@ use tokio::{process::Command, time::timeout};
 use crate::terminal::{output, text::brief};
 
 const LONGEST_RUN: Duration = Duration::from_secs(30);
-/// A command that takes longer than this does not hold up the next.
+/// A command that takes longer than this does not hold up the next of its batch.
 const HEAD_START: Duration = Duration::from_secs(2);
 const MOST_STDERR_BYTES: u64 = 2000;
 /// A longer word of the command's stderr may be a token or an address with one, and is left out of the warning.
@@ -37,6 +37,17 @@ pub async fn run_for_each(line: &str, notices: Vec<Value>) {
     join_all(slow_runs).await;
 }
 
+/// The process group of a command that is still running.
+struct KillOnDrop(Option<Pid>);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
 /// Files take the place of pipes, so that a command which reads nothing or leaves a process behind holds nothing up.
 async fn run(line: &str, notice: &Value) -> io::Result<()> {
     let mut stdin = tempfile::tempfile()?;
@@ -46,14 +57,14 @@ async fn run(line: &str, notice: &Value) -> io::Result<()> {
     let mut stderr = tempfile::tempfile()?;
     let mut shell = Command::new("sh");
     shell.args(["-c", line]).stdin(stdin).stdout(Stdio::null()).stderr(stderr.try_clone()?);
-    let mut child = shell.process_group(0).kill_on_drop(true).spawn()?;
+    let mut child = shell.process_group(0).spawn()?;
+    let mut group = KillOnDrop(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
 
     let Ok(status) = timeout(LONGEST_RUN, child.wait()).await else {
-        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            let _ = kill_process_group(group, Signal::KILL);
-        }
         return Err(io::Error::other(format!("it was killed after {}", humantime::format_duration(LONGEST_RUN))));
     };
+    // A command that has ended may leave a process behind on purpose.
+    group.0 = None;
     let status = status?;
     if status.success() {
         return Ok(());

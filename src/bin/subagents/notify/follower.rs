@@ -5,15 +5,22 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::Value;
 use subagents::{
     AgentId, LimitWait, Result, Session, Status, Timestamp,
+    backlog::LeftOut,
     lifecycle::{Event, Record},
     observe::Observer,
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{command, memory::Memory, notice::Notices};
-use crate::{setup::kept_flags::KeptFlags, terminal::output};
+use super::{
+    command,
+    memory::{Memory, Told},
+    notice::{Notices, stopped_by},
+};
+use crate::{Failure, setup::kept_flags::KeptFlags, terminal::output};
 
 const POLL: Duration = Duration::from_millis(250);
+/// After this many notices the open asks are looked at again, so that no ask waits behind a thousand failures.
+const BATCH: usize = 16;
 /// A limit holds up many turns, and is tried again and again. It is news once more if its end has moved by this much.
 const NEWS_OF_A_LIMIT: Duration = Duration::from_secs(300);
 
@@ -26,17 +33,24 @@ pub enum Finish {
     AtEachRest,
 }
 
+/// How the command's own work stands.
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    GoesOn,
+    Done { left_out: &'a [LeftOut] },
+    Failed(&'a Failure),
+}
+
 pub struct Follower {
     observer: Observer,
     root: AgentId,
     command: String,
-    memory: Option<Memory>,
+    memory: Memory,
     has_tasks: bool,
     finish: Finish,
-    /// All up to this position has been told.
-    position: u64,
-    /// The notices have just been turned on, so the asks that were open before are told too.
-    is_first_look: bool,
+    told: Told,
+    /// The tree's position when its open asks were last read.
+    asks_read_at: Option<u64>,
     /// The end of each gate's limit, as it was last told.
     limits: BTreeMap<String, Timestamp>,
 }
@@ -44,18 +58,20 @@ pub struct Follower {
 impl Follower {
     /// Gives `None` if nobody is to be told.
     pub fn start(session: &Session, flags: &KeptFlags, finish: Finish) -> Option<Self> {
-        let since = flags.notices_since?;
         let memory = Memory::of(session.root());
-        let Some(command) = flags.notify.clone().or_else(|| memory.as_ref()?.command()) else {
+        let Some(since) = flags.notices_since else {
+            memory.forget();
+            return None;
+        };
+        let Some(command) = flags.notify.clone().or_else(|| memory.command()) else {
             output::note(
                 "warning: this machine does not have the root's --notify command; give it again, or give it blank",
             );
             return None;
         };
-        if let Some(Err(error)) = memory.as_ref().map(|memory| memory.keep_command(&command)) {
+        if let Err(error) = memory.keep_command(&command) {
             output::note(format_args!("warning: --notify cannot be kept for later commands: {error}"));
         }
-        let told = memory.as_ref().and_then(Memory::position).filter(|&told| told >= since);
         Some(Self {
             observer: session.observer(),
             root: session.root(),
@@ -63,8 +79,8 @@ impl Follower {
             memory,
             has_tasks: flags.tasks.is_some(),
             finish,
-            position: told.unwrap_or(since),
-            is_first_look: told.is_none(),
+            told: Told { position: since, last_ask: 0.into(), owes_finish: finish == Finish::WithTheWork },
+            asks_read_at: None,
             limits: BTreeMap::new(),
         })
     }
@@ -72,71 +88,93 @@ impl Follower {
     pub async fn follow_until(&mut self, stop: &CancellationToken) {
         loop {
             // What cannot be read now is read the next time.
-            let _ = self.tell_news(false).await;
+            let _ = self.tell_all(Work::GoesOn).await;
             if stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_none() {
                 return;
             }
         }
     }
 
-    pub async fn tell_the_rest(&mut self, is_work_done: bool) {
-        if let Err(error) = self.tell_news(is_work_done && self.finish == Finish::WithTheWork).await {
+    pub async fn tell_the_rest(&mut self, work: Work<'_>) {
+        if let Err(error) = self.tell_all(work).await {
             output::note(format_args!("warning: the last notices are left to the next command on this root: {error}"));
+        }
+        if let Work::Failed(error) = work {
+            // The store may be what has failed.
+            let root = self.observer.root_of(self.root).await;
+            let name = root.map_or_else(|_| self.root.short(), |root| root.name.to_string());
+            command::run_for_each(&self.command, vec![stopped_by(&name, error)]).await;
         }
     }
 
-    async fn tell_news(&mut self, is_work_done: bool) -> Result<()> {
-        let root = &self.observer.root_of(self.root).await?;
+    async fn tell_all(&mut self, work: Work<'_>) -> Result<()> {
+        loop {
+            let has_caught_up = self.tell_some(work).await?;
+            if has_caught_up {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn tell_some(&mut self, work: Work<'_>) -> Result<bool> {
+        // Several processes may follow one root, and each notice is for only one of them to give.
+        let _lock = self.memory.lock().await;
+        let mut told = self.told;
+        if let Some(stored) = self.memory.told()
+            && stored.position >= told.position
+        {
+            told = stored;
+        }
+        let before = told;
         let observer = &self.observer.clone();
+        let root = &observer.root_of(self.root).await?;
         let notices = Notices { observer, root };
+        let mut limits = self.limits.clone();
         let mut to_tell: Vec<Value> = Vec::new();
-        if self.is_first_look {
+
+        let mut records = observer.tree_events(self.root, told.position);
+        while told.position < root.position
+            && to_tell.len() < BATCH
+            && let Some(record) = records.next().await.transpose()?
+        {
+            told.owes_finish |= record.event().ending().is_some();
+            to_tell.extend(notice_of(&record, &notices, &mut limits).await?);
+            told.position = record.position();
+        }
+        if self.asks_read_at != Some(root.position) {
             for open in observer.asks(self.root).await? {
-                if open.id <= self.position.into() {
-                    to_tell.push(notices.ask(open.agent, open.id, &open.ask).await?);
+                if open.id > told.last_ask {
+                    to_tell.push(notices.ask(&open).await?);
+                    told.last_ask = open.id;
                 }
             }
         }
 
-        let mut limits = self.limits.clone();
-        let mut has_a_turn_ended = false;
-        let mut records = observer.tree_events(self.root, self.position);
-        let mut position = self.position;
-        let mut is_after_ask = false;
-        while position < root.position
-            && let Some(record) = records.next().await.transpose()?
+        let has_caught_up = told.position >= root.position;
+        let left_out = match work {
+            Work::Done { left_out } => Some(left_out),
+            Work::GoesOn if self.finish == Finish::AtEachRest => Some(&[][..]),
+            Work::GoesOn | Work::Failed(_) => None,
+        };
+        if let Some(left_out) = left_out
+            && has_caught_up
+            && root.at_rest
+            && (told.owes_finish || !left_out.is_empty())
         {
-            // An ask that a rule has granted is answered in the very next record.
-            if is_after_ask && answers_the_record_before(&record) {
-                to_tell.pop();
-            }
-            is_after_ask = matches!(record.event(), Event::Asked { ask, .. } if !ask.rules().is_empty());
-            has_a_turn_ended |= record.event().ending().is_some();
-            to_tell.extend(notice_of(&record, &notices, &mut limits).await?);
-            position = record.position();
-        }
-        let has_come_to_rest = self.finish == Finish::AtEachRest && has_a_turn_ended;
-        if root.at_rest && (is_work_done || has_come_to_rest) {
-            to_tell.push(notices.finished(self.has_tasks).await?);
+            to_tell.push(notices.finished(self.has_tasks, left_out).await?);
+            told.owes_finish = false;
         }
 
-        let has_news = !to_tell.is_empty();
+        let must_be_kept = !to_tell.is_empty() || told.owes_finish != before.owes_finish;
         command::run_for_each(&self.command, to_tell).await;
-        self.position = position;
-        self.is_first_look = false;
+        self.told = told;
         self.limits = limits;
-        if has_news && let Some(memory) = &self.memory {
+        self.asks_read_at = Some(root.position);
+        if must_be_kept {
             // Without the file, a later command tells these again.
-            let _ = memory.keep_position(position);
+            let _ = self.memory.keep_told(&told);
         }
-        Ok(())
-    }
-}
-
-fn answers_the_record_before(record: &Record) -> bool {
-    match record.event() {
-        Event::Answered { ask, .. } | Event::Resolved { ask, .. } => *ask == (record.position() - 1).into(),
-        _ => false,
+        Ok(has_caught_up)
     }
 }
 
@@ -146,7 +184,6 @@ async fn notice_of(
     limits: &mut BTreeMap<String, Timestamp>,
 ) -> Result<Option<Value>> {
     match record.event() {
-        Event::Asked { ask, .. } => Ok(Some(notices.ask(record.agent(), record.position().into(), ask).await?)),
         Event::AtGate { limit: Some(limit), .. } | Event::Parked { limit: Some(limit), .. } => {
             Ok(note_if_news(limit, limits).then(|| notices.limit(limit)))
         }

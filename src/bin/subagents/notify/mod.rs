@@ -8,15 +8,39 @@ mod follower;
 mod memory;
 mod notice;
 
-use subagents::Session;
+use subagents::{Session, backlog::LeftOut};
 use tokio_util::sync::CancellationToken;
 
 pub use self::follower::Finish;
-use self::follower::Follower;
+use self::follower::{Follower, Work};
 use crate::{Failure, setup::kept_flags::KeptFlags};
 
+/// What a command's work gives when it is done.
+pub trait Done {
+    /// The tasks that it was to merge, and has not.
+    fn left_out(&self) -> &[LeftOut] {
+        &[]
+    }
+}
+
+impl Done for () {}
+impl Done for crate::Exit {}
+impl Done for subagents::Outcome {}
+
+impl Done for Option<Vec<LeftOut>> {
+    fn left_out(&self) -> &[LeftOut] {
+        self.as_deref().unwrap_or_default()
+    }
+}
+
+impl Done for subagents::backlog::MergeOutcome {
+    fn left_out(&self) -> &[LeftOut] {
+        &self.left_out
+    }
+}
+
 /// Runs `work`, and tells the person what happens in the tree meanwhile. It ends when all of that has been told.
-pub fn during<T>(
+pub fn during<T: Done>(
     session: &Session,
     flags: &KeptFlags,
     finish: Finish,
@@ -33,7 +57,7 @@ pub fn during<T>(
     }
 }
 
-async fn with_follower<T>(
+async fn with_follower<T: Done>(
     mut follower: Follower,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
@@ -45,6 +69,10 @@ async fn with_follower<T>(
     };
     // The follower is not dropped in the middle of a command, which would then have to be run again.
     let (ended, ()) = tokio::join!(work, follower.follow_until(&work_has_ended));
-    follower.tell_the_rest(ended.is_ok()).await;
+    let work = match &ended {
+        Ok(done) => Work::Done { left_out: done.left_out() },
+        Err(error) => Work::Failed(error),
+    };
+    follower.tell_the_rest(work).await;
     ended
 }

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use subagents::{
-    AgentId, Ask, AskId, Ending, LimitWait, Result,
-    backlog::{self, Backlog, TaskState},
+    AgentId, Ending, LimitWait, OpenAsk, Result, Status,
+    backlog::{self, Backlog, LeftOut, TaskState},
     observe::Observer,
     store::RootEntry,
 };
 
-use crate::terminal::{describe, hints, text::brief};
+use crate::{
+    Failure,
+    terminal::{describe, hints, text::brief},
+};
 
-const TEXT_WIDTH: usize = 300;
+const TEXT_WIDTH: usize = 500;
 
 /// Makes the notices of one tree.
 pub struct Notices<'a> {
@@ -21,17 +24,19 @@ pub struct Notices<'a> {
 }
 
 impl Notices<'_> {
-    pub async fn ask(&self, agent: AgentId, id: AskId, ask: &Ask) -> Result<Value> {
-        let status = self.observer.agent_status(agent).await?;
+    pub async fn ask(&self, open: &OpenAsk) -> Result<Value> {
+        let OpenAsk { id, agent, ask, .. } = open;
+        let status = self.observer.agent_status(*agent).await?;
         let details = json!({
             "agent": agent,
             "name": status.name,
             "ask": id,
             "prompt": ask.prompt(),
             "rules": ask.rules(),
-            "commands": hints::to_answer(self.root.id, id, ask),
+            "commands": hints::to_answer(self.root.id, *id, ask),
         });
-        Ok(self.notice("ask", &format!("ask {id}: {}", ask.prompt()), details))
+        let always = describe::always(ask).map(|always| format!(" ({always})")).unwrap_or_default();
+        Ok(self.notice("ask", &format!("ask {id}: {}{always}", ask.prompt()), details))
     }
 
     pub fn limit(&self, limit: &LimitWait) -> Value {
@@ -59,9 +64,9 @@ impl Notices<'_> {
     }
 
     /// It counts tasks by their states, and other children by how they ended.
-    pub async fn finished(&self, has_tasks: bool) -> Result<Value> {
+    pub async fn finished(&self, has_tasks: bool, left_out: &[LeftOut]) -> Result<Value> {
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        let mut is_all_well = true;
+        let mut is_all_well = left_out.is_empty();
         if has_tasks {
             for task in backlog::status(self.observer, self.root.id).await? {
                 *counts.entry(task.state.to_string()).or_default() += 1;
@@ -72,19 +77,31 @@ impl Notices<'_> {
                 if !child.is_replaced() && !Backlog::is_own_type(child.agent()) {
                     let outcome = child.ending().map_or(child.status(), Ending::outcome);
                     *counts.entry(outcome.to_string()).or_default() += 1;
-                    is_all_well &= outcome == subagents::Status::Completed;
+                    is_all_well &= outcome == Status::Completed;
                 }
             }
         }
         let parts: Vec<String> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
-        let details = json!({"counts": counts, "ok": is_all_well});
-        Ok(self.notice("finished", &format!("finished with {}", parts.join(", ")), details))
+        let mut text = format!("finished with {}", parts.join(", "));
+        if let Some(first) = left_out.first() {
+            text += &format!("; {} not merged, such as {}: {}", left_out.len(), first.name, first.why);
+        }
+        Ok(self.notice("finished", &text, json!({"counts": counts, "left_out": left_out, "ok": is_all_well})))
     }
 
-    fn notice(&self, event: &str, text: &str, mut details: Value) -> Value {
-        details["event"] = event.into();
-        details["root"] = self.root.name.to_string().into();
-        details["text"] = brief(&format!("{}: {text}", self.root.name), TEXT_WIDTH).into();
-        details
+    fn notice(&self, event: &str, text: &str, details: Value) -> Value {
+        notice(&self.root.name, event, text, details)
     }
+}
+
+/// The command itself has met an error, which is no agent's.
+pub fn stopped_by(root_name: &str, error: &Failure) -> Value {
+    notice(root_name, "failed", &format!("stopped by an error: {error}"), json!({"error": error.to_string()}))
+}
+
+fn notice(root_name: &str, event: &str, text: &str, mut details: Value) -> Value {
+    details["event"] = event.into();
+    details["root"] = root_name.into();
+    details["text"] = brief(&format!("{root_name}: {text}"), TEXT_WIDTH).into();
+    details
 }

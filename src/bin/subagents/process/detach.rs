@@ -148,9 +148,14 @@ pub fn release_foreground(session: &Session) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether this is a background process whose stderr is the log.
+pub fn is_released() -> bool {
+    IS_RELEASED.load(Relaxed)
+}
+
 /// A log that has a process's start and not its end shows that the process was killed, or still runs.
 pub fn log_exit(exit: Exit) {
-    if IS_RELEASED.load(Relaxed) {
+    if is_released() {
         output::note(format_args!("{} process {} ends with the code {}", log::now(), std::process::id(), exit.code()));
     }
 }

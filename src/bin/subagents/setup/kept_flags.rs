@@ -10,12 +10,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use subagents::{
-    AgentId, Approve, Labels, ModelRunner, Root,
+    AgentId, Approve, Error, Labels, ModelRunner, Root, StoreError, StoreErrorKind,
     observe::{Observer, Overview},
 };
 
 use super::{roots, store::Mode};
-use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags};
+use crate::{Failure, args::Options, flag_values::Price, shared_flags::TurnFlags, terminal::outage};
 
 /// The root's label that has the flags, as JSON.
 pub const LABEL: &str = "subagents.flags";
@@ -136,7 +136,7 @@ impl KeptFlags {
         root_name: &str,
         turn_flags: &TurnFlags,
     ) -> Result<Option<Self>, Failure> {
-        let Some(tree) = stored_tree(options, root_name).await else { return Ok(None) };
+        let Some(tree) = stored_tree(options, root_name).await? else { return Ok(None) };
         let kept = Self::in_labels(&tree.labels);
         if turn_flags.sandbox && !kept.sandbox {
             return Err(format!(
@@ -251,10 +251,20 @@ impl Models {
     }
 }
 
-/// Gives `None` if the root is new. Any trouble with the store is reported when the command opens it to write.
-async fn stored_tree(options: &Options, root_name: &str) -> Option<Overview> {
-    let store = options.open(Mode::ReadOnly).await.ok()?;
-    roots::stored_tree(&Observer::shared(store), root_name).await.ok()?
+/// Gives `None` if the root is new. A store that is out must not pass for one without the root, whose sandbox would then be
+/// forgotten. Any other trouble with the store is reported when the command opens it to write.
+async fn stored_tree(options: &Options, root_name: &str) -> Result<Option<Overview>, Error> {
+    outage::retry_at_start(async || {
+        let store = match options.open(Mode::ReadOnly).await.map_err(|error| error.downcast::<StoreError>()) {
+            Ok(store) => store,
+            Err(Ok(error)) if matches!(error.kind(), StoreErrorKind::Unavailable | StoreErrorKind::Other) => {
+                return Err(Error::Store(*error));
+            }
+            Err(_) => return Ok(None),
+        };
+        roots::stored_tree(&Observer::shared(store), root_name).await
+    })
+    .await
 }
 
 /// Gives the kept entries that no given entry replaces, and then the given ones.

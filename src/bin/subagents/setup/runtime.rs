@@ -1,6 +1,10 @@
 //! Starting the Runtime that the flags describe, and waiting on it.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use futures_util::future::try_join_all;
 use subagents::{AgentSpec, Runtime, Sandbox, backlog::Backlog, files::Folder};
@@ -95,6 +99,10 @@ impl RuntimePlan<'_> {
         }
         for (name, gate) in &turn_flags.gate {
             builder = builder.gate(name, gate.clone());
+        }
+        let agent_folders: BTreeSet<&Path> = folder.agents().iter().filter_map(|file| file.path().parent()).collect();
+        for path in agent_folders.into_iter().chain(kept_flags.mcp_configs.iter().map(PathBuf::as_path)) {
+            builder = builder.guard(path);
         }
         for host in &kept_flags.allowed_hosts {
             builder = builder.allow_host(host);

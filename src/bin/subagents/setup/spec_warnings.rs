@@ -7,7 +7,11 @@ use subagents::{
     files::{AgentFile, Folder},
 };
 
-use super::{agent_files, host_tools::Offer, specs::RunsOn};
+use super::{
+    agent_files,
+    host_tools::Offer,
+    specs::{RunsOn, is_in_a_repository},
+};
 use crate::{
     shared_flags::{Budget, TurnFlags},
     terminal::output,
@@ -55,6 +59,13 @@ impl SpecChecker<'_> {
         let mut gaps = AcpRunner::unenforced(spec, access);
         if spec.get_setup().is_some() && spec.get_isolation() != Isolation::Worktree {
             gaps.push("its set-up does not run, since it has no workspace; add --worktree".into());
+        }
+        if let Some(policy) = spec.get_sandbox()
+            && RunsOn::of(spec) == RunsOn::CodingAgent
+            && !is_in_a_repository()
+            && !policy.writes_to(&std::env::current_dir().unwrap_or_default())
+        {
+            gaps.push("it can change no file here, since it is confined and this is no git repository".into());
         }
         match RunsOn::of(spec) {
             RunsOn::CodingAgent => gaps.extend(self.gaps_of_coding_agent(spec)),

@@ -43,6 +43,11 @@ impl TurnFlags {
         !self.via.is_empty() || self.worktree || self.sandbox || self.setup.is_some() || changes_check
     }
 
+    /// Whether any flag says what the tree's agents may do, or who is told of it.
+    pub fn sets_policy(&self) -> bool {
+        self.sandbox || !self.allow_host.is_empty() || self.approve.is_some() || self.notify.is_some()
+    }
+
     /// The check is for the agent's whole work, so the members of its roster do not get it.
     fn spec_via(&self, file: &AgentFile, via: Option<&String>) -> AgentSpec {
         let mut spec = file.spec().clone().map_all(|spec| self.apply_to(spec, via));
@@ -63,12 +68,17 @@ impl TurnFlags {
         if self.sandbox && spec.get_sandbox().is_none() {
             spec = spec.sandbox(Sandbox::new());
         }
-        // No confined agent writes to the user's checkout, so without a workspace it could change no file.
-        let has_nowhere_to_write = spec.get_sandbox().is_some_and(|policy| !policy.writes_elsewhere());
-        if has_nowhere_to_write && is_in_a_repository() {
-            spec = spec.isolation(Isolation::Worktree);
-        }
-        spec
+        // A confined agent that cannot write to the user's checkout could change no file without a workspace.
+        let Ok(here) = std::env::current_dir() else { return spec };
+        let outermost = outermost_confined(&spec);
+        spec.map_all(|spec| {
+            let writes_here = spec.get_sandbox().is_some_and(|policy| policy.writes_to(&here));
+            if outermost.iter().any(|name| name == spec.name()) && !writes_here && is_in_a_repository() {
+                spec.isolation(Isolation::Worktree)
+            } else {
+                spec
+            }
+        })
     }
 
     fn apply_to(&self, mut spec: AgentSpec, via: Option<&String>) -> AgentSpec {
@@ -101,6 +111,14 @@ impl TurnFlags {
     }
 }
 
-fn is_in_a_repository() -> bool {
+/// The names of the confined agents that have no confined agent above them.
+fn outermost_confined(spec: &AgentSpec) -> Vec<String> {
+    if spec.get_sandbox().is_some() {
+        return vec![spec.name().into()];
+    }
+    spec.roster().flat_map(outermost_confined).collect()
+}
+
+pub fn is_in_a_repository() -> bool {
     std::env::current_dir().is_ok_and(|here| here.ancestors().any(|folder| folder.join(".git").exists()))
 }

@@ -4,7 +4,7 @@ use std::io::Result;
 
 use serde_json::Value;
 
-use super::{home, launch::Launch};
+use super::{super::handover::set_for_codex, home, launch::Launch};
 
 const HOME: &str = "CODEX_HOME";
 const LINKED: [&str; 8] =
@@ -26,5 +26,7 @@ pub(super) fn prepare(launch: &mut Launch<'_>) -> Result<()> {
         None => launch.needs_keys(&["OPENAI_API_KEY", "CODEX_API_KEY"]),
     }
     launch.command.env(HOME, own);
-    Ok(())
+    // A login shell resets the PATH, and the user's file that would mend it is hidden.
+    set_for_codex(launch.command, "allow_login_shell", false.into())?;
+    set_for_codex(launch.command, "features.shell_snapshot", false.into())
 }

@@ -38,7 +38,10 @@ pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, appr
         Permission::Allow => Ok(Approval::Yes),
         Permission::Deny => Ok(Approval::No(None)),
         Permission::Ask => {
-            let Some(what) = call.description(product) else { return Ok(Approval::No(None)) };
+            let Some(mut what) = call.description(product) else { return Ok(Approval::No(None)) };
+            if let Some(folder) = other_folder(turn, call) {
+                what = format!("go to {folder:?} and {what}");
+            }
             let who = head(turn.name().unwrap_or(turn.spec().name()), 60);
             let mut rules = rules_for_like(turn, call, product).unwrap_or_default();
             // A masked rule would stand for a call with any secret.
@@ -50,6 +53,14 @@ pub(super) async fn decide(turn: &Turn, call: &AgentCall, product: Product, appr
     }
 }
 
+/// The folder in which the call's command starts, unless that is the agent's own.
+fn other_folder(turn: &Turn, call: &AgentCall) -> Option<PathBuf> {
+    let folder = turn.dir().join(&call.folder);
+    let real_folder = folder.canonicalize().unwrap_or(folder);
+    let is_own = call.folder.as_os_str().is_empty() || turn.dir().canonicalize().is_ok_and(|own| own == real_folder);
+    if is_own { None } else { Some(real_folder) }
+}
+
 /// What a person's "always" would grant. Gives `None` for a call that must be read each time.
 fn rules_for_like(turn: &Turn, call: &AgentCall, product: Product) -> Option<Vec<String>> {
     if let Some(name) = call.mcp_name(product) {
@@ -57,7 +68,8 @@ fn rules_for_like(turn: &Turn, call: &AgentCall, product: Product) -> Option<Vec
     }
     let names = call.names();
     if let Some(subject) = call.subject() {
-        return Some(turn.rules_for_like(&call.folder, &names, subject));
+        // The same words do something else in another folder.
+        return other_folder(turn, call).is_none().then(|| turn.rules_for_like(&names, subject));
     }
     if !call.is_edit() && !call.is_read() {
         return (names == ["WebSearch"]).then(|| vec!["WebSearch".into()]);
@@ -70,6 +82,10 @@ fn rules_for_like(turn: &Turn, call: &AgentCall, product: Product) -> Option<Vec
     for path in call.paths() {
         let is_asked_by_rule = turn.permission_for(&names, path.to_str()) == Some(Permission::Ask);
         let path = real_path(&turn.dir().join(path))?;
+        // A name that ends in `*` would pass for a rule for its like.
+        if turn.is_guarded(&path) || path.to_str()?.ends_with('*') {
+            return None;
+        }
         let rule = match path_inside(&turn.dir(), &path) {
             Some(inside) if is_guarded(inside) => return None,
             Some(inside) if is_asked_by_rule => format!("{tool}(./{})", inside.to_str()?),

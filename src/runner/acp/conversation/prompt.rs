@@ -91,7 +91,12 @@ impl<'a> Prompter<'a> {
             failure: None,
             gives_up_at: None,
         };
-        match self.until_answered(&mut open, reply).await {
+        let answered = self.until_answered(&mut open, reply).await;
+        // The agent may have ended by itself at the refusal, while another request was open.
+        if !open.reasons.is_empty() {
+            open.failure.get_or_insert(AgentFailure::StoppedForReasons(open.reasons.join("\n")));
+        }
+        match answered {
             Ok(response) => PromptEnd { response, failure: open.failure },
             Err(failure) => PromptEnd { response: None, failure: open.failure.or(Some(failure)) },
         }

@@ -16,13 +16,19 @@ pub(super) fn prepare(restrictions: &Restrictions, command: &mut Command) -> io:
     command.env("INITIAL_AGENT_MODE", "read-only");
     // Codex's provider does the search, so Codex cannot ask first.
     if restrictions.needs("WebSearch") != Permission::Allow {
-        let mut settings: Map<String, Value> = match variable(command, SETTINGS) {
-            Some(json) => serde_json::from_str(&json).map_err(|_| io::Error::other("CODEX_CONFIG is not JSON"))?,
-            None => Map::new(),
-        };
-        settings.insert("web_search".into(), "disabled".into());
-        command.env(SETTINGS, Value::from(settings).to_string());
+        set(command, "web_search", "disabled".into())?;
     }
+    Ok(())
+}
+
+/// Overrides one of the user's settings.
+pub(crate) fn set(command: &mut Command, key: &str, value: Value) -> io::Result<()> {
+    let mut settings: Map<String, Value> = match variable(command, SETTINGS) {
+        Some(json) => serde_json::from_str(&json).map_err(|_| io::Error::other("CODEX_CONFIG is not JSON"))?,
+        None => Map::new(),
+    };
+    settings.insert(key.into(), value);
+    command.env(SETTINGS, Value::from(settings).to_string());
     Ok(())
 }
 

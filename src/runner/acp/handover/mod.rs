@@ -14,7 +14,9 @@ use std::{io, process::Command};
 use tempfile::TempDir;
 
 use self::restrictions::{Restrictions, add_gap};
-pub(super) use self::{claude::session_meta as claude_session_meta, environment::variable};
+pub(super) use self::{
+    claude::session_meta as claude_session_meta, codex::set as set_for_codex, environment::variable,
+};
 use super::preset::Product;
 use crate::{Access, AgentSpec, Turn};
 

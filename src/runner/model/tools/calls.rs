@@ -98,7 +98,8 @@ impl<'a> AgentTools<'a> {
         if must_ask && *state == CallState::Open {
             let prompt = format!("Allow call {number}: {}({})?", call.name, call.arguments);
             let name = host_tool.map_or(call.name.as_str(), |host_tool| host_tool.name());
-            let ask = turn.ask(Ask::confirm(prompt).always([name])).await?;
+            let rule = if turn.access().asks_about_a_scope() { None } else { Some(name) };
+            let ask = turn.ask(Ask::confirm(prompt).always(rule)).await?;
             let entry = ModelEntry::ToolAsked { call: number.index, ask };
             turn.transcribe(&entry).await?;
             return Ok(entry);

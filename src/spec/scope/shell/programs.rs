@@ -90,6 +90,12 @@ pub fn is_fed_by_xargs(words: &[Word]) -> bool {
     words.iter().any(|word| is_among(word, "xargs"))
 }
 
+/// Whether this is a program whose job is to run a command or a script that it is given.
+pub fn runs_its_arguments(program: &Word) -> bool {
+    let kinds = [LEAD_TO_A_PROGRAM, SHELLS, SOURCING, TAKE_SCRIPTS];
+    Wrapper::named(program).is_some() || kinds.iter().any(|programs| is_among(program, programs))
+}
+
 pub fn may_run_arguments(program: &[Word]) -> bool {
     program.first().is_some_and(|first| !is_among(first, READERS) && !is_among(first, INERT))
 }

@@ -39,6 +39,7 @@ fn to_json(file: &AgentFile, offer: Option<Offer>) -> Value {
     json!({
         "name": spec.name(), "description": spec.description(), "instructions": spec.get_instructions(),
         "model": spec.get_model(), "tools": file.tools(), "file": file.path().to_string_lossy(),
+        "sandbox": spec.get_sandbox(),
         "gets": offer.as_ref().map(|offer| &offer.gets), "lacks": offer.as_ref().map(|offer| &offer.lacks),
     })
 }
@@ -59,5 +60,6 @@ fn row(file: &AgentFile, offer: Option<Offer>) -> [String; 4] {
         (None, Some([])) => "none".into(),
         (None, Some(tools)) => brief(&tools.join(", "), 24),
     };
-    [brief(spec.name(), 100), brief(&runs, 24), tools, brief(spec.description(), 60)]
+    let confined = if spec.get_sandbox().is_some() { " (confined)" } else { "" };
+    [brief(spec.name(), 100), brief(&runs, 24) + confined, tools, brief(spec.description(), 60)]
 }

@@ -10,7 +10,7 @@ use crate::{
     Exit, Failure,
     args::{self, Options},
     notify::{self, Finish},
-    process::signals,
+    process::{detach, signals},
     setup::{
         agent_files,
         kept_flags::KeptFlags,
@@ -101,5 +101,12 @@ pub(super) async fn until_merged(session: &Session, request: &Merge) -> Result<M
     let ids: Vec<AgentId> = tasks.map(|child| child.id()).collect();
     let backlog = Backlog::new(session);
     let merging = outage::retry_forever(async || backlog.merge(request).await);
-    progress::during(session, &ids, announce_asks::during(session, merging)).await
+    let outcome = progress::during(session, &ids, announce_asks::during(session, merging)).await?;
+    if detach::is_released() {
+        // Nobody sees what a background process prints at its end.
+        for task in &outcome.left_out {
+            output::note(format_args!("{} is not merged: {}", task.name, task.why));
+        }
+    }
+    Ok(outcome)
 }

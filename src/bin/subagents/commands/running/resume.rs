@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use subagents::{
-    AgentId, Child, Error, Outcome, QueueReason, Root, Runtime, Session, Wait, backlog::Merge, observe::Observer,
+    AgentId, Child, Error, Outcome, QueueReason, Root, Runtime, Session, Wait,
+    backlog::{LeftOut, Merge},
+    observe::Observer,
     summarize,
 };
 
@@ -73,8 +75,8 @@ async fn carry_on(
     let opened = signals::until_stopped(&stop, open_root::start_and_open(&plan, &root.name, open)).await;
     let (runtime, session) = opened.ok_or("stopped before the root was opened")??;
 
-    let mut left_out = None;
     let work = async {
+        let mut left_out = None;
         if !to_retry.is_empty() {
             outage::retry_at_start(async || retrying::start(&session, to_retry).await).await?;
         }
@@ -91,16 +93,16 @@ async fn carry_on(
             wait_for_tree(&session).await?;
             runtime::finish_started_turns(&runtime).await;
         }
-        Ok::<(), Failure>(())
+        Ok::<Option<Vec<LeftOut>>, Failure>(left_out)
     };
     let ended = signals::until_stopped(&stop, notify::during(&session, kept_flags, Finish::WithTheWork, work)).await;
     let was_stopped = ended.is_none();
     let shut_down = runtime.shutdown().await;
-    match ended {
+    let left_out = match ended {
         Some(ended) => ended?,
         // A failed shutdown matters only if it had work to interrupt.
-        None => shut_down?,
-    }
+        None => shut_down.map(|()| None)?,
+    };
     if args.detach {
         return Ok(Exit::success_if(!was_stopped));
     }

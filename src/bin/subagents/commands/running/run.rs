@@ -91,9 +91,8 @@ pub async fn run(options: &Options, mut args: Run) -> Result<Exit, Failure> {
 
 /// `run` inside an agent's program, where it spawns children of that agent.
 pub async fn run_inside_agent(options: &Options, agent: &Enclosing, mut args: Run) -> Result<Exit, Failure> {
-    let changes_policy = !args.turn_flags.allow_host.is_empty();
     if args.turn_flags.changes_specs()
-        || changes_policy
+        || args.turn_flags.sets_policy()
         || args.has_tasks()
         || args.retry
         || args.detach
@@ -101,7 +100,7 @@ pub async fn run_inside_agent(options: &Options, agent: &Enclosing, mut args: Ru
     {
         return Err(
             "inside an agent, its roster and limits hold; leave out --via, --worktree, --setup, --check, --sandbox, \
-            --allow-host, --tasks, --merge, --best-of, --retry, --detach and --max-running"
+            --allow-host, --approve, --notify, --tasks, --merge, --best-of, --retry, --detach and --max-running"
                 .into(),
         );
     }

@@ -69,7 +69,8 @@ impl Answering {
         let mut text = self.open.ask.prompt().to_owned();
         let mut keys = "y approves  n refuses  w says why not".to_owned();
         if let Some(always) = describe::always(&self.open.ask) {
-            text += &format!("\n\n{always}");
+            // It comes first, so that no prompt can push it off the screen.
+            text = format!("{always}\n\n{text}");
             keys = format!("A always  {keys}");
         }
         if self.is_giving_reason {
