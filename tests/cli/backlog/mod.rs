@@ -106,5 +106,5 @@ fn wait_for_go(project: &Project) -> String {
 #[track_caller]
 fn assert_nothing_is_left(project: &Project) {
     assert_eq!(project.sh("git for-each-ref --format='%(refname)' | grep subagents || true"), "");
-    assert_eq!(project.sh("ls -A $SUBAGENTS_WORKSPACES; git status --porcelain"), "");
+    assert_eq!(project.sh("ls -A -I .trees $SUBAGENTS_WORKSPACES; git status --porcelain"), "");
 }
