@@ -36,6 +36,9 @@ pub(crate) struct Bounds {
 
 pub(crate) struct WorkspaceBounds {
     pub folder: PathBuf,
+    /// The checkout that the workspace is made from.
+    pub users_checkout: PathBuf,
+    pub users_git_folder: PathBuf,
     /// An unconfined ancestor would run what is written to its workspace, so such a one is only read.
     pub is_writable: bool,
 }

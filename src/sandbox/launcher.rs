@@ -57,8 +57,25 @@ impl Launcher {
         outer.arg(self.control.path().join("launch.mjs")).arg(inner.get_program()).args(inner.get_args());
         outer.current_dir(self.control.path());
         outer.env(SANDBOX_VARIABLE, serde_json::to_string(&plan).map_err(Error::other)?);
+        outer.env("SUBAGENTS_SANDBOX_GIT", git_settings(&bounds.scratch));
+        self.show_large_files(&mut outer, bounds)?;
         set_variables(&mut outer, inner, bounds, needs);
         Ok(outer)
+    }
+
+    /// Git LFS takes the files that its own storage lacks from an `lfs` beside any folder of objects that git borrows.
+    fn show_large_files(&self, outer: &mut Command, bounds: &Bounds) -> Result<()> {
+        let Some(workspace) = &bounds.workspace else { return Ok(()) };
+        let users_storage = workspace.users_git_folder.join("lfs");
+        if !users_storage.is_dir() {
+            return Ok(());
+        }
+        let no_objects = self.control.path().join("objects");
+        if fs::create_dir(&no_objects).is_ok() {
+            fs::os::unix::fs::symlink(users_storage, self.control.path().join("lfs"))?;
+        }
+        outer.env("SUBAGENTS_SANDBOX_OBJECTS", no_objects);
+        Ok(())
     }
 
     /// What the sandbox has blocked so far, in order, each in words such as `connect to pypi.org:443`.
@@ -66,6 +83,13 @@ impl Launcher {
         let listed = fs::read_to_string(self.control.path().join("blocked")).unwrap_or_default();
         listed.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).map(String::from).collect()
     }
+}
+
+/// Git's settings inside the sandbox, as `GIT_CONFIG_PARAMETERS` has them. The user's keys are hidden, so nothing is signed.
+/// Their storage for Git LFS cannot be written, so the agent has its own.
+fn git_settings(scratch: &Path) -> String {
+    let storage = scratch.join("lfs").to_string_lossy().replace('\'', r"'\''");
+    format!("'commit.gpgsign=false' 'tag.gpgsign=false' 'lfs.storage={storage}'")
 }
 
 fn set_variables(outer: &mut Command, inner: &Command, bounds: &Bounds, needs: &ProgramNeeds) {

@@ -89,7 +89,7 @@ impl Files {
             read_only.push(workspace.folder.join(".git/objects/pack"));
         }
         for path in &bounds.policy.write {
-            let folder = writable_folder(path)?;
+            let folder = writable_folder(path, bounds)?;
             read_only.extend(RUN_OUTSIDE.iter().map(|name| folder.join(name)));
             read_only.extend(run_by_us(bounds, installation).into_iter().filter(|ours| ours.starts_with(&folder)));
             writable.push(folder);
@@ -101,7 +101,7 @@ impl Files {
     }
 }
 
-fn writable_folder(path: &str) -> Result<PathBuf> {
+fn writable_folder(path: &str, bounds: &Bounds) -> Result<PathBuf> {
     let refuse = |why: &str| Error::other(format!("the sandbox's path {} {why}", quote(path)));
     let folder = expand_home(path).canonicalize().map_err(|_| refuse("does not exist; make it"))?;
     // The launchers of all confined programs are there.
@@ -109,6 +109,18 @@ fn writable_folder(path: &str) -> Result<PathBuf> {
         return Err(refuse(
             "has the temporary files of this process; name a folder inside it, or have the agent use $TMPDIR",
         ));
+    }
+    // Our git saves and merges with the user's settings, and runs the filters of their checkout.
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let settings = std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    let settings = settings.canonicalize().unwrap_or(settings);
+    if home.join(".gitconfig").starts_with(&folder) || settings.join("git/config").starts_with(&folder) {
+        return Err(refuse("has your settings for git; name a folder inside it"));
+    }
+    if let Some(workspace) = &bounds.workspace
+        && (workspace.users_checkout.starts_with(&folder) || folder.starts_with(&workspace.users_git_folder))
+    {
+        return Err(refuse("opens the repository that the agent's workspace is made from; name another folder"));
     }
     Ok(folder)
 }
@@ -121,6 +133,8 @@ fn run_by_us(bounds: &Bounds, installation: &Installation) -> Vec<PathBuf> {
     );
     paths.extend(std::env::current_exe());
     paths.push(installation.node.clone());
+    paths.extend(std::env::current_dir().unwrap_or_default().ancestors().map(|folder| folder.join(".git")));
+    paths.extend(bounds.workspace.iter().map(|workspace| workspace.users_git_folder.clone()));
     // The package loads others from beside it.
     let packages = installation.package.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
     paths.push(packages.unwrap_or(&installation.package).into());

@@ -30,7 +30,8 @@ impl SessionCaller {
 
         let own_worktree = self.turn().and_then(|turn| turn.worktree_in_use());
         let own_folder = own_worktree.as_ref().map(Worktree::dir);
-        let may_have_made_a_repository = self.turn().is_some_and(|turn| turn.request.profile.is_or_is_below_a_writer());
+        let may_have_made_a_repository =
+            self.turn().is_some_and(|turn| turn.request.profile.may_have_made_a_repository());
         let limit = Duration::from_millis(self.tree.common().limits.get(Limit::WorkspaceTimeoutMs));
         // Each folder is read once for each base, even if that fails.
         let mut checkouts: BTreeMap<(PathBuf, Option<String>), Option<Checkout>> = BTreeMap::new();

@@ -39,6 +39,9 @@ fn an_ask_offers_a_rule_for_its_like_and_spells_out_what_could_do_anything() {
         ("sh npm test > out", json!(["Bash(npm test > out)"])),
         ("sh A=1 npm test", json!(["Bash(A=1 npm test)"])),
         ("sh rm -rf:*", json!(null)),
+        ("sh uv run npx prettier", json!(["Bash(uv run npx prettier)"])),
+        ("sh git config user.name", json!(["Bash(git config user.name)"])),
+        ("sh python -m timeit 1", json!(["Bash(python -m timeit 1)"])),
         ("sh ash -c ls", json!(["Bash(ash -c ls)"])),
         ("sh flock lock ls", json!(["Bash(flock lock ls)"])),
         (r#"call {"kind": "execute", "title": "ls", "rawInput": {"command": "ls", "workdir": "/"}}"#, json!(null)),
@@ -207,4 +210,12 @@ fn two_processes_on_one_root_tell_each_event_once_and_a_stop_ends_the_command() 
     first.finish();
     second.finish();
     project.expect_no_process();
+}
+
+#[test]
+fn a_notify_command_can_act_on_its_own_root() {
+    let project = Project::new();
+    let command = "if grep -q '\"failed\"' && [ ! -e go ]; then touch go; subagents retry r && echo retried >> log; fi";
+    let ran = project.start_with("run resume fail --root r --notify", &[command]).finish();
+    assert!(!ran.err.contains("--notify") && project.log().contains(&"retried".into()), "{ran:?}");
 }

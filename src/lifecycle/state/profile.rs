@@ -67,7 +67,7 @@ impl Profile {
         };
         Self {
             sandbox,
-            is_below_a_writer: self.is_or_is_below_a_writer(),
+            is_below_a_writer: self.may_have_made_a_repository(),
             runner: runner.clone(),
             depth: self.depth + 1,
             access: self.access.for_child(&spec.tools, &spec.permissions),
@@ -100,7 +100,8 @@ impl Profile {
         }
     }
 
-    pub fn is_or_is_below_a_writer(&self) -> bool {
+    /// Whether this agent or an ancestor is confined, and writes outside its workspace.
+    pub fn may_have_made_a_repository(&self) -> bool {
         self.is_below_a_writer || self.sandbox.as_ref().is_some_and(|policy| !policy.write.is_empty())
     }
 

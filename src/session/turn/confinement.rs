@@ -98,18 +98,11 @@ impl Turn {
 
     /// Adds a line to the output of a program that may have failed for its sandbox, in a way that does not say so.
     pub(crate) fn with_hint_of_sandbox(&self, output: &str) -> String {
-        let text = output.to_lowercase();
-        let is_about_this_machine = text.contains("localhost") || text.contains("127.0.0.1");
-        let hint = if self.sandbox().is_none() || output.contains(HINT_START) {
-            return output.into();
-        } else if text.contains("read-only file system") {
-            "which lets it write only to its workspace, to $TMPDIR and to what `write` names"
-        } else if is_about_this_machine && (text.contains("refused") || text.contains("failed to connect")) {
-            "where a server of this machine needs `--allow-host localhost:PORT`"
-        } else {
-            return output.into();
-        };
-        format!("{output}\n{HINT_START}, {hint}.")
+        let is_due = self.sandbox().is_some() && !output.contains(HINT_START);
+        match hint_for(output) {
+            Some(hint) if is_due => format!("{output}\n{HINT_START}, {hint}."),
+            _ => output.into(),
+        }
     }
 
     fn show_newly_blocked(&self, shown: &mut Vec<String>) {
@@ -144,8 +137,25 @@ impl Turn {
             if is_writable {
                 bounds.scratch = worktree.scratch_folder();
             }
-            bounds.workspace = Some(WorkspaceBounds { folder: worktree.workspace.path.into(), is_writable });
+            bounds.workspace = Some(WorkspaceBounds {
+                folder: worktree.workspace.path.into(),
+                users_checkout: worktree.checkout.top.into(),
+                users_git_folder: worktree.checkout.repository.into(),
+                is_writable,
+            });
         }
         Ok(bounds)
     }
+}
+
+fn hint_for(output: &str) -> Option<&'static str> {
+    let text = output.to_lowercase();
+    if text.contains("read-only file system") {
+        return Some("which lets it write only to its workspace, to $TMPDIR and to what `write` names");
+    }
+    let is_about_this_machine = text.contains("localhost") || text.contains("127.0.0.1");
+    if is_about_this_machine && (text.contains("refused") || text.contains("failed to connect")) {
+        return Some("where a server of this machine needs `--allow-host localhost:PORT`");
+    }
+    None
 }

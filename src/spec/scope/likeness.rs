@@ -11,9 +11,14 @@ use super::{
 
 /// What these do is all in their arguments.
 const NEVER_BY_NAME: &str = "rm rmdir mv cp ln dd tee chmod chown kill pkill killall curl wget scp rsync nc eval node deno ruby perl \
-    php sed awk find export";
+    php sed awk gawk find export nodejs tsx ts-node lua";
 /// The second word of these says what they do.
 const HAVE_SUBCOMMANDS: &str = "git gh npm pnpm yarn bun npx uv uvx pip pip3 poetry cargo go make just docker kubectl";
+/// These subcommands run, or set up, whatever their arguments say.
+const OPEN_SUBCOMMANDS: &str =
+    "config submodule bisect rebase filter-branch alias api extension tool dlx node create init";
+/// The modules of `python -m` that do one job.
+const PYTHON_MODULES: &str = "pytest unittest mypy ruff black flake8 pylint coverage build";
 /// The word after one of these names a script, a module or a program.
 const LEAD_TO_A_NAME: [&str; 4] = ["run", "exec", "x", "-m"];
 
@@ -55,8 +60,15 @@ fn stem_of(command: &Invocation) -> Option<String> {
         let runs_anything = programs::runs_its_arguments(word) && !programs::is_among(word, HAVE_SUBCOMMANDS);
         runs_anything || programs::is_among(word, NEVER_BY_NAME) || word.name().starts_with("python")
     };
-    let runs_a_program = length == 3 || program.name().ends_with('x');
-    if last.is_option() || (runs_a_program && is_open_ended(last)) || (is_open_ended(program) && !runs_a_module) {
+    let is_open = if runs_a_module {
+        !programs::is_among(last, PYTHON_MODULES)
+    } else if length == 3 || program.name().ends_with('x') {
+        // The last word is a script or another program.
+        is_open_ended(last) || programs::is_among(last, HAVE_SUBCOMMANDS) || is_open_ended(program)
+    } else {
+        is_open_ended(program) || (has_subcommands && programs::is_among(last, OPEN_SUBCOMMANDS))
+    };
+    if is_open || last.is_option() {
         return None;
     }
     if !stem.iter().all(is_plain) {

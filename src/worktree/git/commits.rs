@@ -50,7 +50,7 @@ pub fn merged_tree(git: &Git, ours: &str, theirs: &str) -> Result<Option<String>
     let merged = git.ask(&["merge-tree", "--write-tree", "--no-messages", ours, theirs]);
     merged.map_err(|error| match error.kind() {
         io::ErrorKind::TimedOut => error,
-        _ => io::Error::other(format!("to join two lines of work needs git 2.38 or later: {error}")),
+        _ => io::Error::other(format!("two lines of work cannot be joined, which needs git 2.38 or later: {error}")),
     })
 }
 

@@ -27,8 +27,8 @@ const ID_DIGITS: usize = 12;
 /// The repository that has `folder`, with the commit that `base` or else its HEAD stands for now. `parent` is the workspace
 /// that the spawner works in.
 pub fn read(folder: &Path, base: Option<&str>, parent: Option<&Worktree>, supervisor: &Supervisor) -> Result<Checkout> {
-    // In a parent's workspace these two commands obey that agent's settings, but start no program.
-    let git = Git::in_folder(folder, supervisor);
+    // In a parent's workspace these commands obey that agent's settings. With no protocol allowed, they start no program.
+    let git = Git::in_folder(folder, supervisor).variable("GIT_ALLOW_PROTOCOL", "none");
     let shown = folder.display();
     let places = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--show-prefix"];
     let places = git.bytes(&places).map_err(|error| {
@@ -41,7 +41,7 @@ pub fn read(folder: &Path, base: Option<&str>, parent: Option<&Worktree>, superv
     let [top, repository, prefix] = places[..] else {
         return Err(io::Error::other(format!("{folder:?} can give no workspace, since its path has a line break")));
     };
-    let Some(commit) = git.variable("GIT_ALLOW_PROTOCOL", "none").commit_of(base.unwrap_or("HEAD"))? else {
+    let Some(commit) = git.commit_of(base.unwrap_or("HEAD"))? else {
         return Err(io::Error::other(match base {
             Some(base) => format!("the base {} is no branch, tag or commit of the repository of {shown}", quote(base)),
             None => format!("the repository of {shown} has no commit to start a workspace from; make one"),

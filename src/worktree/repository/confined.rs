@@ -42,7 +42,7 @@ impl Confined {
     pub fn inspect(top: &Path, folders: &Folders<'_>, drivers: Drivers, user: &Git) -> Result<Self> {
         let top = fs::canonicalize(top)?;
         check_git_folder(folders.common, &top, &drivers)?;
-        if !folders.git.starts_with(folders.common) {
+        if folders.git != folders.common {
             check_git_folder(folders.git, &top, &drivers)?;
         }
         check_alternates(&folders.common.join("objects"), &top, folders.users_objects)?;
@@ -80,8 +80,9 @@ fn check_alternates(objects: &Path, top: &Path, users_objects: &Path) -> Result<
     let file = objects.join("info/alternates");
     let of_user = disk::read_text(&users_objects.join("info/alternates"))?;
     for line in disk::read_text(&file)?.lines().filter(|line| !line.is_empty()) {
-        let is_users = of_user.lines().any(|known| users_objects.join(known) == Path::new(line));
-        let is_the_workspaces_own = objects.join(line).canonicalize().is_ok_and(|own| own == top.join(".git/objects"));
+        let is_users = of_user.lines().any(|known| users_objects.join(known).as_os_str() == line);
+        // The text must be the very same, since git has rules of its own for reading a line.
+        let is_the_workspaces_own = top.join(".git/objects").as_os_str() == line;
         if !is_users && !is_the_workspaces_own {
             return refuse(&file, "borrows objects from elsewhere");
         }

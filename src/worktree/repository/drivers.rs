@@ -49,14 +49,14 @@ impl Drivers {
         self.filters.iter().any(|filter| filter.name() == name)
     }
 
-    /// The name of a filter that may run files of the checkout in which it is started.
-    pub fn filter_that_may_run_files(&self) -> Option<&str> {
-        let is_self_contained = |filter: &&Driver| {
+    /// Whether the filter of this name may run files of the checkout in which it is started.
+    pub fn may_run_files(&self, name: &str) -> bool {
+        let is_self_contained = |filter: &Driver| {
             let program = filter.command.split_whitespace().next().unwrap_or("cat").trim_matches(['"', '\'']);
             let is_relative_path = program.contains('/') && !program.starts_with('/');
             !is_relative_path && SELF_CONTAINED.iter().any(|known| Path::new(program).ends_with(known))
         };
-        self.filters.iter().find(|filter| !is_self_contained(filter)).map(Driver::name)
+        self.filters.iter().any(|filter| filter.name() == name && !is_self_contained(filter))
     }
 
     /// Has the filters run from the user's checkout. A merge driver is given files in the agent's folder, so it cannot be
@@ -72,7 +72,8 @@ impl Drivers {
         for Driver { key, command } in &self.merge_drivers {
             // `true` keeps our side, and runs nothing.
             if command != "true" {
-                git = git.setting(&format!("{key}=git merge-file %A %O %B"));
+                // A binary file makes `merge-file` fail, and must count as a conflict.
+                git = git.setting(&format!("{key}=git merge-file %A %O %B || exit 1"));
             }
         }
         git

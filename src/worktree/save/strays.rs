@@ -108,7 +108,13 @@ fn in_worktrees(repository: &Repository, users_top: &Path, scratch: &Path) -> Re
     let mut strays = Vec::new();
     for git_folder in disk::list(&repository.common_folder.join("worktrees"))? {
         let pointer = git_folder.join(disk::read_text(&git_folder.join("gitdir"))?.trim_end());
-        let Some(folder) = pointer.parent().filter(|folder| repository.may_follow_to(folder)) else { continue };
+        let Some(folder) = pointer.parent() else { continue };
+        if !repository.may_follow_to(folder) {
+            if folder.exists() {
+                tracing::warn!("what is in {folder:?} is not saved, since it is outside a confined agent's workspace");
+            }
+            continue;
+        }
         let Some(added) = Repository::open(folder, &repository.user_folder, &repository.supervisor)? else { continue };
         let Some(mut commit) = added.refs().commit_of("HEAD")? else { continue };
         let files = Files::compare(&added, &commit, users_top)?;

@@ -140,7 +140,7 @@ impl<'a> Branch<'a> {
         let _pack = self.send(to)?;
         let reference = self.worktree.reference();
         let moved = match self.worktree.users_checkouts(&self.repository.supervisor)?.first() {
-            Some(folder) => match self.why_files_may_not_follow(folder)? {
+            Some(folder) => match self.why_files_may_not_follow(folder, from, to)? {
                 Some(why) => Err(io::Error::other(why)),
                 None => checkouts::merge_forward(folder, &reference, from, to, &self.repository.supervisor),
             },
@@ -157,12 +157,14 @@ impl<'a> Branch<'a> {
     }
 
     /// While git writes a confined agent's files to the user's checkout, a filter could run those that are there already.
-    fn why_files_may_not_follow(&self, checkout: &Path) -> Result<Option<String>> {
+    fn why_files_may_not_follow(&self, checkout: &Path, from: &str, to: &str) -> Result<Option<String>> {
         if !self.worktree.is_confined() {
             return Ok(None);
         }
-        let drivers = Drivers::read(&Git::in_folder(checkout, &self.repository.supervisor), checkout)?;
-        let Some(filter) = drivers.filter_that_may_run_files() else { return Ok(None) };
+        let git = Git::in_folder(checkout, &self.repository.supervisor);
+        let drivers = Drivers::read(&git, checkout)?;
+        let in_use = checkouts::filters_of_change(&git, from, to, &self.worktree.private_folder())?;
+        let Some(filter) = in_use.iter().find(|filter| drivers.may_run_files(filter)) else { return Ok(None) };
         Ok(Some(format!(
             "you have {} out in {}, where your git filter `{filter}` could run a confined agent's code; switch to another \
              branch there",
@@ -185,7 +187,7 @@ impl<'a> Branch<'a> {
         }
         let _pack = self.send(new_tip)?;
         for folder in self.worktree.users_checkouts(supervisor)? {
-            if let Some(why) = self.why_files_may_not_follow(&folder)? {
+            if let Some(why) = self.why_files_may_not_follow(&folder, tip, new_tip)? {
                 return Ok(Some(why));
             }
             if !checkouts::follow(&folder, tip, new_tip, &self.worktree.private_folder(), supervisor)? {
@@ -201,6 +203,7 @@ impl<'a> Branch<'a> {
 
     /// Gives the user's repository all that the commit needs, and reads it back from there.
     fn send(&self, commit: &str) -> Result<Option<ProtectedPack>> {
+        self.worktree.hand_over_large_files(&self.repository.supervisor)?;
         if self.users_refs.direct.values().any(|known| known == commit) {
             return Ok(None);
         }

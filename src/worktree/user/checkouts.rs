@@ -1,13 +1,14 @@
 //! The user's own checkouts, when one has an agent's branch out.
 
 use std::{
+    collections::BTreeSet,
     io::{self, Result},
     path::{Path, PathBuf},
 };
 
 use crate::worktree::{
     disk,
-    git::{Git, Supervisor, split_list},
+    git::{Git, Supervisor, as_text, join_list, split_list},
     interface::Worktree,
     repository::git_folder_of,
 };
@@ -76,6 +77,19 @@ pub fn follow(top: &Path, from: &str, to: &str, scratch: &Path, supervisor: &Sup
     trial.feed(&["checkout-index", &prefix, "-z", "--stdin"], &written)?;
 
     checkout.uninterrupted().move_files(from, to)
+}
+
+/// The names of the filters that git may apply to the files which differ between two commits.
+pub fn filters_of_change(checkout: &Git, from: &str, to: &str, scratch: &Path) -> Result<BTreeSet<String>> {
+    let paths = join_list(&checkout.changed_paths(from, to)?);
+    let folder = tempfile::tempdir_in(scratch)?;
+    let after = checkout.variable("GIT_INDEX_FILE", folder.path().join("index")).setting("core.sparseCheckout=false");
+    after.bytes(&["read-tree", to])?;
+    let by_old_rules = checkout.feed(&["check-attr", "-z", "--stdin", "filter"], &paths)?;
+    let by_new_rules = after.feed(&["check-attr", "--cached", "-z", "--stdin", "filter"], &paths)?;
+    // Each path has three fields, of which the last is the filter's name.
+    let names = split_list(&by_old_rules).chain(split_list(&by_new_rules)).skip(2).step_by(3);
+    Ok(names.map(as_text).collect())
 }
 
 /// Has the branch that is checked out in `top` go from one commit on to another, with its files.

@@ -2,6 +2,7 @@
 
 mod branch;
 mod checkouts;
+mod large_files;
 mod repository;
 
 pub(super) use self::{branch::Branch, repository::NO_REPOSITORY};

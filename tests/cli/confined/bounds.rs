@@ -210,3 +210,21 @@ async fn a_model_agents_server_and_file_tools_are_confined() {
     );
     night.expect_no_escape();
 }
+
+#[test]
+#[ignore = "needs the sandbox and git-lfs: run scripts/test-sandbox"]
+fn large_files_are_read_from_the_users_storage_and_reach_it_with_the_work() {
+    let night = Night::new();
+    night
+        .project
+        .sh("git lfs install --local; git lfs track '*.bin'; echo old > a.bin; git add .; git commit -qm large");
+    // A filter that no file uses is in nobody's way.
+    night.project.sh("git config filter.unused.clean 'sh tool'");
+    let script =
+        "rm a.bin && git checkout -q a.bin && cat a.bin > b.bin && echo new >> b.bin && git add . && git commit -qm b";
+    night.run("run shell --sandbox --merge", &[script]).exits(0, &["1 merged"]);
+    assert_eq!(
+        night.project.sh("cat b.bin; git lfs fsck; git show main:b.bin | grep -c sha256"),
+        "old\nnew\nGit LFS fsck OK\n1"
+    );
+}

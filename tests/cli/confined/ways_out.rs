@@ -68,7 +68,13 @@ fn a_save_follows_no_link_out_of_the_workspace() {
     let users = night.project.path(".git").display().to_string();
     let scripts =
         [format!("ln -s {} .git/subagents.json.new", night.proof()), format!("echo {users} > .git/commondir")];
-    for (script, cause) in scripts.iter().zip(["is a link", "leads out of the workspace"]) {
+    let among_hooks = format!(
+        "mkdir -p inner .git/hooks/x; cp .git/HEAD .git/hooks/x; echo ../.. > .git/hooks/x/commondir
+         ln -s {} .git/hooks/x/index; echo gitdir: ../.git/hooks/x > inner/.git",
+        night.proof()
+    );
+    let scripts = [&scripts[..], &[among_hooks]].concat();
+    for (script, cause) in scripts.iter().zip(["is a link", "leads out of the workspace", "is a link"]) {
         night.run("run shell --sandbox --json", &[&format!("touch work; {script}")]).exits(1, &["unsaved_work", cause]);
     }
     night.expect_no_escape();
@@ -91,8 +97,13 @@ fn a_save_reads_no_setting_of_the_agents_and_no_repository_that_it_names() {
     assert_eq!(night.completed("run shell --sandbox", &[&script])["workspace"]["files_changed"], 1);
     assert_eq!(night.project.sh("git for-each-ref refs/subagents"), "");
 
-    let script = format!("mkdir -p .git/objects/info; echo {keys}/.git/objects > .git/objects/info/alternates");
-    night.run("run shell --sandbox --json", &[&script]).exits(1, &["borrows objects from elsewhere"]);
+    // Git ends a line at its closing quote, where a path would go on and lead back.
+    let back = "/..".repeat(keys.matches('/').count() + 3);
+    for line in [format!("{keys}/.git/objects"), format!("\"{keys}/.git/objects\"{back}")] {
+        let script =
+            format!("cd .git/objects; mkdir -p info '\"{keys}/.git/objects\"'; echo '{line}' > info/alternates");
+        night.run("run shell --sandbox --json", &[&script]).exits(1, &["borrows objects from elsewhere"]);
+    }
 }
 
 #[test]
@@ -105,7 +116,10 @@ fn a_policy_opens_nothing_that_says_what_we_run() {
     with_write("shell", night.temporary.path(), "");
     night.run("run shell true", &[]).exits(2, &["has the temporary files of this process"]);
 
+    with_write("shell", night.home.path(), "");
+    night.run("run shell true", &[]).exits(2, &["has your settings for git"]);
     with_write("shell", &night.project.path(""), "");
+    night.run("run shell true --worktree --json", &[]).exits(1, &["opens the repository"]);
     let script = "for file in new agents/shell.toml agents/new.toml .git/config; do (echo >> $file) 2>/dev/null && echo $file; done; true";
     assert_eq!(night.output("run shell", &[script]), "new");
 

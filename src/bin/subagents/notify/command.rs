@@ -11,7 +11,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tokio::{process::Command, time::timeout};
 
-use crate::terminal::{output, text::brief};
+use crate::{
+    process::detach::NOTIFYING_VARIABLE,
+    terminal::{output, text::brief},
+};
 
 const LONGEST_RUN: Duration = Duration::from_secs(30);
 /// A command that takes longer than this does not hold up the next of its batch.
@@ -56,7 +59,12 @@ async fn run(line: &str, notice: &Value) -> io::Result<()> {
     stdin.rewind()?;
     let mut stderr = tempfile::tempfile()?;
     let mut shell = Command::new("sh");
-    shell.args(["-c", line]).stdin(stdin).stdout(Stdio::null()).stderr(stderr.try_clone()?);
+    shell
+        .env(NOTIFYING_VARIABLE, "1")
+        .args(["-c", line])
+        .stdin(stdin)
+        .stdout(Stdio::null())
+        .stderr(stderr.try_clone()?);
     let mut child = shell.process_group(0).spawn()?;
     let mut group = KillOnDrop(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
 

@@ -16,7 +16,7 @@ use super::{
     memory::{Memory, Told},
     notice::{Notices, stopped_by},
 };
-use crate::{Failure, setup::kept_flags::KeptFlags, terminal::output};
+use crate::{Failure, process::detach::NOTIFYING_VARIABLE, setup::kept_flags::KeptFlags, terminal::output};
 
 const POLL: Duration = Duration::from_millis(250);
 /// After this many notices the open asks are looked at again, so that no ask waits behind a thousand failures.
@@ -58,6 +58,9 @@ pub struct Follower {
 impl Follower {
     /// Gives `None` if nobody is to be told.
     pub fn start(session: &Session, flags: &KeptFlags, finish: Finish) -> Option<Self> {
+        if std::env::var_os(NOTIFYING_VARIABLE).is_some() {
+            return None;
+        }
         let memory = Memory::of(session.root());
         let Some(since) = flags.notices_since else {
             memory.forget();

@@ -33,6 +33,9 @@ use crate::{
 const LABEL: &str = "subagents.detach";
 /// The background process's last line on stderr. No note can be mistaken for it, since notes spell this character out.
 const RELEASE_LINE: &str = "\0";
+/// A `--notify` command has this variable. A `subagents` that it runs gives no notices, since it would wait for the command's
+/// own end. A background process outlasts the command, and so does give them.
+pub const NOTIFYING_VARIABLE: &str = "SUBAGENTS_NOTIFYING";
 const POLL: Duration = Duration::from_millis(100);
 
 static IS_RELEASED: AtomicBool = AtomicBool::new(false);
@@ -73,6 +76,7 @@ pub fn is_marked(tree: &Overview) -> bool {
 /// This program as the launcher of a command that has these arguments.
 pub fn launcher(arguments: impl IntoIterator<Item = OsString>) -> io::Result<tokio::process::Command> {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    command.env_remove(NOTIFYING_VARIABLE);
     command.arg("--stage=middle").args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(command)
 }
