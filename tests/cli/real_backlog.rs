@@ -92,7 +92,7 @@ fn assert_all_ten_are_in(project: &Project) {
     assert_eq!(rows[3]["check"]["attempts"], 2, "{rows}");
     assert!(project.run("events night --tree").out.contains("for the limit of"));
     project.expect_no_process();
-    assert_eq!(project.sh("git status --porcelain; git branch --list 'subagents*'; ls -A $SUBAGENTS_WORKSPACES"), "");
+    assert_eq!(project.sh("git status --porcelain; git branch --list 'subagents*'; ls -A -I .trees $SUBAGENTS_WORKSPACES"), "");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn three_commands_bring_ten_tasks_to_main() {
         let front_matter = after.map(|after| format!("---\nafter: {after}\n---\n")).unwrap_or_default();
         project.write(&format!("backlog/{name}.md"), front_matter + &script);
     }
-    let words = "run fixer --tasks backlog --via claude,codex --root night";
+    let words = "run fixer --tasks backlog --via claude,codex --root night --sandbox";
     let ran = with_a_limit(&project, || project.start_with(words, &["--setup", SETUP, "--check", CHECK]).finish());
     ran.exits(0, &["10 ready"]);
     let vendors: Vec<Value> =
