@@ -92,7 +92,10 @@ fn assert_all_ten_are_in(project: &Project) {
     assert_eq!(rows[3]["check"]["attempts"], 2, "{rows}");
     assert!(project.run("events night --tree").out.contains("for the limit of"));
     project.expect_no_process();
-    assert_eq!(project.sh("git status --porcelain; git branch --list 'subagents*'; ls -A -I .trees $SUBAGENTS_WORKSPACES"), "");
+    assert_eq!(
+        project.sh("git status --porcelain; git branch --list 'subagents*'; ls -A -I .trees $SUBAGENTS_WORKSPACES"),
+        ""
+    );
 }
 
 #[test]
