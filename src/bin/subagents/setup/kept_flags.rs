@@ -254,17 +254,14 @@ impl Models {
 /// Gives `None` if the root is new. A store that is out must not pass for one without the root, whose sandbox would then be
 /// forgotten. Any other trouble with the store is reported when the command opens it to write.
 async fn stored_tree(options: &Options, root_name: &str) -> Result<Option<Overview>, Error> {
-    outage::retry_at_start(async || {
-        let store = match options.open(Mode::ReadOnly).await.map_err(|error| error.downcast::<StoreError>()) {
-            Ok(store) => store,
-            Err(Ok(error)) if matches!(error.kind(), StoreErrorKind::Unavailable | StoreErrorKind::Other) => {
-                return Err(Error::Store(*error));
-            }
-            Err(_) => return Ok(None),
-        };
-        roots::stored_tree(&Observer::shared(store), root_name).await
-    })
-    .await
+    let observer = match options.open(Mode::ReadOnly).await.map_err(|error| error.downcast::<StoreError>()) {
+        Ok(store) => Observer::shared(store),
+        Err(Ok(error)) if matches!(error.kind(), StoreErrorKind::Unavailable | StoreErrorKind::Other) => {
+            return Err(Error::Store(*error));
+        }
+        Err(_) => return Ok(None),
+    };
+    outage::retry_at_start(async || roots::stored_tree(&observer, root_name).await).await
 }
 
 /// Gives the kept entries that no given entry replaces, and then the given ones.
