@@ -17,18 +17,18 @@ const REGISTRY_SETTINGS: [&str; 8] = [
 ];
 const SIGNS: [&str; 6] = ["_auth", "authident", "authorization", "token", "password", "secret"];
 
-/// Those of the user's settings for registries that must be hidden.
-pub(super) fn registry_settings_with_one() -> Vec<PathBuf> {
+/// The user's files of registry settings that hold a credential.
+pub(super) fn registry_files_to_hide() -> Vec<PathBuf> {
     let Some(home) = std::env::home_dir() else { return Vec::new() };
-    REGISTRY_SETTINGS.iter().map(|name| home.join(name)).filter(|file| is_in(file)).collect()
+    REGISTRY_SETTINGS.iter().map(|name| home.join(name)).filter(|file| file_has_credential(file)).collect()
 }
 
-fn is_in(file: &Path) -> bool {
+fn file_has_credential(file: &Path) -> bool {
     let bytes = std::fs::read(file).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).lines().any(is_in_line)
+    String::from_utf8_lossy(&bytes).lines().any(line_has_credential)
 }
 
-fn is_in_line(line: &str) -> bool {
+fn line_has_credential(line: &str) -> bool {
     let line = line.to_lowercase();
     let has_sign = SIGNS.iter().any(|sign| line.contains(sign)) || line.split_whitespace().any(has_login);
     let only_names_a_variable = line.trim_end_matches(['"', '\'', ' ']).ends_with('}') && line.contains("${");
@@ -41,12 +41,14 @@ fn has_login(word: &str) -> bool {
     rest.split('/').next().is_some_and(|authority| authority.contains('@'))
 }
 
-/// The key of a setting that holds a credential, given what `git config --list` prints. An address is left out of the key.
+/// Finds a credential in what `git config --list` prints, and names its section, as in `http.*`.
+///
+/// The rest of the key is left out, since it may be an address with the credential in it.
 pub(super) fn in_git_settings(listed: &str) -> Option<String> {
-    let has_one = |line: &&str| {
+    let has_credential = |line: &&str| {
         let line = line.to_lowercase();
         password_in(&line).is_some() || line.contains("extraheader=authorization")
     };
-    let line = listed.lines().find(has_one)?;
+    let line = listed.lines().find(has_credential)?;
     Some(format!("{}.*", line.split('.').next().unwrap_or_default()))
 }

@@ -50,7 +50,7 @@ pub(super) fn paths(bounds: &Bounds) -> Vec<PathBuf> {
     if let Some(home) = std::env::home_dir() {
         paths.extend(IN_HOME.iter().map(|name| home.join(name)));
     }
-    paths.extend(credentials::registry_settings_with_one());
+    paths.extend(credentials::registry_files_to_hide());
     if let Some(settings) = std::env::var_os("XDG_CONFIG_HOME") {
         let names = IN_HOME.iter().filter_map(|name| name.strip_prefix(".config/"));
         paths.extend(names.map(|name| Path::new(&settings).join(name)));
@@ -61,7 +61,7 @@ pub(super) fn paths(bounds: &Bounds) -> Vec<PathBuf> {
     if let Some(store) = &bounds.store_file {
         paths.extend(files_of_store(store).unwrap_or_default());
     }
-    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    existing(paths)
 }
 
 /// The names of a store's journal, locks and logs start with its own.
@@ -84,7 +84,7 @@ pub(super) fn exceptions(bounds: &Bounds) -> Vec<PathBuf> {
         paths.push(workspace.folder.clone());
     }
     paths.extend(bounds.policy.read.iter().map(|path| expand_home(path)));
-    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    existing(paths)
 }
 
 /// What the sandbox lets a program read, for a tool that runs outside it.
@@ -105,6 +105,11 @@ impl Readable {
         let Ok(file) = file.canonicalize() else { return false };
         is_inside(&file, &self.exceptions) || !is_inside(&file, &self.hidden)
     }
+}
+
+/// The paths that exist, with links followed.
+pub(super) fn existing(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }
 
 pub(super) fn is_inside(path: &Path, folders: &[PathBuf]) -> bool {

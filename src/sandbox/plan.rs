@@ -9,7 +9,7 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    hidden::{self, is_inside},
+    hidden::{self, existing, is_inside},
     installation::Installation,
     interface::{Bounds, ProgramNeeds},
 };
@@ -139,8 +139,4 @@ fn run_by_us(bounds: &Bounds, installation: &Installation) -> Vec<PathBuf> {
     let packages = installation.package.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
     paths.push(packages.unwrap_or(&installation.package).into());
     existing(paths)
-}
-
-fn existing(paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }

@@ -35,7 +35,7 @@ impl Sandbox {
     }
 
     async fn warn_of_credentials(&self) {
-        for file in credentials::registry_settings_with_one() {
+        for file in credentials::registry_files_to_hide() {
             if !self.read.iter().any(|path| file.starts_with(expand_home(path))) {
                 tracing::warn!(
                     "{} has a credential, so confined agents see neither that nor your choice of registry; add the file to the \

@@ -96,12 +96,14 @@ impl Turn {
         exit
     }
 
-    /// Adds a line to the output of a program that may have failed for its sandbox, in a way that does not say so.
+    /// Adds a hint to a program's output if the sandbox may have caused its failure. Such errors do not name the sandbox.
     pub(crate) fn with_hint_of_sandbox(&self, output: &str) -> String {
-        let is_due = self.sandbox().is_some() && !output.contains(HINT_START);
+        if self.sandbox().is_none() || output.contains(HINT_START) {
+            return output.into();
+        }
         match hint_for(output) {
-            Some(hint) if is_due => format!("{output}\n{HINT_START}, {hint}."),
-            _ => output.into(),
+            Some(hint) => format!("{output}\n{HINT_START}, {hint}."),
+            None => output.into(),
         }
     }
 

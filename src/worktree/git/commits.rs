@@ -6,15 +6,20 @@ use super::{command::Git, output::as_text};
 
 /// Makes a commit with the user's identity, or with ours if git knows none.
 pub fn commit(git: &Git, tree: &str, parents: &[String], title: &str) -> Result<String> {
-    let mut git = git.clone();
-    for setting in stand_in_identity(&git)? {
-        git = git.setting(setting);
-    }
+    let git = with_identity(git)?;
     let mut words = vec!["commit-tree", "--no-gpg-sign", tree];
     for parent in parents {
         words.extend(["-p", parent]);
     }
     Ok(as_text(&git.feed(&words, format!("{title}\n").as_bytes())?))
+}
+
+fn with_identity(git: &Git) -> Result<Git> {
+    let mut git = git.clone();
+    for setting in stand_in_identity(&git)? {
+        git = git.setting(setting);
+    }
+    Ok(git)
 }
 
 /// The settings that give git our identity, if it knows none.
@@ -29,10 +34,7 @@ pub fn stand_in_identity(git: &Git) -> Result<&'static [&'static str]> {
 #[cfg(feature = "backlog")]
 pub fn signed_copy(git: &Git, commit: &str) -> Result<String> {
     let message = git.text(&["rev-list", "-n1", "--no-commit-header", "--format=%B", commit])?;
-    let mut git = git.clone();
-    for setting in stand_in_identity(&git)? {
-        git = git.setting(setting);
-    }
+    let git = with_identity(git)?;
     let words = ["commit-tree", "--gpg-sign", "-p", &format!("{commit}^"), &format!("{commit}^{{tree}}")];
     Ok(as_text(&git.feed(&words, format!("{}\n", message.trim_end()).as_bytes())?))
 }

@@ -42,8 +42,8 @@ pub fn share(from: &Path, to: &Path, linking: Linking) -> Result<()> {
         let indexes = pack_indexes(from)?;
         let mut has_all = true;
         for index in &indexes {
-            let linked = disk::if_found(put_pack(index, &to.join("pack"), put_packed))?;
-            if linked.is_none() {
+            let placed = disk::if_found(put_pack(index, &to.join("pack"), put_packed))?;
+            if placed.is_none() {
                 has_all = false;
             }
         }
@@ -70,11 +70,11 @@ type Put = fn(&Path, &Path) -> Result<()>;
 
 fn put_pack(index: &Path, folder: &Path, put: Put) -> Result<()> {
     for extension in PACK_FILES {
-        let linked = put(&index.with_extension(extension), folder);
+        let placed = put(&index.with_extension(extension), folder);
         if matches!(extension, "pack" | "idx") {
-            linked?;
+            placed?;
         } else {
-            disk::if_found(linked)?;
+            disk::if_found(placed)?;
         }
     }
     Ok(())
