@@ -213,7 +213,7 @@ fn commands_that_end_while_the_host_is_paused_past_their_deadline_complete() {
     }
     let mut run = Process::of(project.command("run sh --json --timeout 4s").args(scripts));
     eventually("all have started", || project.log().len() == 6);
-    run.signal("STOP");
+    run.pause();
     project.write("go", "");
     // The deadlines began before the pause, so this takes it past them.
     std::thread::sleep(std::time::Duration::from_millis(4200));

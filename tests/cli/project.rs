@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_subagents");
@@ -184,6 +185,13 @@ impl Process {
     pub fn signal(&mut self, name: &str) {
         let kill = format!("kill -s {name} {}", self.child().id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Returns once every thread has stopped. Until one of them has taken the signal, the others work on.
+    pub fn pause(&mut self) {
+        self.signal("STOP");
+        let process = WaitId::Pid(Pid::from_child(self.child()));
+        waitid(process, WaitIdOptions::STOPPED).unwrap();
     }
 
     pub fn finish(mut self) -> Ran {

@@ -146,7 +146,7 @@ async fn a_killed_workers_turns_follow_their_policy_and_the_others_go_on() {
 async fn no_write_lands_of_a_worker_that_was_paused_past_its_lease() {
     for victim_owns in [true, false] {
         let mut fan_out = FanOut::start("work", victim_owns).await;
-        fan_out.victim.1.signal("STOP");
+        fan_out.victim.1.pause();
         let before = fan_out.finish(Status::Detached).await;
         // Its commands have ended meanwhile, so it wakes with results to write.
         fan_out.victim.1.signal("CONT");
