@@ -122,7 +122,8 @@ pub use self::{
     id::{AgentId, Cursor, TurnId, WorkerId},
     labels::Labels,
     lead::{
-        AgentType, Approval, Call, Group, Keyed, PendingApproval, PendingWait, Permit, Round, Step, StepWork, Woken,
+        AgentType, Approval, Call, Group, Hold, Keyed, PendingApproval, PendingWait, Permit, Round, Step, StepWork,
+        Woken,
     },
     lifecycle::values::{
         Activity, Ask, AskId, Check, Child, Ending, Input, LimitWait, Merged, Message, OpenAsk, Outcome, OutcomeStatus,
@@ -138,6 +139,7 @@ pub use self::{
     },
     text::Text,
     time::Timestamp,
+    trace::in_trace,
     usage::Usage,
     worktree::local_folder,
 };

@@ -6,8 +6,23 @@ use std::fmt::Display;
 
 use tracing::Span;
 
-pub(crate) use self::context::{current, set_parent};
-use crate::Usage;
+pub(crate) use self::context::set_parent;
+use crate::{Text, Usage};
+
+tokio::task_local! {
+    static GIVEN: Text;
+}
+
+/// Has the spawns and the messages of `work` keep this trace context, in place of the current span's. Use it for a caller in
+/// another process. `trace` is a W3C `traceparent`, followed by a space and the `tracestate` if there is one.
+pub async fn in_trace<F: Future>(trace: &str, work: F) -> F::Output {
+    GIVEN.scope(Text::new(trace), work).await
+}
+
+/// The trace of the calling code.
+pub(crate) fn current() -> Option<Text> {
+    GIVEN.try_with(Text::clone).ok().or_else(context::current)
+}
 
 /// Marks the span as failed. `error_type` must be one of a few words, and no text of an agent's.
 pub(crate) fn record_error(span: &Span, error_type: impl Display) {

@@ -26,12 +26,15 @@ mod asks;
 
 mod gates;
 
+mod remote;
+
 #[cfg(feature = "schemas")]
 pub use self::values::PendingValue;
 pub use self::{
     asks::{Approval, PendingApproval},
     group::{Group, Keyed},
     permit::Permit,
+    remote::Hold,
     rounds::Round,
     steps::{Step, StepWork},
     typed::{AgentType, Call},

@@ -10,7 +10,6 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::mismatch::block_because;
 use crate::{AgentId, AgentSpec, Child, Ending, Error, Result, Runner, Spawn, StopReason, Text, Turn, TurnError, json};
 
 /// The name of an agent type, with what it takes and gives. A `String` is passed as it is, and any other type as JSON.
@@ -68,7 +67,7 @@ impl<I: 'static, O: 'static> AgentType<I, O> {
             let input = decode(turn.task(), || "the input".into());
             let running = match input {
                 Ok(input) => Ok(run(turn, input)),
-                Err(error) => Err(Box::pin(refuse_input(turn, error))),
+                Err(error) => Err(Box::pin(async move { turn.refuse_input(error.to_string()).await })),
             };
             async move {
                 let output = match running {
@@ -155,14 +154,6 @@ impl From<Spawn> for Call<String> {
     fn from(spawn: Spawn) -> Self {
         Self { spawn: Ok(spawn), output: PhantomData }
     }
-}
-
-/// An earlier run that saved something could read the input, so then it is the code that has changed.
-async fn refuse_input(turn: Turn, error: Error) -> TurnError {
-    if turn.live.past().is_some() {
-        return block_because(&turn, error.to_string()).await;
-    }
-    error.into()
 }
 
 fn is_text<T: 'static>() -> bool {

@@ -11,6 +11,7 @@ use std::{
 use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{name::ClaimedName, wait_call::WaitCall};
 use crate::{
@@ -41,11 +42,16 @@ impl Turn {
     /// [`Error::TypeMismatch`] if a signal that came before the wait is no `T`. A signal that does not fit the
     /// schema of `T` stays unread. The next call waits for one that fits. [`Error::NameReused`] if the lead already waits for this signal.
     pub fn signal<T: DeserializeOwned + JsonSchema>(&self, name: impl AsRef<str>) -> PendingValue<'_, T> {
+        self.signal_with_schema(name, json::schema_of::<T>())
+    }
+
+    /// Like [`signal`](Self::signal), with a JSON Schema in place of the type's own.
+    pub fn signal_with_schema<T: DeserializeOwned>(&self, name: impl AsRef<str>, schema: Value) -> PendingValue<'_, T> {
         let name = name.as_ref();
         let scope = self.scope();
         let stored = saved_name::signal(scope.as_ref().map_or("", |scope| &scope.prefix), name);
         let claimed = ClaimedName::claim_stored(self, name, stored, scope);
-        PendingValue::new(name, WaitCall::new(self, claimed).one_of_many().signal(name, json::schema_of::<T>()))
+        PendingValue::new(name, WaitCall::new(self, claimed).one_of_many().signal(name, schema))
     }
 
     /// Asks a person for a `T`. An answer that does not fit the schema of `T` is turned away, and the ask stays open.

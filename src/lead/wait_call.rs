@@ -285,10 +285,14 @@ impl Wait<'_> {
             WaitEnd::WrongSignal { signal, why } => {
                 (format!("the signal {}", quote(&signal.name)), &signal.json, why.to_string())
             }
-            WaitEnd::Signal(signal) if let Some(Err(why)) = self.type_check.map(|check| check(&signal.json)) => {
+            WaitEnd::Signal(signal)
+                if let Err(why) = self.check_value(&signal.json, self.schema_of(&signal.name), saved) =>
+            {
                 (format!("the signal {}", quote(&signal.name)), &signal.json, why)
             }
-            WaitEnd::Answer { json, .. } if let Some(Err(why)) = self.type_check.map(|check| check(json)) => {
+            WaitEnd::Answer { json, .. }
+                if let Err(why) = self.check_value(json, request.ask.as_ref().map(Ask::schema), saved) =>
+            {
                 (format!("the answer to {}", quote(&self.chosen_name)), json, why)
             }
             WaitEnd::Time if saved.is_some_and(|saved| !saved.is_only_a_timer()) => {
@@ -306,6 +310,24 @@ impl Wait<'_> {
         }
         self.turn.live.calls.note_failure(name);
         Err(Error::TypeMismatch { what, reason: format!("{why}; its value is {}", quote(json)) })
+    }
+
+    fn schema_of(&self, signal: &str) -> Option<&Value> {
+        self.request.signals.iter().find(|case| *case.name == *signal).map(|case| &case.schema)
+    }
+
+    /// The value fitted the saved wait's schema when it came, so only a schema that has changed since is checked.
+    fn check_value(&self, json: &str, schema: Option<&Value>, saved: Option<&DurableWait>) -> Result<(), String> {
+        if let Some(check_type) = self.type_check {
+            check_type(json)?;
+        }
+        if let Some(schema) = schema
+            && saved.is_some_and(|saved| self.has_other_schemas_than(saved))
+        {
+            let value = serde_json::from_str(json).unwrap_or_default();
+            json::check_schema(schema, &value).map_err(|error| error.to_string())?;
+        }
+        Ok(())
     }
 
     fn has_other_schemas_than(&self, saved: &DurableWait) -> bool {

@@ -117,7 +117,13 @@ impl PendingWait<'_> {
     /// Takes a [signal](Turn::signal) of this name, whose value must fit the schema of `T`. Call this once for each name.
     #[cfg(feature = "schemas")]
     pub fn signal<T: schemars::JsonSchema>(self, name: impl AsRef<str>) -> Self {
-        Self(self.0.signal(name.as_ref(), crate::json::schema_of::<T>()))
+        self.signal_with_schema(name, crate::json::schema_of::<T>())
+    }
+
+    /// Like [`signal`](Self::signal), with a JSON Schema in place of a type.
+    #[cfg(feature = "schemas")]
+    pub fn signal_with_schema(self, name: impl AsRef<str>, schema: Value) -> Self {
+        Self(self.0.signal(name.as_ref(), schema))
     }
 
     /// Takes the oldest unread message, from a person, the parent or a child. A child's ending is no message here.

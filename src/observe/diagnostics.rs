@@ -30,6 +30,9 @@ pub struct Diagnostics {
     pub slots: SlotInfo,
     /// The age of the oldest decision that is not yet durable.
     pub commit_lag_ms: u64,
+    /// When the tree's next sleep, pause, time limit or deadline ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_timer: Option<Timestamp>,
     /// Every runner of the parent and its descendants.
     pub turns: Vec<TurnInfo>,
     /// What is stuck or wrong, at most ten of a kind.
@@ -155,4 +158,6 @@ pub enum FindingKind {
     UsageLimit,
     /// A lead's code does not fit what its turn has saved.
     Blocked,
+    /// An agent's code has [held up](crate::Turn::report_stall) the other agents of its process.
+    BlockingCode,
 }

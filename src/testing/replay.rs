@@ -14,8 +14,8 @@ use crate::{
     AgentId, Error, Limits, Result, Runner, StopReason, Text, Turn, TurnId, WorkerId,
     gate::{Admission, GateMessage, Grant, Request as GateRequest},
     lifecycle::{
-        CallId, Command, Decision, Effect, Env, Event, Exit, Past, Record, Reply, Save, Saved, TreeState, Verb,
-        WaitEnd, Waiters, decide, saved_name, start_again,
+        CallId, Command, Decision, Effect, Env, Event, Exit, Past, Record, Reply, Save, Saved, TreeState, TurnRequest,
+        Verb, WaitEnd, Waiters, decide, saved_name, start_again,
     },
     observe::Observer,
     ownership::wire::Request,
@@ -88,8 +88,7 @@ async fn check(
 ) -> Result<(), ReplayError> {
     let ending_loop = if let Some(Event::Repeated { name, .. }) = next { Some(name.clone()) } else { None };
     let mut tree = PrivateTree::new(state.clone(), ending_loop);
-    let env = Env::at(tree.state.updated(), tree.worker, &AgentId::generate);
-    let live = Arc::new(LiveTurn::new(start_again(&mut tree.state, agent, &env)?, Span::none()));
+    let live = Arc::new(LiveTurn::new(tree.start_run(agent)?, Span::none()));
     let Some(past) = live.past() else { return Ok(()) };
     live.calls.make_a_replay();
 
@@ -164,6 +163,11 @@ enum Stop {
 impl PrivateTree {
     fn new(state: TreeState, ending_loop: Option<Text>) -> Self {
         Self { state, waiters: Waiters::default(), worker: WorkerId::generate(), callers: BTreeMap::new(), ending_loop }
+    }
+
+    fn start_run(&mut self, agent: AgentId) -> Result<TurnRequest> {
+        let env = Env::at(self.state.updated(), self.worker, &AgentId::generate);
+        start_again(&mut self.state, agent, &env)
     }
 
     fn take(&mut self, message: TreeMessage) -> Result<Option<Stop>> {

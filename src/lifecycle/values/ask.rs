@@ -9,6 +9,13 @@ use crate::{AgentId, Text, Timestamp, json::is_default};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AskId(pub(crate) u64);
 
+impl AskId {
+    /// The ask's number.
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
 impl From<u64> for AskId {
     fn from(number: u64) -> Self {
         Self(number)

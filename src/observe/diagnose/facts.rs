@@ -28,6 +28,8 @@ pub(crate) struct Actor {
     /// The time of its last heartbeat.
     pub seen: Timestamp,
     pub has_exited: bool,
+    /// How its code has held up other agents.
+    pub stall: Option<Text>,
 }
 
 /// Who owns the tree, as seen by whoever gathered the facts.

@@ -69,6 +69,7 @@ pub(crate) fn diagnose(state: &TreeState, parent: AgentId, facts: &Facts) -> Res
         waiters,
         slots: slot_info(state, top),
         commit_lag_ms: millis(commit_lag),
+        next_timer: state.next_timer(),
         turns,
         next_actions: distinct_remedies(&findings),
         findings,

@@ -79,6 +79,12 @@ pub(super) fn check_turn(state: &TreeState, facts: &Facts, index: Index, turn: &
         Owner::Reloading(_) | Owner::Silent(_) => {}
     }
 
+    if let Some(stall) = actor.and_then(|actor| actor.stall.as_deref()) {
+        let remedy = "Await that call, or make it a step of a plain function, which runs in a thread".to_owned();
+        findings.add_for_agent(FindingKind::BlockingCode, id, stall, remedy);
+        return;
+    }
+
     let is_silent = turn.silent_ms >= facts.silent_ms;
     match turn.state {
         TurnState::Stopping => {

@@ -189,7 +189,11 @@ impl LiveTurns {
     }
 
     pub fn actors(&self) -> BTreeMap<RunId, Actor> {
-        let actor = |turn: &LiveTurn| Actor { seen: turn.last_heartbeat(), has_exited: turn.has_exited() };
+        let actor = |turn: &LiveTurn| Actor {
+            seen: turn.last_heartbeat(),
+            has_exited: turn.has_exited(),
+            stall: turn.stall.lock().clone(),
+        };
         self.turns.iter().map(|(&run, entry)| (run, actor(&entry.turn))).collect()
     }
 

@@ -21,7 +21,7 @@ pub(crate) struct Parking {
 
 #[derive(Default)]
 struct ParkingState {
-    /// How many [`ParkingHold`]s exist.
+    /// How many holds exist.
     holds: usize,
     /// What each [`ParkableWait`] is for, by its number.
     waits: BTreeMap<u64, Awaited>,
@@ -52,8 +52,20 @@ pub(crate) struct ParkableWait<'a> {
 
 impl Parking {
     pub fn hold(&self) -> ParkingHold<'_> {
-        self.state.lock().holds += 1;
+        self.add_hold();
         ParkingHold { parking: self }
+    }
+
+    pub fn add_hold(&self) {
+        self.state.lock().holds += 1;
+    }
+
+    pub fn remove_hold(&self) {
+        let mut state = self.state.lock();
+        state.holds -= 1;
+        if state.can_park() {
+            self.may_be_ready.notify_one();
+        }
     }
 
     pub fn wait_for(&self, awaited: Awaited) -> ParkableWait<'_> {
@@ -117,11 +129,7 @@ impl ParkingState {
 
 impl Drop for ParkingHold<'_> {
     fn drop(&mut self) {
-        let mut state = self.parking.state.lock();
-        state.holds -= 1;
-        if state.can_park() {
-            self.parking.may_be_ready.notify_one();
-        }
+        self.parking.remove_hold();
     }
 }
 

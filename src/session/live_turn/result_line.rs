@@ -33,10 +33,12 @@ pub(super) struct Line {
     start: u64,
     /// How many results the run has taken.
     taken: u64,
-    /// How often a call has joined the line or left it.
+    /// How often a call has joined the line or left it, or the line has been held or let go.
     pub moves: u64,
     /// How many calls are waiting for their results.
     pub waiting: usize,
+    /// While this is above zero, the lead's code is at work in another process, and the line stands still.
+    holds: usize,
 }
 
 /// How often a call has been polled since the run had taken this many results.
@@ -72,8 +74,11 @@ impl Line {
         if !was_in_line {
             self.moves += 1;
         }
-        if !was_in_line || polls.since_taken != self.taken {
+        if !was_in_line || polls.since_taken != self.taken || self.holds > 0 {
             *polls = Polls { since_taken: self.taken, count: 0 };
+        }
+        if self.holds > 0 {
+            return Poll::Pending;
         }
         polls.count += 1;
 
@@ -95,6 +100,19 @@ impl Line {
         self.wake_the_first();
     }
 
+    pub fn hold(&mut self) {
+        self.moves += 1;
+        self.holds += 1;
+    }
+
+    pub fn release(&mut self) {
+        self.holds -= 1;
+        if self.holds == 0 {
+            self.moves += 1;
+            self.wake_the_first();
+        }
+    }
+
     fn wake_the_first(&self) {
         if let Some(waker) = self.places.values().next().and_then(Taker::waker) {
             waker.wake_by_ref();
@@ -103,7 +121,7 @@ impl Line {
 
     pub fn may_hold_somebody_up(&self) -> bool {
         let first_waits = self.places.values().next().and_then(Taker::waker).is_some();
-        self.waiting > usize::from(first_waits)
+        self.holds == 0 && self.waiting > usize::from(first_waits)
     }
 
     /// How long the first place may hold up the others. Gives `None` if it holds up nobody.

@@ -38,6 +38,15 @@ impl LiveTurn {
         self.with_line(|line| line.leave(position));
     }
 
+    /// No call is given its result until each such hold is released.
+    pub fn hold_results(&self) {
+        self.with_line(Line::hold);
+    }
+
+    pub fn release_results(&self) {
+        self.with_line(Line::release);
+    }
+
     /// Lets the line go on past the results that nobody takes. Poll this right after the runner.
     pub async fn keep_results_coming(&self) -> Infallible {
         loop {

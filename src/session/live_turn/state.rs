@@ -15,7 +15,7 @@ use super::{
     workspace_lock::WorkspaceLock,
 };
 use crate::{
-    Limit, Timestamp,
+    Limit, Text, Timestamp,
     lifecycle::{Past, TurnRequest},
     sandbox::{Launcher, Readable},
     secrets::Secrets,
@@ -46,6 +46,8 @@ pub(crate) struct LiveTurn {
     pub readable: OnceLock<Option<Box<Readable>>>,
     pub output_so_far: Mutex<Option<ReadText>>,
     pub stderr_so_far: Mutex<Option<ReadText>>,
+    /// How the code of the runner has held up other agents.
+    pub stall: Mutex<Option<Text>>,
     pub(super) secrets: OnceLock<Secrets>,
     /// The task that polls the runner.
     pub task: OnceLock<tokio::task::Id>,
@@ -73,6 +75,7 @@ impl LiveTurn {
             readable: OnceLock::new(),
             output_so_far: Mutex::default(),
             stderr_so_far: Mutex::default(),
+            stall: Mutex::default(),
             secrets: OnceLock::new(),
             task: OnceLock::new(),
             calls: NamedCalls::default(),

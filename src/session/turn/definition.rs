@@ -37,6 +37,7 @@ const TEXTS_PER_VALUE: u64 = 4;
 /// | [Children](#children) | [`spawn_group`](Self::spawn_group), [`call`](Self::call) |
 /// | [Asking a person](#asking-a-person) | [`approve`](Self::approve), [`question`](Self::question) |
 /// | [Gates](#gates) | [`enter`](Self::enter) |
+/// | [Leads in another process](#leads-in-another-process) | [`hold_results`](Self::hold_results) |
 ///
 /// The async methods are calls of the turn's [`Session`], and can fail as those do. Each returns only once what it did is
 /// durable. A clone of a `Turn` is another handle on the same run.
