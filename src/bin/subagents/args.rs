@@ -290,9 +290,24 @@ pub enum Command {
         #[command(flatten)]
         turn_flags: TurnFlags,
     },
+    /// Be the engine of a program in another language, over JSON-RPC on stdin and stdout
+    #[command(after_help = "Example:\n  subagents serve --schema > protocol.schema.json")]
+    Serve(Serve),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(subagents completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Print the protocol's JSON Schema, and exit
+    #[arg(long)]
+    pub schema: bool,
+    /// For tests: keep everything in memory, and skip sleeps
+    #[arg(long)]
+    pub in_memory: bool,
+    #[command(flatten)]
+    pub turn_flags: TurnFlags,
 }
 
 #[derive(Args)]

@@ -23,7 +23,7 @@ use self::{
         inspect::{self, events::Extent},
         mcp,
         operate::{self, Verb},
-        running, ui, watch, worker,
+        running, serve, ui, watch, worker,
     },
     exit::{Exit, Failure},
     process::{
@@ -69,7 +69,11 @@ fn parse_and_run() -> Result<Exit, Failure> {
     }
     descriptors::raise_limit();
 
-    let tasks = tokio::runtime::Runtime::new()?;
+    let tasks = match &command {
+        // Only the clock of a runtime with one thread can be moved on.
+        Command::Serve(args) if args.in_memory => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        _ => tokio::runtime::Runtime::new()?,
+    };
     let exit = tasks.block_on(dispatch(&options, command, &matches));
     tasks.shutdown_timeout(TIME_TO_CLOSE);
     exit
@@ -136,6 +140,7 @@ async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> 
         Command::Watch { root } => watch::watch(options, &root).await?,
         Command::Ui { port } => ui::serve(options, port).await?,
         Command::Worker { drain, turn_flags } => worker::serve(options, &turn_flags, drain).await?,
+        Command::Serve(args) => Box::pin(serve::serve(options, &args)).await?,
         Command::Completions { shell } => completions::print(shell)?,
     }
     Ok(Exit::Success)

@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use futures_util::future::try_join_all;
-use subagents::{AgentSpec, Runtime, Sandbox, backlog::Backlog, files::Folder};
+use subagents::{AgentSpec, Runtime, RuntimeBuilder, Sandbox, backlog::Backlog, files::Folder, store::Store};
 
 use super::{host_tools, kept_flags::KeptFlags, runners::RunnerBySpec, spec_warnings::SpecChecker, store::Mode};
 use crate::{Failure, args::Options, shared_flags::TurnFlags, terminal::output};
@@ -24,6 +25,8 @@ pub enum Purpose<'a> {
     RunTasks(&'a [AgentSpec]),
     /// It offers every type that has an agent file.
     ServeAllTypes,
+    /// It offers those types beside a program's own. Any other type may be the code of another program.
+    ServeProgram,
     /// It runs what a stored tree is owed, of whatever types the tree has pinned.
     CarryOn,
     /// It leaves the turns of a tree to the program whose code they are.
@@ -53,7 +56,14 @@ pub struct RuntimePlan<'a> {
 impl RuntimePlan<'_> {
     /// Starts the Runtime, after warning of what the agents that it may spawn will lack.
     pub async fn start(&self, trees: Trees) -> Result<Runtime, Failure> {
-        let Self { options, folder, turn_flags, kept_flags, purpose } = *self;
+        self.check().await?;
+        let store = self.options.open(Mode::Create).await?;
+        Ok(self.builder(trees, store, |spec| spec).await?.start().await?)
+    }
+
+    /// Refuses flags that cannot work together or on this machine.
+    pub async fn check(&self) -> Result<(), Failure> {
+        let Self { options, turn_flags, purpose, .. } = *self;
         if turn_flags.capacity == Some(0) && !options.is_postgres() {
             return Err("--capacity 0 leaves every turn to workers, and only a PostgreSQL store has those".into());
         }
@@ -62,12 +72,20 @@ impl RuntimePlan<'_> {
                 "only tasks are dealt out over several coding agents; add --tasks or --best-of, or name one".into()
             );
         }
-        let specs = self.specs_to_spawn();
-        self.check_sandboxes(&specs).await?;
-        let store = options.open(Mode::Create).await?;
+        self.check_sandboxes(&self.specs_to_spawn()).await
+    }
+
+    /// `change` is applied to the spec of each agent file.
+    pub async fn builder(
+        &self,
+        trees: Trees,
+        store: Arc<dyn Store>,
+        change: impl Fn(AgentSpec) -> AgentSpec,
+    ) -> Result<RuntimeBuilder, Failure> {
+        let Self { options, folder, turn_flags, kept_flags, purpose } = *self;
         let tools = host_tools::load(&kept_flags.mcp_configs, Some(&*store)).await?;
         let checker = SpecChecker { folder, turn_flags, tools: &tools };
-        for spec in &specs {
+        for spec in &self.specs_to_spawn() {
             checker.warn_about(spec);
         }
 
@@ -77,12 +95,12 @@ impl RuntimePlan<'_> {
         }
         let mut builder = Runtime::builder().shared_store(store);
         for file in folder.agents() {
-            builder = builder.agent(turn_flags.spec_of(file), runner.clone());
+            builder = builder.agent(change(turn_flags.spec_of(file)), runner.clone());
         }
         // A lone owner runs whatever its tree has pinned. A worker takes only the types that it was given.
         let runs_any_type = match purpose {
             Purpose::CarryOn => true,
-            Purpose::LeaveToProgram => false,
+            Purpose::LeaveToProgram | Purpose::ServeProgram => false,
             Purpose::RunType(_) | Purpose::RunTasks(_) | Purpose::ServeAllTypes => !options.is_postgres(),
         };
         if runs_any_type {
@@ -107,14 +125,15 @@ impl RuntimePlan<'_> {
         for host in &kept_flags.allowed_hosts {
             builder = builder.allow_host(host);
         }
-        Ok(builder.start().await?)
+        Ok(builder)
     }
 
     fn specs_to_spawn(&self) -> Vec<AgentSpec> {
         if let Purpose::RunTasks(specs) = self.purpose {
             return specs.to_vec();
         }
-        let is_spawned = |name: &str| self.purpose == Purpose::ServeAllTypes || self.purpose == Purpose::RunType(name);
+        let offers_all = matches!(self.purpose, Purpose::ServeAllTypes | Purpose::ServeProgram);
+        let is_spawned = |name: &str| offers_all || self.purpose == Purpose::RunType(name);
         let files = self.folder.agents().iter().filter(|file| is_spawned(file.spec().name()));
         files.map(|file| self.turn_flags.spec_of(file)).collect()
     }

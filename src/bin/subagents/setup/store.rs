@@ -72,19 +72,12 @@ impl Options {
         Ok(Arc::new(store))
     }
 
-    /// The operator for a command that acts for a person. It is refused to an agent of this store. That is only a guard
-    /// rail, since an agent with a shell can unset the variable that names it.
+    /// The operator for a command that acts for a person.
     pub async fn operator(&self) -> Result<Operator, Failure> {
         log_warnings();
         let operator = Operator::shared(self.open(Mode::Existing).await?);
-        let Some(agent) = Enclosing::agent_id() else { return Ok(operator) };
-        // An agent may well keep a store of its own.
-        if let Ok(id) = agent.parse()
-            && let Err(subagents::Error::UnknownAgent { .. }) = operator.observer().root_of(id).await
-        {
-            return Ok(operator);
-        }
-        Err("this command acts for a person, so an agent may not use it; report to your parent instead".into())
+        refuse_agent_of(&operator.observer()).await?;
+        Ok(operator)
     }
 
     /// A reader of the store, and the agent that a person named.
@@ -93,4 +86,17 @@ impl Options {
         let id = observer.resolve(agent).await?;
         Ok((observer, id))
     }
+}
+
+/// Fails if this process is an agent of the store. That is only a guard rail, since an agent with a shell can unset the
+/// variable that names it.
+pub async fn refuse_agent_of(store: &Observer) -> Result<(), Failure> {
+    let Some(agent) = Enclosing::agent_id() else { return Ok(()) };
+    // An agent may well keep a store of its own.
+    if let Ok(id) = agent.parse()
+        && let Err(subagents::Error::UnknownAgent { .. }) = store.root_of(id).await
+    {
+        return Ok(());
+    }
+    Err("this command acts for a person, so an agent may not use it; report to your parent instead".into())
 }

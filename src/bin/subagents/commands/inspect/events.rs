@@ -1,7 +1,7 @@
 //! `events`: an agent's journal, or a whole tree's history.
 
 use futures_util::TryStreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
 use subagents::{AgentId, Cursor, lifecycle::Record};
 
 use crate::{
@@ -51,11 +51,14 @@ fn print(options: &Options, record: &Record, journal_of: Option<AgentId>) -> Res
     let number_in_journal = journal_of.and_then(|agent| record.number_in(agent));
     let number = number_in_journal.map_or(record.position(), Cursor::get);
     if options.json {
-        let name = record.event().name();
-        let data = serde_json::to_value(record.event())?[name].take();
-        let line = json!({"number": number, "at": record.at(), "agent": record.agent(), "event": name, "data": data});
-        return Ok(output::json(&line)?);
+        return Ok(output::json(&to_json(record, number))?);
     }
     let description = describe::record(record, journal_of, DETAIL_WIDTH);
     Ok(output::line(format!("{number:>4}  {}  {description}", record.at()))?)
+}
+
+pub fn to_json(record: &Record, number: u64) -> Value {
+    let name = record.event().name();
+    let data = serde_json::to_value(record.event()).unwrap_or_default()[name].take();
+    json!({"number": number, "at": record.at(), "agent": record.agent(), "event": name, "data": data})
 }

@@ -17,6 +17,16 @@ use crate::{
 
 pub async fn list(options: &Options, labels: &Labels) -> Result<(), Failure> {
     let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
+    let trees = with_labels(&observer, labels).await?;
+    if options.json {
+        return Ok(output::json(&trees.iter().map(to_json).collect::<Value>())?);
+    }
+    let rows = trees.iter().map(|tree| row(tree, observer.now()));
+    Ok(output::lines(text::table(["ID", "ROOT", "STATUS", "IDLE", "AGENTS", "USED"], rows))?)
+}
+
+/// A tree that cannot be read is left out, with a note.
+pub async fn with_labels(observer: &Observer, labels: &Labels) -> subagents::Result<Vec<Overview>> {
     let mut labelled: HashSet<AgentId> = HashSet::new();
     if !labels.is_empty() {
         labelled = observer.roots_labelled(labels).await?.iter().map(|root| root.id).collect();
@@ -29,15 +39,10 @@ pub async fn list(options: &Options, labels: &Labels) -> Result<(), Failure> {
             Err(error) => output::note(format_args!("error: {error}")),
         }
     }
-
-    if options.json {
-        return Ok(output::json(&trees.iter().map(to_json).collect::<Value>())?);
-    }
-    let rows = trees.iter().map(|tree| row(tree, observer.now()));
-    Ok(output::lines(text::table(["ID", "ROOT", "STATUS", "IDLE", "AGENTS", "USED"], rows))?)
+    Ok(trees)
 }
 
-fn to_json(tree: &Overview) -> Value {
+pub fn to_json(tree: &Overview) -> Value {
     let root = &tree.root;
     json!({
         "id": root.id, "name": root.name, "status": tree.status, "owner": root.owner, "updated": root.updated,
