@@ -1,0 +1,212 @@
+"""Agent types, and the calls that ask for children of them."""
+
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast
+
+from pydantic_core import from_json, to_json
+
+from ._codec import Codec, codec_for, resolve, return_type
+from ._errors import ChildFailed, InvalidError, TypeMismatch
+from ._values import Child, Duration, Json, to_millis
+
+P = ParamSpec("P")
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[T_co]):
+    """A request for one child. Nothing runs until a session or a turn is given the call."""
+
+    _agent: "Agent[..., T_co]"
+    _request: Json
+
+    def options(
+        self,
+        *,
+        key: str | None = None,
+        name: str | None = None,
+        timeout: Duration | None = None,
+        priority: int | None = None,
+        labels: Mapping[str, str] | None = None,
+        after: Sequence[str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> "Call[T_co]":
+        """The same call with these options.
+
+        Args:
+            key: Makes the spawn safe to repeat. In a group it names the child, and the default is the call's place.
+            name: The child's display name.
+            timeout: The time that the child's turn may take.
+            priority: A higher number leaves the queue sooner.
+            labels: Labels to find the child by.
+            after: The keys of earlier calls of the same group or `spawn_all`, which must complete first.
+            cwd: The folder of a command or a coding agent.
+        """
+        options = {
+            "key": key,
+            "name": name,
+            "timeout_ms": to_millis(timeout),
+            "priority": priority,
+            "labels": labels and dict(labels),
+            "after": after,
+            "cwd": cwd and os.path.abspath(cwd),
+        }
+        given = {option: value for option, value in options.items() if value is not None}
+        return dataclasses.replace(self, _request={**self._request, **given})
+
+    def __repr__(self) -> str:
+        return f"<call of {self._agent.name}>"
+
+    if not TYPE_CHECKING:
+
+        def __await__(self) -> NoReturn:
+            name = self._agent.name
+            raise TypeError(f'to run the agent, await `turn.call("name", {name}(…))` or `session.delegate({name}(…))`')
+
+
+def request_of(call: Call[Any], key: str | None = None) -> Json:
+    if not isinstance(call, Call):
+        raise TypeError(f"a child is asked for by calling an agent, as in `search(query)`, and not with {call!r}")
+    return call._request if key is None else {**call._request, "key": key}
+
+
+class Agent(Generic[P, T_co]):
+    """A type of agent, as `App.agent` and `App.agent_file` give it. Calling it gives a `Call`."""
+
+    name: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Call[T_co]:
+        return Call(self, {"agent": self.name, "input": self._write_input(args, kwargs)})
+
+    def output(self, child: Child) -> T_co:
+        """What a child of this type gave. It raises `ChildFailed` unless the child completed."""
+        if child.outcome != "completed" or child.status in ("queued", "running"):
+            failure = ChildFailed(f"the child {child.id} is {child.status}: {child.error or 'it has no output'}")
+            failure.id = child.id
+            failure.name = child.name or child.agent
+            failure.status = child.status
+            failure.message = child.error or ""
+            raise failure
+        return self._read_output(child.output or "")
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name}>"
+
+    def _read_output(self, text: str) -> T_co:
+        return cast(T_co, self._output.from_text(text, self._what_output))
+
+    @property
+    def _what_output(self) -> str:
+        return f'the output of the agent "{self.name}"'
+
+    @functools.cached_property
+    def _output(self) -> Codec:
+        raise NotImplementedError
+
+    def _write_input(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        raise NotImplementedError
+
+
+class FileAgent(Agent[[str], T_co]):
+    """The agent of a file: a coding agent, a model or a command. Its input is a text."""
+
+    def __init__(self, name: str, returns: Any) -> None:
+        self.name = name
+        self._returns = returns
+
+    def output_schema(self) -> Json | None:
+        return None if self._returns is str else self._output.schema()
+
+    @functools.cached_property
+    def _output(self) -> Codec:
+        return codec_for(self._returns, self._what_output)
+
+    def _write_input(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        if kwargs or len(args) != 1 or not isinstance(args[0], str):
+            raise TypeMismatch(f'the agent "{self.name}" comes from a file, so it takes one `str`')
+        return args[0]
+
+
+class PythonAgent(Agent[P, T_co]):
+    """The input is the one parameter after the turn. With several it is a JSON object of them, and with none it is empty."""
+
+    def __init__(self, function: Callable[..., Awaitable[T_co]], name: str, options: Json) -> None:
+        if not inspect.iscoroutinefunction(function):
+            raise InvalidError(f'the agent "{name}" must be an `async def`; a step in it can be a plain function')
+        signature = inspect.signature(function)
+        parameters = list(signature.parameters.values())
+        if not parameters or getattr(parameters[0].annotation, "__name__", "Turn") not in ("Turn", "_empty", "Any"):
+            raise InvalidError(f'the first parameter of the agent "{name}" must be its `Turn`')
+        if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters):
+            raise InvalidError(f'the agent "{name}" cannot take *args or **kwargs; name each parameter')
+        self.name = name
+        self.function = function
+        self.__doc__ = inspect.getdoc(function)
+        self.spec = {"name": name, "description": self.__doc__ or name, **options}
+        self._signature = signature.replace(parameters=parameters[1:])
+
+    def check_types(self) -> None:
+        """Annotations are read late, since they may name a type that is defined below the agent."""
+        _ = self._inputs, self._output
+
+    def read_input(self, text: str) -> inspect.BoundArguments:
+        arguments = self._signature.bind_partial()
+        if len(self._inputs) == 1:
+            [(name, codec)] = self._inputs.items()
+            arguments.arguments[name] = codec.from_text(text, self._what_input(name))
+        elif self._inputs:
+            for name, json in self._fields_in(text).items():
+                arguments.arguments[name] = self._inputs[name].from_json(json, self._what_input(name))
+        return arguments
+
+    def write_output(self, value: object) -> str:
+        return self._output.to_text(value, self._what_output)
+
+    def _fields_in(self, text: str) -> dict[str, Any]:
+        try:
+            fields = from_json(text)
+            unknown = fields.keys() - self._inputs.keys()
+        except (ValueError, AttributeError):
+            names = ", ".join(self._inputs)
+            raise TypeMismatch(f'the input of the agent "{self.name}" must be a JSON object of {names}') from None
+        for name in unknown:
+            raise TypeMismatch(f'the agent "{self.name}" has no parameter `{name}`')
+        for name, parameter in self._signature.parameters.items():
+            if name not in fields and parameter.default is parameter.empty:
+                raise TypeMismatch(f"{self._what_input(name)} is missing")
+        return dict(fields)
+
+    def _write_input(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        try:
+            arguments = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f'the call of the agent "{self.name}" does not fit its parameters: {error}') from None
+        if len(self._inputs) == 1:
+            arguments.apply_defaults()
+            [(name, value)] = arguments.arguments.items()
+            return self._inputs[name].to_text(value, self._what_input(name))
+        fields = {
+            name: self._inputs[name].to_json(value, self._what_input(name))
+            for name, value in arguments.arguments.items()
+        }
+        return to_json(fields).decode() if self._inputs else ""
+
+    def _what_input(self, name: str) -> str:
+        return f'the argument `{name}` of the agent "{self.name}"'
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, Codec]:
+        codecs = {}
+        for name, parameter in self._signature.parameters.items():
+            what = self._what_input(name)
+            codecs[name] = codec_for(resolve(parameter.annotation, self.function, what), what)
+        return codecs
+
+    @functools.cached_property
+    def _output(self) -> Codec:
+        return codec_for(return_type(self.function, self._what_output), self._what_output)
