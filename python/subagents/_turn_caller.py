@@ -31,8 +31,11 @@ class TurnCaller:
         return request
 
     def report(self, what: str, params: Json) -> None:
-        """Any thread may call this."""
-        self.run.connection.notify(f"report.{what}", {**params, "on": self.job.handle})
+        """Any thread may call this. What a step reports after its try was given up, such as its usage, still counts."""
+        job = self.job
+        while job.is_over and job.outer is not None:
+            job = job.outer
+        self.run.connection.notify(f"report.{what}", {**params, "on": job.handle})
 
     def release(self, handle: int) -> None:
         self.run.connection.release(handle, on=self.run.handle)

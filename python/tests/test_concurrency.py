@@ -171,6 +171,16 @@ async def test_a_lead_with_other_work_or_a_timer_is_not_parked(app, wait):
     assert runs == [1]
 
 
+async def test_the_test_clock_skips_a_sleep_that_is_awaited_in_an_unknown_way(app):
+    @app.agent
+    async def lead(turn: Turn) -> None:
+        for sleep in asyncio.as_completed([turn.sleep("night", DAY)]):
+            await sleep
+
+    async with in_memory(app):
+        await delegate(app, lead())
+
+
 async def test_a_cancel_reaches_the_code_through_except_exception(app):
     started = asyncio.Event()
     seen = []

@@ -6,13 +6,14 @@ use parking_lot::Mutex;
 use subagents::{Session, WaitsFor, observe::TurnState};
 use tokio::time::{self, Instant};
 
-use super::{job::ClientRunner, protocol::values::RequestId};
+use super::{job::ClientRunner, protocol::values::RequestId, run::Doing};
 
 const TICK: Duration = Duration::from_millis(1);
 /// How long nothing must have been said before a jump.
 const QUIET: Duration = Duration::from_millis(2);
-/// The same, while an agent waits for an answer, a signal or a message, which the test may be about to send.
-const QUIET_WHILE_ASKING: Duration = Duration::from_millis(300);
+/// The same, while an agent may have other work beside its wait, or waits for an answer, a signal or a message, which the
+/// test may be about to send.
+const QUIET_IN_DOUBT: Duration = Duration::from_millis(300);
 
 /// What the host's call means for the clock.
 #[derive(Clone, Copy)]
@@ -51,10 +52,12 @@ impl SkippingClock {
         let mut quiet_since = Instant::now();
         loop {
             time::sleep(TICK).await;
-            if runner.client.messages() != messages || !runner.jobs.all_wait() {
+            let doing = runner.jobs.doing();
+            let quiet_enough = if doing == Doing::MayWork { QUIET_IN_DOUBT } else { QUIET };
+            if runner.client.messages() != messages || doing == Doing::Works {
                 messages = runner.client.messages();
                 quiet_since = Instant::now();
-            } else if quiet_since.elapsed() >= QUIET
+            } else if quiet_since.elapsed() >= quiet_enough
                 && let Ok(Some(jump)) = self.next_jump(quiet_since.elapsed()).await
                 && runner.client.messages() == messages
             {
@@ -73,7 +76,7 @@ impl SkippingClock {
             return Ok(None);
         }
         let mut jumps = Vec::new();
-        let mut gives_time_to_answer = quiet_for < QUIET_WHILE_ASKING;
+        let mut gives_time_to_answer = quiet_for < QUIET_IN_DOUBT;
         for call in host_calls {
             match call {
                 HostCall::Works => return Ok(None),

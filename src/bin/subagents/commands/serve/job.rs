@@ -3,7 +3,14 @@
 //! The calls of a step's work are polled inside that step's future, and those of a round inside the round's. So their names,
 //! reads and usage belong where they would in a lead in Rust, and they are dropped with what is around them.
 
-use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
+use std::{
+    collections::HashMap,
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::Value;
@@ -68,6 +75,8 @@ struct Job {
     /// Each call gives its request's id when it is over.
     calls: FuturesUnordered<BoxFuture<'static, RequestId>>,
     cancellers: HashMap<RequestId, oneshot::Sender<Hold>>,
+    /// This is for the clock of `--in-memory`.
+    has_calls: Arc<AtomicBool>,
     /// The client has answered the job, or has been told to stop.
     is_over: bool,
 }
@@ -76,14 +85,24 @@ impl Job {
     fn start(context: Context, request: &ToClient<'_>) -> Self {
         let run = &context.run;
         let handle = run.client.new_handle();
-        let inbox = context.jobs.add(handle, run.clone());
+        let has_calls = Arc::new(AtomicBool::new(false));
+        let inbox = context.jobs.add(handle, run.clone(), has_calls.clone());
         run.before_sending();
         run.client.request(Some(handle), request);
-        Self { context, handle, inbox, calls: FuturesUnordered::new(), cancellers: HashMap::new(), is_over: false }
+        Self {
+            context,
+            handle,
+            inbox,
+            calls: FuturesUnordered::new(),
+            cancellers: HashMap::new(),
+            has_calls,
+            is_over: false,
+        }
     }
 
     async fn serve(&mut self) -> Result<JobResult, TurnError> {
         loop {
+            self.has_calls.store(!self.calls.is_empty(), Relaxed);
             let Mail { content, hold } = tokio::select! {
                 biased;
                 mail = self.inbox.recv() => mail.ok_or(Error::TurnEnded)?,

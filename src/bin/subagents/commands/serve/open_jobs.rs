@@ -1,6 +1,12 @@
 //! The jobs that the client is doing, and the way from the reader to each.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use parking_lot::Mutex;
 use subagents::Hold;
@@ -12,7 +18,7 @@ use super::{
         jobs::{JobError, JobResult},
         values::{Handle, RequestId},
     },
-    run::{Responder, Run},
+    run::{Doing, Responder, Run},
 };
 
 #[derive(Default)]
@@ -22,6 +28,7 @@ pub struct OpenJobs(Mutex<HashMap<Handle, JobAddress>>);
 pub struct JobAddress {
     pub run: Arc<Run>,
     inbox: mpsc::UnboundedSender<Mail>,
+    has_calls: Arc<AtomicBool>,
 }
 
 /// The run is not parked, and gives no result, before this has been dealt with.
@@ -45,9 +52,9 @@ pub enum JobCall {
 }
 
 impl OpenJobs {
-    pub fn add(&self, job: Handle, run: Arc<Run>) -> mpsc::UnboundedReceiver<Mail> {
+    pub fn add(&self, job: Handle, run: Arc<Run>, has_calls: Arc<AtomicBool>) -> mpsc::UnboundedReceiver<Mail> {
         let (inbox, mail) = mpsc::unbounded_channel();
-        self.0.lock().insert(job, JobAddress { run, inbox });
+        self.0.lock().insert(job, JobAddress { run, inbox, has_calls });
         mail
     }
 
@@ -60,10 +67,11 @@ impl OpenJobs {
         self.0.lock().get(&job).cloned()
     }
 
-    /// Whether all of the client's code only waits for the engine.
-    pub fn all_wait(&self) -> bool {
-        let runs: Vec<Arc<Run>> = self.0.lock().values().map(|job| job.run.clone()).collect();
-        runs.iter().all(|run| run.only_waits())
+    /// What the busiest of the jobs is doing. One without an open call is at work.
+    pub fn doing(&self) -> Doing {
+        let jobs: Vec<JobAddress> = self.0.lock().values().cloned().collect();
+        let doing = |job: &JobAddress| if job.has_calls.load(Relaxed) { job.run.doing() } else { Doing::Works };
+        jobs.iter().map(doing).max().unwrap_or(Doing::Waits)
     }
 }
 

@@ -38,6 +38,15 @@ struct Pace {
     awaits_yield: bool,
 }
 
+/// What the client's code is doing, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doing {
+    Waits,
+    /// The code waits for something that the client cannot see through.
+    MayWork,
+    Works,
+}
+
 struct GivenFailure {
     call: RequestId,
     error: TurnError,
@@ -76,8 +85,15 @@ impl Run {
         }
     }
 
-    pub fn only_waits(&self) -> bool {
-        self.pace.lock().hold.is_none()
+    pub fn doing(&self) -> Doing {
+        let pace = self.pace.lock();
+        if pace.awaits_yield {
+            Doing::Works
+        } else if pace.hold.is_some() {
+            Doing::MayWork
+        } else {
+            Doing::Waits
+        }
     }
 
     /// Gives a step's error to the client. The error knows its step, so it is kept for when the code fails with it.

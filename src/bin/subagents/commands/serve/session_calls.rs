@@ -3,20 +3,18 @@
 use std::time::Duration;
 
 use futures_util::stream;
-use subagents::{AgentType, Session, Spawn, Wait};
+use subagents::{Session, Spawn, Wait};
 
 use super::{
     handles::Handles,
     protocol::{
         calls::{Answer, SessionCall},
         errors::Fault,
-        replies::{self, Output, Reply},
+        replies::{self, ANY_AGENT, Output, Reply},
         values::{Id, input},
     },
 };
 
-/// Reads any child's output as the text that it is.
-const ANY_AGENT: AgentType<String, String> = AgentType::new("");
 /// This stands for no time limit, in the calls that need one.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 

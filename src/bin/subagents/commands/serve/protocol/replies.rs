@@ -3,12 +3,15 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use subagents::{AgentId, Keyed, OpenAsk, Source, Usage, Workspace};
+use subagents::{AgentId, AgentType, Keyed, OpenAsk, Source, Usage, Workspace};
 
 use super::{
     errors::Fault,
     values::{Handle, Id},
 };
+
+/// Reads any child's output as the text that it is.
+pub const ANY_AGENT: AgentType<String, String> = AgentType::new("");
 
 /// A method's `gives` names one of these variants.
 #[derive(Serialize, JsonSchema)]
@@ -145,7 +148,7 @@ impl From<&subagents::Child> for Child {
             reason: child.reason(),
             outcome: child.ending().map(subagents::Ending::outcome),
             stop_reason: child.stop_reason(),
-            output: child.output().map(String::from),
+            output: ANY_AGENT.output(child).ok().or_else(|| child.output().map(String::from)),
             error: child.error().map(String::from),
             usage: child.usage(),
             workspace: child.workspace().cloned(),
