@@ -8,7 +8,6 @@ import signal
 import subprocess
 import threading
 import time
-import uuid
 from pathlib import Path
 
 import pytest
@@ -60,14 +59,10 @@ def test_kills_at_random_moments_repeat_no_saved_step_and_change_no_result(victi
 
 @pytest.mark.postgres
 async def test_two_workers_take_over_from_each_other():
-    server = os.environ["SUBAGENTS_TEST_POSTGRES"]
-    database = f"test_{uuid.uuid4().hex}"
-    await asyncio.to_thread(
-        subprocess.run, ["psql", "-q", f"{server}/postgres", "-c", f"CREATE DATABASE {database}"], check=True
-    )
+    store = os.environ["SUBAGENTS_TEST_POSTGRES"] + "/postgres?sslmode=disable"
 
     def start():
-        worker = start_program("fan_out.py", f"{server}/{database}?sslmode=disable", "shared", "--lease", "3s")
+        worker = start_program("fan_out.py", store, "shared", "--lease", "3s")
         worker.stdout.readline()
         return worker
 

@@ -12,7 +12,8 @@
 //!
 //! Ids, times, durations, ports and the width of spaces may differ from the page, and `...` stands for any text. A command
 //! may use an id that the page has shown. `claude-agent-acp` and the model at `OPENAI_BASE_URL` are scripted. A page that
-//! uses `$DATABASE_URL` is run by `scripts/test-postgres`. `SUBAGENTS_PAGE=leads` runs only the pages with that in their path.
+//! uses `$DATABASE_URL` is run by `scripts/test-postgres`. One that imports the Python package is run by
+//! `scripts/test-python`. `SUBAGENTS_PAGE=leads` runs only the pages with that in their path.
 
 use std::{
     collections::HashMap,
@@ -59,7 +60,7 @@ static SCRIPTED_AGENT: LazyLock<PathBuf> = LazyLock::new(|| example("scripted-ac
 async fn examples_print_what_their_pages_show() {
     let model = ModelServer::start(scripted_model).await;
     let mut failures = Vec::new();
-    for page in pages().iter().filter(|page| !page.needs_postgres()) {
+    for page in pages().iter().filter(|page| !page.needs_postgres() && !page.needs_python()) {
         if let Err(failure) = page.run(&[("OPENAI_BASE_URL", &model.url)]) {
             failures.push(failure);
         }
@@ -74,6 +75,18 @@ mod postgres {
         for page in super::pages().iter().filter(|page| page.needs_postgres()) {
             let database = crate::postgres::database().await;
             if let Err(failure) = page.run(&[("DATABASE_URL", &database.store)]) {
+                panic!("{failure}");
+            }
+        }
+    }
+}
+
+mod python {
+    #[test]
+    #[ignore = "needs the Python package; run scripts/test-python"]
+    fn examples_print_what_their_pages_show() {
+        for page in super::pages().iter().filter(|page| page.needs_python()) {
+            if let Err(failure) = page.run(&[]) {
                 panic!("{failure}");
             }
         }
@@ -156,6 +169,10 @@ impl Page {
 
     fn needs_postgres(&self) -> bool {
         self.blocks.iter().any(|block| block.info == "console" && block.text.contains("$DATABASE_URL"))
+    }
+
+    fn needs_python(&self) -> bool {
+        self.blocks.iter().any(|block| block.info.starts_with("python") && block.text.contains("from subagents"))
     }
 
     fn run(&self, variables: &[(&str, &str)]) -> Result<(), String> {

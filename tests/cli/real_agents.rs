@@ -181,3 +181,17 @@ fn two_real_hosts_share_a_root_and_a_later_one_collects() {
     }
     project.expect_no_process();
 }
+
+#[test]
+#[ignore = "needs real coding agents: run scripts/test-agents"]
+fn a_python_lead_has_a_coding_agent_as_its_child() {
+    const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/python-tests/bin/python");
+    const LEAD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/tests/programs/coding_lead.py");
+    for_agents(&["claude"], |project, via| {
+        let task = "@@sh echo fixed > bug@@ @@say done@@";
+        let report = Process::of(project.program(PYTHON).args([LEAD, via, task])).finish().json();
+        assert_eq!(report["asks"], 1, "{report}");
+        assert!(report["reply"].as_str().unwrap().contains("done"), "{report}");
+        assert_eq!(project.sh(&format!("git show {}:bug", report["branch"])), "fixed");
+    });
+}
