@@ -1,9 +1,12 @@
 """Writes a first corpus for each target, from the example agents and the formats' fixtures."""
 
+import functools
 import json
+import operator
 import re
 import sqlite3
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).parent
 BRIEF = {"purpose": "p" * 20, "task": "t" * 40, "deliverable": "d" * 15}
@@ -137,6 +140,38 @@ PARTS = [
 ]
 
 
+def example_of(schema: Any, protocol: dict[str, Any]) -> Any:
+    """A value that fits a part of the protocol's schema, with all its fields."""
+    if not isinstance(schema, dict):
+        return {"any": [1.5, None]}
+    if "$ref" in schema:
+        return example_of(functools.reduce(operator.getitem, schema["$ref"].split("/")[1:], protocol), protocol)
+    for choices in (schema.get("anyOf"), schema.get("oneOf")):
+        if choices:
+            return example_of(choices[0], protocol)
+    if "properties" in schema:
+        return {name: example_of(part, protocol) for name, part in schema["properties"].items()}
+    kind = schema.get("type", "string")
+    kind = kind if isinstance(kind, str) else kind[0]
+    if kind == "array":
+        return [example_of(schema["items"], protocol)]
+    if kind == "object":
+        return {"name": example_of(schema.get("additionalProperties"), protocol)}
+    plain = {"string": "01a2c5c8-314f-733a-9031-c9c411cbad9f", "integer": 3, "number": 0.5, "boolean": True}
+    return schema.get("const", plain[kind])
+
+
+def serve_messages() -> list[bytes]:
+    protocol = json.loads((HERE / "../docs/reference/protocol.schema.json").read_text())
+    messages = [
+        {part: example_of(schema, protocol)}
+        for part, schema in [("result", protocol["results"]["JobResult"]), ("error", protocol["client_error"])]
+    ]
+    for name, method in protocol["client_calls"].items():
+        messages.append({"method": name, "params": example_of(method["params"], protocol)})
+    return [json.dumps({"jsonrpc": "2.0", "id": 1} | message).encode() for message in messages]
+
+
 def write(target: str, seeds: list[bytes], first: int = 0) -> None:
     folder = HERE / "corpus" / target
     folder.mkdir(parents=True, exist_ok=True)
@@ -157,6 +192,7 @@ write("settings", [f"Bash(git push -f:*)\t{line}".encode() for line in COMMAND_L
 write("acp_messages", ["\n".join(json.dumps({"jsonrpc": "2.0"} | message) for message in ACP).encode(), OPENCODE_LOG])
 write("provider_replies", ["\n".join(map(json.dumps, frames)).encode() for frames in STREAMS])
 write("server_settings", SERVERS)
+write("serve_messages", serve_messages())
 stores = [
     sqlite3.connect(f"file:{path}?immutable=1", uri=True) for path in sorted(HERE.glob("../tests/fixtures/*.sqlite"))
 ]
