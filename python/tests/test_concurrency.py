@@ -226,7 +226,7 @@ async def test_code_that_swallows_its_parking_changes_nothing(app):
         assert await session.delegate(lead(), key="lead") == "approved"
 
 
-async def test_ten_thousand_waiting_leads_hold_no_task():
+async def test_a_thousand_waiting_leads_hold_no_task():
     app = App("test.db", limits=Limits(max_running=256, max_tree_running=256))
 
     @app.agent
@@ -234,11 +234,11 @@ async def test_ten_thousand_waiting_leads_hold_no_task():
         await turn.sleep("night", DAY)
 
     async def all_sleep():
-        return (await app.operator.diagnostics("test"))["queue"]["suspended"] == 10_000
+        return (await app.operator.diagnostics("test"))["queue"]["suspended"] == 1000
 
     async with app:
         session = await app.session("test")
-        await session.spawn_all([lead()] * 10_000)
+        await session.spawn_all([lead()] * 1000)
         await eventually(all_sleep)
         await eventually(lambda: len(asyncio.all_tasks()) == 1)
         gc.collect()

@@ -31,8 +31,8 @@ async def shout(turn: Turn, text: str) -> str:
     return text.upper()
 
 
-async def is_completed(session, id):
-    return (await session.status(id)).status == "completed"
+async def is_completed(app, id):
+    return (await app.operator.status(id)).status == "completed"
 
 
 async def test_a_host_spawns_waits_and_sends_more(app):
@@ -43,7 +43,7 @@ async def test_a_host_spawns_waits_and_sends_more(app):
         assert await session.spawn(agent("one").options(labels={"kind": "x"}, name="first"), key="one") == first
         with pytest.raises(KeyConflictError):
             await session.spawn(agent("other"), key="one")
-        await eventually(lambda: is_completed(session, first))
+        await eventually(lambda: is_completed(app, first))
         await session.spawn_all([agent("two").options(key="two"), agent("three").options(after=["two"])])
         assert [child.output async for child in session.endings()] == ["ONE", "TWO", "THREE"]
         await session.send(first, agent("again"))
