@@ -73,6 +73,12 @@ impl TurnError {
         Self { partial, ..self }
     }
 
+    /// Whether this is the saved failure of a [step](crate::Turn::step). An error that kept a step from being tried, such as a
+    /// name that is used twice, is not.
+    pub fn is_saved(&self) -> bool {
+        self.failed_step.is_some()
+    }
+
     /// Unlike [`stop_reason`](Self::stop_reason), this takes any reason.
     pub(crate) fn with_reason(self, reason: StopReason) -> Self {
         Self { reason, ..self }

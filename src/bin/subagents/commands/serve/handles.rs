@@ -63,10 +63,13 @@ impl Handles {
 
     /// A group is read once.
     pub fn take_group(&self, handle: Handle) -> Result<Group<String>, Fault> {
-        match self.take(handle) {
-            Some(Held::Group(group)) => Ok(*group),
-            _ => Err(unknown("unread group", handle)),
-        }
+        let mut table = self.held.lock();
+        match table.remove(&handle) {
+            Some(Held::Group(group)) => return Ok(*group),
+            Some(other) => table.insert(handle, other),
+            None => None,
+        };
+        Err(unknown("unread group", handle))
     }
 
     /// Nothing is lost if the future is dropped.

@@ -3,14 +3,7 @@
 //! The calls of a step's work are polled inside that step's future, and those of a round inside the round's. So their names,
 //! reads and usage belong where they would in a lead in Rust, and they are dropped with what is around them.
 
-use std::{
-    collections::HashMap,
-    ops::ControlFlow,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{collections::HashMap, future::poll_fn, ops::ControlFlow, sync::Arc, task::Poll};
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use serde_json::Value;
@@ -19,9 +12,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     client::Client,
-    open_jobs::{FromClient, JobCall, Mail, OpenJobs},
+    open_jobs::{FromClient, JobAddress, JobCall, Mail, OpenJobs},
     protocol::{
-        calls::TurnCall,
+        calls::{Report, TurnCall},
         errors::Fault,
         jobs::{JobError, JobErrorKind, JobResult, ToClient},
         replies::Reply,
@@ -41,7 +34,6 @@ pub struct ClientRunner {
 #[async_trait]
 impl Runner for ClientRunner {
     async fn run(&self, turn: Turn) -> TurnResult {
-        let context = Context { run: Run::new(turn.clone(), self.client.clone()), jobs: self.jobs.clone() };
         let request = ToClient::Run {
             agent: turn.spec().name(),
             id: Id(turn.agent_id()),
@@ -49,7 +41,7 @@ impl Runner for ClientRunner {
             attempt: turn.attempt(),
             trace: turn.trace(),
         };
-        let mut job = Job::start(context, &request);
+        let mut job = Job::start(&self.jobs, Run::new(turn.clone(), self.client.clone()), None, &request);
         let Some(result) = turn.cancellation().run_until_cancelled(job.serve()).await else {
             job.stop().await;
             return Err(Error::TurnEnded.into());
@@ -61,9 +53,10 @@ impl Runner for ClientRunner {
     }
 }
 
+/// What a job's calls need.
 #[derive(Clone)]
 struct Context {
-    run: Arc<Run>,
+    job: JobAddress,
     jobs: Arc<OpenJobs>,
 }
 
@@ -75,34 +68,34 @@ struct Job {
     /// Each call gives its request's id when it is over.
     calls: FuturesUnordered<BoxFuture<'static, RequestId>>,
     cancellers: HashMap<RequestId, oneshot::Sender<Hold>>,
-    /// This is for the clock of `--in-memory`.
-    has_calls: Arc<AtomicBool>,
+    /// The reports that are being recorded.
+    reports: FuturesUnordered<BoxFuture<'static, ()>>,
+    is_a_run: bool,
     /// The client has answered the job, or has been told to stop.
     is_over: bool,
 }
 
 impl Job {
-    fn start(context: Context, request: &ToClient<'_>) -> Self {
-        let run = &context.run;
+    fn start(jobs: &Arc<OpenJobs>, run: Arc<Run>, outer: Option<&JobAddress>, request: &ToClient<'_>) -> Self {
         let handle = run.client.new_handle();
-        let has_calls = Arc::new(AtomicBool::new(false));
-        let inbox = context.jobs.add(handle, run.clone(), has_calls.clone());
-        run.before_sending();
-        run.client.request(Some(handle), request);
+        let (job, inbox) = jobs.add(handle, run, outer);
+        job.run.before_sending();
+        job.run.client.request(Some(handle), request);
         Self {
-            context,
+            context: Context { job, jobs: jobs.clone() },
             handle,
             inbox,
             calls: FuturesUnordered::new(),
             cancellers: HashMap::new(),
-            has_calls,
+            reports: FuturesUnordered::new(),
+            is_a_run: outer.is_none(),
             is_over: false,
         }
     }
 
     async fn serve(&mut self) -> Result<JobResult, TurnError> {
         loop {
-            self.has_calls.store(!self.calls.is_empty(), Relaxed);
+            self.context.job.set_has_calls(!self.calls.is_empty());
             let Mail { content, hold } = tokio::select! {
                 biased;
                 mail = self.inbox.recv() => mail.ok_or(Error::TurnEnded)?,
@@ -110,14 +103,12 @@ impl Job {
                     self.cancellers.remove(&request);
                     continue;
                 }
+                Some(()) = self.reports.next() => continue,
             };
             match content {
                 FromClient::Call { responder, trace, call } => self.begin_call(responder, trace, call, hold),
-                FromClient::Report(report) => match turn_calls::report(&self.context.run, report).await {
-                    Ok(()) | Err(Error::TurnEnded) => {}
-                    Err(error) => return Err(error.into()),
-                },
-                FromClient::Release(handle) => drop(self.context.run.handles.take(handle)),
+                FromClient::Report(report) => self.begin_report(report).await,
+                FromClient::Release(handle) => drop(self.context.job.run.handles.take(handle)),
                 FromClient::Cancel(request) => {
                     if let Some(canceller) = self.cancellers.remove(&request) {
                         let _ = canceller.send(hold);
@@ -126,6 +117,7 @@ impl Job {
                 FromClient::Ended(result) => {
                     self.is_over = true;
                     self.calls.clear();
+                    while self.reports.next().await.is_some() {}
                     return match result {
                         Ok(result) => Ok(result),
                         Err(error) => Err(self.context.to_turn_error(error).await),
@@ -156,6 +148,20 @@ impl Job {
         }));
     }
 
+    /// The first poll puts the report ahead of the job's later calls. The code cannot catch an error, so that is logged.
+    async fn begin_report(&mut self, report: Report) {
+        let run = self.context.job.run.clone();
+        let mut reporting = Box::pin(async move {
+            match turn_calls::report(&run, report).await {
+                Ok(()) | Err(Error::TurnEnded) => {}
+                Err(error) => tracing::warn!("a report of the agent {} is dropped: {error}", run.turn.agent_id()),
+            }
+        });
+        if poll_fn(|context| Poll::Ready(reporting.poll_unpin(context))).await.is_pending() {
+            self.reports.push(reporting);
+        }
+    }
+
     /// Gives the code its grace period, in which diagnostics can see that it does not stop.
     async fn stop(&mut self) {
         self.tell_to_stop();
@@ -169,7 +175,7 @@ impl Job {
 
     fn tell_to_stop(&mut self) {
         if !std::mem::replace(&mut self.is_over, true) {
-            self.context.run.client.request(None, &ToClient::Stop { job: self.handle });
+            self.context.job.run.client.request(None, &ToClient::Stop { job: self.handle });
         }
     }
 }
@@ -177,7 +183,14 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         self.tell_to_stop();
-        self.context.jobs.remove(self.handle);
+        let Context { job, jobs } = &self.context;
+        if self.is_a_run {
+            return jobs.remove_run(self.handle, job);
+        }
+        self.inbox.close();
+        while let Ok(mail) = self.inbox.try_recv() {
+            job.pass_to_run(mail);
+        }
     }
 }
 
@@ -185,7 +198,7 @@ impl Context {
     /// The future is boxed, since a step's job makes calls in turn.
     fn perform(self, request: RequestId, call: JobCall) -> BoxFuture<'static, Result<Reply, Fault>> {
         Box::pin(async move {
-            let run = &self.run;
+            let run = &self.job.run;
             match call {
                 JobCall::Turn(call) => self.perform_turn_call(&request, call).await,
                 JobCall::Session(call) => {
@@ -197,7 +210,7 @@ impl Context {
     }
 
     async fn perform_turn_call(&self, request: &RequestId, call: TurnCall) -> Result<Reply, Fault> {
-        let run = &self.run;
+        let run = &self.job.run;
         let Run { turn, handles, .. } = &**run;
         let give_failure = |error| run.give_failure(request, error);
         Ok(match call {
@@ -246,9 +259,9 @@ impl Context {
         retry: Option<RetryPolicy>,
         timeout: Option<Millis>,
     ) -> Result<Value, TurnError> {
-        let turn = &self.run.turn;
+        let turn = &self.job.run.turn;
         let one_try = move || async move {
-            let mut job = Job::start(self.clone(), &ToClient::Work { call, key: turn.key(name) });
+            let mut job = self.start_inner(&ToClient::Work { call, key: turn.key(name) });
             Ok(job.serve().await?.value)
         };
         let mut step = turn.step(name, one_try);
@@ -263,15 +276,19 @@ impl Context {
 
     async fn repeat(&self, call: &RequestId, name: &str, first_state: Value) -> Result<Value, TurnError> {
         let one_round = move |round: Round, state: Value| async move {
-            let mut job = Job::start(self.clone(), &ToClient::Round { call, number: round.number(), state: &state });
+            let mut job = self.start_inner(&ToClient::Round { call, number: round.number(), state: &state });
             let JobResult { value, done } = job.serve().await?;
             Ok(if done { ControlFlow::Break(value) } else { ControlFlow::Continue(value) })
         };
-        self.run.turn.repeat(name, first_state, one_round).await
+        self.job.run.turn.repeat(name, first_state, one_round).await
+    }
+
+    fn start_inner(&self, request: &ToClient<'_>) -> Job {
+        Job::start(&self.jobs, self.job.run.clone(), Some(&self.job), request)
     }
 
     async fn to_turn_error(&self, error: JobError) -> TurnError {
-        if let Some(of_a_step) = error.data.cause.and_then(|call| self.run.failure_of(&call)) {
+        if let Some(of_a_step) = error.data.cause.and_then(|call| self.job.run.failure_of(&call)) {
             return of_a_step;
         }
         match error.data.kind {
@@ -279,7 +296,7 @@ impl Context {
             JobErrorKind::Permanent => TurnError::permanent(error.message),
             JobErrorKind::Transient => TurnError::transient(error.message),
             JobErrorKind::BudgetExhausted => TurnError::new(error.message).stop_reason(StopReason::BudgetExhausted),
-            JobErrorKind::BadInput => self.run.turn.refuse_input(error.message).await,
+            JobErrorKind::BadInput => self.job.run.turn.refuse_input(error.message).await,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The jobs that the client is doing, and the way from the reader to each.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,6 +21,8 @@ use super::{
     run::{Doing, Responder, Run},
 };
 
+/// A try or a round that the engine has given up stays here until the client has answered it, or its run has ended. What the
+/// client sends on it meanwhile still belongs to the run.
 #[derive(Default)]
 pub struct OpenJobs(Mutex<HashMap<Handle, JobAddress>>);
 
@@ -28,7 +30,12 @@ pub struct OpenJobs(Mutex<HashMap<Handle, JobAddress>>);
 pub struct JobAddress {
     pub run: Arc<Run>,
     inbox: mpsc::UnboundedSender<Mail>,
+    /// The inbox of the run's own job.
+    inbox_of_run: mpsc::UnboundedSender<Mail>,
+    /// This is for the clock of `--in-memory`.
     has_calls: Arc<AtomicBool>,
+    /// The run's other jobs that are in the table.
+    inner_jobs: Arc<Mutex<HashSet<Handle>>>,
 }
 
 /// The run is not parked, and gives no result, before this has been dealt with.
@@ -52,15 +59,39 @@ pub enum JobCall {
 }
 
 impl OpenJobs {
-    pub fn add(&self, job: Handle, run: Arc<Run>, has_calls: Arc<AtomicBool>) -> mpsc::UnboundedReceiver<Mail> {
+    /// `outer` is the job that has made the step or the loop, unless this is a run's own job.
+    pub fn add(
+        &self,
+        job: Handle,
+        run: Arc<Run>,
+        outer: Option<&JobAddress>,
+    ) -> (JobAddress, mpsc::UnboundedReceiver<Mail>) {
         let (inbox, mail) = mpsc::unbounded_channel();
-        self.0.lock().insert(job, JobAddress { run, inbox, has_calls });
-        mail
+        let has_calls = Arc::default();
+        let address = match outer {
+            Some(outer) => {
+                outer.inner_jobs.lock().insert(job);
+                JobAddress { inbox, has_calls, ..outer.clone() }
+            }
+            None => JobAddress { run, inbox_of_run: inbox.clone(), inbox, has_calls, inner_jobs: Arc::default() },
+        };
+        self.0.lock().insert(job, address.clone());
+        (address, mail)
     }
 
-    pub fn remove(&self, job: Handle) {
-        // The run may be dropped with its address, and that must not happen under the lock.
-        let _address = self.0.lock().remove(&job);
+    /// Takes a job out that the client has answered.
+    pub fn take(&self, job: Handle) -> Option<JobAddress> {
+        let address = self.0.lock().remove(&job)?;
+        address.inner_jobs.lock().remove(&job);
+        Some(address)
+    }
+
+    pub fn remove_run(&self, job: Handle, address: &JobAddress) {
+        let inner_jobs = std::mem::take(&mut *address.inner_jobs.lock());
+        let mut table = self.0.lock();
+        for job in inner_jobs.into_iter().chain([job]) {
+            table.remove(&job);
+        }
     }
 
     pub fn get(&self, job: Handle) -> Option<JobAddress> {
@@ -71,12 +102,25 @@ impl OpenJobs {
     pub fn doing(&self) -> Doing {
         let jobs: Vec<JobAddress> = self.0.lock().values().cloned().collect();
         let doing = |job: &JobAddress| if job.has_calls.load(Relaxed) { job.run.doing() } else { Doing::Works };
-        jobs.iter().map(doing).max().unwrap_or(Doing::Waits)
+        jobs.iter().filter(|job| !job.inbox.is_closed()).map(doing).max().unwrap_or(Doing::Waits)
     }
 }
 
 impl JobAddress {
     pub fn send(&self, content: FromClient) {
-        let _ = self.inbox.send(Mail { content, hold: self.run.turn.hold_results() });
+        if let Err(unsent) = self.inbox.send(Mail { content, hold: self.run.turn.hold_results() }) {
+            self.pass_to_run(unsent.0);
+        }
+    }
+
+    /// A job that has been given up takes no call, but what it has used and what it lets go of still count.
+    pub fn pass_to_run(&self, mail: Mail) {
+        if matches!(mail.content, FromClient::Report(_) | FromClient::Release(_)) {
+            let _ = self.inbox_of_run.send(mail);
+        }
+    }
+
+    pub fn set_has_calls(&self, has_calls: bool) {
+        self.has_calls.store(has_calls, Relaxed);
     }
 }

@@ -14,7 +14,7 @@ use super::{
     job::ClientRunner,
     open_jobs::{FromClient, JobAddress, JobCall},
     protocol::{
-        calls::{Control, Initialize},
+        calls::{Control, Initialize, Report},
         errors::{Fault, Kind},
         reading::{Call, Incoming, Method},
         values::{Handle, Millis, RequestId},
@@ -49,7 +49,7 @@ impl Router {
             Incoming::Call(Call { id: Some(id), on, trace, method }) => self.route_request(id, on, trace, method),
             Incoming::Call(Call { id: None, on, method, .. }) => self.route_notification(on, method),
             Incoming::JobEnded { job, result } => {
-                if let Some(job) = self.runner.jobs.get(job) {
+                if let Some(job) = self.runner.jobs.take(job) {
                     job.send(FromClient::Ended(result));
                 }
             }
@@ -122,6 +122,8 @@ impl Router {
     /// A notification for a job that has ended is dropped, since the client could not know that.
     fn route_notification(&self, on: Option<Handle>, method: Method) {
         match (method, self.job(on)) {
+            // An error that another job of the run is about to give must be masked too.
+            (Method::Report(Report::Secret { value }), Some(job)) => job.run.turn.keep_secret(&value),
             (Method::Report(report), Some(job)) => job.send(FromClient::Report(report)),
             (Method::Control(Control::Yield { seen, busy }), Some(job)) => job.run.yielded(seen, busy),
             (Method::Report(_) | Method::Control(Control::Yield { .. }), None) => {}

@@ -6,7 +6,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
-use subagents::{Hold, Turn, TurnError};
+use subagents::{Error, Hold, Turn, TurnError};
 
 use super::{
     client::Client,
@@ -98,7 +98,7 @@ impl Run {
 
     /// Gives a step's error to the client. The error knows its step, so it is kept for when the code fails with it.
     pub fn give_failure(&self, call: &RequestId, error: TurnError) -> Fault {
-        let fault = Fault::new(Kind::StepFailed, &error);
+        let fault = Fault::new(kind_of(&error), &error);
         let mut failures = self.failures.lock();
         failures.truncate(FAILURES_KEPT - 1);
         failures.push_front(GivenFailure { call: call.clone(), error });
@@ -107,6 +107,19 @@ impl Run {
 
     pub fn failure_of(&self, call: &RequestId) -> Option<TurnError> {
         self.failures.lock().iter().find(|given| given.call == *call).map(|given| given.error.clone())
+    }
+}
+
+/// An error that is not saved has lost its type on the way.
+fn kind_of(error: &TurnError) -> Kind {
+    if error.is_saved() {
+        Kind::StepFailed
+    } else if *error == Error::TurnEnded.into() {
+        Kind::Cancelled
+    } else if *error == Error::BudgetExhausted.into() {
+        Kind::BudgetExhausted
+    } else {
+        Kind::Invalid
     }
 }
 

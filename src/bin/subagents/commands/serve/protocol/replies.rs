@@ -131,6 +131,8 @@ pub struct Child {
     stop_reason: Option<subagents::StopReason>,
     output: Option<String>,
     error: Option<String>,
+    /// How many unread messages were discarded with the last turn.
+    discarded: usize,
     #[schemars(with = "serde_json::Map<String, Value>")]
     usage: Usage,
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
@@ -150,6 +152,7 @@ impl From<&subagents::Child> for Child {
             stop_reason: child.stop_reason(),
             output: ANY_AGENT.output(child).ok().or_else(|| child.output().map(String::from)),
             error: child.error().map(String::from),
+            discarded: child.ending().map_or(0, subagents::Ending::discarded),
             usage: child.usage(),
             workspace: child.workspace().cloned(),
         }
