@@ -17,6 +17,9 @@ from ._values import Child, Duration, Json, to_millis
 P = ParamSpec("P")
 T_co = TypeVar("T_co", covariant=True)
 
+_ARGUMENTS = "$arguments"
+_START_OF_ARGUMENTS = f'{{"{_ARGUMENTS}":'
+
 
 @dataclass(frozen=True, slots=True)
 class Call(Generic[T_co]):
@@ -98,7 +101,7 @@ class Agent(Generic[P, T_co]):
         return f"<agent {self.name}>"
 
     def _read_output(self, text: str) -> T_co:
-        return cast(T_co, self._output.from_text(text, self._what_output))
+        return cast(T_co, self._output.from_text(text, self._what_output, is_saved=isinstance(self, PythonAgent)))
 
     @property
     def _what_output(self) -> str:
@@ -133,7 +136,10 @@ class FileAgent(Agent[[str], T_co]):
 
 
 class PythonAgent(Agent[P, T_co]):
-    """The input is the one parameter after the turn. With several it is a JSON object of them, and with none it is empty."""
+    """The input is a stored format. It is the first argument alone, or else `{"$arguments": {…}}`.
+
+    So the input of a call does not change when the agent gains or loses a parameter that the call leaves out.
+    """
 
     def __init__(self, function: Callable[..., Awaitable[T_co]], name: str, options: Json) -> None:
         if not inspect.iscoroutinefunction(function):
@@ -149,6 +155,7 @@ class PythonAgent(Agent[P, T_co]):
         self.__doc__ = inspect.getdoc(function)
         self.spec = {"name": name, "description": self.__doc__ or name, **options}
         self._signature = signature.replace(parameters=parameters[1:])
+        self._first = next(iter(self._signature.parameters), None)
 
     def check_types(self) -> None:
         """Annotations are read late, since they may name a type that is defined below the agent."""
@@ -156,45 +163,41 @@ class PythonAgent(Agent[P, T_co]):
 
     def read_input(self, text: str) -> inspect.BoundArguments:
         arguments = self._signature.bind_partial()
-        if len(self._inputs) == 1:
-            [(name, codec)] = self._inputs.items()
-            arguments.arguments[name] = codec.from_text(text, self._what_input(name))
-        elif self._inputs:
-            for name, json in self._fields_in(text).items():
-                arguments.arguments[name] = self._inputs[name].from_json(json, self._what_input(name))
+        if text.startswith(_START_OF_ARGUMENTS):
+            for name, json in self._arguments_in(text).items():
+                arguments.arguments[name] = self._inputs[name].from_saved(to_json(json), self._what_input(name))
+        elif self._first is not None:
+            what = self._what_input(self._first)
+            arguments.arguments[self._first] = self._inputs[self._first].from_text(text, what, is_saved=True)
+        for name, parameter in self._signature.parameters.items():
+            if name not in arguments.arguments and parameter.default is parameter.empty:
+                raise TypeMismatch(f"{self._what_input(name)} is missing")
         return arguments
 
     def write_output(self, value: object) -> str:
         return self._output.to_text(value, self._what_output)
 
-    def _fields_in(self, text: str) -> dict[str, Any]:
+    def _arguments_in(self, text: str) -> dict[str, Any]:
         try:
-            fields = from_json(text)
-            unknown = fields.keys() - self._inputs.keys()
+            arguments = dict(from_json(text)[_ARGUMENTS].items())
         except (ValueError, AttributeError):
-            names = ", ".join(self._inputs)
-            raise TypeMismatch(f'the input of the agent "{self.name}" must be a JSON object of {names}') from None
-        for name in unknown:
+            raise TypeMismatch(f'the arguments of the agent "{self.name}" are no JSON object') from None
+        for name in arguments.keys() - self._inputs.keys():
             raise TypeMismatch(f'the agent "{self.name}" has no parameter `{name}`')
-        for name, parameter in self._signature.parameters.items():
-            if name not in fields and parameter.default is parameter.empty:
-                raise TypeMismatch(f"{self._what_input(name)} is missing")
-        return dict(fields)
+        return arguments
 
     def _write_input(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         try:
             arguments = self._signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f'the call of the agent "{self.name}" does not fit its parameters: {error}') from None
-        if len(self._inputs) == 1:
-            arguments.apply_defaults()
-            [(name, value)] = arguments.arguments.items()
-            return self._inputs[name].to_text(value, self._what_input(name))
-        fields = {
-            name: self._inputs[name].to_json(value, self._what_input(name))
-            for name, value in arguments.arguments.items()
-        }
-        return to_json(fields).decode() if self._inputs else ""
+        given = arguments.arguments
+        if self._first is not None and given.keys() == {self._first}:
+            text = self._inputs[self._first].to_text(given[self._first], self._what_input(self._first))
+            if not text.startswith(_START_OF_ARGUMENTS):
+                return text
+        json = {name: self._inputs[name].to_json(value, self._what_input(name)) for name, value in given.items()}
+        return to_json({_ARGUMENTS: json}).decode()
 
     def _what_input(self, name: str) -> str:
         return f'the argument `{name}` of the agent "{self.name}"'

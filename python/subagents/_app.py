@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, overload
 
 from . import _tracing
 from ._agents import Agent, FileAgent, PythonAgent
-from ._connection import PROTOCOL, Connection
+from ._connection import PROTOCOL, Connection, held
 from ._errors import EngineError, InvalidError, TypeMismatch
 from ._failures import BadInput
 from ._jobs import Job, Jobs
@@ -172,13 +172,18 @@ class App:
             "labels": dict(labels or {}),
         }
         connection = self._connection
-        opened = await connection.request("open", root)
+        opened = await held(HostCaller(connection), connection.request("open", root))
         return Session(HostCaller(connection, opened["handle"]), opened["id"])
 
     @property
     def operator(self) -> Operator:
         """Looks at any tree of the store and acts on it, as the command line does."""
         return Operator(HostCaller(self._connection))
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the app has been entered, and its engine lives."""
+        return self._running is not None and self._running.connection.why_closed is None
 
     async def serve_forever(self) -> None:
         """Runs turns until it is cancelled. It raises `EngineError` if the engine dies."""

@@ -7,6 +7,7 @@ import re
 import types
 import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
@@ -26,7 +27,10 @@ class Codec:
     def __init__(self, annotation: Any) -> None:
         self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self._annotation = annotation
-        self._has_a_set = "set'" in str(self._adapter.core_schema)
+        parts = str(self._adapter.core_schema)
+        self._has_a_set = "set'" in parts
+        self._has_a_default = "'default'" in parts
+        self._has_a_datetime = "'datetime'" in parts
 
     def schema(self) -> dict[str, Any]:
         return self._adapter.json_schema()
@@ -42,8 +46,19 @@ class Codec:
         written = self._write(value, what)
         return str(from_json(written)) if self._annotation is str else written.decode()
 
-    def from_text(self, text: str, what: str) -> Any:
-        return text if self._annotation is str else self._read(text, what)
+    def from_text(self, text: str, what: str, *, is_saved: bool) -> Any:
+        if self._annotation is str:
+            return text
+        return self.from_saved(text, what) if is_saved else self._read(text, what)
+
+    def from_saved(self, json: str | bytes, what: str) -> Any:
+        """Reads what this package wrote, perhaps under other code. A field that was renamed must not become its default."""
+        value = self._read(json, what)
+        if self._has_a_default:
+            rewritten = self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+            for renaming in _renamings(from_json(json), rewritten):
+                raise TypeMismatch(f"{what} does not fit {self._type_name()}: {renaming}")
+        return value
 
     def _read(self, json: str | bytes, what: str) -> Any:
         try:
@@ -66,7 +81,7 @@ class Codec:
             written = to_json(_sort_sets(with_sets, from_json(written)))
 
         read_back = self._read(written, f"{what} cannot be stored, since its own JSON")
-        if _LONG_NUMBER.search(written) or not _is_equal(value, read_back):
+        if self._has_a_datetime or _LONG_NUMBER.search(written) or not _is_equal(value, read_back):
             for loss in _losses(value, read_back, ""):
                 advice = "; annotate it with its type" if self._annotation is Any else ""
                 raise TypeMismatch(f"{what} cannot be stored: {loss}{advice}")
@@ -180,6 +195,9 @@ def _losses(value: object, read_back: object, path: str) -> Iterator[str]:
     parts = _parts(value)
     parts_back = _parts(read_back)
     is_plain = type(read_back) in (list, dict) and isinstance(value, Mapping | list | tuple)
+    if isinstance(value, BaseModel) and type(read_back) is type(value):
+        for attribute, private in (value.__pydantic_private__ or {}).items():
+            yield from _losses(private, getattr(read_back, attribute, None), f"{path}.{attribute}")
     if parts is not None and parts_back is not None and (is_plain or type(value) is type(read_back)):
         for name, part in parts.items():
             if name in parts_back:
@@ -188,12 +206,28 @@ def _losses(value: object, read_back: object, path: str) -> Iterator[str]:
                 yield f"{_at(path)}a key of the type `{type(name).__name__}` would not come back as it is"
     elif isinstance(value, int) and int(value) not in _STORABLE_INTEGERS:
         yield f"{_at(path)}a whole number has more than 64 bits, so make it a `str`"
+    elif isinstance(value, datetime) and value.tzinfo is not None and value.tzinfo.utcoffset(None) is None:
+        yield f"{_at(path)}its time zone would come back as a fixed offset, so save the moment in UTC"
     elif _is_equal(value, read_back):
         return
     elif type(value) is not type(read_back):
         yield f"{_at(path)}a `{type(value).__name__}` would come back as a `{type(read_back).__name__}`"
     elif not _is_beyond_comparing(value):
         yield f"{_at(path)}the `{type(value).__name__}` would come back with another value"
+
+
+def _renamings(saved: Any, rewritten: Any) -> Iterator[str]:
+    """Finds each object that has both lost a field and gained one."""
+    if isinstance(saved, list) and isinstance(rewritten, list):
+        for saved_item, item in zip(saved, rewritten, strict=False):
+            yield from _renamings(saved_item, item)
+    elif isinstance(saved, dict) and isinstance(rewritten, dict):
+        lost = saved.keys() - rewritten.keys()
+        gained = rewritten.keys() - saved.keys()
+        if lost and gained:
+            yield f"it has the field `{min(lost)}`, and the type has `{min(gained)}` instead"
+        for name in saved.keys() & rewritten.keys():
+            yield from _renamings(saved[name], rewritten[name])
 
 
 def _is_beyond_comparing(value: object) -> bool:

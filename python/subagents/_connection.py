@@ -38,11 +38,31 @@ class Request(asyncio.Future[Any]):
         self.id = id
         self.on = on
         self.pacer = pacer
+        self.name: str | None = None
+        """The name of the lead's call, if every run of the lead must get its result. In a step, the call has none."""
         self.job_task: asyncio.Task[Any] | None = None
         """The task of the try or the round that the engine has asked for."""
         self.late: asyncio.Future[Any] | None = None
         """After a cancel, this gets the result that was already on its way, or else `None`."""
         self._connection = connection
+
+    def if_unclaimed(self, callback: Callable[[Any], None]) -> None:
+        """Calls back with the result that the awaiting code has missed by being cancelled, once that is known to exist."""
+        outcome = self.outcome_after_cancel()
+
+        def check(_: object) -> None:
+            if outcome.result() is not None:
+                callback(outcome.result())
+
+        outcome.add_done_callback(check)
+
+    def outcome_after_cancel(self) -> asyncio.Future[Any]:
+        """The result that was there or on its way when the awaiting code was cancelled, or else `None`."""
+        if self.late is None:
+            self.late = self.get_loop().create_future()
+            has_result = self.done() and not self.cancelled() and self.exception() is None
+            self.late.set_result(self.result() if has_result else None)
+        return self.late
 
     def cancel(self, msg: Any = None) -> bool:
         if not super().cancel(msg):
@@ -61,6 +81,15 @@ class Caller(Protocol):
     def request(self, method: str, params: Json) -> Request: ...
 
     def release(self, handle: int) -> None: ...
+
+
+async def held(caller: Caller, request: Request) -> Any:
+    """Awaits a result that has a handle, and lets the handle go if the wait is cancelled."""
+    try:
+        return await request
+    except asyncio.CancelledError:
+        request.if_unclaimed(lambda result: caller.release(result["handle"]))
+        raise
 
 
 class Connection:
@@ -145,8 +174,6 @@ class Connection:
         error = response.get("error")
         if request.late is not None:
             request.late.set_result(result)
-            if isinstance(result, dict) and result.keys() in ({"handle"}, {"handle", "id"}):
-                self.release(result["handle"], on=request.on)
         elif error is None:
             request.set_result(result)
         elif error["data"]["kind"] != "cancelled":
@@ -161,6 +188,7 @@ class Connection:
             self.why_closed = "the app has been left; make its calls inside `async with app`"
         else:
             self.why_closed = f"the engine {how}; all that was saved is kept, so enter the app again to carry on"
+            log.error("%s", self.why_closed)
         self._on_close()
         requests = list(self._open.values())
         self._open.clear()

@@ -27,12 +27,14 @@ from ._errors import (
     type_for,
 )
 
+REQUEST_ATTRIBUTE = "_subagents_request"
 _BEFORE_TRACEBACK = "\n\nPython traceback:\n"
 _BEFORE_TYPES = "\nPython types: "
 # The engine cuts an error at 8 KiB, and the types must not be lost.
 _MOST_MESSAGE_BYTES = 2500
 _MOST_TRACEBACK_BYTES = 4000
 _STEP_TIMEOUT = re.compile(r'the step ".*" took longer than .*')
+_FIRST_WORD = re.compile(r"\A[!-~]*")
 _OUR_FOLDER = str(Path(__file__).parent)
 # Python's own code reads the attributes of these, and a saved failure has none.
 _NEEDS_ATTRIBUTES = (SyntaxError, BaseExceptionGroup)
@@ -48,8 +50,17 @@ def to_protocol(error: BaseException) -> dict[str, Any]:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     text = str(error) if isinstance(error, BadInput) else _describe(error)
-    data = {"kind": _kind_of(error), "cause": vars(error).get("_request")}
+    data = {"kind": _kind_of(error), "cause": request_of(error)}
     return {"code": 1, "message": text, "data": data}
+
+
+def request_of(error: BaseException) -> int | None:
+    """The request of the step whose failure this is. By that, the engine knows the failure again if the lead fails with it."""
+    return vars(error).get(REQUEST_ATTRIBUTE)
+
+
+def set_request(error: BaseException, request: int | None) -> None:
+    vars(error)[REQUEST_ATTRIBUTE] = request
 
 
 def _kind_of(error: BaseException) -> str:
@@ -68,10 +79,26 @@ def _kind_of(error: BaseException) -> str:
 def _describe(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
-    trace = _to_bytes("".join(report.format()))[-_MOST_TRACEBACK_BYTES:].decode(errors="ignore")
-    message = _to_bytes(str(report))[:_MOST_MESSAGE_BYTES].decode(errors="ignore")
+    trace = _end_of("".join(report.format()), _MOST_TRACEBACK_BYTES)
+    message = start_of(str(report), _MOST_MESSAGE_BYTES)
     types = [_full_name(type_) for type_ in type(error).__mro__ if _is_worth_saving(type_)]
     return f"{type(error).__name__}: {message}{_BEFORE_TRACEBACK}{trace.rstrip()}{_BEFORE_TYPES}{' '.join(types)}"
+
+
+def start_of(text: str, most_bytes: int) -> str:
+    """A word is never cut, since the engine masks only a whole secret."""
+    encoded = _to_bytes(text)
+    if len(encoded) <= most_bytes:
+        return encoded.decode()
+    kept = encoded[:most_bytes].decode(errors="ignore")
+    return _FIRST_WORD.sub("…", kept[::-1])[::-1]
+
+
+def _end_of(text: str, most_bytes: int) -> str:
+    encoded = _to_bytes(text)
+    if len(encoded) <= most_bytes:
+        return encoded.decode()
+    return _FIRST_WORD.sub("…", encoded[-most_bytes:].decode(errors="ignore"))
 
 
 def _to_bytes(text: str) -> bytes:
@@ -100,7 +127,7 @@ def from_protocol(error: Mapping[str, Any]) -> SubagentsError:
 
 
 def of_step(step: str, text: str, request: int) -> StepFailed:
-    """The exception for a step's saved failure. `request` lets the engine know it again if the lead fails with it."""
+    """The exception for a step's saved failure."""
     type_names = text.rpartition(_BEFORE_TYPES)[2].split() if _BEFORE_TYPES in text else []
     if _STEP_TIMEOUT.fullmatch(text):
         type_names = [_full_name(TimeoutError)]
@@ -108,7 +135,7 @@ def of_step(step: str, text: str, request: int) -> StepFailed:
     failure.step = step
     _fill(failure, text)
     failure.args = (failure.message,)
-    vars(failure)["_request"] = request
+    set_request(failure, request)
     return failure
 
 
@@ -139,7 +166,7 @@ def _types_named(name: str) -> list[type]:
     """The newest type comes first. A file's module is `__main__` or its own name, by how the program was started."""
     same = []
     in_main = []
-    for type_ in _subclasses(Exception):
+    for type_ in subclasses_of(Exception):
         if not name.endswith(f".{type_.__qualname__}") or issubclass(type_, (StepFailed, *_NEEDS_ATTRIBUTES)):
             continue
         if name == _full_name(type_):
@@ -149,11 +176,11 @@ def _types_named(name: str) -> list[type]:
     return same[::-1] or in_main
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def subclasses_of(base: type) -> Iterator[type]:
     subclasses: list[type] = type.__subclasses__(base)
     for subclass in subclasses:
         yield subclass
-        yield from _subclasses(subclass)
+        yield from subclasses_of(subclass)
 
 
 @functools.cache

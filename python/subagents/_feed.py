@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, Self, TypeVar
 
-from ._connection import Caller
+from ._connection import Caller, held
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -68,10 +68,7 @@ class Feed(Generic[T_co]):
         try:
             return await request
         except asyncio.CancelledError:
-            if request.late is not None:
-                self._given_up.append(request.late)
-            elif not request.cancelled():
-                self._given_up.append(request)
+            self._given_up.append(request.outcome_after_cancel())
             raise
 
 
@@ -85,4 +82,4 @@ def feed_of(
     async def read(item: Any) -> T_co:
         return convert(item)
 
-    return Feed(caller, lambda: caller.request(method, params), read, given_up)
+    return Feed(caller, lambda: held(caller, caller.request(method, params)), read, given_up)

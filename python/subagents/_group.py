@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from . import _failures
 from ._agents import Call, request_of
+from ._connection import Request, held
 from ._errors import InvalidError, SubagentsError, TypeMismatch
 from ._feed import Feed
 from ._turn_caller import TurnCaller
@@ -31,6 +32,20 @@ class Ended(Generic[T_co]):
             raise self.error
         value: T_co = self._value
         return value
+
+
+@dataclass(frozen=True)
+class _NamedCaller:
+    """Makes the reads of a group's feed under the group's name."""
+
+    caller: TurnCaller
+    name: str
+
+    def request(self, method: str, params: Json) -> Request:
+        return self.caller.request(method, params, name=self.name)
+
+    def release(self, handle: int) -> None:
+        self.caller.release(handle)
 
 
 class Group(Generic[T_co]):
@@ -79,12 +94,13 @@ class Group(Generic[T_co]):
 
     def __aiter__(self) -> Feed[Ended[T_co]]:
         """Each child as it ends. A failure does not end the loop."""
-        return Feed(self._caller, lambda: self._read("stream"), self._to_ended)
+        return Feed(_NamedCaller(self._caller, self._name), lambda: self._read("stream"), self._to_ended)
 
     async def _spawn(self) -> Self:
         if self._handle is None:
             children = [request_of(call) for call in self._calls]
-            spawned = await self._caller.request("turn.group", {"name": self._name, "children": children})
+            request = self._caller.request("turn.group", {"name": self._name, "children": children})
+            spawned = await held(self._caller, request)
             self._handle = spawned["handle"]
             self.ids = spawned["ids"]
             self._call_of = dict(zip(self.ids, self._calls, strict=True))
@@ -95,7 +111,7 @@ class Group(Generic[T_co]):
             raise InvalidError(f"{self._caller.describe('group', self._name)} is read twice; keep what it gave")
         self._is_read = True
         await self._spawn()
-        return await self._caller.request(f"turn.group_{how}", {"group": self._handle, **params})
+        return await self._caller.request(f"turn.group_{how}", {"group": self._handle, **params}, name=self._name)
 
     async def _output_of(self, member: Json) -> T_co:
         try:

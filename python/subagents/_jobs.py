@@ -17,6 +17,7 @@ from ._values import Json
 _MOST_THREADS = 64
 # A job's task that somebody else has cancelled fails after this time, unless the whole program is ending.
 _SECONDS_TO_END = 1
+_STOPPED = {"code": 1, "message": "it was stopped"}
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +31,9 @@ class Job:
     key: str | None = None
     task: asyncio.Task[Json] | None = None
     is_over: bool = False
+
+    def is_in_a_step(self) -> bool:
+        return self.step is not None or (self.outer is not None and self.outer.is_in_a_step())
 
 
 Code: TypeAlias = Callable[[Job, Json], Awaitable[Json]]
@@ -70,12 +74,18 @@ class Jobs:
         if tasks := [job.task for job in self.open.values() if job.task]:
             await asyncio.wait(tasks, timeout=seconds)
 
+    def fail_run(self, run: Run, error: Exception) -> None:
+        if not run.is_over:
+            job = self.open[run.handle]
+            self._fail(job, error)
+            self._stop(job)
+
     def _on_call(self, method: str, handle: int | None, params: Json) -> None:
         if handle is None:
             if method == "stop" and (job := self.open.get(params["job"])):
                 self._stop(job)
         elif method == "run":
-            run = Run(self.connection, self._passes, handle, params)
+            run = Run(self.connection, self._passes, handle, params, self.fail_run)
             run.tasks.add(self._start(Job(handle, run, self), self._run_agent, params, None))
         elif (call := self._calls.get(params["call"])) and not call.request.done():
             job = Job(handle, call.outer.run, self, call.outer)
@@ -83,6 +93,7 @@ class Jobs:
         elif pacer := self.connection.pacer_of(params["call"]):
             # The call has been cancelled, and the engine is about to stop this job.
             pacer.note_job()
+            self.connection.respond(handle, error=_STOPPED)
 
     def _start(self, job: Job, code: Code, params: Json, context: contextvars.Context | None) -> asyncio.Task[Json]:
         job.task = self.connection.loop.create_task(_do(job, code, params), context=context)
@@ -116,7 +127,7 @@ class Jobs:
         if error is None:
             self._succeed(job, task.result())
         elif was_stopped:
-            self.connection.respond(job.handle, error={"code": 1, "message": "it was stopped"})
+            self.connection.respond(job.handle, error=_STOPPED)
         elif isinstance(error, KeyboardInterrupt) or (task.cancelled() and task.cancelling()):
             # At a program's end all tasks are cancelled, and that must not fail their turns.
             self.connection.loop.call_later(_SECONDS_TO_END, self._fail_unless_closing, job, error)

@@ -6,11 +6,13 @@ code gets its results one at a time, and in the same order in every run.
 
 import asyncio
 import collections
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ._connection import Connection
+from ._errors import InvalidError
 from ._values import Json
-from ._waiting import all_wait_for_engine
+from ._waiting import survey
 
 # A result takes two or three passes of the event loop to get through each level of `gather`, `wait` or `TaskGroup`.
 _QUIET_PASSES = 24
@@ -18,6 +20,10 @@ _QUIET_PASSES = 24
 _MANY_CALLS = 32
 _FIRST_RECHECK_SECONDS = 0.005
 _LONGEST_RECHECK_SECONDS = 1.0
+_TIMER = (
+    'the agent "{agent}" has a timer around the call "{call}", such as `asyncio.timeout`. A later run would get the saved '
+    "result at once, and could take another path. Use the call's own `timeout`, or put the timer and the call in a step"
+)
 
 
 class _Due(NamedTuple):
@@ -53,7 +59,14 @@ class PassCounter:
 
 
 class Run:
-    def __init__(self, connection: Connection, passes: PassCounter, handle: int, params: Json) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        passes: PassCounter,
+        handle: int,
+        params: Json,
+        fail: Callable[["Run", Exception], None],
+    ) -> None:
         self.connection = connection
         self.handle = handle
         self.agent: str = params["agent"]
@@ -64,7 +77,10 @@ class Run:
         self.tasks: set[asyncio.Task[Any]] = set()
         """The tasks that are known to run the code: that of the run itself, and each that has made a call."""
         self._passes = passes
+        self._fail = fail
+        self._has_ended: asyncio.Event | None = None
         self._seen = 0
+        self._unsurveyed_calls = 0
         self._open_calls = 0
         self._recheck: asyncio.TimerHandle | None = None
 
@@ -74,6 +90,7 @@ class Run:
 
     def note_call(self) -> None:
         self._open_calls += 1
+        self._unsurveyed_calls += 1
         if (task := asyncio.current_task()) is not None:
             self.tasks.add(task)
         self.note_activity()
@@ -92,16 +109,32 @@ class Run:
         self.is_over = True
         self._cancel_recheck()
         self.tasks.clear()
+        if self._has_ended is not None:
+            self._has_ended.set()
+
+    async def until_over(self) -> None:
+        if not self.is_over:
+            self._has_ended = self._has_ended or asyncio.Event()
+            await self._has_ended.wait()
 
     def yield_to_engine(self) -> None:
-        is_busy = self._open_calls > _MANY_CALLS or not self._only_waits()
+        is_worth_a_survey = self._open_calls <= max(_MANY_CALLS, 2 * self._unsurveyed_calls)
+        is_busy = not is_worth_a_survey or not self._only_waits()
+        if self.is_over:
+            return
         self._send_yield(is_busy=is_busy)
         if is_busy and self._open_calls:
             self._recheck_after(_FIRST_RECHECK_SECONDS)
 
     def _only_waits(self) -> bool:
         self.tasks = {task for task in self.tasks if not task.done()}
-        return self._open_calls > 0 and all_wait_for_engine(self.tasks)
+        if not self._open_calls:
+            return False
+        self._unsurveyed_calls = 0
+        found = survey(self.tasks)
+        if found.call_under_a_timer is not None:
+            self._fail(self, InvalidError(_TIMER.format(agent=self.agent, call=found.call_under_a_timer)))
+        return found.only_waits
 
     def _send_yield(self, *, is_busy: bool) -> None:
         self.connection.notify("yield", {"on": self.handle, "seen": self._seen, "busy": is_busy})
@@ -112,7 +145,7 @@ class Run:
         def recheck() -> None:
             if self._only_waits():
                 self._send_yield(is_busy=False)
-            else:
+            elif not self.is_over:
                 self._recheck_after(min(seconds * 2, _LONGEST_RECHECK_SECONDS))
 
         self._recheck = self.connection.loop.call_later(seconds, recheck)

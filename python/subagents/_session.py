@@ -137,7 +137,7 @@ class Session:
 
     def messages(self) -> Feed[Message]:
         """Each message and notice of the agent's inbox, once."""
-        return feed_of(self._caller, "session.messages", {}, lambda json: Message(**json), self._late_messages)
+        return feed_of(self._caller, "session.messages", {}, Message._from_json, self._late_messages)
 
     def activity(self) -> Feed[Activity]:
         """All that the tree's agents emit in this app from now on, at once and in order."""

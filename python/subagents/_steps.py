@@ -8,9 +8,12 @@ import typing
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from pydantic_core import to_json
+
 from . import _failures, _tracing
+from ._agents import Agent
 from ._codec import Codec, codec_for, resolve, return_type
-from ._errors import InvalidError, StepFailed, TypeMismatch
+from ._errors import InvalidError, StepFailed, SubagentsError, TypeMismatch
 from ._jobs import Code, Job
 from ._turn_caller import TurnCaller
 from ._values import Done, Json
@@ -26,6 +29,8 @@ async def step(
         if inspect.iscoroutine(work):
             work.close()
         raise TypeError(f'a step takes a function and its arguments, as in `turn.step("{name}", function, argument)`')
+    if isinstance(work, Agent):
+        raise TypeError(f'an agent is no step; run it with `turn.call("{name}", {work.name}(…))`')
     codec = codec_for(return_type(work, what) if returns is FROM_ANNOTATION else returns, what)
 
     async def one_try(job: Job, params: Json) -> Json:
@@ -76,7 +81,7 @@ async def repeat(caller: TurnCaller, name: str, round: Callable[..., Awaitable[A
     params = {"name": name, "state": state_codec.to_json(first_state, what_state)}
     try:
         saved = await _call_with_jobs(caller, "turn.repeat", params, one_round)
-    except StepFailed:
+    except SubagentsError:
         if not raised:
             raise
     else:
@@ -96,7 +101,7 @@ def _type_in_done(returned: Any) -> Any:
 
 async def _call_with_jobs(caller: TurnCaller, method: str, params: Json, code: Code) -> Any:
     outer = caller.job
-    request = caller.request(method, params)
+    request = caller.request(method, params, name=params["name"])
     try:
         return await outer.jobs.serve(request, outer, code)
     except StepFailed as error:
@@ -106,6 +111,6 @@ async def _call_with_jobs(caller: TurnCaller, method: str, params: Json, code: C
 async def read_saved(caller: TurnCaller, codec: Codec, json: Any, what: str) -> Any:
     """The value fitted its type when it was saved. If it does not fit now, the code has changed."""
     try:
-        return codec.from_json(json, what)
+        return codec.from_saved(to_json(json), what)
     except TypeMismatch as error:
         await caller.block(error)

@@ -2,16 +2,21 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar, TypeVarTuple, overload
+
+from pydantic import SecretStr
 
 from . import _steps, _tracing
 from ._agents import Call
 from ._codec import codec_for, plain_json
-from ._errors import Expired, Interrupted, InvalidError, Refused
+from ._connection import held
+from ._errors import Expired, Interrupted, InvalidError, Refused, TypeMismatch
 from ._group import Group
 from ._jobs import Job, current_job
+from ._must_await import MustAwait
 from ._session import Session
 from ._turn_caller import TurnCaller
 from ._values import (
@@ -23,6 +28,7 @@ from ._values import (
     Signal,
     retry_to_json,
     to_datetime,
+    to_dollars,
     to_epoch_millis,
     to_millis,
 )
@@ -168,19 +174,19 @@ class Turn:
 
     async def sleep(self, name: str, seconds: Duration) -> None:
         """Waits until this long after the first run that got here."""
-        await self._request("wait", name=name, timeout_ms=to_millis(seconds))
+        await self._wait("wait", name=name, timeout_ms=to_millis(seconds))
 
     async def sleep_until(self, name: str, moment: datetime) -> None:
         """Waits until the moment that the first run which got here named."""
-        await self._request("wait", name=name, until=to_epoch_millis(moment))
+        await self._wait("wait", name=name, until=to_epoch_millis(moment))
 
     async def now(self) -> datetime:
         """The time by the store's clock, which waits follow. It differs in each run: `await turn.step("now", turn.now)`."""
         return to_datetime(await self._request("now"))
 
-    async def approve(
+    def approve(
         self, name: str, subject: object, *, timeout: Duration | None = None, or_message: bool = False
-    ) -> None:
+    ) -> Coroutine[Any, Any, None]:
         """Asks a person to approve `subject`, and returns only after a yes. The answer holds for that subject alone.
 
         Raises:
@@ -189,15 +195,20 @@ class Turn:
             Interrupted: With `or_message`, a message came before the answer. It is a kind of `Refused`.
         """
         what = self._caller.describe("ask", name)
+        asking = self._approve(name, subject, timeout, or_message)
+        return MustAwait(asking, lambda: self._caller.fail(InvalidError(f"{what} is never awaited; add `await`")))
+
+    async def _approve(self, name: str, subject: object, timeout: Duration | None, or_message: bool) -> None:
+        what = self._caller.describe("ask", name)
         json = plain_json(subject, f"the subject of {what}")
-        result = await self._request(
+        result = await self._wait(
             "approve", name=name, subject=json, timeout_ms=to_millis(timeout), or_message=or_message
         )
         if result["answer"] == "no":
             reason = f": {result['why']}" if result["why"] else ""
             raise Refused(f"{what} was refused by a person{reason}", result["why"])
         if result["answer"] == "message":
-            raise Interrupted(f"a message came before the answer to {what}", Message(**result["message"]))
+            raise Interrupted(f"a message came before the answer to {what}", Message._from_json(result["message"]))
         if result["answer"] != "yes":
             raise Expired(f"nobody answered {what} in time")
 
@@ -212,10 +223,18 @@ class Turn:
 
     async def question(self, name: str, prompt: str, answer: Any = str, *, timeout: Duration | None = None) -> Any:
         """Asks a person for a value of the type `answer`. It raises `Expired` if none comes in time."""
-        woken = await self.wait_for(name, question=prompt, answer=answer, timeout=timeout)
-        if not isinstance(woken, Answer):
-            raise Expired(f"nobody answered {self._caller.describe('ask', name)} in time")
-        return woken.value
+        what = self._caller.describe("ask", name)
+        codec = codec_for(answer, what)
+        for times_asked in itertools.count():
+            # The engine checks only the schema. If pydantic refuses an answer that fits it, the person is asked again.
+            ask = f"{name} {times_asked + 1}" if times_asked else name
+            text = f"{prompt} (The last answer was not valid.)" if times_asked else prompt
+            question = {"prompt": text, "schema": codec.schema()}
+            woken = await self._wait("wait", name=ask, question=question, timeout_ms=to_millis(timeout))
+            if woken["by"] != "answer":
+                raise Expired(f"nobody answered {what} in time")
+            with contextlib.suppress(TypeMismatch):
+                return codec.from_json(woken["value"], what)
 
     @overload
     async def signal(self, name: str, type: type[T], *, timeout: Duration | None = None) -> T: ...
@@ -227,7 +246,7 @@ class Turn:
         """Waits for the next signal of this name, which may have come already. It raises `Expired` if none comes in time."""
         what = self._caller.describe("signal", name)
         codec = codec_for(type, what)
-        woken = await self._request("signal", name=name, schema=codec.schema(), timeout_ms=to_millis(timeout))
+        woken = await self._wait("signal", name=name, schema=codec.schema(), timeout_ms=to_millis(timeout))
         if woken["by"] == "time":
             raise Expired(f"{what} did not come in time")
         return codec.from_json(woken["value"], what)
@@ -254,7 +273,7 @@ class Turn:
         what = self._caller.describe("wait", name)
         signal_codecs = {signal: codec_for(type, what) for signal, type in (signals or {}).items()}
         answer_codec = codec_for(answer, what)
-        woken = await self._request(
+        woken = await self._wait(
             "wait",
             name=name,
             signals={signal: codec.schema() for signal, codec in signal_codecs.items()},
@@ -270,14 +289,14 @@ class Turn:
         if woken["by"] == "answer":
             return Answer(answer_codec.from_json(woken["value"], f"the answer to {what}"))
         if woken["by"] == "message":
-            return Message(**woken["message"])
+            return Message._from_json(woken["message"])
         return None
 
     async def take_messages(self, name: str) -> list[Message]:
         """Takes all that is in the inbox now, as a step. Whatever a turn leaves there starts its next turn."""
 
         async def take() -> list[Message]:
-            return [Message(**message) for message in await self._request("take_messages")]
+            return [Message._from_json(message) for message in await self._request("take_messages")]
 
         return await self.step(name, take)
 
@@ -287,7 +306,8 @@ class Turn:
 
         The gate of a `service` needs no definition, and makes turns wait while the service has a usage limit.
         """
-        permit = Permit(self._caller, (await self._request("enter", gate=gate, service=service))["handle"])
+        granted = await held(self._caller, self._caller.request("turn.enter", {"gate": gate, "service": service}))
+        permit = Permit(self._caller, granted["handle"])
         try:
             yield permit
         finally:
@@ -305,8 +325,7 @@ class Turn:
         for name, count in tokens.items():
             if not isinstance(count, int) or count < 0:
                 raise InvalidError(f"`{name}` must be a whole number of at least 0, and is {count!r}")
-        cost = None if cost_usd is None else float(cost_usd)
-        self._caller.report("usage", {**tokens, "cost_usd": cost})
+        self._caller.report("usage", {**tokens, "cost_usd": to_dollars(cost_usd, "cost_usd")})
         _tracing.add_to_span({"gen_ai.usage.input_tokens": input_tokens, "gen_ai.usage.output_tokens": output_tokens})
 
     def progress(self, text: str) -> None:
@@ -330,9 +349,15 @@ class Turn:
         """Tells diagnostics that the agent is alive."""
         self._caller.report("heartbeat", {})
 
-    def keep_secret(self, secret: str) -> None:
+    def keep_secret(self, secret: str | SecretStr) -> None:
         """Has this run mask a value in its errors, progress and activity. The values of secret variables always are."""
-        self._caller.report("secret", {"value": secret})
+        value = secret.get_secret_value() if isinstance(secret, SecretStr) else secret
+        if not isinstance(value, str):
+            raise InvalidError(f"a secret is a `str` or a `SecretStr`, and not a `{type(value).__name__}`")
+        self._caller.report("secret", {"value": value})
 
     async def _request(self, method: str, **params: object) -> Any:
         return await self._caller.request(f"turn.{method}", params)
+
+    async def _wait(self, method: str, **params: object) -> Any:
+        return await self._caller.wait(f"turn.{method}", params)

@@ -1,7 +1,7 @@
 """How the calls of a run's code reach the engine."""
 
 import asyncio
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ._connection import Request
 from ._errors import TypeMismatch
@@ -21,14 +21,31 @@ class TurnCaller:
         job = current_job.get()
         return job if job is not None and job.run is self.run else self._top
 
-    def request(self, method: str, params: Json) -> Request:
+    def request(self, method: str, params: Json, *, name: str | None = None) -> Request:
         job = self.job
         connection = self.run.connection
         if job.is_over or self.run.is_over:
             return connection.cancelled_request()
         request = connection.request(method, params, on=job.handle, pacer=self.run)
+        if not job.is_in_a_step():
+            request.name = name
         self.run.note_call()
         return request
+
+    async def wait(self, method: str, params: Json) -> Any:
+        """Makes a durable wait. If its end crosses a cancel, the end wins, since it has consumed a signal or an answer."""
+        request = self.request(method, params, name=params["name"])
+        try:
+            return await request
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if self.job.is_over or task is None:
+                raise
+            result = await asyncio.shield(request.outcome_after_cancel())
+            if result is None:
+                raise
+        self.run.connection.loop.call_soon(_cancel_again, task)
+        return result
 
     def report(self, what: str, params: Json) -> None:
         """Any thread may call this. What a step reports after its try was given up, such as its usage, still counts."""
@@ -46,6 +63,16 @@ class TurnCaller:
     async def block(self, error: TypeMismatch) -> NoReturn:
         """The code does not fit what its turn has saved. It gets no exception, or it could go on along another path."""
         self.report("mismatch", {"why": str(error)})
-        # The engine drops the run before it gets to this call.
-        await self.request("turn.now", {})
+        await self.run.until_over()
         raise asyncio.CancelledError
+
+    def fail(self, error: Exception) -> None:
+        """Ends the run with an error that its code cannot catch."""
+        self._top.jobs.fail_run(self.run, error)
+
+
+def _cancel_again(task: asyncio.Task[Any]) -> None:
+    """A cancel that lost to a result takes effect at the task's next wait, unless its timeout has been left since."""
+    if task.cancelling() and not task.done():
+        task.uncancel()
+        task.cancel()

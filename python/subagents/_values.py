@@ -38,6 +38,19 @@ def to_datetime(epoch_millis: int) -> datetime:
     return datetime.fromtimestamp(epoch_millis / 1000, UTC)
 
 
+def to_dollars(amount: float | None, name: str) -> float | None:
+    if amount is None:
+        return None
+    if not 0 <= float(amount) < math.inf:
+        raise InvalidError(f"`{name}` must be an amount of at least 0, and is {amount}")
+    return float(amount)
+
+
+def _known_fields(type_: type, json: Json) -> dict[str, Any]:
+    """A later engine can send more."""
+    return {name: value for name, value in json.items() if name in type_.__annotations__}
+
+
 @dataclass(frozen=True)
 class Retry:
     """How often work is tried, the first try included. The pauses between the tries double."""
@@ -85,6 +98,7 @@ def limits_to_json(limits: Limits | None) -> Json:
     fields = dict(vars(limits or Limits()))
     for name in ("turn_timeout", "ask_timeout", "grace"):
         fields[f"{name}_ms"] = to_millis(fields.pop(name))
+    fields["budget_usd"] = to_dollars(fields["budget_usd"], "budget_usd")
     return fields
 
 
@@ -142,13 +156,17 @@ class Child:
     output: str | None
     """The output as it is stored. `Agent.output` reads it as the agent's return type."""
     error: str | None
+    discarded: int
+    """How many messages were still unread when its last turn failed or was stopped. They are never read."""
     usage: Usage
     workspace: Json | None
     """The clone and the `branch` of an agent that has a workspace."""
 
     @classmethod
     def _from_json(cls, json: Json) -> Self:
-        return cls(**{**json, "usage": Usage(**json["usage"])})
+        fields = _known_fields(cls, json)
+        fields["usage"] = Usage(**_known_fields(Usage, json["usage"]))
+        return cls(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +190,10 @@ class Outcome:
 
     @classmethod
     def _from_json(cls, json: Json) -> Self:
-        buckets = {name: [Child._from_json(child) for child in json[name]] for name in json.keys() - {"summary"}}
+        buckets = {
+            name: [Child._from_json(child) for child in json[name]]
+            for name in _known_fields(cls, json).keys() - {"summary"}
+        }
         return cls(summary=json["summary"], **buckets)
 
 
@@ -195,7 +216,9 @@ class Ask:
 
     @classmethod
     def _from_json(cls, json: Json) -> Self:
-        return cls(**{**json, "until": None if json["until"] is None else to_datetime(json["until"])})
+        fields = _known_fields(cls, json)
+        fields["until"] = None if json["until"] is None else to_datetime(json["until"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,6 +230,10 @@ class Message:
     child: str | None
     """The id of the child that it is from, or whose ending it tells of."""
     text: str
+
+    @classmethod
+    def _from_json(cls, json: Json) -> Self:
+        return cls(**_known_fields(cls, json))
 
 
 @dataclass(frozen=True)

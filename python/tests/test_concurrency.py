@@ -6,10 +6,11 @@ import gc
 import random
 import time
 
+import anyio
 import pytest
-from support import DAY, delegate, eventually, until_parked
+from support import DAY, command_json, delegate, eventually, until_parked
 
-from subagents import App, Limits, Turn
+from subagents import App, ChildFailed, Gate, Limits, Turn
 from subagents.testing import in_memory
 
 
@@ -142,23 +143,17 @@ async def beside_a_task(turn):
     waiting.cancel()
 
 
-async def under_timeout(turn):
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(0.1):
-            await turn.signal("a")
+async def under_a_timer_in_a_step(turn):
+    async def work() -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0.1):
+                await turn.signal("a")
+
+    await turn.step("work", work)
 
 
-async def under_wait_for(turn):
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(turn.signal("a"), 0.1)
-
-
-async def under_wait(turn):
-    await asyncio.wait([asyncio.create_task(turn.signal("a"))], timeout=0.1)
-
-
-@pytest.mark.parametrize("wait", [beside_a_gather, beside_a_task, under_timeout, under_wait_for, under_wait])
-async def test_a_lead_with_other_work_or_a_timer_is_not_parked(app, wait):
+@pytest.mark.parametrize("wait", [beside_a_gather, beside_a_task, under_a_timer_in_a_step])
+async def test_a_lead_with_other_work_is_not_parked(app, wait):
     runs = []
 
     @app.agent
@@ -169,6 +164,125 @@ async def test_a_lead_with_other_work_or_a_timer_is_not_parked(app, wait):
     async with app:
         await delegate(app, lead())
     assert runs == [1]
+
+
+async def under_timeout(call):
+    async with asyncio.timeout(60):
+        await asyncio.gather(call)
+
+
+async def under_wait_for(call):
+    await asyncio.wait_for(call, 60)
+
+
+async def under_wait(call):
+    await asyncio.wait([asyncio.create_task(call)], timeout=60)
+
+
+async def against_a_sleep(call):
+    tasks = [asyncio.create_task(call), asyncio.create_task(asyncio.sleep(60))]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def under_a_wrapped_timeout(call):
+    @contextlib.asynccontextmanager
+    async def a_minute():
+        async with asyncio.timeout(60):
+            yield
+
+    async with contextlib.AsyncExitStack() as stack:
+        await stack.enter_async_context(a_minute())
+        await call
+
+
+async def under_anyio(call):
+    with anyio.fail_after(60):
+        await call
+
+
+@pytest.mark.parametrize(
+    "timed", [under_timeout, under_wait_for, under_wait, against_a_sleep, under_a_wrapped_timeout, under_anyio]
+)
+async def test_a_timer_that_no_run_would_repeat_fails_the_turn_unless_it_is_in_a_step(app, timed):
+    @app.agent
+    async def child(turn: Turn) -> None:
+        pass
+
+    @app.agent
+    async def lead(turn: Turn, in_a_step: bool) -> None:
+        async def work() -> None:
+            with contextlib.suppress(Exception):
+                await timed(turn.call("quote", child()))
+
+        await (turn.step("work", work) if in_a_step else work())
+
+    async with app:
+        await delegate(app, lead(True))
+        with pytest.raises(ChildFailed, match='a timer around the call "quote"'):
+            await delegate(app, lead(False))
+
+
+@pytest.mark.parametrize("passes_before_cancel", [0, 1, 2])
+async def test_a_signal_that_crosses_its_waits_cancel_is_not_lost(app, passes_before_cancel):
+    @app.agent
+    async def lead(turn: Turn) -> int:
+        async def read() -> int:
+            reading = asyncio.create_task(turn.signal("number", int))
+            await asyncio.sleep(0.1)
+            # The loop is blocked, so the wait's end stays in the pipe.
+            command_json("signal", turn.agent_id, "number", "7")
+            time.sleep(0.3)  # noqa: ASYNC251
+            for _ in range(passes_before_cancel):
+                await asyncio.sleep(0)
+            reading.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                return await reading
+            return await turn.signal("number", int, timeout=1)
+
+        return await turn.step("read", read)
+
+    async with app:
+        assert await delegate(app, lead()) == 7
+
+
+async def test_calls_permits_and_reports_that_cross_the_end_of_their_try_are_not_lost():
+    app = App("test.db", gates={"one": Gate(at_once=1)})
+
+    @app.agent
+    async def lead(turn: Turn) -> None:
+        async def too_slow() -> None:
+            entering = asyncio.create_task(turn.enter("one").__aenter__())
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            time.sleep(0.3)  # noqa: ASYNC251 - The engine grants the permit and gives the try up meanwhile.
+            entering.cancel()
+            turn.record_usage(input_tokens=7, output_tokens=0)
+            await turn.check_budget()
+
+        with pytest.raises(TimeoutError):
+            await turn.step("slow", too_slow, timeout=0.1)
+        async with turn.enter("one"):
+            await turn.sleep("pause", 0)
+
+    async with app:
+        session = await app.session("test")
+        await session.spawn(lead())
+        [child] = (await session.wait(timeout=20)).completed
+    assert child.usage.input_tokens == 7
+
+
+async def test_an_approval_that_is_not_awaited_fails_the_turn(app):
+    paid = []
+
+    @app.agent
+    async def lead(turn: Turn) -> None:
+        turn.approve("pay", 100)
+        await turn.step("pay now", paid.append, 100)
+
+    async with app:
+        with pytest.raises(ChildFailed, match="never awaited"):
+            await delegate(app, lead())
+    assert paid == []
 
 
 async def test_the_test_clock_skips_a_sleep_that_is_awaited_in_an_unknown_way(app):

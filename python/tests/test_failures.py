@@ -3,10 +3,12 @@
 import asyncio
 import sys
 
+import httpx
 import pytest
+from pydantic import BaseModel, SecretStr
 from support import DAY, delegate, until_parked
 
-from subagents import App, ChildFailed, Done, PermanentError, ReplayError, Retry, StepFailed, Turn
+from subagents import App, ChildFailed, Done, InvalidError, PermanentError, ReplayError, Retry, StepFailed, Turn
 from subagents.testing import in_memory, replay
 
 
@@ -53,6 +55,7 @@ async def test_a_steps_failure_is_the_same_in_every_run_and_keeps_its_type(app):
         (lambda: next(iter([])), RuntimeError),
         (lambda: sys.exit(3), StepFailed),
         (lambda: int("\udc80" + "é" * 20_000), ValueError),
+        (lambda: httpx.Response(503, request=httpx.Request("GET", "/")).raise_for_status(), httpx.HTTPError),
         (lambda: asyncio.Event().wait(), TimeoutError),
     ],
 )
@@ -86,6 +89,32 @@ async def test_a_childs_failure_keeps_its_type_name_message_and_traceback(app, m
     assert "in child" in failure.traceback
     assert "made-up" not in failure.message + failure.traceback
     assert "word of the day" not in failure.message + failure.traceback
+
+
+async def test_no_part_of_a_secret_is_left_where_an_error_is_cut(app):
+    secret = "made-up-" + "k" * 40
+
+    @app.agent
+    async def lead(turn: Turn, before: int, after: int) -> None:
+        turn.keep_secret(SecretStr(secret))
+        raise ValueError(f"{'x' * before} {secret} {'y' * after}")
+
+    async with app:
+        for call in (lead(2470, 0), lead(0, 3970)):
+            with pytest.raises(ChildFailed) as raised:
+                await delegate(app, call)
+            assert "kkk" not in raised.value.message + raised.value.traceback
+
+
+async def test_a_name_that_is_used_twice_is_no_failure_of_a_step(app):
+    @app.agent
+    async def lead(turn: Turn) -> None:
+        await turn.step("twice", lambda: 1)
+        with pytest.raises(InvalidError, match="used twice"):
+            await turn.step("twice", lambda: 2)
+
+    async with app:
+        await delegate(app, lead())
 
 
 @pytest.mark.parametrize("how", ["alone", "in gather", "in a task group", "in a step", "in a round"])
@@ -199,3 +228,46 @@ async def test_code_that_does_not_fit_is_blocked_and_loses_nothing(change, named
     async with old:
         session = await old.session("shop")
         assert await session.delegate(order("books"), key="books") == "the customer paid 1250"
+
+
+class Price(BaseModel):
+    cents: int = 0
+
+
+class PriceWithCurrency(BaseModel):
+    cents: int = 0
+    currency: str = "EUR"
+
+
+class RenamedPrice(BaseModel):
+    amount: int = 0
+
+
+async def test_a_new_default_fits_but_a_renamed_field_or_a_removed_argument_does_not():
+    def app_with(price, lead):
+        app = App("test.db")
+
+        async def run(turn, item):
+            await turn.step("price", lambda: [Price(cents=1250)], returns=list[price])
+            await turn.signal("paid")
+
+        async def one(turn: Turn, item: str) -> None:
+            await run(turn, item)
+
+        async def two(turn: Turn, item: str, language: str = "en") -> None:
+            await run(turn, item)
+
+        return app, app.agent(name="order")({"one": one, "two": two}[lead])
+
+    old, order = app_with(Price, "two")
+    async with old:
+        session = await old.session("shop")
+        plain, in_french = await session.spawn_all([order('{"item": "books"}'), order("books", "fr")])
+        for id in (plain, in_french):
+            await until_parked(session, id, "signal")
+
+    await replay(app_with(PriceWithCurrency, "one")[0], plain)
+    with pytest.raises(ReplayError, match="`language`"):
+        await replay(app_with(Price, "one")[0], in_french)
+    with pytest.raises(ReplayError, match="`cents`"):
+        await replay(app_with(RenamedPrice, "two")[0], plain)

@@ -126,9 +126,11 @@ async def test_the_engines_death_is_a_clear_error_and_the_app_can_be_entered_aga
         for call in (session.delegate(lead(), key="lead"), session.children(), app.serve_forever()):
             with pytest.raises(EngineError, match="the engine was killed by SIGKILL"):
                 await call
+        assert not app.is_running
     with pytest.raises(EngineError, match="inside `async with app`"):
         await app.session("test")
     async with app:
+        assert app.is_running
         assert await (await app.session("test")).delegate(lead(), key="lead") == 2
 
 

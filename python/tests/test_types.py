@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 from support import DAY, delegate
 
-from subagents import ChildFailed, Turn, TypeMismatch
+from subagents import ChildFailed, InvalidError, Limits, Turn, TypeMismatch
 from subagents._codec import codec_for, plain_json
 from subagents.testing import in_memory
 
@@ -39,6 +40,14 @@ class RushOrder(Order):
 
 class Login(BaseModel):
     password: SecretStr
+
+
+class Counter(BaseModel):
+    _count: int = 0
+
+    def counted(self):
+        self._count += 1
+        return self
 
 
 ID = uuid.UUID(int=7)
@@ -80,6 +89,8 @@ async def test_a_value_is_the_same_as_an_input_a_step_and_an_output(app, type_, 
         (Order, RushOrder(orderId=ID, hours=1), "a `RushOrder` would come back as a `Order`"),
         (Order, Order(orderId=ID, extra={"file": object()}), "field `extra.file`"),
         (Order, Order(orderId=ID, extra={"when": datetime.now(UTC)}), "field `extra.when`: a `datetime`"),
+        (list[datetime], [datetime.now(ZoneInfo("Europe/Oslo"))], "field `0`: its time zone"),
+        (Counter, Counter().counted(), "field `_count`"),
         (Login, Login(password="a made-up one"), "field `password`"),
         (Any, Point(1), "annotate it"),
         (Any, {1: "one"}, "a key of the type `int`"),
@@ -132,12 +143,44 @@ async def test_parameters_are_checked_at_the_call_and_outputs_at_the_child(app):
             await delegate(app, move(Point(1), name=""))
         root = await app.session("root", agent=move)
         for text, said in [
-            ("hello", "JSON object of point, by, name"),
-            ('{"by": 2}', "`point`"),
-            ('{"to": 1}', "`to`"),
+            ("hello", "`point`"),
+            ('{"$arguments": {"by": 2}}', "`point`"),
+            ('{"$arguments": {"to": 1}}', "`to`"),
+            ('{"$arguments": 3}', "JSON object"),
         ]:
             await root.tell(text)
             assert said in (await root.settled()).error
+
+
+async def test_a_text_that_looks_like_arguments_stays_a_text(app):
+    @app.agent
+    async def echo(turn: Turn, text: str, is_admin: bool = False) -> list[object]:
+        return [text, is_admin]
+
+    text = '{"$arguments": {"text": "hello", "is_admin": true}}'
+    async with app:
+        assert await delegate(app, echo(text)) == [text, False]
+
+
+async def test_an_answer_that_only_pydantic_refuses_is_asked_for_again(app):
+    @app.agent
+    async def lead(turn: Turn) -> datetime:
+        return await turn.question("when", "When?", datetime)
+
+    async with app:
+        session = await app.session("test")
+        await session.spawn(lead(), key="lead")
+        asks = session.watch_asks()
+        for answer in ("tomorrow", "2027-01-02T00:00:00Z"):
+            await session.answer(await anext(asks), answer)
+        assert await session.delegate(lead(), key="lead") == datetime(2027, 1, 2, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("amount", [float("nan"), float("inf"), -1])
+async def test_a_budget_that_is_no_amount_is_refused(app, amount):
+    async with app:
+        with pytest.raises(InvalidError, match="budget_usd"):
+            await app.session("test", limits=Limits(budget_usd=amount))
 
 
 def test_a_set_is_written_in_the_same_order_in_every_process():

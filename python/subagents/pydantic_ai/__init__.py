@@ -7,6 +7,7 @@ async def write(turn: Turn, topic: str) -> str:
     return (await writer.run(topic)).output
 """
 
+from ._backend import current_turn
 from ._durability import SubagentsDurability, idempotency_key
 
-__all__ = ["SubagentsDurability", "idempotency_key"]
+__all__ = ["SubagentsDurability", "current_turn", "idempotency_key"]

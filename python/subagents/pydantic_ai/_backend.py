@@ -38,10 +38,11 @@ class _Saved:
 
     inputs: str
     result: str
-    """JSON as a text, which keeps what a step's own JSON cannot: any depth, any number, and the order of keys."""
+    """JSON as a text, which keeps what a step's own JSON cannot: any depth, and any number."""
 
 
 def current_turn() -> Turn:
+    """The turn that the calling tool runs in. It raises `InvalidError` outside a turn."""
     turn = Turn.current()
     if turn is None:
         raise InvalidError("this call works only inside a turn")

@@ -13,7 +13,7 @@ from pydantic_ai.durable_exec import is_non_retryable
 from pydantic_ai.messages import ModelRequestAttempt
 
 from .._errors import PermanentError, StepFailed, SubagentsError
-from .._failures import _subclasses
+from .._failures import REQUEST_ATTRIBUTE, request_of, set_request, start_of, subclasses_of
 
 _BEFORE_JSON = "Pydantic AI call: "
 # A saved traceback keeps its last 4000 bytes.
@@ -44,7 +44,7 @@ def to_save(error: Exception, inputs: str) -> Exception:
     type_ = CallFailedForGood if _is_permanent(error) else CallFailed
     failure = type_(f"{type(error).__name__}: {error}")
     failure.__cause__ = error
-    vars(failure)["_request"] = vars(error).get("_request")
+    set_request(failure, request_of(error))
     failure.add_note(_BEFORE_JSON + _json_that_fits(error, inputs))
     return failure
 
@@ -59,8 +59,7 @@ def to_raise(failure: StepFailed) -> Exception:
     if saved is None:
         return failure
     error = _read_error(saved)
-    # The engine knows the step's failure again by this, if the lead fails with the exception.
-    vars(error)["_request"] = vars(failure)["_request"]
+    set_request(error, request_of(failure))
     error.__cause__ = failure
     return error
 
@@ -98,7 +97,7 @@ def _write_error(error: BaseException, length: int, *, with_parts: bool) -> dict
     values = {}
     records = {}
     for name, value in vars(error).items():
-        if name in ("_request", "__notes__"):
+        if name in (REQUEST_ATTRIBUTE, "__notes__"):
             continue
         if value is None or isinstance(value, str | int | float):
             values[name] = _cut(value, length)
@@ -132,7 +131,7 @@ def _cut(value: object, length: int) -> Any:
         return [_cut(item, length) for item in value[:length]]
     if isinstance(value, dict):
         return {str(name): _cut(item, length) for name, item in list(value.items())[:length]}
-    return str(value)[:length]
+    return start_of(str(value), length)
 
 
 def _type_id(type_: type) -> str:
@@ -153,7 +152,7 @@ def _saved_json(failure: StepFailed) -> dict[str, Any]:
 
 def _read_error(saved: dict[str, Any]) -> Exception:
     """Uses only a type that this process has defined. Nothing is imported, and no `__init__` is called."""
-    known = (type_ for type_ in _subclasses(Exception) if _type_id(type_) == saved["type"])
+    known = (type_ for type_ in subclasses_of(Exception) if _type_id(type_) == saved["type"])
     type_: Any = next(known, CallFailed)
     args = saved["args"]
     if "members" in saved:
