@@ -16,8 +16,8 @@ fn kinds(snapshot: &Diagnostics) -> Vec<FindingKind> {
 
 #[track_caller]
 fn snapshot(name: &str, diagnostics: &impl serde::Serialize) {
-    let ids = vec![("[0-9a-f]{8}-[0-9a-f-]{27}", "[id]")];
-    insta::with_settings!({filters => ids, omit_expression => true}, {
+    let varying = vec![("[0-9a-f]{8}-[0-9a-f-]{27}", "[id]"), ("[0-9]{13}", "[time]")];
+    insta::with_settings!({filters => varying, omit_expression => true}, {
         insta::assert_snapshot!(name, serde_json::to_string_pretty(diagnostics).unwrap());
     });
 }
