@@ -31,6 +31,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 convert(method);
             }
             Incoming::Malformed { fault, .. } => assert!(fault.message.chars().count() <= 600),
+            Incoming::JobEnded { result: Err(error), .. } => {
+                assert!(error.data.parts.iter().all(|part| part.text.contains(part.cut(&part.text))));
+            }
             Incoming::JobEnded { .. } => {}
         }
     }

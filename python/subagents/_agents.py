@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast
@@ -18,7 +19,7 @@ P = ParamSpec("P")
 T_co = TypeVar("T_co", covariant=True)
 
 _ARGUMENTS = "$arguments"
-_START_OF_ARGUMENTS = f'{{"{_ARGUMENTS}":'
+_START_OF_ARGUMENTS = re.compile(r'\s*\{\s*"\$arguments"\s*:')
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +164,7 @@ class PythonAgent(Agent[P, T_co]):
 
     def read_input(self, text: str) -> inspect.BoundArguments:
         arguments = self._signature.bind_partial()
-        if text.startswith(_START_OF_ARGUMENTS):
+        if _START_OF_ARGUMENTS.match(text):
             for name, json in self._arguments_in(text).items():
                 arguments.arguments[name] = self._inputs[name].from_saved(to_json(json), self._what_input(name))
         elif self._first is not None:
@@ -182,8 +183,8 @@ class PythonAgent(Agent[P, T_co]):
             arguments = dict(from_json(text)[_ARGUMENTS].items())
         except (ValueError, AttributeError):
             raise TypeMismatch(f'the arguments of the agent "{self.name}" are no JSON object') from None
-        for name in arguments.keys() - self._inputs.keys():
-            raise TypeMismatch(f'the agent "{self.name}" has no parameter `{name}`')
+        if unknown := arguments.keys() - self._inputs.keys():
+            raise TypeMismatch(f'the agent "{self.name}" has no parameter `{min(unknown)}`')
         return arguments
 
     def _write_input(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
@@ -194,7 +195,7 @@ class PythonAgent(Agent[P, T_co]):
         given = arguments.arguments
         if self._first is not None and given.keys() == {self._first}:
             text = self._inputs[self._first].to_text(given[self._first], self._what_input(self._first))
-            if not text.startswith(_START_OF_ARGUMENTS):
+            if not _START_OF_ARGUMENTS.match(text):
                 return text
         json = {name: self._inputs[name].to_json(value, self._what_input(name)) for name, value in given.items()}
         return to_json({_ARGUMENTS: json}).decode()

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
 from ._errors import TypeMismatch
@@ -55,10 +55,16 @@ class Codec:
         """Reads what this package wrote, perhaps under other code. A field that was renamed must not become its default."""
         value = self._read(json, what)
         if self._has_a_default:
-            rewritten = self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
-            for renaming in _renamings(from_json(json), rewritten):
+            # A field can have been given by its alias or by its name.
+            saved = from_json(json)
+            renaming = self._first_renaming(saved, value, by_alias=True)
+            if renaming and self._first_renaming(saved, value, by_alias=False):
                 raise TypeMismatch(f"{what} does not fit {self._type_name()}: {renaming}")
         return value
+
+    def _first_renaming(self, saved: Any, value: object, *, by_alias: bool) -> str | None:
+        rewritten = self._adapter.dump_python(value, mode="json", by_alias=by_alias, round_trip=True, warnings=False)
+        return next(_renamings(saved, _sort_sets(value, rewritten) if self._has_a_set else rewritten), None)
 
     def _read(self, json: str | bytes, what: str) -> Any:
         try:
@@ -77,14 +83,13 @@ class Codec:
             raise TypeMismatch(f"{what} cannot be stored: {_at(_path_of_unwritable(value))}{error}") from None
         if self._has_a_set:
             # A set has another order in each process, and a later run must make the same call.
-            with_sets = self._adapter.dump_python(value, by_alias=True, round_trip=True, warnings=False)
-            written = to_json(_sort_sets(with_sets, from_json(written)))
+            written = to_json(_sort_sets(value, from_json(written)))
 
         read_back = self._read(written, f"{what} cannot be stored, since its own JSON")
-        if self._has_a_datetime or _LONG_NUMBER.search(written) or not _is_equal(value, read_back):
-            for loss in _losses(value, read_back, ""):
-                advice = "; annotate it with its type" if self._annotation is Any else ""
-                raise TypeMismatch(f"{what} cannot be stored: {loss}{advice}")
+        may_lose = self._has_a_datetime or _LONG_NUMBER.search(written) or not _is_equal(value, read_back)
+        if may_lose and (loss := next(_losses(value, read_back, ""), None)):
+            advice = "; annotate it with its type" if self._annotation is Any else ""
+            raise TypeMismatch(f"{what} cannot be stored: {loss}{advice}")
         return written
 
     def _type_name(self) -> str:
@@ -237,6 +242,8 @@ def _is_beyond_comparing(value: object) -> bool:
 
 def _sort_sets(value: object, json: Any) -> Any:
     """Sorts each list of `json` that stands for a set of `value`."""
+    if isinstance(value, RootModel):
+        return _sort_sets(value.root, json)
     if isinstance(value, set | frozenset) and isinstance(json, list):
         return sorted(json, key=to_json)
     parts = _parts(value)

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -38,7 +39,7 @@ class Request(asyncio.Future[Any]):
         self.id = id
         self.on = on
         self.pacer = pacer
-        self.name: str | None = None
+        self.saved_name: str | None = None
         """The name of the lead's call, if every run of the lead must get its result. In a step, the call has none."""
         self.job_task: asyncio.Task[Any] | None = None
         """The task of the try or the round that the engine has asked for."""
@@ -102,6 +103,7 @@ class Connection:
         on_close: Callable[[], None],
     ) -> None:
         self.loop = asyncio.get_running_loop()
+        self.thread = threading.get_ident()
         self.max_message_bytes: int | None = None
         self.is_closing = False
         self.why_closed: str | None = None

@@ -33,8 +33,8 @@ _BEFORE_TYPES = "\nPython types: "
 # The engine cuts an error at 8 KiB, and the types must not be lost.
 _MOST_MESSAGE_BYTES = 2500
 _MOST_TRACEBACK_BYTES = 4000
+_MOST_CHARS_SENT = 100_000
 _STEP_TIMEOUT = re.compile(r'the step ".*" took longer than .*')
-_FIRST_WORD = re.compile(r"\A[!-~]*")
 _OUR_FOLDER = str(Path(__file__).parent)
 # Python's own code reads the attributes of these, and a saved failure has none.
 _NEEDS_ATTRIBUTES = (SyntaxError, BaseExceptionGroup)
@@ -49,9 +49,9 @@ def to_protocol(error: BaseException) -> dict[str, Any]:
     """The error with which a job is answered."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
-    text = str(error) if isinstance(error, BadInput) else _describe(error)
-    data = {"kind": _kind_of(error), "cause": request_of(error)}
-    return {"code": 1, "message": text, "data": data}
+    parts = [] if isinstance(error, BadInput) else _describe(error)
+    data = {"kind": _kind_of(error), "cause": request_of(error), "parts": parts}
+    return {"code": 1, "message": type(error).__name__ if parts else str(error), "data": data}
 
 
 def request_of(error: BaseException) -> int | None:
@@ -76,33 +76,24 @@ def _kind_of(error: BaseException) -> str:
     return "transient"
 
 
-def _describe(error: BaseException) -> str:
+def _describe(error: BaseException) -> list[dict[str, Any]]:
+    """The parts of the stored text. The engine cuts the long ones, once it has masked their secrets."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
-    trace = _end_of("".join(report.format()), _MOST_TRACEBACK_BYTES)
-    message = start_of(str(report), _MOST_MESSAGE_BYTES)
+    message = str(report)[:_MOST_CHARS_SENT]
+    trace = "".join(report.format()).rstrip()[-_MOST_CHARS_SENT:]
     types = [_full_name(type_) for type_ in type(error).__mro__ if _is_worth_saving(type_)]
-    return f"{type(error).__name__}: {message}{_BEFORE_TRACEBACK}{trace.rstrip()}{_BEFORE_TYPES}{' '.join(types)}"
+    return [
+        {"text": f"{type(error).__name__}: {_as_unicode(message)}", "first_bytes": _MOST_MESSAGE_BYTES},
+        {"text": _BEFORE_TRACEBACK},
+        {"text": _as_unicode(trace), "last_bytes": _MOST_TRACEBACK_BYTES},
+        {"text": _BEFORE_TYPES + " ".join(types)},
+    ]
 
 
-def start_of(text: str, most_bytes: int) -> str:
-    """A word is never cut, since the engine masks only a whole secret."""
-    encoded = _to_bytes(text)
-    if len(encoded) <= most_bytes:
-        return encoded.decode()
-    kept = encoded[:most_bytes].decode(errors="ignore")
-    return _FIRST_WORD.sub("…", kept[::-1])[::-1]
-
-
-def _end_of(text: str, most_bytes: int) -> str:
-    encoded = _to_bytes(text)
-    if len(encoded) <= most_bytes:
-        return encoded.decode()
-    return _FIRST_WORD.sub("…", encoded[-most_bytes:].decode(errors="ignore"))
-
-
-def _to_bytes(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _as_unicode(text: str) -> str:
+    """A file name that is no UTF-8 has surrogates, which JSON cannot carry."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _is_worth_saving(type_: type) -> bool:

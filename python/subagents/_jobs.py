@@ -5,7 +5,7 @@ import contextvars
 import functools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from . import _failures
@@ -31,6 +31,8 @@ class Job:
     key: str | None = None
     task: asyncio.Task[Json] | None = None
     is_over: bool = False
+    missed_ends: list[asyncio.Future[Any]] = field(default_factory=list)
+    """What ended each wait that was cancelled, if anything did."""
 
     def is_in_a_step(self) -> bool:
         return self.step is not None or (self.outer is not None and self.outer.is_in_a_step())
@@ -80,6 +82,11 @@ class Jobs:
             self._fail(job, error)
             self._stop(job)
 
+    def cancel_steps_of(self, run: Run) -> None:
+        for call in self._calls.values():
+            if call.outer.run is run:
+                call.request.cancel()
+
     def _on_call(self, method: str, handle: int | None, params: Json) -> None:
         if handle is None:
             if method == "stop" and (job := self.open.get(params["job"])):
@@ -90,6 +97,7 @@ class Jobs:
         elif (call := self._calls.get(params["call"])) and not call.request.done():
             job = Job(handle, call.outer.run, self, call.outer)
             call.request.job_task = self._start(job, call.code, params, call.context.copy())
+            job.run.inner_tasks.add(call.request.job_task)
         elif pacer := self.connection.pacer_of(params["call"]):
             # The call has been cancelled, and the engine is about to stop this job.
             pacer.note_job()
@@ -122,6 +130,7 @@ class Jobs:
         was_stopped = job.is_over
         self._mark_over(job)
         job.task = None
+        job.run.inner_tasks.discard(task)
         job.run.note_activity()
         error = _error_of(task)
         if error is None:
@@ -158,7 +167,16 @@ def _error_of(task: asyncio.Task[Json]) -> BaseException | None:
 async def _do(job: Job, code: Code, params: Json) -> Json:
     current_job.set(job)
     try:
-        return await code(job, params)
+        result = await code(job, params)
+        if job.outer is None and job.run.inner_tasks:
+            await _end_inner_jobs(job)
+        return result
     except SystemExit as error:
         # asyncio would let this end the loop, and with it every other agent.
         raise SubagentsError(f"the agent's code called sys.exit({error.code!r})") from error
+
+
+async def _end_inner_jobs(job: Job) -> None:
+    """A step that the lead has left behind may still report what it has used, and that must come before the run's result."""
+    job.jobs.cancel_steps_of(job.run)
+    await asyncio.wait(job.run.inner_tasks, timeout=_SECONDS_TO_END)

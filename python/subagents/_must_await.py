@@ -5,7 +5,7 @@ from typing import Any
 
 
 class MustAwait(Coroutine[Any, Any, None]):
-    """Calls `if_forgotten` as soon as it is dropped unused."""
+    """Calls `if_forgotten` as soon as it is dropped unused, or is taken for its own result in an `if`."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, None], if_forgotten: Callable[[], None]) -> None:
         self._coroutine = coroutine
@@ -23,6 +23,10 @@ class MustAwait(Coroutine[Any, Any, None]):
 
     def close(self) -> None:
         self._use().close()
+
+    def __bool__(self) -> bool:
+        self._if_forgotten()
+        raise TypeError("an approval has no value; await it, and catch `Refused`")
 
     def __del__(self) -> None:
         if not self._is_used:

@@ -76,6 +76,9 @@ class Run:
         self.yields_at_pass: int | None = None
         self.tasks: set[asyncio.Task[Any]] = set()
         """The tasks that are known to run the code: that of the run itself, and each that has made a call."""
+        self.inner_tasks: set[asyncio.Task[Any]] = set()
+        """The tasks of its tries and rounds."""
+        self.approvals_begun = 0
         self._passes = passes
         self._fail = fail
         self._has_ended: asyncio.Event | None = None
@@ -119,14 +122,15 @@ class Run:
 
     def yield_to_engine(self) -> None:
         is_worth_a_survey = self._open_calls <= max(_MANY_CALLS, 2 * self._unsurveyed_calls)
-        is_busy = not is_worth_a_survey or not self._only_waits()
+        is_busy = not is_worth_a_survey or not self._survey()
         if self.is_over:
             return
         self._send_yield(is_busy=is_busy)
         if is_busy and self._open_calls:
             self._recheck_after(_FIRST_RECHECK_SECONDS)
 
-    def _only_waits(self) -> bool:
+    def _survey(self) -> bool:
+        """Gives whether the code only waits for the engine. It fails the run if a call races with a timer."""
         self.tasks = {task for task in self.tasks if not task.done()}
         if not self._open_calls:
             return False
@@ -143,7 +147,7 @@ class Run:
         """The code's other work can end without another call, and leave nothing but a wait."""
 
         def recheck() -> None:
-            if self._only_waits():
+            if self._survey():
                 self._send_yield(is_busy=False)
             elif not self.is_over:
                 self._recheck_after(min(seconds * 2, _LONGEST_RECHECK_SECONDS))

@@ -174,11 +174,11 @@ class Turn:
 
     async def sleep(self, name: str, seconds: Duration) -> None:
         """Waits until this long after the first run that got here."""
-        await self._wait("wait", name=name, timeout_ms=to_millis(seconds))
+        await self._named_request("wait", name=name, timeout_ms=to_millis(seconds))
 
     async def sleep_until(self, name: str, moment: datetime) -> None:
         """Waits until the moment that the first run which got here named."""
-        await self._wait("wait", name=name, until=to_epoch_millis(moment))
+        await self._named_request("wait", name=name, until=to_epoch_millis(moment))
 
     async def now(self) -> datetime:
         """The time by the store's clock, which waits follow. It differs in each run: `await turn.step("now", turn.now)`."""
@@ -195,13 +195,21 @@ class Turn:
             Interrupted: With `or_message`, a message came before the answer. It is a kind of `Refused`.
         """
         what = self._caller.describe("ask", name)
-        asking = self._approve(name, subject, timeout, or_message)
-        return MustAwait(asking, lambda: self._caller.fail(InvalidError(f"{what} is never awaited; add `await`")))
+        run = self._caller.run
+        approvals_before = run.approvals_begun
+
+        def fail_if_forgotten() -> None:
+            # If another approval has begun since, this one was only waiting for its turn.
+            if run.approvals_begun == approvals_before:
+                self._caller.fail(InvalidError(f"{what} is never awaited; add `await`"))
+
+        return MustAwait(self._approve(name, subject, timeout, or_message), fail_if_forgotten)
 
     async def _approve(self, name: str, subject: object, timeout: Duration | None, or_message: bool) -> None:
+        self._caller.run.approvals_begun += 1
         what = self._caller.describe("ask", name)
         json = plain_json(subject, f"the subject of {what}")
-        result = await self._wait(
+        result = await self._named_request(
             "approve", name=name, subject=json, timeout_ms=to_millis(timeout), or_message=or_message
         )
         if result["answer"] == "no":
@@ -230,7 +238,7 @@ class Turn:
             ask = f"{name} {times_asked + 1}" if times_asked else name
             text = f"{prompt} (The last answer was not valid.)" if times_asked else prompt
             question = {"prompt": text, "schema": codec.schema()}
-            woken = await self._wait("wait", name=ask, question=question, timeout_ms=to_millis(timeout))
+            woken = await self._named_request("wait", name=ask, question=question, timeout_ms=to_millis(timeout))
             if woken["by"] != "answer":
                 raise Expired(f"nobody answered {what} in time")
             with contextlib.suppress(TypeMismatch):
@@ -246,7 +254,8 @@ class Turn:
         """Waits for the next signal of this name, which may have come already. It raises `Expired` if none comes in time."""
         what = self._caller.describe("signal", name)
         codec = codec_for(type, what)
-        woken = await self._wait("signal", name=name, schema=codec.schema(), timeout_ms=to_millis(timeout))
+        params = {"name": name, "schema": codec.schema(), "timeout_ms": to_millis(timeout)}
+        woken = await self._caller.wait("turn.signal", params, signals=[name])
         if woken["by"] == "time":
             raise Expired(f"{what} did not come in time")
         return codec.from_json(woken["value"], what)
@@ -273,15 +282,15 @@ class Turn:
         what = self._caller.describe("wait", name)
         signal_codecs = {signal: codec_for(type, what) for signal, type in (signals or {}).items()}
         answer_codec = codec_for(answer, what)
-        woken = await self._wait(
-            "wait",
-            name=name,
-            signals={signal: codec.schema() for signal, codec in signal_codecs.items()},
-            message=message,
-            question=None if question is None else {"prompt": question, "schema": answer_codec.schema()},
-            timeout_ms=to_millis(timeout),
-            until=to_epoch_millis(until),
-        )
+        params = {
+            "name": name,
+            "signals": {signal: codec.schema() for signal, codec in signal_codecs.items()},
+            "message": message,
+            "question": None if question is None else {"prompt": question, "schema": answer_codec.schema()},
+            "timeout_ms": to_millis(timeout),
+            "until": to_epoch_millis(until),
+        }
+        woken = await self._caller.wait("turn.wait", params, signals=signal_codecs, message=message)
         if woken["by"] == "signal":
             return Signal(
                 woken["name"], signal_codecs[woken["name"]].from_json(woken["value"], f"the signal to {what}")
@@ -359,5 +368,5 @@ class Turn:
     async def _request(self, method: str, **params: object) -> Any:
         return await self._caller.request(f"turn.{method}", params)
 
-    async def _wait(self, method: str, **params: object) -> Any:
-        return await self._caller.wait(f"turn.{method}", params)
+    async def _named_request(self, method: str, name: str, **params: object) -> Any:
+        return await self._caller.request(f"turn.{method}", {"name": name, **params}, name=name)

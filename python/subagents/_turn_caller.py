@@ -1,6 +1,8 @@
 """How the calls of a run's code reach the engine."""
 
 import asyncio
+import threading
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from ._connection import Request
@@ -28,24 +30,27 @@ class TurnCaller:
             return connection.cancelled_request()
         request = connection.request(method, params, on=job.handle, pacer=self.run)
         if not job.is_in_a_step():
-            request.name = name
+            request.saved_name = name
         self.run.note_call()
         return request
 
-    async def wait(self, method: str, params: Json) -> Any:
-        """Makes a durable wait. If its end crosses a cancel, the end wins, since it has consumed a signal or an answer."""
+    async def wait(self, method: str, params: Json, *, signals: Collection[str] = (), message: bool = False) -> Any:
+        """Waits for some of these. A wait whose end crosses its cancel has consumed one, and the next wait gets that."""
+        job = self.job
+        for missed in list(job.missed_ends):
+            woken = await asyncio.shield(missed)
+            by = woken and woken["by"]
+            is_wanted = (by == "signal" and woken["name"] in signals) or (by == "message" and message)
+            if missed in job.missed_ends and (is_wanted or by not in ("signal", "message")):
+                job.missed_ends.remove(missed)
+                if is_wanted:
+                    return woken
         request = self.request(method, params, name=params["name"])
         try:
             return await request
         except asyncio.CancelledError:
-            task = asyncio.current_task()
-            if self.job.is_over or task is None:
-                raise
-            result = await asyncio.shield(request.outcome_after_cancel())
-            if result is None:
-                raise
-        self.run.connection.loop.call_soon(_cancel_again, task)
-        return result
+            job.missed_ends.append(request.outcome_after_cancel())
+            raise
 
     def report(self, what: str, params: Json) -> None:
         """Any thread may call this. What a step reports after its try was given up, such as its usage, still counts."""
@@ -67,12 +72,9 @@ class TurnCaller:
         raise asyncio.CancelledError
 
     def fail(self, error: Exception) -> None:
-        """Ends the run with an error that its code cannot catch."""
-        self._top.jobs.fail_run(self.run, error)
-
-
-def _cancel_again(task: asyncio.Task[Any]) -> None:
-    """A cancel that lost to a result takes effect at the task's next wait, unless its timeout has been left since."""
-    if task.cancelling() and not task.done():
-        task.uncancel()
-        task.cancel()
+        """Ends the run with an error that its code cannot catch. Any thread may call this."""
+        connection = self.run.connection
+        if threading.get_ident() == connection.thread:
+            self._top.jobs.fail_run(self.run, error)
+        else:
+            connection.loop.call_soon_threadsafe(self._top.jobs.fail_run, self.run, error)

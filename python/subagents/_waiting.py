@@ -38,8 +38,8 @@ def survey(tasks: Iterable[asyncio.Task[Any]]) -> Survey:
         if future.done() or (future, is_under_a_timer) in checked:
             continue
         checked.add((future, is_under_a_timer))
-        if is_under_a_timer and isinstance(future, Request) and future.name is not None:
-            return Survey(only_waits=False, call_under_a_timer=future.name)
+        if is_under_a_timer and isinstance(future, Request) and future.saved_name is not None:
+            return Survey(only_waits=False, call_under_a_timer=future.saved_name)
         awaited = _awaited_by(future)
         if awaited.futures is None or awaited.has_a_timer:
             found.only_waits = False

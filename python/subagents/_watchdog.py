@@ -20,7 +20,6 @@ class Watchdog:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
         self._loop = jobs.connection.loop
-        self._loop_thread = threading.get_ident()
         self._is_stopped = threading.Event()
         threading.Thread(target=self._watch, name="subagents watchdog", daemon=True).start()
 
@@ -46,7 +45,7 @@ class Watchdog:
             task = asyncio.current_task(self._loop)
             if task is suspect and task is not named:
                 named = task
-                self._report(sys._current_frames().get(self._loop_thread))
+                self._report(sys._current_frames().get(self._jobs.connection.thread))
             suspect = task
 
     def _report(self, innermost: FrameType | None) -> None:

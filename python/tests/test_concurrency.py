@@ -271,18 +271,62 @@ async def test_calls_permits_and_reports_that_cross_the_end_of_their_try_are_not
     assert child.usage.input_tokens == 7
 
 
-async def test_an_approval_that_is_not_awaited_fails_the_turn(app):
+@pytest.mark.parametrize("slip", ["dropped", "tested", "in a thread"])
+async def test_an_approval_that_is_not_awaited_fails_the_turn(app, slip):
     paid = []
 
     @app.agent
     async def lead(turn: Turn) -> None:
-        turn.approve("pay", 100)
+        def ask() -> None:
+            turn.approve("pay", 100)
+
+        if slip == "dropped":
+            ask()
+        elif slip == "in a thread":
+            await turn.step("ask", ask)
+        else:
+            is_approved = turn.approve("pay", 100)
+            assert is_approved
         await turn.step("pay now", paid.append, 100)
 
     async with app:
         with pytest.raises(ChildFailed, match="never awaited"):
             await delegate(app, lead())
     assert paid == []
+
+
+async def test_approvals_after_one_that_is_refused_are_not_forgotten_ones(app):
+    @app.agent
+    async def lead(turn: Turn) -> str:
+        try:
+            for approval in [turn.approve(name, name, timeout=0) for name in ("first", "second")]:
+                await approval
+        except TimeoutError:
+            return "refused"
+
+    async with app:
+        assert await delegate(app, lead()) == "refused"
+
+
+async def test_the_usage_of_a_step_that_the_lead_leaves_behind_counts(app):
+    has_begun = asyncio.Event()
+
+    @app.agent
+    async def lead(turn: Turn) -> None:
+        async def stream() -> None:
+            has_begun.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                turn.record_usage(input_tokens=7, output_tokens=0)
+
+        step = asyncio.create_task(turn.step("stream", stream))
+        await has_begun.wait()
+        step.cancel()
+
+    async with app:
+        await delegate(app, lead())
+        assert (await app.operator.diagnostics("test"))["usage"]["input_tokens"] == 7
 
 
 async def test_the_test_clock_skips_a_sleep_that_is_awaited_in_an_unknown_way(app):

@@ -92,7 +92,7 @@ async def test_a_childs_failure_keeps_its_type_name_message_and_traceback(app, m
 
 
 async def test_no_part_of_a_secret_is_left_where_an_error_is_cut(app):
-    secret = "made-up-" + "k" * 40
+    secret = "made up" + " kkk" * 10
 
     @app.agent
     async def lead(turn: Turn, before: int, after: int) -> None:
@@ -103,6 +103,7 @@ async def test_no_part_of_a_secret_is_left_where_an_error_is_cut(app):
         for call in (lead(2470, 0), lead(0, 3970)):
             with pytest.raises(ChildFailed) as raised:
                 await delegate(app, call)
+            assert "xxx" in raised.value.message or "yyy" in raised.value.traceback
             assert "kkk" not in raised.value.message + raised.value.traceback
 
 

@@ -21,7 +21,7 @@ class Colour(enum.Enum):
     RED = "red"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Point:
     x: float
     colour: Colour = Colour.RED
@@ -58,6 +58,7 @@ ID = uuid.UUID(int=7)
     [
         (Order, Order(orderId=ID, points=[Point(0.1 + 0.2)], tags={"a", "b"})),
         (tuple[datetime, Decimal], (datetime(2026, 1, 2, tzinfo=UTC), Decimal("1.10"))),
+        (set[Point], {Point(2), Point(1)}),
         (dict[int, bytes], {2: b"b", 1: b"a"}),
         (str, '"quoted"\0\n\u2028😀'),
         (str | None, None),

@@ -13,7 +13,7 @@ from pydantic_ai.durable_exec import is_non_retryable
 from pydantic_ai.messages import ModelRequestAttempt
 
 from .._errors import PermanentError, StepFailed, SubagentsError
-from .._failures import REQUEST_ATTRIBUTE, request_of, set_request, start_of, subclasses_of
+from .._failures import REQUEST_ATTRIBUTE, request_of, set_request, subclasses_of
 
 _BEFORE_JSON = "Pydantic AI call: "
 # A saved traceback keeps its last 4000 bytes.
@@ -131,7 +131,14 @@ def _cut(value: object, length: int) -> Any:
         return [_cut(item, length) for item in value[:length]]
     if isinstance(value, dict):
         return {str(name): _cut(item, length) for name, item in list(value.items())[:length]}
-    return start_of(str(value), length)
+    return _start_of(str(value), length)
+
+
+def _start_of(text: str, length: int) -> str:
+    """No word is cut, since the engine masks only a whole secret."""
+    if len(text) <= length:
+        return text
+    return text[:length].rpartition(" ")[0] + "…"
 
 
 def _type_id(type_: type) -> str:

@@ -64,11 +64,10 @@ impl Handles {
     /// A group is read once.
     pub fn take_group(&self, handle: Handle) -> Result<Group<String>, Fault> {
         let mut table = self.held.lock();
-        match table.remove(&handle) {
-            Some(Held::Group(group)) => return Ok(*group),
-            Some(other) => table.insert(handle, other),
-            None => None,
-        };
+        let is_a_group = matches!(table.get(&handle), Some(Held::Group(_)));
+        if is_a_group && let Some(Held::Group(group)) = table.remove(&handle) {
+            return Ok(*group);
+        }
         Err(unknown("unread group", handle))
     }
 

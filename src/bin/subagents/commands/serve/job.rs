@@ -291,12 +291,17 @@ impl Context {
         if let Some(of_a_step) = error.data.cause.and_then(|call| self.job.run.failure_of(&call)) {
             return of_a_step;
         }
+        let turn = &self.job.run.turn;
+        let mut message = if error.data.parts.is_empty() { error.message } else { String::new() };
+        for part in &error.data.parts {
+            message += part.cut(&turn.mask(&part.text));
+        }
         match error.data.kind {
-            JobErrorKind::Error => TurnError::new(error.message),
-            JobErrorKind::Permanent => TurnError::permanent(error.message),
-            JobErrorKind::Transient => TurnError::transient(error.message),
-            JobErrorKind::BudgetExhausted => TurnError::new(error.message).stop_reason(StopReason::BudgetExhausted),
-            JobErrorKind::BadInput => self.job.run.turn.refuse_input(error.message).await,
+            JobErrorKind::Error => TurnError::new(message),
+            JobErrorKind::Permanent => TurnError::permanent(message),
+            JobErrorKind::Transient => TurnError::transient(message),
+            JobErrorKind::BudgetExhausted => TurnError::new(message).stop_reason(StopReason::BudgetExhausted),
+            JobErrorKind::BadInput => turn.refuse_input(message).await,
         }
     }
 }

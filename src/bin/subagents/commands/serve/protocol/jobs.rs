@@ -70,6 +70,27 @@ pub struct JobErrorData {
     pub kind: JobErrorKind,
     /// The request of the step or the loop whose own error this is. If the turn is retried, that step is tried again.
     pub cause: Option<RequestId>,
+    /// These are joined, and stored in place of the message. An error is cut at 8 KiB, and this says where.
+    #[serde(default)]
+    pub parts: Vec<ErrorPart>,
+}
+
+/// The engine masks the text before it cuts it, so that no part of a secret is left.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ErrorPart {
+    pub text: String,
+    /// Keeps only this much of the start.
+    pub first_bytes: Option<usize>,
+    /// Keeps only this much of the end.
+    pub last_bytes: Option<usize>,
+}
+
+impl ErrorPart {
+    pub fn cut<'a>(&self, masked: &'a str) -> &'a str {
+        let start = &masked[..masked.floor_char_boundary(self.first_bytes.unwrap_or(usize::MAX))];
+        &start[start.ceil_char_boundary(start.len().saturating_sub(self.last_bytes.unwrap_or(usize::MAX)))..]
+    }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -126,7 +126,7 @@ fn parse(line: &[u8]) -> Incoming {
 
 /// A job whose response cannot be read fails, so that its turn does not hang.
 fn unreadable_response(why: String) -> JobError {
-    let data = JobErrorData { kind: JobErrorKind::Permanent, cause: None };
+    let data = JobErrorData { kind: JobErrorKind::Permanent, ..JobErrorData::default() };
     JobError { message: format!("the engine cannot read the client's response: {why}"), data }
 }
 
