@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, ParamSpec, TypeVar, cast
 
 from pydantic_core import from_json, to_json
 
@@ -104,7 +104,7 @@ class Agent(Generic[P, T_co]):
     def _read_output(self, text: str) -> T_co:
         return cast(T_co, self._output.from_text(text, self._what_output, is_saved=isinstance(self, PythonAgent)))
 
-    @property
+    @functools.cached_property
     def _what_output(self) -> str:
         return f'the output of the agent "{self.name}"'
 
@@ -136,6 +136,19 @@ class FileAgent(Agent[[str], T_co]):
         return args[0]
 
 
+class Arguments(NamedTuple):
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+
+def _can_take_one_argument(signature: inspect.Signature) -> bool:
+    try:
+        signature.bind(None)
+    except TypeError:
+        return False
+    return True
+
+
 class PythonAgent(Agent[P, T_co]):
     """The input is a stored format. It is the first argument alone, or else `{"$arguments": {…}}`.
 
@@ -157,23 +170,28 @@ class PythonAgent(Agent[P, T_co]):
         self.spec = {"name": name, "description": self.__doc__ or name, **options}
         self._signature = signature.replace(parameters=parameters[1:])
         self._first = next(iter(self._signature.parameters), None)
+        # Most calls have one positional argument, and binding it would cost a quarter of a short child's time.
+        self._needs_only_the_first = _can_take_one_argument(self._signature)
 
     def check_types(self) -> None:
         """Annotations are read late, since they may name a type that is defined below the agent."""
         _ = self._inputs, self._output
 
-    def read_input(self, text: str) -> inspect.BoundArguments:
-        arguments = self._signature.bind_partial()
+    def read_input(self, text: str) -> Arguments:
+        given = {}
         if _START_OF_ARGUMENTS.match(text):
             for name, json in self._arguments_in(text).items():
-                arguments.arguments[name] = self._inputs[name].from_saved(to_json(json), self._what_input(name))
+                given[name] = self._inputs[name].from_saved(to_json(json), self._what_input(name))
         elif self._first is not None:
-            what = self._what_input(self._first)
-            arguments.arguments[self._first] = self._inputs[self._first].from_text(text, what, is_saved=True)
+            given[self._first] = self._inputs[self._first].from_text(text, self._what_input(self._first), is_saved=True)
+            if self._needs_only_the_first:
+                return Arguments(list(given.values()), {})
         for name, parameter in self._signature.parameters.items():
-            if name not in arguments.arguments and parameter.default is parameter.empty:
+            if name not in given and parameter.default is parameter.empty:
                 raise TypeMismatch(f"{self._what_input(name)} is missing")
-        return arguments
+        bound = self._signature.bind_partial()
+        bound.arguments.update(given)
+        return Arguments(bound.args, bound.kwargs)
 
     def write_output(self, value: object) -> str:
         return self._output.to_text(value, self._what_output)
@@ -188,17 +206,21 @@ class PythonAgent(Agent[P, T_co]):
         return arguments
 
     def _write_input(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-        try:
-            arguments = self._signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f'the call of the agent "{self.name}" does not fit its parameters: {error}') from None
-        given = arguments.arguments
+        given = self._by_name(args, kwargs)
         if self._first is not None and given.keys() == {self._first}:
             text = self._inputs[self._first].to_text(given[self._first], self._what_input(self._first))
             if not _START_OF_ARGUMENTS.match(text):
                 return text
         json = {name: self._inputs[name].to_json(value, self._what_input(name)) for name, value in given.items()}
         return to_json({_ARGUMENTS: json}).decode()
+
+    def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+        if self._first is not None and self._needs_only_the_first and len(args) == 1 and not kwargs:
+            return {self._first: args[0]}
+        try:
+            return self._signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f'the call of the agent "{self.name}" does not fit its parameters: {error}') from None
 
     def _what_input(self, name: str) -> str:
         return f'the argument `{name}` of the agent "{self.name}"'
