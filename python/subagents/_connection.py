@@ -127,7 +127,7 @@ class Connection:
 
     def cancelled_request(self) -> Request:
         """Stands for a call of code that has been stopped. Code that catches the cancel in a loop must not block others."""
-        request = Request(self, 0, None, None)
+        request = Request(self, next(self._ids), None, None)
         self.loop.call_soon(request.cancel)
         return request
 

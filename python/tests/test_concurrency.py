@@ -384,6 +384,23 @@ async def test_code_that_swallows_its_parking_changes_nothing(app):
         assert await session.delegate(lead(), key="lead") == "approved"
 
 
+async def test_steps_of_a_run_that_has_been_parked_are_cancelled_and_do_no_work(app):
+    outcomes = []
+
+    @app.agent
+    async def lead(turn: Turn) -> None:
+        try:
+            await turn.signal("never")
+        finally:
+            steps = [turn.step(name, outcomes.append, "worked") for name in ("one", "two")]
+            outcomes.extend(map(type, await asyncio.gather(*steps, return_exceptions=True)))
+
+    async with app:
+        await (await app.session("test")).spawn(lead())
+        await eventually(lambda: outcomes)
+    assert outcomes == [asyncio.CancelledError] * 2
+
+
 async def test_a_thousand_waiting_leads_hold_no_task():
     app = App("test.db", limits=Limits(max_running=256, max_tree_running=256))
 
