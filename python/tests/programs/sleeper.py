@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sys
 import time
 
@@ -30,4 +31,6 @@ async def main() -> None:
         print(await session.delegate(sleeper(), key="one"))
 
 
+# A shell has its background jobs ignore Ctrl-C, and the tests may be one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 asyncio.run(main())
