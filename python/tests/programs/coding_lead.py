@@ -12,7 +12,7 @@ fixer = app.agent_file("fixer")
 
 
 @app.agent
-async def lead(turn: Turn, task: str) -> dict[str, str]:
+async def fix(turn: Turn, task: str) -> dict[str, str]:
     [child] = (await turn.group("fix", [fixer(task)]).settled()).completed
     return {"reply": fixer.output(child), "branch": child.workspace["branch"]}
 
@@ -28,7 +28,7 @@ async def main() -> None:
     async with app:
         session = await app.session("python")
         granting = asyncio.create_task(grant_all())
-        print(json.dumps(await session.delegate(lead(task)) | {"asks": len(asks)}))
+        print(json.dumps(await session.delegate(fix(task)) | {"asks": len(asks)}))
         granting.cancel()
 
 
