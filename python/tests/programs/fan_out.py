@@ -23,10 +23,11 @@ async def logged_step(turn: Turn, name: str, number: int) -> int:
     async def work() -> tuple[int, str]:
         token = uuid.uuid4().hex
         log("begun", name, token)
-        turn.record_usage(input_tokens=1, output_tokens=0)
         await asyncio.sleep(0.005)
         while name == "child-9-b" and os.path.exists("hold"):
             await asyncio.sleep(0.01)
+        # This goes with the value. What a try records earlier can also be counted if a kill cuts the try short.
+        turn.record_usage(input_tokens=1, output_tokens=0)
         return number, token
 
     value, token = await turn.step(name, work)
