@@ -22,3 +22,4 @@ pub use self::{
     timeline::{Phase, Stretch, Timeline},
     tree_page::TreePage,
 };
+pub use crate::worktree::FileChange;

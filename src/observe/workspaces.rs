@@ -7,7 +7,7 @@ use crate::{
     AgentId, Error, Limit, Result,
     lifecycle::{Event, Index, Location, Record},
     store::{read, row::Row, snapshot},
-    worktree::{Worktree, after},
+    worktree::{FileChange, Worktree, after},
 };
 
 impl Observer {
@@ -17,6 +17,21 @@ impl Observer {
     /// # Errors
     /// [`Error::Invalid`] if the agent has no worktree, and [`Error::Setup`] if git fails.
     pub async fn diff(&self, id: AgentId) -> Result<Vec<u8>> {
+        let (worktree, time_limit) = self.worktree_of(id).await?;
+        worktree.diff(after(time_limit)).await.map_err(|error| Error::setup(error.to_string()))
+    }
+
+    /// The same change as [`diff`](Self::diff) gives, file by file, for a person to read.
+    ///
+    /// # Errors
+    /// As for `diff`.
+    pub async fn changed_files(&self, id: AgentId) -> Result<Vec<FileChange>> {
+        let (worktree, time_limit) = self.worktree_of(id).await?;
+        worktree.diff_by_file(after(time_limit)).await.map_err(|error| Error::setup(error.to_string()))
+    }
+
+    /// The agent's worktree, and how long git may take in it.
+    async fn worktree_of(&self, id: AgentId) -> Result<(Worktree, Duration)> {
         let state = self.state_showing(id).await?;
         let no_worktree = || {
             Error::invalid(format!(
@@ -24,8 +39,7 @@ impl Observer {
             ))
         };
         let worktree = state[state.find(id)?].location().and_then(Worktree::of).ok_or_else(no_worktree)?;
-        let limit = Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs));
-        worktree.diff(after(limit)).await.map_err(|error| Error::setup(error.to_string()))
+        Ok((worktree, Duration::from_millis(state.limit(Index::ROOT, Limit::WorkspaceTimeoutMs))))
     }
 
     /// The tree's worktrees that have not been removed, also if its history is damaged. Most trees have none, and then

@@ -12,6 +12,7 @@ use fs_err as fs;
 use super::repository::Repository;
 use super::{
     disk,
+    file_change::FileChange,
     git::{Supervisor, supervise},
     interface::{Entering, Occasion, Worktree},
     lock::{Lock, LockMode},
@@ -181,6 +182,11 @@ impl Worktree {
     /// The agent's own change, as a patch.
     pub async fn diff(self, stop: impl Future<Output = String>) -> Result<Vec<u8>> {
         supervise(stop, move |supervisor| self.patch(supervisor)).await
+    }
+
+    /// The same change, file by file.
+    pub async fn diff_by_file(self, stop: impl Future<Output = String>) -> Result<Vec<FileChange>> {
+        supervise(stop, move |supervisor| self.changed_files(supervisor)).await
     }
 
     /// Workspaces have copies of the user's code and of files such as `.env`, so others may not look into their place.

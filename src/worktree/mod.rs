@@ -23,6 +23,7 @@
 
 mod commands;
 mod disk;
+mod file_change;
 pub(crate) mod git;
 mod interface;
 mod jobs;
@@ -34,7 +35,6 @@ mod repository;
 mod save;
 mod user;
 
-pub use self::place::local_folder;
 pub(crate) use self::{
     commands::run_in_place,
     interface::{CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of},
@@ -42,6 +42,7 @@ pub(crate) use self::{
     lock::Lock,
     place::{OwnFolder, folder_of_workspaces, remove_local_folder},
 };
+pub use self::{file_change::FileChange, place::local_folder};
 
 #[cfg(feature = "backlog")]
 pub(crate) use self::{make::checkout::is_agents_branch, repository::Repository};

@@ -4,6 +4,7 @@
 //! agents with workspaces. Their records are read as ever, their folders are never touched, and a save or a removal that is
 //! owed waits for a build with the feature.
 
+mod file_change;
 mod interface;
 mod place;
 
@@ -17,8 +18,8 @@ use std::{
 pub(crate) use self::interface::{
     CommandResult, Entering, Occasion, Purpose, REPOSITORY_VARIABLES, Worktree, after, title_of,
 };
-pub use self::place::local_folder;
 pub(crate) use self::place::{OwnFolder, folder_of_workspaces, remove_local_folder};
+pub use self::{file_change::FileChange, place::local_folder};
 use crate::{AgentId, Workspace, lifecycle::Checkout};
 
 /// No workspace can be locked, so no runner is ever started in one.
@@ -99,6 +100,10 @@ impl Worktree {
     }
 
     pub async fn diff(self, _stop: impl Future) -> Result<Vec<u8>> {
+        Err(missing_feature())
+    }
+
+    pub async fn diff_by_file(self, _stop: impl Future) -> Result<Vec<FileChange>> {
         Err(missing_feature())
     }
 }

@@ -2,10 +2,11 @@
 
 use std::io::Result;
 
-use super::position::Position;
+use super::{changed_files, position::Position};
 use crate::{
     Workspace,
     worktree::{
+        file_change::FileChange,
         git::{Git, Supervisor, commits, split_list},
         interface::Worktree,
         plan::Head,
@@ -15,21 +16,39 @@ use crate::{
 
 const PATCH: [&str; 7] = ["diff-tree", "-r", "--patch", "--binary", "--find-renames", "--no-ext-diff", "--no-textconv"];
 
+/// What a change is the difference of, and a git that has both.
+struct Sides {
+    git: Git,
+    before: String,
+    after: String,
+}
+
 impl Worktree {
-    /// The change as a patch. While the folder exists, the patch has what is not yet saved too.
+    /// The change as a patch.
     pub(in crate::worktree) fn patch(&self, supervisor: &Supervisor) -> Result<Vec<u8>> {
+        let Sides { git, before, after } = self.sides(supervisor)?;
+        git.bytes(&[&PATCH[..], &[&before, &after]].concat())
+    }
+
+    /// The change, file by file.
+    pub(in crate::worktree) fn changed_files(&self, supervisor: &Supervisor) -> Result<Vec<FileChange>> {
+        let Sides { git, before, after } = self.sides(supervisor)?;
+        changed_files::between(&git, &before, &after)
+    }
+
+    /// While the folder exists, the change has what is not yet saved too.
+    fn sides(&self, supervisor: &Supervisor) -> Result<Sides> {
         if let Some(repository) = self.repository(supervisor)?
-            && let Some(patch) = self.unsaved_patch(&repository)?
+            && let Some(sides) = self.unsaved_sides(&repository)?
         {
-            return Ok(patch);
+            return Ok(sides);
         }
         let saved = self.as_on_branch(supervisor)?;
-        let from = saved.merge_base.as_ref().unwrap_or(&saved.base);
-        self.user(supervisor).bytes(&[&PATCH[..], &[from, &saved.head]].concat())
+        Ok(Sides { git: self.user(supervisor), before: saved.merge_base.unwrap_or(saved.base), after: saved.head })
     }
 
     /// Gives `None` if the branch has all that there is to show.
-    fn unsaved_patch(&self, repository: &Repository) -> Result<Option<Vec<u8>>> {
+    fn unsaved_sides(&self, repository: &Repository) -> Result<Option<Sides>> {
         let notes = Notes::read(repository, &self.workspace.head)?;
         if notes.restore_point.is_some() {
             return Ok(None);
@@ -51,8 +70,8 @@ impl Worktree {
         if newest == notes.synced {
             return Ok(None);
         }
-        let from = self.fork_point(&git, &history, &position.refs)?;
-        git.bytes(&[&PATCH[..], &[&from, &newest]].concat()).map(Some)
+        let before = self.fork_point(&git, &history, &position.refs)?;
+        Ok(Some(Sides { git, before, after: newest }))
     }
 
     /// The record, brought up to date with the branch in the user's repository.
