@@ -89,9 +89,9 @@ pub struct TaskStatus {
     pub usage: Usage,
     #[serde(skip)]
     pub(super) workspace: Option<Workspace>,
-    /// The commit of its branch.
+    /// The commit of its branch. It is not serialized.
     #[serde(skip)]
-    pub(super) head: Option<String>,
+    pub head: Option<String>,
 }
 
 /// Each task that has completed is `Ready` here, until git has been asked.
