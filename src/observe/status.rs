@@ -30,7 +30,7 @@ pub struct AgentStatus {
     /// What it waits for, if it is queued.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<QueueReason>,
-    /// The start of its last turn's error.
+    /// Its last turn's error, in at most 200 bytes. Of many lines, that is the start of the first, and the last ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Text>,
     /// When it got its status.

@@ -7,11 +7,15 @@ use crate::{
     AgentId, Labels, QueueReason, Status, StoreError, StoreErrorKind, Text, Timestamp, Usage, WaitsFor, Workspace,
     json::is_default,
     lifecycle::{Index, TreeState},
-    text::head,
+    text::{head, last_bytes},
 };
 
 /// A row is rewritten at each change of status, so its texts are cut.
 const MOST_TEXT_BYTES: usize = 200;
+/// Of a longer error, a row has this much of the start, which says what happened. The rest is from the end, where a
+/// program says why.
+const ERROR_START_BYTES: usize = 70;
+const ELISION: &str = "\n…\n";
 
 /// Fields that are often absent are boxed, since one commit can hold a million rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,7 +94,7 @@ impl Row {
             reason: agent.reason(),
             since: agent.since(),
             usage: (agent.usage() != Usage::default()).then(|| Box::new(agent.usage())),
-            error: agent.ending().and_then(|ending| ending.error.as_ref()).map(shortened),
+            error: agent.ending().and_then(|ending| ending.error.as_ref()).map(shortened_error),
             extra: (!is_default(&extra)).then(|| Box::new(extra)),
         }
     }
@@ -110,4 +114,19 @@ impl Row {
 fn shortened(text: &Text) -> Box<Text> {
     let text = if text.len() > MOST_TEXT_BYTES { head(text, MOST_TEXT_BYTES).into() } else { text.clone() };
     Box::new(text)
+}
+
+fn shortened_error(error: &Text) -> Box<Text> {
+    if error.len() <= MOST_TEXT_BYTES {
+        return Box::new(error.clone());
+    }
+    let Some((first_line, later_lines)) = error.trim().split_once('\n') else { return shortened(error) };
+    let start = head(first_line, ERROR_START_BYTES);
+    let room = MOST_TEXT_BYTES - start.len() - ELISION.len();
+    let end = match last_bytes(later_lines, room).split_once('\n') {
+        _ if later_lines.len() <= room => later_lines,
+        Some((_part_of_a_line, whole_lines)) => whole_lines,
+        None => head(later_lines.lines().next_back().unwrap_or_default(), room),
+    };
+    Box::new(format!("{start}{ELISION}{end}").into())
 }

@@ -7,7 +7,7 @@ use subagents::{AgentId, Child, Error, Outcome, Status, observe::Observer};
 
 use super::{
     describe, hints, outage, output,
-    text::{self, brief, safe},
+    text::{self, brief, gist, safe},
 };
 use crate::{Exit, Failure, args::Options};
 
@@ -176,7 +176,7 @@ async fn results_table(children: &[Child], reader: &mut OutputReader<'_>) -> Res
             child.id().short(),
             describe::status(child.status(), child.reason()),
             brief(child.name().unwrap_or_default(), INPUT_WIDTH),
-            brief(result, RESULT_WIDTH),
+            if child.error().is_some() { gist(result, RESULT_WIDTH) } else { brief(result, RESULT_WIDTH) },
         ]);
         let is_shortened = result.contains('\n') || result.chars().nth(RESULT_WIDTH).is_some();
         if is_shortened && children.len() == 1 {

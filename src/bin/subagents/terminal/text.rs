@@ -34,6 +34,23 @@ pub fn brief(text: &str, width: usize) -> String {
     console::truncate_str(&line, width, "…").into_owned()
 }
 
+/// An error as one safe line. Of several lines, it has what happened and the last line, where a program says why.
+pub fn gist(error: &str, width: usize) -> String {
+    let lines: Vec<&str> = error.lines().filter(|line| !line.trim().is_empty()).collect();
+    let (first, last) = match lines[..] {
+        // A check's output ends with a line of ours, which says how the check has ended.
+        [first, .., summary, how] if how.starts_with('(') => (first, format!("{summary} {how}")),
+        [first, .., last] => (first, last.to_owned()),
+        _ => return brief(error, width),
+    };
+    let whole = brief(error, width + 1);
+    if lines.len() <= 2 && measure_text_width(&whole) <= width {
+        return whole;
+    }
+    let what_happened = first.rsplit_once(": ").map_or(first, |(start, _)| start);
+    brief(&format!("{} … {last}", brief(what_happened, width / 4)), width)
+}
+
 /// As many whole characters from the start of the text as fit in `max_bytes`. They are not made safe.
 pub fn first_bytes(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

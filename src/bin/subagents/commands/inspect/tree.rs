@@ -46,6 +46,9 @@ fn row(agent: &AgentStatus, top: &AgentStatus, now: Timestamp) -> [String; 6] {
         describe::status(agent.status, agent.reason),
         describe::time(now.since(agent.since)),
         describe::usage(agent.usage),
-        text::brief(agent.error.as_deref().unwrap_or(&doing), LAST_COLUMN_WIDTH),
+        match &agent.error {
+            Some(error) => text::gist(error, LAST_COLUMN_WIDTH),
+            None => text::brief(&doing, LAST_COLUMN_WIDTH),
+        },
     ]
 }
