@@ -119,7 +119,12 @@ impl SessionCaller {
         } else {
             Some(turn.clock.pause_if_longer(SLOW))
         };
-        self.tree.call(Command::Act(Caller::Turn(turn.request.run), verb)).await
+        let caller = Caller::Turn(turn.request.run);
+        // What the run has emitted goes first, so that the journal has things in the order in which they happened.
+        if let Some(pieces) = turn.unrecorded.take_batch(|| turn.secrets(&self.tree)) {
+            self.tree.cast(Command::Act(caller, Verb::Emit(pieces)));
+        }
+        self.tree.call(Command::Act(caller, verb)).await
     }
 
     /// Like [`act`](Self::act), for a verb whose answer may have children.

@@ -62,10 +62,11 @@ impl Unrecorded {
         buffer.take_pieces()
     }
 
-    fn take_batch(&self, secrets: &Secrets) -> Option<Vec<Activity>> {
+    /// Takes what has come so far, if anything has.
+    pub fn take_batch<'a>(&self, secrets: impl Fn() -> &'a Secrets) -> Option<Vec<Activity>> {
         let mut buffer = self.buffer.lock();
         let buffer = buffer.as_mut()?;
-        buffer.end_text_but_for_a_secret(secrets);
+        buffer.end_text_but_for_a_secret(secrets());
         buffer.take_pieces()
     }
 
@@ -82,7 +83,7 @@ impl Unrecorded {
             // This future is boxed, since most runs emit nothing and should not pay for its size.
             let batch = async {
                 tokio::time::sleep(pause).await;
-                if let Some(pieces) = self.take_batch(secrets()) {
+                if let Some(pieces) = self.take_batch(&secrets) {
                     record(pieces).await;
                 }
             };
