@@ -16,6 +16,7 @@ use crate::{
 };
 
 const IDLE: Duration = Duration::from_secs(4);
+const WEBSOCKET: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
 
 pub async fn first_view(agents: usize) -> Fallible<Value> {
     let (_folder, path) = scratch()?;
@@ -35,27 +36,32 @@ pub async fn first_view(agents: usize) -> Fallible<Value> {
 fn measure(url: &str, server: u32) -> Fallible<Value> {
     let started = Instant::now();
     let mut page = String::new();
-    get(url, "text/html")?.read_to_string(&mut page)?;
+    get(url, "Connection: close")?.read_to_string(&mut page)?;
     let seconds = started.elapsed().as_secs_f64();
     if !page.contains("Next page") {
         return Err(page.into());
     }
 
-    let mut events = BufReader::new(get(url, "text/event-stream")?).lines();
-    let mut awaited = vec!["event: view", "event: findings"];
-    while !awaited.is_empty() {
-        let line = events.next().ok_or("the stream ended")??;
-        awaited.retain(|&event| event != line);
+    let mut stream = get(url, WEBSOCKET)?;
+    let mut received = Vec::new();
+    while !String::from_utf8_lossy(&received).contains("Next page") {
+        let mut part = [0; 1 << 16];
+        match stream.read(&mut part)? {
+            0 => return Err("the stream ended".into()),
+            length => received.extend(&part[..length]),
+        }
     }
+    // What is stuck is read after the view has been sent.
+    std::thread::sleep(IDLE);
     let before = bytes_read(server)?;
     std::thread::sleep(IDLE);
     Ok(json!({"bytes": page.len(), "seconds": seconds, "idle_bytes": bytes_read(server)? - before}))
 }
 
-fn get(url: &str, accept: &str) -> Fallible<TcpStream> {
+fn get(url: &str, headers: &str) -> Fallible<TcpStream> {
     let (host, path) = url.trim_start_matches("http://").split_once('/').ok_or("no path")?;
     let mut stream = TcpStream::connect(host)?;
-    let request = format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\nAccept: {accept}\r\nConnection: close\r\n\r\n");
+    let request = format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\n{headers}\r\n\r\n");
     stream.write_all(request.as_bytes())?;
     Ok(stream)
 }

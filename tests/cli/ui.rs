@@ -56,8 +56,10 @@ fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
         (token, format!("{ours}\r\nOrigin: http://other.invalid")),
         (token, format!("{ours}\r\nOrigin: null")),
     ] {
-        for (method, path) in [("GET", String::new()), ("GET", "page.js".into()), ("POST", format!("cancel/{id}"))] {
-            let response = server.raw(method, &format!("/{token}/{path}"), &headers, "");
+        for (method, path) in
+            [("GET", String::new()), ("GET", "assets/main.js".into()), ("POST", format!("do/cancel/{id}"))]
+        {
+            let response = server.raw(method, &format!("/{token}/{path}"), &headers, "key=1");
             assert!(response.starts_with("HTTP/1.1 403") && !response.contains("private-name"), "{response}");
         }
     }
@@ -68,7 +70,7 @@ fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
 #[test]
 fn what_cannot_be_done_is_said_plainly() {
     let project = Project::new();
-    project.run("ui").exits(2, &["subagents.db"]);
+    project.run("ui").exits(2, &["no store at subagents.db", "subagents run", "--store"]);
     project.sh("mkdir sessions");
     coding_agents::add(&project, "coder", "", "");
     let run = project.start_with("run coder --root r", &["sh touch made ;; say done"]);
@@ -76,17 +78,41 @@ fn what_cannot_be_done_is_said_plainly() {
     let server = Server::start(&project);
     project.run(&format!("ui --port {}", server.host.split_once(':').unwrap().1)).exits(2, &["is in use"]);
 
-    let answer = format!("answer/{}/{}", project.json("tree r")["id"].as_str().unwrap(), ask["id"]);
-    server.expect("POST", &answer, "json=7", 422, "Not done");
+    let answer = format!("do/answer/{}", project.json("tree r")["id"].as_str().unwrap());
+    server.expect("POST", &answer, &format!("ask={}&verdict=yes", ask["id"]), 422, "lacks its key");
+    server.expect("POST", &answer, &format!("key=1&ask={}&json=7", ask["id"]), 422, "Not done");
     project.run(&format!("answer r {} false", ask["id"])).exits(0, &[]);
-    server.expect("POST", &answer, "json=true", 409, "somebody else");
+    server.expect("POST", &answer, &format!("key=2&ask={}&verdict=yes", ask["id"]), 422, "somebody else");
     run.finish().exits(0, &[]);
     assert!(!project.path("made").exists());
 
-    let send = format!("send/{}", ask["agent"].as_str().unwrap());
-    server.expect("POST", &send, &format!("text={}", "x".repeat(4 << 20)), 413, "at most 4 MiB");
-    server.expect("POST", &send, "text=say+more", 200, "subagents --store subagents.db resume");
+    let send = format!("do/send/{}", ask["agent"].as_str().unwrap());
+    server.expect("POST", &send, &format!("key=3&text={}", "x".repeat(4 << 20)), 413, "at most 4 MiB");
+    server.expect("POST", &send, "key=4&text=+", 422, "empty");
     server.expect("GET", &format!("tree/{}", subagents::AgentId::generate()), "", 404, "cannot be shown");
     project.sh("rm subagents.db*");
     server.expect("GET", "", "", 503, "is gone");
+}
+
+#[test]
+fn a_repeated_request_does_nothing_twice() {
+    let project = Project::new();
+    project.write("agents/flop.toml", "description = 'Fails each time'\ncommand = ['sh', '-c', 'echo >> runs; false']");
+    project.run("run flop input --root r").exits(1, &[]);
+    let id = &project.children("r", "id")[0];
+    let runs_at_rest = || {
+        eventually("nothing runs", || project.json("tree")[0]["owner"].is_null());
+        project.sh("wc -l < runs")
+    };
+
+    let server = Server::start(&project);
+    for _ in 0..2 {
+        server.expect("POST", &format!("do/retry/{id}"), "key=1", 200, "retried");
+        assert_eq!(runs_at_rest(), "2");
+    }
+    // A message's key is in the journal, so another server knows it too.
+    for server in [server, Server::start(&project)] {
+        server.expect("POST", &format!("do/send/{id}"), "key=2&text=again", 200, "Sent");
+        assert_eq!(runs_at_rest(), "3");
+    }
 }

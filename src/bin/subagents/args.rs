@@ -276,11 +276,7 @@ pub enum Command {
     Mcp(Mcp),
     /// Serve a live page of the store on this machine, and print its URL
     #[command(after_help = "Example:\n  subagents ui --port 7400")]
-    Ui {
-        /// The port on 127.0.0.1. With one, the URL is the same after a restart [default: any free one]
-        #[arg(long, value_name = "N")]
-        port: Option<u16>,
-    },
+    Ui(Ui),
     /// Run turns of any tree in a PostgreSQL store, until SIGTERM
     #[command(after_help = "Example:\n  subagents --store postgres://db.internal/agents worker --capacity 16")]
     Worker {
@@ -296,6 +292,16 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(subagents completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Ui {
+    /// The port on 127.0.0.1. With one, the URL is the same after a restart [default: any free one]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+    /// Name a turn that is silent, or a queue that stands still, for this long
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
+    pub silent_after: Duration,
 }
 
 #[derive(Args)]

@@ -138,7 +138,7 @@ async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> 
         Command::Prune { older_than, dry_run } => operate::prune(options, older_than, dry_run).await?,
         Command::Delete { root } => operate::delete(options, &root).await?,
         Command::Watch { root } => watch::watch(options, &root).await?,
-        Command::Ui { port } => ui::serve(options, port).await?,
+        Command::Ui(args) => ui::serve(options, &args).await?,
         Command::Worker { drain, turn_flags } => worker::serve(options, &turn_flags, drain).await?,
         Command::Serve(args) => Box::pin(serve::serve(options, &args)).await?,
         Command::Completions { shell } => completions::print(shell)?,

@@ -4,3 +4,4 @@
 pub mod parts;
 pub mod report;
 pub mod timeline;
+pub mod words;

@@ -7,7 +7,7 @@ use subagents::{
 };
 
 use super::{
-    parts::{document, status, totals},
+    parts::{counts, document, status, usage},
     timeline::Table,
 };
 use crate::terminal::describe;
@@ -21,8 +21,11 @@ pub fn render(tree: &TreeStatus, timeline: &Timeline, now: Timestamp) -> String 
     let body = html! {
         main {
             h1 { (title) " " (status(top.status, top.reason)) }
-            (totals(&Totals::of(&agents[1..]).statuses, Totals::of(agents).usage))
-            (Table { agents, timeline, now, is_whole: true, has_links: false })
+            p .totals {
+                (counts(&Totals::of(&agents[1..]).statuses, false))
+                span .quiet { (usage(Totals::of(agents).usage)) }
+            }
+            (Table { agents, timeline, now, is_whole: true, has_links: false, is_abandoned: false })
         }
     };
     document(&title, policy, body).into_string()

@@ -5,12 +5,15 @@
 
 use maud::{Markup, Render, html};
 use subagents::{
-    Timestamp,
+    Timestamp, WaitsFor,
     observe::{AgentStatus, Stretch, Timeline, Totals},
 };
 
-use super::parts::{clock, name, status};
-use crate::terminal::{describe, text::brief};
+use super::parts::{agent_status, clock, name, with_clocks};
+use crate::terminal::{
+    describe,
+    text::{brief, gist},
+};
 
 /// A row shows only this many of its agent's latest stretches.
 const MAX_BARS: usize = 200;
@@ -22,6 +25,8 @@ pub struct Table<'a> {
     /// Whether every agent's descendants are among `agents`.
     pub is_whole: bool,
     pub has_links: bool,
+    /// Whether the tree has work, and no process to run it.
+    pub is_abandoned: bool,
 }
 
 impl Render for Table<'_> {
@@ -30,17 +35,17 @@ impl Render for Table<'_> {
         let start = stretches().map(|stretch| stretch.from).min().unwrap_or(self.now);
         let end = stretches().map(|stretch| stretch.until.unwrap_or(self.now)).max().unwrap_or(start);
         let span = end.since(start);
-        let is_open = stretches().any(|stretch| stretch.until.is_none());
+        let is_open = !self.is_abandoned && stretches().any(|stretch| stretch.until.is_none());
         // The style sheet divides by this, so it must not be zero.
         let seconds = span.as_secs_f64().max(0.001);
         html! {
-            table .timeline style={ "--span:" (seconds) } data-span=[is_open.then_some(seconds)] {
+            table #timeline .timeline style={ "--span:" (seconds) } data-span=[is_open.then_some(seconds)] {
                 thead { tr {
                     th { "Agent" } th { "Status" }
-                    th .bars { div { time { (clock(start)) } span .length { (describe::time(span)) } } }
+                    th .bars { div { (clock(start)) span .length { (describe::time(span)) } } }
                     th .number { "Tokens" } th .number { "Cost" }
                 } }
-                tbody { @for index in 0..self.agents.len() { (self.row(index, start)) } }
+                tbody #rows data-steady { @for index in 0..self.agents.len() { (self.row(index, start)) } }
             }
             p .key.quiet {
                 i .queued {} " queued " i .running {} " running " i .suspended {} " suspended. A dot is an ending. "
@@ -57,14 +62,19 @@ impl Table<'_> {
             if self.is_whole { Totals::of(&self.agents[index..=index + agent.descendants]).usage } else { agent.usage };
         let depth = agent.depth.saturating_sub(self.agents[0].depth);
         let stretches = self.timeline.of(agent.id);
-        let doing = describe::doing(&agent.waits_for, &agent.activity);
+        let doing = match &agent.waits_for {
+            // Its status says so already.
+            Some(WaitsFor::Person { .. }) => describe::doing(&None, &agent.activity),
+            waits_for => describe::doing(waits_for, &agent.activity),
+        };
         html! {
-            tr id=[self.has_links.then_some(agent.id)] {
+            tr #(agent.id) data-item tabindex="-1" {
                 td .who style={ "--depth:" (depth) } {
                     @if self.has_links { a href={ "agent/" (agent.id) "/activity" } { (name(agent)) } }
-                    @else { span title=(agent.id) { (name(agent)) } }
+                    @else { (name(agent)) }
+                    @if agent.name.is_some() { " " code .quiet { (agent.id.short()) } }
                 }
-                td { (status(agent.status, agent.reason)) }
+                td { (agent_status(agent, self.is_abandoned)) }
                 td .bars {
                     div {
                         @for stretch in &stretches[stretches.len().saturating_sub(MAX_BARS)..] { (bar(stretch, start)) }
@@ -72,8 +82,8 @@ impl Table<'_> {
                             b .(agent.status) style={ "--from:" (ended.since(start).as_secs_f64()) } {}
                         }
                     }
-                    @if let Some(error) = &agent.error { small .failed { (brief(error, 200)) } }
-                    @else if !doing.is_empty() { small { (brief(&doing, 120)) } }
+                    @if let Some(error) = &agent.error { small .failed.reason { (gist(error, 300)) } }
+                    @else if !doing.is_empty() { small { (with_clocks(&brief(&doing, 160))) } }
                 }
                 td .number { @if used.calls() > 0 { (describe::tokens(used.tokens(), used)) } }
                 td .number { @if used.calls() > 0 { (describe::cost(used)) } }

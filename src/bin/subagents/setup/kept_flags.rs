@@ -159,7 +159,7 @@ impl KeptFlags {
         Ok(Self::in_labels(&observer.overview(root).await?.labels))
     }
 
-    fn in_labels(labels: &Labels) -> Self {
+    pub fn in_labels(labels: &Labels) -> Self {
         labels.get(LABEL).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 

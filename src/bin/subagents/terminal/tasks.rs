@@ -114,7 +114,7 @@ fn merges_cell(task: &TaskStatus) -> Option<String> {
     Some(if task.merges_cleanly? { "cleanly" } else { "conflict" }.into())
 }
 
-fn is_set_aside(task: &TaskStatus) -> bool {
+pub fn is_set_aside(task: &TaskStatus) -> bool {
     task.status == Status::Closed && task.state != TaskState::Merged
 }
 

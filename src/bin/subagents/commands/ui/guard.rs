@@ -20,7 +20,7 @@ use uuid::Uuid;
 use super::app::{App, Shared};
 use crate::{Failure, args::Options};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; \
     img-src data:; form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
 
 pub fn new_token() -> String {

@@ -1,0 +1,148 @@
+//! The commands that the page has started, and what has gone wrong with them.
+//!
+//! The server runs no turn itself. It starts this same program, so a button does just what its command does, and the work
+//! outlasts the server.
+
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    process::{Output, Stdio},
+};
+
+use subagents::{AgentId, observe::Observer, store::RootEntry};
+use tokio::{process::Command, sync::watch};
+
+use crate::{Failure, args::Options};
+
+/// The exit code of a command that could not do its job.
+const ERROR_CODE: i32 = 2;
+
+#[derive(Clone, PartialEq)]
+pub enum Purpose {
+    /// To give the tree a process.
+    Run,
+    /// To merge these tasks.
+    Merge(Vec<AgentId>),
+}
+
+/// Why the latest command on a tree did not do all that it was asked to.
+#[derive(Clone)]
+pub struct Problem {
+    pub purpose: Purpose,
+    pub why: String,
+    /// A tree that could not be run has that problem only while its history ends here. Somebody else may run it.
+    at_position: Option<u64>,
+}
+
+#[derive(Clone, Default)]
+pub struct TreeCommands {
+    pub under_way: Vec<Purpose>,
+    pub problem: Option<Problem>,
+}
+
+impl TreeCommands {
+    pub fn is_merging(&self, task: AgentId) -> bool {
+        self.under_way.iter().any(|purpose| matches!(purpose, Purpose::Merge(tasks) if tasks.contains(&task)))
+    }
+}
+
+pub type ByRoot = HashMap<AgentId, TreeCommands>;
+
+#[derive(Clone)]
+pub struct Commands {
+    options: Options,
+    observer: Observer,
+    by_root: watch::Sender<ByRoot>,
+}
+
+impl Commands {
+    pub fn new(options: &Options, observer: &Observer) -> Self {
+        Self { options: options.clone(), observer: observer.clone(), by_root: watch::Sender::default() }
+    }
+
+    pub fn of(&self, root: &RootEntry) -> TreeCommands {
+        let mut commands = self.by_root.borrow().get(&root.id).cloned().unwrap_or_default();
+        commands.problem.take_if(|problem| problem.at_position.is_some_and(|position| position != root.position));
+        commands
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<ByRoot> {
+        self.by_root.subscribe()
+    }
+
+    pub fn forget_problem(&self, root: AgentId) {
+        self.by_root.send_modify(|by_root| by_root.entry(root).or_default().problem = None);
+    }
+
+    /// Notes that a command is about to be run.
+    pub fn begin(&self, root: AgentId, purpose: Purpose) -> Underway {
+        self.by_root.send_modify(|by_root| {
+            let tree = by_root.entry(root).or_default();
+            tree.problem = None;
+            tree.under_way.push(purpose.clone());
+        });
+        Underway { commands: self.clone(), root, purpose }
+    }
+}
+
+/// The pages show the command as under way until this is dropped.
+pub struct Underway {
+    commands: Commands,
+    root: AgentId,
+    purpose: Purpose,
+}
+
+impl Underway {
+    /// Runs the command with `--json`, and gives what it has printed. An error is also kept as the tree's problem.
+    pub async fn run(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>, Failure> {
+        let why = match self.output_of(words).await {
+            Ok(output) if output.status.code().is_some_and(|code| code < ERROR_CODE) => return Ok(output.stdout),
+            Ok(output) => error_in(&output),
+            Err(error) => format!("the command could not be started: {error}"),
+        };
+        self.keep_problem(why.clone()).await;
+        Err(why.into())
+    }
+
+    pub async fn keep_problem(&self, why: String) {
+        let mut problem = Problem { purpose: self.purpose.clone(), why, at_position: None };
+        if self.purpose == Purpose::Run {
+            problem.at_position = self.commands.observer.root_of(self.root).await.ok().map(|root| root.position);
+        }
+        self.commands.by_root.send_modify(|by_root| by_root.entry(self.root).or_default().problem = Some(problem));
+    }
+
+    async fn output_of(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> std::io::Result<Output> {
+        let options = &self.commands.options;
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(words).arg("--json").arg(format!("--lease={}ms", options.lease.as_millis()));
+        // A default is found again, and only then does a root go on in the folder in which it began.
+        if !options.is_default_store {
+            command.env("SUBAGENTS_STORE", &options.store);
+        }
+        if options.is_agents_folder_given {
+            command.env("SUBAGENTS_AGENTS", &options.agents);
+        }
+        // In a group of its own, it does not get the Ctrl-C that ends the server.
+        command.process_group(0).stdin(Stdio::null()).output().await
+    }
+}
+
+impl Drop for Underway {
+    fn drop(&mut self) {
+        self.commands.by_root.send_modify(|by_root| {
+            let under_way = &mut by_root.entry(self.root).or_default().under_way;
+            if let Some(place) = under_way.iter().position(|purpose| *purpose == self.purpose) {
+                under_way.remove(place);
+            }
+        });
+    }
+}
+
+fn error_in(output: &Output) -> String {
+    let notes = format!("\n{}", String::from_utf8_lossy(&output.stderr));
+    match notes.rsplit_once("\nerror: ") {
+        Some((_, error)) => error.trim().into(),
+        None => format!("the command was stopped ({})", output.status),
+    }
+}

@@ -1,0 +1,32 @@
+//! How a tree stands, and its labels.
+
+use maud::{Markup, html};
+use subagents::{Labels, observe::Overview, store::RootEntry};
+
+use crate::{html::parts::status, terminal::text::brief};
+
+/// Labels that begin so are the product's own.
+const OWN_LABEL_PREFIX: &str = "subagents.";
+
+/// Whether the tree has work, and no process to run it.
+pub fn is_abandoned(root: &RootEntry) -> bool {
+    root.owner.is_none() && !root.at_rest
+}
+
+pub fn tree_status(tree: &Overview) -> Markup {
+    html! {
+        @if is_abandoned(&tree.root) {
+            span .status.interrupted { "no process" }
+        } @else {
+            (status(tree.status, tree.reason))
+        }
+    }
+}
+
+pub fn labels(labels: &Labels) -> Markup {
+    html! {
+        @for (key, value) in labels.iter() {
+            @if !key.starts_with(OWN_LABEL_PREFIX) { span .label { (brief(key, 60)) "=" (brief(value, 60)) } " " }
+        }
+    }
+}

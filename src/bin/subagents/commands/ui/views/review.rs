@@ -1,0 +1,45 @@
+//! What is beside a diff: the agent's check, its answer, and the box for a follow-up.
+
+use maud::{Markup, html};
+use subagents::{AgentId, Check, Child, backlog::TaskStatus};
+
+use crate::commands::ui::parts::{buttons::Action, tasks, texts};
+
+/// A task's check holds only for the commit that was checked, which git knows and the journal does not.
+pub fn check(agent: &Child, task: Option<&TaskStatus>) -> Markup {
+    let check: Option<&Check> = task.map_or(agent.check(), |task| task.check.as_ref());
+    html! {
+        section #{ "check-" (agent.id()) } .panel.check {
+            h2 { "Check " (tasks::check(check)) }
+            @match check {
+                Some(check) if check.output.trim().is_empty() => p .quiet { "It printed nothing." },
+                Some(check) => div .scrolls data-follow tabindex="0" { (texts::block(&check.output)) },
+                None if agent.check().is_some() => p .quiet { "The branch has changed since its check ran." },
+                None => p .quiet { "None has run on this work." },
+            }
+        }
+    }
+}
+
+pub fn answer(agent: &Child) -> Markup {
+    html! {
+        @if let Some(output) = agent.output().filter(|output| !output.trim().is_empty()) {
+            section #{ "answer-" (agent.id()) } .panel.prose {
+                h2 { "Its answer" }
+                div .scrolls tabindex="0" { (texts::block(output)) }
+            }
+        }
+    }
+}
+
+/// The script lists the person's comments on lines here, and sends them with the form.
+pub fn follow_up(id: AgentId) -> Markup {
+    html! {
+        form #send .follow-up method="post" action=(Action::Send.url(id)) data-sends-comments=(id) {
+            div #pending-comments {}
+            textarea #message name="text" rows="2" data-draft=(id) data-key="c"
+                placeholder="A follow-up or a correction" aria-label="A message to this agent" {}
+            button #send-button .primary { "Send" }
+        }
+    }
+}
