@@ -13,16 +13,16 @@ const TARGET = path.join(__dirname, '../../target');
 class Sandbox {
   constructor() {
     this.home = fs.mkdtempSync(path.join(os.tmpdir(), 'subagents-'));
-    this.options = { cwd: this.path('.'), env: { PATH: `${TARGET}/debug:${process.env.PATH}`, HOME: this.home, LANG: 'C.UTF-8' } };
+    this.options = { cwd: this.path('.'), env: { ...process.env, PATH: `${TARGET}/debug:${process.env.PATH}`, HOME: this.home } };
     this.processes = [];
-    for (const folder of ['repo/agents', 'repo/src', 'sessions']) fs.mkdirSync(path.join(this.home, folder), { recursive: true });
+    fs.mkdirSync(path.join(this.home, 'sessions'));
     const acp = JSON.stringify([`${TARGET}/debug/examples/scripted-acp-agent`, `${this.home}/sessions`]);
-    this.write('agents/fixer.toml', `description = 'Fixes one bug, with a test'\nacp = ${acp}\nisolation = 'worktree'`);
+    this.write('agents/fixer.toml', `description = 'Fixes one bug, with a test'\nacp = ${acp}\nisolation = 'worktree'\non_crash = 'resume'`);
     this.write('agents/lead.toml', `description = 'Hands out the bugs, one each'\nacp = ${acp}\nsubagents = ['fixer']`);
     this.write('agents/sh.toml', `description = 'Runs its input in a shell'\ncommand = ['sh', '-c', 'eval "$(cat)"']`);
     this.write('src/page.rs', 'pub fn last_page(items: usize, size: usize) -> usize {\n    items / size\n}\n');
-    this.write('.gitignore', 'subagents.db*\n');
-    this.run('sh', '-c', 'git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm first');
+    this.sh('git init -qb main && git config user.name test && git config user.email test@example.invalid');
+    this.commit('First');
   }
 
   path(name) {
@@ -30,7 +30,25 @@ class Sandbox {
   }
 
   write(name, text) {
+    fs.mkdirSync(path.dirname(this.path(name)), { recursive: true });
     fs.writeFileSync(this.path(name), text);
+  }
+
+  has(name) {
+    return fs.existsSync(this.path(name));
+  }
+
+  // A shell command that waits until the test has written this file.
+  until(name) {
+    return `until [ -e ${this.path(name)} ]; do sleep 0.05; done`;
+  }
+
+  commit(title) {
+    this.sh(`git add -A && git commit -qm '${title}'`);
+  }
+
+  sh(command) {
+    return this.run('sh', '-c', command).trim();
   }
 
   run(program, ...words) {
@@ -48,9 +66,8 @@ class Sandbox {
     return child;
   }
 
-  // The network is the test's own, so the port is free.
-  async serve() {
-    const server = this.start('ui', '--port', '7400');
+  async serve(...flags) {
+    const server = this.start('ui', ...flags);
     [server.url] = await once(readline.createInterface(server.stdout), 'line');
     return server;
   }
@@ -58,12 +75,20 @@ class Sandbox {
   async remove() {
     for (const child of this.processes) child.kill('SIGKILL');
     await Promise.all(this.processes.map((child) => child.ended));
+    // The page starts processes in the background.
+    for (const id of fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name))) {
+      try {
+        if (fs.readlinkSync(`/proc/${id}/cwd`).startsWith(this.home)) process.kill(Number(id), 'SIGKILL');
+      } catch {
+        // It has ended meanwhile.
+      }
+    }
     fs.rmSync(this.home, { recursive: true, force: true, maxRetries: 5 });
   }
 }
 
 async function eventually(what, holds) {
-  for (const started = Date.now(); !holds(); await new Promise((resolve) => setTimeout(resolve, 50))) {
+  for (const started = Date.now(); !(await holds()); await new Promise((resolve) => setTimeout(resolve, 50))) {
     if (Date.now() - started > 60_000) throw new Error(`it never came about that ${what}`);
   }
 }
