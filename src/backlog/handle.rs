@@ -6,8 +6,6 @@ use super::{
     list::TaskList,
     merge::{self, MergeOutcome},
     request::Merge,
-    status::TaskStatus,
-    survey::status,
 };
 use crate::{Result, RuntimeBuilder, Session};
 
@@ -43,14 +41,6 @@ impl Backlog {
     /// child is spawned then. Otherwise as for [`Session::spawn`].
     pub async fn add(&self, tasks: &TaskList, plan: &Plan) -> Result<Added> {
         adding::add(&self.session, tasks, plan).await
-    }
-
-    /// See [`status`].
-    ///
-    /// # Errors
-    /// As for `status`.
-    pub async fn status(&self) -> Result<Vec<TaskStatus>> {
-        status(&self.session.observer(), self.session.id()).await
     }
 
     /// Merges the tasks that are ready, and then each that becomes ready, until none is at work.

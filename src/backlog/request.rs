@@ -10,7 +10,8 @@ use crate::Shell;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Merge {
-    pub(super) names: Vec<String>,
+    /// `None` stands for all tasks.
+    pub(super) names: Option<Vec<String>>,
     pub(super) target: Option<String>,
     pub(super) setup: Option<Shell>,
     pub(super) check: Option<Shell>,
@@ -24,9 +25,12 @@ impl Merge {
         Self::default()
     }
 
-    /// Only the tasks or attempts that have these names, ids or branches. With none, this is [`all`](Self::all).
+    /// Only the tasks or attempts that have these names, ids or branches. With no name, nothing is merged.
+    ///
+    /// A name can end with `@COMMIT`, for work that a person has read. The task is then left out if its branch has another
+    /// commit, unless the merge itself has sent the task back.
     pub fn only(names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { names: names.into_iter().map(Into::into).collect(), ..Self::default() }
+        Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
     }
 
     /// The local branch to merge into. Default: the branch that each task was

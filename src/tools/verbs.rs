@@ -218,7 +218,7 @@ impl Executor {
         for id in call.ids.unwrap_or_default() {
             ids.push(self.child_id(&id).await?.to_string());
         }
-        let mut request = crate::backlog::Merge::only(ids);
+        let mut request = if ids.is_empty() { crate::backlog::Merge::all() } else { crate::backlog::Merge::only(ids) };
         if let Some(branch) = call.into.filter(|branch| !branch.trim().is_empty()) {
             request = request.target(branch.trim());
         }

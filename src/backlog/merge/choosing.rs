@@ -2,55 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::outcome::LeftOut;
+use super::{named::Named, outcome::LeftOut};
 use crate::{
-    AgentId, Error, Result, Status,
+    AgentId, Status,
     backlog::{
         ledger::Ledger,
-        list::normal_name,
         status::{TaskState, TaskStatus},
     },
-    text::{listing, quote},
 };
-
-/// A shorter part of an id could be meant as anything.
-const MIN_ID_PART_BYTES: usize = 6;
-
-/// The tasks that a caller has named.
-pub(super) struct Named {
-    /// The names of the agents that were named, directly or by their task, each with its task's key. A name outlasts a
-    /// replacement, as an id would not.
-    attempts: HashSet<(String, String)>,
-}
-
-impl Named {
-    /// Gives `None` if there are no names, which means all tasks.
-    pub fn find(ledger: &Ledger, names: &[String]) -> Result<Option<Self>> {
-        let mut attempts = HashSet::new();
-        for name in names {
-            let wanted = normal_name(name);
-            let mut tasks = HashSet::new();
-            for attempt in ledger.attempts() {
-                let id = attempt.entry.id.to_string();
-                let is_id = wanted.len() >= MIN_ID_PART_BYTES && (id.starts_with(&wanted) || id.ends_with(&wanted));
-                let is_branch = attempt.child.workspace().is_some_and(|workspace| workspace.branch == *name);
-                let is_name = normal_name(&attempt.name()) == wanted || normal_name(&attempt.task_name()) == wanted;
-                if is_id || is_branch || is_name {
-                    tasks.insert(attempt.task_key());
-                    attempts.insert((attempt.name(), attempt.task_key()));
-                }
-            }
-            if tasks.is_empty() {
-                let known: Vec<String> = ledger.attempts().map(|attempt| attempt.name()).collect();
-                return Err(Error::invalid(format!("no task is {}; the tasks are: {}", quote(name), listing(&known))));
-            }
-            if tasks.len() > 1 {
-                return Err(Error::invalid(format!("several tasks are {}; name one by its whole id", quote(name))));
-            }
-        }
-        Ok(if names.is_empty() { None } else { Some(Self { attempts }) })
-    }
-}
 
 /// What the queue has found out about attempts that are ready.
 pub(super) trait Obstacles {
@@ -161,7 +120,7 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
     /// Closing an agent takes it out of the queue, unless it is named.
     fn is_wanted(&self, attempt: &TaskStatus, key: &str) -> bool {
         match self.named {
-            Some(named) => named.attempts.contains(&(attempt.name.clone(), key.into())),
+            Some(named) => named.has(attempt, key),
             None => attempt.status != Status::Closed || attempt.commit.is_some(),
         }
     }
@@ -206,12 +165,22 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
         attempt.state == TaskState::Empty && !was_sent_back
     }
 
+    /// Why the attempt cannot be merged though it is ready.
+    fn obstacle_to(&self, attempt: &TaskStatus) -> Option<&str> {
+        let has_changed = |named: &Named| named.has_changed(attempt, self.ledger);
+        if attempt.state == TaskState::Ready && self.named.is_some_and(has_changed) {
+            return Some("its work has changed since the commit that was to be merged; read it again");
+        }
+        self.obstacles.why_given_up(attempt.id)
+    }
+
     /// Names the attempt that has come furthest.
     fn leave_out_one_of(&mut self, attempts: &[&TaskStatus]) {
         let with_work = attempts.iter().filter(|attempt| !self.had_nothing_to_do(attempt));
         let Some(attempt) = with_work.min_by_key(|attempt| attempt.state) else { return };
-        let why = self.obstacles.why_given_up(attempt.id).or(attempt.error.as_deref());
-        self.leave_out(attempt, why.unwrap_or("it has no change left since it was sent back").into());
+        let why = self.obstacle_to(attempt).or(attempt.error.as_deref());
+        let why = why.unwrap_or("it has no change left since it was sent back").to_owned();
+        self.leave_out(attempt, why);
     }
 
     /// A task with no change has no `best`, and only passes on what it needs.
@@ -248,7 +217,7 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
             let predecessors = self.ledger.attempt(attempt.id).map(|it| it.predecessors).unwrap_or_default();
             predecessors.iter().any(|predecessor| !winners.contains(predecessor))
         };
-        let can_go_in = |it: &&TaskStatus| it.state == TaskState::Ready && self.obstacles.why_given_up(it.id).is_none();
+        let can_go_in = |it: &&TaskStatus| it.state == TaskState::Ready && self.obstacle_to(it).is_none();
         let rank = |it: &&TaskStatus| (started_from_others(it), it.lines_added + it.lines_removed, it.files_changed);
         attempts.iter().copied().filter(can_go_in).min_by_key(rank)
     }

@@ -8,6 +8,7 @@
 mod choosing;
 mod committing;
 mod merger;
+mod named;
 mod outcome;
 mod queue;
 mod spawning;

@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    choosing::{Choice, Named, Obstacles, Pick, choose},
+    choosing::{Choice, Obstacles, Pick, choose},
+    named::Named,
     outcome::MergeOutcome,
     spawning::{candidates_of, check_target, request_for},
 };
@@ -55,7 +56,7 @@ enum BatchEnd {
 
 pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) -> Result<MergeOutcome> {
     let ledger = Ledger::read(&session.observer(), session.id()).await?;
-    let named = Named::find(&ledger, &request.names)?;
+    let named = request.names.as_ref().map(|names| Named::find(&ledger, names)).transpose()?;
     let mut queue = Queue {
         session,
         request,

@@ -185,3 +185,20 @@ fn a_reset_in_the_middle_of_a_run_keeps_out_the_tasks_that_need_what_was_dropped
     project.sh("git reset -q --hard HEAD~2; touch go");
     run.finish().exits(1, &["last is left out: it comes after a"]);
 }
+
+#[test]
+fn a_task_that_is_named_with_its_commit_is_merged_only_as_it_was_read() {
+    let project = project();
+    let tasks = [task("a", "echo a > same"), task("b", "echo b > same"), task("c", "touch c")];
+    run(&project, &tasks, "").exits(0, &[]);
+    let as_read = |name: &str| {
+        format!("{name}@{}", project.sh(&format!("git rev-parse --short {}", row(&project, name)["branch"])))
+    };
+    let words = format!("merge r {} {} {} --check", as_read("a"), as_read("b"), as_read("c"));
+    let merge = project.start_with(&words, &[&wait_for_go(&project)]);
+    eventually("the check runs", || !project.log().is_empty());
+    project.start_with("send r/c --wait", &["$ touch unread"]).finish().exits(0, &[]);
+    project.write("go", "");
+    merge.finish().exits(1, &["c is left out: its work has changed"]);
+    assert_eq!(states(&project), "a:merged b:merged c:ready", "the merge itself has had b resolve its conflict");
+}

@@ -70,7 +70,7 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
 }
 
 fn request_of(args: &args::Merge, names: Vec<String>) -> Merge {
-    let mut request = Merge::only(names);
+    let mut request = if names.is_empty() { Merge::all() } else { Merge::only(names) };
     if let Some(branch) = &args.into {
         request = request.target(branch);
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures_util::future::try_join_all;
 use subagents::{
     AgentId, Child, Error, QueueReason, Session, Status,
-    backlog::{Backlog, TaskStatus},
+    backlog::{self, TaskStatus},
     observe::Observer,
 };
 
@@ -69,7 +69,7 @@ pub async fn start(session: &Session, targets: &[AgentId]) -> Result<(), Error> 
 
 /// The attempts at tasks of which another attempt is merged.
 async fn beaten_attempts(session: &Session) -> Result<HashSet<AgentId>, Error> {
-    let attempts = Backlog::new(session).status().await?;
+    let attempts = backlog::status(&session.observer(), session.id()).await?;
     let merged: HashSet<&str> = attempts.iter().filter(|it| it.commit.is_some()).map(|it| it.task.as_str()).collect();
     let is_beaten = |it: &&TaskStatus| it.name != it.task && it.commit.is_none() && merged.contains(it.task.as_str());
     Ok(attempts.iter().filter(is_beaten).map(|attempt| attempt.id).collect())
