@@ -42,7 +42,7 @@ impl Turn {
 
     /// Says that the code holds up other agents of its process, and where. [Diagnostics](crate::Session::diagnostics) show
     /// that until the run ends.
-    pub fn report_stall(&self, detail: &str) {
+    pub fn report_blocking_code(&self, detail: &str) {
         *self.live.stall.lock() = Some(self.mask(detail).into());
     }
 

@@ -81,8 +81,14 @@ impl Turn {
 pub enum Woken {
     /// The wait's time was up, or else its ask ran out of [time](crate::Limits::ask_timeout).
     Time,
-    /// A person gave this answer.
-    Answer(Value),
+    /// A person has answered.
+    #[non_exhaustive]
+    Answer {
+        /// The answer, which fits the ask's schema.
+        value: Value,
+        /// The person's reason, if they gave one with a no.
+        why: Option<String>,
+    },
     /// A signal came.
     Signal {
         /// The signal's name.
@@ -139,7 +145,9 @@ impl Future for PendingWait<'_> {
         let parse = |json: &str| serde_json::from_str(json).unwrap_or_default();
         Poll::Ready(match ready!(Pin::new(&mut self.0).poll(context))? {
             WaitEnd::Time => Ok(Woken::Time),
-            WaitEnd::Answer { json, .. } => Ok(Woken::Answer(parse(&json))),
+            WaitEnd::Answer { json, why } => {
+                Ok(Woken::Answer { value: parse(&json), why: why.map(|why| why.to_string()) })
+            }
             WaitEnd::Signal(signal) => Ok(Woken::Signal { name: signal.name.to_string(), value: parse(&signal.json) }),
             WaitEnd::Message(message) => Ok(Woken::Message(message)),
             WaitEnd::WrongSignal { .. } | WaitEnd::Dropped => Err(Reply::mismatch()),

@@ -158,6 +158,6 @@ pub enum FindingKind {
     UsageLimit,
     /// A lead's code does not fit what its turn has saved.
     Blocked,
-    /// An agent's code has [held up](crate::Turn::report_stall) the other agents of its process.
+    /// An agent's code has [held up](crate::Turn::report_blocking_code) the other agents of its process.
     BlockingCode,
 }

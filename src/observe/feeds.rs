@@ -33,7 +33,7 @@ impl Observer {
 
     /// The ending of each of the agent's turns, from its first, and then each new one. A turn that was
     /// [retried](crate::Session::retry) has an ending for each time. The feed ends only after an error.
-    pub fn endings(&self, id: AgentId) -> Feed<Ending> {
+    pub fn turn_endings(&self, id: AgentId) -> Feed<Ending> {
         let own_ending = move |record: Record| {
             let ending = if record.agent() == id { record.event().ending().cloned() } else { None };
             std::future::ready(Ok(ending))

@@ -64,6 +64,7 @@ impl Observer {
 
     /// The page with this number, from 1. With a `status`, the pages have only the agents below the root that have it.
     ///
+    /// Except on the first page of all agents, the agents are not nested: each has a `depth` of 1, and no `descendants`.
     /// This reads the rows of all agents before the page, so [`tree_page`](Self::tree_page) is faster far into a large tree.
     pub async fn numbered_page(&self, id: AgentId, status: Option<Status>, number: usize) -> Result<TreePage> {
         let skipped = number.saturating_sub(1).saturating_mul(AGENTS_ON_A_PAGE);

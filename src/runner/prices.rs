@@ -69,16 +69,16 @@ impl Prices {
 
     /// Whether this turn may make no call that has no price: prices are [required](Self::required), and its tree has a
     /// budget in dollars.
-    pub fn bind(&self, turn: &Turn) -> bool {
+    pub fn are_required_for(&self, turn: &Turn) -> bool {
         self.are_required && turn.limit(Limit::BudgetNanodollars) < u64::MAX
     }
 
     /// Call this before calling a model that does not report its cost.
     ///
     /// # Errors
-    /// Prices [bind](Self::bind) the turn, and the model has none.
+    /// Prices [are required](Self::are_required_for) for the turn, and the model has none.
     pub fn check(&self, turn: &Turn, model: &str) -> Result<(), TurnError> {
-        if self.bind(turn) && !self.has(model) {
+        if self.are_required_for(turn) && !self.has(model) {
             return Err(TurnError::new(format!(
                 "the tree has a budget in dollars, and `{model}` has no price; give one with `--price {model}=IN/OUT`, \
                  in dollars per million tokens (0/0 if it is free)"

@@ -252,7 +252,7 @@ impl Session {
 
     /// Waits until the root is at rest or [needs somebody](crate::QueueReason::needs_somebody), and gives the root as it
     /// then stands. A message that is still unread when a turn ends begins the next turn, so this gives the last turn's
-    /// ending. [`Observer::endings`] gives that of every turn.
+    /// ending. [`Observer::turn_endings`] gives that of every turn.
     ///
     /// # Errors
     /// [`Error::NotAllowed`] inside a turn.

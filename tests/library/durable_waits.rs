@@ -210,7 +210,7 @@ async fn a_wait_takes_several_things_and_refuses_to_wait_for_nothing() {
     let result = service.result().await;
     let lines: Vec<&str> = result.lines().collect();
     says(lines[0], &["nothing could end this wait"]);
-    assert_eq!(lines[1..3], [r#"{"answer":"this"}"#, r#"{"signal":{"name":"b","value":true}}"#]);
+    assert_eq!(lines[1..3], [r#"{"answer":{"value":"this","why":null}}"#, r#"{"signal":{"name":"b","value":true}}"#]);
     says(lines[3], &["hello"]);
     assert_eq!(lines[4], r#""time""#);
     says(lines[5], &["None the name \"c\" is used twice"]);
@@ -241,7 +241,7 @@ async fn a_report_can_be_had_though_a_stray_message_begins_the_next_turn() {
     rig.settled(secs(1)).await.unwrap();
     rig.tell("thanks!").await.unwrap();
     rig.answer(rig.asks().await.unwrap()[0].0, json!(true)).await.unwrap();
-    let mut endings = rig.observer().endings(rig.id());
+    let mut endings = rig.observer().turn_endings(rig.id());
     assert_eq!(endings.next().await.unwrap().unwrap().output(), Some("2"));
     says(endings.next().await.unwrap().unwrap().error().unwrap(), &["the input does not fit"]);
 }

@@ -84,7 +84,7 @@ impl AcpRunner {
     }
 
     /// The name that needs a price, if the spec's coding agent reports no cost and has no price.
-    pub fn unpriced(&self, spec: &AgentSpec) -> Option<String> {
+    pub fn unpriced_model(&self, spec: &AgentSpec) -> Option<String> {
         let name = self.settings.priced_as(spec);
         let lacks_a_price = Product::of(spec.get_acp()).needs_a_price() && !self.settings.prices.has(&name);
         lacks_a_price.then_some(name)

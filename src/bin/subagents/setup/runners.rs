@@ -71,7 +71,7 @@ async fn kept_approve(session: &Session) -> subagents::Result<Approve> {
 pub async fn check_price(flags: &KeptFlags, spec: &AgentSpec) -> Result<(), Failure> {
     let unpriced = match RunsOn::of(spec) {
         RunsOn::Model => model_runner(flags)?.unpriced_model(spec).await,
-        RunsOn::CodingAgent | RunsOn::Command => AcpRunner::new().prices(prices(flags)).unpriced(spec),
+        RunsOn::CodingAgent | RunsOn::Command => AcpRunner::new().prices(prices(flags)).unpriced_model(spec),
     };
     let Some(name) = unpriced else { return Ok(()) };
     Err(format!(

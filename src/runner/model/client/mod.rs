@@ -187,7 +187,7 @@ impl<'a> ModelClient<'a> {
             let priced = prices.apply(model, reported, tokens.written_to_cache);
             return if priced.cost_usd() >= reported.cost_usd() { priced } else { reported };
         }
-        if !prices.bind(self.turn) || !prices.has(model) {
+        if !prices.are_required_for(self.turn) || !prices.has(model) {
             return Usage::unknown();
         }
         // If the call cost nothing, the budget would never be reached. So the call is charged by its size.

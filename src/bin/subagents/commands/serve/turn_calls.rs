@@ -93,7 +93,7 @@ pub async fn report(run: &Run, report: Report) -> subagents::Result<()> {
         Report::Heartbeat {} => turn.heartbeat(),
         Report::Secret { value } => turn.keep_secret(&value),
         Report::Stall { detail } => {
-            turn.report_stall(&detail);
+            turn.report_blocking_code(&detail);
             // The finding ends with the run, and the journal keeps this line.
             turn.progress(detail).await?;
         }

@@ -241,7 +241,7 @@ impl From<subagents::Woken> for Woken {
     fn from(woken: subagents::Woken) -> Self {
         match woken {
             subagents::Woken::Time => Self::Time,
-            subagents::Woken::Answer(value) => Self::Answer { value },
+            subagents::Woken::Answer { value, .. } => Self::Answer { value },
             subagents::Woken::Signal { name, value } => Self::Signal { name, value },
             subagents::Woken::Message(message) => Self::Message { message: message.into() },
         }
