@@ -121,7 +121,9 @@ impl SessionCaller {
         };
         let caller = Caller::Turn(turn.request.run);
         // What the run has emitted goes first, so that the journal has things in the order in which they happened.
-        if let Some(pieces) = turn.unrecorded.take_batch(|| turn.secrets(&self.tree)) {
+        if verb.is_part_of_activity()
+            && let Some(pieces) = turn.unrecorded.take_batch(|| turn.secrets(&self.tree))
+        {
             self.tree.cast(Command::Act(caller, Verb::Emit(pieces)));
         }
         self.tree.call(Command::Act(caller, verb)).await

@@ -18,6 +18,7 @@ pub struct FileChange {
     pub lines_added: u64,
     /// How many lines the change removes.
     pub lines_removed: u64,
-    /// The hunks of the file's patch, from the first `@@` on. A file of more than 4 MiB has none.
+    /// The hunks of the file's patch, from the first `@@` on. They are left out if the file or its patch has more
+    /// than 4 MiB, or if all the change's hunks would pass 32 MiB.
     pub hunks: String,
 }

@@ -100,3 +100,23 @@ async fn a_subscription_ends_with_the_runtime() {
     rig.runtime.shutdown().await.unwrap();
     assert_eq!(tokio::time::timeout(secs(1), feed.count()).await, Ok(1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn activity_is_recorded_before_what_followed_it_and_not_for_each_call() {
+    let talk = async |turn: Turn| {
+        for token in ["a", "b"] {
+            turn.emit(token)?;
+            turn.check_budget().await?;
+        }
+        turn.progress("then this").await?;
+        turn.emit("c")?;
+        turn.step("last", || async { Ok(()) }).await?;
+        Ok(String::new())
+    };
+    let rig = Rig::new(talk).await;
+    rig.jobs([""]).await;
+    rig.all().await;
+    let mut names: Vec<&str> = rig.history().await.iter().map(|record| record.event().name()).collect();
+    names.retain(|name| ["acted", "progressed", "stepped"].contains(name));
+    assert_eq!(names, ["acted", "progressed", "acted", "stepped"]);
+}

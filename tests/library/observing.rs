@@ -134,3 +134,26 @@ async fn prune_removes_only_old_trees_at_rest_that_nobody_holds() {
     assert!(matches!(rig.observer().journal(gone, Cursor::START).await, Err(Error::UnknownAgent { .. })));
     assert_eq!(rig.runtime.session("old").await.unwrap().list().await, Ok(vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn numbered_pages_have_each_agent_once_and_a_row_has_both_ends_of_a_long_error() {
+    let error = format!("what happened\n{}why it did", "a warning\n".repeat(40));
+    let rig = Rig::new(scripted().on("noisy", script().fail(&error))).await;
+    let ids = rig.spawn_all((0..450).map(|n| job(if n % 2 == 0 { "noisy" } else { "fine" }))).await.unwrap();
+    rig.all().await;
+    let all: Vec<AgentId> = [rig.id()].into_iter().chain(ids.clone()).collect();
+    let failed: Vec<AgentId> = ids.into_iter().step_by(2).collect();
+
+    for (status, expected, pages) in [(None, all, 3), (Some(Failed), failed, 2)] {
+        let mut listed = Vec::new();
+        for number in 1..=pages + 1 {
+            let page = rig.observer().numbered_page(rig.id(), status, number).await.unwrap();
+            assert_eq!((page.page_count(), page.next.is_some()), (pages, number < pages));
+            listed.extend(page.agents);
+        }
+        assert!(listed.iter().map(|agent| agent.id).eq(expected));
+        let error = listed[1].error.as_deref().unwrap();
+        assert!(error.starts_with("what happened\n…\na warning") && error.ends_with("why it did"), "{error}");
+        assert!(error.len() <= 200);
+    }
+}

@@ -115,6 +115,21 @@ pageTest('Send twice during a slow reply, or again after a lost one, gives one t
   assert.equal(sandbox.sh('cat turns'), 'turn');
 });
 
+pageTest('a message whose page is left before the reply is sent once, and its draft goes', async ({ sandbox, page, open, shows, link }) => {
+  sandbox.json('run', 'sh', 'true', '--root', 'r');
+  await open('agent/r%2Ftrue/output');
+  await page.route('**/do/send/*', (route) => route.fetch(), { times: 1 });
+  const box = page.getByLabel('A message to this agent');
+  await box.fill(`echo turn >> ${sandbox.path('turns')}; echo it ran`);
+  await page.keyboard.press('Control+Enter');
+  await shows('#content', 'it ran');
+  await link('Activity').click();
+  await shows('#notice', 'Sent');
+  assert.equal(await box.inputValue(), '');
+  sandbox.json('resume', 'r');
+  assert.equal(sandbox.sh('cat turns'), 'turn');
+});
+
 pageTest('the title counts the asks, always grants their like, and a no has its reason', async ({ sandbox, page, open, shows, button, link }) => {
   const script = 'say I will make the folders. ;; sh mkdir -p out ;; sh mkdir -p out ;; sh rm -r src ;; say Done.';
   const run = sandbox.start('run', 'fixer', `Lay out the folders\n\n${script}`, '--root', 'layout');
@@ -126,7 +141,7 @@ pageTest('the title counts the asks, always grants their like, and a no has its 
 
   const card = page.locator('.ask:not(.gone)');
   await card.getByLabel('The reason for a no').fill('We still need that');
-  await page.keyboard.press('Enter');
+  await page.keyboard.press('Control+Enter');
   await run.ended;
   await eventually('the title has no count', async () => (await page.title()) === 'Inbox · subagents');
   await open('tree/layout');

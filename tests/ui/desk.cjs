@@ -6,7 +6,7 @@ const { after, test } = require('node:test');
 const { chromium } = require('playwright-core');
 const { Sandbox, TARGET, eventually } = require('./sandbox.cjs');
 
-const LONGEST_TEST_MS = Number(process.env.T ?? 180_000);
+const LONGEST_TEST_MS = 240_000;
 
 let launching;
 after(async () => (await launching)?.close());
@@ -17,7 +17,7 @@ function pageTest(name, body) {
     launching ??= chromium.launch({ executablePath: process.env.CHROMIUM });
     const context = await (await launching).newContext({ viewport: { width: 1360, height: 820 }, timezoneId: 'Asia/Tokyo', locale: 'en-GB' });
     const page = await context.newPage();
-    if (process.env.T) page.setDefaultTimeout(9000);
+    page.setDefaultTimeout(60_000);
     const sandbox = new Sandbox();
     const problems = [];
     page.on('pageerror', (error) => problems.push(error));

@@ -72,7 +72,7 @@ pageTest('a merge of work that has changed is refused, and one that fails goes o
   await button('Merge').click();
   await shows('.banner', /Not all was merged.*cart\.py/s);
   assert.equal(sandbox.sh('git log -1 --format=%s'), 'Add the shop');
-  await button('Dismiss').click();
+  sandbox.sh('git checkout shop && subagents merge night');
   await page.locator('.banner').waitFor({ state: 'detached' });
 });
 

@@ -238,6 +238,16 @@ impl Verb {
         self.rules().callers == Callers::AnyoneByName
     }
 
+    /// Whether the verb records something that a person reads among the turn's activity.
+    pub fn is_part_of_activity(&self) -> bool {
+        match self {
+            Self::FromHost(_, verb) | Self::InScope(_, verb) | Self::Traced(_, verb) => verb.is_part_of_activity(),
+            Self::Say(_) | Self::Progress(_) | Self::Transcribe(_) | Self::BeginWait { .. } => true,
+            Self::Spawn { .. } | Self::Save { .. } | Self::SaveFailure(_) => true,
+            _ => false,
+        }
+    }
+
     /// Shortens the verb's timeout, for a try after an outage. Does nothing to a verb that has no timeout.
     pub fn set_timeout(&mut self, millis: u64) {
         if let Self::Wait(Wait { timeout, .. }, _) | Self::Recv(timeout, _) | Self::Settle(timeout) = self {

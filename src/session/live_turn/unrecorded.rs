@@ -9,7 +9,7 @@ use crate::{Activity, secrets::Secrets};
 
 /// A run's first activity is recorded this soon.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-/// Later activity is recorded at most this often.
+/// Later activity waits this long, unless the run records something that must come after it.
 const PAUSE: Duration = Duration::from_secs(1);
 /// One record holds only the newest pieces, up to this many bytes.
 const KEPT_BYTES: usize = 2 * Activity::MAX_BYTES;

@@ -37,8 +37,8 @@ impl Turn {
 
     /// Shows what the agent is doing. This never blocks, so it can be called for each token.
     ///
-    /// [Subscribers](crate::Session::activity) get the piece at once. About once a second, and before the turn records anything
-    /// else, the pieces that have come since the last such record are merged, and the newest 32 KiB of them go to the journal.
+    /// [Subscribers](crate::Session::activity) get the piece at once. About once a second, and before the turn asks, says, spawns or
+    /// saves a step, the pieces that have come since the last such record are merged, and the newest 32 KiB of them go to the journal.
     ///
     /// # Errors
     /// [`Error::Invalid`] if the piece has more than [`Activity::MAX_BYTES`].

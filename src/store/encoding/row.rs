@@ -12,9 +12,8 @@ use crate::{
 
 /// A row is rewritten at each change of status, so its texts are cut.
 const MOST_TEXT_BYTES: usize = 200;
-/// Of a longer error, a row has this much of the start, which says what happened. The rest is from the end, where a
-/// program says why.
-const ERROR_START_BYTES: usize = 70;
+/// Of a longer error, a row has the start, which says what happened, and at most this much of the end, where a program says why.
+const ERROR_END_BYTES: usize = 120;
 const ELISION: &str = "\n…\n";
 
 /// Fields that are often absent are boxed, since one commit can hold a million rows.
@@ -121,12 +120,18 @@ fn shortened_error(error: &Text) -> Box<Text> {
         return Box::new(error.clone());
     }
     let Some((first_line, later_lines)) = error.trim().split_once('\n') else { return shortened(error) };
-    let start = head(first_line, ERROR_START_BYTES);
-    let room = MOST_TEXT_BYTES - start.len() - ELISION.len();
-    let end = match last_bytes(later_lines, room).split_once('\n') {
-        _ if later_lines.len() <= room => later_lines,
-        Some((_part_of_a_line, whole_lines)) => whole_lines,
-        None => head(later_lines.lines().next_back().unwrap_or_default(), room),
-    };
+    let end = last_lines(later_lines, ERROR_END_BYTES);
+    let start = head(first_line, MOST_TEXT_BYTES - ELISION.len() - end.len());
     Box::new(format!("{start}{ELISION}{end}").into())
+}
+
+/// As many whole lines as fit in `bytes`, or else the start of the last.
+fn last_lines(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
+    match last_bytes(text, bytes).split_once('\n') {
+        Some((_part_of_a_line, whole_lines)) => whole_lines,
+        None => head(text.lines().next_back().unwrap_or_default(), bytes),
+    }
 }

@@ -8,8 +8,10 @@ use crate::worktree::{
 };
 
 const DIFF: [&str; 5] = ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"];
-/// Git prints no hunks of a larger file.
+/// Git prints no hunks of a larger file, unless it has had to read that file to look for renames.
 const LARGEST_WITH_HUNKS: &str = "core.bigFileThreshold=4m";
+const MAX_BYTES_OF_A_FILE: usize = 4 << 20;
+const MAX_BYTES_OF_ALL: usize = 32 << 20;
 /// The bits of a mode that tell a file, a link and a submodule apart.
 const KIND_BITS: u32 = 0o170_000;
 
@@ -65,10 +67,14 @@ fn mode_of(octal: &str) -> Option<u32> {
 /// first line.
 fn add_hunks(files: &mut [FileChange], patch: &str) {
     let mut sections = patch.split("\ndiff --git ");
+    let mut bytes_left = MAX_BYTES_OF_ALL;
     for file in files {
         let section_count = if changes_kind(file) { 2 } else { 1 };
         for section in sections.by_ref().take(section_count) {
-            if let Some(start) = section.find("\n@@ ") {
+            if section.len() <= MAX_BYTES_OF_A_FILE.min(bytes_left)
+                && let Some(start) = section.find("\n@@ ")
+            {
+                bytes_left -= section.len();
                 file.hunks += section[start + 1..].trim_end_matches('\n');
                 file.hunks.push('\n');
             }

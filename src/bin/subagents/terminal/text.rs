@@ -34,7 +34,7 @@ pub fn brief(text: &str, width: usize) -> String {
     console::truncate_str(&line, width, "…").into_owned()
 }
 
-/// An error as one safe line. Of several lines, it has what happened and the last line, where a program says why.
+/// An error as one safe line. Of several lines, it has the first and the last, since a program says why in either.
 pub fn gist(error: &str, width: usize) -> String {
     let lines: Vec<&str> = error.lines().filter(|line| !line.trim().is_empty()).collect();
     let (first, last) = match lines[..] {
@@ -43,12 +43,13 @@ pub fn gist(error: &str, width: usize) -> String {
         [first, .., last] => (first, last.to_owned()),
         _ => return brief(error, width),
     };
-    let whole = brief(error, width + 1);
-    if lines.len() <= 2 && measure_text_width(&whole) <= width {
-        return whole;
-    }
-    let what_happened = first.rsplit_once(": ").map_or(first, |(start, _)| start);
-    brief(&format!("{} … {last}", brief(what_happened, width / 4)), width)
+    let between = if lines.len() == 2 { " " } else { " … " };
+    let room = width.saturating_sub(measure_text_width(between));
+    let first_width = measure_text_width(&brief(first, room));
+    // Each has half of the room, and whatever the other leaves.
+    let end = brief(&last, (room / 2).max(room.saturating_sub(first_width)));
+    let start = brief(first, room.saturating_sub(measure_text_width(&end)));
+    format!("{start}{between}{end}")
 }
 
 /// As many whole characters from the start of the text as fit in `max_bytes`. They are not made safe.
@@ -86,4 +87,22 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
         lines.push(cells.join("  ").trim_end().to_owned());
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::gist;
+
+    #[test]
+    fn the_gist_of_an_error_has_its_cause_from_either_end() {
+        let long = "x".repeat(100);
+        for (error, shown) in [
+            ("one line", "one line"),
+            ("no module left-pad\n  at foo\nNode.js v22", "no module left-pad … Node.js v22"),
+            (&format!("{long}\nwarning\nfatal: no page\n"), "xxxxxxxxxxxxxxxxxxxxxx… … fatal: no page"),
+            ("it failed\n..\n2 failed\n\n(exit 1)", "it failed … 2 failed (exit 1)"),
+        ] {
+            assert_eq!(gist(error, 40), shown);
+        }
+    }
 }

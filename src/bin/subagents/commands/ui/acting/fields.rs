@@ -19,7 +19,7 @@ pub struct Fields {
     /// An answer as JSON.
     pub json: Option<String>,
     pub verdict: Option<Verdict>,
-    /// The tasks to merge as they were shown, each as `ID:COMMIT`, with spaces between them.
+    /// The tasks to merge as they were shown, each as `ID@COMMIT`, with spaces between them.
     pub tasks: String,
 }
 

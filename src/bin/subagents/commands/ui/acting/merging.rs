@@ -10,7 +10,7 @@ use crate::{
     Failure,
     commands::ui::{
         app::App,
-        background::{Purpose, Underway},
+        background::{LeftOut, Purpose, Underway},
         parts::buttons::as_shown,
     },
 };
@@ -19,12 +19,6 @@ use crate::{
 #[derive(Deserialize)]
 struct Outcome {
     left_out: Vec<LeftOut>,
-}
-
-#[derive(Deserialize)]
-struct LeftOut {
-    name: String,
-    why: String,
 }
 
 /// Returns once the merge is under way, since its checks can take long. `shown` names the tasks as the page had them.
@@ -41,21 +35,17 @@ pub async fn start(app: &App, root: AgentId, shown: &str) -> Result<String, Fail
         }
         ids.push(task.id);
     }
-    tokio::spawn(merge(app.commands.begin(root, Purpose::Merge(ids.clone())), root, ids));
+    let mut words = vec!["merge".to_owned(), root.to_string()];
+    // With the commits, the queue also leaves out a task that changes while it waits for its turn.
+    words.extend(shown.split(' ').map(String::from));
+    tokio::spawn(merge(app.commands.begin(root, Purpose::Merge(ids)), words));
     Ok("The merge has begun.".into())
 }
 
-async fn merge(command: Underway, root: AgentId, tasks: Vec<AgentId>) {
-    let mut words = vec!["merge".to_owned(), root.to_string()];
-    words.extend(tasks.iter().map(AgentId::to_string));
+async fn merge(command: Underway, words: Vec<String>) {
     let Ok(printed) = command.run(words).await else { return };
-    let Ok(Outcome { left_out }) = serde_json::from_slice(&printed) else {
-        command.keep_problem("the merge was stopped before its end".into()).await;
-        return;
-    };
-    if !left_out.is_empty() {
-        let reasons: Vec<String> =
-            left_out.iter().map(|task| format!("{} is left out: {}", task.name, task.why)).collect();
-        command.keep_problem(reasons.join("\n")).await;
+    match serde_json::from_slice(&printed) {
+        Ok(Outcome { left_out }) => command.keep_left_out(left_out),
+        Err(_) => command.keep_failure("the merge was stopped before its end".into()).await,
     }
 }

@@ -64,7 +64,7 @@ async fn perform(app: &App, action: Action, id: AgentId, fields: &Fields) -> Res
         Action::Retry => running::retry(app, id).await,
         Action::Merge => merging::start(app, id, &fields.tasks).await,
         Action::Dismiss => {
-            app.commands.forget_problem(id);
+            app.commands.forget_problems(id);
             Ok(String::new())
         }
     }

@@ -42,12 +42,13 @@ pub async fn see_that_it_runs(
     let is_left_to_workers = app.options.is_postgres();
     let may_start = detach::is_marked(&before) || (before.root.at_rest && !is_left_to_workers);
     let has_no_owner = before.root.owner.is_none();
+    let was_starting = app.commands.of(&before.root).under_way.contains(&Purpose::Run);
     // Noted first, so that no page shows the tree as abandoned in between.
     let starting = (may_start && has_no_owner).then(|| app.commands.begin(before.root.id, Purpose::Run));
     give_work.await?;
 
     let Ok(root) = app.observer.root_of(before.root.id).await else { return Ok(done.into()) };
-    if !is_abandoned(&root) {
+    if !is_abandoned(&root) || was_starting {
         return Ok(done.into());
     }
     if let Some(starting) = starting

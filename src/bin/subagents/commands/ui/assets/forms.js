@@ -1,30 +1,52 @@
 // Sends the forms, each request once. After a success the document gets the event `sent`, with the form and its fields.
+//
+// A request is kept in the browser until it has a reply. The same request again has the same key, so the server does it once.
 import { notify } from './notice.js';
 
-// The keys of the requests that have had no reply. The same request again has the same key, so the server does it once.
-const unansweredKeys = new Map();
+// A message outlasts the page, as its draft does. Any other button, pressed on a later page, is a new request.
+const ofThisPage = new Map();
+const unanswered = {
+  place: (form) => `unanswered ${form.getAttribute('action')}`,
+  get(form) {
+    return ofThisPage.get(this.place(form)) ?? JSON.parse(localStorage.getItem(this.place(form)) ?? 'null');
+  },
+  set(form, request) {
+    if (form.id === 'send') localStorage.setItem(this.place(form), JSON.stringify(request));
+    else ofThisPage.set(this.place(form), request);
+  },
+  delete(form) {
+    ofThisPage.delete(this.place(form));
+    localStorage.removeItem(this.place(form));
+  },
+};
 
 export function listenForForms() {
   document.addEventListener('submit', (event) => {
     const form = event.target;
     if (form.method !== 'post') return;
     event.preventDefault();
-    const fields = new URLSearchParams(new FormData(form, event.submitter));
+    const body = String(new URLSearchParams(new FormData(form, event.submitter)));
     if (form.ariaBusy) return;
     if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
-    send(form, fields);
+    const earlier = unanswered.get(form);
+    send(form, earlier?.body === body ? earlier : { body, key: crypto.randomUUID() });
   });
+
+  // The person has left a page before its message had a reply, so the draft is still there. The reply tells whether it stays.
+  const form = document.getElementById('send');
+  const request = form && unanswered.get(form);
+  if (request) send(form, request);
 }
 
-async function send(form, fields) {
-  const request = `${form.action}?${fields}`;
-  if (!unansweredKeys.has(request)) unansweredKeys.set(request, crypto.randomUUID());
-  fields.set('key', unansweredKeys.get(request));
+async function send(form, request) {
+  const fields = new URLSearchParams(request.body);
+  fields.set('key', request.key);
+  unanswered.set(form, request);
   form.ariaBusy = 'true';
   try {
     const response = await fetch(form.action, { method: 'POST', body: fields });
     notify(await response.text(), { isProblem: !response.ok });
-    unansweredKeys.delete(request);
+    unanswered.delete(form);
     if (response.ok) document.dispatchEvent(new CustomEvent('sent', { detail: { form, fields } }));
   } catch {
     notify('The server did not answer, so this may not have been done. It is safe to try again.', { isProblem: true });

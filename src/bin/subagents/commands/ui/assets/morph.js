@@ -11,7 +11,7 @@ export function morph(parent, fresh) {
   const oldById = new Map([...parent.children].filter((child) => child.id).map((child) => [child.id, child]));
   let wanted = [...fresh.childNodes];
   if (isHeld && parent.dataset.steady === 'append') wanted = inOldOrder(wanted, [...oldById.keys()]);
-  const wantedIds = new Set(wanted.map((node) => node.id));
+  const wantedIds = new Set(wanted.map((node) => node.id).filter(Boolean));
 
   let next = parent.firstChild;
   for (const node of wanted) {
@@ -21,7 +21,7 @@ export function morph(parent, fresh) {
       parent.insertBefore(node, next);
       continue;
     }
-    while (next && next !== match && !wantedIds.has(next.id || null)) next = retire(next, isHeld);
+    while (next && next !== match && !wantedIds.has(next.id)) next = retire(next, isHeld);
     if (next === match) next = next.nextSibling;
     else parent.insertBefore(match, next);
     update(match, node);

@@ -9,6 +9,7 @@ use std::{
     process::{Output, Stdio},
 };
 
+use serde::Deserialize;
 use subagents::{AgentId, observe::Observer, store::RootEntry};
 use tokio::{process::Command, sync::watch};
 
@@ -25,19 +26,26 @@ pub enum Purpose {
     Merge(Vec<AgentId>),
 }
 
-/// Why the latest command on a tree did not do all that it was asked to.
+/// Why a tree could not be run.
 #[derive(Clone)]
-pub struct Problem {
-    pub purpose: Purpose,
+pub struct RunFailure {
     pub why: String,
-    /// A tree that could not be run has that problem only while its history ends here. Somebody else may run it.
-    at_position: Option<u64>,
+    /// The failure holds only while the tree's history ends here. Somebody else may run the tree.
+    position: Option<u64>,
+}
+
+/// A task that its latest merge has not taken, as `merge --json` prints it.
+#[derive(Clone, Deserialize)]
+pub struct LeftOut {
+    pub id: AgentId,
+    pub why: String,
 }
 
 #[derive(Clone, Default)]
 pub struct TreeCommands {
     pub under_way: Vec<Purpose>,
-    pub problem: Option<Problem>,
+    pub run_failure: Option<RunFailure>,
+    pub left_out: Vec<LeftOut>,
 }
 
 impl TreeCommands {
@@ -62,7 +70,7 @@ impl Commands {
 
     pub fn of(&self, root: &RootEntry) -> TreeCommands {
         let mut commands = self.by_root.borrow().get(&root.id).cloned().unwrap_or_default();
-        commands.problem.take_if(|problem| problem.at_position.is_some_and(|position| position != root.position));
+        commands.run_failure.take_if(|failure| failure.position != Some(root.position));
         commands
     }
 
@@ -70,15 +78,24 @@ impl Commands {
         self.by_root.subscribe()
     }
 
-    pub fn forget_problem(&self, root: AgentId) {
-        self.by_root.send_modify(|by_root| by_root.entry(root).or_default().problem = None);
+    fn change(&self, root: AgentId, change: impl FnOnce(&mut TreeCommands)) {
+        self.by_root.send_modify(|by_root| change(by_root.entry(root).or_default()));
+    }
+
+    pub fn forget_problems(&self, root: AgentId) {
+        self.change(root, |tree| {
+            tree.run_failure = None;
+            tree.left_out.clear();
+        });
     }
 
     /// Notes that a command is about to be run.
     pub fn begin(&self, root: AgentId, purpose: Purpose) -> Underway {
-        self.by_root.send_modify(|by_root| {
-            let tree = by_root.entry(root).or_default();
-            tree.problem = None;
+        self.change(root, |tree| {
+            match &purpose {
+                Purpose::Run => tree.run_failure = None,
+                Purpose::Merge(tasks) => tree.left_out.retain(|left_out| !tasks.contains(&left_out.id)),
+            }
             tree.under_way.push(purpose.clone());
         });
         Underway { commands: self.clone(), root, purpose }
@@ -93,23 +110,29 @@ pub struct Underway {
 }
 
 impl Underway {
-    /// Runs the command with `--json`, and gives what it has printed. An error is also kept as the tree's problem.
+    /// Runs the command with `--json`, and gives what it has printed. An error is also kept for the tree's pages.
     pub async fn run(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>, Failure> {
         let why = match self.output_of(words).await {
             Ok(output) if output.status.code().is_some_and(|code| code < ERROR_CODE) => return Ok(output.stdout),
             Ok(output) => error_in(&output),
             Err(error) => format!("the command could not be started: {error}"),
         };
-        self.keep_problem(why.clone()).await;
+        self.keep_failure(why.clone()).await;
         Err(why.into())
     }
 
-    pub async fn keep_problem(&self, why: String) {
-        let mut problem = Problem { purpose: self.purpose.clone(), why, at_position: None };
-        if self.purpose == Purpose::Run {
-            problem.at_position = self.commands.observer.root_of(self.root).await.ok().map(|root| root.position);
+    pub async fn keep_failure(&self, why: String) {
+        match &self.purpose {
+            Purpose::Merge(tasks) => self.keep_left_out(tasks.iter().map(|&id| LeftOut { id, why: why.clone() })),
+            Purpose::Run => {
+                let position = self.commands.observer.root_of(self.root).await.ok().map(|root| root.position);
+                self.commands.change(self.root, |tree| tree.run_failure = Some(RunFailure { why, position }));
+            }
         }
-        self.commands.by_root.send_modify(|by_root| by_root.entry(self.root).or_default().problem = Some(problem));
+    }
+
+    pub fn keep_left_out(&self, tasks: impl IntoIterator<Item = LeftOut>) {
+        self.commands.change(self.root, |tree| tree.left_out.extend(tasks));
     }
 
     async fn output_of(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> std::io::Result<Output> {
@@ -130,10 +153,9 @@ impl Underway {
 
 impl Drop for Underway {
     fn drop(&mut self) {
-        self.commands.by_root.send_modify(|by_root| {
-            let under_way = &mut by_root.entry(self.root).or_default().under_way;
-            if let Some(place) = under_way.iter().position(|purpose| *purpose == self.purpose) {
-                under_way.remove(place);
+        self.commands.change(self.root, |tree| {
+            if let Some(place) = tree.under_way.iter().position(|purpose| *purpose == self.purpose) {
+                tree.under_way.remove(place);
             }
         });
     }

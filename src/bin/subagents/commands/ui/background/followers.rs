@@ -87,17 +87,21 @@ impl<S: Source> Followers<S> {
             let root_now = self.observer.root_of(root.as_ref().map_or(id, |root| root.id)).await.ok();
             let is_old = root_now.as_ref().is_none_or(|root| read_at.elapsed() >= S::lifetime(root));
             if is_old || root_now != root {
-                let reading = match self.source.read(&self.observer, id).await {
-                    Ok(value) => Reading::Read(Arc::new(value)),
-                    Err(error) => Reading::Failed(error.to_string()),
-                };
-                if *sender.borrow() != reading {
-                    sender.send_replace(reading);
-                }
+                self.read_into(id, &sender).await;
                 root = root_now;
                 read_at = Instant::now();
             }
             sleep(S::PAUSE.max(started.elapsed() * PAUSE_FACTOR)).await;
+        }
+    }
+
+    async fn read_into(&self, id: AgentId, sender: &watch::Sender<Reading<S::Value>>) {
+        let reading = match self.source.read(&self.observer, id).await {
+            Ok(value) => Reading::Read(Arc::new(value)),
+            Err(error) => Reading::Failed(error.to_string()),
+        };
+        if *sender.borrow() != reading {
+            sender.send_replace(reading);
         }
     }
 
@@ -132,6 +136,16 @@ impl<S: Source> Subscriptions<S> {
             let _ = timeout(S::FIRST_WAIT, receiver.wait_for(|reading| *reading != Reading::NotYet)).await;
         }
         receiver.borrow_and_update().clone()
+    }
+
+    /// Reads the source now, however long that takes.
+    pub async fn fresh(&mut self, id: AgentId) -> Reading<S::Value> {
+        self.latest(id).await;
+        let sender = self.followers.by_agent.lock().get(&id).cloned();
+        if let Some(sender) = sender {
+            self.followers.read_into(id, &sender).await;
+        }
+        self.latest(id).await
     }
 
     /// Whether anything has changed since it was last asked for.

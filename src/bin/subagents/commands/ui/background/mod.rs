@@ -6,7 +6,7 @@ mod replies;
 mod sources;
 
 pub use self::{
-    commands::{ByRoot, Commands, Purpose, TreeCommands, Underway},
+    commands::{ByRoot, Commands, LeftOut, Purpose, TreeCommands, Underway},
     followers::{Followers, Reading, Subscriptions},
     replies::{Refusal, Replies, Reply},
     sources::{Changes, Findings, Tasks},

@@ -82,7 +82,8 @@ fn controls(root: AgentId, open: &OpenAsk) -> Markup {
         };
         // A form of its own, so that Enter in the reason never approves.
         let no = html! {
-            button name="verdict" value="no" { "Refuse" }
+            input type="hidden" name="verdict" value="no";
+            button { "Refuse" }
             input name="text" data-draft=(draft) placeholder="Why not? The agent reads this." aria-label="The reason for a no";
         };
         return html! { (form(yes)) (form(no)) };

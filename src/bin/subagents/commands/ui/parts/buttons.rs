@@ -18,7 +18,7 @@ pub enum Action {
     Resume,
     Retry,
     Merge,
-    /// Takes the problem of the latest command off the page.
+    /// Takes what has gone wrong with the tree's commands off the page.
     Dismiss,
 }
 
@@ -75,7 +75,7 @@ impl Render for Button {
     }
 }
 
-/// Names a task together with the work that it has now.
+/// Names a task together with the work that it has now, as `merge` takes it.
 pub fn as_shown(task: &TaskStatus) -> String {
-    format!("{}:{}", task.id, task.head.as_deref().unwrap_or_default())
+    format!("{}@{}", task.id, task.head.as_deref().unwrap_or_default())
 }

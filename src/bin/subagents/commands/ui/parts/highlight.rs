@@ -3,15 +3,22 @@
 use maud::{Markup, html};
 use synoptic::TokOpt;
 
+/// More than this was most likely written by a program, and takes long to colour.
+const MAX_BYTES: usize = 60_000;
+const MAX_LINE_BYTES: usize = 500;
+
 /// Gives each line as HTML. The lines are read together, so that a comment or a string can span several.
 ///
 /// The highlighter only says where each token ends. The text that is shown is cut from the lines themselves.
 pub fn lines(path: &str, lines: &[String]) -> Vec<Markup> {
     // With this width, a token has as many characters as its part of the line.
     const TAB_WIDTH: usize = 1;
-    let Some(mut highlighter) = synoptic::from_extension(language_of(path), TAB_WIDTH) else {
-        return lines.iter().map(|line| html! { (line) }).collect();
-    };
+    let plain = || lines.iter().map(|line| html! { (line) }).collect();
+    let bytes: usize = lines.iter().map(String::len).sum();
+    if bytes > MAX_BYTES || lines.iter().any(|line| line.len() > MAX_LINE_BYTES) {
+        return plain();
+    }
+    let Some(mut highlighter) = synoptic::from_extension(language_of(path), TAB_WIDTH) else { return plain() };
     highlighter.run(lines);
     lines.iter().enumerate().map(|(number, line)| coloured(line, &highlighter.line(number, line))).collect()
 }

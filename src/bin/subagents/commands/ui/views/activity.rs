@@ -6,7 +6,10 @@ use subagents::{
     lifecycle::{Event, Record, shown_name},
 };
 
-use super::{journal::Journal, sentences};
+use super::{
+    journal::{Journal, LONGEST_CALL},
+    sentences,
+};
 use crate::{
     commands::ui::parts::texts,
     html::{
@@ -81,12 +84,16 @@ fn add_pieces(lines: &mut Vec<Line>, record: &Record, pieces: &[Activity]) {
                 Some(last) if last.tone == Tone::Words => last.text += text,
                 _ => add(lines, Tone::Words, text.to_string()),
             },
+            Activity::Tool { name, state: ToolState::Started, .. } => {
+                add(lines, Tone::Tool(ToolState::Started), name.to_string())
+            }
+            // The end of a call takes the place of its start.
             Activity::Tool { name, state, .. } => {
                 let is_its_start =
                     |line: &&mut Line| line.tone == Tone::Tool(ToolState::Started) && line.text == **name;
-                match lines.iter_mut().rev().find(is_its_start) {
-                    Some(start) if *state != ToolState::Started => start.tone = Tone::Tool(*state),
-                    _ => add(lines, Tone::Tool(*state), name.to_string()),
+                match lines.iter_mut().rev().take(LONGEST_CALL).find(is_its_start) {
+                    Some(start) => start.tone = Tone::Tool(*state),
+                    None => add(lines, Tone::Tool(*state), name.to_string()),
                 }
             }
             Activity::Skipped { bytes, .. } => {

@@ -66,7 +66,7 @@ impl AgentView {
         let shown = Shown { tree, agent: &agent, desk, task: desk.task(id) };
 
         let body = html! {
-            div #banners { (banner::of_tree(root, commands)) }
+            div #banners { (banner::of_desk(desk)) }
             (shown.way())
             (shown.heading())
             (shown.facts())
@@ -95,7 +95,7 @@ impl AgentView {
                 html! { p .empty { "It has no workspace. " code { "--worktree" } " gives each child one." } }
             }
             Tab::Diff => {
-                let diff = self.diff.show(id, reader.changes.latest(id).await, choices);
+                let diff = self.diff.show(reader, id, shown.task, choices).await;
                 let child = observer.agent(id).await?;
                 return Ok(html! {
                     div #review .review {

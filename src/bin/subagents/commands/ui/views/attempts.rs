@@ -54,7 +54,7 @@ impl AttemptsView {
 
         let title = brief(&task.task, 200);
         let body = html! {
-            div #banners { (banner::of_tree(root, commands)) }
+            div #banners { (banner::of_desk(&desk)) }
             nav #way .way aria-label="Where you are" {
                 a href="." { "Roots" }
                 a href=(Address::tree(root.id)) data-key="u" { (describe::root_name(&root.name)) }
@@ -71,7 +71,7 @@ impl AttemptsView {
         let id = attempt.id;
         let agent = reader.app.observer.agent(id).await?;
         let diff = match agent.workspace() {
-            Some(_) => self.diffs.entry(id).or_default().show(id, reader.changes.latest(id).await, &Choices::default()),
+            Some(_) => self.diffs.entry(id).or_default().show(reader, id, Some(attempt), &Choices::default()).await,
             None => html! { p .empty { "It has not started." } },
         };
         Ok(html! {

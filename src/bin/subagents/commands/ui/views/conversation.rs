@@ -7,7 +7,10 @@ use subagents::{
     lifecycle::{Event, Record},
 };
 
-use super::{journal::Journal, sentences};
+use super::{
+    journal::{Journal, LONGEST_CALL},
+    sentences,
+};
 use crate::{
     commands::ui::parts::texts,
     html::parts::clock,
@@ -158,9 +161,12 @@ impl Conversation<'_> {
     fn add_tool(&mut self, record: &Record, name: &str, state: ToolState) {
         let started = ToolState::Started.to_string();
         let is_its_start = |it: &&mut Remark| it.kind == Kind::Tool && it.heading == started && it.text == name;
-        match self.remarks.iter_mut().rev().find(is_its_start) {
-            Some(start) if state != ToolState::Started => start.heading = state.to_string(),
-            _ => self.add(record, Kind::Tool, state.to_string(), name),
+        if state != ToolState::Started
+            && let Some(start) = self.remarks.iter_mut().rev().take(LONGEST_CALL).find(is_its_start)
+        {
+            start.heading = state.to_string();
+        } else {
+            self.add(record, Kind::Tool, state.to_string(), name);
         }
     }
 

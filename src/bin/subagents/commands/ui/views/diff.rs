@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use subagents::{AgentId, observe::FileChange};
+use subagents::{AgentId, backlog::TaskStatus, observe::FileChange};
 
+use super::reader::Reader;
 use crate::{
     commands::ui::{
         address::{Address, Choices, Tab},
@@ -25,6 +26,8 @@ const MAX_LISTED_FILES: usize = 1000;
 #[derive(Default)]
 pub struct DiffView {
     rendered: Option<Rendered>,
+    /// The commit of the task when its diff was last read.
+    head: Option<String>,
 }
 
 struct Rendered {
@@ -33,14 +36,24 @@ struct Rendered {
 }
 
 impl DiffView {
-    pub fn show(&mut self, id: AgentId, reading: Reading<Vec<FileChange>>, choices: &Choices) -> Markup {
+    /// `task` is the agent as a task. The Merge button beside the diff has its commit, so the diff must not be older.
+    pub async fn show(
+        &mut self,
+        reader: &mut Reader,
+        id: AgentId,
+        task: Option<&TaskStatus>,
+        choices: &Choices,
+    ) -> Markup {
+        let head = task.and_then(|task| task.head.clone());
+        let reading = if head == self.head { reader.changes.latest(id).await } else { reader.changes.fresh(id).await };
+        self.head = head;
         let Reading::Read(files) = reading else { return texts::in_place_of(&reading) };
         if let Some(rendered) = &self.rendered
             && Arc::ptr_eq(&rendered.files, &files)
         {
             return rendered.html.clone();
         }
-        let html = render(id, &files, choices);
+        let html = tokio::task::block_in_place(|| render(id, &files, choices));
         self.rendered = Some(Rendered { files, html: html.clone() });
         html
     }

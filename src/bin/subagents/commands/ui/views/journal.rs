@@ -12,6 +12,8 @@ use subagents::{
 use crate::{commands::ui::address::Address, terminal::text::brief};
 
 const RECORDS_ON_A_PAGE: u64 = 2000;
+/// The start of a tool's call is looked for among this many entries before its end.
+pub const LONGEST_CALL: usize = 100;
 
 #[derive(Default)]
 pub struct Journal {

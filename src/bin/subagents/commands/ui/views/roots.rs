@@ -85,7 +85,7 @@ fn row(tree: &Overview, commands: &TreeCommands) -> Markup {
         tr #(root.id) data-item tabindex="-1" {
             td .main {
                 a href=(Address::tree(root.id)) { (describe::root_name(&root.name)) } " " (badges::labels(&tree.labels))
-                @if let Some(problem) = &commands.problem { small .failed.reason { (safe(&problem.why)) } }
+                @if let Some(failure) = &commands.run_failure { small .failed.reason { (safe(&failure.why)) } }
             }
             td { (badges::tree_status(tree)) }
             td {

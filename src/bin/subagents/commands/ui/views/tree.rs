@@ -44,6 +44,7 @@ impl TreeView {
         self.has_tasks = self.has_tasks || has_tasks(observer, tree).await?;
         let listing = if self.has_tasks { choices.list.unwrap_or(Listing::Tasks) } else { Listing::Agents };
 
+        let mut banners = banner::of_tree(&tree.root, commands);
         let mut buttons = Vec::new();
         let list = if listing == Listing::Agents {
             if has_ended_badly(tree.status) {
@@ -54,6 +55,7 @@ impl TreeView {
             match reader.tasks.latest(root).await {
                 Reading::Read(tasks) => {
                     let desk = Desk { root: &tree.root, commands, tasks: &tasks };
+                    banners = banner::of_desk(&desk);
                     buttons = task_list::buttons(&desk);
                     task_list::show(&desk, choices)
                 }
@@ -66,7 +68,7 @@ impl TreeView {
 
         let title = describe::root_name(&tree.root.name);
         let body = html! {
-            div #banners { (banner::of_tree(&tree.root, commands)) }
+            div #banners { (banners) }
             nav #way .way aria-label="Where you are" { a href="." data-key="u" { "Roots" } }
             div #heading .heading {
                 h1 { (title) " " (badges::tree_status(tree)) }
@@ -83,11 +85,18 @@ impl TreeView {
 
     async fn agents(&mut self, observer: &Observer, tree: &Overview, choices: &Choices) -> Result<Markup> {
         let status: Option<Status> = choices.state.as_deref().and_then(|word| word.parse().ok());
-        let page = match self.page.take() {
+        let number = choices.page();
+        let mut page = match self.page.take() {
             Some(earlier) => observer.refreshed(earlier).await?,
-            None => observer.numbered_page(tree.root.id, status, choices.page()).await?,
+            None => observer.numbered_page(tree.root.id, status, number).await?,
         };
-        let page = self.page.insert(page);
+        // A page past the end is the last page.
+        let page_count = page.page_count();
+        if number > page_count {
+            page = observer.numbered_page(tree.root.id, status, page_count).await?;
+        } else {
+            self.page = Some(page.clone());
+        }
         let list = agents_with(tree.root.id, status);
         let table = Table {
             agents: &page.agents,
@@ -97,12 +106,11 @@ impl TreeView {
             has_links: true,
             is_abandoned: is_abandoned(&tree.root),
         };
-        let page_count = page.page_count().max(choices.page().min(page.page_count() + 1));
         Ok(html! {
             (steering::filters(&status_filters(tree, status)))
             (table)
             @if page.agents.is_empty() { p #none .empty { "No agent is here." } }
-            (steering::pager(&list, choices.page().min(page_count), page_count))
+            (steering::pager(&list, number.min(page_count), page_count))
         })
     }
 }
