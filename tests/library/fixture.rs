@@ -1,6 +1,6 @@
 //! A store of each released format, which every later release must open whole.
 
-use std::{fs, path::Path};
+use std::{fs, ops::ControlFlow, path::Path};
 
 use serde_json::json;
 use subagents::{Status::*, testing::*, *};
@@ -9,6 +9,7 @@ use crate::rig::*;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.sqlite");
 const FORMAT_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2.sqlite");
+const FORMAT_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-3.sqlite");
 
 fn copy_of(fixture: &str) -> (tempfile::TempDir, SqliteStore) {
     let folder = tempfile::tempdir().unwrap();
@@ -67,7 +68,16 @@ async fn format_1_opens_whole_and_its_work_goes_on() {
 
 #[tokio::test]
 async fn format_2_opens_whole_and_its_work_goes_on() {
-    let (_folder, runtime) = opens_whole_and_its_work_goes_on(FORMAT_2).await;
+    leads_go_on(FORMAT_2).await;
+}
+
+#[tokio::test]
+async fn format_3_opens_whole_and_its_work_goes_on() {
+    leads_go_on(FORMAT_3).await;
+}
+
+async fn leads_go_on(fixture: &str) {
+    let (_folder, runtime) = opens_whole_and_its_work_goes_on(fixture).await;
     let session = runtime.session("leads").await.unwrap();
     let observer = runtime.observer();
     let children = session.list().await.unwrap();
@@ -78,6 +88,41 @@ async fn format_2_opens_whole_and_its_work_goes_on() {
     let open = observer.asks(session.id()).await.unwrap().remove(0);
     session.answer(open.id, json!(true)).await.unwrap();
     assert_eq!(statuses(&session.wait(Wait::all().ids([open.agent])).await.unwrap()), [Completed]);
+}
+
+/// Whatever it does says `when`, so its output tells what was saved from what was done anew.
+pub fn lead_of_format_3(when: &'static str) -> impl Runner {
+    move |turn: Turn| async move {
+        let inner = || async { Err::<String, _>(TurnError::new(format!("failed {when}"))) };
+        let outer = || async { turn.step("inner", inner).await };
+        let failure = turn.step("outer", outer).await.unwrap_err();
+        tokio::select! {
+            slept = turn.sleep("short", ms(1)) => slept?,
+            _ = turn.signal::<u32>("never") => {}
+        }
+        turn.repeat("rounds", failure.to_string(), async |round, so_far: String| {
+            let stepped = round.step("work", || async { Ok(format!("stepped {when}")) }).await?;
+            let called: String = round.call("child", job(&format!("round {}", round.number()))).await?;
+            let signal: u32 = round.signal("go").await?;
+            let so_far = format!("{so_far}; {stepped}, {called}, {signal}");
+            Ok(if round.number() < 2 { ControlFlow::Continue(so_far) } else { ControlFlow::Break(so_far) })
+        })
+        .await
+    }
+}
+
+#[tokio::test]
+async fn a_lead_that_format_3_left_in_a_round_goes_on_from_there() {
+    let (_folder, store) = copy_of(FORMAT_3);
+    let builder = Runtime::builder().store(store).runner("looper", lead_of_format_3("now"));
+    let runtime = builder.default_runner(scripted()).start().await.unwrap();
+    let session = runtime.session("loop").await.unwrap();
+    for signal in [8, 9] {
+        session.signal(session.id(), "go", signal).await.unwrap();
+    }
+    let ending = runtime.observer().turn_endings(session.id()).next().await.unwrap().unwrap();
+    let rounds = "stepped then, round 0, 7; stepped then, round 1, 8; stepped now, round 2, 9";
+    assert_eq!(ending.output(), Some(format!("failed then; {rounds}").as_str()));
 }
 
 #[tokio::test]
@@ -125,7 +170,7 @@ async fn a_conversation_of_each_format_goes_on() {
     use crate::model_server::{ModelServer, text};
 
     let server = ModelServer::start(|request| text(json!([request.step(), request.results()]))).await;
-    for fixture in [FORMAT_1, FORMAT_2] {
+    for fixture in [FORMAT_1, FORMAT_2, FORMAT_3] {
         let (_folder, store) = copy_of(fixture);
         let model = ModelRunner::new().unwrap().base_url(&server.url).default_model("m");
         let runtime = Runtime::builder().store(store).runner("talker", model).start().await.unwrap();

@@ -1,4 +1,6 @@
 //! Writes a store with every kind of event. A released fixture is never written again.
+//!
+//! A store has the paths of its workspaces, so set `SUBAGENTS_WORKSPACES` to a folder that says nothing of your machine.
 
 use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
@@ -6,10 +8,12 @@ use serde_json::json;
 use subagents::{testing::*, *};
 
 use crate::{
-    fixture::dump,
+    fixture::{dump, lead_of_format_3},
     model_server::{ModelServer, calls, text},
     rig::*,
 };
+
+const KINDS_OF_EVENT: usize = 56;
 
 #[tokio::test]
 #[ignore = "run once for each new format"]
@@ -20,13 +24,15 @@ async fn write_the_fixture_of_this_format() {
     let store = SqliteStore::open(path).unwrap();
     fan_out_and_conversations(&store).await;
     leads(&store, path).await;
+    tasks(&store).await;
+    lead_in_a_loop(&store).await;
 
     let observer = observe::Observer::new(store.clone());
     let mut names = BTreeSet::new();
     for root in observer.roots().await.unwrap() {
         names.extend(observer.history(root.id).await.unwrap().iter().map(|record| record.event().name()));
     }
-    assert_eq!(names.len(), 38, "{names:?}");
+    assert_eq!(names.len(), KINDS_OF_EVENT, "{names:?}");
     let has_snapshot = store::Store::snapshot(&store, observer.resolve("leads").await.unwrap(), vec![0]).await;
     assert_eq!(has_snapshot.unwrap().len(), 1);
     fs::write(path.with_extension("jsonl"), dump(&observer).await).unwrap();
@@ -99,10 +105,15 @@ async fn fan_out_and_conversations(store: &SqliteStore) {
     stopped.unwrap();
 }
 
-async fn leads(store: &SqliteStore, path: &Path) {
+fn new_repository() -> tempfile::TempDir {
     let repository = tempfile::Builder::new().prefix("repository").tempdir().unwrap();
     let git = "git init -q && git -c user.name=test -c user.email=test@example.invalid commit -qm first --allow-empty";
     assert!(Command::new("sh").args(["-c", git]).current_dir(&repository).status().unwrap().success());
+    repository
+}
+
+async fn leads(store: &SqliteStore, path: &Path) {
+    let repository = new_repository();
     let lead = script()
         .step("plan", script().reply("a plan"))
         .enter("api")
@@ -165,5 +176,58 @@ async fn leads(store: &SqliteStore, path: &Path) {
 
     let runtime = start("The second").await.unwrap();
     runtime.session(Root::new("upgraded").agent("lead").upgrade()).await.unwrap();
+    runtime.shutdown().await.unwrap();
+}
+
+async fn tasks(store: &SqliteStore) {
+    let repository = new_repository();
+    let edit = async |turn: Turn| {
+        let is_sent_back = turn.dir().join("draft").exists();
+        fs::write(turn.dir().join(if is_sent_back { "done" } else { "draft" }), "new")?;
+        Ok("edited".into())
+    };
+    let editor = spec("editor").isolation(Isolation::Worktree).cwd(&repository).check("test -e done").check_attempts(2);
+    let runner = scripted()
+        .on("fails", script().fail("a first line\n".repeat(30).as_str()))
+        .on("waits", script().spawn(job("hang")))
+        .on("asks", script().ask_in_place(Ask::confirm("Run ls?").always(["Bash(ls:*)"])));
+    let builder = Runtime::builder()
+        .store(store.clone())
+        .machine("builder")
+        .agent(editor, edit)
+        .declare(spec("worker").escalate());
+    let runtime = builder.declare(spec("lead").member(spec("worker"))).default_runner(runner).start().await.unwrap();
+    let session = runtime.session("tasks").await.unwrap();
+
+    let ids =
+        session.spawn_all([Spawn::new("editor", "").key("first"), job("second").after_key("first")]).await.unwrap();
+    let edited = session.wait(Wait::all()).await.unwrap().remove(0);
+    let head = &edited.workspace().unwrap().head;
+    session.close_merged(ids[0], edited.ending().unwrap().turn_id(), Merged::new(head, head)).await.unwrap();
+
+    let failed = session.spawn(job("fails")).await.unwrap();
+    let waiting = session.spawn(Spawn::new("lead", "waits")).await.unwrap();
+    session.spawn(job("asks")).await.unwrap();
+    pass(secs(1)).await;
+    session.grant_always(session.asks().await.unwrap()[0].0).await.unwrap();
+    session.cancel(waiting).await.unwrap();
+    pass(secs(1)).await;
+    session.retry(waiting).await.unwrap();
+    session.delegate(job("mended").replacing(failed)).await.unwrap();
+    session.cancel(waiting).await.unwrap();
+    runtime.idle().await;
+    runtime.shutdown().await.unwrap();
+}
+
+/// The lead is left in its second round, where it waits for its signal.
+async fn lead_in_a_loop(store: &SqliteStore) {
+    let builder = Runtime::builder().store(store.clone()).machine("builder").declare(spec("worker"));
+    let builder = builder.agent(spec("looper").member(spec("worker")), lead_of_format_3("then"));
+    let runtime = builder.default_runner(scripted()).start().await.unwrap();
+    let session = runtime.session(Root::new("loop").agent("looper")).await.unwrap();
+    session.tell("start").await.unwrap();
+    pass(secs(1)).await;
+    session.signal(session.id(), "go", 7).await.unwrap();
+    pass(secs(1)).await;
     runtime.shutdown().await.unwrap();
 }
