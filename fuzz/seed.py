@@ -139,6 +139,15 @@ PARTS = [
     *(f"SELECT body FROM snapshots WHERE part = {part}" for part in range(3)),
 ]
 
+TASK_LISTS = [
+    b"# Plan\n- [ ] Mend the pager\n  It loses a page.\n- [x] Done\n```\n- [ ] code\n```\n1. [ ] Two\n",
+    b'[{"number": 4, "title": "One", "body": "Text"}, {"name": "two", "title": "Two", "after": [4], "agent": "a"}]',
+    b'{"name": "one", "title": "One"}\n{"title": "Two", "after": "one"}\n',
+    b"One\f---\ntitle: Two\nafter: [task0]\nagent: a\n---\nText\f---\nafter: task1\n---\nThree",
+]
+HUNKS = '@@ -1,2 +1,2 @@ def a():\n \tb = f"{c} \\"" # é\n-/* `${d}` */ <e f=\'g\'>\r\n+"""1.5\n\\ No newline\n'
+EXTENSIONS = ["rs", "py", "ts", "js", "go", "c", "java", "rb", "sh", "html", "css", "md", "yaml", "toml", "sql"]
+
 
 def example_of(schema: Any, protocol: dict[str, Any]) -> Any:
     """A value that fits a part of the protocol's schema, with all its fields."""
@@ -193,6 +202,8 @@ write("acp_messages", ["\n".join(json.dumps({"jsonrpc": "2.0"} | message) for me
 write("provider_replies", ["\n".join(map(json.dumps, frames)).encode() for frames in STREAMS])
 write("server_settings", SERVERS)
 write("serve_messages", serve_messages())
+write("task_lists", TASK_LISTS)
+write("diffs", [f"a.{extension}\n{HUNKS}".encode() for extension in EXTENSIONS])
 stores = [
     sqlite3.connect(f"file:{path}?immutable=1", uri=True) for path in sorted(HERE.glob("../tests/fixtures/*.sqlite"))
 ]

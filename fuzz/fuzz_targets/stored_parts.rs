@@ -1,4 +1,4 @@
-//! The input replaces one of the things that format 2 keeps beside a history. Its first byte says which. Nothing panics,
+//! The input replaces one of the things that a store keeps beside a history. Its first byte says which. Nothing panics,
 //! and the tree's state is right whatever its snapshot has become.
 
 #![no_main]
@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex};
 
 use subagents::{Cursor, SqliteStore, observe::Observer};
 
-const FIXTURE: &[u8] = include_bytes!("../../tests/fixtures/format-2.sqlite");
+const FIXTURE: &[u8] = include_bytes!("../../tests/fixtures/format-3.sqlite");
 /// A table, a column, and which of the tree's rows.
 const PLACES: [[&str; 3]; 6] = [
     ["recent", "marks", "weight = (SELECT max(weight) FROM recent WHERE tree = ?2)"],
