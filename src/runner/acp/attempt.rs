@@ -136,7 +136,12 @@ impl Attempt<'_> {
                     Some(status) if !status.success() => format!(", with {status}"),
                     _ => String::new(),
                 };
-                TurnError::new(format!("the coding agent {what}{status}. The end of its stderr: {}", stderr.tail(turn)))
+                let mut error = format!("the coding agent {what}{status}");
+                let tail = stderr.tail(turn);
+                if !tail.is_empty() {
+                    error += &format!(". The end of its stderr: {tail}");
+                }
+                TurnError::new(error)
             }
         };
         AttemptError::Failed(error.partial_output(partial_output))
