@@ -22,8 +22,8 @@ pageTest('a night is filtered, retried, commented on and merged', async ({ sandb
   await open('agent/night%2Fshipping/diff');
   await shows('#beside', /failed.*840 != 350/s);
   await photograph('red');
-  await button('Set aside').click();
-  await shows('h1', 'set aside');
+  await button('Close').click();
+  await shows('h1', 'closed');
 
   await open('tree/night?state=ready');
   await press('j', 'Enter');
@@ -37,10 +37,18 @@ pageTest('a night is filtered, retried, commented on and merged', async ({ sandb
   await page.reload();
   await shows('#pending-comments', '2 comments');
   await photograph('diff');
+  await press('n');
+  await shows('h1', 'readme');
+  await press('n');
+  await shows('h1', 'two-decimals');
+  await press('u');
+  await shows('#rows', /discounts.*2 comments not sent/);
+  await link('discounts').click();
+  await shows('#pending-comments', '2 comments');
   await page.getByLabel('A message to this agent').fill("sh sed -i 's/is not a percentage/is not from 0 to 100/' shop/cart.py");
   await button('Send').click();
   await shows('tr.added', 'is not from 0 to 100');
-  await lacks('#pending-comments', 'comments go');
+  await lacks('#pending-comments', 'to send');
   const sent = sandbox.sh('subagents events night/discounts --json').split('\n').filter((line) => line.includes('message.send'));
   assert.equal(sent.length, 1);
   assert.match(sent[0], /shop\/cart\.py, line 16:\\n> +raise ValueError.*Say which.*line 17:.*Round to the nearest/);
@@ -76,6 +84,28 @@ pageTest('a merge of work that has changed is refused, and one that fails goes o
   await page.locator('.banner').waitFor({ state: 'detached' });
 });
 
+pageTest('a task is offered after the one before it, and unsent comments are neither merged in silence nor lost', async ({ sandbox, page, open, shows, button, link }) => {
+  makeShop(sandbox);
+  addTask(sandbox, 'first', 'Add a README', { 'README.md': 'A shop\n' }, 'say Done.');
+  addTask(sandbox, 'second', '---\nafter: first\n---\nAdd notes', { 'NOTES.md': 'Notes\n' }, 'say Done.');
+  await runBacklog(sandbox);
+  await open('agent/night%2Fsecond/diff');
+  await shows('#facts', 'after first ready');
+  assert.equal(await button('Merge').count(), 0);
+
+  await link(/^first$/).click();
+  await shows('.added', 'A shop');
+  await shows('#link', 'live');
+  await page.locator('.added .at').first().click();
+  await page.keyboard.insertText('Say more');
+  const [dialog] = await Promise.all([page.waitForEvent('dialog'), button('Merge').click()]);
+  assert.match(dialog.message(), /not sent/);
+  await shows('h1', 'merged');
+  await shows('#pending-comments', /had not sent.*Say more/s);
+  await link('Next').click();
+  await button('Merge').waitFor();
+});
+
 pageTest('attempts are side by side, and the one that is picked is merged', async ({ sandbox, page, open, shows, button, link, photograph }) => {
   makeShop(sandbox);
   sandbox.write('../other.py', CART.replace('return f"{cents / 100} EUR"', 'euros, rest = divmod(cents, 100)\n    return f"{euros}.{rest:02} EUR"'));
@@ -91,7 +121,7 @@ pageTest('attempts are side by side, and the one that is picked is merged', asyn
   await photograph('attempts');
   await button('Merge', longer).click();
   await shows('.attempt', /merged.*divmod/s);
-  await shows('.attempt', 'set aside');
+  await shows('.attempt', 'closed');
   assert.match(sandbox.sh('cat shop/cart.py'), /divmod/);
 });
 

@@ -38,11 +38,18 @@ pub async fn start(app: &App, root: AgentId, shown: &str) -> Result<String, Fail
     let mut words = vec!["merge".to_owned(), root.to_string()];
     // With the commits, the queue also leaves out a task that changes while it waits for its turn.
     words.extend(shown.split(' ').map(String::from));
-    tokio::spawn(merge(app.commands.begin(root, Purpose::Merge(ids)), words));
+    let command = app.commands.begin(root, Purpose::Merge(ids));
+    let followed_tasks = app.tasks.clone();
+    tokio::spawn(async move {
+        merge(&command, words).await;
+        // Until the rows say `merged`, they must go on saying `merging`.
+        followed_tasks.read_now(root).await;
+        drop(command);
+    });
     Ok("The merge has begun.".into())
 }
 
-async fn merge(command: Underway, words: Vec<String>) {
+async fn merge(command: &Underway, words: Vec<String>) {
     let Ok(printed) = command.run(words).await else { return };
     match serde_json::from_slice(&printed) {
         Ok(Outcome { left_out }) => command.keep_left_out(left_out),

@@ -63,7 +63,7 @@ pub async fn close(app: &App, id: AgentId) -> Result<String, Failure> {
         return Err("it is at work again".into());
     }
     operate(app, async |operator| Ok(operator.close(id).await?)).await?;
-    Ok("It is set aside. Its branch stays.".into())
+    Ok("It is closed. Its branch stays.".into())
 }
 
 /// An Operator polls the store for as long as it lives, so none is kept.

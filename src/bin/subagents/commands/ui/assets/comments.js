@@ -1,10 +1,14 @@
 // A person's comments on the lines of a diff. The browser keeps them until they are sent, all in one follow-up.
 import { morph } from './morph.js';
 
-const formIn = (place) => place.querySelector('[data-sends-comments]');
-const keyOf = (form) => `comments ${form.dataset.sendsComments}`;
-const load = (form) => JSON.parse(localStorage.getItem(keyOf(form)) ?? '[]');
+const formIn = (place) => place.querySelector('[data-comments-of]');
+const keyOf = (form) => `comments ${form.dataset.commentsOf}`;
+const commentsOn = (agent) => JSON.parse(localStorage.getItem(`comments ${agent}`) ?? '[]');
+const load = (form) => commentsOn(form.dataset.commentsOf);
 const isWritten = (comment) => comment.text.trim() !== '';
+const counted = (count) => (count === 1 ? '1 comment' : `${count} comments`);
+
+export const countUnsent = (agent) => commentsOn(agent).filter(isWritten).length;
 
 function change(edit) {
   const form = formIn(document);
@@ -41,6 +45,10 @@ function rowOf(comment, view) {
   return rows.sort((one, other) => distance(one) - distance(other))[0];
 }
 
+function asPlaced(form, view) {
+  return load(form).map((comment) => ({ ...comment, line: Number(rowOf(comment, view)?.dataset.line ?? comment.line) }));
+}
+
 function removeButton(comment) {
   return element('button', { type: 'button', class: 'plain', 'data-removes': comment.id, 'aria-label': 'Remove this comment' }, '✕');
 }
@@ -52,7 +60,7 @@ function commentRow(comment) {
 }
 
 function pendingList(form, view) {
-  const comments = load(form).filter(isWritten);
+  const comments = asPlaced(form, view).filter(isWritten);
   const list = element('div', {});
   if (comments.length === 0) {
     if (view.querySelector('[data-takes-comments] [data-line]')) list.append(element('small', {}, "Click a line's number to comment on it."));
@@ -62,16 +70,20 @@ function pendingList(form, view) {
     const words = element('span', {}, element('code', {}, `${comment.file}:${comment.line}`), ' ', comment.text);
     return element('li', {}, words, removeButton(comment));
   };
-  const heading = comments.length === 1 ? '1 comment goes with this message' : `${comments.length} comments go with this message`;
+  const heading = `${counted(comments.length)} ${form.matches('form') ? 'to send with this message' : 'that you had not sent'}`;
   list.append(element('b', {}, heading), element('ul', {}, ...comments.map(item)));
   return list;
 }
 
 // Puts the comments into a view that has come from the server.
 export function addComments(view) {
+  for (const old of view.querySelectorAll('tr.comment, .unsent')) old.remove();
+  for (const row of view.querySelectorAll('#tasks tr[id]')) {
+    const count = countUnsent(row.id);
+    if (count > 0) row.querySelector('a').after(element('span', { class: 'status asking unsent' }, `${counted(count)} not sent`));
+  }
   const form = formIn(view);
   if (!form) return;
-  for (const old of view.querySelectorAll('tr.comment')) old.remove();
   for (const comment of load(form).reverse()) rowOf(comment, view)?.after(commentRow(comment));
   form.querySelector('#pending-comments').replaceChildren(...pendingList(form, view).childNodes);
 }
@@ -96,7 +108,7 @@ export function listenForComments(draw) {
     morph(document.getElementById('pending-comments'), pendingList(formIn(document), document));
   });
   document.addEventListener('formdata', ({ target: form, formData }) => {
-    if (form.dataset.sendsComments) formData.set('comments', JSON.stringify(load(form)));
+    if (form.dataset.commentsOf) formData.set('comments', JSON.stringify(asPlaced(form, document)));
   });
   document.addEventListener('sent', ({ detail: { fields } }) => {
     if (!fields.has('comments')) return;

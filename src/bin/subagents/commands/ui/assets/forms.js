@@ -1,6 +1,7 @@
 // Sends the forms, each request once. After a success the document gets the event `sent`, with the form and its fields.
 //
 // A request is kept in the browser until it has a reply. The same request again has the same key, so the server does it once.
+import { countUnsent } from './comments.js';
 import { notify } from './notice.js';
 
 // A message outlasts the page, as its draft does. Any other button, pressed on a later page, is a new request.
@@ -27,7 +28,8 @@ export function listenForForms() {
     event.preventDefault();
     const body = String(new URLSearchParams(new FormData(form, event.submitter)));
     if (form.ariaBusy) return;
-    if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+    const question = [form.dataset.confirm, aboutUnsentComments(form)].filter(Boolean).join('\n\n');
+    if (question && !confirm(question)) return;
     const earlier = unanswered.get(form);
     send(form, earlier?.body === body ? earlier : { body, key: crypto.randomUUID() });
   });
@@ -36,6 +38,13 @@ export function listenForForms() {
   const form = document.getElementById('send');
   const request = form && unanswered.get(form);
   if (request) send(form, request);
+}
+
+// A merge's form has its tasks, each as `ID@COMMIT`.
+function aboutUnsentComments(form) {
+  const tasks = form.elements.tasks?.value.split(' ') ?? [];
+  const hasUnsent = tasks.some((task) => countUnsent(task.split('@')[0]) > 0);
+  return hasUnsent ? 'You have comments on this work that are not sent. Merge it all the same?' : '';
 }
 
 async function send(form, request) {

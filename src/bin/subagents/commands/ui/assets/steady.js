@@ -80,6 +80,6 @@ function guardClick(event) {
   } else if (button.ariaDisabled || button === unaimedButton) {
     event.preventDefault();
     unaimedButton = null;
-    notify('That had just appeared or moved, so nothing was done. Read it, and click again.');
+    notify('That button is new, or has moved, so nothing was done. Read what it acts on, and click again.');
   }
 }

@@ -58,7 +58,13 @@ impl<T> Clone for Reading<T> {
 pub struct Followers<S: Source> {
     observer: Observer,
     source: S,
-    by_agent: Mutex<HashMap<AgentId, watch::Sender<Reading<S::Value>>>>,
+    by_agent: Mutex<HashMap<AgentId, Arc<Follower<S::Value>>>>,
+}
+
+struct Follower<T> {
+    latest: watch::Sender<Reading<T>>,
+    /// It is held during a reading, so that an older reading never replaces a newer one.
+    turn_to_read: tokio::sync::Mutex<()>,
 }
 
 impl<S: Source> Followers<S> {
@@ -68,26 +74,27 @@ impl<S: Source> Followers<S> {
 
     fn subscribe(self: &Arc<Self>, id: AgentId) -> watch::Receiver<Reading<S::Value>> {
         let mut by_agent = self.by_agent.lock();
-        if let Some(sender) = by_agent.get(&id) {
-            return sender.subscribe();
+        if let Some(follower) = by_agent.get(&id) {
+            return follower.latest.subscribe();
         }
-        let (sender, receiver) = watch::channel(Reading::NotYet);
-        by_agent.insert(id, sender.clone());
-        tokio::spawn(self.clone().follow(id, sender));
+        let (latest, receiver) = watch::channel(Reading::NotYet);
+        let follower = Arc::new(Follower { latest, turn_to_read: tokio::sync::Mutex::default() });
+        by_agent.insert(id, follower.clone());
+        tokio::spawn(self.clone().follow(id, follower));
         receiver
     }
 
-    async fn follow(self: Arc<Self>, id: AgentId, sender: watch::Sender<Reading<S::Value>>) {
+    async fn follow(self: Arc<Self>, id: AgentId, follower: Arc<Follower<S::Value>>) {
         let mut root: Option<RootEntry> = None;
         let mut read_at = Instant::now();
         let mut wanted_at = Instant::now();
-        while self.is_wanted(id, &sender, &mut wanted_at) {
+        while self.is_wanted(id, &follower, &mut wanted_at) {
             let started = Instant::now();
             // A root is found faster than an agent below it.
             let root_now = self.observer.root_of(root.as_ref().map_or(id, |root| root.id)).await.ok();
             let is_old = root_now.as_ref().is_none_or(|root| read_at.elapsed() >= S::lifetime(root));
             if is_old || root_now != root {
-                self.read_into(id, &sender).await;
+                self.read_now(id).await;
                 root = root_now;
                 read_at = Instant::now();
             }
@@ -95,20 +102,23 @@ impl<S: Source> Followers<S> {
         }
     }
 
-    async fn read_into(&self, id: AgentId, sender: &watch::Sender<Reading<S::Value>>) {
+    /// Brings the agent's reading up to date, if any page shows it.
+    pub async fn read_now(&self, id: AgentId) {
+        let Some(follower) = self.by_agent.lock().get(&id).cloned() else { return };
+        let _turn = follower.turn_to_read.lock().await;
         let reading = match self.source.read(&self.observer, id).await {
             Ok(value) => Reading::Read(Arc::new(value)),
             Err(error) => Reading::Failed(error.to_string()),
         };
-        if *sender.borrow() != reading {
-            sender.send_replace(reading);
+        if *follower.latest.borrow() != reading {
+            follower.latest.send_replace(reading);
         }
     }
 
     /// A follower that is not wanted is taken off the list, under the same lock that a new subscriber takes.
-    fn is_wanted(&self, id: AgentId, sender: &watch::Sender<Reading<S::Value>>, wanted_at: &mut Instant) -> bool {
+    fn is_wanted(&self, id: AgentId, follower: &Follower<S::Value>, wanted_at: &mut Instant) -> bool {
         let mut by_agent = self.by_agent.lock();
-        if !sender.is_closed() {
+        if !follower.latest.is_closed() {
             *wanted_at = Instant::now();
         } else if wanted_at.elapsed() >= LINGER {
             by_agent.remove(&id);
@@ -141,10 +151,7 @@ impl<S: Source> Subscriptions<S> {
     /// Reads the source now, however long that takes.
     pub async fn fresh(&mut self, id: AgentId) -> Reading<S::Value> {
         self.latest(id).await;
-        let sender = self.followers.by_agent.lock().get(&id).cloned();
-        if let Some(sender) = sender {
-            self.followers.read_into(id, &sender).await;
-        }
+        self.followers.read_now(id).await;
         self.latest(id).await
     }
 

@@ -23,7 +23,7 @@ use crate::{
     terminal::{describe, tasks::is_set_aside, text::brief},
 };
 
-pub const SET_ASIDE: &str = "set aside";
+pub const CLOSED: &str = "closed";
 
 /// A tree's tasks, with all that decides how one of them is shown.
 pub struct Desk<'a> {
@@ -50,7 +50,7 @@ impl Desk<'_> {
     /// The name of the filter that has the task.
     pub fn filter_of(&self, task: &TaskStatus) -> String {
         if is_set_aside(task) {
-            SET_ASIDE.into()
+            CLOSED.into()
         } else if self.is_interrupted(task) {
             INTERRUPTED.into()
         } else {
@@ -61,11 +61,13 @@ impl Desk<'_> {
     pub fn state(&self, task: &TaskStatus) -> Markup {
         html! {
             @if is_set_aside(task) {
-                span .status.queued title=(task.state) { (SET_ASIDE) }
+                span .status.queued title=(task.state) { (CLOSED) }
             } @else if self.is_interrupted(task) {
                 span .status.interrupted { (INTERRUPTED) }
             } @else if task.state == TaskState::Ready && self.commands.is_merging(task.id) {
                 span .status.running { "merging" }
+            } @else if task.state.is_at_work() && self.commands.is_merging(task.id) {
+                span class={ "status " (task.state) } { (task.state) ", to be merged" }
             } @else if let (TaskState::Waiting, Some(reason)) = (task.state, task.reason) {
                 span .status.queued { (words::reason(reason)) }
             } @else {
@@ -78,10 +80,42 @@ impl Desk<'_> {
         task.state == TaskState::Ready && !is_set_aside(task) && !self.commands.is_merging(task.id)
     }
 
+    fn predecessors(&self, task: &TaskStatus) -> Vec<&TaskStatus> {
+        self.tasks.iter().filter(|other| task.after.contains(&other.name)).collect()
+    }
+
+    /// Whether each task that it comes after is in the target, or has nothing to put there.
+    fn is_next_in_line(&self, task: &TaskStatus) -> bool {
+        let is_in = |attempt: &&TaskStatus| attempt.commit.is_some() || attempt.state == TaskState::Empty;
+        let is_settled = |name: &String| {
+            let mut named = self.tasks.iter().filter(|other| other.name == *name);
+            named.any(|earlier| self.attempts_at(earlier).iter().any(is_in))
+        };
+        task.after.iter().all(is_settled)
+    }
+
+    /// The tasks that it comes after, each with how it stands.
+    pub fn after(&self, task: &TaskStatus) -> Markup {
+        html! {
+            @for earlier in self.predecessors(task) {
+                span { "after " a href=(address(earlier)) { (brief(&earlier.name, 60)) } " " (self.state(earlier)) }
+            }
+        }
+    }
+
+    pub fn time(&self, task: &TaskStatus) -> String {
+        // Nobody knows how long it had worked when its process died.
+        if task.time_ms == 0 || self.is_interrupted(task) {
+            return String::new();
+        }
+        describe::time(Duration::from_millis(task.time_ms))
+    }
+
     /// The one thing to do next with the task, if there is any.
     pub fn next_step(&self, task: &TaskStatus) -> Option<Button> {
-        if self.can_merge(task) {
-            return Some(Button::merge(self.root.id, &[task], "Merge"));
+        if self.can_merge(task) && self.is_next_in_line(task) {
+            let words = if task.merges_cleanly == Some(false) { "Resolve and merge" } else { "Merge" };
+            return Some(Button::merge(self.root.id, &[task], words));
         }
         can_retry(task).then(|| Button::new(Action::Retry, task.id, "Retry"))
     }
@@ -148,10 +182,6 @@ pub fn merges(task: &TaskStatus) -> Markup {
             span .cancelled { "conflict" }
         }
     }
-}
-
-pub fn time(task: &TaskStatus) -> String {
-    if task.time_ms > 0 { describe::time(Duration::from_millis(task.time_ms)) } else { String::new() }
 }
 
 pub fn cost(task: &TaskStatus) -> String {

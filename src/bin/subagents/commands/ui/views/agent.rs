@@ -42,6 +42,8 @@ struct Shown<'a> {
     desk: &'a Desk<'a>,
     /// The agent as one of the root's tasks, if it is one.
     task: Option<&'a TaskStatus>,
+    /// The filter of the list of tasks that the person has come from. The links keep it.
+    filter: Option<&'a str>,
 }
 
 impl AgentView {
@@ -63,7 +65,7 @@ impl AgentView {
         let may_be_a_task = agent.workspace.is_some() || tree::was_given_tasks(tree);
         let tasks = if may_be_a_task { reader.tasks.latest(root.id).await } else { Reading::NotYet };
         let desk = &Desk { root, commands, tasks: tasks.value().map_or(&[], Vec::as_slice) };
-        let shown = Shown { tree, agent: &agent, desk, task: desk.task(id) };
+        let shown = Shown { tree, agent: &agent, desk, task: desk.task(id), filter: choices.state.as_deref() };
 
         let body = html! {
             div #banners { (banner::of_desk(desk)) }
@@ -83,7 +85,7 @@ impl AgentView {
         let agent = shown.agent;
         let id = agent.id;
         let takes_messages = agent.agent.is_some() && !agent.status.is_final();
-        let follow_up = html! { @if takes_messages { (review::follow_up(id)) } };
+        let follow_up = if takes_messages { review::follow_up(id) } else { review::unsent_comments(id) };
         let content = match tab {
             Tab::Activity | Tab::Conversation => {
                 self.journal.catch_up(observer, id, choices.until).await?;
@@ -100,7 +102,7 @@ impl AgentView {
                 return Ok(html! {
                     div #review .review {
                         section #content data-takes-comments=[takes_messages.then_some(id)] { (diff) }
-                        aside #beside { (review::check(&child, shown.task)) (review::answer(&child)) (follow_up) }
+                        aside #beside { (review::check(&child, shown.task)) (review::answer(&child)) (review::unread(&child)) (follow_up) }
                     }
                 });
             }
@@ -123,25 +125,32 @@ fn output(agent: &Child) -> Markup {
 }
 
 impl Shown<'_> {
+    fn with_filter(&self, address: &Address) -> Address {
+        address.with(|choices| choices.state = self.filter.map(String::from))
+    }
+
     fn way(&self) -> Markup {
         let root = &self.tree.root;
         html! {
             nav #way .way aria-label="Where you are" {
                 a href="." { "Roots" }
-                a href=(Address::tree(root.id)) data-key="u" { (describe::root_name(&root.name)) }
+                a href=(self.with_filter(&Address::tree(root.id))) data-key="u" { (describe::root_name(&root.name)) }
                 (self.neighbours())
             }
         }
     }
 
     fn neighbours(&self) -> Markup {
-        let all = self.desk.tasks;
+        let fits_filter = |task: &TaskStatus| self.filter.is_none_or(|filter| filter == self.desk.filter_of(task));
+        let all: Vec<&TaskStatus> =
+            self.desk.tasks.iter().filter(|task| task.id == self.agent.id || fits_filter(task)).collect();
+        let address = |task: &TaskStatus| self.with_filter(&tasks::address(task));
         let Some(place) = all.iter().position(|task| task.id == self.agent.id) else { return html! {} };
         html! {
             div .neighbours {
                 span .quiet { "Task " (place + 1) " of " (all.len()) }
-                @if let Some(previous) = all[..place].last() { a href=(tasks::address(previous)) data-key="p" { "Previous" } }
-                @if let Some(next) = all.get(place + 1) { a href=(tasks::address(next)) data-key="n" { "Next" } }
+                @if let Some(previous) = all[..place].last() { a href=(address(previous)) data-key="p" { "Previous" } }
+                @if let Some(next) = all.get(place + 1) { a href=(address(next)) data-key="n" { "Next" } }
             }
         }
     }
@@ -170,7 +179,7 @@ impl Shown<'_> {
         if let Some(task) = self.task {
             if !agent.status.is_final() && task.state != TaskState::Merged && !self.desk.commands.is_merging(task.id) {
                 let question = "Close this task for good? Its branch stays.";
-                buttons.push(Button::new(Action::Close, agent.id, "Set aside").asking(question));
+                buttons.push(Button::new(Action::Close, agent.id, "Close").asking(question));
             }
             buttons.extend(self.desk.next_step(task).map(Button::primary));
         } else if tasks::has_ended_badly(agent.status) && !agent.replaced {
@@ -204,6 +213,7 @@ impl Shown<'_> {
             @if let Some(commit) = &task.commit { span { "merged into " (target) " as " code { (format!("{commit:.8}")) } } }
             @if task.merges_cleanly == Some(true) { span { "goes into " (target) " cleanly" } }
             @if task.merges_cleanly == Some(false) { span .cancelled { "conflicts with " (target) } }
+            (self.desk.after(task))
             @if task.refused > 0 { span .cancelled { (texts::counted(task.refused, "request")) " refused" } }
             @if tasks::is_attempt(task) { span { a href=(Address::attempts(task.id)) { "Compare attempts" } } }
         }
@@ -213,7 +223,7 @@ impl Shown<'_> {
         let tab = |tab: Tab| Choice {
             words: tab.to_string(),
             count: None,
-            address: Address::agent(self.agent.id, tab),
+            address: self.with_filter(&Address::agent(self.agent.id, tab)),
             is_chosen: tab == chosen,
         };
         steering::tabs(&[Tab::Activity, Tab::Conversation, Tab::Output, Tab::Diff].map(tab))

@@ -85,8 +85,9 @@ impl AttemptsView {
                         @if let Some(via) = tasks::via(attempt) { span { (via) } }
                         span { (tasks::lines(attempt)) }
                         span { @if attempt.merges_cleanly == Some(true) { "merges " } (tasks::merges(attempt)) }
-                        span { (tasks::time(attempt)) }
+                        span { (desk.time(attempt)) }
                         span { (tasks::cost(attempt)) }
+                        (desk.after(attempt))
                     }
                     @if let Some(error) = &attempt.error { small .failed.reason { (gist(error, 300)) } }
                 }

@@ -1,7 +1,7 @@
 //! What is beside a diff: the agent's check, its answer, and the box for a follow-up.
 
 use maud::{Markup, html};
-use subagents::{AgentId, Check, Child, backlog::TaskStatus};
+use subagents::{AgentId, Check, Child, Ending, backlog::TaskStatus};
 
 use crate::commands::ui::parts::{buttons::Action, tasks, texts};
 
@@ -15,6 +15,7 @@ pub fn check(agent: &Child, task: Option<&TaskStatus>) -> Markup {
                 Some(check) if check.output.trim().is_empty() => p .quiet { "It printed nothing." },
                 Some(check) => div .scrolls data-follow tabindex="0" { (texts::block(&check.output)) },
                 None if agent.check().is_some() => p .quiet { "The branch has changed since its check ran." },
+                None if !agent.status().is_terminal() => p .quiet { "None has run in this turn yet." },
                 None => p .quiet { "None has run on this work." },
             }
         }
@@ -32,10 +33,24 @@ pub fn answer(agent: &Child) -> Markup {
     }
 }
 
+pub fn unread(agent: &Child) -> Markup {
+    let count = agent.ending().map_or(0, Ending::discarded);
+    html! {
+        @if count > 0 && agent.status().is_terminal() {
+            p #unread .failed { "Its turn ended with " (texts::counted(count, "message")) " not read." }
+        }
+    }
+}
+
+/// For an agent that takes no message any more, the script lists here what the person had not sent.
+pub fn unsent_comments(id: AgentId) -> Markup {
+    html! { div #unsent data-comments-of=(id) { div #pending-comments {} } }
+}
+
 /// The script lists the person's comments on lines here, and sends them with the form.
 pub fn follow_up(id: AgentId) -> Markup {
     html! {
-        form #send .follow-up method="post" action=(Action::Send.url(id)) data-sends-comments=(id) {
+        form #send .follow-up method="post" action=(Action::Send.url(id)) data-comments-of=(id) {
             div #pending-comments {}
             textarea #message name="text" rows="2" data-draft=(id) data-key="c"
                 placeholder="A follow-up or a correction" aria-label="A message to this agent" {}

@@ -9,7 +9,7 @@ use crate::{
         parts::{
             buttons::{Action, Button},
             steering::{self, Choice},
-            tasks::{self, Desk, SET_ASIDE, can_retry, is_attempt},
+            tasks::{self, CLOSED, Desk, can_retry, is_attempt},
             texts,
         },
     },
@@ -43,7 +43,7 @@ pub fn show(desk: &Desk<'_>, choices: &Choices) -> Markup {
                 th { "Task" } th { "State" } th { "Check" } th .number { "Lines" } th { "Merges" }
                 th .number { "Refused" } th .number { "Time" } th .number { "Cost" } th {}
             } }
-            tbody #rows data-steady { @for task in page.items { (row(desk, task)) } }
+            tbody #rows data-steady { @for task in page.items { (row(desk, task, chosen)) } }
         }
         @if listed.is_empty() { p #none .empty { "No task is here." } }
         (steering::pager(&tasks_in(desk, chosen), page.number, page.count))
@@ -81,8 +81,7 @@ fn filters(desk: &Desk<'_>, chosen: Option<&str>) -> Vec<Choice> {
         is_chosen: state == chosen,
     };
     let mut filters = vec![filter(None, desk.tasks.len())];
-    for state in [INTERRUPTED.into()].into_iter().chain(STATES.map(|state| state.to_string())).chain([SET_ASIDE.into()])
-    {
+    for state in [INTERRUPTED.into()].into_iter().chain(STATES.map(|state| state.to_string())).chain([CLOSED.into()]) {
         let count = desk.tasks.iter().filter(|task| desk.filter_of(task) == state).count();
         if count > 0 || chosen == Some(&state) {
             filters.push(filter(Some(&state), count));
@@ -91,11 +90,12 @@ fn filters(desk: &Desk<'_>, chosen: Option<&str>) -> Vec<Choice> {
     filters
 }
 
-fn row(desk: &Desk<'_>, task: &TaskStatus) -> Markup {
+fn row(desk: &Desk<'_>, task: &TaskStatus, filter: Option<&str>) -> Markup {
+    let address = tasks::address(task).with(|choices| choices.state = filter.map(String::from));
     html! {
         tr #(task.id) data-item tabindex="-1" {
             td .main {
-                a href=(tasks::address(task)) { (brief(&task.name, 200)) }
+                a href=(address) { (brief(&task.name, 200)) }
                 @if is_attempt(task) {
                     @if let Some(via) = tasks::via(task) { " " span .label { (via) } }
                     " " a .minor href=(Address::attempts(task.id)) { "Compare attempts" }
@@ -109,7 +109,7 @@ fn row(desk: &Desk<'_>, task: &TaskStatus) -> Markup {
             td .number { (tasks::lines(task)) }
             td .whole { (tasks::merges(task)) }
             td .number { @if task.refused > 0 { span .cancelled data-unit=" refused" { (task.refused) } } }
-            td .number.quiet { (tasks::time(task)) }
+            td .number.quiet { (desk.time(task)) }
             td .number.quiet { (tasks::cost(task)) }
             td .actions { @if let Some(button) = desk.next_step(task) { (button) } }
         }

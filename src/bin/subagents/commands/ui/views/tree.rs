@@ -46,6 +46,7 @@ impl TreeView {
 
         let mut banners = banner::of_tree(&tree.root, commands);
         let mut buttons = Vec::new();
+        let mut size = texts::counted(tree.statuses.values().sum(), "agent");
         let list = if listing == Listing::Agents {
             if has_ended_badly(tree.status) {
                 buttons.push(Button::new(Action::Retry, root, "Retry what did not complete"));
@@ -56,6 +57,7 @@ impl TreeView {
                 Reading::Read(tasks) => {
                     let desk = Desk { root: &tree.root, commands, tasks: &tasks };
                     banners = banner::of_desk(&desk);
+                    size = texts::counted(tasks.len(), "task");
                     buttons = task_list::buttons(&desk);
                     task_list::show(&desk, choices)
                 }
@@ -71,10 +73,11 @@ impl TreeView {
             div #banners { (banners) }
             nav #way .way aria-label="Where you are" { a href="." data-key="u" { "Roots" } }
             div #heading .heading {
-                h1 { (title) " " (badges::tree_status(tree)) }
+                // The worst outcome of a night's tasks says little, and their filters say the rest.
+                h1 { (title) " " @if listing == Listing::Agents || !tree.root.at_rest { (badges::tree_status(tree)) } }
                 div #buttons .buttons { @for button in &buttons { (button) } }
             }
-            (facts(tree))
+            (facts(tree, &size))
             (asks::list(&[asks::cards(observer, tree, None).await?]))
             (findings(reader, root, None).await)
             @if self.has_tasks { (tabs(root, listing)) }
@@ -129,10 +132,10 @@ async fn has_tasks(observer: &Observer, tree: &Overview) -> Result<bool> {
     Ok(first_page.agents.iter().any(|agent| agent.depth == 1 && agent.workspace.is_some()))
 }
 
-fn facts(tree: &Overview) -> Markup {
+fn facts(tree: &Overview, size: &str) -> Markup {
     html! {
         p #facts .facts {
-            span { (texts::counted(tree.statuses.values().sum(), "agent")) }
+            span { (size) }
             @if tree.usage.calls() > 0 { span { (usage(tree.usage)) } }
             span { "changed " (clock(tree.root.updated)) }
             (badges::labels(&tree.labels))
