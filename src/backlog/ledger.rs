@@ -18,7 +18,7 @@ pub(super) const MERGER: &str = "subagents.merge";
 pub(super) const CHECKER: &str = "subagents.check";
 /// The label that has the name of the task which a child is an attempt at.
 pub(super) const TASK_LABEL: &str = "subagents.task";
-/// The key of each message that the merge queue sends starts with this.
+/// The key of each message that the merge queue sends starts with this, and ends with the commit of the task's branch.
 pub(super) const SEND_BACK_KEY: &str = "subagents.merge ";
 
 pub(super) struct Ledger {
@@ -45,6 +45,10 @@ pub(super) struct Entry {
     pub has_ever_completed: bool,
     /// How often the merge queue has sent the child back since anybody else gave it work.
     pub times_sent_back: u32,
+    /// The commit of its branch at the first of those times.
+    pub first_sent_back_from: Option<String>,
+    /// How often anybody else has given it more work.
+    pub follow_ups: u32,
     /// The last merge's reason not to take the child's work.
     refusal: Option<Refusal>,
     /// Whether a crash or a shutdown has cut short a run of the child, or of a descendant.
@@ -102,8 +106,17 @@ impl Entry {
             self.has_ever_completed |= status == Status::Completed;
         }
         match event {
-            Event::Sent { key: Some(key), .. } if key.starts_with(SEND_BACK_KEY) => self.times_sent_back += 1,
-            Event::Sent { .. } | Event::Retried { .. } => self.times_sent_back = 0,
+            Event::Sent { key: Some(key), .. } if key.starts_with(SEND_BACK_KEY) => {
+                if self.times_sent_back == 0 {
+                    self.first_sent_back_from = key.rsplit(' ').next().map(String::from);
+                }
+                self.times_sent_back += 1;
+            }
+            Event::Sent { .. } | Event::Retried { .. } => {
+                self.times_sent_back = 0;
+                self.first_sent_back_from = None;
+                self.follow_ups += 1;
+            }
             _ => {}
         }
     }
@@ -206,6 +219,8 @@ impl Ledger {
                 running_since: None,
                 has_ever_completed: false,
                 times_sent_back: 0,
+                first_sent_back_from: None,
+                follow_ups: 0,
                 refusal: None,
                 was_interrupted: false,
             });

@@ -27,8 +27,8 @@ impl Merge {
 
     /// Only the tasks or attempts that have these names, ids or branches. With no name, nothing is merged.
     ///
-    /// A name can end with `@COMMIT`, for work that a person has read. The task is then left out if its branch has another
-    /// commit, unless the merge itself has sent the task back.
+    /// A name can end with `@COMMIT`, for work that a person has read. The task is then left out if it gets a follow-up,
+    /// or if its branch has another commit. What its agent does when a merge sends it back from that commit is merged.
     pub fn only(names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
     }

@@ -123,6 +123,9 @@ impl TaskStatus {
         if state == TaskState::Failed {
             error = error.or_else(|| child.ending().map(|ending| format!("it was {}", ending.outcome())));
         }
+        if child.stop_reason() == Some(StopReason::ParentEnded) && state == TaskState::Failed {
+            error = Some("it was cancelled together with its parent".into());
+        }
         if state == TaskState::Ready {
             error = attempt.why_left_out().map(|why| format!("the last merge left it out: {why}"));
         }

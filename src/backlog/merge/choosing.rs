@@ -167,9 +167,10 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
 
     /// Why the attempt cannot be merged though it is ready.
     fn obstacle_to(&self, attempt: &TaskStatus) -> Option<&str> {
-        let has_changed = |named: &Named| named.has_changed(attempt, self.ledger);
-        if attempt.state == TaskState::Ready && self.named.is_some_and(has_changed) {
-            return Some("its work has changed since the commit that was to be merged; read it again");
+        if attempt.state == TaskState::Ready
+            && let Some(change) = self.named.and_then(|named| named.what_has_changed(attempt, self.ledger))
+        {
+            return Some(change);
         }
         self.obstacles.why_given_up(attempt.id)
     }

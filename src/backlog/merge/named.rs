@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    Error, Result,
+    Error, Result, Status,
     backlog::{
         ledger::{Attempt, Ledger},
         list::normal_name,
@@ -17,7 +17,7 @@ const MIN_DIGITS: usize = 6;
 
 pub(super) struct Named {
     /// The agents that were named, directly or by their task.
-    attempts: HashMap<AttemptName, Option<Pin>>,
+    attempts: HashMap<AttemptName, AsNamed>,
 }
 
 /// A name outlasts a replacement, as an id would not.
@@ -27,11 +27,12 @@ struct AttemptName {
     task_key: String,
 }
 
-/// The work that the caller has read.
-struct Pin {
-    /// The start of the commit.
-    commit: String,
-    times_sent_back: u32,
+/// How an attempt stood when it was named.
+struct AsNamed {
+    was_closed: bool,
+    follow_ups: u32,
+    /// The starts of the commits that it was named with.
+    commits: Vec<String>,
 }
 
 impl AttemptName {
@@ -63,8 +64,12 @@ impl Named {
                 return Err(Error::invalid(format!("several tasks are {}; name one by its whole id", quote(typed))));
             }
             for attempt in &found {
-                let pin = commit.clone().map(|commit| Pin { commit, times_sent_back: attempt.entry.times_sent_back });
-                attempts.insert(AttemptName::of(attempt), pin);
+                let as_named = attempts.entry(AttemptName::of(attempt)).or_insert_with(|| AsNamed {
+                    was_closed: attempt.child.status() == Status::Closed,
+                    follow_ups: attempt.entry.follow_ups,
+                    commits: Vec::new(),
+                });
+                as_named.commits.extend(commit.clone());
             }
         }
         Ok(Self { attempts })
@@ -74,14 +79,25 @@ impl Named {
         self.attempts.contains_key(&AttemptName { name: attempt.name.clone(), task_key: task_key.into() })
     }
 
-    /// Whether the attempt was named with a commit, and has other work now that this merge has not asked for.
-    pub fn has_changed(&self, status: &TaskStatus, ledger: &Ledger) -> bool {
-        let Some(attempt) = ledger.attempt(status.id) else { return false };
-        let Some(Some(pin)) = self.attempts.get(&AttemptName::of(&attempt)) else { return false };
-        let is_at_pin = status.head.as_ref().is_some_and(|head| head.starts_with(&pin.commit));
-        // Work from anybody else sets this count back to 0.
-        let was_sent_back = attempt.entry.times_sent_back > pin.times_sent_back;
-        !is_at_pin && !was_sent_back
+    /// Why the attempt is no longer what the caller has named, if it is not.
+    pub fn what_has_changed(&self, status: &TaskStatus, ledger: &Ledger) -> Option<&'static str> {
+        let attempt = ledger.attempt(status.id)?;
+        let as_named = self.attempts.get(&AttemptName::of(&attempt))?;
+        if status.status == Status::Closed && !as_named.was_closed {
+            return Some("it was closed while it was to be merged");
+        }
+        if as_named.commits.is_empty() {
+            return None;
+        }
+        if attempt.entry.follow_ups > as_named.follow_ups {
+            return Some("it was given more work while it was to be merged; read it again");
+        }
+        let as_read = [&status.head, &attempt.entry.first_sent_back_from];
+        let is_as_read = |named: &String| as_read.into_iter().flatten().any(|commit| commit.starts_with(named));
+        if as_named.commits.iter().all(is_as_read) {
+            return None;
+        }
+        Some("its work has changed since the commit that was to be merged; read it again")
     }
 }
 

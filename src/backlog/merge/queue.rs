@@ -208,11 +208,12 @@ impl Queue<'_> {
         }
         let attempts = self.request.check_attempts.unwrap_or(attempt.spec.get_check_attempts());
         let has_attempts_left = attempt.entry.times_sent_back + 1 < attempts;
-        let request = if has_attempts_left && !attempt.child.status().is_final() {
-            verdict.request_to_mend(target, bridge_for(&attempt, target).await?.as_deref())
-        } else {
-            None
-        };
+        let mut branch = BranchNow::default();
+        let mut request = None;
+        if has_attempts_left && !attempt.child.status().is_final() {
+            branch = BranchNow::read(&attempt, target).await?;
+            request = verdict.request_to_mend(target, branch.bridge.as_deref());
+        }
         let Some(mut request) = request else {
             self.given_up.insert(id, GivenUp { turn, why: verdict.explain(target) });
             return Ok(());
@@ -233,7 +234,8 @@ impl Queue<'_> {
             }
             self.resolving.insert(id, paths);
         }
-        match self.session.send_input(id, Input::new(request).key(format!("{SEND_BACK_KEY}{id} {turn}"))).await {
+        let key = format!("{SEND_BACK_KEY}{id} {turn} {}", branch.head);
+        match self.session.send_input(id, Input::new(request).key(key)).await {
             // Another caller has sent it back, or has closed it.
             Ok(_) | Err(Error::KeyConflict { .. } | Error::Ended { .. }) => self.ledger.catch_up().await,
             Err(error) => Err(error),
@@ -259,22 +261,32 @@ impl Queue<'_> {
     }
 }
 
-/// See [`Change::bridge_to`](crate::backlog::change::Change::bridge_to).
-async fn bridge_for(attempt: &Attempt<'_>, target: &str) -> Result<Option<String>> {
-    let Some(workspace) = attempt.child.workspace().cloned() else { return Ok(None) };
-    let id = attempt.entry.id;
-    let target = target.to_owned();
-    let job = supervise(pending(), move |supervisor| {
-        let branches = Branches::read(&workspace.repository, supervisor)?;
-        let (Some(head), Some(target)) = (branches.tip(&workspace.branch), branches.tip(&target)) else {
-            return Ok(None);
-        };
-        match Work::read(&branches.git, id, &workspace, head, target)? {
-            Work::Unmerged(change) => change.bridge_to(&branches.git, target),
-            Work::Merged(_) => Ok(None),
-        }
-    });
-    job.await.map_err(|error| Error::setup(error.to_string()))
+/// The branch of a task that is about to be sent back.
+#[derive(Default)]
+struct BranchNow {
+    head: String,
+    /// See [`Change::bridge_to`](crate::backlog::change::Change::bridge_to).
+    bridge: Option<String>,
+}
+
+impl BranchNow {
+    async fn read(attempt: &Attempt<'_>, target: &str) -> Result<Self> {
+        let Some(workspace) = attempt.child.workspace().cloned() else { return Ok(Self::default()) };
+        let id = attempt.entry.id;
+        let target = target.to_owned();
+        let job = supervise(pending(), move |supervisor| {
+            let branches = Branches::read(&workspace.repository, supervisor)?;
+            let (Some(head), Some(target)) = (branches.tip(&workspace.branch), branches.tip(&target)) else {
+                return Ok(Self::default());
+            };
+            let bridge = match Work::read(&branches.git, id, &workspace, head, target)? {
+                Work::Unmerged(change) => change.bridge_to(&branches.git, target)?,
+                Work::Merged(_) => None,
+            };
+            Ok(Self { head: head.clone(), bridge })
+        });
+        job.await.map_err(|error| Error::setup(error.to_string()))
+    }
 }
 
 fn report_of(merger: &Child) -> Report {

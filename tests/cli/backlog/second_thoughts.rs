@@ -186,19 +186,68 @@ fn a_reset_in_the_middle_of_a_run_keeps_out_the_tasks_that_need_what_was_dropped
     run.finish().exits(1, &["last is left out: it comes after a"]);
 }
 
+fn as_read(project: &Project, name: &str) -> String {
+    format!("{name}@{}", project.sh(&format!("git rev-parse --short {}", row(project, name)["branch"])))
+}
+
+fn commit_by_hand(project: &Project, name: &str) {
+    let branch = &row(project, name)["branch"];
+    project.sh(&format!(
+        "git worktree add -q log.hand {branch} && cd log.hand && touch unread && git add . && git commit -qm hand"
+    ));
+    project.sh("git worktree remove log.hand");
+}
+
 #[test]
 fn a_task_that_is_named_with_its_commit_is_merged_only_as_it_was_read() {
     let project = project();
-    let tasks = [task("a", "echo a > same"), task("b", "echo b > same"), task("c", "touch c")];
+    let names = ["a", "conflicting", "changed", "asked", "closed"];
+    let scripts = ["echo a > same", "echo b > same", "touch c", "touch d", "touch e"];
+    let tasks: Vec<Value> = names.iter().zip(scripts).map(|(name, script)| task(name, script)).collect();
     run(&project, &tasks, "").exits(0, &[]);
-    let as_read = |name: &str| {
-        format!("{name}@{}", project.sh(&format!("git rev-parse --short {}", row(&project, name)["branch"])))
-    };
-    let words = format!("merge r {} {} {} --check", as_read("a"), as_read("b"), as_read("c"));
+    let words = format!("merge r {} --check", names.map(|name| as_read(&project, name)).join(" "));
     let merge = project.start_with(&words, &[&wait_for_go(&project)]);
     eventually("the check runs", || !project.log().is_empty());
-    project.start_with("send r/c --wait", &["$ touch unread"]).finish().exits(0, &[]);
+    project.start_with("send r/changed --wait", &["$ touch unread"]).finish().exits(0, &[]);
+    project.start_with("send r/asked --wait", &["Why did you do this?"]).finish().exits(0, &[]);
+    project.run("close r/closed").exits(0, &[]);
     project.write("go", "");
-    merge.finish().exits(1, &["c is left out: its work has changed"]);
-    assert_eq!(states(&project), "a:merged b:merged c:ready", "the merge itself has had b resolve its conflict");
+    merge.finish().exits(1, &["changed is left out", "asked is left out", "closed is left out"]);
+    assert_eq!(titles(&project), ["a", "conflicting"]);
+}
+
+#[test]
+fn a_commit_by_hand_is_not_merged_under_the_commit_that_was_read() {
+    let project = project();
+    run(&project, &[task("a", "touch a")], "").exits(0, &[]);
+    let named = as_read(&project, "a");
+    let check = format!("{}; ! test -e a || test -e unread", wait_for_go(&project));
+    let merge = project.start_with(&format!("merge r {named} --check"), &[&check]);
+    eventually("the check runs", || !project.log().is_empty());
+    commit_by_hand(&project, "a");
+    project.write("go", "");
+    merge.finish().exits(1, &["its work has changed"]);
+    assert!(project.log().contains(&"back a".into()));
+
+    project.run(&format!("merge r/a {named} a")).exits(1, &["its work has changed"]);
+    assert_eq!(titles(&project), [""; 0]);
+}
+
+#[test]
+fn a_forgotten_coding_agent_or_check_and_a_cancel_are_named() {
+    let project = project();
+    project.write("agents/fixer.md", "---\ndescription: Does a task\n---\nDo it.");
+    project.sh("rm agents/fixer.toml");
+    run(&project, &[task("a", "touch a")], "").exits(2, &["nothing says what runs", "--via claude"]);
+
+    project.sh("rm agents/fixer.md");
+    project
+        .write("agents/fixer.toml", "description = 'Does a task'\ncommand = ['sh', '-c', 'tail -1 | cut -c3- | sh']");
+    let wait = format!("touch {}; sleep 1000", project.path("log").display());
+    let running = start(&project, &[task("a", "touch a"), task("b", &wait)], "--max-running 1");
+    eventually("the second is at work", || project.path("log").exists());
+    project.run("cancel r").exits(0, &[]);
+    running.finish().exits(1, &["b: it was cancelled"]);
+    project.run("cancel r").exits(0, &["nothing to cancel"]);
+    project.run("merge r a").exits(0, &["1 merged.", "no check"]);
 }
