@@ -126,6 +126,15 @@ pageTest('a message whose page is left before the reply is sent once, and its dr
   await link('Activity').click();
   await shows('#notice', 'Sent');
   assert.equal(await box.inputValue(), '');
+
+  await page.route('**/do/send/*', (route) => route.abort(), { times: 1 });
+  await box.fill(`echo withdrawn >> ${sandbox.path('turns')}`);
+  await page.keyboard.press('Control+Enter');
+  await shows('#notice', 'did not answer');
+  await box.fill('');
+  await page.reload();
+  await shows('#link', 'live');
+  assert.equal(await page.evaluate(() => localStorage.length), 0);
   sandbox.json('resume', 'r');
   assert.equal(sandbox.sh('cat turns'), 'turn');
 });

@@ -106,6 +106,7 @@ pageTest('eight windows stay live at once, and a draft outlasts a change of tab'
 
   await link('until').click();
   await page.getByLabel('A message to this agent').fill('half a thought');
+  await page.locator('#link.live').waitFor();
   await link('Output').click();
   await page.locator('#link.live').waitFor();
   assert.equal(await page.getByLabel('A message to this agent').inputValue(), 'half a thought');

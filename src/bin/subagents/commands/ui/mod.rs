@@ -12,7 +12,7 @@ mod parts;
 mod routes;
 mod views;
 
-use std::{io, net::Ipv4Addr, path::Path, sync::Arc};
+use std::{io, net::Ipv4Addr, sync::Arc};
 
 use subagents::observe::Observer;
 use tokio::net::TcpListener;
@@ -27,13 +27,6 @@ use crate::{
 };
 
 pub async fn serve(options: &Options, args: &Ui) -> Result<(), Failure> {
-    if !options.looks_like_a_server() && !Path::new(&options.store).exists() {
-        return Err(format!(
-            "there is no store at {}; start `ui` in the folder of a `subagents run`, or name the store with --store",
-            options.store
-        )
-        .into());
-    }
     let observer = Observer::shared(options.open(Mode::ReadOnly).await?);
     // Port 0 asks for any free port.
     let wanted = args.port.unwrap_or(0);

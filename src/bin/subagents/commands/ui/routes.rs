@@ -48,6 +48,7 @@ pub fn router(app: Arc<App>) -> Router {
     let under_token = |path: &str| format!("/{}/{path}", app.token);
     Router::new()
         .route(&under_token(""), get(async |visit: Visit| visit.show(Place::Roots).await))
+        .route(&format!("/{}", app.token), get(async |visit: Visit| visit.show(Place::Roots).await))
         .route(&under_token("inbox"), get(async |visit: Visit| visit.show(Place::Inbox).await))
         .route(
             &under_token("tree/{*name}"),

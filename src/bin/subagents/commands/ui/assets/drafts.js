@@ -7,7 +7,9 @@ export function restoreDrafts(view) {
   for (const box of view.querySelectorAll('[data-draft]')) {
     if (restored.has(box)) continue;
     restored.add(box);
-    box.value ||= localStorage.getItem(keyOf(box)) ?? '';
+    // The person may have typed before this script had loaded.
+    if (box.value) localStorage.setItem(keyOf(box), box.value);
+    else box.value = localStorage.getItem(keyOf(box)) ?? '';
   }
 }
 

@@ -26,18 +26,37 @@ export function listenForForms() {
     const form = event.target;
     if (form.method !== 'post') return;
     event.preventDefault();
-    const body = String(new URLSearchParams(new FormData(form, event.submitter)));
+    const body = bodyOf(form, event.submitter);
     if (form.ariaBusy) return;
     const question = [form.dataset.confirm, aboutUnsentComments(form)].filter(Boolean).join('\n\n');
     if (question && !confirm(question)) return;
     const earlier = unanswered.get(form);
-    send(form, earlier?.body === body ? earlier : { body, key: crypto.randomUUID() });
+    send(form, earlier && isSame(earlier.body, body) ? earlier : { body, key: crypto.randomUUID() });
   });
+}
 
-  // The person has left a page before its message had a reply, so the draft is still there. The reply tells whether it stays.
+// The person has left a page before its message had a reply, so the draft is still there. The reply tells whether it stays.
+export function sendUnansweredMessage() {
   const form = document.getElementById('send');
   const request = form && unanswered.get(form);
-  if (request) send(form, request);
+  if (!request) return;
+  if (isSame(request.body, bodyOf(form))) send(form, request);
+  else unanswered.delete(form);
+}
+
+function bodyOf(form, submitter) {
+  return String(new URLSearchParams(new FormData(form, submitter)));
+}
+
+// A comment is the same one though its line has got another number.
+function isSame(body, otherBody) {
+  const withoutLines = (text) => {
+    const fields = new URLSearchParams(text);
+    const comments = JSON.parse(fields.get('comments') ?? '[]');
+    fields.set('comments', JSON.stringify(comments.map((comment) => [comment.id, comment.text])));
+    return String(fields);
+  };
+  return withoutLines(body) === withoutLines(otherBody);
 }
 
 // A merge's form has its tasks, each as `ID@COMMIT`.

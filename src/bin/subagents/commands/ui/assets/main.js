@@ -1,7 +1,7 @@
 // Keeps the page in step with the server. All of a view's HTML comes from the server, and is escaped there.
 import { addComments, listenForComments } from './comments.js';
 import { listenForDrafts, restoreDrafts } from './drafts.js';
-import { listenForForms } from './forms.js';
+import { listenForForms, sendUnansweredMessage } from './forms.js';
 import { listenForKeys } from './keys.js';
 import { connect } from './link.js';
 import { morph } from './morph.js';
@@ -44,6 +44,7 @@ listenForDrafts();
 listenForForms();
 listenForKeys(view);
 draw();
+sendUnansweredMessage();
 showOpenAsks(Number(document.getElementById('open-asks').textContent));
 const restartBars = moveBars();
 connect((update) => {

@@ -3,7 +3,11 @@
 use maud::{Markup, html};
 use subagents::{Labels, observe::Overview, store::RootEntry};
 
-use crate::{html::parts::status, terminal::text::brief};
+use crate::{
+    html::parts::status,
+    setup::kept_flags::{KeptFlags, TaskMode},
+    terminal::text::brief,
+};
 
 /// Labels that begin so are the product's own.
 const OWN_LABEL_PREFIX: &str = "subagents.";
@@ -19,6 +23,15 @@ pub fn tree_status(tree: &Overview) -> Markup {
             span .status.interrupted { "no process" }
         } @else {
             (status(tree.status, tree.reason))
+        }
+    }
+}
+
+/// Whoever carries on a root that was run with `--merge` also merges, with no click.
+pub fn merges_by_itself(tree: &Overview) -> Markup {
+    html! {
+        @if KeptFlags::in_labels(&tree.labels).tasks == Some(TaskMode::Merge) {
+            span .cancelled { "each task is merged as soon as it passes" }
         }
     }
 }

@@ -86,10 +86,13 @@ impl Desk<'_> {
 
     /// Whether each task that it comes after is in the target, or has nothing to put there.
     fn is_next_in_line(&self, task: &TaskStatus) -> bool {
-        let is_in = |attempt: &&TaskStatus| attempt.commit.is_some() || attempt.state == TaskState::Empty;
+        let is_in = |attempts: &[&TaskStatus]| {
+            let is_merged = attempts.iter().any(|attempt| attempt.commit.is_some());
+            is_merged || attempts.iter().all(|attempt| attempt.state == TaskState::Empty)
+        };
         let is_settled = |name: &String| {
             let mut named = self.tasks.iter().filter(|other| other.name == *name);
-            named.any(|earlier| self.attempts_at(earlier).iter().any(is_in))
+            named.any(|earlier| is_in(&self.attempts_at(earlier)))
         };
         task.after.iter().all(is_settled)
     }

@@ -214,6 +214,7 @@ impl Shown<'_> {
             @if task.merges_cleanly == Some(true) { span { "goes into " (target) " cleanly" } }
             @if task.merges_cleanly == Some(false) { span .cancelled { "conflicts with " (target) } }
             (self.desk.after(task))
+            (badges::merges_by_itself(self.tree))
             @if task.refused > 0 { span .cancelled { (texts::counted(task.refused, "request")) " refused" } }
             @if tasks::is_attempt(task) { span { a href=(Address::attempts(task.id)) { "Compare attempts" } } }
         }

@@ -138,6 +138,7 @@ fn facts(tree: &Overview, size: &str) -> Markup {
             span { (size) }
             @if tree.usage.calls() > 0 { span { (usage(tree.usage)) } }
             span { "changed " (clock(tree.root.updated)) }
+            (badges::merges_by_itself(tree))
             (badges::labels(&tree.labels))
         }
     }
