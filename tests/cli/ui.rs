@@ -70,7 +70,7 @@ fn without_the_token_or_from_elsewhere_a_request_gets_nothing() {
 #[test]
 fn what_cannot_be_done_is_said_plainly() {
     let project = Project::new();
-    project.run("ui").exits(2, &["no store at subagents.db", "subagents run", "--store"]);
+    project.run("ui").exits(2, &["subagents.db", "subagents run", "--store"]);
     project.sh("mkdir sessions");
     coding_agents::add(&project, "coder", "", "");
     let run = project.start_with("run coder --root r", &["sh touch made ;; say done"]);

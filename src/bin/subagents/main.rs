@@ -14,7 +14,7 @@ mod terminal;
 use std::{path::Path, time::Duration};
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, parser::ValueSource};
-use subagents::{Enclosing, Labels};
+use subagents::{Enclosing, Labels, StoreError, StoreErrorKind};
 
 use self::{
     args::{Cli, Command, Mcp, Options, Run, Stage},
@@ -76,7 +76,15 @@ fn parse_and_run() -> Result<Exit, Failure> {
     };
     let exit = tasks.block_on(dispatch(&options, command, &matches));
     tasks.shutdown_timeout(TIME_TO_CLOSE);
-    exit
+    exit.map_err(|error| with_next_step(&options, error))
+}
+
+fn with_next_step(options: &Options, error: Failure) -> Failure {
+    let has_no_store = error.downcast_ref().is_some_and(|error: &StoreError| error.kind() == StoreErrorKind::NotFound);
+    if has_no_store && !options.is_postgres() {
+        return format!("{error}; start in the project of a `subagents run`, or name the store with --store").into();
+    }
+    error
 }
 
 async fn dispatch(options: &Options, command: Command, matches: &ArgMatches) -> Result<Exit, Failure> {

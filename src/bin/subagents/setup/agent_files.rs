@@ -53,7 +53,8 @@ pub fn find<'a>(folder: &'a Folder, agent_type: &str) -> Option<&'a AgentFile> {
 
 /// Loads the agent files, and reports their problems.
 pub fn load(options: &Options, warn_of: WarnOf<'_>) -> Result<Folder, Failure> {
-    let folder = files::load_all(folders(options)).map_err(|error| format!("{error}; name one with --agents"))?;
+    let folder = files::load_all(folders(options))
+        .map_err(|error| format!("{error}; start in the folder that has it, or name one with --agents"))?;
     for problem in folder.problems() {
         let file = folder.agents().iter().find(|file| file.path() == problem.path);
         if problem.is_error {

@@ -67,6 +67,21 @@ async fn kept_approve(session: &Session) -> subagents::Result<Approve> {
     }
 }
 
+/// Refuses an agent for which nothing says what runs it.
+pub fn check_has_model(flags: &KeptFlags, spec: &AgentSpec) -> Result<(), Failure> {
+    const INHERIT: &str = "inherit";
+    let names_no_model = RunsOn::of(spec) == RunsOn::Model && spec.get_model().is_none_or(|model| model == INHERIT);
+    let has_default = flags.models.default.is_some() || flags.models.aliases.iter().any(|(alias, _)| alias == INHERIT);
+    if names_no_model && !has_default {
+        return Err(format!(
+            "nothing says what runs the agent {:?}; add a coding agent, as in `--via claude`, or `--model NAME`",
+            spec.name()
+        )
+        .into());
+    }
+    Ok(())
+}
+
 /// Refuses an agent whose calls a budget in dollars could not count.
 pub async fn check_price(flags: &KeptFlags, spec: &AgentSpec) -> Result<(), Failure> {
     let unpriced = match RunsOn::of(spec) {

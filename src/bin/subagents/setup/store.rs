@@ -25,13 +25,10 @@ impl Options {
         self.store.starts_with("postgres://") || self.store.starts_with("postgresql://")
     }
 
-    /// If such a text were taken for a path, an error would quote it with its password.
-    pub fn looks_like_a_server(&self) -> bool {
-        self.store.contains("://") || self.store.contains("password=")
-    }
-
     pub async fn open(&self, mode: Mode) -> Result<Arc<dyn Store>, Failure> {
-        if self.looks_like_a_server() && !self.is_postgres() {
+        // If such a text were taken for a path, an error would quote it with its password.
+        let looks_like_a_server = self.store.contains("://") || self.store.contains("password=");
+        if looks_like_a_server && !self.is_postgres() {
             return Err("--store takes the path of a SQLite file, or a URL that starts with postgres://".into());
         }
         let store = match mode {

@@ -18,7 +18,11 @@ pub enum Verb {
 pub async fn act_on_agent(options: &Options, agent: &str, verb: Verb) -> Result<(), Failure> {
     let operator = options.operator().await?;
     let id = operator.observer().resolve(agent).await?;
-    let is_owned = operator.observer().root_of(id).await?.owner.is_some();
+    let root = operator.observer().root_of(id).await?;
+    let is_owned = root.owner.is_some();
+    if matches!(verb, Verb::Cancel) && root.at_rest {
+        output::note("nothing in this tree is at work, so there is nothing to cancel");
+    }
     let status = match verb {
         Verb::Send(input) => operator.send_input(id, input).await,
         Verb::Cancel => operator.cancel(id).await,

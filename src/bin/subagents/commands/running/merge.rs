@@ -3,6 +3,7 @@
 use subagents::{
     AgentId, Error, Root, Runtime, Session,
     backlog::{self, Backlog, Merge, MergeOutcome},
+    observe::Observer,
 };
 
 use super::announce_asks;
@@ -39,6 +40,10 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
         purpose = Purpose::LeaveToProgram;
     }
 
+    if names.is_empty() && root.owner.is_none() && !root.at_rest {
+        output::note("this root has unfinished work, which is carried on first");
+    }
+
     let stop = signals::log_and_listen()?;
     let plan = RuntimePlan { options, folder, turn_flags, kept_flags, purpose };
     let to_open = kept_flags.keep_in(Root::new(&root.name).limits(turn_flags.limits(None)));
@@ -66,7 +71,14 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
         return Err(tasks::no_tasks(&root.name));
     }
     tasks::print_merge(options, &outcome)?;
+    if turn_flags.check.is_none() && !outcome.merged.is_empty() && !has_any_check(&observer, root.id).await? {
+        output::note("warning: these tasks have no check, so nothing has tested them; `run` and `merge` take --check");
+    }
     Ok(Exit::success_if(outcome.left_out.is_empty()))
+}
+
+async fn has_any_check(observer: &Observer, root: AgentId) -> Result<bool, Error> {
+    Ok(observer.state(root).await?.specs().any(|spec| spec.get_check().is_some()))
 }
 
 fn request_of(args: &args::Merge, names: Vec<String>) -> Merge {

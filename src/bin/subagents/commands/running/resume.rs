@@ -55,9 +55,11 @@ async fn carry_on(
     let turn_flags = &args.turn_flags;
     let kept_flags = &KeptFlags::restore(options, &root.name, turn_flags).await?;
     kept_flags.go_to_folder(options)?;
-    if turn_flags.setup.is_some() || turn_flags.check.is_some() || turn_flags.check_attempts.is_some() {
+    let changes_commands =
+        turn_flags.setup.is_some() || turn_flags.check.is_some() || turn_flags.check_attempts.is_some();
+    if changes_commands || !turn_flags.via.is_empty() {
         output::note(
-            "warning: each child keeps the set-up and check that it started with; to change them, use `run --retry`",
+            "warning: each child keeps the coding agent, set-up and check that it started with; to change them, use `run --retry`",
         );
     }
     let folder = &agent_files::load_if_any(options)?;

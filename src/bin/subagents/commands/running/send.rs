@@ -24,9 +24,9 @@ use crate::{
     },
     shared_flags::TurnFlags,
     terminal::{
-        outage,
+        hints, outage,
         outcome::{Outputs, Printout},
-        output,
+        output, text,
     },
 };
 
@@ -40,10 +40,13 @@ pub async fn send(options: &Options, turn_flags: &TurnFlags, agent: &str, input:
     let root_name = &root.name;
     let stop = if options.is_in_background() { signals::log_and_listen()? } else { signals::stop_signal()? };
     let kept_flags = KeptFlags::restore(options, root_name, turn_flags).await?;
+    kept_flags.go_to_folder(options)?;
     let (runtime, session) = join_root(options, &operator.observer(), &root, turn_flags, &kept_flags).await?;
     let print = async |agent: Option<Child>| {
         let outcome = &summarize(agent);
-        Printout { outcome, outputs: Outputs::InOutcome, root_name, advice: None }.print(options).await
+        let status = format!("{} status {}", hints::program(), text::shell_word(root_name));
+        let advice = kept_flags.tasks.map(|_| format!("To see its check, and how to merge it: {status}"));
+        Printout { outcome, outputs: Outputs::InOutcome, root_name, advice }.print(options).await
     };
     let work = async {
         let key = Uuid::now_v7().to_string();

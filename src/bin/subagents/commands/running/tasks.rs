@@ -20,7 +20,7 @@ use crate::{
     setup::{
         agent_files::{self, WarnOf},
         kept_flags::{KeptFlags, TaskMode},
-        open_root, programs, roots,
+        open_root, programs, roots, runners,
         runtime::{self, Purpose, RuntimePlan},
     },
     terminal::{outage, output, tasks::TasksPrintout},
@@ -42,6 +42,7 @@ pub async fn run_tasks(options: &Options, mut args: Run) -> Result<Exit, Failure
     let specs = &specs_for(list, folder, &args)?;
     run::check_specs(specs, &args, kept_flags).await?;
     for spec in specs {
+        runners::check_has_model(kept_flags, spec)?;
         programs::check_runner_of(spec, &args.turn_flags)?;
         programs::check_commands_of(spec, &args.turn_flags)?;
     }
@@ -141,8 +142,8 @@ async fn add(session: &Session, list: &TaskList, specs: &[AgentSpec], args: &Run
     }
     if let Some(first) = added.with_older_spec.first() {
         output::note(format_args!(
-            "warning: {} of the tasks, such as {first:?}, keep the agent file, set-up and check that they started with; \
-             --retry starts those afresh that are not ready",
+            "warning: {} of the tasks, such as {first:?}, keep the agent file, coding agent, set-up and check that they started \
+             with; --retry starts those afresh that are not ready, and `merge --check` checks those that are",
             added.with_older_spec.len()
         ));
     }
