@@ -1,6 +1,6 @@
 //! Agent files, as people write and save them.
 
-use std::{fs, path::Path};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 use subagents::{files::*, *};
@@ -13,14 +13,14 @@ fn markdown(keys: &str) -> Folder {
     parse([("a.md", format!("---\n{DESCRIPTION}\n{keys}\n---\nDo it.\n"))])
 }
 
+/// Other people's files are not in this repository. The folder's `expected.json` is a list with the keys that are read below.
 #[test]
+#[ignore = "needs a folder of agent files in SUBAGENTS_TEST_AGENT_FILES"]
 fn real_files_load_as_expected_however_they_were_saved() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/agent-files");
-    let Ok(expected) = fs::read_to_string(corpus.join("expected.json")) else {
-        return eprintln!("skipped: there is no corpus of agent files at {}", corpus.display());
-    };
+    let corpus = PathBuf::from(std::env::var("SUBAGENTS_TEST_AGENT_FILES").unwrap());
+    let expected = fs::read_to_string(corpus.join("expected.json")).unwrap();
     let expected: Vec<Value> = serde_json::from_str(&expected).unwrap();
-    assert_eq!(expected.len(), 40);
+    assert!(!expected.is_empty());
     for expected in expected {
         let path = corpus.join(expected["file"].as_str().unwrap());
         let folder = load(path.parent().unwrap()).unwrap();
