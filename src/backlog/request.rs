@@ -27,8 +27,11 @@ impl Merge {
 
     /// Only the tasks or attempts that have these names, ids or branches. With no name, nothing is merged.
     ///
-    /// A name can end with `@COMMIT`, for work that a person has read. The task is then left out if it gets a follow-up,
-    /// or if its branch has another commit. What its agent does when a merge sends it back from that commit is merged.
+    /// To merge just the work that a person has read, end the name with `@COMMIT`. The task is then left out if it gets a
+    /// follow-up, or if its branch has another commit.
+    ///
+    /// There is one exception. A merge may send the work at that commit back to its agent, for a conflict or a red check.
+    /// The agent's repair is then merged too.
     pub fn only(names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { names: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
     }

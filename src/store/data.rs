@@ -51,6 +51,11 @@ impl RootEntry {
     pub fn new(id: AgentId, name: impl Into<String>, created: Timestamp) -> Self {
         Self { id, name: name.into(), owner: None, position: 0, updated: created, at_rest: true }
     }
+
+    /// Whether the tree has work, and no process to run it.
+    pub fn is_abandoned(&self) -> bool {
+        self.owner.is_none() && !self.at_rest
+    }
 }
 
 /// Where a tree stands after a write, and what it needs from workers.

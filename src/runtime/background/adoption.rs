@@ -66,7 +66,7 @@ async fn recover_changed(
     command: &Command,
     recovered_at: &mut HashMap<AgentId, u64>,
 ) -> Result<()> {
-    roots.retain(|root| !root.at_rest && root.owner.is_none());
+    roots.retain(RootEntry::is_abandoned);
     let earlier = std::mem::take(recovered_at);
     let mut changed = Vec::new();
     for root in roots {

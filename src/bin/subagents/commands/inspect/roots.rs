@@ -53,7 +53,7 @@ pub fn to_json(tree: &Overview) -> Value {
 fn row(tree: &Overview, now: Timestamp) -> [String; 6] {
     let root = &tree.root;
     let mut status = describe::status(tree.status, tree.reason);
-    if root.owner.is_none() && !root.at_rest {
+    if root.is_abandoned() {
         status += ", no owner";
     }
     [

@@ -22,13 +22,18 @@ impl Verdict {
         match word.to_lowercase().as_str() {
             "y" | "yes" if why.is_empty() => Some(Self::Yes),
             "a" | "always" if why.is_empty() => Some(Self::Always),
-            "n" | "no" if why.is_empty() => Some(Self::No { why: None }),
-            "n" | "no" => Some(Self::No { why: Some(why.into()) }),
+            "n" | "no" => Some(Self::no(why)),
             _ => None,
         }
     }
 
-    async fn record(self, operator: &Operator, root: AgentId, ask: AskId) -> Result<(), Error> {
+    /// A blank `why` is no reason.
+    pub fn no(why: &str) -> Self {
+        let why = why.trim();
+        Self::No { why: (!why.is_empty()).then(|| why.into()) }
+    }
+
+    pub async fn record(self, operator: &Operator, root: AgentId, ask: AskId) -> Result<(), Error> {
         match self {
             Self::Yes => operator.answer(root, ask, true.into()).await,
             Self::Always => operator.grant_always(root, ask).await,

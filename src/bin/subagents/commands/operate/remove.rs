@@ -43,7 +43,7 @@ pub async fn prune(options: &Options, age: Duration, dry_run: bool) -> Result<()
 async fn abandoned_trees(observer: &Observer, age: Duration) -> Result<Vec<String>, Failure> {
     let mut lines = Vec::new();
     for root in observer.roots().await? {
-        if !root.at_rest && root.owner.is_none() && observer.now().since(root.updated) >= age {
+        if root.is_abandoned() && observer.now().since(root.updated) >= age {
             lines.push(format!(
                 "kept {}: it has work owed. To give that up, `cancel` it and `delete` it; on a full disk or with a \
                  damaged history, just `delete` it.",

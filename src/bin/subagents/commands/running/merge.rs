@@ -40,7 +40,7 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
         purpose = Purpose::LeaveToProgram;
     }
 
-    if names.is_empty() && root.owner.is_none() && !root.at_rest {
+    if names.is_empty() && root.is_abandoned() {
         output::note("this root has unfinished work, which is carried on first");
     }
 

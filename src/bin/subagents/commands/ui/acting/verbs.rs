@@ -2,11 +2,11 @@
 
 use subagents::{AgentId, AskId, Input, Operator};
 
-use super::{
-    fields::{Fields, Verdict},
-    follow_up, running,
+use super::{fields::Fields, follow_up, running};
+use crate::{
+    Failure,
+    commands::{operate::Verdict, ui::app::App},
 };
-use crate::{Failure, commands::ui::app::App};
 
 pub async fn answer(app: &App, root: AgentId, fields: &Fields) -> Result<String, Failure> {
     let ask = fields.ask.ok_or("the request names no ask")?;
@@ -17,29 +17,24 @@ pub async fn answer(app: &App, root: AgentId, fields: &Fields) -> Result<String,
         }
         answered
     });
-    let done = match fields.verdict {
+    let done = match fields.verdict() {
         Some(Verdict::Yes) => "Approved.",
         Some(Verdict::Always) => "Approved, and so is its like from now on.",
-        Some(Verdict::No) => "Refused.",
+        Some(Verdict::No { .. }) => "Refused.",
         None => "Answered.",
     };
     running::see_that_it_runs(app, root, done, answer).await
 }
 
 async fn record_answer(operator: &Operator, root: AgentId, ask: AskId, fields: &Fields) -> Result<(), Failure> {
-    let text = fields.typed_text();
-    match (fields.verdict, &fields.json) {
-        (Some(Verdict::Yes), _) => operator.answer(root, ask, true.into()).await?,
-        (Some(Verdict::Always), _) => operator.grant_always(root, ask).await?,
-        (Some(Verdict::No), _) if text.trim().is_empty() => operator.answer(root, ask, false.into()).await?,
-        (Some(Verdict::No), _) => operator.refuse(root, ask, text.trim()).await?,
-        (None, Some(json)) => {
-            let value = serde_json::from_str(json).map_err(|error| format!("the answer is not JSON: {error}"))?;
-            operator.answer(root, ask, value).await?;
-        }
-        (None, None) => operator.answer(root, ask, text.into()).await?,
+    if let Some(verdict) = fields.verdict() {
+        return Ok(verdict.record(operator, root, ask).await?);
     }
-    Ok(())
+    let answer = match &fields.json {
+        Some(json) => serde_json::from_str(json).map_err(|error| format!("the answer is not JSON: {error}"))?,
+        None => fields.typed_text().into(),
+    };
+    Ok(operator.answer(root, ask, answer).await?)
 }
 
 pub async fn send(app: &App, id: AgentId, fields: &Fields) -> Result<String, Failure> {

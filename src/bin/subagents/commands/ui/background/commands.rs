@@ -13,10 +13,7 @@ use serde::Deserialize;
 use subagents::{AgentId, observe::Observer, store::RootEntry};
 use tokio::{process::Command, sync::watch};
 
-use crate::{Failure, args::Options};
-
-/// The exit code of a command that could not do its job.
-const ERROR_CODE: i32 = 2;
+use crate::{Failure, args::Options, exit::Exit};
 
 #[derive(Clone, PartialEq)]
 pub enum Purpose {
@@ -113,7 +110,9 @@ impl Underway {
     /// Runs the command with `--json`, and gives what it has printed. An error is also kept for the tree's pages.
     pub async fn run(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>, Failure> {
         let why = match self.output_of(words).await {
-            Ok(output) if output.status.code().is_some_and(|code| code < ERROR_CODE) => return Ok(output.stdout),
+            Ok(output) if output.status.code().is_some_and(|code| code < Exit::Error.code()) => {
+                return Ok(output.stdout);
+            }
             Ok(output) => error_in(&output),
             Err(error) => format!("the command could not be started: {error}"),
         };

@@ -1,7 +1,7 @@
 //! How a tree stands, and its labels.
 
 use maud::{Markup, html};
-use subagents::{Labels, observe::Overview, store::RootEntry};
+use subagents::{Labels, observe::Overview};
 
 use crate::{
     html::parts::status,
@@ -12,14 +12,9 @@ use crate::{
 /// Labels that begin so are the product's own.
 const OWN_LABEL_PREFIX: &str = "subagents.";
 
-/// Whether the tree has work, and no process to run it.
-pub fn is_abandoned(root: &RootEntry) -> bool {
-    root.owner.is_none() && !root.at_rest
-}
-
 pub fn tree_status(tree: &Overview) -> Markup {
     html! {
-        @if is_abandoned(&tree.root) {
+        @if tree.root.is_abandoned() {
             span .status.interrupted { "no process" }
         } @else {
             (status(tree.status, tree.reason))

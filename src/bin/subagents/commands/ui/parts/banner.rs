@@ -4,7 +4,6 @@ use maud::{Markup, html};
 use subagents::{backlog::TaskState, store::RootEntry};
 
 use super::{
-    badges::is_abandoned,
     buttons::{Action, Button},
     tasks::Desk,
     texts,
@@ -16,7 +15,7 @@ use crate::{
 
 pub fn of_tree(root: &RootEntry, commands: &TreeCommands) -> Markup {
     html! {
-        @if is_abandoned(root) && commands.under_way.is_empty() {
+        @if root.is_abandoned() && commands.under_way.is_empty() {
             div #{ "abandoned-" (root.id) } .banner role="alert" {
                 p { b { "No process runs " (describe::root_name(&root.name)) "." } " Nothing in it moves until it is resumed." }
                 (Button::new(Action::Resume, root.id, "Resume").primary())

@@ -1,14 +1,32 @@
-//! The links that choose what a view shows: its tabs, its filters and its pages.
+//! The links that choose what a view shows: the way up, its tabs, its filters and its pages.
 
 use maud::{Markup, html};
 
-use crate::commands::ui::address::Address;
+use crate::{commands::ui::address::Address, terminal::describe};
 
 pub struct Choice {
     pub words: String,
     pub count: Option<usize>,
     pub address: Address,
     pub is_chosen: bool,
+}
+
+/// For a tree's own view. The key u leads to the list of roots.
+pub fn way_up_to_roots() -> Markup {
+    way(&html! { a href="." data-key="u" { "Roots" } })
+}
+
+/// For a view inside a tree. The key u leads to the tree.
+pub fn way_up_to_tree(root_name: &str, tree: &Address, beside: &Markup) -> Markup {
+    way(&html! {
+        a href="." { "Roots" }
+        a href=(tree) data-key="u" { (describe::root_name(root_name)) }
+        (beside)
+    })
+}
+
+fn way(links: &Markup) -> Markup {
+    html! { nav #way .way aria-label="Where you are" { (links) } }
 }
 
 /// The keys 1, 2 and so on choose the tabs.

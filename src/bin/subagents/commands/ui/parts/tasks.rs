@@ -10,7 +10,6 @@ use subagents::{
 };
 
 use super::{
-    badges::is_abandoned,
     buttons::{Action, Button},
     texts,
 };
@@ -44,7 +43,7 @@ impl Desk<'_> {
     }
 
     fn is_interrupted(&self, task: &TaskStatus) -> bool {
-        matches!(task.state, TaskState::Working | TaskState::Asking) && is_abandoned(self.root)
+        matches!(task.state, TaskState::Working | TaskState::Asking) && self.root.is_abandoned()
     }
 
     /// The name of the filter that has the task.

@@ -13,9 +13,7 @@ use crate::{
         address::{Address, Choices, Tab},
         background::Reading,
         parts::{
-            asks,
-            badges::{self, is_abandoned},
-            banner,
+            asks, badges, banner,
             buttons::{Action, Button},
             steering::{self, Choice},
             tasks::{self, Desk},
@@ -23,10 +21,7 @@ use crate::{
         },
     },
     html::parts::{agent_status, plain_name, usage, with_clocks},
-    terminal::{
-        describe,
-        text::{brief, gist, safe},
-    },
+    terminal::text::{brief, gist, safe},
 };
 
 #[derive(Default)]
@@ -131,13 +126,7 @@ impl Shown<'_> {
 
     fn way(&self) -> Markup {
         let root = &self.tree.root;
-        html! {
-            nav #way .way aria-label="Where you are" {
-                a href="." { "Roots" }
-                a href=(self.with_filter(&Address::tree(root.id))) data-key="u" { (describe::root_name(&root.name)) }
-                (self.neighbours())
-            }
-        }
+        steering::way_up_to_tree(&root.name, &self.with_filter(&Address::tree(root.id)), &self.neighbours())
     }
 
     fn neighbours(&self) -> Markup {
@@ -163,7 +152,7 @@ impl Shown<'_> {
                     (plain_name(agent)) " "
                     @if let Some(task) = self.task { (self.desk.state(task)) }
                     @else if agent.id == self.tree.root.id { (badges::tree_status(self.tree)) }
-                    @else { (agent_status(agent, is_abandoned(&self.tree.root))) }
+                    @else { (agent_status(agent, self.tree.root.is_abandoned())) }
                 }
                 div #buttons .buttons { @for button in self.buttons() { (button) } }
             }

@@ -17,10 +17,7 @@ use crate::{
             texts,
         },
     },
-    terminal::{
-        describe,
-        text::{brief, gist},
-    },
+    terminal::text::{brief, gist},
 };
 
 const ATTEMPTS_ON_A_PAGE: usize = 3;
@@ -55,10 +52,7 @@ impl AttemptsView {
         let title = brief(&task.task, 200);
         let body = html! {
             div #banners { (banner::of_desk(&desk)) }
-            nav #way .way aria-label="Where you are" {
-                a href="." { "Roots" }
-                a href=(Address::tree(root.id)) data-key="u" { (describe::root_name(&root.name)) }
-            }
+            (steering::way_up_to_tree(&root.name, &Address::tree(root.id), &html! {}))
             div #heading .heading { h1 { (title) " " span .quiet { (texts::counted(attempts.len(), "attempt")) } } }
             p #title .title { (brief(&task.title, 300)) }
             div #attempts .attempts { @for attempt in page.items { (self.column(reader, &desk, attempt).await?) } }

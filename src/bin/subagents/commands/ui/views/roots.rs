@@ -10,7 +10,7 @@ use crate::{
         app::App,
         background::TreeCommands,
         parts::{
-            badges::{self, is_abandoned},
+            badges,
             buttons::{Action, Button},
             steering::{self, Choice},
         },
@@ -89,13 +89,13 @@ fn row(tree: &Overview, commands: &TreeCommands) -> Markup {
             }
             td { (badges::tree_status(tree)) }
             td {
-                (counts(&tree.statuses, is_abandoned(root)))
+                (counts(&tree.statuses, root.is_abandoned()))
                 @if tree.open_asks > 0 { span .status.asking { (tree.open_asks) " to answer" } }
             }
             td .number { (describe::usage(tree.usage)) }
             td .number.quiet { (clock(root.updated)) }
             td .actions {
-                @if is_abandoned(root) && commands.under_way.is_empty() { (Button::new(Action::Resume, root.id, "Resume")) }
+                @if root.is_abandoned() && commands.under_way.is_empty() { (Button::new(Action::Resume, root.id, "Resume")) }
             }
         }
     }

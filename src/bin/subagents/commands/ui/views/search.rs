@@ -5,7 +5,7 @@ use subagents::{
     observe::{Observer, Overview},
 };
 
-use crate::{commands::ui::parts::badges::is_abandoned, html::words::INTERRUPTED};
+use crate::html::words::INTERRUPTED;
 
 /// Fewer digits than this would be the start or the end of many ids by chance.
 const MIN_ID_DIGITS: usize = 6;
@@ -36,10 +36,10 @@ pub fn fits(tree: &Overview, word: &str) -> bool {
 
 fn stands_so(tree: &Overview, word: &str) -> bool {
     match word.parse() {
-        Ok(Status::Running) if is_abandoned(&tree.root) => false,
+        Ok(Status::Running) if tree.root.is_abandoned() => false,
         // A tree in which only some have completed has not.
         Ok(Status::Completed) => tree.status == Status::Completed,
         Ok(status) => tree.status == status || tree.statuses.contains_key(&status),
-        Err(_) => (word == ASKING && tree.open_asks > 0) || (word == INTERRUPTED && is_abandoned(&tree.root)),
+        Err(_) => (word == ASKING && tree.open_asks > 0) || (word == INTERRUPTED && tree.root.is_abandoned()),
     }
 }

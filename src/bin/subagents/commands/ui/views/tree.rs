@@ -10,11 +10,9 @@ use super::{content::Content, reader::Reader, task_list};
 use crate::{
     commands::ui::{
         address::{Address, Choices, Listing, Tab},
-        background::Reading,
+        background::{Reading, TreeCommands},
         parts::{
-            asks,
-            badges::{self, is_abandoned},
-            banner,
+            asks, badges, banner,
             buttons::{Action, Button},
             steering::{self, Choice},
             tasks::{Desk, has_ended_badly},
@@ -36,6 +34,43 @@ pub struct TreeView {
     has_tasks: bool,
 }
 
+/// A list of tasks or of agents, with the parts of the page that depend on which it is.
+struct List {
+    banners: Markup,
+    buttons: Vec<Button>,
+    /// Such as "12 tasks".
+    size: String,
+    rows: Markup,
+}
+
+impl List {
+    fn plain(tree: &Overview, commands: &TreeCommands, rows: Markup) -> Self {
+        Self {
+            banners: banner::of_tree(&tree.root, commands),
+            buttons: Vec::new(),
+            size: texts::counted(tree.statuses.values().sum(), "agent"),
+            rows,
+        }
+    }
+
+    fn of_agents(tree: &Overview, commands: &TreeCommands, rows: Markup) -> Self {
+        let mut list = Self::plain(tree, commands, rows);
+        if has_ended_badly(tree.status) {
+            list.buttons.push(Button::new(Action::Retry, tree.root.id, "Retry what did not complete"));
+        }
+        list
+    }
+
+    fn of_tasks(desk: &Desk<'_>, choices: &Choices) -> Self {
+        Self {
+            banners: banner::of_desk(desk),
+            buttons: task_list::buttons(desk),
+            size: texts::counted(desk.tasks.len(), "task"),
+            rows: task_list::show(desk, choices),
+        }
+    }
+}
+
 impl TreeView {
     pub async fn show(&mut self, reader: &mut Reader, root: AgentId, choices: &Choices) -> Result<Content> {
         let observer = &reader.app.observer.clone();
@@ -44,44 +79,31 @@ impl TreeView {
         self.has_tasks = self.has_tasks || has_tasks(observer, tree).await?;
         let listing = if self.has_tasks { choices.list.unwrap_or(Listing::Tasks) } else { Listing::Agents };
 
-        let mut banners = banner::of_tree(&tree.root, commands);
-        let mut buttons = Vec::new();
-        let mut size = texts::counted(tree.statuses.values().sum(), "agent");
-        let list = if listing == Listing::Agents {
-            if has_ended_badly(tree.status) {
-                buttons.push(Button::new(Action::Retry, root, "Retry what did not complete"));
-            }
-            self.agents(observer, tree, choices).await?
-        } else {
-            match reader.tasks.latest(root).await {
-                Reading::Read(tasks) => {
-                    let desk = Desk { root: &tree.root, commands, tasks: &tasks };
-                    banners = banner::of_desk(&desk);
-                    size = texts::counted(tasks.len(), "task");
-                    buttons = task_list::buttons(&desk);
-                    task_list::show(&desk, choices)
-                }
-                unread => texts::in_place_of(&unread),
-            }
+        let List { banners, buttons, size, rows } = match listing {
+            Listing::Agents => List::of_agents(tree, commands, self.agents(observer, tree, choices).await?),
+            Listing::Tasks => match reader.tasks.latest(root).await {
+                Reading::Read(tasks) => List::of_tasks(&Desk { root: &tree.root, commands, tasks: &tasks }, choices),
+                unread => List::plain(tree, commands, texts::in_place_of(&unread)),
+            },
         };
-        if !tree.root.at_rest {
-            buttons.insert(0, Button::cancel(root, "Cancel all"));
-        }
 
         let title = describe::root_name(&tree.root.name);
         let body = html! {
             div #banners { (banners) }
-            nav #way .way aria-label="Where you are" { a href="." data-key="u" { "Roots" } }
+            (steering::way_up_to_roots())
             div #heading .heading {
                 // The worst outcome of a night's tasks says little, and their filters say the rest.
                 h1 { (title) " " @if listing == Listing::Agents || !tree.root.at_rest { (badges::tree_status(tree)) } }
-                div #buttons .buttons { @for button in &buttons { (button) } }
+                div #buttons .buttons {
+                    @if !tree.root.at_rest { (Button::cancel(root, "Cancel all")) }
+                    @for button in &buttons { (button) }
+                }
             }
             (facts(tree, &size))
             (asks::list(&[asks::cards(observer, tree, None).await?]))
             (findings(reader, root, None).await)
             @if self.has_tasks { (tabs(root, listing)) }
-            section #list { (list) }
+            section #list { (rows) }
         };
         Ok(Content { title, body })
     }
@@ -104,10 +126,10 @@ impl TreeView {
         let table = Table {
             agents: &page.agents,
             timeline: &page.timeline,
-            now: if is_abandoned(&tree.root) { tree.root.updated } else { observer.now() },
+            now: if tree.root.is_abandoned() { tree.root.updated } else { observer.now() },
             is_whole: page.is_whole(),
             has_links: true,
-            is_abandoned: is_abandoned(&tree.root),
+            is_abandoned: tree.root.is_abandoned(),
         };
         Ok(html! {
             (steering::filters(&status_filters(tree, status)))
@@ -171,7 +193,7 @@ fn status_filters(tree: &Overview, chosen: Option<Status>) -> Vec<Choice> {
     let mut filters = vec![filter("all".into(), None, tree.statuses.values().sum())];
     for status in Status::ALL {
         let count = tree.statuses.get(&status).copied().unwrap_or(0);
-        let is_interrupted = status == Status::Running && is_abandoned(&tree.root);
+        let is_interrupted = status == Status::Running && tree.root.is_abandoned();
         let words = if is_interrupted { words::INTERRUPTED.into() } else { words::status(status) };
         if count > 0 || chosen == Some(status) {
             filters.push(filter(words, Some(status), count));

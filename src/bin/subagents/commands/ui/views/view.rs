@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use subagents::{AgentId, store::RootEntry};
+use subagents::{AgentId, observe::Observer, store::RootEntry};
 
 use super::{agent::AgentView, attempts::AttemptsView, content::Content, inbox, reader::Reader, roots, tree::TreeView};
 use crate::{
@@ -25,35 +25,64 @@ pub enum Place {
 /// A view keeps what it has read, so that rendering it again costs less.
 pub struct View {
     reader: Reader,
-    place: Place,
     choices: Choices,
-    /// The agent that the place names, once that has been found.
-    subject: Option<Subject>,
+    kind: Kind,
     /// The entries of the roots when the view was last rendered. Each commit changes its root's entry.
     rendered_at: Option<Vec<RootEntry>>,
-    tree: TreeView,
-    agent: AgentView,
-    attempts: AttemptsView,
+}
+
+enum Kind {
+    Roots,
+    Inbox,
+    Tree { subject: Subject, view: Box<TreeView> },
+    Agent { subject: Subject, tab: Tab, view: Box<AgentView> },
+    Attempts { subject: Subject, view: AttemptsView },
+}
+
+/// The agent that a place names. It is looked for until it is found, and then stays the same.
+struct Subject {
+    name: String,
+    found: Option<Found>,
 }
 
 #[derive(Clone, Copy)]
-struct Subject {
+struct Found {
     id: AgentId,
     root: AgentId,
 }
 
+impl Subject {
+    fn named(name: String) -> Self {
+        Self { name, found: None }
+    }
+
+    async fn find(&mut self, observer: &Observer) -> Result<Found, Failure> {
+        if self.found.is_none()
+            && let Ok(id) = self.name.parse()
+            && let Ok(root) = observer.root_of(id).await
+        {
+            // The page's own links have whole ids, which are found without a list of all roots.
+            self.found = Some(Found { id, root: root.id });
+        }
+        if let Some(found) = self.found {
+            return Ok(found);
+        }
+        let id = observer.resolve(&self.name).await?;
+        let root = observer.root_of(id).await?.id;
+        Ok(*self.found.insert(Found { id, root }))
+    }
+}
+
 impl View {
     pub fn new(app: Arc<App>, place: Place, choices: Choices) -> Self {
-        Self {
-            reader: Reader::new(app),
-            place,
-            choices,
-            subject: None,
-            rendered_at: None,
-            tree: TreeView::default(),
-            agent: AgentView::default(),
-            attempts: AttemptsView::default(),
-        }
+        let kind = match place {
+            Place::Roots => Kind::Roots,
+            Place::Inbox => Kind::Inbox,
+            Place::Tree { name } => Kind::Tree { subject: Subject::named(name), view: Box::default() },
+            Place::Agent { name, tab } => Kind::Agent { subject: Subject::named(name), tab, view: Box::default() },
+            Place::Attempts { name } => Kind::Attempts { subject: Subject::named(name), view: AttemptsView::default() },
+        };
+        Self { reader: Reader::new(app), choices, kind, rendered_at: None }
     }
 
     /// This reads only the roots' entries, so an idle page costs little.
@@ -74,47 +103,39 @@ impl View {
     }
 
     async fn try_to_render(&mut self) -> Result<Content, Failure> {
-        let subject = self.find_subject().await?;
+        check_store(&self.reader.app)?;
+        let observer = &self.reader.app.observer.clone();
         let reader = &mut self.reader;
         let choices = &self.choices;
-        Ok(match (&self.place, subject) {
-            (Place::Tree { .. }, Some(Subject { root, .. })) => self.tree.show(reader, root, choices).await?,
-            (Place::Agent { tab, .. }, Some(Subject { id, root })) => {
-                let tree = reader.app.observer.overview(root).await?;
-                self.agent.show(reader, &tree, id, *tab, choices).await?
+        Ok(match &mut self.kind {
+            Kind::Roots => roots::show(&reader.app, choices).await?,
+            Kind::Inbox => inbox::show(&reader.app).await?,
+            Kind::Tree { subject, view } => {
+                let root = subject.find(observer).await?.root;
+                view.show(reader, root, choices).await?
             }
-            (Place::Attempts { .. }, Some(Subject { id, root })) => {
-                self.attempts.show(reader, root, id, choices).await?
+            Kind::Agent { subject, tab, view } => {
+                let Found { id, root } = subject.find(observer).await?;
+                let tree = observer.overview(root).await?;
+                view.show(reader, &tree, id, *tab, choices).await?
             }
-            (Place::Inbox, _) => inbox::show(&reader.app).await?,
-            _ => roots::show(&reader.app, choices).await?,
+            Kind::Attempts { subject, view } => {
+                let Found { id, root } = subject.find(observer).await?;
+                view.show(reader, root, id, choices).await?
+            }
         })
     }
 
     async fn root_entries(&mut self) -> Result<Vec<RootEntry>, Failure> {
-        let subject = self.find_subject().await?;
+        check_store(&self.reader.app)?;
         let observer = &self.reader.app.observer;
-        Ok(match subject {
-            Some(subject) => vec![observer.root_of(subject.root).await?],
-            None => observer.roots().await?,
+        Ok(match &mut self.kind {
+            Kind::Roots | Kind::Inbox => observer.roots().await?,
+            Kind::Tree { subject, .. } | Kind::Agent { subject, .. } | Kind::Attempts { subject, .. } => {
+                let root = subject.find(observer).await?.root;
+                vec![observer.root_of(root).await?]
+            }
         })
-    }
-
-    /// Gives `None` for a view of the whole store.
-    async fn find_subject(&mut self) -> Result<Option<Subject>, Failure> {
-        let app = &self.reader.app;
-        check_store(app)?;
-        let (Place::Tree { name } | Place::Agent { name, .. } | Place::Attempts { name }) = &self.place else {
-            return Ok(None);
-        };
-        if self.subject.is_none() {
-            let id = match name.parse() {
-                Ok(id) if app.observer.root_of(id).await.is_ok() => id,
-                _ => app.observer.resolve(name).await?,
-            };
-            self.subject = Some(Subject { id, root: app.observer.root_of(id).await?.id });
-        }
-        Ok(self.subject)
     }
 }
 
