@@ -45,10 +45,15 @@ pub(super) struct Entry {
     pub has_ever_completed: bool,
     /// How often the merge queue has sent the child back since anybody else gave it work.
     pub times_sent_back: u32,
-    /// The commit of its branch at the first of those times.
-    pub first_sent_back_from: Option<String>,
-    /// How often anybody else has given it more work.
-    pub follow_ups: u32,
+    /// The commits that it was sent back from, and that only such repairs set apart from its saved work.
+    repaired: Vec<String>,
+    /// The position of the last record in which anybody else gave it more work, or 0.
+    pub followed_up_at: u64,
+    /// The position of the record that closed it, unless a merge of its work did that, or 0.
+    pub withdrawn_at: u64,
+    pub spawned_at: u64,
+    /// When its work was last merged. A merge closes it at that same time.
+    merged_at: Option<Timestamp>,
     /// The last merge's reason not to take the child's work.
     refusal: Option<Refusal>,
     /// Whether a crash or a shutdown has cut short a run of the child, or of a descendant.
@@ -87,6 +92,16 @@ impl Attempt<'_> {
     pub fn has_completed(&self) -> bool {
         self.child.ending().is_some_and(|ending| ending.outcome() == Status::Completed)
     }
+
+    /// The commits from which nothing but the repairs that a merge asked for has led to `head`.
+    pub fn repaired_into(&self, head: &str) -> &[String] {
+        if has_saved(&self.child, head) { &self.entry.repaired } else { &[] }
+    }
+}
+
+/// Whether this commit is what the child's last turn left on its branch.
+fn has_saved(child: &Child, commit: &str) -> bool {
+    child.workspace().is_some_and(|workspace| workspace.head == commit)
 }
 
 impl Entry {
@@ -94,7 +109,7 @@ impl Entry {
         self.worked + self.running_since.map(|since| now.since(since)).unwrap_or_default()
     }
 
-    fn note_own(&mut self, record: &Record) {
+    fn note_own(&mut self, record: &Record, state: &TreeState) {
         let event = record.event();
         if let Some(status) = event.status() {
             // Nobody knows how long a run worked before a crash.
@@ -107,18 +122,28 @@ impl Entry {
         }
         match event {
             Event::Sent { key: Some(key), .. } if key.starts_with(SEND_BACK_KEY) => {
-                if self.times_sent_back == 0 {
-                    self.first_sent_back_from = key.rsplit(' ').next().map(String::from);
-                }
-                self.times_sent_back += 1;
+                self.note_send_back(key, state);
             }
             Event::Sent { .. } | Event::Retried { .. } => {
                 self.times_sent_back = 0;
-                self.first_sent_back_from = None;
-                self.follow_ups += 1;
+                self.repaired.clear();
+                self.followed_up_at = record.position();
             }
+            Event::Merged { .. } => self.merged_at = Some(record.at()),
+            Event::Closed { .. } if self.merged_at != Some(record.at()) => self.withdrawn_at = record.position(),
             _ => {}
         }
+    }
+
+    fn note_send_back(&mut self, key: &str, state: &TreeState) {
+        self.times_sent_back += 1;
+        let commit = key.rsplit(' ').next().unwrap_or_default();
+        let child = state.agent(self.id);
+        if !child.is_some_and(|child| has_saved(&child, commit)) {
+            // Somebody has committed to its branch by hand.
+            self.repaired.clear();
+        }
+        self.repaired.push(commit.into());
     }
 
     fn note_own_or_below(&mut self, event: &Event) {
@@ -175,7 +200,7 @@ impl Ledger {
         let entry = &mut self.entries[place];
         entry.note_own_or_below(record.event());
         if entry.id == record.agent() {
-            entry.note_own(record);
+            entry.note_own(record, &self.state);
             if let Event::Ended { ending, .. } = record.event()
                 && self.is_merger(record.agent())
             {
@@ -197,10 +222,15 @@ impl Ledger {
         self.state.spec_of(id).is_some_and(|spec| spec.name() == MERGER)
     }
 
-    /// The child's input, if a crash or a shutdown has cut its work short.
-    pub fn input_if_interrupted(&self, id: AgentId) -> Option<&str> {
+    /// The child's entry, if a crash or a shutdown has cut its work short.
+    pub fn entry_if_interrupted(&self, id: AgentId) -> Option<&Entry> {
         let entry = &self.entries[*self.places.get(&id)?];
-        entry.was_interrupted.then_some(&entry.text)
+        entry.was_interrupted.then_some(entry)
+    }
+
+    /// The position of the last record that has been read.
+    pub fn position(&self) -> u64 {
+        self.state.position()
     }
 
     fn add_agent(&mut self, record: &Record, text: &Text, task: Option<&str>) {
@@ -219,8 +249,11 @@ impl Ledger {
                 running_since: None,
                 has_ever_completed: false,
                 times_sent_back: 0,
-                first_sent_back_from: None,
-                follow_ups: 0,
+                repaired: Vec::new(),
+                followed_up_at: 0,
+                withdrawn_at: 0,
+                spawned_at: record.position(),
+                merged_at: None,
                 refusal: None,
                 was_interrupted: false,
             });

@@ -92,6 +92,9 @@ pub struct TaskStatus {
     /// The commit of its branch. It is not serialized.
     #[serde(skip)]
     pub head: Option<String>,
+    /// Whether the last work that its agent was given is a repair that a merge asked for. It is not serialized.
+    #[serde(skip)]
+    pub was_sent_back: bool,
 }
 
 /// Each task that has completed is `Ready` here, until git has been asked.
@@ -155,6 +158,7 @@ impl TaskStatus {
             usage: entry.usage,
             workspace: child.workspace().cloned(),
             head: None,
+            was_sent_back: entry.times_sent_back > 0,
         }
     }
 }

@@ -111,6 +111,11 @@ fn by_task<'a>(tasks: &'a [TaskStatus], ledger: &Ledger) -> Vec<Attempts<'a>> {
     grouped
 }
 
+/// An attempt that is empty after it was sent back has thrown its change away.
+fn had_nothing_to_do(attempt: &TaskStatus) -> bool {
+    attempt.state == TaskState::Empty && !attempt.was_sent_back
+}
+
 impl<'a, O: Obstacles> Chooser<'a, '_, O> {
     fn decide(&mut self, task: Attempts<'a>) {
         let standing = self.standing_of(&task);
@@ -144,7 +149,7 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
 
         let best = self.best_of(&wanted, task);
         let judged = if wanted.is_empty() { &task.attempts } else { &wanted };
-        if best.is_none() && !judged.iter().all(|attempt| self.had_nothing_to_do(attempt)) {
+        if best.is_none() && !judged.iter().all(|attempt| had_nothing_to_do(attempt)) {
             self.leave_out_one_of(&wanted);
             return Standing::Out;
         }
@@ -159,12 +164,6 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
         }
     }
 
-    /// An attempt that is empty after it was sent back has thrown its change away.
-    fn had_nothing_to_do(&self, attempt: &TaskStatus) -> bool {
-        let was_sent_back = self.ledger.attempt(attempt.id).is_some_and(|it| it.entry.times_sent_back > 0);
-        attempt.state == TaskState::Empty && !was_sent_back
-    }
-
     /// Why the attempt cannot be merged though it is ready.
     fn obstacle_to(&self, attempt: &TaskStatus) -> Option<&str> {
         if attempt.state == TaskState::Ready
@@ -177,7 +176,7 @@ impl<'a, O: Obstacles> Chooser<'a, '_, O> {
 
     /// Names the attempt that has come furthest.
     fn leave_out_one_of(&mut self, attempts: &[&TaskStatus]) {
-        let with_work = attempts.iter().filter(|attempt| !self.had_nothing_to_do(attempt));
+        let with_work = attempts.iter().filter(|attempt| !had_nothing_to_do(attempt));
         let Some(attempt) = with_work.min_by_key(|attempt| attempt.state) else { return };
         let why = self.obstacle_to(attempt).or(attempt.error.as_deref());
         let why = why.unwrap_or("it has no change left since it was sent back").to_owned();

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    Error, Result, Status,
+    Error, Result,
     backlog::{
         ledger::{Attempt, Ledger},
         list::normal_name,
@@ -16,8 +16,10 @@ use crate::{
 const MIN_DIGITS: usize = 6;
 
 pub(super) struct Named {
-    /// The agents that were named, directly or by their task.
-    attempts: HashMap<AttemptName, AsNamed>,
+    /// The agents that were named, directly or by their task. Each has the starts of the commits that it was named with.
+    attempts: HashMap<AttemptName, Vec<String>>,
+    /// The position of the history at which they were named.
+    position: u64,
 }
 
 /// A name outlasts a replacement, as an id would not.
@@ -27,14 +29,6 @@ struct AttemptName {
     task_key: String,
 }
 
-/// How an attempt stood when it was named.
-struct AsNamed {
-    was_closed: bool,
-    follow_ups: u32,
-    /// The starts of the commits that it was named with.
-    commits: Vec<String>,
-}
-
 impl AttemptName {
     fn of(attempt: &Attempt<'_>) -> Self {
         Self { name: attempt.name(), task_key: attempt.task_key() }
@@ -42,8 +36,8 @@ impl AttemptName {
 }
 
 impl Named {
-    pub fn find(ledger: &Ledger, names: &[String]) -> Result<Self> {
-        let mut attempts = HashMap::new();
+    pub fn find(ledger: &Ledger, names: &[String], position: u64) -> Result<Self> {
+        let mut attempts: HashMap<AttemptName, Vec<String>> = HashMap::new();
         for typed in names {
             let mut found = with_name(ledger, typed);
             let mut commit = None;
@@ -64,15 +58,10 @@ impl Named {
                 return Err(Error::invalid(format!("several tasks are {}; name one by its whole id", quote(typed))));
             }
             for attempt in &found {
-                let as_named = attempts.entry(AttemptName::of(attempt)).or_insert_with(|| AsNamed {
-                    was_closed: attempt.child.status() == Status::Closed,
-                    follow_ups: attempt.entry.follow_ups,
-                    commits: Vec::new(),
-                });
-                as_named.commits.extend(commit.clone());
+                attempts.entry(AttemptName::of(attempt)).or_default().extend(commit.clone());
             }
         }
-        Ok(Self { attempts })
+        Ok(Self { attempts, position })
     }
 
     pub fn has(&self, attempt: &TaskStatus, task_key: &str) -> bool {
@@ -82,20 +71,24 @@ impl Named {
     /// Why the attempt is no longer what the caller has named, if it is not.
     pub fn what_has_changed(&self, status: &TaskStatus, ledger: &Ledger) -> Option<&'static str> {
         let attempt = ledger.attempt(status.id)?;
-        let as_named = self.attempts.get(&AttemptName::of(&attempt))?;
-        if status.status == Status::Closed && !as_named.was_closed {
+        let commits = self.attempts.get(&AttemptName::of(&attempt))?;
+        if attempt.entry.withdrawn_at > self.position {
             return Some("it was closed while it was to be merged");
         }
-        if as_named.commits.is_empty() {
+        if commits.is_empty() {
             return None;
         }
-        if attempt.entry.follow_ups > as_named.follow_ups {
+        if attempt.entry.followed_up_at > self.position {
             return Some("it was given more work while it was to be merged; read it again");
         }
-        let as_read = [&status.head, &attempt.entry.first_sent_back_from];
-        let is_as_read = |named: &String| as_read.into_iter().flatten().any(|commit| commit.starts_with(named));
-        if as_named.commits.iter().all(is_as_read) {
+        let head = status.head.as_deref().unwrap_or_default();
+        let is_repair_of = |named: &str| attempt.repaired_into(head).iter().any(|commit| commit.starts_with(named));
+        let is_as_read = |named: &String| head.starts_with(named) || is_repair_of(named);
+        if commits.iter().all(is_as_read) {
             return None;
+        }
+        if status.commit.is_some() {
+            return Some("its earlier work is merged, but its branch has more than that; read it again");
         }
         Some("its work has changed since the commit that was to be merged; read it again")
     }

@@ -16,7 +16,7 @@ use crate::{
     backlog::{
         batch::{Batch, Judged, Report, Verdict},
         change::Work,
-        ledger::{Attempt, Ledger, MERGER, SEND_BACK_KEY},
+        ledger::{Attempt, Entry, Ledger, MERGER, SEND_BACK_KEY},
         request::Merge,
         status::{self, TaskStatus},
         survey::{Branches, Detail, Survey},
@@ -56,7 +56,8 @@ enum BatchEnd {
 
 pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) -> Result<MergeOutcome> {
     let ledger = Ledger::read(&session.observer(), session.id()).await?;
-    let named = request.names.as_ref().map(|names| Named::find(&ledger, names)).transpose()?;
+    let asked_at = when_asked(&ledger, request);
+    let named = request.names.as_ref().map(|names| Named::find(&ledger, names, asked_at)).transpose()?;
     let mut queue = Queue {
         session,
         request,
@@ -95,6 +96,23 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
     }
 }
 
+/// The position of the history at which the request was made. One that carries on after a crash is as old as its merger.
+fn when_asked(ledger: &Ledger, request: &Merge) -> u64 {
+    let mergers = ledger.mergers();
+    if let Some(open) = mergers.iter().find(|merger| !merger.status().is_final())
+        && let Some(entry) = ledger.entry_if_interrupted(open.id())
+        && request_of(entry).as_ref() == Some(request)
+    {
+        return entry.spawned_at;
+    }
+    ledger.position()
+}
+
+fn request_of(merger: &Entry) -> Option<Merge> {
+    let batch: Batch = serde_json::from_str(&merger.text).ok()?;
+    Some(batch.request)
+}
+
 impl Obstacles for Queue<'_> {
     fn why_given_up(&self, id: AgentId) -> Option<&str> {
         let given_up = self.given_up.get(&id)?;
@@ -124,8 +142,8 @@ impl Queue<'_> {
     }
 
     fn is_left_from_another_request(&self, merger: AgentId) -> bool {
-        let Some(input) = self.ledger.input_if_interrupted(merger) else { return false };
-        serde_json::from_str::<Batch>(input).is_ok_and(|batch| batch.request != *self.request)
+        let Some(entry) = self.ledger.entry_if_interrupted(merger) else { return false };
+        request_of(entry).is_some_and(|request| request != *self.request)
     }
 
     /// Refuses a target that the caller has mistyped, before any task is waited for.

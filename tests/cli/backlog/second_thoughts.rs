@@ -233,6 +233,78 @@ fn a_commit_by_hand_is_not_merged_under_the_commit_that_was_read() {
     assert_eq!(titles(&project), [""; 0]);
 }
 
+/// Leaves the task `a` out after one repair, which adds a line to its file. Gives the name that it was read with before that.
+fn send_back_once(project: &Project) -> String {
+    run(project, &[mending(task("a", "echo 1 > a"), "echo more >> a")], "").exits(0, &[]);
+    let named = as_read(project, "a");
+    let words = format!("merge r {named} --check-attempts 2 --check");
+    project.start_with(&words, &["! test -e a"]).finish().exits(1, &["a is left out"]);
+    assert_eq!(project.log(), ["back a"]);
+    named
+}
+
+#[test]
+fn a_commit_by_hand_after_a_repair_does_not_pass_as_the_repair() {
+    let project = project();
+    let named = send_back_once(&project);
+    commit_by_hand(&project, "a");
+    project.run(&format!("merge r {named}")).exits(1, &["its work has changed"]);
+
+    // Nor does a later repair, which starts from that commit.
+    project.start_with("merge r a --check", &["! test -e a"]).finish().exits(1, &[]);
+    assert_eq!(project.log(), ["back a"; 2]);
+    project.run(&format!("merge r {named}")).exits(1, &["its work has changed"]);
+    assert_eq!(titles(&project), [""; 0]);
+}
+
+#[test]
+fn a_repair_that_was_read_can_be_repaired_again() {
+    let project = project();
+    send_back_once(&project);
+    let words = format!("merge r {} --check", as_read(&project, "a"));
+    project.start_with(&words, &["! test -e a || test $(wc -l < a) = 3"]).finish().exits(0, &["1 merged."]);
+}
+
+#[test]
+fn a_named_task_whose_branch_moves_during_its_check_is_not_said_to_be_closed() {
+    let merge_beside_a_commit = |name_of: fn(&Project) -> String| {
+        let project = project();
+        run(&project, &[task("a", "touch a")], "").exits(0, &[]);
+        let merge = project.start_with(&format!("merge r {} --check", name_of(&project)), &[&wait_for_go(&project)]);
+        eventually("the check runs", || !project.log().is_empty());
+        commit_by_hand(&project, "a");
+        project.write("go", "");
+        (merge.finish(), project.sh("git ls-files a unread | xargs"))
+    };
+    let (merge, files) = merge_beside_a_commit(|_| "a".into());
+    merge.exits(0, &["1 merged."]);
+    assert_eq!(files, "a unread");
+
+    let (merge, files) = merge_beside_a_commit(|project| as_read(project, "a"));
+    merge.exits(1, &["its earlier work is merged"]);
+    assert_eq!(files, "a");
+}
+
+#[test]
+fn a_merge_that_was_killed_leaves_out_the_named_tasks_that_were_withdrawn() {
+    let project = project();
+    let names = ["kept", "closed", "asked"];
+    run(&project, &names.map(|name| task(name, &format!("touch {name}"))), "").exits(0, &[]);
+    let words = format!("merge r {} --check", names.map(|name| as_read(&project, name)).join(" "));
+    let check = wait_for_go(&project);
+    let merge = project.start_with(&words, &[&check]);
+    eventually("the check runs", || project.log().len() == 1);
+    project.run("close r/closed").exits(0, &[]);
+    project.start_with("send r/asked --wait", &["Why did you do this?"]).finish().exits(0, &[]);
+    drop(merge);
+    project.expect_no_process();
+
+    project.write("go", "");
+    project.start_with(&words, &[&check]).finish().exits(1, &["closed is left out", "asked is left out"]);
+    assert_eq!(titles(&project), ["kept"]);
+    project.start_with(&words, &[&check]).finish().exits(0, &["3 merged."]);
+}
+
 #[test]
 fn a_forgotten_coding_agent_or_check_and_a_cancel_are_named() {
     let project = project();
@@ -244,10 +316,11 @@ fn a_forgotten_coding_agent_or_check_and_a_cancel_are_named() {
     project
         .write("agents/fixer.toml", "description = 'Does a task'\ncommand = ['sh', '-c', 'tail -1 | cut -c3- | sh']");
     let wait = format!("touch {}; sleep 1000", project.path("log").display());
-    let running = start(&project, &[task("a", "touch a"), task("b", &wait)], "--max-running 1");
-    eventually("the second is at work", || project.path("log").exists());
+    let running = start(&project, &[task("a", "touch a"), task("c", "touch c"), task("b", &wait)], "--max-running 1");
+    eventually("the last is at work", || project.path("log").exists());
     project.run("cancel r").exits(0, &[]);
     running.finish().exits(1, &["b: it was cancelled"]);
     project.run("cancel r").exits(0, &["nothing to cancel"]);
+    project.run("merge r c --check true").exits(0, &["1 merged."]);
     project.run("merge r a").exits(0, &["1 merged.", "no check"]);
 }

@@ -2,7 +2,7 @@
 
 use subagents::{
     AgentId, Error, Root, Runtime, Session,
-    backlog::{self, Backlog, Merge, MergeOutcome},
+    backlog::{self, Backlog, Merge, MergeOutcome, TaskStatus},
     observe::Observer,
 };
 
@@ -71,14 +71,18 @@ pub async fn merge(options: &Options, args: &args::Merge) -> Result<Exit, Failur
         return Err(tasks::no_tasks(&root.name));
     }
     tasks::print_merge(options, &outcome)?;
-    if turn_flags.check.is_none() && !outcome.merged.is_empty() && !has_any_check(&observer, root.id).await? {
+    if turn_flags.check.is_none()
+        && !outcome.merged.is_empty()
+        && !has_any_check(&observer, root.id, &outcome.merged).await?
+    {
         output::note("warning: these tasks have no check, so nothing has tested them; `run` and `merge` take --check");
     }
     Ok(Exit::success_if(outcome.left_out.is_empty()))
 }
 
-async fn has_any_check(observer: &Observer, root: AgentId) -> Result<bool, Error> {
-    Ok(observer.state(root).await?.specs().any(|spec| spec.get_check().is_some()))
+async fn has_any_check(observer: &Observer, root: AgentId, tasks: &[TaskStatus]) -> Result<bool, Error> {
+    let state = observer.state(root).await?;
+    Ok(tasks.iter().filter_map(|task| state.spec_of(task.id)).any(|spec| spec.get_check().is_some()))
 }
 
 fn request_of(args: &args::Merge, names: Vec<String>) -> Merge {

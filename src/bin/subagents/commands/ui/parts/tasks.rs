@@ -65,7 +65,7 @@ impl Desk<'_> {
                 span .status.interrupted { (INTERRUPTED) }
             } @else if task.state == TaskState::Ready && self.commands.is_merging(task.id) {
                 span .status.running { "merging" }
-            } @else if task.state.is_at_work() && self.commands.is_merging(task.id) {
+            } @else if task.state.is_at_work() && task.was_sent_back && self.commands.is_merging(task.id) {
                 span class={ "status " (task.state) } { (task.state) ", to be merged" }
             } @else if let (TaskState::Waiting, Some(reason)) = (task.state, task.reason) {
                 span .status.queued { (words::reason(reason)) }
