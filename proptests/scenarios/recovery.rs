@@ -82,3 +82,32 @@ fn a_fence_voids_one_workers_lower_tokens_and_never_goes_back() {
     assert_eq!([4, 5].map(|token| core.state.is_fenced(remote(), token)), [true, false]);
     assert!(!core.state.is_fenced(owner(), 4));
 }
+
+#[test]
+fn a_lead_is_not_given_up_while_the_agents_below_it_get_further() {
+    let ways_to_get_further: [fn(&mut Core, RunId); 3] = [
+        |core, run| core.returns(run),
+        |core, run| core.fails(run),
+        |core, run| drop(core.ok(run, Verb::Note("1".into()))),
+    ];
+    for get_further in ways_to_get_further {
+        let (mut core, root) = Core::with_running_root(Limits::new().max_resumes(1));
+        let lead = core.run(root, spec("lead").on_crash(OnCrash::Resume));
+        let child = core.run(lead, resuming());
+        let statuses = |core: &Core| [root.agent, lead.agent].map(|id| core.status(id));
+        let crash_and_resume = |core: &mut Core| {
+            core.crash(remote());
+            assert_eq!(statuses(core), [Status::Queued; 2]);
+            core.start("root");
+            core.start("lead");
+        };
+        crash_and_resume(&mut core);
+        let resumed = core.start("resumes").run;
+        assert_eq!(resumed.agent, child.agent);
+        get_further(&mut core, resumed);
+        crash_and_resume(&mut core);
+
+        core.crash(remote());
+        assert_eq!(core.outcome(root.agent), (Status::Failed, StopReason::Crash));
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::{Applied, NOT_OPEN, footprint::Footprint, saved::NewValue};
 use crate::{
-    AgentId, Message, Result, Source, Status,
+    AgentId, Ending, Message, Result, Source, Status,
     lifecycle::{
         events::{Doing, Event, Record, WaitCases},
         state::{DurableWait, Index, Report, Saved, SavedFailure, SavedLoop, Signal, TreeState, WaitEnd, signal_key},
@@ -290,6 +290,22 @@ impl TreeState {
                 }
             }
             Doing::Own | Doing::Others => {}
+        }
+        let is_progress = !matches!(doing, Doing::Own | Doing::Others);
+        let ends_by_itself = |ending: &Ending| matches!(ending.outcome, Status::Completed | Status::Failed);
+        if is_progress || record.event.ending().is_some_and(ends_by_itself) {
+            self.forget_crashes_above(index);
+        }
+    }
+
+    /// A turn that waits for the work below it gets further with that work. To give the turn up would cancel the work.
+    fn forget_crashes_above(&mut self, index: Index) {
+        let mut next = self[index].parent;
+        while let Some(above) = next {
+            if self[above].open_turn.as_ref().is_some_and(|turn| turn.resumes_since_progress > 0) {
+                self.agent_mut(above).forget_crashes();
+            }
+            next = self[above].parent;
         }
     }
 }

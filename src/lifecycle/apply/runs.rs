@@ -158,10 +158,17 @@ impl Agent {
         }
     }
 
+    /// Earlier crashes no longer count against `max_resumes`.
+    pub(super) fn forget_crashes(&mut self) {
+        if let Some(turn) = &mut self.open_turn {
+            turn.resumes_since_progress = 0;
+        }
+    }
+
     /// The turn has got further, so earlier crashes no longer count against it, and a retry undoes nothing before now.
     pub(super) fn note_progress(&mut self) {
+        self.forget_crashes();
         let Some(turn) = &mut self.open_turn else { return };
-        turn.resumes_since_progress = 0;
         if let Some(details) = &mut turn.details {
             details.setbacks = None;
         }

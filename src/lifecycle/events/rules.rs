@@ -38,7 +38,7 @@ pub(crate) enum StatusChange<'a> {
 }
 
 /// Whose doing an event is, and whether it is progress. After progress, earlier crashes no longer count against
-/// `max_resumes`.
+/// `max_resumes`, for the agent and for those above it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Doing {
     /// The agent's turn has got further.
