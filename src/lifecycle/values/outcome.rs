@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize, ser::SerializeStruct};
 use strum::{EnumCount, VariantArray};
 
-use super::{Child, Ending, OpenAsk, Status};
+use super::{Child, Ending, OpenAsk, QueueReason, Status};
 use crate::{Error, text::listing};
 
 /// The buckets of an [`Outcome`], in the order in which it lists them.
@@ -190,8 +190,15 @@ impl Outcome {
                 listing(&Vec::from_iter(&missing_runners))
             ));
         }
-        if !self.incomplete().is_empty() {
-            actions.push(format!("Wait again for the {} still at work.", self.incomplete().len()));
+        let blocked = self.incomplete().iter().filter(|child| child.reason() == Some(QueueReason::Blocked)).count();
+        if blocked > 0 {
+            actions.push(format!(
+                "The code of {blocked} no longer fits what was saved, so waiting does not help: the diagnostics say what differs."
+            ));
+        }
+        let at_work = self.incomplete().len() - blocked;
+        if at_work > 0 {
+            actions.push(format!("Wait again for the {at_work} still at work."));
         }
         if !self.asks.is_empty() {
             actions.push(Self::ASK_ADVICE.into());
