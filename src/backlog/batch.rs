@@ -10,6 +10,9 @@ use crate::{AgentId, AgentSpec, Merged, TurnId, Workspace};
 pub(super) struct Batch {
     /// What the batch was made for.
     pub request: Merge,
+    /// The position of the history at which that request was made.
+    #[serde(default)]
+    pub asked_at: u64,
     pub target: String,
     /// Each comes after those that it depends on.
     pub candidates: Vec<Candidate>,

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    batch::{Refusal, refusals},
+    batch::{Batch, Refusal, refusals},
     list::normal_name,
 };
 use crate::{
@@ -51,7 +51,9 @@ pub(super) struct Entry {
     pub followed_up_at: u64,
     /// The position of the record that closed it, unless a merge of its work did that, or 0.
     pub withdrawn_at: u64,
-    pub spawned_at: u64,
+    /// The commit that its last turn left on its branch. A close also saves what others have committed since.
+    saved_head: Option<String>,
+    is_closed: bool,
     /// When its work was last merged. A merge closes it at that same time.
     merged_at: Option<Timestamp>,
     /// The last merge's reason not to take the child's work.
@@ -95,13 +97,8 @@ impl Attempt<'_> {
 
     /// The commits from which nothing but the repairs that a merge asked for has led to `head`.
     pub fn repaired_into(&self, head: &str) -> &[String] {
-        if has_saved(&self.child, head) { &self.entry.repaired } else { &[] }
+        if self.entry.has_saved(head) { &self.entry.repaired } else { &[] }
     }
-}
-
-/// Whether this commit is what the child's last turn left on its branch.
-fn has_saved(child: &Child, commit: &str) -> bool {
-    child.workspace().is_some_and(|workspace| workspace.head == commit)
 }
 
 impl Entry {
@@ -109,7 +106,7 @@ impl Entry {
         self.worked + self.running_since.map(|since| now.since(since)).unwrap_or_default()
     }
 
-    fn note_own(&mut self, record: &Record, state: &TreeState) {
+    fn note_own(&mut self, record: &Record) {
         let event = record.event();
         if let Some(status) = event.status() {
             // Nobody knows how long a run worked before a crash.
@@ -122,7 +119,7 @@ impl Entry {
         }
         match event {
             Event::Sent { key: Some(key), .. } if key.starts_with(SEND_BACK_KEY) => {
-                self.note_send_back(key, state);
+                self.note_send_back(key);
             }
             Event::Sent { .. } | Event::Retried { .. } => {
                 self.times_sent_back = 0;
@@ -130,16 +127,27 @@ impl Entry {
                 self.followed_up_at = record.position();
             }
             Event::Merged { .. } => self.merged_at = Some(record.at()),
-            Event::Closed { .. } if self.merged_at != Some(record.at()) => self.withdrawn_at = record.position(),
+            Event::Closed { .. } => {
+                self.is_closed = true;
+                if self.merged_at != Some(record.at()) {
+                    self.withdrawn_at = record.position();
+                }
+            }
+            Event::Left { workspace: Some(workspace), .. } if !self.is_closed => {
+                self.saved_head = Some(workspace.head.clone());
+            }
             _ => {}
         }
     }
 
-    fn note_send_back(&mut self, key: &str, state: &TreeState) {
+    fn has_saved(&self, commit: &str) -> bool {
+        self.saved_head.as_deref() == Some(commit)
+    }
+
+    fn note_send_back(&mut self, key: &str) {
         self.times_sent_back += 1;
         let commit = key.rsplit(' ').next().unwrap_or_default();
-        let child = state.agent(self.id);
-        if !child.is_some_and(|child| has_saved(&child, commit)) {
+        if !self.has_saved(commit) {
             // Somebody has committed to its branch by hand.
             self.repaired.clear();
         }
@@ -200,7 +208,7 @@ impl Ledger {
         let entry = &mut self.entries[place];
         entry.note_own_or_below(record.event());
         if entry.id == record.agent() {
-            entry.note_own(record, &self.state);
+            entry.note_own(record);
             if let Event::Ended { ending, .. } = record.event()
                 && self.is_merger(record.agent())
             {
@@ -222,10 +230,10 @@ impl Ledger {
         self.state.spec_of(id).is_some_and(|spec| spec.name() == MERGER)
     }
 
-    /// The child's entry, if a crash or a shutdown has cut its work short.
-    pub fn entry_if_interrupted(&self, id: AgentId) -> Option<&Entry> {
-        let entry = &self.entries[*self.places.get(&id)?];
-        entry.was_interrupted.then_some(entry)
+    /// The merger's batch, if a crash or a shutdown has cut its work short.
+    pub fn batch_if_interrupted(&self, merger: AgentId) -> Option<Batch> {
+        let entry = &self.entries[*self.places.get(&merger)?];
+        if entry.was_interrupted { serde_json::from_str(&entry.text).ok() } else { None }
     }
 
     /// The position of the last record that has been read.
@@ -252,7 +260,8 @@ impl Ledger {
                 repaired: Vec::new(),
                 followed_up_at: 0,
                 withdrawn_at: 0,
-                spawned_at: record.position(),
+                saved_head: None,
+                is_closed: false,
                 merged_at: None,
                 refusal: None,
                 was_interrupted: false,

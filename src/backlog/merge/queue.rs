@@ -14,9 +14,9 @@ use super::{
 use crate::{
     AgentId, Child, Error, Input, Merged, Result, Session, Spawn, Status, TurnId, Wait,
     backlog::{
-        batch::{Batch, Judged, Report, Verdict},
+        batch::{Judged, Report, Verdict},
         change::Work,
-        ledger::{Attempt, Entry, Ledger, MERGER, SEND_BACK_KEY},
+        ledger::{Attempt, Ledger, MERGER, SEND_BACK_KEY},
         request::Merge,
         status::{self, TaskStatus},
         survey::{Branches, Detail, Survey},
@@ -31,6 +31,8 @@ const MAX_OVERTAKES: u32 = 10;
 struct Queue<'a> {
     session: &'a Session,
     request: &'a Merge,
+    /// See [`when_asked`].
+    asked_at: u64,
     ledger: Ledger,
     /// The attempts that cannot be merged as their last turn left them.
     given_up: HashMap<AgentId, GivenUp>,
@@ -61,6 +63,7 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
     let mut queue = Queue {
         session,
         request,
+        asked_at,
         ledger,
         given_up: HashMap::new(),
         resolving: HashMap::new(),
@@ -96,21 +99,16 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
     }
 }
 
-/// The position of the history at which the request was made. One that carries on after a crash is as old as its merger.
+/// The position of the history at which the request was made. One that carries on after a crash is as old as the first.
 fn when_asked(ledger: &Ledger, request: &Merge) -> u64 {
     let mergers = ledger.mergers();
     if let Some(open) = mergers.iter().find(|merger| !merger.status().is_final())
-        && let Some(entry) = ledger.entry_if_interrupted(open.id())
-        && request_of(entry).as_ref() == Some(request)
+        && let Some(batch) = ledger.batch_if_interrupted(open.id())
+        && batch.request == *request
     {
-        return entry.spawned_at;
+        return batch.asked_at;
     }
     ledger.position()
-}
-
-fn request_of(merger: &Entry) -> Option<Merge> {
-    let batch: Batch = serde_json::from_str(&merger.text).ok()?;
-    Some(batch.request)
 }
 
 impl Obstacles for Queue<'_> {
@@ -142,8 +140,7 @@ impl Queue<'_> {
     }
 
     fn is_left_from_another_request(&self, merger: AgentId) -> bool {
-        let Some(entry) = self.ledger.entry_if_interrupted(merger) else { return false };
-        request_of(entry).is_some_and(|request| request != *self.request)
+        self.ledger.batch_if_interrupted(merger).is_some_and(|batch| batch.request != *self.request)
     }
 
     /// Refuses a target that the caller has mistyped, before any task is waited for.
@@ -161,7 +158,7 @@ impl Queue<'_> {
         let candidates = candidates_of(picks, &self.ledger);
         let turns: HashMap<AgentId, TurnId> =
             candidates.iter().map(|candidate| (candidate.id, candidate.turn)).collect();
-        let end = match request_for(self.request, &self.ledger, picks[0].task, candidates).await {
+        let end = match request_for(self.request, self.asked_at, &self.ledger, picks[0].task, candidates).await {
             Ok(request) => self.spawn_and_finish(request, mergers).await?,
             Err(why) => BatchEnd::NothingCanBeMerged { why },
         };

@@ -49,6 +49,7 @@ pub(super) fn candidates_of(picks: &[Pick<'_>], ledger: &Ledger) -> Vec<Candidat
 /// The error says why there can be no merger for these.
 pub(super) async fn request_for(
     request: &Merge,
+    asked_at: u64,
     ledger: &Ledger,
     first: &TaskStatus,
     candidates: Vec<Candidate>,
@@ -83,7 +84,7 @@ pub(super) async fn request_for(
     }
 
     let base = format!("refs/heads/{target}");
-    let batch = Batch { request: request.clone(), target, candidates, checkers };
+    let batch = Batch { request: request.clone(), asked_at, target, candidates, checkers };
     let input = serde_json::to_string(&batch).map_err(|error| error.to_string())?;
     let folder = Path::new(checkout.folder()).join(checkout.subfolder());
     // It goes before the tasks that wait for a slot, since each merge spares them conflicts.

@@ -258,6 +258,15 @@ fn a_commit_by_hand_after_a_repair_does_not_pass_as_the_repair() {
 }
 
 #[test]
+fn a_commit_by_hand_does_not_pass_as_the_repair_once_the_task_is_closed() {
+    let project = project();
+    let named = send_back_once(&project);
+    commit_by_hand(&project, "a");
+    project.run("close r/a").exits(0, &[]);
+    project.run(&format!("merge r {named}")).exits(1, &["its work has changed"]);
+}
+
+#[test]
 fn a_repair_that_was_read_can_be_repaired_again() {
     let project = project();
     send_back_once(&project);
@@ -303,6 +312,25 @@ fn a_merge_that_was_killed_leaves_out_the_named_tasks_that_were_withdrawn() {
     project.start_with(&words, &[&check]).finish().exits(1, &["closed is left out", "asked is left out"]);
     assert_eq!(titles(&project), ["kept"]);
     project.start_with(&words, &[&check]).finish().exits(0, &["3 merged."]);
+}
+
+#[test]
+fn a_merge_that_was_killed_in_a_later_batch_still_leaves_out_a_task_that_was_closed() {
+    let project = project();
+    run(&project, &[task("kept", "touch kept"), task("closed", "touch closed")], "").exits(0, &[]);
+    let in_second_batch = format!("until [ -e {} ]; do sleep 0.05; done", project.path("log.again").display());
+    let check = format!("{}; test -e closed || {in_second_batch}", wait_for_go(&project));
+    let merge = project.start_with("merge r kept closed --check", &[&check]);
+    eventually("the check runs", || project.log().len() == 1);
+    project.run("close r/closed").exits(0, &[]);
+    project.write("go", "");
+    eventually("the second check runs", || project.log().len() == 2);
+    drop(merge);
+    project.expect_no_process();
+
+    project.write("log.again", "");
+    project.start_with("merge r kept closed --check", &[&check]).finish().exits(1, &["closed is left out"]);
+    assert_eq!(titles(&project), ["kept"]);
 }
 
 #[test]
