@@ -3,9 +3,12 @@
 
 #![no_main]
 
-use std::sync::{LazyLock, Mutex};
+use std::{
+    path::Path,
+    sync::{LazyLock, Mutex},
+};
 
-use subagents::{Cursor, SqliteStore, observe::Observer};
+use subagents::{Cursor, Runtime, SqliteStore, observe::Observer};
 
 const FIXTURE: &[u8] = include_bytes!("../../tests/fixtures/format-3.sqlite");
 /// A table, a column, and which of the tree's rows.
@@ -29,12 +32,20 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("fuzz.db");
     std::fs::write(&path, FIXTURE).unwrap();
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    tokio.block_on(renew_snapshot(&path));
     let store = SqliteStore::open(&path).unwrap();
     let db = rusqlite::Connection::open(&path).unwrap();
     db.execute_batch("PRAGMA synchronous = OFF").unwrap();
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     Rig { _folder: folder, db: Mutex::new(db), observer: Observer::new(store), tokio }
 });
+
+/// The fixture's snapshot may have an older layout, whose parts nobody reads. An owner writes a new one.
+async fn renew_snapshot(path: &Path) {
+    let runtime = Runtime::builder().store(SqliteStore::open(path).unwrap()).start().await.unwrap();
+    runtime.session("leads").await.unwrap();
+    runtime.shutdown().await.unwrap();
+}
 
 async fn read(observer: &Observer, table: &str) {
     let root = observer.resolve("leads").await.unwrap();

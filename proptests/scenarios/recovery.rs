@@ -111,3 +111,15 @@ fn a_lead_is_not_given_up_while_the_agents_below_it_get_further() {
         assert_eq!(core.outcome(root.agent), (Status::Failed, StopReason::Crash));
     }
 }
+
+#[test]
+fn a_child_that_is_blocked_again_and_again_is_no_progress_of_its_parent() {
+    let (mut core, root) = Core::with_running_root(Limits::new().max_resumes(1));
+    core.run(root, resuming());
+    core.crash(remote());
+    core.start("root");
+    let child = core.start("resumes").run;
+    core.exit(child, Exit::Blocked("the step does not fit".into()));
+    core.crash(remote());
+    assert_eq!(core.outcome(root.agent), (Status::Failed, StopReason::Crash));
+}

@@ -2,7 +2,7 @@
 
 use super::{Applied, NOT_OPEN, footprint::Footprint, saved::NewValue};
 use crate::{
-    AgentId, Ending, Message, Result, Source, Status,
+    AgentId, Message, Result, Source, Status,
     lifecycle::{
         events::{Doing, Event, Record, WaitCases},
         state::{DurableWait, Index, Report, Saved, SavedFailure, SavedLoop, Signal, TreeState, WaitEnd, signal_key},
@@ -291,9 +291,13 @@ impl TreeState {
             }
             Doing::Own | Doing::Others => {}
         }
-        let is_progress = !matches!(doing, Doing::Own | Doing::Others);
-        let ends_by_itself = |ending: &Ending| matches!(ending.outcome, Status::Completed | Status::Failed);
-        if is_progress || record.event.ending().is_some_and(ends_by_itself) {
+        let is_work_done = match &record.event {
+            Event::Ended { ending, .. } => matches!(ending.outcome, Status::Completed | Status::Failed),
+            // A blocked lead parks again in each new process, with nothing done.
+            Event::Parked { .. } => false,
+            _ => !matches!(doing, Doing::Own | Doing::Others),
+        };
+        if is_work_done {
             self.forget_crashes_above(index);
         }
     }
