@@ -283,21 +283,15 @@ impl TreeState {
                 agent.renew_retries();
             }
             Doing::Advance => agent.note_advance(record.at),
-            Doing::Progress => agent.note_progress(),
+            Doing::Progress | Doing::Pause => agent.note_progress(),
             Doing::ParentsProgress => {
                 if let Some(parent) = agent.parent {
                     self.agent_mut(parent).note_progress();
                 }
             }
-            Doing::Own | Doing::Others => {}
+            Doing::Finish | Doing::Own | Doing::Others => {}
         }
-        let is_work_done = match &record.event {
-            Event::Ended { ending, .. } => matches!(ending.outcome, Status::Completed | Status::Failed),
-            // A blocked lead parks again in each new process, with nothing done.
-            Event::Parked { .. } => false,
-            _ => !matches!(doing, Doing::Own | Doing::Others),
-        };
-        if is_work_done {
+        if doing.is_progress_for_those_above() {
             self.forget_crashes_above(index);
         }
     }

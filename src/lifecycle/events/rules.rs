@@ -38,7 +38,7 @@ pub(crate) enum StatusChange<'a> {
 }
 
 /// Whose doing an event is, and whether it is progress. After progress, earlier crashes no longer count against
-/// `max_resumes`, for the agent and for those above it.
+/// `max_resumes`. That goes for the agent and for those above it, unless the kind says otherwise.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Doing {
     /// The agent's turn has got further.
@@ -51,6 +51,11 @@ pub(crate) enum Doing {
     Milestone,
     /// The turn of the agent's parent has got further.
     ParentsProgress,
+    /// A lead has parked, which is progress for itself alone: a blocked lead parks again in each new process, with nothing
+    /// done for those above it.
+    Pause,
+    /// The agent's turn has come to an end of its own, which is progress for those above it alone.
+    Finish,
     /// The event is about the agent's own work, so it shows that the runner is not silent.
     Own,
     /// Somebody else did it to the agent.
@@ -136,11 +141,12 @@ impl Event {
             Self::Suspended { reason, output } => {
                 rules(Queues(*reason), Progress, Nobody, Same, Needs::Agent, Text(output))
             }
-            Self::Parked { reason, .. } => rules(Queues(*reason), Progress, Nobody, Same, Needs::Agent, Small),
+            Self::Parked { reason, .. } => rules(Queues(*reason), Pause, Nobody, Same, Needs::Agent, Small),
             Self::Retrying { .. } => rules(Queues(Retry), Own, Nobody, Same, Needs::Agent, Small),
             Self::Interrupted { .. } => rules(Queues(Slot), Own, Nobody, Same, Needs::Agent, Small),
             Self::Ended { ending, .. } => {
-                rules(Ends(ending), Own, Nobody, Same, Needs::Agent, Output(ending.output.as_ref()))
+                let doing = if matches!(ending.outcome, Status::Completed | Status::Failed) { Finish } else { Own };
+                rules(Ends(ending), doing, Nobody, Same, Needs::Agent, Output(ending.output.as_ref()))
             }
             Self::Closed { ending } => {
                 let output = ending.as_ref().and_then(|ending| ending.output.as_ref());
@@ -260,6 +266,15 @@ impl EventRules<'_> {
             // Each item may be the last thing that keeps an agent in memory.
             Content::Items(ids) => Event::BYTES * ids.len().max(1) as u64,
             Content::Pieces(pieces) => Event::BYTES + pieces.iter().map(|piece| piece.bytes() as u64).sum::<u64>(),
+        }
+    }
+}
+
+impl Doing {
+    pub fn is_progress_for_those_above(self) -> bool {
+        match self {
+            Self::Progress | Self::Advance | Self::Milestone | Self::ParentsProgress | Self::Finish => true,
+            Self::Pause | Self::Own | Self::Others => false,
         }
     }
 }
