@@ -45,7 +45,7 @@ pub(super) struct Entry {
     pub has_ever_completed: bool,
     /// How often the merge queue has sent the child back since anybody else gave it work.
     pub times_sent_back: u32,
-    /// The commits that it was sent back from, and that only such repairs set apart from its saved work.
+    /// The commits from which the merge queue has sent it back for a repair. Any other change to its work empties the list.
     repaired: Vec<String>,
     /// The position of the last record in which anybody else gave it more work, or 0.
     pub followed_up_at: u64,
@@ -95,7 +95,8 @@ impl Attempt<'_> {
         self.child.ending().is_some_and(|ending| ending.outcome() == Status::Completed)
     }
 
-    /// The commits from which nothing but the repairs that a merge asked for has led to `head`.
+    /// The earlier commits that count as `head` for a caller who has read one of them: only repairs that the merge queue
+    /// asked for lie in between.
     pub fn repaired_into(&self, head: &str) -> &[String] {
         if self.entry.has_saved(head) { &self.entry.repaired } else { &[] }
     }
@@ -310,5 +311,10 @@ impl Ledger {
     pub fn mergers(&self) -> Vec<Child> {
         let ids = self.entries.iter().map(|entry| entry.id);
         ids.filter(|&id| self.is_merger(id)).filter_map(|id| self.state.agent(id)).collect()
+    }
+
+    /// The merger that has not been closed. There is at most one.
+    pub fn open_merger(&self) -> Option<AgentId> {
+        self.mergers().iter().find(|merger| !merger.status().is_final()).map(Child::id)
     }
 }

@@ -74,17 +74,17 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
     let mut survey = Survey::new(Detail::ForMerging);
     loop {
         queue.ledger.catch_up().await?;
-        let mergers = queue.ledger.mergers();
-        if let Some(open) = mergers.iter().find(|merger| !merger.status().is_final()) {
+        if let Some(open) = queue.ledger.open_merger() {
             // It is another caller's, or a crash has left it.
-            if queue.is_left_from_another_request(open.id()) {
-                session.cancel(open.id()).await?;
+            if queue.is_left_from_another_request(open) {
+                session.cancel(open).await?;
             }
             // If it has failed, our own batch will find out why.
-            queue.finish(open.id()).await?;
+            queue.finish(open).await?;
             continue;
         }
 
+        let mergers = queue.ledger.mergers();
         let tasks = survey.add_git(queue.all_in_journal()).await?;
         let choice = choose(&tasks, &queue.ledger, named.as_ref(), &queue);
         queue.put_away(&choice).await?;
@@ -99,11 +99,11 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
     }
 }
 
-/// The position of the history at which the request was made. One that carries on after a crash is as old as the first.
+/// The position of the history at which the request was made: now, unless a crash has cut a batch of the same request short.
+/// The request then carries that merge on, so what was closed or followed up since its start stays out.
 fn when_asked(ledger: &Ledger, request: &Merge) -> u64 {
-    let mergers = ledger.mergers();
-    if let Some(open) = mergers.iter().find(|merger| !merger.status().is_final())
-        && let Some(batch) = ledger.batch_if_interrupted(open.id())
+    if let Some(open) = ledger.open_merger()
+        && let Some(batch) = ledger.batch_if_interrupted(open)
         && batch.request == *request
     {
         return batch.asked_at;
