@@ -62,7 +62,7 @@ impl Decider<'_> {
         if !self.state.profile(agent).may_ask() {
             return Err(Error::not_allowed(
                 "only a root can ask a person; `send` the question to your parent instead, or set `escalate` in the \
-                 spec of this agent or an ancestor, and spawn that anew: an agent keeps the spec that it was spawned with",
+                 spec of this agent or an ancestor. A changed spec applies only to agents that are spawned after the change",
             ));
         }
         self.check_text(agent, ask.prompt())?;

@@ -193,7 +193,7 @@ impl Outcome {
         let blocked = self.incomplete().iter().filter(|child| child.reason() == Some(QueueReason::Blocked)).count();
         if blocked > 0 {
             actions.push(format!(
-                "The code of {blocked} no longer fits what was saved, so waiting does not help: the diagnostics say what differs."
+                "Do not wait for the {blocked} blocked: a lead's code no longer fits what it saved. The diagnostics say what differs."
             ));
         }
         let at_work = self.incomplete().len() - blocked;
