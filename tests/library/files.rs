@@ -1,6 +1,6 @@
 //! Agent files, as people write and save them.
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use serde_json::{Value, json};
 use subagents::{files::*, *};
@@ -20,9 +20,13 @@ fn real_files_load_as_expected_however_they_were_saved() {
     let corpus = PathBuf::from(std::env::var("SUBAGENTS_TEST_AGENT_FILES").unwrap());
     let expected = fs::read_to_string(corpus.join("expected.json")).unwrap();
     let expected: Vec<Value> = serde_json::from_str(&expected).unwrap();
-    assert!(!expected.is_empty());
+    let path_of = |expected: &Value| corpus.join(expected["file"].as_str().unwrap());
+    let folders: BTreeSet<PathBuf> = expected.iter().map(|file| path_of(file).parent().unwrap().into()).collect();
+    let found: usize = folders.iter().map(|folder| load(folder).unwrap().agents().len()).sum();
+    assert!(found > 0);
+    assert_eq!(found, expected.len(), "each file of those folders must be listed");
     for expected in expected {
-        let path = corpus.join(expected["file"].as_str().unwrap());
+        let path = path_of(&expected);
         let folder = load(path.parent().unwrap()).unwrap();
         let file = folder
             .agents()
