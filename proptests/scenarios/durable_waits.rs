@@ -80,6 +80,22 @@ fn a_dropped_wait_gives_back_what_it_took_in_its_old_place() {
 }
 
 #[test]
+fn a_wait_that_is_open_when_its_runner_returns_takes_nothing_that_is_to_wake_the_turn() {
+    let (mut core, run) = lead();
+    let ask = core.ask(run, "which?");
+    winner(&mut core, run, "left open");
+    core.returns(run);
+    assert_eq!(Vec::from_iter(core.state.ask_ids()), [ask]);
+
+    core.ok(Host, Verb::Answer(ask, json!(true)));
+    assert_eq!(core.reason(run.agent), Some(QueueReason::Slot));
+    let next = core.start("a").run;
+    assert_eq!(winner(&mut core, next, "left open"), "dropped");
+    core.returns(next);
+    assert_eq!(core.status(run.agent), Status::Completed);
+}
+
+#[test]
 fn a_wrong_signal_is_refused_to_its_sender_or_else_told_to_the_lead_once() {
     let (mut core, run) = lead();
     core.ok(Host, paid(run, json!("early")));

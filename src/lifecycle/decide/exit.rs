@@ -79,9 +79,9 @@ impl Decider<'_> {
         self.forward_to_parent(agent, &output)?;
         self.send_back_if_check_failed(agent)?;
         if self.state.expects_answer(agent) {
-            self.emit(agent, Event::Suspended { reason: QueueReason::Ask, output })?;
+            self.suspend(agent, QueueReason::Ask, output)?;
         } else if self.state[agent].expects_more() {
-            self.emit(agent, Event::Suspended { reason: QueueReason::Children, output })?;
+            self.suspend(agent, QueueReason::Children, output)?;
         } else if let Some(why) = self.state[agent].location().and_then(Location::why_unsaved) {
             let end = End::new(Status::Failed, StopReason::UnsavedWork).error(head(&why, MAX_ERROR_BYTES));
             return self.end(agent, end.output(output).runner_is_gone());
@@ -97,6 +97,15 @@ impl Decider<'_> {
             self.start_or_queue(agent)?;
         }
         Ok(())
+    }
+
+    /// A runner that has returned awaits none of its waits. One that stayed open would take what is to wake the turn.
+    fn suspend(&mut self, agent: Index, reason: QueueReason, output: Text) -> Result<()> {
+        let waits = self.state[agent].waits().iter().filter(|wait| wait.can_be_left_behind());
+        for name in Vec::from_iter(waits.filter_map(|wait| wait.name.clone())) {
+            self.drop_wait(agent, name)?;
+        }
+        self.emit(agent, Event::Suspended { reason, output })
     }
 
     /// What an agent says in a conversation is no result. Such an agent gives its result with `finish`.

@@ -61,6 +61,9 @@ impl LiveTurn {
 
     /// The calls that tell the tree what a runner which has returned has left undone.
     pub fn calls_after_return(&self) -> Vec<Verb> {
+        if let Some(past) = self.past() {
+            self.calls.drop_waits_left_behind(past);
+        }
         let mut verbs = self.calls.take_dropped();
         let failures = self.calls.take_fresh_failures(None, Vec::new(), None);
         if !failures.is_empty() {

@@ -30,6 +30,8 @@ struct CallsOfRun {
     unseen_failures: BTreeSet<Text>,
     /// The calls that record the waits and the steps which the lead has dropped, until it is known to go on without them.
     dropped: Vec<Verb>,
+    /// The waits that were open when the run began, and that it has come to.
+    resumed_waits: BTreeSet<Text>,
     /// How many tries of steps are under way.
     tries_under_way: usize,
     /// The run has recorded some usage.
@@ -121,6 +123,9 @@ impl NamedCalls {
         let mut calls = self.0.lock();
         if past.is_some_and(|past| past.last_saved.as_ref() == Some(name)) {
             calls.has_caught_up = true;
+        }
+        if past.and_then(|past| past.wait(name)).is_some_and(|saved| saved.end.is_none()) {
+            calls.resumed_waits.insert(name.clone());
         }
         if let Some(reached) = &mut calls.reached {
             reached.all.insert(name.clone());
@@ -217,6 +222,19 @@ impl NamedCalls {
 
     pub fn note_dropped(&self, verb: Verb) {
         self.0.lock().dropped.push(verb);
+    }
+
+    /// Drops the waits that were open when the run began, and that it never came to, as after a deploy that removes one.
+    /// What they have taken since is then unread again.
+    pub fn drop_waits_left_behind(&self, past: &Past) {
+        let mut calls = self.0.lock();
+        for name in past.saved.keys() {
+            let Some(saved) = past.wait(name).filter(|saved| saved.end.is_none()) else { continue };
+            let can_be_left_behind = saved.wait.as_ref().is_some_and(|wait| wait.can_be_left_behind());
+            if can_be_left_behind && !calls.resumed_waits.contains(name) {
+                calls.dropped.push(Verb::DropWait(name.clone()));
+            }
+        }
     }
 
     pub fn take_dropped(&self) -> Vec<Verb> {

@@ -75,7 +75,10 @@ fn each_kind_of_child_has_its_advice_unless_it_is_closed() {
     assert_advice(&without_runner, &["No runner is registered here for", "Wait again for the 1"]);
     let blocked = || child("queued", json!({"reason": "blocked"}));
     assert_advice(&summarize([blocked()]), &["Do not wait for the 1 blocked: a lead's code no longer fits"]);
-    assert_advice(&summarize([blocked(), child("running", json!({}))]), &["Do not wait for the 1 blocked", "Wait again for the 1 "]);
+    assert_advice(
+        &summarize([blocked(), child("running", json!({}))]),
+        &["Do not wait for the 1 blocked", "Wait again for the 1 "],
+    );
     let discarding = |count: u32| {
         child("completed", json!({"turn_id": 1, "outcome": "completed", "stop_reason": "finished", "discarded": count}))
     };
