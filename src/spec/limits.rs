@@ -191,8 +191,8 @@ impl Limits {
     }
 
     /// How often a turn is resumed after a crash without making progress in between. A step, a note, a spawn, a model's reply
-    /// and a suspension are progress. So is such work of an agent below the turn, and that agent's completion or failure, but
-    /// not that a lead below is `blocked` or goes on waiting. Default: 3.
+    /// and a suspension are progress. So is such work of an agent below the turn, and that agent's completion or failure.
+    /// A lead below that is `blocked`, or that only goes on waiting, makes no progress for the turn. Default: 3.
     #[must_use]
     pub fn max_resumes(self, resumes: usize) -> Self {
         self.with(Limit::MaxResumes, resumes as u64)

@@ -217,34 +217,6 @@ async fn a_wait_takes_several_things_and_refuses_to_wait_for_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_follow_up_is_not_lost_to_a_wait_that_a_deploy_has_removed() {
-    let mut service = Service::new(async |turn, _, version| {
-        if turn.input() != "task" {
-            return Ok(format!("read {}", turn.input()));
-        }
-        let steered = async {
-            if version > 1 {
-                std::future::pending::<()>().await;
-            }
-            turn.wait_for("steer").message().await
-        };
-        tokio::select! {
-            _ = steered => {}
-            _ = turn.signal::<bool>("go") => {}
-        }
-        tokio::time::sleep(secs(10)).await;
-        Ok("done".to_owned())
-    })
-    .await;
-    let lead = service.begin("task").await;
-    service.deploy(2).await;
-    service.signal(lead, "go", true).await.unwrap();
-    pass(secs(5)).await;
-    service.send_input(lead, "one more thing").await.unwrap();
-    assert_eq!(service.result().await, "read one more thing");
-}
-
-#[tokio::test(start_paused = true)]
 async fn each_ask_comes_once_to_whoever_watches() {
     let service = Service::new(async |turn, _, _| {
         turn.approve("one", &1).await?;

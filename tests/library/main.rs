@@ -41,6 +41,7 @@ mod past;
 #[cfg(all(feature = "process", unix))]
 mod process;
 mod recovery;
+mod removed_waits;
 mod reopening;
 mod result_order;
 mod retrying;

@@ -116,9 +116,17 @@ impl TreeState {
             Event::Spawned { .. } => {}
             Event::Queued {} => agent.forget_wake_up(),
             Event::Started { worker, took, .. } => self.start_run(index, *worker, *took, record)?,
-            Event::Suspended { .. } => agent.suspend(now),
+            Event::Suspended { .. } => {
+                agent.suspend(now);
+                agent.note_rest(id);
+            }
             Event::Parked { mismatch: Some(why), .. } => agent.block(why, now)?,
-            Event::Parked { until, limit, was_in_vain, .. } => agent.park(*until, limit, *was_in_vain, now)?,
+            Event::Parked { until, limit, was_in_vain, .. } => {
+                agent.park(*until, limit, *was_in_vain, now)?;
+                if limit.is_none() {
+                    agent.note_rest(id);
+                }
+            }
             Event::Retrying { until, .. } => agent.pause_before_retry(*until, now),
             Event::Interrupted { crashed } => agent.interrupt(*crashed),
             Event::Ended { ending, stopping } => {

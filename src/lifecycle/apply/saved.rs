@@ -151,6 +151,15 @@ impl Agent {
         Ok(&mut self.turn_details_mut().ok_or(NOT_OPEN)?.past)
     }
 
+    pub(super) fn note_rest(&mut self, position: u64) {
+        let details = self.open_turn.as_mut().and_then(|turn| turn.details.as_mut());
+        if let Some(details) = details
+            && details.past.is_of_a_lead()
+        {
+            details.past.rested_at = position;
+        }
+    }
+
     /// Takes these messages from those that a later run is given again. The first of those is the run's own, and stays.
     fn remove_input(&mut self, is_meant: impl Fn(&Message) -> bool) -> Vec<Message> {
         let Some(turn) = &mut self.open_turn else { return Vec::new() };

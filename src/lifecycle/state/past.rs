@@ -40,6 +40,9 @@ pub(crate) struct Past {
     /// The name that something was last saved under. A later run that gets there has caught up. Only a lead has one.
     #[serde(skip_serializing_if = "is_default")]
     pub last_saved: Option<Text>,
+    /// The position at which a run last returned, or was parked with all its waits begun.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rested_at: u64,
 }
 
 /// What a turn has saved under a name. The first value that is saved under a name stands.
@@ -181,6 +184,17 @@ impl Past {
             positions.extend(group.endings.iter().filter_map(|ending| group.read_of(ending)));
         }
         positions
+    }
+
+    /// The waits that may yet take a message or a signal, or that have taken one since the lead last rested.
+    pub fn waits_with_unseen_input(&self) -> BTreeSet<Text> {
+        let has_unseen_input = |saved: &SavedWait| match saved.end {
+            None => saved.wait.as_ref().is_some_and(|wait| wait.takes_signals_or_messages()),
+            Some(WaitEnd::Message(_) | WaitEnd::Signal(_)) => saved.position > Some(self.rested_at),
+            Some(_) => false,
+        };
+        let is_meant = |name: &&Text| self.wait(name).is_some_and(|saved| has_unseen_input(saved));
+        self.saved.keys().filter(is_meant).cloned().collect()
     }
 
     /// No run looks inside a step that has its value, or inside a try that has failed.

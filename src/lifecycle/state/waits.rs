@@ -86,11 +86,6 @@ impl DurableWait {
         self.ask.is_none() && !self.takes_signals_or_messages()
     }
 
-    /// Whether the wait would go on asking or taking after its runner has returned without it.
-    pub fn can_be_left_behind(&self) -> bool {
-        self.name.is_some() && !self.in_place && !self.is_only_a_timer()
-    }
-
     pub fn takes_signals_or_messages(&self) -> bool {
         !self.cases.signals.is_empty() || self.cases.message
     }

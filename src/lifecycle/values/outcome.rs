@@ -193,7 +193,7 @@ impl Outcome {
         let blocked = self.incomplete().iter().filter(|child| child.reason() == Some(QueueReason::Blocked)).count();
         if blocked > 0 {
             actions.push(format!(
-                "Do not wait for the {blocked} blocked: a lead's code no longer fits what it saved. The diagnostics say what differs."
+                "Do not wait for the blocked leads ({blocked}): their code no longer fits what they saved. The diagnostics say what differs."
             ));
         }
         let at_work = self.incomplete().len() - blocked;

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::state::LiveTurn;
 use crate::{
     Status, Text, Usage, Workspace,
-    lifecycle::{Caller, Command, Exit, LateResults, Reply, RunClock, Verb},
+    lifecycle::{Caller, Command, Exit, LateResults, Park, Reply, RunClock, Verb},
     session::handle::{TreeHandle, TreeMessage},
     text::last_bytes,
     worktree::{Occasion, Worktree},
@@ -59,11 +59,18 @@ impl LiveTurn {
         }
     }
 
+    /// The calls that tell the tree what a runner which is being parked has gone on without.
+    pub fn calls_before_parking(&self, park: &Park) -> Vec<Verb> {
+        // A limit can stop a run before it has come to all its waits.
+        if park.limit.is_none() {
+            self.calls.note_unreached_waits(None);
+        }
+        self.calls.take_dropped()
+    }
+
     /// The calls that tell the tree what a runner which has returned has left undone.
     pub fn calls_after_return(&self) -> Vec<Verb> {
-        if let Some(past) = self.past() {
-            self.calls.drop_waits_left_behind(past);
-        }
+        self.calls.note_unreached_waits(None);
         let mut verbs = self.calls.take_dropped();
         let failures = self.calls.take_fresh_failures(None, Vec::new(), None);
         if !failures.is_empty() {

@@ -10,7 +10,6 @@ use crate::{
     lifecycle::{Past, Verb, saved_name},
 };
 
-#[derive(Default)]
 pub(crate) struct NamedCalls(Mutex<CallsOfRun>);
 
 #[derive(Default)]
@@ -30,8 +29,8 @@ struct CallsOfRun {
     unseen_failures: BTreeSet<Text>,
     /// The calls that record the waits and the steps which the lead has dropped, until it is known to go on without them.
     dropped: Vec<Verb>,
-    /// The waits that were open when the run began, and that it has come to.
-    resumed_waits: BTreeSet<Text>,
+    /// The waits of earlier runs that this run has not come to, and that may keep a message or a signal from the lead.
+    unreached_waits: BTreeSet<Text>,
     /// How many tries of steps are under way.
     tries_under_way: usize,
     /// The run has recorded some usage.
@@ -66,6 +65,13 @@ pub(crate) struct Reached {
     pub steps: Vec<Text>,
     /// The calls for which the history has nothing. They never return.
     pub new: Vec<Text>,
+}
+
+impl NamedCalls {
+    pub fn new(past: Option<&Past>) -> Self {
+        let unreached_waits = past.map(Past::waits_with_unseen_input).unwrap_or_default();
+        Self(Mutex::new(CallsOfRun { unreached_waits, ..CallsOfRun::default() }))
+    }
 }
 
 /// Names.
@@ -124,9 +130,7 @@ impl NamedCalls {
         if past.is_some_and(|past| past.last_saved.as_ref() == Some(name)) {
             calls.has_caught_up = true;
         }
-        if past.and_then(|past| past.wait(name)).is_some_and(|saved| saved.end.is_none()) {
-            calls.resumed_waits.insert(name.clone());
-        }
+        calls.unreached_waits.remove(name);
         if let Some(reached) = &mut calls.reached {
             reached.all.insert(name.clone());
             if kind == CallKind::Step {
@@ -224,17 +228,13 @@ impl NamedCalls {
         self.0.lock().dropped.push(verb);
     }
 
-    /// Drops the waits that were open when the run began, and that it never came to, as after a deploy that removes one.
-    /// What they have taken since is then unread again.
-    pub fn drop_waits_left_behind(&self, past: &Past) {
+    /// Counts as dropped the waits that the lead has gone on without, as after a deploy that removes or renames one. What
+    /// they took is then unread again. `inside` is the step or the loop whose try or round is over, if not the whole run.
+    pub fn note_unreached_waits(&self, inside: Option<&str>) {
+        let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
         let mut calls = self.0.lock();
-        for name in past.saved.keys() {
-            let Some(saved) = past.wait(name).filter(|saved| saved.end.is_none()) else { continue };
-            let can_be_left_behind = saved.wait.as_ref().is_some_and(|wait| wait.can_be_left_behind());
-            if can_be_left_behind && !calls.resumed_waits.contains(name) {
-                calls.dropped.push(Verb::DropWait(name.clone()));
-            }
-        }
+        let names = Vec::from_iter(calls.unreached_waits.extract_if(.., is_meant));
+        calls.dropped.extend(names.into_iter().map(Verb::DropWait));
     }
 
     pub fn take_dropped(&self) -> Vec<Verb> {

@@ -78,7 +78,7 @@ impl LiveTurn {
             stall: Mutex::default(),
             secrets: OnceLock::new(),
             task: OnceLock::new(),
-            calls: NamedCalls::default(),
+            calls: NamedCalls::new(request.earlier_runs.as_ref().map(|earlier| &earlier.past)),
             results: SharedLine::default(),
             replay: Replay::take_from(&mut request),
             last_heartbeat: AtomicU64::new(0),

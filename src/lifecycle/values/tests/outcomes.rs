@@ -74,10 +74,10 @@ fn each_kind_of_child_has_its_advice_unless_it_is_closed() {
     let without_runner = summarize([child("queued", json!({"no_runner": true}))]);
     assert_advice(&without_runner, &["No runner is registered here for", "Wait again for the 1"]);
     let blocked = || child("queued", json!({"reason": "blocked"}));
-    assert_advice(&summarize([blocked()]), &["Do not wait for the 1 blocked: a lead's code no longer fits"]);
+    assert_advice(&summarize([blocked()]), &["Do not wait for the blocked leads (1): their code no longer fits"]);
     assert_advice(
         &summarize([blocked(), child("running", json!({}))]),
-        &["Do not wait for the 1 blocked", "Wait again for the 1 "],
+        &["Do not wait for the blocked leads (1)", "Wait again for the 1 "],
     );
     let discarding = |count: u32| {
         child("completed", json!({"turn_id": 1, "outcome": "completed", "stop_reason": "finished", "discarded": count}))

@@ -1,0 +1,93 @@
+//! A deploy removes or renames a wait that is open. What that wait takes is not lost.
+
+use subagents::*;
+
+use crate::{past::Service, rig::*};
+
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    BeforeAReturn,
+    BeforeASleep,
+    InAStep,
+    InARound,
+}
+
+/// Waits for the signal `go`, and in version 1 for a message too.
+async fn until_go(turn: &Turn, version: u32) {
+    let steered = async {
+        if version > 1 {
+            std::future::pending::<()>().await;
+        }
+        turn.wait_for("steer").message().await
+    };
+    tokio::select! {
+        _ = steered => {}
+        _ = turn.signal::<bool>("go") => {}
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follow_up_is_not_lost_to_a_removed_wait() {
+    for place in [Place::BeforeAReturn, Place::BeforeASleep, Place::InAStep, Place::InARound] {
+        let mut service = Service::new(move |turn, _, version| async move {
+            if turn.input() != "task" {
+                return Ok(format!("read {}", turn.input()));
+            }
+            let work = async || -> Result<(), TurnError> {
+                until_go(&turn, version).await;
+                tokio::time::sleep(secs(10)).await;
+                Ok(())
+            };
+            match place {
+                Place::BeforeAReturn => work().await?,
+                Place::BeforeASleep => {
+                    until_go(&turn, version).await;
+                    turn.sleep("nap", secs(600)).await?;
+                }
+                Place::InAStep => turn.step("work", || work()).await?,
+                Place::InARound => {
+                    let round = |_, ()| async { work().await.map(std::ops::ControlFlow::Break) };
+                    turn.repeat("work", (), round).await?;
+                }
+            }
+            Ok("done".to_owned())
+        })
+        .await;
+        let lead = service.begin("task").await;
+        service.deploy(2).await;
+        service.signal(lead, "go", true).await.unwrap();
+        pass(secs(5)).await;
+        service.send_input(lead, "one more thing").await.unwrap();
+        assert_eq!(service.result().await, "read one more thing", "{place:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renamed_wait_gets_the_signal_that_woke_the_lead() {
+    let mut service = Service::new(async |turn, _, version| {
+        let name = if version == 1 { "pay" } else { "payment" };
+        Ok(serde_json::json!(turn.wait_for(name).signal::<u32>("paid").await?).to_string())
+    })
+    .await;
+    let lead = service.begin("").await;
+    service.deploy(2).await;
+    service.signal(lead, "paid", 1250).await.unwrap();
+    says(service.result().await, &["1250"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_the_old_code_has_read_is_not_given_again() {
+    let mut service = Service::new(async |turn, _, version| {
+        if version == 1 {
+            turn.wait_for("steer").message().await?;
+        }
+        turn.sleep("nap", secs(600)).await?;
+        Ok(format!("read {}", turn.input()))
+    })
+    .await;
+    let lead = service.begin("task").await;
+    service.send_input(lead, "shorter").await.unwrap();
+    pass(secs(5)).await;
+    service.deploy(2).await;
+    assert_eq!(service.result().await, "read task");
+}
