@@ -153,7 +153,7 @@ impl Loop<'_> {
 
     async fn save(&self, what: Save) -> Result<Saved, Error> {
         let turn = self.turn;
-        turn.live.calls.note_unreached_waits(Some(&self.stored));
+        turn.live.calls.drop_unreached_waits(Some(&self.stored));
         turn.live.report_dropped_calls(turn.tree());
         turn.live.calls.catch_up();
         turn.live.clock.renew();

@@ -149,7 +149,9 @@ impl Tries<'_> {
         let json = self.within(timeout, working).await.and_then(|value| self.to_json(&value));
         this_try.is_over = true;
 
-        turn.live.calls.note_unreached_waits(Some(&self.name.stored));
+        if json.is_ok() {
+            turn.live.calls.drop_unreached_waits(Some(&self.name.stored));
+        }
         turn.live.report_dropped_calls(turn.tree());
         trace::record_usage(&span, this_try.used());
         let usage = turn.live.calls.take_usage(&self.name.stored);

@@ -91,3 +91,31 @@ async fn a_message_that_the_old_code_has_read_is_not_given_again() {
     service.deploy(2).await;
     assert_eq!(service.result().await, "read task");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_ask_of_a_slow_branch_stays_open_though_a_run_parks_before_it() {
+    let service = Service::new(async |turn, _, _| {
+        let slow = async {
+            tokio::time::sleep(secs(1)).await;
+            turn.approve("publish", "draft").or_message().await
+        };
+        let other = async {
+            turn.step("work", || async {
+                tokio::time::sleep(secs(2)).await;
+                Ok(())
+            })
+            .await?;
+            turn.sleep("first", secs(600)).await?;
+            turn.sleep("second", secs(600)).await?;
+            Ok::<_, TurnError>(())
+        };
+        let (approval, slept) = tokio::join!(slow, other);
+        slept?;
+        Ok(format!("{:?}", approval?))
+    })
+    .await;
+    service.begin("").await;
+    pass(secs(900)).await;
+    service.say_yes().await;
+    assert_eq!(service.result().await, "Yes");
+}

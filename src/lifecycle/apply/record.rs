@@ -118,13 +118,13 @@ impl TreeState {
             Event::Started { worker, took, .. } => self.start_run(index, *worker, *took, record)?,
             Event::Suspended { .. } => {
                 agent.suspend(now);
-                agent.note_rest(id);
+                agent.note_leaving(id);
             }
             Event::Parked { mismatch: Some(why), .. } => agent.block(why, now)?,
             Event::Parked { until, limit, was_in_vain, .. } => {
                 agent.park(*until, limit, *was_in_vain, now)?;
                 if limit.is_none() {
-                    agent.note_rest(id);
+                    agent.note_leaving(id);
                 }
             }
             Event::Retrying { until, .. } => agent.pause_before_retry(*until, now),

@@ -151,12 +151,13 @@ impl Agent {
         Ok(&mut self.turn_details_mut().ok_or(NOT_OPEN)?.past)
     }
 
-    pub(super) fn note_rest(&mut self, position: u64) {
+    /// A run that returns or parks has read, or has given back, what its waits took until now.
+    pub(super) fn note_leaving(&mut self, position: u64) {
         let details = self.open_turn.as_mut().and_then(|turn| turn.details.as_mut());
         if let Some(details) = details
             && details.past.is_of_a_lead()
         {
-            details.past.rested_at = position;
+            details.past.last_left_at = position;
         }
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct Park {
     pub limit: Option<Box<LimitWait>>,
     /// The run met that limit before any service had worked for it.
     pub was_in_vain: bool,
+    /// The waits of earlier runs that this run has not come to, though it has got as far as those runs.
+    pub unreached_waits: Vec<Text>,
 }
 
 /// When a runner went, by the clocks of its own process. Its deadline is judged by these, however late the news is.

@@ -100,7 +100,7 @@ impl Decider<'_> {
     }
 
     /// First drops the named waits that the runner has left open. Nobody would read their answers, and they would take the
-    /// message that is to wake the turn. A sleep does neither, and in format 2 it stayed open after its end.
+    /// message that is to wake the turn. A sleep is left alone: it takes nothing, and in format 2 it stayed open after its end.
     fn suspend(&mut self, agent: Index, reason: QueueReason, output: Text) -> Result<()> {
         let waits = self.state[agent].waits().iter().filter(|wait| !wait.in_place && !wait.is_only_a_timer());
         for name in Vec::from_iter(waits.filter_map(|wait| wait.name.clone())) {

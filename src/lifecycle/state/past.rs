@@ -40,9 +40,9 @@ pub(crate) struct Past {
     /// The name that something was last saved under. A later run that gets there has caught up. Only a lead has one.
     #[serde(skip_serializing_if = "is_default")]
     pub last_saved: Option<Text>,
-    /// The position at which a run last returned, or was parked with all its waits begun.
+    /// The position at which a run last returned, or was parked other than for a limit or a mismatch.
     #[serde(skip_serializing_if = "is_default")]
-    pub rested_at: u64,
+    pub last_left_at: u64,
 }
 
 /// What a turn has saved under a name. The first value that is saved under a name stands.
@@ -186,14 +186,15 @@ impl Past {
         positions
     }
 
-    /// The waits that may yet take a message or a signal, or that have taken one since the lead last rested.
-    pub fn waits_with_unseen_input(&self) -> BTreeSet<Text> {
-        let has_unseen_input = |saved: &SavedWait| match saved.end {
-            None => saved.wait.as_ref().is_some_and(|wait| wait.takes_signals_or_messages()),
-            Some(WaitEnd::Message(_) | WaitEnd::Signal(_)) => saved.position > Some(self.rested_at),
-            Some(_) => false,
+    /// The waits that may yet take a message or a signal, or that have taken one since the lead last returned or parked.
+    pub fn waits_that_may_keep_input(&self) -> BTreeSet<Text> {
+        let may_keep_input = |saved: &SavedWait| {
+            if saved.end.is_none() {
+                return saved.wait.as_ref().is_some_and(|wait| wait.takes_signals_or_messages());
+            }
+            saved.has_taken_input() && saved.position > Some(self.last_left_at)
         };
-        let is_meant = |name: &&Text| self.wait(name).is_some_and(|saved| has_unseen_input(saved));
+        let is_meant = |name: &&Text| self.wait(name).is_some_and(|saved| may_keep_input(saved));
         self.saved.keys().filter(is_meant).cloned().collect()
     }
 

@@ -69,6 +69,12 @@ pub(crate) struct Signal {
     pub was_wrong: bool,
 }
 
+impl SavedWait {
+    pub fn has_taken_input(&self) -> bool {
+        matches!(self.end, Some(WaitEnd::Message(_) | WaitEnd::Signal(_)))
+    }
+}
+
 impl DurableWait {
     pub fn without_ask(id: u64, name: &Text, cases: WaitCases) -> Self {
         Self { id, name: Some(name.clone()), ask: None, in_place: false, until: cases.until, cases }

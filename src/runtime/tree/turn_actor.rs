@@ -78,8 +78,8 @@ impl TurnActor {
 
     /// This completes while the runner still exists, so the waits that go with the runner do not count as dropped.
     async fn until_parked(&self) -> EndOfRun {
-        let exit = self.turn.parking.ready().await;
-        let last_calls = if let Exit::Parked(park) = &exit { self.turn.calls_before_parking(park) } else { Vec::new() };
+        let mut exit = self.turn.parking.ready().await;
+        let last_calls = if let Exit::Parked(park) = &mut exit { self.turn.prepare_to_park(park) } else { Vec::new() };
         EndOfRun { exit, last_calls }
     }
 

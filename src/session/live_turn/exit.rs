@@ -59,18 +59,18 @@ impl LiveTurn {
         }
     }
 
-    /// The calls that tell the tree what a runner which is being parked has gone on without.
-    pub fn calls_before_parking(&self, park: &Park) -> Vec<Verb> {
+    /// Tells `park` what the runner has not come to, and gives the calls that record what it has dropped.
+    pub fn prepare_to_park(&self, park: &mut Park) -> Vec<Verb> {
         // A limit can stop a run before it has come to all its waits.
-        if park.limit.is_none() {
-            self.calls.note_unreached_waits(None);
+        if park.limit.is_none() && !self.is_catching_up() {
+            park.unreached_waits = self.calls.take_unreached_waits(None);
         }
         self.calls.take_dropped()
     }
 
     /// The calls that tell the tree what a runner which has returned has left undone.
     pub fn calls_after_return(&self) -> Vec<Verb> {
-        self.calls.note_unreached_waits(None);
+        self.calls.drop_unreached_waits(None);
         let mut verbs = self.calls.take_dropped();
         let failures = self.calls.take_fresh_failures(None, Vec::new(), None);
         if !failures.is_empty() {

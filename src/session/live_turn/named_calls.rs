@@ -69,7 +69,7 @@ pub(crate) struct Reached {
 
 impl NamedCalls {
     pub fn new(past: Option<&Past>) -> Self {
-        let unreached_waits = past.map(Past::waits_with_unseen_input).unwrap_or_default();
+        let unreached_waits = past.map(Past::waits_that_may_keep_input).unwrap_or_default();
         Self(Mutex::new(CallsOfRun { unreached_waits, ..CallsOfRun::default() }))
     }
 }
@@ -228,13 +228,19 @@ impl NamedCalls {
         self.0.lock().dropped.push(verb);
     }
 
-    /// Counts as dropped the waits that the lead has gone on without, as after a deploy that removes or renames one. What
-    /// they took is then unread again. `inside` is the step or the loop whose try or round is over, if not the whole run.
-    pub fn note_unreached_waits(&self, inside: Option<&str>) {
+    /// Gives the waits that the lead has gone on without, each once, as after a deploy that removes or renames one.
+    ///
+    /// `inside` is the step or the loop whose try or round is over. `None` means the whole run.
+    pub fn take_unreached_waits(&self, inside: Option<&str>) -> Vec<Text> {
         let is_meant = |name: &Text| inside.is_none_or(|outer| saved_name::is_inside(name, outer));
-        let mut calls = self.0.lock();
-        let names = Vec::from_iter(calls.unreached_waits.extract_if(.., is_meant));
-        calls.dropped.extend(names.into_iter().map(Verb::DropWait));
+        self.0.lock().unreached_waits.extract_if(.., is_meant).collect()
+    }
+
+    /// Counts those waits as dropped, so that what they took is unread again.
+    pub fn drop_unreached_waits(&self, inside: Option<&str>) {
+        for name in self.take_unreached_waits(inside) {
+            self.note_dropped(Verb::DropWait(name));
+        }
     }
 
     pub fn take_dropped(&self) -> Vec<Verb> {
