@@ -192,8 +192,14 @@ impl Chooser {
             8 => Verb::DropWait(name),
             9 => {
                 let round = self.random.u64(..9);
-                let what =
-                    Save::Round { round, json: "1".into(), is_last: false, reads: Reads::default(), in_step: false };
+                let what = Save::Round {
+                    round,
+                    json: "1".into(),
+                    is_last: false,
+                    reads: Reads::default(),
+                    usage: Default::default(),
+                    in_step: false,
+                };
                 Verb::Save { name: "loop".into(), what }
             }
             _ => Verb::Use(Usage::call(1, 1)),

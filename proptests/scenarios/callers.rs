@@ -27,7 +27,14 @@ fn only_a_live_turn_saves_reports_and_takes() {
         nap(1),
         Verb::Save {
             name: "a".into(),
-            what: Save::Round { round: 0, json: "1".into(), is_last: true, reads: Default::default(), in_step: false },
+            what: Save::Round {
+                round: 0,
+                json: "1".into(),
+                is_last: true,
+                reads: Default::default(),
+                usage: Default::default(),
+                in_step: false,
+            },
         },
         Verb::Note("1".into()),
         Verb::Transcribe("1".into()),

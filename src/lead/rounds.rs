@@ -1,9 +1,6 @@
 //! A loop that saves its state after each round, and forgets the rest of that round.
 
-use std::{
-    ops::{ControlFlow, Deref},
-    sync::Arc,
-};
+use std::ops::{ControlFlow, Deref};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -106,11 +103,11 @@ impl Turn {
             let _unless_saved = PassReadsOutward { round: &scope, outer: outer.as_deref() };
             let mut turn = self.clone();
             turn.round = Some(scope.clone());
-            let what = match scope.clone().run(|| round(Round { turn, number }, state)).await? {
-                ControlFlow::Continue(state) => this_loop.to_save(&scope, number, &state, false)?,
-                ControlFlow::Break(result) => this_loop.to_save(&scope, number, &result, true)?,
+            let saving = match scope.clone().run(|| round(Round { turn, number }, state)).await? {
+                ControlFlow::Continue(state) => this_loop.save(&scope, number, this_loop.to_json(&state)?, false),
+                ControlFlow::Break(result) => this_loop.save(&scope, number, this_loop.to_json(&result)?, true),
             };
-            let saved = this_loop.save(what).await?;
+            let saved = saving.await?;
             next = this_loop.read(&saved).await;
         }
     }
@@ -143,22 +140,31 @@ enum Next<S, B> {
 }
 
 impl Loop<'_> {
-    fn to_save<T>(&self, scope: &Arc<Scope>, round: u64, value: &T, is_last: bool) -> Result<Save, Error>
-    where
-        T: Serialize + DeserializeOwned,
-    {
-        let json = self.turn.to_readable_json(&format!("the state of the loop {}", quote(&self.chosen)), value)?;
-        Ok(Save::Round { round, json, is_last, reads: scope.take_reads().ids(), in_step: self.in_step })
+    fn to_json<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Text, Error> {
+        self.turn.to_readable_json(&format!("the state of the loop {}", quote(&self.chosen)), value)
     }
 
-    async fn save(&self, what: Save) -> Result<Saved, Error> {
+    async fn save(&self, scope: &Scope, round: u64, json: Text, is_last: bool) -> Result<Saved, Error> {
         let turn = self.turn;
-        turn.live.calls.drop_unreached_waits(Some(&self.stored));
+        let calls = &turn.live.calls;
+        // A crash makes the step around the loop begin again, but without this round.
+        let step = scope.step.as_ref().map(|step| &step.stored_name);
+        let usage = step.map(|step| calls.take_usage_of_round(step, &scope.prefix)).unwrap_or_default();
+        let what = Save::Round { round, json, is_last, reads: scope.take_reads().ids(), usage, in_step: self.in_step };
+
+        calls.drop_unreached_waits(Some(&self.stored));
         turn.live.report_dropped_calls(turn.tree());
-        turn.live.calls.catch_up();
+        calls.catch_up();
         turn.live.clock.renew();
-        let saved = turn.session().act(Verb::Save { name: self.stored.clone(), what }).await?.saved()?;
-        turn.live.calls.leave(&self.stored);
+        let reply = turn.session().act(Verb::Save { name: self.stored.clone(), what }).await;
+        if reply.is_err()
+            && let Some(step) = step
+        {
+            // The step or the run's exit still hands it in.
+            calls.add_usage(step, "", usage);
+        }
+        let saved = reply?.saved()?;
+        calls.leave(&self.stored);
         Ok(saved)
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    ops::ControlFlow::{Break, Continue},
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::SeqCst},
@@ -395,6 +396,26 @@ async fn usage_is_committed_with_its_step_and_is_not_lost_in_a_cancel() {
     service.cancel(service.begin("").await).await.unwrap();
     pass(secs(120)).await;
     assert_eq!(service.usage().await.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_usage_of_saved_rounds_inside_a_step_outlasts_a_crash() {
+    let mut service = Service::new(async |turn, _, _| {
+        let rounds = || {
+            turn.repeat("agent", (), async |round, ()| {
+                round.record_usage(Usage::call(10, 1)).await?;
+                tokio::time::sleep(secs(10)).await;
+                Ok(if round.number() < 2 { Continue(()) } else { Break("done".to_owned()) })
+            })
+        };
+        turn.step("work", rounds).await
+    })
+    .await;
+    service.begin("").await;
+    pass(secs(25)).await;
+    service.deploy(1).await;
+    assert_eq!(service.result().await, "done");
+    assert_eq!(service.usage().await.calls(), 3);
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,19 +11,9 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Save {
     /// `usage` is what the step has recorded, and is committed with its value.
-    Step {
-        json: Text,
-        reads: Reads,
-        usage: Usage,
-        in_step: bool,
-    },
-    Round {
-        round: u64,
-        json: Text,
-        is_last: bool,
-        reads: Reads,
-        in_step: bool,
-    },
+    Step { json: Text, reads: Reads, usage: Usage, in_step: bool },
+    /// `usage` is what the round has recorded, if a step is around it. Any other round reports its usage at once.
+    Round { round: u64, json: Text, is_last: bool, reads: Reads, usage: Usage, in_step: bool },
 }
 
 /// One try of a step that failed.

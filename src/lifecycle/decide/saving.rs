@@ -27,7 +27,8 @@ impl Decider<'_> {
                     self.emit(agent, Event::Stepped { name: name.clone(), json, reads: unless_empty(reads), in_step })?;
                 }
             }
-            Save::Round { round, json, is_last, reads, in_step } => {
+            Save::Round { round, json, is_last, reads, usage, in_step } => {
+                self.add_usage_of_steps(agent, saved_name::usage_scope(&name), usage)?;
                 if self.is_next_round(agent, &name, round) {
                     self.drop_waits_inside(agent, &name)?;
                     self.close_members_of_round(agent, &name)?;

@@ -37,8 +37,8 @@ struct CallsOfRun {
     has_paid: bool,
     /// How many of each report of the earlier runs this run has made again.
     repeated_reports: HashMap<Text, u32>,
-    /// What each step has used, until that is committed.
-    usage: BTreeMap<Text, Usage>,
+    /// What each step has used, until that is committed. The inner key is the scope in which it was recorded.
+    usage: BTreeMap<Text, BTreeMap<String, Usage>>,
     /// Only a replay keeps this.
     reached: Option<Box<Reached>>,
 }
@@ -277,17 +277,30 @@ impl NamedCalls {
         self.0.lock().has_paid
     }
 
-    pub fn add_usage(&self, step: &Text, usage: Usage) {
-        *self.0.lock().usage.entry(step.clone()).or_default() += usage;
+    /// `scope` is that of the step's try, or of a round inside the try. It is empty for usage that is put back.
+    pub fn add_usage(&self, step: &Text, scope: &str, usage: Usage) {
+        *self.0.lock().usage.entry(step.clone()).or_default().entry(scope.into()).or_default() += usage;
     }
 
     pub fn take_usage(&self, step: &str) -> Usage {
-        self.0.lock().usage.remove(step).unwrap_or_default()
+        let by_scope = self.0.lock().usage.remove(step).unwrap_or_default();
+        total(by_scope.into_values())
+    }
+
+    /// The part of a step's usage that was recorded in the round with this scope.
+    pub fn take_usage_of_round(&self, step: &str, round: &str) -> Usage {
+        let mut calls = self.0.lock();
+        let Some(by_scope) = calls.usage.get_mut(step) else { return Usage::default() };
+        total(by_scope.extract_if(.., |scope, _| scope.starts_with(round)).map(|(_, usage)| usage))
     }
 
     /// What the steps had used that never got their value.
     pub fn take_all_usage(&self) -> Usage {
         let by_step = std::mem::take(&mut self.0.lock().usage);
-        by_step.into_values().fold(Usage::default(), |sum, usage| sum + usage)
+        total(by_step.into_values().flat_map(BTreeMap::into_values))
     }
+}
+
+fn total(parts: impl Iterator<Item = Usage>) -> Usage {
+    parts.fold(Usage::default(), |sum, usage| sum + usage)
 }

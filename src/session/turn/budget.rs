@@ -41,13 +41,14 @@ impl Turn {
     /// Adds `usage` to what this turn, and so its tree, has used.
     ///
     /// Inside a [step](Self::step), the usage is committed with the step's value or failure, or at the step's next check of
-    /// the budget. Outside a step, a lead that is run again does not add what its earlier runs have added.
+    /// the budget. In a [round](Self::repeat) inside a step, it is committed with that round. Outside a step, a lead that is
+    /// run again does not add what its earlier runs have added.
     pub async fn record_usage(&self, usage: Usage) -> Result<()> {
         if let Some(scope) = self.scope()
             && let Some(step) = &scope.step
         {
             *step.used.lock() += usage;
-            self.live.calls.add_usage(&step.stored_name, usage);
+            self.live.calls.add_usage(&step.stored_name, &scope.prefix, usage);
             self.live.calls.note_payment();
             return Ok(());
         }
@@ -71,7 +72,7 @@ impl Turn {
         }
         let committed = self.perform(Verb::InScope(saved_name::usage_scope(&step), Box::new(Verb::Use(usage)))).await;
         if committed.is_err() {
-            self.live.calls.add_usage(&step, usage);
+            self.live.calls.add_usage(&step, "", usage);
         }
         committed
     }
