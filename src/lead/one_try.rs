@@ -38,7 +38,7 @@ impl<'a> OneTry<'a> {
         let notices = taken.messages.extract_if(.., |message| matches!(message.source(), Source::Ending(_))).collect();
         let messages = Vec::from_iter(taken.ids().messages);
         self.turn.live.replay.give_again(notices, taken.endings);
-        // The core also closes the try's waits, and gives back what they took.
+        // The run can forget these waits, since the failure's record closes them and gives back what they took.
         self.turn.live.calls.take_unreached_waits(Some(&self.step));
         let name = self.step.clone();
         FailedTry { name, number: self.number, failure, messages, usage: Usage::default(), ended_by: Vec::new() }

@@ -147,7 +147,7 @@ impl Loop<'_> {
     async fn save(&self, scope: &Scope, round: u64, json: Text, is_last: bool) -> Result<Saved, Error> {
         let turn = self.turn;
         let calls = &turn.live.calls;
-        // A crash makes the step around the loop begin again, but without this round.
+        // After a crash, the step around the loop skips the saved rounds, so their usage is saved with them.
         let step = scope.step.as_ref().map(|step| &step.stored_name);
         let usage = step.map(|step| calls.take_usage_of_round(step, &scope.prefix)).unwrap_or_default();
         let what = Save::Round { round, json, is_last, reads: scope.take_reads().ids(), usage, in_step: self.in_step };

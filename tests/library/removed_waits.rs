@@ -44,7 +44,7 @@ async fn a_follow_up_is_not_lost_to_a_removed_wait() {
                     until_go(&turn, version).await;
                     turn.sleep("nap", secs(600)).await?;
                 }
-                Place::InAStep => turn.step("work", || work()).await?,
+                Place::InAStep => turn.step("work", &work).await?,
                 Place::InARound => {
                     let round = |_, ()| async { work().await.map(std::ops::ControlFlow::Break) };
                     turn.repeat("work", (), round).await?;
@@ -118,4 +118,53 @@ async fn the_ask_of_a_slow_branch_stays_open_though_a_run_parks_before_it() {
     pass(secs(900)).await;
     service.say_yes().await;
     assert_eq!(service.result().await, "Yes");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_wait_that_was_the_last_to_begin_gives_its_message_back() {
+    let mut service = Service::new(async |turn, _, version| {
+        let steered = async {
+            if version == 1 {
+                turn.wait_for("steer").message().await.unwrap();
+            }
+        };
+        tokio::join!(turn.sleep("nap", secs(600)), steered).0?;
+        Ok(format!("read {}", turn.input()))
+    })
+    .await;
+    let lead = service.begin("task").await;
+    service.deploy(2).await;
+    service.send_input(lead, "one more thing").await.unwrap();
+    assert_eq!(service.result().await, "read one more thing");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_a_slow_branch_has_handled_is_not_given_again_after_a_crash() {
+    let mut service = Service::new(async |turn, log, _| {
+        let slow = async {
+            tokio::time::sleep(secs(1)).await;
+            turn.wait_for("first").message().await?;
+            turn.step("handle", || async { Ok(()) }).await?;
+            Ok::<_, TurnError>(turn.wait_for("second").message().timeout(secs(900)).await?)
+        };
+        let other = async {
+            let work = || async {
+                log.add("work");
+                if log.all().len() == 1 {
+                    std::future::pending::<()>().await;
+                }
+                Ok(())
+            };
+            turn.step("work", work).await?;
+            Ok::<_, TurnError>(turn.sleep("nap", secs(600)).await?)
+        };
+        let (second, ()) = tokio::try_join!(slow, other)?;
+        Ok(format!("{second:?}"))
+    })
+    .await;
+    let lead = service.begin("task").await;
+    service.send_input(lead, "only one").await.unwrap();
+    pass(secs(5)).await;
+    service.deploy(1).await;
+    assert_eq!(service.result().await, "Time");
 }

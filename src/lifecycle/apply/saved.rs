@@ -151,7 +151,7 @@ impl Agent {
         Ok(&mut self.turn_details_mut().ok_or(NOT_OPEN)?.past)
     }
 
-    /// A run that returns or parks has read, or has given back, what its waits took until now.
+    /// What the turn's waits have taken until a run returns or parks counts as read from then on.
     pub(super) fn note_leaving(&mut self, position: u64) {
         let details = self.open_turn.as_mut().and_then(|turn| turn.details.as_mut());
         if let Some(details) = details

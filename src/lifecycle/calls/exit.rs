@@ -33,7 +33,7 @@ pub(crate) struct Park {
     pub limit: Option<Box<LimitWait>>,
     /// The run met that limit before any service had worked for it.
     pub was_in_vain: bool,
-    /// The waits of earlier runs that this run has not come to, though it has got as far as those runs.
+    /// The waits for messages or signals that this run has not come to, though it has got as far as the earlier runs.
     pub unreached_waits: Vec<Text>,
 }
 

@@ -13,7 +13,7 @@ use crate::{
 impl Decider<'_> {
     pub(super) fn park(&mut self, agent: Index, park: Park) -> Result<()> {
         let Park { waits: names, limit, was_in_vain, unreached_waits } = park;
-        self.give_back_what_they_took(agent, unreached_waits)?;
+        self.drop_waits_that_took_input(agent, unreached_waits)?;
         let open: Vec<_> = names.iter().filter_map(|name| self.state.open_wait(agent, name)).collect();
         let reason = if open.iter().any(|wait| wait.ask.is_some()) {
             QueueReason::Ask
@@ -40,7 +40,7 @@ impl Decider<'_> {
     }
 
     /// A wait that has taken nothing stays open, since a slow branch of the lead may yet come to it in a later run.
-    fn give_back_what_they_took(&mut self, agent: Index, waits: Vec<Text>) -> Result<()> {
+    fn drop_waits_that_took_input(&mut self, agent: Index, waits: Vec<Text>) -> Result<()> {
         for name in waits {
             let saved = self.state[agent].past().and_then(|past| past.wait(&name));
             if saved.is_some_and(|saved| saved.has_taken_input()) {

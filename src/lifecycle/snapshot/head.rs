@@ -18,7 +18,7 @@ use crate::{
 
 /// Raise this with any change to the fields of the state, or to what `apply` makes of a record. A snapshot with another
 /// layout is thrown away, and the state is rebuilt from the history.
-const LAYOUT: u32 = 8;
+const LAYOUT: u32 = 9;
 
 /// `TreeState` is public, and must not be serializable. The compiler checks that this copy has all its fields.
 #[derive(Serialize, Deserialize)]

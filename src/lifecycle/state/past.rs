@@ -186,13 +186,20 @@ impl Past {
         positions
     }
 
-    /// The waits that may yet take a message or a signal, or that have taken one since the lead last returned or parked.
+    /// The waits that may yet take a message or a signal, or that have taken one which the lead has shown no sign of reading:
+    /// it has not returned, parked or saved a value since.
     pub fn waits_that_may_keep_input(&self) -> BTreeSet<Text> {
+        let saved_at = self.saved.values().filter_map(|saved| match saved {
+            Saved::Step { position, .. } => Some(*position),
+            Saved::Loop(saved) => Some(saved.position),
+            Saved::Wait(_) => None,
+        });
+        let read_until = saved_at.fold(self.last_left_at, u64::max);
         let may_keep_input = |saved: &SavedWait| {
             if saved.end.is_none() {
                 return saved.wait.as_ref().is_some_and(|wait| wait.takes_signals_or_messages());
             }
-            saved.has_taken_input() && saved.position > Some(self.last_left_at)
+            saved.has_taken_input() && saved.position > Some(read_until)
         };
         let is_meant = |name: &&Text| self.wait(name).is_some_and(|saved| may_keep_input(saved));
         self.saved.keys().filter(is_meant).cloned().collect()

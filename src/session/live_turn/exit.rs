@@ -61,9 +61,13 @@ impl LiveTurn {
 
     /// Tells `park` what the runner has not come to, and gives the calls that record what it has dropped.
     pub fn prepare_to_park(&self, park: &mut Park) -> Vec<Verb> {
+        let unreached_waits = self.calls.take_unreached_waits(None);
+        // Without the wait that was saved last, a run never counts as caught up.
+        let last_saved = self.past().and_then(|past| past.last_saved.as_ref());
+        let has_got_as_far = !self.is_catching_up() || last_saved.is_some_and(|name| unreached_waits.contains(name));
         // A limit can stop a run before it has come to all its waits.
-        if park.limit.is_none() && !self.is_catching_up() {
-            park.unreached_waits = self.calls.take_unreached_waits(None);
+        if has_got_as_far && park.limit.is_none() {
+            park.unreached_waits = unreached_waits;
         }
         self.calls.take_dropped()
     }

@@ -236,7 +236,7 @@ impl NamedCalls {
         self.0.lock().unreached_waits.extract_if(.., is_meant).collect()
     }
 
-    /// Counts those waits as dropped, so that what they took is unread again.
+    /// Counts the unreached waits as dropped, so that what they took is unread again.
     pub fn drop_unreached_waits(&self, inside: Option<&str>) {
         for name in self.take_unreached_waits(inside) {
             self.note_dropped(Verb::DropWait(name));

@@ -41,7 +41,7 @@ impl Turn {
     /// Adds `usage` to what this turn, and so its tree, has used.
     ///
     /// Inside a [step](Self::step), the usage is committed with the step's value or failure, or at the step's next check of
-    /// the budget. In a [round](Self::repeat) inside a step, it is committed with that round. Outside a step, a lead that is
+    /// the budget. A [round](Self::repeat) inside the step commits its part when it is saved. Outside a step, a lead that is
     /// run again does not add what its earlier runs have added.
     pub async fn record_usage(&self, usage: Usage) -> Result<()> {
         if let Some(scope) = self.scope()
