@@ -24,7 +24,8 @@ pageTest('a second click on Approve runs neither the ask below nor the one behin
 
   const place = await aimAt(page, button('Approve').first());
   await page.mouse.dblclick(...place, { delay: 100 });
-  await shows('.ask:not(.gone)', 'behind');
+  // Each ask also shows its agent's task, which has both commands.
+  await shows('.ask:not(.gone)', /to run:\s*touch \S+behind/);
   await page.locator('.ask:not(.gone) [aria-disabled]').first().waitFor({ state: 'detached' });
   const requests = [];
   page.on('request', (request) => requests.push(request.url()));
