@@ -161,7 +161,7 @@ impl Loop<'_> {
             && let Some(step) = step
         {
             // The step or the run's exit still hands it in.
-            calls.add_usage(step, "", usage);
+            calls.put_usage_back(step, usage);
         }
         let saved = reply?.saved()?;
         calls.leave(&self.stored);

@@ -165,7 +165,7 @@ impl Tries<'_> {
         };
         if tried.is_err() {
             // The run's exit still hands it in.
-            turn.live.calls.add_usage(&self.name.stored, "", usage);
+            turn.live.calls.put_usage_back(&self.name.stored, usage);
         }
         tried
     }

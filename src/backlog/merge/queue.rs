@@ -84,12 +84,11 @@ pub(in crate::backlog) async fn run_queue(session: &Session, request: &Merge) ->
             continue;
         }
 
-        let mergers = queue.ledger.mergers();
         let tasks = survey.add_git(queue.all_in_journal()).await?;
         let choice = choose(&tasks, &queue.ledger, named.as_ref(), &queue);
         queue.put_away(&choice).await?;
         if !choice.picks.is_empty() {
-            queue.merge_batch(&choice.picks, &mergers).await?;
+            queue.merge_batch(&choice.picks).await?;
         } else if choice.has_more_to_come {
             queue.ledger.until_a_child_ends().await?;
         } else {
@@ -154,12 +153,12 @@ impl Queue<'_> {
 /// Giving a batch to a merger.
 impl Queue<'_> {
     /// Merges the first pick, and those others that go into the same branch.
-    async fn merge_batch(&mut self, picks: &[Pick<'_>], mergers: &[Child]) -> Result<()> {
+    async fn merge_batch(&mut self, picks: &[Pick<'_>]) -> Result<()> {
         let candidates = candidates_of(picks, &self.ledger);
         let turns: HashMap<AgentId, TurnId> =
             candidates.iter().map(|candidate| (candidate.id, candidate.turn)).collect();
         let end = match request_for(self.request, self.asked_at, &self.ledger, picks[0].task, candidates).await {
-            Ok(request) => self.spawn_and_finish(request, mergers).await?,
+            Ok(request) => self.spawn_and_finish(request).await?,
             Err(why) => BatchEnd::NothingCanBeMerged { why },
         };
         let BatchEnd::NothingCanBeMerged { why } = end else { return Ok(()) };
@@ -169,7 +168,8 @@ impl Queue<'_> {
         Ok(())
     }
 
-    async fn spawn_and_finish(&mut self, mut request: Spawn, earlier: &[Child]) -> Result<BatchEnd> {
+    async fn spawn_and_finish(&mut self, mut request: Spawn) -> Result<BatchEnd> {
+        let earlier = self.ledger.mergers();
         // The key lets only one of several callers have the next merger.
         request = request.key(format!("{MERGER} {}", earlier.len()));
         if let Some(last) = earlier.last()

@@ -151,7 +151,7 @@ impl Agent {
         Ok(&mut self.turn_details_mut().ok_or(NOT_OPEN)?.past)
     }
 
-    /// What the turn's waits have taken until a run returns or parks counts as read from then on.
+    /// A run has returned or parked, so the messages and signals that the turn's waits have taken now count as read.
     pub(super) fn note_leaving(&mut self, position: u64) {
         let details = self.open_turn.as_mut().and_then(|turn| turn.details.as_mut());
         if let Some(details) = details

@@ -186,23 +186,32 @@ impl Past {
         positions
     }
 
-    /// The waits that may yet take a message or a signal, or that have taken one which the lead has shown no sign of reading:
-    /// it has not returned, parked or saved a value since.
+    /// The open waits for a message or a signal, and the waits that have taken one which does not yet count as read.
     pub fn waits_that_may_keep_input(&self) -> BTreeSet<Text> {
+        let read_until = self.input_is_read_until();
+        let mut names = BTreeSet::new();
+        for (name, saved) in &self.saved {
+            let Saved::Wait(saved) = saved else { continue };
+            let may_keep_input = if saved.end.is_none() {
+                saved.wait.as_ref().is_some_and(|wait| wait.takes_signals_or_messages())
+            } else {
+                saved.has_taken_input() && saved.position > Some(read_until)
+            };
+            if may_keep_input {
+                names.insert(name.clone());
+            }
+        }
+        names
+    }
+
+    /// What a wait took counts as read once the lead has returned, has parked, or has saved a step or a round.
+    fn input_is_read_until(&self) -> u64 {
         let saved_at = self.saved.values().filter_map(|saved| match saved {
             Saved::Step { position, .. } => Some(*position),
             Saved::Loop(saved) => Some(saved.position),
             Saved::Wait(_) => None,
         });
-        let read_until = saved_at.fold(self.last_left_at, u64::max);
-        let may_keep_input = |saved: &SavedWait| {
-            if saved.end.is_none() {
-                return saved.wait.as_ref().is_some_and(|wait| wait.takes_signals_or_messages());
-            }
-            saved.has_taken_input() && saved.position > Some(read_until)
-        };
-        let is_meant = |name: &&Text| self.wait(name).is_some_and(|saved| may_keep_input(saved));
-        self.saved.keys().filter(is_meant).cloned().collect()
+        saved_at.fold(self.last_left_at, u64::max)
     }
 
     /// No run looks inside a step that has its value, or inside a try that has failed.

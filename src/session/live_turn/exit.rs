@@ -62,7 +62,7 @@ impl LiveTurn {
     /// Tells `park` what the runner has not come to, and gives the calls that record what it has dropped.
     pub fn prepare_to_park(&self, park: &mut Park) -> Vec<Verb> {
         let unreached_waits = self.calls.take_unreached_waits(None);
-        // Without the wait that was saved last, a run never counts as caught up.
+        // A run catches up by coming to the call that was saved last. It never does if that call is a removed wait.
         let last_saved = self.past().and_then(|past| past.last_saved.as_ref());
         let has_got_as_far = !self.is_catching_up() || last_saved.is_some_and(|name| unreached_waits.contains(name));
         // A limit can stop a run before it has come to all its waits.

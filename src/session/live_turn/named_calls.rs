@@ -277,9 +277,14 @@ impl NamedCalls {
         self.0.lock().has_paid
     }
 
-    /// `scope` is that of the step's try, or of a round inside the try. It is empty for usage that is put back.
+    /// `scope` is that of the step's try, or of a round inside the try.
     pub fn add_usage(&self, step: &Text, scope: &str, usage: Usage) {
         *self.0.lock().usage.entry(step.clone()).or_default().entry(scope.into()).or_default() += usage;
+    }
+
+    /// Keeps usage whose commit has failed. It now belongs to the step as a whole, and to no round.
+    pub fn put_usage_back(&self, step: &Text, usage: Usage) {
+        self.add_usage(step, "", usage);
     }
 
     pub fn take_usage(&self, step: &str) -> Usage {

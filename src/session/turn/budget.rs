@@ -72,7 +72,7 @@ impl Turn {
         }
         let committed = self.perform(Verb::InScope(saved_name::usage_scope(&step), Box::new(Verb::Use(usage)))).await;
         if committed.is_err() {
-            self.live.calls.add_usage(&step, "", usage);
+            self.live.calls.put_usage_back(&step, usage);
         }
         committed
     }
